@@ -1,0 +1,1 @@
+"""Prevalence monitoring for classified event streams."""

@@ -1,0 +1,1 @@
+"""The ingest loop, evaluation, the schedule and signals."""

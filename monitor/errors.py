@@ -1,0 +1,12 @@
+"""The errors that a user can mend."""
+
+
+class UserError(ValueError):
+    """A mistake in the user's input. Its message names the cause, the place and the way out.
+
+    The command line prints it without a traceback and exits with status 2.
+    """
+
+
+class UnavailableError(Exception):
+    """A broker or database cannot be reached now. The message holds no secret."""

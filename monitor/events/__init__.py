@@ -1,0 +1,1 @@
+"""Bytes to validated columnar batches, and the reference reader."""

@@ -1,0 +1,136 @@
+"""What the decoder takes and what it gives."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from monitor.quantifiers.sample import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MAX_RECORD_BYTES = 1 << 20
+MAX_REJECT_TEXT = 1_000
+MAX_REJECTS_PER_BATCH = 100
+
+
+@dataclass(frozen=True, slots=True)
+class TableDialect:
+    """How a delimited file is written. Plain values, so that it can be kept in a position."""
+
+    separator: str
+    columns: tuple[str, ...]
+    quote: str = '"'
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    """Whole records of a text file: JSON Lines, or a table's rows without its header."""
+
+    origin: str
+    first_line: int
+    """The 1-based number, in the file, of the first line of `data`."""
+    data: bytes
+    dialect: TableDialect | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Rows that are columns already: part of a Parquet file, or a Redis stream's entries."""
+
+    origin: str
+    frame: "pl.DataFrame"
+    places: Sequence[int | str]
+    """Each row's number or id within the origin."""
+
+
+@dataclass(frozen=True, slots=True)
+class Messages:
+    """Queue messages, each one JSON event."""
+
+    origin: str
+    bodies: Sequence[bytes]
+    places: Sequence[int | str]
+    """Each message's offset or id within the origin."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """A record that was refused."""
+
+    reason: str
+    """One of a small fixed set of words, since it is a metric label."""
+    place: str
+    text: str
+    """The record, cut to MAX_REJECT_TEXT characters, valid Unicode without NULs."""
+    detail: str
+    """What is wrong and the likely fix."""
+
+
+Chunk = Lines | Rows | Messages | Reject
+"""What a source hands over. A `Reject` is a record that it could not even frame."""
+
+
+@dataclass(slots=True)
+class Rejects:
+    """Exact counts by reason, and a bounded number of examples."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: list[Reject] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A text column as indexes into its distinct values; -1 where the event has none."""
+
+    codes: Array
+    values: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Valid events as columns of equal length, and the records refused among them."""
+
+    times: Array
+    """int64 microseconds since the epoch."""
+    scores: Array
+    """float64: (n,) for two classes, the probability of the second; else (n, classes).
+
+    A bare prediction is a score of exactly 1 for its class.
+    """
+    weights: Array | None = None
+    segments: dict[str, Coded] = field(default_factory=dict)
+    parts: Coded | None = None
+    """The `reference_by` field."""
+    ids: "pl.Series | None" = None
+    """`fields.id` as text; null where an event has none."""
+    labels: Array | None = None
+    """The index of the true class, or -1."""
+    label_probabilities: Array | None = None
+    """`fields.label_probability`; NaN where it is not given."""
+    rejects: Rejects = field(default_factory=Rejects)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def where(self, keep: Array) -> "Batch":
+        """The events for which the boolean mask holds, with the same rejects."""
+
+        def pick(column: Array | None) -> Array | None:
+            return None if column is None else column[keep]
+
+        def pick_coded(column: Coded) -> Coded:
+            return Coded(column.codes[keep], column.values)
+
+        return Batch(
+            times=self.times[keep],
+            scores=self.scores[keep],
+            weights=pick(self.weights),
+            segments={name: pick_coded(column) for name, column in self.segments.items()},
+            parts=None if self.parts is None else pick_coded(self.parts),
+            ids=None if self.ids is None else self.ids.filter(keep),
+            labels=pick(self.labels),
+            label_probabilities=pick(self.label_probabilities),
+            rejects=self.rejects,
+        )

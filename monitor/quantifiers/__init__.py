@@ -1,0 +1,1 @@
+"""Quantifiers: estimators of class prevalence from a classifier's scores."""

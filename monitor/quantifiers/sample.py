@@ -1,0 +1,87 @@
+"""What goes into a quantifier and what comes out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Weighted score vectors: a plain array of scores, or a window's merged summary.
+
+    For any g, the window's mean of g(score) is `weights @ g(scores) / weights.sum()`. With r
+    the deviations of g from that mean, its sampling variance is
+    `variance_weights @ r**2 / weights.sum()**2`.
+    """
+
+    scores: Array
+    """(rows, classes). Each row sums to 1."""
+    weights: Array
+    """(rows,), positive: how many events of the population each row stands for."""
+    variance_weights: Array
+    """(rows,): `weights` for counted events, the sum of squared weights for sampled ones."""
+
+    @property
+    def effective_size(self) -> float:
+        """The number of unweighted events that would be as informative."""
+        return float(self.weights.sum() ** 2 / self.variance_weights.sum())
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """The labelled events of a span of time, as weighted score vectors."""
+
+    scores: Array
+    """(rows, classes)."""
+    labels: Array
+    """(rows,): the index of the true class."""
+    counts: Array
+    """(rows,): how many labels each row stands for."""
+    weights: Array
+    """(rows,): the sum, over those labels, of event weight / inclusion probability.
+
+    Where the probability is unknown (labels on events) it is taken to be the labelled share
+    of the pane, so in both cases the weights of a pane add up to about its total weight.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """One prevalence per class with its interval, in the order of the quantifier's `classes_`."""
+
+    prevalence: Array
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a change detector needs of one pane, per class."""
+
+    rate: Array
+    """Unbiased and not clipped, so it may leave [0, 1]."""
+    error: Array
+    """The standard error from the pane's own events. The reference's is common to all panes."""
+    size: float
+    """The effective number of events."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """How well a mixture of the reference's classes explains a window's scores."""
+
+    pvalue: float
+    misfit: float
+    """The share of the window's scores that would have to move, beyond what chance explains."""
+
+
+FIT_FAILS_BELOW = 0.001
+
+
+def as_matrix(scores: Array) -> Array:
+    """(n, classes) from either form of scores; one column is the second of two classes."""
+    return np.column_stack([1.0 - scores, scores]) if scores.ndim == 1 else scores

@@ -1,0 +1,1 @@
+"""Metrics, the HTTP API, the status page and notifications."""

@@ -1,0 +1,1 @@
+"""Where events come from: one protocol, one module per kind."""

@@ -1,0 +1,1 @@
+"""Panes, their summaries and the windows made of them. Pure."""
