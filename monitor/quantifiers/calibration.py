@@ -1,0 +1,108 @@
+"""Calibration by scaling log-scores: softmax(slopes * log(score) + biases).
+
+The four kinds are those compared by Alexandari, Kundaje and Shrikumar (ICML 2020).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.errors import UserError
+from monitor.quantifiers.sample import Array
+
+# kind: (a slope for each class, biases)
+_SHAPES = {"ts": (False, False), "bcts": (False, True), "nbvs": (True, False), "vs": (True, True)}
+KINDS = tuple(_SHAPES)
+
+# A weak pull towards no change keeps the optimum finite when the classes separate perfectly.
+_RIDGE = 1e-3
+_MAX_NEWTON_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A fitted calibration. Each row's result is independent of the other rows."""
+
+    slopes: Array
+    biases: Array
+    floor: float
+
+    def __call__(self, scores: Array) -> Array:
+        logs = np.log(np.maximum(scores, self.floor))
+        return np.exp(log_softmax(logs * self.slopes + self.biases))
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def score_floor(scores: Array) -> float:
+    """What a score of 0 stands for: half of the least that the classifier is seen to report."""
+    return float(np.clip(scores[scores > 0].min() / 2, 1e-15, 0.01))
+
+
+def fit_calibration(kind: str, scores: Array, labels: Array, weights: Array) -> Scaling:
+    """The scaling of (n, classes) scores under which the integer labels are likeliest."""
+    if kind not in _SHAPES:
+        raise UserError(f"{kind!r} is not a calibration: use one of {', '.join(KINDS)}")
+    classes = scores.shape[1]
+    own_slopes, biased = _SHAPES[kind]
+    floor = score_floor(scores)
+    logs = np.log(np.maximum(scores, floor))
+    weights = weights / weights.mean()
+    targets = np.eye(classes)[labels]
+
+    # `spread` maps the free parameters to changes of all slopes, then all biases.
+    each = np.eye(2 * classes)
+    slopes = each[:, :classes] if own_slopes else each[:, :classes].sum(axis=1, keepdims=True)
+    spread = np.hstack([slopes, each[:, classes:]]) if biased else slopes
+    unchanged = np.repeat([1.0, 0.0], classes)
+
+    def log_posteriors(free: Array) -> Array:
+        full = unchanged + spread @ free
+        return log_softmax(logs * full[:classes] + full[classes:])
+
+    def loss(free: Array) -> float:
+        chosen = log_posteriors(free)[np.arange(len(labels)), labels]
+        return float(_RIDGE * free @ free / 2 - weights @ chosen)
+
+    def derivatives(free: Array) -> tuple[Array, Array]:
+        posteriors = np.exp(log_posteriors(free))
+        errors = posteriors - targets
+        gradient = weights @ np.hstack([errors * logs, errors])
+        moments = np.hstack([posteriors * logs, posteriors])
+        first, zeroth = np.split(weights @ moments, 2)
+        second = weights @ (posteriors * logs**2)
+        hessian = np.block([[np.diag(second), np.diag(first)], [np.diag(first), np.diag(zeroth)]])
+        hessian -= (moments.T * weights) @ moments
+        return (
+            spread.T @ gradient + _RIDGE * free,
+            spread.T @ hessian @ spread + _RIDGE * np.eye(len(free)),
+        )
+
+    # From slopes of 0, where no posterior is saturated, Newton's steps are well scaled.
+    start = np.zeros(spread.shape[1])
+    start[: slopes.shape[1]] = -1.0
+    full = unchanged + spread @ newton_minimum(loss, derivatives, start)
+    return Scaling(full[:classes], full[classes:], floor)
+
+
+def newton_minimum(
+    loss: Callable[[Array], float],
+    derivatives: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+) -> Array:
+    """The minimum of a strictly convex loss, given its gradient and Hessian."""
+    point, value = start, loss(start)
+    for _ in range(_MAX_NEWTON_STEPS):
+        gradient, hessian = derivatives(point)
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < 1e-11 * (1 + abs(value)):
+            return point - step
+        length = 1.0
+        while (trial := loss(point - length * step)) > value and length > 1e-10:
+            length /= 2
+        point, value = point - length * step, trial
+    return point
