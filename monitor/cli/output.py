@@ -1,0 +1,112 @@
+"""Rows on standard output, as a table, CSV or JSON."""
+
+import csv
+import math
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+from rich.cells import cell_len
+
+from monitor.cli.options import Format
+from monitor.times import format_time
+
+Row = Mapping[str, Any]
+
+_FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
+
+
+def print_rows(
+    rows: Iterable[Row], columns: Sequence[str], format: Format, times: Collection[str] = ()
+) -> int:
+    """Print the named columns and return the number of rows. CSV and JSON are streamed.
+
+    `times` names the columns that hold epoch seconds. None and NaN are unknown values.
+    """
+    printers = {Format.TABLE: _print_table, Format.CSV: _print_csv, Format.JSON: _print_json}
+    count = 0
+
+    def values() -> Iterator[list[Any]]:
+        nonlocal count
+        time_indexes = [index for index, column in enumerate(columns) if column in times]
+        for row in rows:
+            cells = [_plain(row[column]) for column in columns]
+            for index in time_indexes:
+                cells[index] = None if cells[index] is None else format_time(cells[index])
+            count += 1
+            yield cells
+
+    printers[format](values(), columns)
+    sys.stdout.flush()
+    return count
+
+
+def printable(text: str) -> str:
+    """The text with everything that a terminal would obey written as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "item"):  # a NumPy scalar
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _print_json(rows: Iterable[list[Any]], columns: Sequence[str]) -> None:
+    separator = "\n"
+    sys.stdout.write("[")
+    for row in rows:
+        sys.stdout.write(separator + orjson.dumps(dict(zip(columns, row, strict=True))).decode())
+        separator = ",\n"
+    sys.stdout.write("]\n" if separator == "\n" else "\n]\n")
+
+
+def _print_csv(rows: Iterable[list[Any]], columns: Sequence[str]) -> None:
+    on_terminal = sys.stdout.isatty()
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        if not isinstance(value, str):
+            return value
+        text = printable(value) if on_terminal else value
+        # A spreadsheet would run this text as a formula.
+        return f"'{text}" if _FORMULA.match(text) else text
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    # The writer above leaves a carriage return unquoted, and readers end the row there.
+    quoting_writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerow(columns)
+    for row in rows:
+        cells = [cell(value) for value in row]
+        has_return = any(isinstance(value, str) and "\r" in value for value in cells)
+        (quoting_writer if has_return else writer).writerow(cells)
+
+
+def _print_table(rows: Iterable[list[Any]], columns: Sequence[str]) -> None:
+    """Aligned and never cut to the terminal's width, so that no digit or name is lost."""
+    body = list(rows)
+    numeric = [any(type(row[at]) in (int, float) for row in body) for at in range(len(columns))]
+    lines = [list(columns), *([_table_cell(value) for value in row] for row in body)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        cells = []
+        for text, width, to_right in zip(line, widths, numeric, strict=True):
+            padding = " " * (width - cell_len(text))
+            cells.append(padding + text if to_right else text + padding)
+        print("  ".join(cells).rstrip())
+
+
+def _table_cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.1e}" if 0 < abs(value) < 0.0001 else f"{value:.4f}"
+    return printable(str(value))
