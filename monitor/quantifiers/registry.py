@@ -1,0 +1,66 @@
+"""The methods by the names that the configuration and the command line give them."""
+
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from monitor.errors import UserError
+
+if TYPE_CHECKING:
+    from monitor.quantifiers.base import Quantifier
+
+_CLASSES = {
+    "auto": ["Auto"],
+    "anchored": ["Anchored"],
+    "counting": ["CC", "PCC"],
+    "adjusted": ["AC", "PAC"],
+    "emq": ["EMQ"],
+    "matching": ["HDy", "DyS", "ORD", "SORD", "CDFy", "QUANTy"],
+    "median_sweep": ["MS"],
+    "kdey": ["KDEy"],
+}
+METHODS: dict[str, tuple[str, str]] = {
+    name.lower(): (f"monitor.quantifiers.{module}", name)
+    for module, names in _CLASSES.items()
+    for name in names
+}
+"""Each method's module and class."""
+
+ALIASES = {"acc": "ac", "bbse": "ac", "pacc": "pac", "smm": "pac", "mm": "cdfy", "sld": "emq"}
+
+_PYTHON_ONLY = {"learner", "criteria"}
+
+
+def canonical(method: str) -> str:
+    """The key in METHODS for a name or an alias, in any case."""
+    name = method.strip().lower()
+    name = ALIASES.get(name, name)
+    if name not in METHODS:
+        raise UserError(
+            f"there is no method {method!r}.{_suggestion(name, [*METHODS, *ALIASES])} "
+            f"The methods are {', '.join(METHODS)}."
+        )
+    return name
+
+
+def build(method: str, parameters: Mapping[str, Any]) -> "Quantifier":
+    """An unfitted quantifier, with its parameters checked."""
+    name = canonical(method)
+    module, class_name = METHODS[name]
+    quantifier: Quantifier = getattr(import_module(module), class_name)()
+    known = sorted(quantifier.get_params(deep=False).keys() - _PYTHON_ONLY)
+    for key in parameters:
+        if key in known:
+            continue
+        if key in quantifier.get_params(deep=False):
+            raise UserError(f"{key!r} is a Python object, so only the library can set it.")
+        takes = f"It takes {', '.join(known)}." if known else "It takes none."
+        raise UserError(f"{name} has no parameter {key!r}.{_suggestion(key, known)} {takes}")
+    quantifier.set_params(**parameters)
+    quantifier._check_parameters()
+    return quantifier
+
+
+def _suggestion(word: str, choices: Collection[str]) -> str:
+    return "".join(f" Did you mean {near!r}?" for near in get_close_matches(word, choices, n=1))
