@@ -1,0 +1,95 @@
+"""One result for a window whose events were corrected in parts, each with its own reference.
+
+`weights` are the parts' summed event weights. `unreferenced_weight` is that of the events whose
+`reference_by` value has no reference.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.errors import UserError
+from monitor.quantifiers.sample import Array, Estimate, Fit, Reading
+
+MAX_UNREFERENCED_SHARE = 0.1
+
+
+def why_no_estimate(weights: Sequence[float], unreferenced_weight: float) -> str | None:
+    """The reason, if too many events have no reference."""
+    share = _unreferenced_share(weights, unreferenced_weight)
+    if share <= MAX_UNREFERENCED_SHARE:
+        return None
+    return (
+        f"{share:.1%} of the events have a reference_by value that the reference lacks, and the "
+        f"limit is {MAX_UNREFERENCED_SHARE:.0%}. Add reference rows for that value."
+    )
+
+
+def combine_estimates(
+    estimates: Sequence[Estimate], weights: Sequence[float], unreferenced_weight: float = 0.0
+) -> Estimate:
+    """The parts' weighted mean. The interval lets unreferenced events be of any class."""
+    if reason := why_no_estimate(weights, unreferenced_weight):
+        raise UserError(reason)
+    whole = estimates[0] if len(estimates) == 1 else _mix(estimates, _shares(weights))
+    unknown = _unreferenced_share(weights, unreferenced_weight)
+    if not unknown:
+        return whole
+    return Estimate(
+        whole.prevalence,
+        whole.lower * (1 - unknown),
+        np.minimum(whole.upper + unknown * (1 - whole.upper), 1.0),
+    )
+
+
+def combine_readings(readings: Sequence[Reading], weights: Sequence[float]) -> Reading:
+    """The reading of the events that have a reference."""
+    if len(readings) == 1:
+        return readings[0]
+    shares = _shares(weights)
+    rates = np.array([reading.rate for reading in readings])
+    errors = np.array([reading.error for reading in readings])
+    size = 1 / (shares[:, 0] ** 2 / [reading.size for reading in readings]).sum()
+    rate = (shares * rates).sum(axis=0)
+    # Parts with different rates add the chance of which part an event falls in.
+    between = (shares * (rates - rate) ** 2).sum(axis=0) / size
+    return Reading(rate, np.sqrt(((shares * errors) ** 2).sum(axis=0) + between), float(size))
+
+
+def combine_fits(fits: Sequence[Fit | None], weights: Sequence[float]) -> Fit | None:
+    """The worst part's p-value, corrected for the number of parts checked (Bonferroni)."""
+    checked = [(fit, weight) for fit, weight in zip(fits, weights, strict=True) if fit is not None]
+    if not checked:
+        return None
+    return Fit(
+        pvalue=min(1.0, len(checked) * min(fit.pvalue for fit, _ in checked)),
+        misfit=sum(fit.misfit * (weight / sum(weights)) for fit, weight in checked),
+    )
+
+
+def _mix(estimates: Sequence[Estimate], shares: Array) -> Estimate:
+    points = np.array([estimate.prevalence for estimate in estimates])
+    lowers = np.array([estimate.lower for estimate in estimates])
+    uppers = np.array([estimate.upper for estimate in estimates])
+    point = (shares * points).sum(axis=0)
+
+    def reach(distances: Array, at_limit: Array) -> Array:
+        # Independent errors add in squares. Those of estimates held inside [0, 1] all lean one way.
+        distances = shares * distances
+        free = np.sqrt((np.where(at_limit, 0.0, distances) ** 2).sum(axis=0))
+        return free + np.where(at_limit, distances, 0.0).sum(axis=0)
+
+    return Estimate(
+        np.clip(point, 0.0, 1.0),
+        np.clip(point - reach(points - lowers, lowers <= 0), 0.0, 1.0),
+        np.clip(point + reach(uppers - points, uppers >= 1), 0.0, 1.0),
+    )
+
+
+def _shares(weights: Sequence[float]) -> Array:
+    return np.array(weights, dtype=float)[:, None] / sum(weights)
+
+
+def _unreferenced_share(weights: Sequence[float], unreferenced_weight: float) -> float:
+    referenced = sum(weights)
+    return unreferenced_weight / (referenced + unreferenced_weight) if referenced else 1.0
