@@ -1,7 +1,9 @@
 """The types that every section of the configuration shares."""
 
+import difflib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -11,9 +13,18 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationInfo,
+    model_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from monitor.times import parse_duration
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The nearest choice as a question, or all of them if none is near."""
+    known = sorted(choices)
+    nearest = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
 
 
 class Section(BaseModel):
@@ -22,6 +33,21 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict) and cls.model_config.get("extra") == "forbid":
+            keys = {field.alias or name for name, field in cls.model_fields.items()}
+            accepted = keys | set(cls.model_fields)
+            problems = [
+                f"unknown key {key!r}: {suggestion(key, keys)}"
+                for key in table
+                if key not in accepted
+            ]
+            if problems:
+                raise PydanticCustomError("unknown_key", "{text}", {"text": "; ".join(problems)})
+        return table
 
 
 def _duration(value: object) -> int:
@@ -40,5 +66,6 @@ Duration = Annotated[int, BeforeValidator(_duration)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 LocalPath = Annotated[Path, AfterValidator(beside_configuration)]
 Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$")
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$"),
 ]

@@ -1,0 +1,114 @@
+"""A `[[monitor]]` table."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from monitor.config.alerts import DEFAULT_ALERTS, AlertConfig
+from monitor.config.base import Duration, LocalPath, Name, PositiveDuration, Section, suggestion
+from monitor.config.events import EventSchema
+from monitor.config.schedule import build_trigger
+from monitor.config.sources import SourceConfig
+from monitor.quantifiers.registry import ALIASES, METHODS
+from monitor.times import format_duration
+
+MAX_PANES_PER_WINDOW = 50_000
+MAX_SEGMENTS = 100_000
+
+
+def refuse_repeats(what: str, names: Iterable[str]) -> None:
+    """Names tell series apart, so two things of a kind cannot share one."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{count} {what} are called {name!r}: give each its own `name`")
+
+
+class WindowConfig(Section):
+    size: PositiveDuration
+    step: PositiveDuration
+    lateness: Duration = 60
+    min_events: int = Field(default=30, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _step_defaults_to_size(cls, table: Any) -> Any:
+        if isinstance(table, dict):
+            return {"step": table.get("size", "1s"), **table}
+        return table
+
+    @model_validator(mode="after")
+    def _whole_panes(self) -> Self:
+        size, step = format_duration(self.size), format_duration(self.step)
+        if self.size % self.step:
+            raise ValueError(f"size ({size}) must be a whole multiple of step ({step})")
+        if self.size // self.step > MAX_PANES_PER_WINDOW:
+            raise ValueError(
+                f"a size of {size} with a step of {step} is {self.size // self.step:,} panes, "
+                f"and the limit is {MAX_PANES_PER_WINDOW:,}: use a longer step"
+            )
+        return self
+
+
+class QuantifierConfig(Section):
+    """Keys other than `name` and `method` are the parameters of the method's class."""
+
+    model_config = ConfigDict(extra="allow")
+
+    method: str = "auto"
+    name: Name | None = None
+
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, method: str) -> str:
+        known = {*METHODS, *ALIASES}
+        if method.strip().lower() not in known:
+            raise ValueError(f"unknown method {method!r}: {suggestion(method, known)}")
+        return method.strip().lower()
+
+    @property
+    def label(self) -> str:
+        return self.name or self.method
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class MonitorConfig(EventSchema):
+    name: Name
+    reference: LocalPath
+    window: WindowConfig
+    sources: tuple[SourceConfig, ...] = Field(alias="source", min_length=1)
+    quantifiers: tuple[QuantifierConfig, ...] = Field(
+        default=(QuantifierConfig(),), alias="quantifier", min_length=1
+    )
+    alerts: tuple[AlertConfig, ...] = Field(default=tuple(DEFAULT_ALERTS), alias="alert")
+    max_segments: int = Field(default=1000, ge=1, le=MAX_SEGMENTS)
+    max_unreferenced: float = Field(default=0.1, ge=0, lt=1)
+    schedule: str = "15s"
+    confidence: float = Field(default=0.95, ge=0.5, lt=1)
+    retention: PositiveDuration | None = None
+
+    @field_validator("schedule")
+    @classmethod
+    def _valid_schedule(cls, schedule: str) -> str:
+        build_trigger(schedule)
+        return schedule
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        refuse_repeats("sources", (source.label for source in self.sources))
+        refuse_repeats("quantifiers", (quantifier.label for quantifier in self.quantifiers))
+        refuse_repeats("alerts", (alert.label for alert in self.alerts))
+        return self
+
+    @model_validator(mode="after")
+    def _retention_covers_a_window(self) -> Self:
+        if self.retention is not None and self.retention < self.window.size:
+            raise ValueError(
+                f"retention ({format_duration(self.retention)}) must be at least "
+                f"window.size ({format_duration(self.window.size)})"
+            )
+        return self

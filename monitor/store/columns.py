@@ -1,0 +1,25 @@
+"""Column types that behave alike on SQLite, PostgreSQL and MariaDB. Migrations use them too."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql, postgresql
+
+# Times are whole seconds since the epoch, so that no server's time zone can touch them.
+Seconds = sa.BigInteger
+Real = sa.Double
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+Blob = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mariadb")
+LongText = sa.Text().with_variant(mysql.LONGTEXT(), "mariadb")
+
+# MariaDB's default collation folds case and accents, and ignores trailing spaces.
+TABLE_OPTIONS: dict[str, Any] = {
+    "mariadb_engine": "InnoDB",
+    "mariadb_charset": "utf8mb4",
+    "mariadb_collate": "utf8mb4_nopad_bin",
+}
+
+
+def name_type(length: int = 100) -> sa.types.TypeEngine[str]:
+    """Text that can be a key, compared and sorted by code point."""
+    return sa.String(length).with_variant(postgresql.VARCHAR(length, collation="C"), "postgresql")

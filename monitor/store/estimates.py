@@ -1,0 +1,47 @@
+"""Writing history. `history.py` reads it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.store.statements import pieces, upsert
+from monitor.store.tables import estimates
+
+
+def recipes_used(
+    connection: sa.Connection, spans: Mapping[int, tuple[int, int]]
+) -> dict[tuple[int, int], int]:
+    """The recipe of each stored window, by segment id and end, within each segment's span."""
+    sharing: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for segment_id, span in spans.items():
+        sharing[span].append(segment_id)
+    query = sa.select(estimates.c.segment_id, estimates.c.window_end, estimates.c.recipe_id)
+    return {
+        (segment_id, end): recipe_id
+        for (first, last), segment_ids in sharing.items()
+        for piece in pieces(segment_ids)
+        for segment_id, end, recipe_id in connection.execute(
+            query.where(
+                estimates.c.segment_id.in_(piece),
+                estimates.c.window_end.between(first, last),
+                estimates.c.class_index == 0,
+            )
+        )
+    }
+
+
+def write(connection: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    upsert(connection, estimates, rows)
+
+
+def delete(connection: sa.Connection, windows: Sequence[tuple[int, int]]) -> None:
+    """Remove every quantifier's rows of these windows, given by segment id and end."""
+    if windows:
+        connection.execute(
+            estimates.delete()
+            .where(estimates.c.segment_id == sa.bindparam("segment"))
+            .where(estimates.c.window_end == sa.bindparam("end")),
+            [{"segment": segment_id, "end": end} for segment_id, end in windows],
+        )

@@ -1,0 +1,113 @@
+"""A monitor's own row: what its panes are, and how far ingest and evaluation have come."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.errors import UserError
+from monitor.store import tables
+from monitor.store.tables import monitors
+from monitor.times import format_duration
+
+
+@dataclass(frozen=True, slots=True)
+class MonitorState:
+    id: int
+    step: int
+    schema_digest: str
+    revision: int
+    newest_event: int | None
+    watermark: int | None
+    pruned_before: int | None
+    earliest_event: int | None
+    evaluated_revision: int
+    evaluated_through: int | None
+    final_through: int | None
+    history_revision: int
+
+
+_STATE = sa.select(*(monitors.c[field.name] for field in fields(MonitorState)))
+_STATE_BY_ID = _STATE.where(monitors.c.id == sa.bindparam("monitor"))
+
+
+def state(connection: sa.Connection, monitor_id: int) -> MonitorState:
+    return MonitorState(*connection.execute(_STATE_BY_ID, {"monitor": monitor_id}).one())
+
+
+def find(connection: sa.Connection, name: str) -> MonitorState | None:
+    row = connection.execute(_STATE.where(monitors.c.name == name)).one_or_none()
+    return None if row is None else MonitorState(*row)
+
+
+def update(connection: sa.Connection, monitor_id: int, **values: Any) -> None:
+    connection.execute(monitors.update().where(monitors.c.id == monitor_id).values(**values))
+
+
+def begin_revision(connection: sa.Connection, monitor_id: int) -> MonitorState:
+    """Wait for the monitor's other writers and take the next revision. Call it first."""
+    update(connection, monitor_id, revision=monitors.c.revision + 1)
+    return state(connection, monitor_id)
+
+
+def note_history_changed(connection: sa.Connection, monitor_id: int, **values: Any) -> None:
+    update(connection, monitor_id, history_revision=monitors.c.history_revision + 1, **values)
+
+
+def class_names(connection: sa.Connection, monitor_id: int) -> tuple[str, ...]:
+    classes = tables.classes
+    query = sa.select(classes.c.name).where(classes.c.monitor_id == monitor_id)
+    return tuple(connection.scalars(query.order_by(classes.c.class_index)))
+
+
+def refuse_contradiction(
+    connection: sa.Connection, name: str, classes: Sequence[str], step: int
+) -> None:
+    """Stored panes cannot be cut anew, nor their scores be given to other classes."""
+    stored = find(connection, name)
+    if stored is None or stored.newest_event is None:
+        return
+    way_out = "or give the monitor a new name, which starts a new history and keeps this one"
+    if stored.step != step:
+        kept = format_duration(stored.step)
+        raise UserError(
+            f"monitor {name!r}: window.step is {format_duration(step)}, but its stored panes are "
+            f'{kept} long. Set step = "{kept}", {way_out}'
+        )
+    stored_classes = class_names(connection, stored.id)
+    if stored_classes != tuple(classes):
+        raise UserError(
+            f"monitor {name!r}: classes is {list(classes)}, but its stored panes are for "
+            f"{list(stored_classes)}. Restore that list, {way_out}"
+        )
+
+
+def register(
+    connection: sa.Connection, name: str, classes: Sequence[str], step: int, schema_digest: str
+) -> tuple[int, bool]:
+    """The monitor's id, and whether it has no events yet and now reads them differently."""
+    refuse_contradiction(connection, name, classes, step)
+    stored = find(connection, name)
+    if stored is None:
+        counters = {"revision": 0, "evaluated_revision": 0, "history_revision": 0}
+        insert = monitors.insert().values(
+            name=name, step=step, schema_digest=schema_digest, **counters
+        )
+        monitor_id = connection.execute(insert.returning(monitors.c.id)).scalar_one()
+    else:
+        monitor_id = stored.id
+        update(connection, monitor_id, step=step, schema_digest=schema_digest)
+    if class_names(connection, monitor_id) != tuple(classes):
+        connection.execute(tables.classes.delete().where(tables.classes.c.monitor_id == monitor_id))
+        connection.execute(
+            tables.classes.insert(),
+            [
+                {"monitor_id": monitor_id, "class_index": index, "name": class_name}
+                for index, class_name in enumerate(classes)
+            ],
+        )
+    starts_over = (
+        stored is not None and stored.newest_event is None and stored.schema_digest != schema_digest
+    )
+    return monitor_id, starts_over

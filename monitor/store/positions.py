@@ -1,0 +1,83 @@
+"""What makes an event count once: positions, recent ids, and each writer's last commit."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from monitor.store.statements import pieces, upsert
+from monitor.store.tables import positions, seen_ids, writers
+
+_WRITERS_KEPT_SECONDS = 30 * 86_400
+
+
+class ConflictError(Exception):
+    """The database has moved on since these events were read. Read them again."""
+
+
+def load(connection: sa.Connection, monitor_id: int) -> dict[str, str]:
+    query = sa.select(positions.c.place, positions.c.position)
+    rows = connection.execute(query.where(positions.c.monitor_id == monitor_id))
+    return {place: position for place, position in rows}
+
+
+def advance(
+    connection: sa.Connection, monitor_id: int, moves: Mapping[str, tuple[str | None, str | None]]
+) -> None:
+    """Compare and set: each place goes from its old position to its new one, or none does."""
+    ours = positions.c.monitor_id == monitor_id
+    for places in pieces(list(moves)):
+        query = sa.select(positions.c.place, positions.c.position)
+        rows = connection.execute(query.where(ours, positions.c.place.in_(places)))
+        stored = {place: position for place, position in rows}
+        for place in places:
+            if stored.get(place) != moves[place][0]:
+                raise ConflictError(f"another reader has moved the position of {place}")
+        if gone := [place for place in places if moves[place][1] is None]:
+            connection.execute(positions.delete().where(ours, positions.c.place.in_(gone)))
+    moved = [
+        {"monitor_id": monitor_id, "place": place, "position": new}
+        for place, (_, new) in moves.items()
+        if new is not None
+    ]
+    upsert(connection, positions, moved)
+
+
+def forget(connection: sa.Connection, monitor_id: int) -> None:
+    connection.execute(positions.delete().where(positions.c.monitor_id == monitor_id))
+
+
+def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[str]) -> set[str]:
+    query = sa.select(seen_ids.c.digest).where(seen_ids.c.monitor_id == monitor_id)
+    return {
+        digest
+        for piece in pieces(digests, 900)
+        for digest in connection.scalars(query.where(seen_ids.c.digest.in_(piece)))
+    }
+
+
+def remember_ids(
+    connection: sa.Connection, monitor_id: int, digests: Collection[str], now: int, horizon: int
+) -> None:
+    """Keep these ids for `horizon` seconds, and drop those whose time is up."""
+    if not digests:
+        return
+    connection.execute(
+        seen_ids.delete().where(seen_ids.c.monitor_id == monitor_id, seen_ids.c.expires_at < now)
+    )
+    common = {"monitor_id": monitor_id, "expires_at": now + horizon}
+    try:
+        connection.execute(seen_ids.insert(), [common | {"digest": d} for d in sorted(digests)])
+    except sa.exc.IntegrityError:
+        raise ConflictError("another reader has counted one of these ids") from None
+
+
+def record_commit(connection: sa.Connection, writer: str, number: int, now: int) -> bool:
+    """False if this commit was made before, and only its answer was lost."""
+    last = connection.scalar(sa.select(writers.c.commit_number).where(writers.c.writer == writer))
+    if last is not None and last >= number:
+        return False
+    if last is None:
+        stale = writers.c.committed_at < now - _WRITERS_KEPT_SECONDS
+        connection.execute(writers.delete().where(stale))
+    upsert(connection, writers, [{"writer": writer, "commit_number": number, "committed_at": now}])
+    return True

@@ -1,0 +1,47 @@
+"""The segments that a monitor has seen."""
+
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from monitor.store.statements import pieces
+from monitor.store.tables import segments
+
+
+def ids(connection: sa.Connection, monitor_id: int, names: Collection[str]) -> dict[str, int]:
+    """The ids of those names that are stored."""
+    query = sa.select(segments.c.name, segments.c.id).where(segments.c.monitor_id == monitor_id)
+    return {
+        name: segment_id
+        for piece in pieces(list(names))
+        for name, segment_id in connection.execute(query.where(segments.c.name.in_(piece)))
+    }
+
+
+def last_panes(connection: sa.Connection, monitor_id: int, since: int | None) -> dict[str, int]:
+    """The start of each segment's newest pane, where that is `since` or later."""
+    query = sa.select(segments.c.name, segments.c.last_pane)
+    query = query.where(segments.c.monitor_id == monitor_id)
+    if since is not None:
+        query = query.where(segments.c.last_pane >= since)
+    return {name: last_pane for name, last_pane in connection.execute(query)}
+
+
+def note_panes(
+    connection: sa.Connection, monitor_id: int, newest: Mapping[str, int]
+) -> dict[str, int]:
+    """Record each segment's newest pane, adding new segments. Returns their ids."""
+    known = ids(connection, monitor_id, newest)
+    if known:
+        connection.execute(
+            segments.update()
+            .where(segments.c.id == sa.bindparam("segment"))
+            .where(segments.c.last_pane < sa.bindparam("start"))
+            .values(last_pane=sa.bindparam("start")),
+            [{"segment": known[name], "start": newest[name]} for name in known],
+        )
+    new = sorted(newest.keys() - known.keys())
+    if new:
+        rows = [{"monitor_id": monitor_id, "name": name, "last_pane": newest[name]} for name in new]
+        connection.execute(segments.insert(), rows)
+    return known | ids(connection, monitor_id, new)

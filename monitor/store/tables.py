@@ -1,0 +1,184 @@
+"""The tables of events and estimates, as the newest migration leaves them."""
+
+import sqlalchemy as sa
+
+from monitor.store.columns import TABLE_OPTIONS, Blob, LongText, Real, Seconds, Serial, name_type
+
+metadata = sa.MetaData()
+
+monitors = sa.Table(
+    "monitors",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("name", name_type(), nullable=False, unique=True),
+    sa.Column("step", Seconds, nullable=False),
+    sa.Column("schema_digest", name_type(64), nullable=False),
+    # Every write of events raises it first, which also queues the monitor's writers.
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("newest_event", Seconds),
+    sa.Column("watermark", Seconds),
+    sa.Column("pruned_before", Seconds),
+    sa.Column("earliest_event", Seconds),
+    # What the last complete evaluation saw. A window is final if it ends by `final_through`.
+    sa.Column("evaluated_revision", sa.BigInteger, nullable=False),
+    sa.Column("evaluated_through", Seconds),
+    sa.Column("final_through", Seconds),
+    # Raised whenever estimates were written, so that readers know when to look again.
+    sa.Column("history_revision", sa.BigInteger, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+classes = sa.Table(
+    "classes",
+    metadata,
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("class_index", sa.SmallInteger, primary_key=True),
+    sa.Column("name", name_type(), nullable=False),
+    **TABLE_OPTIONS,
+)
+
+segments = sa.Table(
+    "segments",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("monitor_id", sa.Integer, nullable=False),
+    sa.Column("name", name_type(400), nullable=False),
+    sa.Column("last_pane", Seconds, nullable=False),
+    sa.UniqueConstraint("monitor_id", "name", name="segments_by_name"),
+    **TABLE_OPTIONS,
+)
+
+panes = sa.Table(
+    "panes",
+    metadata,
+    sa.Column("segment_id", sa.Integer, primary_key=True),
+    sa.Column("start", Seconds, primary_key=True),
+    sa.Column("monitor_id", sa.Integer, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("events", sa.BigInteger, nullable=False),
+    sa.Column("labels", sa.BigInteger, nullable=False),
+    sa.Column("summary", Blob, nullable=False),
+    sa.Index("panes_by_revision", "monitor_id", "revision"),
+    sa.Index("panes_by_start", "monitor_id", "start"),
+    **TABLE_OPTIONS,
+)
+
+# A reference's rows, in pieces that fit any server's packet limit.
+reference_pieces = sa.Table(
+    "reference_pieces",
+    metadata,
+    sa.Column("digest", name_type(64), primary_key=True),
+    sa.Column("piece", sa.Integer, primary_key=True),
+    sa.Column("data", Blob, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+# A reference with the quantifiers and parameters that turn a window into estimates.
+recipes = sa.Table(
+    "recipes",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("monitor_id", sa.Integer, nullable=False),
+    sa.Column("digest", name_type(64), nullable=False),
+    sa.Column("reference_digest", name_type(64), nullable=False),
+    sa.Column("reference_file", LongText, nullable=False),
+    sa.Column("settings", LongText, nullable=False),
+    # How far before a window's end the panes lie that it depends on.
+    sa.Column("reach", Seconds, nullable=False),
+    sa.Column("created_at", Seconds, nullable=False),
+    sa.UniqueConstraint("monitor_id", "digest", name="recipes_by_digest"),
+    **TABLE_OPTIONS,
+)
+
+estimates = sa.Table(
+    "estimates",
+    metadata,
+    sa.Column("segment_id", sa.Integer, primary_key=True),
+    sa.Column("window_end", Seconds, primary_key=True),
+    sa.Column("quantifier", name_type(), primary_key=True),
+    sa.Column("class_index", sa.SmallInteger, primary_key=True),
+    sa.Column("window_start", Seconds, nullable=False),
+    sa.Column("recipe_id", sa.Integer, nullable=False),
+    sa.Column("events", sa.BigInteger, nullable=False),
+    sa.Column("labels", sa.BigInteger, nullable=False),
+    sa.Column("naive", Real),
+    sa.Column("prevalence", Real),
+    sa.Column("lower", Real),
+    sa.Column("upper", Real),
+    sa.Column("fit_pvalue", Real),
+    sa.Column("misfit", Real),
+    # Why there is no estimate, or what to know about this one.
+    sa.Column("note", sa.Text),
+    sqlite_with_rowid=False,
+    **TABLE_OPTIONS,
+)
+
+positions = sa.Table(
+    "positions",
+    metadata,
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("place", name_type(255), primary_key=True),
+    sa.Column("position", LongText, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+# The event time up to which each source, or each of its partitions, has been read.
+marks = sa.Table(
+    "marks",
+    metadata,
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("source", name_type(255), primary_key=True),
+    sa.Column("stream", name_type(255), primary_key=True),
+    sa.Column("mark", Seconds),
+    **TABLE_OPTIONS,
+)
+
+# Each ingest loop's last commit, which settles a commit whose answer was lost.
+writers = sa.Table(
+    "writers",
+    metadata,
+    sa.Column("writer", name_type(32), primary_key=True),
+    sa.Column("commit_number", sa.BigInteger, nullable=False),
+    sa.Column("committed_at", Seconds, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+seen_ids = sa.Table(
+    "seen_ids",
+    metadata,
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("digest", name_type(32), primary_key=True),
+    sa.Column("expires_at", Seconds, nullable=False),
+    sa.Index("seen_ids_by_expiry", "monitor_id", "expires_at"),
+    sqlite_with_rowid=False,
+    **TABLE_OPTIONS,
+)
+
+# Totals by kind: event, reject (with its reason), duplicate, gap and gap_entry.
+counts = sa.Table(
+    "counts",
+    metadata,
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("source", name_type(255), primary_key=True),
+    sa.Column("kind", name_type(16), primary_key=True),
+    sa.Column("reason", name_type(40), primary_key=True),
+    sa.Column("total", sa.BigInteger, nullable=False),
+    # Arrival time, by the wall clock.
+    sa.Column("updated_at", Seconds, nullable=False),
+    **TABLE_OPTIONS,
+)
+
+rejects = sa.Table(
+    "rejects",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("monitor_id", sa.Integer, nullable=False),
+    sa.Column("source", name_type(255), nullable=False),
+    sa.Column("received_at", Seconds, nullable=False),
+    sa.Column("reason", name_type(40), nullable=False),
+    sa.Column("place", sa.Text, nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Index("rejects_by_monitor", "monitor_id", "id"),
+    **TABLE_OPTIONS,
+)
