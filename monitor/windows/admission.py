@@ -1,0 +1,83 @@
+"""Which segments, and which values of `reference_by`, get summaries of their own."""
+
+import threading
+from collections.abc import Iterable
+
+import numpy as np
+
+from monitor.events.batch import Batch, Coded
+
+ALL = "all"
+MAX_SEGMENT_LENGTH = 255
+"""Characters in a segment's whole name."""
+MAX_VALUE_LENGTH = 150
+MAX_UNREFERENCED_PARTS = 16
+OTHER_PARTS = "(other)"
+
+
+class Admission:
+    """First come, first admitted. Thread-safe.
+
+    `limit` counts the segments of all fields together, but not "all" or the overflow segments.
+    `always_parts` are the values of `reference_by` that the reference has. A few others keep their
+    names too, so that a reference added later can correct their events.
+    """
+
+    def __init__(self, limit: int, known: Iterable[str], always_parts: Iterable[str]) -> None:
+        self._limit = limit
+        self._segments = {name for name in known if "=" in name}
+        self._referenced = frozenset(always_parts)
+        self._unreferenced: set[str] = set()
+        self._lock = threading.Lock()
+        self.overflowed = False
+        """Whether any event has gone to an overflow segment."""
+
+    def segment_names(self, batch: Batch) -> dict[str, list[str]]:
+        """For each segment field, the segment of each of the batch's values."""
+        with self._lock:
+            return {field: self._names(field, column) for field, column in batch.segments.items()}
+
+    def part_names(self, batch: Batch) -> list[str]:
+        """The name under which each of the batch's values of `reference_by` is summarised."""
+        if batch.parts is None:
+            return []
+        values = batch.parts.values
+        with self._lock:
+            strangers = [
+                value not in self._referenced and value not in self._unreferenced
+                for value in values
+            ]
+            for code in _by_arrival(batch.parts, strangers):
+                if len(self._unreferenced) >= MAX_UNREFERENCED_PARTS:
+                    break
+                if len(values[code]) <= MAX_VALUE_LENGTH:
+                    self._unreferenced.add(values[code])
+            return [
+                value if value in self._referenced or value in self._unreferenced else OTHER_PARTS
+                for value in values
+            ]
+
+    def _names(self, field: str, column: Coded) -> list[str]:
+        names = [f"{field}={value}" for value in column.values]
+        strangers = [name not in self._segments for name in names]
+        if not any(strangers):
+            return names
+        for code in _by_arrival(column, strangers):
+            if len(self._segments) >= self._limit:
+                self.overflowed = True
+                break
+            if len(column.values[code]) > MAX_VALUE_LENGTH or len(names[code]) > MAX_SEGMENT_LENGTH:
+                self.overflowed = True
+            else:
+                self._segments.add(names[code])
+        overflow = f"{field}:overflow"
+        return [name if name in self._segments else overflow for name in names]
+
+
+def _by_arrival(column: Coded, wanted: list[bool]) -> list[int]:
+    """The wanted codes that some event has, in the order of their first events."""
+    if not any(wanted):
+        return []
+    codes = column.codes[np.array([*wanted, False])[column.codes]]
+    found, firsts = np.unique(codes, return_index=True)
+    return found[firsts.argsort()].tolist()

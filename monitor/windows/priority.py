@@ -1,0 +1,108 @@
+"""More classes: a priority sample of score vectors that no order of arrival changes.
+
+A record's priority is a hash of its content, as a number in (0, 1), over its weight. The sample
+is the records of lowest priority (Duffield, Lund and Thorup's priority sampling). Records that are
+identical in time, scores and weight have one priority, and share one row with a count.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.quantifiers.sample import Array
+
+CAP = 4_096
+"""Stored panes depend on the caps and on the hash."""
+NO_LIMIT = np.iinfo(np.int64).max
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """Records as rows, in the order of their priority."""
+
+    keys: Array
+    """(n,) int64: the bits of the priority, a positive float64, which sort as it does."""
+    counts: Array
+    strata: Array
+    weights: Array
+    """(n,) float64: the weight of one record of the row."""
+    scores: Array
+    """(n, classes) float32."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice | Array) -> "Kept":
+        return Kept(*(column[rows] for column in self.columns))
+
+    @property
+    def columns(self) -> tuple[Array, ...]:
+        return self.keys, self.counts, self.strata, self.weights, self.scores
+
+    @property
+    def size(self) -> int:
+        return sum(column.nbytes for column in self.columns)
+
+    def up_to(self, limit: int) -> "Kept":
+        """The rows whose key is at most `limit`."""
+        return self[: self.keys.searchsorted(limit, side="right")]
+
+
+def cap_for(classes: int, labelled: bool) -> int:
+    """The most rows that a summary keeps. Labelled records have a summary per true class."""
+    return max(2 * CAP // classes, 128) if labelled else CAP
+
+
+def scramble(state: Array) -> Array:
+    """Spread uint64 values evenly, with the finaliser of SplitMix64."""
+    state = (state ^ (state >> np.uint64(30))) * _MIXERS[0]
+    state = (state ^ (state >> np.uint64(27))) * _MIXERS[1]
+    return state ^ (state >> np.uint64(31))
+
+
+def to_rows(times: Array, scores: Array, strata: Array, weights: Array | None) -> Kept:
+    """One row per record, not yet in order."""
+    narrow = scores.astype(np.float32) + np.float32(0)  # Adding zero turns -0.0 into 0.0.
+    multipliers = scramble(np.arange(1, narrow.shape[1] + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
+    content = np.einsum("ij,j->i", narrow.view(np.uint32), multipliers, dtype=np.uint64)
+    state = scramble(content + strata.astype(np.uint64)) + times.astype(np.uint64) * _ODD
+    if weights is None:
+        weights = np.ones(len(times))
+    else:
+        state = scramble(state) + weights.view(np.uint64)
+    priorities = (scramble(state).astype(np.float64) + 1.0) * 2.0**-64 / weights
+    counts = np.ones(len(times), dtype=np.int64)
+    return Kept(priorities.view(np.int64), counts, strata, weights, narrow)
+
+
+def stack(pieces: Sequence[Kept]) -> Kept:
+    """The pieces' rows, one after another."""
+    columns = zip(*(piece.columns for piece in pieces), strict=True)
+    return Kept(*(np.concatenate(column) for column in columns))
+
+
+def lowest(added: Sequence[Kept], removed: Sequence[Kept], cap: int) -> Kept:
+    """Up to `cap` rows of lowest priority among some samples' records, less those of others."""
+    if len(added) == 1 and not removed:
+        return added[0][:cap]
+    if not removed:
+        limit = min((piece.keys[cap - 1] for piece in added if len(piece) >= cap), default=NO_LIMIT)
+        added = [piece.up_to(limit) for piece in added]
+    rows = stack([*added, *removed])
+    rows.counts[sum(map(len, added)) :] *= -1
+    if not len(rows):
+        return rows
+    order = rows.keys.argsort(kind="stable")
+    firsts = np.flatnonzero(np.diff(rows.keys[order], prepend=-1))
+    counts = np.add.reduceat(rows.counts[order], firsts)
+    left = counts.nonzero()[0][:cap]
+    return with_counts(rows, order[firsts[left]], counts[left])
+
+
+def with_counts(rows: Kept, chosen: Array, counts: Array) -> Kept:
+    """The chosen rows, with new counts."""
+    scores = rows.scores.take(chosen, axis=0)
+    return Kept(rows.keys[chosen], counts, rows.strata[chosen], rows.weights[chosen], scores)

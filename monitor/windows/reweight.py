@@ -1,0 +1,115 @@
+"""More classes: weights that make a pane's sample agree with its exact totals."""
+
+import numpy as np
+
+from monitor.quantifiers.sample import Array, Sample
+from monitor.windows.columns import Totals, Weighting
+from monitor.windows.priority import Kept
+
+_DECIMALS = 6
+_SHORTFALL_ERRORS = 4.0
+_ROUNDS = 3
+_RIDGE = 1e-3
+_LARGEST_STEP = 1.0
+
+
+def exact_sample(kept: Kept, weighting: Weighting) -> Sample:
+    """The rows of a sample that holds every record."""
+    weights = kept.counts * kept.weights
+    squares = weights * kept.weights if weighting is Weighting.SAMPLING else weights
+    return Sample(_widen(kept.scores), weights, squares)
+
+
+def reweighted_sample(kept: Kept, weighting: Weighting, strata: Array, totals: Totals) -> Sample:
+    """Rows that stand for all the records: each stratum has its weight, each score its mean."""
+    threshold = kept.keys[-1:].view(np.float64)[0]
+    kept = kept[:-1]
+    scores = _widen(kept.scores)
+    places = np.searchsorted(strata, kept.strata)
+    chances = np.minimum(kept.weights * threshold, 1.0)
+    weights = kept.counts * kept.weights / chances
+    # Each row's share of the sampling variance, per unit of weight. It is also how far the row
+    # should give way: one that was certain to be kept stands for itself alone.
+    looseness = weights * (1.0 - chances)
+
+    missing, missing_scores = _unseen(scores, weights, places, totals, threshold)
+    unseen = missing.nonzero()[0]
+    scores = np.concatenate([scores, missing_scores[unseen]])
+    places = np.concatenate([places, unseen])
+    weights = np.concatenate([weights, missing[unseen]])
+    looseness = np.concatenate([looseness, np.full(len(unseen), 1.0 / threshold)])
+    looseness += 1e-6 / threshold
+
+    weights = _calibrate(scores, weights, looseness, places, totals)
+    own = weights * (totals.variance_weights / totals.weights)[places]
+    sampling = weights * looseness
+    return Sample(scores, weights, own + sampling * _unexplained(scores, sampling, places))
+
+
+def _widen(narrow: Array) -> Array:
+    """float64 rows that sum to 1. Rounded scores come back to the bit, so that ties hold."""
+    scores = narrow.astype(np.float64)
+    rounded = scores.round(_DECIMALS)
+    were_rounded = (rounded.astype(np.float32) == narrow).all(axis=1)
+    were_rounded &= np.abs(rounded.sum(axis=1) - 1.0) < 1e-9
+    return np.where(were_rounded[:, None], rounded, scores / scores.sum(axis=1, keepdims=True))
+
+
+def _sums(values: Array, weights: Array, places: Array, count: int) -> Array:
+    """(strata, columns) weighted sums."""
+    return np.column_stack([np.bincount(places, weights * column, count) for column in values.T])
+
+
+def _deviations(values: Array, weights: Array, places: Array) -> Array:
+    """Each row less its stratum's weighted mean."""
+    mass = np.bincount(places, weights)
+    return values - (_sums(values, weights, places, len(mass)) / mass[:, None])[places]
+
+
+def _unseen(
+    scores: Array, weights: Array, places: Array, totals: Totals, threshold: float
+) -> tuple[Array, Array]:
+    """Per stratum, the weight and mean scores of what the sample plainly missed.
+
+    That is a stratum with no row, or a crowd of identical records that lost their one draw.
+    """
+    count = len(totals.weights)
+    seen = np.bincount(places, weights, count)
+    missing = totals.weights - seen
+    plain = (seen == 0) | (missing > _SHORTFALL_ERRORS * np.sqrt(totals.weights / threshold))
+    rest = totals.positions.T * totals.weights[:, None] - _sums(scores, weights, places, count)
+    rest = np.maximum(rest, 0.0) + 1e-12 * totals.weights[:, None] * totals.positions.T
+    mass = np.maximum(rest.sum(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+    return np.where(plain, missing, 0.0), rest / mass
+
+
+def _calibrate(
+    scores: Array, weights: Array, looseness: Array, places: Array, totals: Totals
+) -> Array:
+    """Rake towards the strata's weights and the sum of each score, by damped Newton steps."""
+    count, classes = len(totals.weights), scores.shape[1]
+    wanted = (totals.positions * totals.weights).sum(axis=1)
+    for _ in range(_ROUNDS):
+        give = weights * looseness
+        gaps = totals.weights - np.bincount(places, weights, count)
+        shifts = (gaps / np.bincount(places, give, count))[places]
+        deviations = _deviations(scores, give, places)
+        spread = (deviations * give[:, None]).T @ deviations
+        ridge = _RIDGE * np.trace(spread) / classes + 1e-9 * give.sum()
+        gap = wanted - (weights + give * shifts) @ scores
+        slopes = np.linalg.solve(spread + ridge * np.eye(classes), gap)
+        steps = looseness * (shifts + deviations @ slopes)
+        weights = weights * np.exp(np.clip(steps, -_LARGEST_STEP, _LARGEST_STEP))
+    return weights * (totals.weights / np.bincount(places, weights, count))[places]
+
+
+def _unexplained(scores: Array, weights: Array, places: Array) -> float:
+    """The share of the sampling variance that the totals leave, for a typical function.
+
+    A quantifier's own function is not known here. The root of the scores stands in for it,
+    and the gain from matching the scores' means is left out, which errs on the wide side.
+    """
+    roots = np.sqrt(scores)
+    within = weights @ (_deviations(roots, weights, places) ** 2).sum(axis=1)
+    overall = weights @ ((roots - weights @ roots / weights.sum()) ** 2).sum(axis=1)
+    return float(within / overall) if overall > 1e-12 * weights.sum() else 0.0

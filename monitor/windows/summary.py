@@ -1,0 +1,82 @@
+"""The summary of one group of a pane's records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.quantifiers.sample import Array, Sample, as_matrix
+from monitor.windows import cells, priority, reweight, strata, tally
+from monitor.windows.columns import Weighting, from_columns, weights_of
+from monitor.windows.priority import Kept
+from monitor.windows.tally import Tally
+
+EVERY_RECORD = -1
+
+
+class Group(NamedTuple):
+    """Which of a pane's records a summary holds."""
+
+    part: str
+    """The value of `reference_by`, or ""."""
+    weighting: Weighting
+    label: int = EVERY_RECORD
+    """Else the labelled records of this true class, which are also among every record."""
+    stated: bool = False
+    """Whether the labels came with inclusion probabilities, which the weights then include."""
+
+    def cap(self, classes: int) -> int:
+        return priority.cap_for(classes, labelled=self.label != EVERY_RECORD)
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """Two classes: sums by cell. More: sums by stratum, and a sample of the records."""
+
+    tally: Tally
+    kept: Kept | None
+
+    @property
+    def size(self) -> int:
+        return self.tally.size + (0 if self.kept is None else self.kept.size)
+
+    @property
+    def complete(self) -> bool:
+        """Whether no record has been left out of the sample."""
+        return self.kept is None or int(self.kept.counts.sum()) == self.tally.records
+
+    def predicted_weights(self, weighting: Weighting, classes: int) -> Array:
+        """The weight of each predicted class."""
+        if self.kept is None:
+            predicted = self.tally.keys > cells.LAST_NEGATIVE_CELL
+        else:
+            predicted = self.tally.keys // strata.bands(classes)
+        return np.bincount(predicted, weights_of(weighting, self.tally.sums), classes)
+
+    def sample(self, weighting: Weighting) -> Sample:
+        if self.kept is not None and self.complete:
+            return reweight.exact_sample(self.kept, weighting)
+        totals = from_columns(weighting, self.tally.sums)
+        if self.kept is not None:
+            return reweight.reweighted_sample(self.kept, weighting, self.tally.keys, totals)
+        scores = as_matrix(cells.mean_scores(self.tally.keys, totals.positions[0]))
+        return Sample(scores, totals.weights, totals.variance_weights)
+
+    def records_by_row(self, sample: Sample) -> Array:
+        """How many records each row of this summary's sample stands for."""
+        if self.kept is None:
+            return self.tally.sums[0].astype(np.float64)
+        if self.complete:
+            return self.kept.counts.astype(np.float64)
+        return sample.weights * (self.tally.records / sample.weights.sum())
+
+
+def combine(added: Sequence[Summary], removed: Sequence[Summary], cap: int) -> Summary:
+    """The summary of some summaries' records less those of others, with at most `cap` rows."""
+    sums = tally.combine([each.tally for each in added], [each.tally for each in removed])
+    samples = [each.kept for each in added if each.kept is not None]
+    if not samples:
+        return Summary(sums, None)
+    gone = [each.kept for each in removed if each.kept is not None]
+    return Summary(sums, priority.lowest(samples, gone, cap))
