@@ -26,7 +26,8 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
         raise UserError("y has missing labels. Drop those rows.")
     if len(classes) < 2:
         raise UserError(
-            f"every label in the reference is {classes.tolist()[0]!r}. Add rows of the other classes."
+            f"every label in the reference is {classes.tolist()[0]!r}. "
+            "Add rows of the other classes."
         )
     return classes, indexes
 

@@ -1,0 +1,121 @@
+"""Intervals and readings for the classical corrected methods.
+
+Near its answer, each method comes down to matching the mean of some statistic of the scores. The
+test of that equation is inverted by `unmixing`. It holds whether or not the method's own
+assumptions do, so the interval is for the true rate even where the estimate is biased, and it is
+then stretched to take in the estimate.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.quantifiers import grid
+from monitor.quantifiers.base import Quantifier
+from monitor.quantifiers.representations import Statistic
+from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, as_matrix
+from monitor.quantifiers.unmixing import Unmixing, class_means
+
+Reference = tuple[Array, Array, Array]
+"""Rows, class indexes and weights."""
+
+
+class Corrected(Quantifier):
+    """A method that turns scores into *rows* (by default the scores), and rows into an estimate."""
+
+    @abstractmethod
+    def _learn(self, scores: Array, labels: Array, weights: Array) -> None:
+        """Fit what `_rows`, `_solve` and `_statistic` need."""
+
+    @abstractmethod
+    def _solve(self, rows: Array, weights: Array) -> Array:
+        """The prevalences."""
+
+    @abstractmethod
+    def _statistic(self, prevalence: Array) -> Statistic:
+        """The function of rows whose mean the method matches, for windows near `prevalence`.
+
+        Only the differences between its columns matter.
+        """
+
+    def _rows(self, scores: Array) -> Array:
+        return scores
+
+    def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> Reference:
+        return self._rows(scores), labels, weights
+
+    def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
+        self.sizes_ = np.bincount(labels, weights)
+        self.priors_ = self.sizes_ / self.sizes_.sum()
+        self._learn(scores, labels, weights)
+        self._reference = self._reference_rows(*condensed(scores, labels, weights))
+        classes = len(self.sizes_)
+        self._corners = self._rows(np.eye(classes))
+        self._even = np.full(classes, 1 / classes)
+        _, values, self._offsets = self._linearise(self._even)
+        self._unmixing = Unmixing.of(values, *self._reference[1:])
+        means = class_means(values, *self._reference[1:], classes)
+        if np.linalg.matrix_rank(means, tol=1e-9) < classes:
+            self.warnings_.append(
+                f"{type(self).__name__} cannot tell some classes of this reference apart, as when "
+                "a class is never predicted, so its estimate of them means nothing. Use auto."
+            )
+
+    def _prevalence(self, sample: Sample) -> Array:
+        return self._solve(self._rows(sample.scores), sample.weights)
+
+    def estimate_samples(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
+        return [self._estimate(sample, confidence) for sample in samples]
+
+    def read_samples(self, samples: Sequence[Sample]) -> list[Reading]:
+        # One statistic for every pane keeps readings unbiased and comparable.
+        statistic = self._statistic(self._even)
+        return [
+            self._unmixing.read(s, _on_simplex(statistic(self._rows(s.scores)), self._offsets))
+            for s in samples
+        ]
+
+    def _estimate(self, sample: Sample, confidence: float) -> Estimate:
+        rows = self._rows(sample.scores)
+        point = self._solve(rows, sample.weights)
+        if len(point) == 2:
+            # Kept off zero by what one event or one reference row could change.
+            near = point + 1 / sample.effective_size + 1 / self.sizes_[::-1]
+            statistic, values, offsets = self._linearise(near / near.sum())
+            unmixing = Unmixing.of(values, *self._reference[1:])
+        else:
+            # A reference of many classes does not condense, and is too large to read every time.
+            statistic, offsets, unmixing = (
+                self._statistic(self._even),
+                self._offsets,
+                self._unmixing,
+            )
+        lower, upper = unmixing.bounds(sample, _on_simplex(statistic(rows), offsets), confidence)
+        return Estimate(point, np.minimum(lower, point), np.maximum(upper, point))
+
+    def _linearise(self, prevalence: Array) -> tuple[Statistic, Array, Array]:
+        """The statistic, its reference values moved onto the simplex, and the offsets used."""
+        statistic = self._statistic(prevalence)
+        values = statistic(np.concatenate([self._reference[0], self._corners]))
+        offsets = -np.ascontiguousarray(_centred(values).T).min(axis=1) + 1e-150
+        return statistic, _on_simplex(values[: -len(prevalence)], offsets), offsets
+
+
+def condensed(scores: Array, labels: Array, weights: Array) -> Reference:
+    """A large two-class reference as one row for each class and grid cell; any other as it is."""
+    if scores.shape[1] > 2 or len(scores) <= grid.CELLS:
+        return scores, labels, weights
+    places = grid.cell_of(scores[:, 1]) * 2 + labels
+    totals, sums = np.bincount(places, weights), np.bincount(places, weights * scores[:, 1])
+    used = np.flatnonzero(totals)
+    return as_matrix(sums[used] / totals[used]), used % 2, totals[used]
+
+
+def _centred(values: Array) -> Array:
+    classes = values.shape[1]
+    return values @ (np.eye(classes) - 1 / classes)
+
+
+def _on_simplex(values: Array, offsets: Array) -> Array:
+    return (_centred(values) + offsets) / offsets.sum()

@@ -1,0 +1,101 @@
+"""Maximum likelihood on kernel density estimates of each class's scores."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from monitor.quantifiers import likelihood
+from monitor.quantifiers.corrected import Corrected, Reference, condensed
+from monitor.quantifiers.parameters import check_number
+from monitor.quantifiers.representations import Statistic
+from monitor.quantifiers.sample import Array, as_matrix
+
+MAX_CENTRES = 20_000
+_TABLE_STEPS = 4096
+_BLOCK = 1 << 16
+"""Kernel values computed at a time: few enough to stay in the processor's cache."""
+
+
+class KDEy(Corrected):
+    """KDEy-ML: the likeliest mixture of Gaussian kernel densities on the simplex.
+
+    Moreo, González and del Coz, "Kernel Density Estimation for Multiclass Quantification".
+
+    >>> q = KDEy().fit([0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1])
+    >>> q.predict([0.1, 0.1, 0.2, 0.9]).round(4)
+    array([0.75, 0.25])
+    """
+
+    def __init__(self, learner: Any = None, bandwidth: float = 0.1) -> None:
+        super().__init__(learner)
+        self.bandwidth = bandwidth
+
+    def _check_parameters(self) -> None:
+        check_number("bandwidth", self.bandwidth, 0.005, 10)
+
+    def _learn(self, scores: Array, labels: Array, weights: Array) -> None:
+        self._centres = _thinned(*condensed(scores, labels, weights))
+        self._table: Array | None = None
+        if scores.shape[1] == 2:
+            self._table = self._likelihoods(as_matrix(np.linspace(0, 1, _TABLE_STEPS + 1)))
+
+    def _rows(self, scores: Array) -> Array:
+        if self._table is None:
+            return self._likelihoods(scores)
+        place = scores[:, 1] * _TABLE_STEPS
+        below = np.minimum(place.astype(np.intp), _TABLE_STEPS - 1)
+        beyond = (place - below)[:, None]
+        return (1 - beyond) * self._table.take(below, 0) + beyond * self._table.take(below + 1, 0)
+
+    def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> Reference:
+        # Under its own kernel, a reference row looks more typical of its class than an event will.
+        centres, labels, weights = self._centres
+        return self._likelihoods(centres, leave_out=True), labels, weights
+
+    def _likelihoods(self, scores: Array, leave_out: bool = False) -> Array:
+        """Each class's density at each row, scaled so that a row's densities sum to 1."""
+        centres, labels, weights = self._centres
+        scaled = centres.T / self.bandwidth**2
+        # A row's own squared length is the same for every centre, so it is left out.
+        logs = np.log(weights) - (centres.T * scaled).sum(axis=0) / 2
+        starts = labels.searchsorted(np.arange(scores.shape[1]))
+        densities = np.empty(scores.shape)
+        step = max(_BLOCK // len(centres), 8)
+        for start in range(0, len(scores), step):
+            kernels = scores[start : start + step] @ scaled
+            kernels += logs
+            if leave_out:
+                rows = np.arange(len(kernels))
+                rest = np.maximum(1 - 1 / weights[start + rows], 1e-300)
+                kernels[rows, start + rows] += np.log(rest)
+            kernels -= kernels.max(axis=1, keepdims=True)
+            np.exp(np.maximum(kernels, -200, out=kernels), out=kernels)
+            densities[start : start + step] = np.add.reduceat(kernels, starts, axis=1)
+        densities /= np.bincount(labels, weights)
+        return densities / densities.sum(axis=1, keepdims=True) + likelihood.FLOOR
+
+    def _solve(self, rows: Array, weights: Array) -> Array:
+        def close(new: Array, old: Array) -> bool:
+            return bool(np.abs(new - old).max() < 1e-6)
+
+        return likelihood.maximise(rows, weights, self.priors_, close, max_steps=200)
+
+    def _statistic(self, prevalence: Array) -> Statistic:
+        return partial(likelihood.gradients, prevalence=prevalence)
+
+
+def _thinned(scores: Array, labels: Array, weights: Array) -> Reference:
+    """Distinct rows in class order; past MAX_CENTRES, evenly spaced ones of the larger classes."""
+    most = MAX_CENTRES // scores.shape[1] if len(scores) > MAX_CENTRES else MAX_CENTRES
+    parts = []
+    for k in range(scores.shape[1]):
+        rows, places = np.unique(scores[labels == k], axis=0, return_inverse=True)
+        counts = np.bincount(places.ravel(), weights[labels == k])
+        if len(rows) > most:
+            marks = (np.arange(most) + 0.5) * counts.sum() / most
+            picked, times = np.unique(counts.cumsum().searchsorted(marks), return_counts=True)
+            rows, counts = rows[picked], times * min(counts.sum() / most, 1.0)
+        parts.append((rows, np.full(len(rows), k), counts))
+    centres, classes, totals = map(np.concatenate, zip(*parts, strict=True))
+    return centres, classes, totals

@@ -1,0 +1,104 @@
+"""QUANTy's representation: the mean score in each of q equally heavy groups of sorted scores.
+
+Algorithm 1 of Castaño et al. walks through the reference for every trial prevalence. Here, with x
+the u-quantile, the sum of the lowest share u of a distribution is u·x − E[max(x − score, 0)]. That
+expectation is linear in the prevalences and is tabulated once, so a trial is a look-up, and it
+brings the derivative with which any number of classes can be solved.
+"""
+
+import numpy as np
+
+from monitor.quantifiers import grid
+from monitor.quantifiers.distances import Absolute, Distance
+from monitor.quantifiers.representations import (
+    Means,
+    Representation,
+    Statistic,
+    columns_of,
+    cumulate,
+)
+from monitor.quantifiers.sample import Array
+
+_MAX_KNOTS = 20_000
+"""Shared among the columns. A larger reference is tabulated at its quantiles and on the grid."""
+_MAX_STEPS = 50
+_PRECISION = 1e-7
+
+
+class Quantiles(Representation):
+    def __init__(self, scores: Array, labels: Array, weights: Array, groups: int) -> None:
+        self.levels = np.linspace(0, 1, groups + 1)
+        self.means = Means(scores, labels, weights)
+        columns = columns_of(scores)
+        self.columns = [
+            _Column(column, labels, weights, _MAX_KNOTS // len(columns)) for column in columns
+        ]
+
+    def nearest(self, scores: Array, weights: Array, distance: Distance, start: Array) -> Array:
+        """Gauss-Newton from the match of the means, halving each step until it helps."""
+        target = np.concatenate([self._group_means(s, weights) for s in columns_of(scores)])
+        costs, norm = np.ones(len(target)), 1 if isinstance(distance, Absolute) else 2
+        point = self.means.nearest(scores, weights, distance, start)
+        matrix = self._tangent(point)
+        for _ in range(_MAX_STEPS):
+            step = distance.nearest(matrix, target, costs, point) - point
+            before = np.linalg.norm(matrix @ point - target, norm)
+            while np.abs(step).max() > _PRECISION:
+                matrix = self._tangent(point + step)
+                if np.linalg.norm(matrix @ (point + step) - target, norm) < before:
+                    break
+                step /= 2
+            else:
+                break
+            point = point + step
+        return point.clip(0, 1)
+
+    def statistic(self, prevalence: Array, distance: Distance) -> Statistic:
+        # An event moves a group's mean by its score clipped to the group's range.
+        tangents = [column.tangent(prevalence, self.levels) for column in self.columns]
+
+        def evaluate(scores: Array) -> Array:
+            values = np.zeros(scores.shape)
+            for column, (cuts, slopes) in zip(columns_of(scores), tangents, strict=True):
+                rises = slopes * np.diff(cuts)[:, None]
+                group = cuts[1:-1].searchsorted(column)
+                values += (rises.cumsum(axis=0) - rises)[group]
+                values += slopes[group] * (column - cuts[group])[:, None]
+            return values
+
+        return evaluate
+
+    def _tangent(self, prevalence: Array) -> Array:
+        return np.vstack([column.tangent(prevalence, self.levels)[1] for column in self.columns])
+
+    def _group_means(self, column: Array, weights: Array) -> Array:
+        values, shares = cumulate(column, weights)
+        sums = np.append(0.0, (values * np.diff(shares)).cumsum())
+        return np.diff(np.interp(self.levels, shares, sums)) * (len(self.levels) - 1)
+
+
+class _Column:
+    """One score column of the reference, as each class's CDF and its integral at some knots."""
+
+    def __init__(self, scores: Array, labels: Array, weights: Array, most: int) -> None:
+        knots = np.sort(scores)
+        if len(knots) > most:
+            knots = np.append(knots[:: len(knots) // most + 1], grid.EDGES)
+        self.knots = np.unique(np.append(knots, [0.0, 1.0]))
+        shape = (len(self.knots), labels.max() + 1)
+        places = self.knots.searchsorted(scores) * shape[1] + labels
+        shares = weights / np.bincount(labels, weights)[labels]
+
+        def up_to_knots(terms: Array) -> Array:
+            return np.bincount(places, terms, shape[0] * shape[1]).reshape(shape).cumsum(axis=0)
+
+        self.cdf = up_to_knots(shares)
+        self.shortfall = self.cdf * self.knots[:, None] - up_to_knots(shares * scores)
+
+    def tangent(self, prevalence: Array, levels: Array) -> tuple[Array, Array]:
+        """The mixture's quantiles, and the matrix that gives its group means near `prevalence`."""
+        places = (self.cdf[:-1] @ prevalence).searchsorted(levels)
+        places[-1] = len(self.knots) - 1
+        cuts = self.knots[places]
+        sums = (levels * cuts)[:, None] - self.shortfall[places]
+        return cuts, (sums[1:] - sums[:-1]) * (len(levels) - 1)

@@ -1,0 +1,131 @@
+"""Ways to describe a distribution of scores by the means of a few features."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from monitor.quantifiers.bins import bin_of, predicted_classes, predicted_shares
+from monitor.quantifiers.distances import Distance
+from monitor.quantifiers.sample import Array
+
+Statistic = Callable[[Array], Array]
+"""From (rows, classes) scores to (rows, classes) values, whose mean reveals the prevalences."""
+
+
+class Representation(ABC):
+    """Built from the reference: (rows, classes) scores, class indexes and weights."""
+
+    @abstractmethod
+    def nearest(self, scores: Array, weights: Array, distance: Distance, start: Array) -> Array:
+        """The prevalences whose mixture is nearest to these scores; `start` if all are as near."""
+
+    @abstractmethod
+    def statistic(self, prevalence: Array, distance: Distance) -> Statistic:
+        """What `nearest` comes down to, to first order, for windows near these prevalences."""
+
+
+def columns_of(scores: Array) -> Array:
+    """The columns that say something, as rows: with two classes the first repeats the second."""
+    return scores.T[1:] if scores.shape[1] == 2 else scores.T
+
+
+class Linear(Representation):
+    """A representation in which a mixture's features are the mixture of its classes' features."""
+
+    def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
+        classes = range(scores.shape[1])
+        self.matrix = np.column_stack(
+            [self.describe(scores[labels == k], weights[labels == k]) for k in classes]
+        )
+
+    @abstractmethod
+    def describe(self, scores: Array, weights: Array) -> Array:
+        """The weighted mean of each feature."""
+
+    @abstractmethod
+    def combine(self, scores: Array, table: Array) -> Array:
+        """Each row's features times a (features, classes) table."""
+
+    def nearest(self, scores: Array, weights: Array, distance: Distance, start: Array) -> Array:
+        target = self.describe(scores, weights)
+        return distance.nearest(self.matrix, target, np.ones(len(target)), start)
+
+    def statistic(self, prevalence: Array, distance: Distance) -> Statistic:
+        table = self.matrix * distance.emphasis(self.matrix @ prevalence)[:, None]
+        return lambda scores: self.combine(scores, table)
+
+
+class Predictions(Linear):
+    """The share of each predicted class."""
+
+    def describe(self, scores: Array, weights: Array) -> Array:
+        return predicted_shares(scores, weights)
+
+    def combine(self, scores: Array, table: Array) -> Array:
+        return table[predicted_classes(scores)]
+
+
+class Means(Linear):
+    """The mean of each class's score."""
+
+    def describe(self, scores: Array, weights: Array) -> Array:
+        totals = weights @ scores
+        return totals / totals.sum()
+
+    def combine(self, scores: Array, table: Array) -> Array:
+        return scores @ table
+
+
+class Histograms(Linear):
+    """Each class's score in equal bins: the share in each bin, or up to each bin's upper edge."""
+
+    def __init__(
+        self, scores: Array, labels: Array, weights: Array, bins: int, cumulative: bool
+    ) -> None:
+        self.bins, self.cumulative = bins, cumulative
+        super().__init__(scores, labels, weights)
+
+    def describe(self, scores: Array, weights: Array) -> Array:
+        totals = np.array(
+            [np.bincount(bin_of(s, self.bins), weights, self.bins) for s in columns_of(scores)]
+        )
+        shares = totals / totals[0].sum()
+        return (shares.cumsum(axis=1) if self.cumulative else shares).ravel()
+
+    def combine(self, scores: Array, table: Array) -> Array:
+        tables = table.reshape(-1, self.bins, scores.shape[1])
+        if self.cumulative:
+            tables = tables[:, ::-1].cumsum(axis=1)[:, ::-1]
+        values = np.zeros(scores.shape)
+        for column, by_bin in zip(columns_of(scores), tables, strict=True):
+            values += by_bin.take(bin_of(column, self.bins), axis=0)
+        return values
+
+
+class Steps(Histograms):
+    """The whole empirical CDF, with a step at every score. With more than two classes, 160 bins."""
+
+    def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
+        two = scores.shape[1] == 2
+        super().__init__(scores, labels, weights, 320 if two else 160, cumulative=True)
+        self.by_class = [
+            cumulate(scores[labels == k, 1], weights[labels == k]) for k in range(2 * two)
+        ]
+
+    def nearest(self, scores: Array, weights: Array, distance: Distance, start: Array) -> Array:
+        if not self.by_class:
+            return super().nearest(scores, weights, distance, start)
+        curves = [*self.by_class, cumulate(scores[:, 1], weights)]
+        knots = np.unique(np.concatenate([values for values, _ in curves]))
+        heights = [shares[values.searchsorted(knots[:-1], "right")] for values, shares in curves]
+        return distance.nearest(np.array(heights[:2]).T, heights[2], np.diff(knots), start)
+
+
+def cumulate(values: Array, weights: Array) -> tuple[Array, Array]:
+    """The sorted values, and the share of the weight before each of them and after the last."""
+    if weights.min() == weights.max():
+        return np.sort(values), np.arange(len(values) + 1) / len(values)
+    order = np.argsort(values)
+    totals = np.append(0.0, weights[order].cumsum())
+    return values[order], totals / totals[-1]

@@ -1,0 +1,88 @@
+"""Minimising convex functions of the prevalences, which are not negative and sum to 1."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import brentq, linprog
+
+from monitor.quantifiers.sample import Array
+
+_RIDGE = 1e-11
+_NO_EFFECT = 1e-12
+
+
+def pair(second: float) -> Array:
+    return np.array([1.0 - second, second])
+
+
+def line_minimum(slope: Callable[[float], float], precision: float = 1e-12) -> float:
+    """Where in [0, 1] a convex function with this derivative is least, to a relative precision."""
+    if slope(0.0) >= 0:
+        return 0.0
+    if slope(1.0) <= 0:
+        return 1.0
+    return float(brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=precision, maxiter=500))
+
+
+def quadratic_minimum(start: Array, gradient: Array, hessian: Array) -> Array:
+    """The minimum of the quadratic with these derivatives at `start`, by an active set.
+
+    In directions in which the quadratic is flat, it stays at `start`.
+    """
+    classes = len(start)
+    scale = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-12 * hessian.max() + 1e-300))
+    # Scaled to a unit diagonal, since a rare class can have a curvature far above the others'.
+    system = np.zeros((classes + 1, classes + 1))
+    system[:-1, :-1] = hessian * scale * scale[:, None] + _RIDGE * np.eye(classes)
+    system[-1, :-1] = system[:-1, -1] = scale / scale.max()
+    point, free = start.copy(), np.append(start > 0, True)
+    for _ in range(5 * classes):
+        slopes = np.append(gradient * scale + system[:-1, :-1] @ ((point - start) / scale), 0.0)
+        solution = np.zeros(classes + 1)
+        solution[free] = np.linalg.solve(system[np.ix_(free, free)], -slopes[free])
+        step = solution[:-1] * scale
+        if (crossing := np.flatnonzero(point + step < 0)).size:
+            lengths = point[crossing] / -step[crossing]
+            point = np.maximum(point + lengths.min() * step, 0)
+            point[crossing[lengths.argmin()]] = 0
+            free[crossing[lengths.argmin()]] = False
+            continue
+        point += step
+        pulls = np.where(free, 0.0, slopes + system @ solution)
+        if pulls.min() >= -_NO_EFFECT:
+            break
+        free[pulls.argmin()] = True
+    return point / point.sum()
+
+
+def least_absolute(matrix: Array, target: Array, costs: Array, start: Array) -> Array:
+    """The p that minimises `costs @ abs(matrix @ p - target)`; `start` if every p does."""
+    telling = (np.abs(matrix[:, 1:] - matrix[:, :1]).max(axis=1) > _NO_EFFECT) & (costs > 0)
+    if not telling.any():
+        return start.copy()
+    matrix, target, costs = matrix[telling], target[telling], costs[telling]
+    if len(start) == 2:
+        gaps = matrix[:, 1] - matrix[:, 0]
+        median = weighted_median((target - matrix[:, 0]) / gaps, costs * abs(gaps))
+        return pair(min(max(median, 0.0), 1.0))
+    # The dual programme has one constraint per class, and the prevalences are its multipliers.
+    costs = costs / costs.max()
+    result = linprog(
+        np.append(target, -1.0),
+        A_ub=np.column_stack([-matrix.T, np.ones(len(start))]),
+        b_ub=np.zeros(len(start)),
+        bounds=np.column_stack([np.append(-costs, -np.inf), np.append(costs, np.inf)]),
+        options={"presolve": False},
+    )
+    if not result.success:
+        raise ArithmeticError(f"the L1 distance could not be minimised: {result.message}")
+    shares = np.maximum(-result.ineqlin.marginals, 0)
+    return shares / shares.sum()
+
+
+def weighted_median(values: Array, weights: Array) -> float:
+    """Where the weight splits evenly between two values, their middle."""
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    middle = np.searchsorted(totals, totals[-1] / 2 * np.array([1 - 1e-10, 1 + 1e-10]))
+    return float(values[order[middle]].sum() / 2)
