@@ -43,6 +43,11 @@ def print_rows(
     return count
 
 
+def remark(text: str) -> None:
+    """A line for the person, on standard error, so that it never mixes with the data."""
+    print(printable(text), file=sys.stderr)
+
+
 def printable(text: str) -> str:
     """The text with everything that a terminal would obey written as an escape."""
     if text.isprintable():

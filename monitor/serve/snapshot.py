@@ -2,6 +2,56 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+Row = Mapping[str, Any]
+"""A row of history or an alert, by column name, with times in epoch seconds."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceCounts:
+    """What the database has counted of one source, over all workers and restarts."""
+
+    label: str
+    events: int = 0
+    rejects: Mapping[str, int] = field(default_factory=dict)
+    """By reason."""
+    gaps: int = 0
+    last_arrival: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MonitorSnapshot:
+    """One monitor as the database had it after the last evaluation."""
+
+    name: str
+    classes: Sequence[str]
+    quantifiers: Sequence[str]
+    size: int
+    step: int
+    min_events: int
+    confidence: float
+    no_fit_check: str | None = None
+    """Why no fit check is possible, if none is."""
+    watermark: int | None = None
+    first_window_end: int | None = None
+    last_window_end: int | None = None
+    """Of the newest window, final or not."""
+    current: Sequence[Row] = ()
+    """The history rows of the newest final window."""
+    firing: Sequence[Row] = ()
+    sources: Sequence[SourceCounts] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """All that a scrape needs of the database."""
+
+    monitors: Sequence[MonitorSnapshot] = ()
+    waiting: Mapping[str, int] = field(default_factory=dict)
+    """Notifications not yet delivered, by receiver."""
+    metrics: bytes = b""
+    """The above in Prometheus's text format, rendered once rather than for each scrape."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,106 @@
+"""Everything that the daemon serves over HTTP."""
+
+import gzip
+from collections.abc import Callable
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+
+from monitor.clock import Clock
+from monitor.errors import UnavailableError, UserError
+from monitor.serve.api import create_api
+from monitor.serve.guard import BrowserGuard, TokenCheck
+from monitor.serve.metrics import CONTENT_TYPE, render_health, version
+from monitor.serve.queries import Queries
+from monitor.serve.snapshot import Health, Snapshot
+
+_PAGE = Path(__file__).parent / "page"
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_READ = ["GET", "HEAD"]
+
+
+def create_app(
+    snapshot: Callable[[], Snapshot],
+    health: Callable[[], Health],
+    queries: Queries,
+    clock: Clock,
+    token: str | None,
+    loopback: bool,
+) -> FastAPI:
+    """The token covers all that holds data: `/metrics` and `/api`."""
+    app = FastAPI(
+        title="prevalence-monitor",
+        summary="Read-only estimates, history and alerts. Times are RFC 3339 in UTC.",
+        version=version(),
+        docs_url=None,  # both viewers load their code from another site
+        redoc_url=None,
+    )
+    app.add_middleware(BrowserGuard, private_names_only=loopback and token is None)
+    needs_token = [Depends(TokenCheck(token))]
+    app.include_router(create_api(snapshot, health, queries, clock), dependencies=needs_token)
+    _add_page(app)
+    _add_error_answers(app)
+
+    # These three are coroutines that never wait, so no query can be ahead of them in a queue.
+    @app.api_route("/metrics", methods=_READ, include_in_schema=False, dependencies=needs_token)
+    async def metrics(request: Request) -> Response:
+        body = snapshot().metrics + render_health(health())
+        headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
+        if "gzip" in request.headers.get("accept-encoding", "").replace(" ", "").split(","):
+            body, headers["Content-Encoding"] = gzip.compress(body, 1, mtime=0), "gzip"
+        return Response(body, headers=headers)
+
+    @app.api_route("/healthz", methods=_READ, include_in_schema=False)
+    async def healthz() -> Response:
+        return _probe("stalled" if health().stalled else None)
+
+    @app.api_route("/readyz", methods=_READ, include_in_schema=False)
+    async def readyz() -> Response:
+        now = health()
+        if not now.database_up:
+            return _probe("the database is away")
+        return _probe(None if now.ready else "starting or stopping")
+
+    return app
+
+
+def _probe(fault: str | None) -> Response:
+    """Fixed words only, since a probe needs no token."""
+    return PlainTextResponse(f"{fault or 'ok'}\n", 503 if fault else 200)
+
+
+def _add_page(app: FastAPI) -> None:
+    """From memory, so that an upgrade under a running daemon cannot mix two versions."""
+
+    def add(url: str, content: bytes, media_type: str) -> None:
+        async def file(_: Request) -> Response:
+            return Response(content, media_type=media_type)
+
+        app.add_route(url, file, methods=_READ, include_in_schema=False)
+
+    add("/", (_PAGE / "index.html").read_bytes(), "text/html")
+    for path in _PAGE.rglob("*"):
+        if path.suffix in _MEDIA_TYPES:
+            url = f"/page/{path.relative_to(_PAGE).as_posix()}"
+            add(url, path.read_bytes(), _MEDIA_TYPES[path.suffix])
+
+
+def _add_error_answers(app: FastAPI) -> None:
+    @app.exception_handler(UserError)
+    async def refused(_: Request, error: UserError) -> Response:
+        return JSONResponse({"detail": str(error)}, 400)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        faults = [
+            f"{fault['loc'][-1]}: "
+            + ("no such parameter" if fault["type"] == "extra_forbidden" else fault["msg"])
+            for fault in error.errors()
+        ]
+        return JSONResponse({"detail": "; ".join(faults) + " (see /openapi.json)"}, 400)
+
+    @app.exception_handler(UnavailableError)
+    async def unavailable(_: Request, error: UnavailableError) -> Response:
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})

@@ -1,0 +1,109 @@
+"""The API's answers, as the OpenAPI description gives them."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+
+class HistoryRow(BaseModel):
+    """One class's estimate by one quantifier, in one window of one segment."""
+
+    monitor: str
+    segment: str
+    quantifier: str
+    class_name: str = Field(alias="class")
+    window_start: datetime
+    window_end: datetime
+    events: int
+    prevalence: float | None = Field(description="Null if there is no estimate: see `note`.")
+    lower: float | None
+    upper: float | None
+    fit_pvalue: float | None = Field(description="Null if no fit check was possible.")
+    labels: int = Field(description="The window's labelled events.")
+    final: bool = Field(description="The watermark has passed the window's end.")
+    naive: float | None = Field(description="The plain share of predicted classes.")
+    misfit: float | None = Field(
+        description="The share of scores that the reference cannot explain."
+    )
+    fit_failed: bool | None = Field(description="If true, do not trust a label-free estimate.")
+    note: str | None = Field(description="Why there is no estimate, or what to know of this one.")
+
+
+class Rows(BaseModel):
+    rows: list[HistoryRow]
+
+
+class HistoryPage(Rows):
+    next: str | None = Field(description="Pass it as `cursor`, with the same filters, to go on.")
+
+
+class Alert(BaseModel):
+    monitor: str
+    segment: str
+    alert: str
+    kind: str
+    class_name: str | None = Field(alias="class")
+    fired_at: datetime
+    resolved_at: datetime | None = Field(description="Null while it fires.")
+    id: int
+    message: str
+
+
+class Alerts(BaseModel):
+    alerts: list[Alert]
+    truncated: bool = Field(description="Older alerts match too: narrow `until`, or raise `limit`.")
+
+
+class Source(BaseModel):
+    name: str
+    kind: str | None
+    up: bool | None = Field(description="As this process sees it. Null while it starts.")
+    error: str | None
+    backlog: int | None
+    backlog_unit: str | None
+    events: int
+    rejects: dict[str, int] = Field(description="By reason.")
+    gaps: int
+    last_arrival: datetime | None
+
+
+class Monitor(BaseModel):
+    name: str
+    classes: list[str]
+    quantifiers: list[str] = Field(description="The first drives the alerts.")
+    size_seconds: int
+    step_seconds: int
+    min_events: int
+    confidence: float
+    no_fit_check: str | None = Field(description="Why no fit check is possible, if none is.")
+    watermark: datetime | None
+    first_window_end: datetime | None
+    final_window_end: datetime | None = Field(description="Of the newest final window.")
+    last_window_end: datetime | None = Field(description="Of the newest window, final or not.")
+    firing_alerts: int
+    last_evaluation: datetime | None
+    evaluation_progress: float | None = Field(description="The share done, while one runs.")
+    sources: list[Source]
+
+
+class Status(BaseModel):
+    version: str
+    ready: bool
+    database_up: bool
+    stalled: str | None
+    reload_error: str | None
+    notifications_waiting: dict[str, int] = Field(description="By receiver.")
+    monitors: list[Monitor]
+
+
+class Scores(BaseModel):
+    """A window's scores against the fitted mixture, as shares of the window."""
+
+    window_end: datetime
+    bins: list[str]
+    observed: list[float]
+    by_class: list[list[float]] = Field(description="Per class. Their sum is the fitted mixture.")
+
+
+class Problem(BaseModel):
+    detail: str

@@ -1,0 +1,172 @@
+// The two charts, as settings for uPlot.
+
+import { byId } from "./dom.js";
+import { moment, percent, seconds } from "./words.js";
+
+const FONT = '12px system-ui, "Liberation Sans", sans-serif';
+const NO_POINTS = { show: false };
+const TIME_TICKS = [
+  [86400 * 365, "{YYYY}", null, null, null, null, null, null, 1],
+  [86400 * 28, "{MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [86400, "{D} {MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [60, "{HH}:{mm}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
+  [0.001, "{HH}:{mm}:{ss}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
+];
+
+const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+const axis = (more) => ({
+  stroke: colour("quiet"), font: FONT, ticks: { show: false },
+  grid: { stroke: colour("line"), width: 1 }, ...more,
+});
+const shareAxis = () =>
+  axis({ size: 54, values: (_, ticks) => ticks.map((tick) => `${+(tick * 100).toPrecision(6)}%`) });
+const shareScale = { range: (_, low, high) => [0, Math.min(1.02, (high || 0.01) * 1.1)] };
+const share = (_, value) => (value == null ? "" : percent(value));
+const noValue = () => "";
+
+// A point without neighbours has no line to show it.
+function lonePoints(plot, series) {
+  const values = plot.data[series];
+  return [...values.keys()].filter(
+    (at) => values[at] != null && values[at - 1] == null && values[at + 1] == null,
+  );
+}
+
+class Chart {
+  constructor(id, height) {
+    this.box = byId(id);
+    this.height = height;
+    new ResizeObserver(() => {
+      if (this.plot && this.plot.width !== this.box.clientWidth) this.plot.setSize(this.size());
+    }).observe(this.box);
+  }
+
+  size() {
+    const width = this.box.clientWidth;
+    return { width, height: Math.min(this.height, Math.max(200, width * 0.62)) };
+  }
+
+  // New data for the same subject keeps the reader's zoom and hidden series.
+  show(subject, options, data) {
+    const key = JSON.stringify([subject, colour("text")]);
+    if (this.plot && key === this.key) {
+      const { min, max } = this.plot.scales.x;
+      const zoomed = min > this.plot.data[0][0] || max < this.plot.data[0].at(-1);
+      this.plot.setData(data, !zoomed);
+      if (zoomed) this.plot.redraw();
+      return;
+    }
+    this.clear();
+    this.key = key;
+    this.plot = new uPlot({ ...this.size(), ...options }, data, this.box);
+  }
+
+  clear() {
+    this.plot?.destroy();
+    this.plot = null;
+  }
+}
+
+const historyChart = new Chart("history", 290);
+const scoreChart = new Chart("scores", 230);
+
+// A missing window breaks the line: unknown is not a straight line either.
+function withGaps(rows, spacing) {
+  const points = [];
+  for (const row of rows) {
+    const time = seconds(row.window_end);
+    const last = points.at(-1)?.time;
+    if (time - last > spacing) points.push({ time: last + spacing });
+    points.push({ ...row, time });
+  }
+  return points;
+}
+
+// Reaches to the neighbouring points, so that the shortest alert still has a width.
+function alertMarks(times, alerts, spacing) {
+  const spans = alerts.map((alert) => [
+    seconds(alert.fired_at), alert.resolved_at ? seconds(alert.resolved_at) : Infinity,
+  ]);
+  return times.map((time) =>
+    spans.some(([from, to]) => time >= from - spacing && time < to + spacing) ? 1 : null);
+}
+
+export function showHistory(subject, rows, alerts, spacing, confidence) {
+  if (!rows.length) return historyChart.clear();
+  const points = withGaps(rows, spacing);
+  const column = (pick) => points.map((point, at) => pick(point, at) ?? null);
+  const times = column((point) => point.time);
+  const data = [
+    times,
+    column((point) => (point.final ? point.prevalence : null)),
+    column((point, at) => (!point.final || points[at + 1]?.final === false ? point.prevalence : null)),
+    column((point) => point.upper),
+    column((point) => point.lower),
+    column((point) => point.naive),
+    column((point) => (point.fit_failed ? point.prevalence : null)),
+    alertMarks(times, alerts, spacing),
+  ];
+  const dots = (name, size) => ({ show: false, filter: lonePoints, size, fill: colour(name) });
+  const bounds = (plot, upper, _, at) =>
+    (upper == null ? "" : `${percent(plot.data[4][at])} – ${percent(upper)}`);
+  historyChart.show(subject, {
+    tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "UTC"),
+    padding: [8, 14, 0, 0],
+    cursor: { y: false, points: { show: false } },
+    scales: {
+      x: { range: (_, low, high) => (times.length > 1 ? [low, high] : [times[0] - spacing, times[0] + spacing]) },
+      y: shareScale,
+      marks: { range: [0, 1] },
+    },
+    axes: [axis({ values: TIME_TICKS, space: 70, size: 42, grid: { show: false } }), shareAxis()],
+    bands: [{ series: [3, 4], fill: colour("band") }],
+    legend: { markers: { width: 0, fill: (_, at) => colour(["", "accent", "bar", "band", "", "naive", "bad", "alert"][at]) } },
+    series: [
+      { label: "Window to", class: "unlisted" },
+      {
+        label: "Estimate", stroke: colour("accent"), width: 2, points: dots("accent", 6),
+        value: (plot, value, _, at) => (at == null ? "" : `${share(plot, value ?? plot.data[2][at])} at ${moment(plot.data[0][at])}`),
+      },
+      { label: "Not final yet", stroke: colour("accent"), width: 2, dash: [2, 4], points: dots("bar", 6), value: noValue },
+      { label: `${+(confidence * 100).toFixed(2)}% interval`, width: 0, points: NO_POINTS, value: bounds },
+      { label: "Lower", class: "unlisted", width: 0, points: NO_POINTS },
+      { label: "Naive count", stroke: colour("naive"), width: 1.25, points: dots("naive", 5), value: share },
+      {
+        label: "Fit failed", paths: () => null, value: noValue,
+        points: { show: true, size: 5, width: 0, fill: colour("bad"), stroke: colour("bad") },
+      },
+      { label: "Alert firing", scale: "marks", width: 0, fill: colour("alert"), points: NO_POINTS, value: noValue },
+    ],
+  }, data);
+}
+
+export function showScores(scores, classIndex, className) {
+  if (!scores) return scoreChart.clear();
+  const { bins, observed, by_class: byClass } = scores;
+  const mixture = bins.map((_, at) => byClass.reduce((sum, shares) => sum + shares[at], 0));
+  const shortened = (label) => (label.length > 16 ? `${label.slice(0, 15)}…` : label);
+  const longest = Math.max(...bins.map((label) => shortened(label).length));
+  const crowded = (plot) => (plot.width - 70) / bins.length < longest * 6.5;
+  scoreChart.show([bins, className], {
+    padding: [8, 8, 0, 0],
+    cursor: { y: false, drag: { x: false }, points: { show: false } },
+    scales: { x: { time: false, range: [-0.5, bins.length - 0.5] }, y: shareScale },
+    axes: [
+      axis({
+        grid: { show: false },
+        splits: (plot) => [...bins.keys()].filter((at) => at % Math.ceil((bins.length * 22) / plot.width) === 0),
+        values: (_, ticks) => ticks.map((at) => shortened(bins[at])),
+        rotate: (plot) => (crowded(plot) ? -45 : 0),
+        size: (plot) => (crowded(plot) ? 22 + longest * 4.6 : 30),
+      }),
+      shareAxis(),
+    ],
+    legend: { markers: { width: 0, fill: (_, at) => colour(["", "bar", "text", "warn-line"][at]) } },
+    series: [
+      { label: "Scores", class: "unlisted" },
+      { label: "This window", fill: colour("bar"), width: 0, paths: uPlot.paths.bars({ size: [0.8] }), points: NO_POINTS, value: share },
+      { label: "Fitted mixture", stroke: colour("text"), width: 1.5, points: { show: true, size: 6, fill: colour("text") }, value: share },
+      { label: `of which ${className}`, stroke: colour("warn-line"), width: 1.5, dash: [5, 4], points: NO_POINTS, value: share },
+    ],
+  }, [[...bins.keys()], observed, mixture, byClass[classIndex]]);
+}

@@ -1,0 +1,24 @@
+// Elements are built, never parsed, so a name from the stream can only ever be text.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value != null) node.setAttribute(name, value);
+  }
+  node.append(...children.filter((child) => child != null));
+  return node;
+}
+
+// Leaves an unchanged part alone, which keeps its focus, selection and scroll position.
+export function fill(parent, ...children) {
+  const fresh = parent.cloneNode(false);
+  fresh.append(...children.filter((child) => child != null));
+  if (!fresh.isEqualNode(parent)) parent.replaceChildren(...fresh.childNodes);
+}
+
+export const badge = (tone, text) => element("span", { class: `badge ${tone}` }, text);
+
+export const notice = (tone, title, text) =>
+  element("p", { class: `notice ${tone}` }, element("strong", {}, title), " ", text);

@@ -1,0 +1,60 @@
+// Alerts, sources and the daemon's own health.
+
+import { badge, byId, element, fill, notice } from "./dom.js";
+import { ago, asSentence, backlog, count, counted, moment, seconds } from "./words.js";
+
+const ALERTS_SHOWN = 50;
+
+const line = (...children) => element("div", { class: "line" }, ...children);
+const aside = (text) => element("span", { class: "quiet end" }, text);
+
+export function showAlerts(firing, recent) {
+  const alerts = [...firing, ...recent.filter((alert) => alert.resolved_at)];
+  const items = alerts.slice(0, ALERTS_SHOWN).map((alert) => element("li", {},
+    line(
+      alert.resolved_at ? badge("", "Resolved") : badge("warn", "Firing"),
+      element("strong", {}, alert.alert),
+      element("span", {}, alert.segment),
+      aside(moment(seconds(alert.fired_at))),
+    ),
+    element("p", { class: "quiet" }, alert.message)));
+  const note = (text) => items.push(element("li", { class: "quiet" }, text));
+  if (!alerts.length) note("No alert has fired in this time range.");
+  if (alerts.length > ALERTS_SHOWN) note("The command prevmon alerts lists the rest.");
+  fill(byId("alerts"), ...items);
+}
+
+export function showSources(sources) {
+  fill(byId("sources"), ...sources.map((source) => {
+    const rejects = Object.entries(source.rejects);
+    const refused = rejects.reduce((sum, [, number]) => sum + number, 0);
+    const reasons = rejects.map(([reason, number]) => `${reason} ${count(number)}`).join(", ");
+    const facts = [
+      counted(source.events, "event"),
+      refused ? `${counted(refused, "reject")} (${reasons})` : "no rejects",
+      source.backlog ? `${backlog(source.backlog, source.backlog_unit)} unread` : null,
+      source.gaps ? counted(source.gaps, "gap") : null,
+    ];
+    const state = source.up == null ? badge("", "Starting") : source.up ? badge("good", "Up") : badge("bad", "Down");
+    return element("li", {},
+      line(
+        state,
+        element("strong", {}, source.name),
+        element("span", {}, facts.filter(Boolean).join(" · ")),
+        source.last_arrival ? aside(`last event arrived ${ago(source.last_arrival)}`) : null,
+      ),
+      source.error ? element("p", { class: "bad-text" }, source.error) : null);
+  }));
+}
+
+export function healthNotices(status, monitor) {
+  const down = monitor?.sources.filter((source) => source.up === false && source.error) ?? [];
+  const progress = monitor?.evaluation_progress;
+  return [
+    !status.database_up && notice("bad", "The database is away.", "Ingest waits, and resumes by itself."),
+    status.stalled && notice("bad", "The daemon has stalled.", asSentence(status.stalled)),
+    status.reload_error && notice("warn", "The last reload was refused, so the old configuration is in force.", status.reload_error),
+    ...down.map((source) => notice("bad", `Source ${source.name} is down.`, source.error)),
+    progress != null && !monitor.final_window_end && notice("warn", "Catching up.", `${Math.floor(progress * 100)}% of the windows are estimated.`),
+  ].filter(Boolean);
+}

@@ -1,0 +1,70 @@
+// The current rate in plain words, and how far to trust it.
+
+import { badge, byId, element, fill, notice } from "./dom.js";
+import { asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
+
+const FIRING_SHOWN = 2;
+
+export function fitBadge(row) {
+  if (row.fit_failed == null) return badge("", "No check");
+  return row.fit_failed ? badge("bad", "Fails") : badge("good", "Passes");
+}
+
+function headline(monitor, view, row) {
+  const where = view.segment === "all" ? "" : ` in ${view.segment}`;
+  if (!monitor.last_window_end) {
+    const counts = monitor.sources.some((source) => source.events > 0);
+    const refused = monitor.sources.some((source) => Object.keys(source.rejects).length);
+    if (counts) return [["Estimating"], "Events have arrived. The first estimate follows the next evaluation."];
+    if (refused) return [["No events yet"], "Every record so far was refused. The command prevmon rejects shows why."];
+    return [["No events yet"], "This page fills in by itself once a source gives its first events."];
+  }
+  if (!row) return [["No events"], `The newest window has no events${where}. The chart shows earlier ones.`];
+  const end = `${moment(seconds(row.window_end))} UTC`;
+  const events = `${counted(row.events, "event")}${where} in the ${span(monitor.size_seconds)} to ${end}`;
+  const open = row.final ? "" : " This window is not final: more events may arrive.";
+  if (row.prevalence == null) {
+    return [["No estimate"], `${events}. ${row.note ? asSentence(row.note) : ""}${open}`];
+  }
+  const confidence = `${+(monitor.confidence * 100).toFixed(2)}%`;
+  const range = row.lower == null ? ""
+    : ` The ${confidence} interval runs from ${percent(row.lower)} to ${percent(row.upper)}.`;
+  return [
+    [element("strong", {}, percent(row.prevalence)), " ", view.class],
+    `An estimated ${percent(row.prevalence)} of the ${events} were ${view.class}.${range}${open}`,
+  ];
+}
+
+function warnings(monitor, row, firing) {
+  const shown = [];
+  if (row?.fit_failed) {
+    shown.push(notice("bad", "The fit check fails, so this estimate may be far off.",
+      `About ${percent(row.misfit)} of the scores are unlike any mixture of the reference's classes. `
+      + "Renew the reference, or label a sample with prevmon audit and use the anchored quantifier."));
+  }
+  if (row?.note && row.prevalence != null) shown.push(notice("", "Note.", asSentence(row.note)));
+  if (monitor.no_fit_check) {
+    shown.push(notice("", "No fit check is possible.",
+      `${asSentence(monitor.no_fit_check)} A change in the classifier's behaviour would look like a change in the rate.`));
+  }
+  for (const alert of firing.slice(0, FIRING_SHOWN)) {
+    shown.push(notice("warn", `Alert firing: ${alert.alert}.`, alert.message));
+  }
+  return shown;
+}
+
+export function showSummary(monitor, view, row, firing) {
+  const [rate, sentence] = headline(monitor, view, row);
+  fill(byId("rate"), ...rate);
+  byId("rate").classList.toggle("doubtful", Boolean(row?.fit_failed));
+  fill(byId("sentence"), sentence);
+  const facts = !row ? [] : [
+    ["Naive count", percent(row.naive), "The share that the classifier put in this class, uncorrected"],
+    ["Events", count(row.events)],
+    ...(row.labels ? [["Labels", count(row.labels)]] : []),
+    ["Fit check", fitBadge(row), row.fit_pvalue == null ? null : `p = ${row.fit_pvalue.toPrecision(2)}`],
+  ];
+  fill(byId("facts"), ...facts.map(([name, value, title]) =>
+    element("div", { title }, element("dt", {}, name), element("dd", {}, value))));
+  fill(byId("warnings"), ...warnings(monitor, row, firing));
+}

@@ -1,0 +1,100 @@
+"""The HTTP server, on a thread of its own."""
+
+import asyncio
+import errno
+import ipaddress
+import logging
+import socket
+import threading
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from monitor.errors import UserError
+
+_GRACE_SECONDS = 2
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """A listening socket. Port 0 takes any free one."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family, backlog=512)
+    except OSError as error:
+        advice = (
+            "another program, perhaps another prevmon, has that port. Stop it, or set another"
+            if error.errno == errno.EADDRINUSE
+            else f"{error.strerror}. Set another"
+        )
+        raise UserError(
+            f"cannot listen on {_address(host, port)}: {advice} address as `listen` under [server]"
+        ) from None
+    # Accepted sockets inherit this. Without it a body waits for its headers' delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class _SleepingServer(uvicorn.Server):
+    """Waits to be stopped. Uvicorn's own loop wakes ten times a second, even when idle."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        await self.stopping.wait()
+
+
+class Server:
+    """Serves an application on a bound socket until `stop`."""
+
+    def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
+        host, port = listener.getsockname()[:2]
+        self.port: int = port
+        self.url = f"http://{_address(host, port)}"
+        # Its warnings are about clients' malformed requests, so anyone could fill the log.
+        logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+        self._server = _SleepingServer(
+            uvicorn.Config(
+                app,
+                http="h11",
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                date_header=False,
+            )
+        )
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(
+            target=self._serve, args=(listener,), name="server", daemon=True
+        )
+        self._thread.start()
+
+    def _serve(self, listener: socket.socket) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._server.serve(sockets=[listener]))
+
+    def stop(self) -> None:
+        """Close the port. Requests under way get a moment to end; then their clients are cut."""
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._begin_stopping)
+            self._thread.join(2 * _GRACE_SECONDS)
+
+    def _begin_stopping(self) -> None:
+        self._server.stopping.set()
+        self._loop.call_later(_GRACE_SECONDS, self._cut_clients)
+
+    def _cut_clients(self) -> None:
+        for connection in list(self._server.server_state.connections):
+            connection.transport.abort()

@@ -1,0 +1,60 @@
+"""The daemon's state as one document: the database's snapshot joined with this process's health."""
+
+from monitor.serve import models
+from monitor.serve.metrics import version
+from monitor.serve.snapshot import Health, MonitorHealth, MonitorSnapshot, Snapshot
+
+
+def describe(snapshot: Snapshot, health: Health) -> models.Status:
+    healths = {monitor.name: monitor for monitor in health.monitors}
+    return models.Status(
+        version=version(),
+        ready=health.ready and health.database_up,
+        database_up=health.database_up,
+        stalled=health.stalled,
+        reload_error=health.reload_error,
+        notifications_waiting=dict(snapshot.waiting),
+        monitors=[
+            _monitor(monitor, healths.get(monitor.name, MonitorHealth(monitor.name)))
+            for monitor in snapshot.monitors
+        ],
+    )
+
+
+def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
+    healths = {source.label: source for source in health.sources}
+    sources = []
+    for counts in monitor.sources:
+        source = healths.get(counts.label)
+        sources.append(
+            models.Source(
+                name=counts.label,
+                kind=source.kind if source else None,
+                up=source.up if source else None,
+                error=source.error if source else None,
+                backlog=source.backlog if source else None,
+                backlog_unit=source.unit if source else None,
+                events=counts.events,
+                rejects={reason: count for reason, count in counts.rejects.items() if count},
+                gaps=counts.gaps,
+                last_arrival=counts.last_arrival,
+            )
+        )
+    return models.Monitor(
+        name=monitor.name,
+        classes=monitor.classes,
+        quantifiers=monitor.quantifiers,
+        size_seconds=monitor.size,
+        step_seconds=monitor.step,
+        min_events=monitor.min_events,
+        confidence=monitor.confidence,
+        no_fit_check=monitor.no_fit_check,
+        watermark=monitor.watermark,
+        first_window_end=monitor.first_window_end,
+        final_window_end=monitor.current[0]["window_end"] if monitor.current else None,
+        last_window_end=monitor.last_window_end,
+        firing_alerts=len(monitor.firing),
+        last_evaluation=health.last_success and int(health.last_success),
+        evaluation_progress=health.progress,
+        sources=sources,
+    )
