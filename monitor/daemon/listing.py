@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
 from monitor.errors import UserError
+from monitor.events.reasons import Reason
 from monitor.serve.names import check_known, check_text
 from monitor.store import counts, history, rejects
 from monitor.store.database import Database
@@ -135,6 +136,8 @@ def list_rejects(
             if count.kind in (counts.REJECT, counts.GAP) and source in (None, count.source):
                 name = count.reason if count.kind == counts.REJECT else counts.GAP
                 totals[name] = totals.get(name, 0) + count.total
-        check_known("reason", reason, sorted(totals))
+        check_known(
+            "reason", reason, [*sorted(totals), *(known.value for known in Reason), counts.GAP]
+        )
         rows = rejects.newest(connection, ids, source, reason, since, until, limit)
     return RejectList(rows, {name: n for name, n in totals.items() if reason in (None, name)})

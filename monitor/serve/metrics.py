@@ -92,6 +92,12 @@ def _count_families(
         (((*k, reason), count) for k, s in sources for reason, count in s.rejects.items()),
     )
     yield _family(
+        "events_duplicate_total",
+        "Redeliveries that were dropped by their id.",
+        _SOURCE,
+        ((k, s.duplicates) for k, s in sources),
+    )
+    yield _family(
         "source_gaps_total",
         "Times that entries were dropped before they were read.",
         _SOURCE,

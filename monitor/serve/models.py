@@ -63,6 +63,7 @@ class Source(BaseModel):
     backlog_unit: str | None
     events: int
     rejects: dict[str, int] = Field(description="By reason.")
+    duplicates: int
     gaps: int
     last_arrival: datetime | None
 

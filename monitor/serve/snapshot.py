@@ -16,6 +16,7 @@ class SourceCounts:
     events: int = 0
     rejects: Mapping[str, int] = field(default_factory=dict)
     """By reason."""
+    duplicates: int = 0
     gaps: int = 0
     last_arrival: int | None = None
 

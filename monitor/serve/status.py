@@ -36,6 +36,7 @@ def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
                 backlog_unit=source.unit if source else None,
                 events=counts.events,
                 rejects={reason: count for reason, count in counts.rejects.items() if count},
+                duplicates=counts.duplicates,
                 gaps=counts.gaps,
                 last_arrival=counts.last_arrival,
             )
