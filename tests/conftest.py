@@ -27,3 +27,18 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def project(tmp_path):
+    from tests.support.project import Project
+
+    return Project(tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+def database_url(request):
+    from tests.support.databases import fresh_database
+
+    with fresh_database(request.param) as url:
+        yield url

@@ -38,12 +38,11 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
         if isinstance(table, dict) and cls.model_config.get("extra") == "forbid":
-            keys = {field.alias or name for name, field in cls.model_fields.items()}
-            accepted = keys | set(cls.model_fields)
+            keys: set[str] = set()
+            for name, field in cls.model_fields.items():
+                keys.update(getattr(field.validation_alias, "choices", [field.alias or name]))
             problems = [
-                f"unknown key {key!r}: {suggestion(key, keys)}"
-                for key in table
-                if key not in accepted
+                f"unknown key {key!r}: {suggestion(key, keys)}" for key in table if key not in keys
             ]
             if problems:
                 raise PydanticCustomError("unknown_key", "{text}", {"text": "; ".join(problems)})

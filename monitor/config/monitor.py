@@ -6,16 +6,17 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from monitor.config.alerts import DEFAULT_ALERTS, AlertConfig
-from monitor.config.base import Duration, LocalPath, Name, PositiveDuration, Section, suggestion
+from monitor.config.alerts import DEFAULT_ALERTS, Alerts, check_alerts
+from monitor.config.base import Duration, LocalPath, Name, PositiveDuration, Section
 from monitor.config.events import EventSchema
 from monitor.config.schedule import build_trigger
-from monitor.config.sources import SourceConfig
-from monitor.quantifiers.registry import ALIASES, METHODS
+from monitor.config.sources import SourceConfig, check_distinct_positions
+from monitor.quantifiers.registry import canonical
 from monitor.times import format_duration
 
 MAX_PANES_PER_WINDOW = 50_000
 MAX_SEGMENTS = 100_000
+MAX_SOURCE_LABEL = 255
 
 
 def refuse_repeats(what: str, names: Iterable[str]) -> None:
@@ -62,9 +63,7 @@ class QuantifierConfig(Section):
     @field_validator("method")
     @classmethod
     def _known_method(cls, method: str) -> str:
-        known = {*METHODS, *ALIASES}
-        if method.strip().lower() not in known:
-            raise ValueError(f"unknown method {method!r}: {suggestion(method, known)}")
+        canonical(method)
         return method.strip().lower()
 
     @property
@@ -84,9 +83,8 @@ class MonitorConfig(EventSchema):
     quantifiers: tuple[QuantifierConfig, ...] = Field(
         default=(QuantifierConfig(),), alias="quantifier", min_length=1
     )
-    alerts: tuple[AlertConfig, ...] = Field(default=tuple(DEFAULT_ALERTS), alias="alert")
+    alerts: Alerts = Field(default=DEFAULT_ALERTS, alias="alert")
     max_segments: int = Field(default=1000, ge=1, le=MAX_SEGMENTS)
-    max_unreferenced: float = Field(default=0.1, ge=0, lt=1)
     schedule: str = "15s"
     confidence: float = Field(default=0.95, ge=0.5, lt=1)
     retention: PositiveDuration | None = None
@@ -98,10 +96,15 @@ class MonitorConfig(EventSchema):
         return schedule
 
     @model_validator(mode="after")
-    def _distinct_names(self) -> Self:
+    def _parts_agree(self) -> Self:
+        check_distinct_positions(self.sources)
         refuse_repeats("sources", (source.label for source in self.sources))
+        if any(len(source.label) > MAX_SOURCE_LABEL for source in self.sources):
+            raise ValueError(
+                f"a source's path is over {MAX_SOURCE_LABEL} characters: give it a `name`"
+            )
         refuse_repeats("quantifiers", (quantifier.label for quantifier in self.quantifiers))
-        refuse_repeats("alerts", (alert.label for alert in self.alerts))
+        check_alerts(self.alerts, self.classes, self.segments, self.window.step)
         return self
 
     @model_validator(mode="after")

@@ -7,9 +7,10 @@ from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_va
 from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from monitor.config.base import PositiveDuration, Section, beside_configuration
+from monitor.config.base import PositiveDuration, Section, beside_configuration, suggestion
 from monitor.config.monitor import MonitorConfig, refuse_repeats
-from monitor.config.notify import NotifyConfig
+from monitor.config.notify import Receivers
+from monitor.config.sources import check_distinct_consumers
 from monitor.errors import UserError
 
 _DRIVERS = {
@@ -79,12 +80,26 @@ class Config(Section):
     database: DatabaseConfig = Field(default={}, validate_default=True)
     server: ServerConfig = ServerConfig()
     monitors: tuple[MonitorConfig, ...] = Field(alias="monitor", min_length=1)
-    notify: tuple[NotifyConfig, ...] = ()
+    notify: Receivers = ()
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
         refuse_repeats("monitors", (monitor.name for monitor in self.monitors))
-        refuse_repeats("receivers", (receiver.label for receiver in self.notify))
+        check_distinct_consumers(
+            (monitor.name, source) for monitor in self.monitors for source in monitor.sources
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _receivers_name_what_exists(self) -> Self:
+        monitors = {monitor.name for monitor in self.monitors}
+        alerts = {alert.label for monitor in self.monitors for alert in monitor.alerts}
+        for index, receiver in enumerate(self.notify):
+            for key, known in (("monitors", monitors), ("alerts", alerts)):
+                for name in set(getattr(receiver, key) or ()) - known:
+                    raise ValueError(
+                        f"notify[{index}].{key}: there is no {name!r}: {suggestion(name, known)}"
+                    )
         return self
 
     def select(self, name: str | None) -> tuple[MonitorConfig, ...]:

@@ -93,13 +93,11 @@ def _pages(
             pending.append(([last_id], last_start + 1))
 
 
-def changed_since(
-    connection: sa.Connection, monitor_id: int, revision: int
-) -> list[tuple[str, int, int]]:
-    """The segment, start and revision of every pane written after that revision."""
-    query = sa.select(tables.segments.c.name, panes.c.start, panes.c.revision).select_from(_NAMED)
+def changed_since(connection: sa.Connection, monitor_id: int, revision: int) -> list[PaneKey]:
+    """Every pane that was written after that revision."""
+    query = sa.select(tables.segments.c.name, panes.c.start).select_from(_NAMED)
     query = query.where(panes.c.monitor_id == monitor_id, panes.c.revision > revision)
-    return [(name, start, written) for name, start, written in connection.execute(query)]
+    return [(name, start) for name, start in connection.execute(query)]
 
 
 def keys_between(
@@ -130,7 +128,13 @@ def touch(connection: sa.Connection, monitor_id: int, keys: Collection[PaneKey])
         )
 
 
-def prune(connection: sa.Connection, monitor_id: int, before: int) -> int:
-    """Delete the panes that start before that time. Returns how many there were."""
-    old = panes.delete().where(panes.c.monitor_id == monitor_id, panes.c.start < before)
-    return connection.execute(old).rowcount
+def any_before(connection: sa.Connection, monitor_id: int, before: int) -> bool:
+    query = sa.select(panes.c.start).where(panes.c.monitor_id == monitor_id, panes.c.start < before)
+    return connection.scalar(query.limit(1)) is not None
+
+
+def prune(connection: sa.Connection, monitor_id: int, before: int) -> None:
+    """Delete the panes that start before that time."""
+    connection.execute(
+        panes.delete().where(panes.c.monitor_id == monitor_id, panes.c.start < before)
+    )

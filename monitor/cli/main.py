@@ -1,0 +1,53 @@
+"""The `prevmon` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from monitor.cli.history import history
+from monitor.cli.output import printable
+from monitor.cli.rejects import rejects
+from monitor.cli.run import run
+from monitor.daemon.logs import configure_logging
+from monitor.errors import UnavailableError, UserError
+
+app = typer.Typer(
+    help="Tell what share of a classified stream really is X, and when that changes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (run, history, rejects):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"prevmon {version('prevalence-monitor')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    configure_logging()
+
+
+def main() -> None:
+    # Our matrices are small: BLAS threads would only spin beside the decoders.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="prevmon")
+    except (UserError, UnavailableError) as error:
+        for line in str(error).splitlines():
+            print(f"prevmon: {printable(line)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,33 @@
+"""`prevmon run`."""
+
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigOption
+
+
+def run(
+    config: ConfigOption = DEFAULT_CONFIG,
+    once: Annotated[
+        bool, typer.Option("--once", help="Read to the present end, evaluate and exit.")
+    ] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log each evaluation.")] = False,
+) -> None:
+    """Run the daemon: read events, estimate on a schedule, serve metrics and raise alerts."""
+    import logging
+
+    from monitor.daemon.signals import Requests
+
+    requests = Requests()
+    requests.listen()
+    if verbose:
+        logging.getLogger("monitor").setLevel(logging.DEBUG)
+    if once:
+        from monitor.daemon.once import run_once
+
+        run_once(config, stop=requests.stop)
+    else:
+        from monitor.daemon.forever import run_forever
+
+        run_forever(config, requests)

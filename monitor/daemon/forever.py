@@ -1,0 +1,152 @@
+"""The daemon's main thread: start, serve, reload on request, feed the watchdog, stop."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from monitor.clock import Clock
+from monitor.daemon import systemd
+from monitor.daemon.live import LiveMonitor
+from monitor.daemon.logs import Throttle
+from monitor.daemon.pipeline import Prepared
+from monitor.daemon.service import Service
+from monitor.daemon.signals import Requests
+from monitor.daemon.snapshots import Snapshots, start_server
+from monitor.errors import UnavailableError, UserError
+from monitor.serve.snapshot import Health
+from monitor.store import monitors
+from monitor.store.database import Database, open_for_writing
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.5
+_STALL_SECONDS, _SHORTEST_STALL_SECONDS = 300, 5
+
+
+def run_forever(path: Path, requests: Requests, clock: Clock = time.time) -> None:
+    """Returns once asked to stop."""
+    prepared = Prepared.load(path, clock)
+    with open_for_writing(prepared.config.database, daemon=True) as database:
+        Daemon(path, prepared, database, clock).run(requests)
+
+
+class Daemon:
+    def __init__(self, path: Path, prepared: Prepared, database: Database, clock: Clock) -> None:
+        self._path = path
+        self._prepared = prepared
+        self._database = database
+        self._clock = clock
+        self._snapshots = Snapshots(database, clock)
+        self._publishing = threading.Lock()
+        self._service: Service | None = None
+        self._ready = False
+        self._reload_error: str | None = None
+        self._watchdog = systemd.watchdog_seconds()
+        self._throttle = Throttle()
+
+    def run(self, requests: Requests) -> None:
+        config = self._prepared.config
+        with ExitStack() as running:
+            server = start_server(config.server, self._database, self._snapshots, self._health)
+            running.callback(server.stop)
+            self._start(self._prepared)
+            running.callback(self._stop)
+            host = f"[{config.server.host}]" if ":" in config.server.host else config.server.host
+            log.info(
+                "monitoring %s into %s; status page and /metrics at http://%s:%d",
+                ", ".join(monitor.name for monitor in config.monitors),
+                self._database.description,
+                host,
+                server.port,
+            )
+            self._ready = True
+            systemd.notify("READY=1", "STATUS=Running")
+            while not requests.stop.wait(min(_TICK_SECONDS, (self._watchdog or 60) / 4)):
+                if requests.reload.is_set():
+                    requests.reload.clear()
+                    self._reload()
+                self._tick()
+            self._ready = False
+            systemd.notify("STOPPING=1")
+        log.info("stopped")
+
+    def _start(self, prepared: Prepared) -> None:
+        self._service = Service(prepared, self._database, self._publish, self._clock)
+        self._prepared = prepared
+
+    def _stop(self) -> None:
+        service, self._service = self._service, None
+        if service is not None and not service.stop():
+            # Nothing uncommitted was acknowledged, so ending here is as safe as any crash.
+            log.warning("a source or the database does not answer: exiting without it")
+            os._exit(1 if self._ready else 0)
+
+    def _tick(self) -> None:
+        if self._service is None:
+            return
+        self._service.evaluate_when_caught_up()
+        if stalled := self._stalled():
+            if self._throttle.allows("stalled"):
+                log.error("%s", stalled)
+        elif self._watchdog:
+            systemd.notify("WATCHDOG=1")
+
+    def _reload(self) -> None:
+        systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        try:
+            prepared = Prepared.load(self._path, self._clock)
+            self._refuse_unreloadable(prepared)
+            self._replace(prepared)
+        except (UserError, UnavailableError) as error:
+            self._reload_error = str(error)
+            for line in self._reload_error.splitlines():
+                log.error("reload refused, the old configuration stays in force: %s", line)
+        else:
+            self._reload_error = None
+            log.info("reloaded %s", self._path)
+        status = f"Reload refused: {self._reload_error}" if self._reload_error else "Running"
+        systemd.notify("READY=1", f"STATUS={status}")
+
+    def _refuse_unreloadable(self, prepared: Prepared) -> None:
+        for table in ("database", "server"):
+            if getattr(prepared.config, table) != getattr(self._prepared.config, table):
+                raise UserError(f"{self._path}: a change of [{table}] needs a restart")
+        with self._database.read() as connection:
+            for monitor in prepared.config.monitors:
+                monitors.refuse_contradiction(
+                    connection, monitor.name, monitor.classes, monitor.window.step
+                )
+
+    def _replace(self, prepared: Prepared) -> None:
+        self._stop()
+        try:
+            self._start(prepared)
+        except (UserError, UnavailableError) as error:
+            try:
+                self._start(self._prepared)
+            except (UserError, UnavailableError):
+                raise SystemExit(f"prevmon: cannot resume after a failed reload: {error}") from None
+            raise
+
+    def _publish(self, live: Sequence[LiveMonitor]) -> None:
+        with self._publishing:
+            self._snapshots.refresh(live)
+
+    def _stalled(self) -> str | None:
+        seconds = max(self._watchdog or _STALL_SECONDS, _SHORTEST_STALL_SECONDS)
+        service = self._service
+        return None if service is None else service.stalled(seconds)
+
+    def _health(self) -> Health:
+        service = self._service
+        return Health(
+            ready=self._ready,
+            database_up=service is None or service.database_up,
+            monitors=() if service is None else service.health(),
+            stalled=self._stalled(),
+            reload_error=self._reload_error,
+        )

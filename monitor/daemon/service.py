@@ -1,0 +1,156 @@
+"""A pipeline in continuous operation: a thread for each source, and evaluation on a schedule."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from monitor.clock import Clock
+from monitor.config.schedule import build_trigger
+from monitor.daemon.live import LiveMonitor
+from monitor.daemon.logs import Throttle
+from monitor.daemon.pipeline import Pipeline, Prepared, Stages
+from monitor.errors import UnavailableError, UserError
+from monitor.serve.snapshot import MonitorHealth, SourceHealth
+from monitor.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_STOP_SECONDS = 20
+
+
+class ScheduledEvaluation:
+    """Runs one monitor's evaluation and keeps its health. A failure waits for the next run."""
+
+    def __init__(self, stages: Stages, publish: Callable[[], None], clock: Clock) -> None:
+        self.stages = stages
+        self._publish = publish
+        self._clock = clock
+        self._throttle = Throttle()
+        self._seconds: float | None = None
+        self._last_success: float | None = None
+        self._failures = 0
+
+    def run(self) -> None:
+        name, began = self.stages.monitor.config.name, time.perf_counter()
+        try:
+            windows = self.stages.evaluation.run()
+            self._publish()
+        except Exception as error:
+            self._failures += 1
+            expected = isinstance(error, UnavailableError | UserError)
+            if self._throttle.allows(type(error).__name__):
+                log.error(
+                    "%s: evaluation failed, and the next run will catch up: %s",
+                    name,
+                    error,
+                    exc_info=None if expected else error,
+                )
+            return
+        self._seconds, self._last_success = time.perf_counter() - began, self._clock()
+        log.debug("%s: estimated %s windows in %.3f s", name, windows or 0, self._seconds)
+
+    def health(self) -> MonitorHealth:
+        monitor = self.stages.monitor
+        failures = monitor.recipe.failures
+        return MonitorHealth(
+            name=monitor.config.name,
+            sources=[
+                SourceHealth(
+                    label=ingest.config.label,
+                    kind=ingest.config.kind,
+                    up=ingest.report.up,
+                    backlog=ingest.report.backlog,
+                    unit=ingest.source.backlog_unit,
+                    error=ingest.report.error,
+                )
+                for ingest in self.stages.ingests
+            ],
+            evaluation_seconds=self._seconds,
+            last_success=self._last_success,
+            evaluation_failures=self._failures,
+            quantifier_failures={name: failures[name] for name in monitor.recipe.names},
+            progress=self.stages.evaluation.progress,
+        )
+
+
+class Service:
+    """Starts on creation. `publish` is called with the monitors after each evaluation."""
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        database: Database,
+        publish: Callable[[Sequence[LiveMonitor]], None],
+        clock: Clock,
+    ) -> None:
+        self._pipeline = pipeline = Pipeline(prepared, database, clock, False, threading.Event())
+        publish(pipeline.monitors)
+        self._evaluations = [
+            ScheduledEvaluation(stages, lambda: publish(pipeline.monitors), clock)
+            for stages in pipeline.stages
+        ]
+        self._catching_up = list(self._evaluations)
+        self._scheduler = BackgroundScheduler(
+            timezone=UTC,
+            executors={"default": ThreadPoolExecutor(len(pipeline.stages) + 1)},
+            job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
+        )
+        for evaluation in self._evaluations:
+            config = evaluation.stages.monitor.config
+            self._scheduler.add_job(evaluation.run, build_trigger(config.schedule), id=config.name)
+        self._threads = [
+            threading.Thread(target=ingest.run, name=ingest.report.where, daemon=True)
+            for ingest in pipeline.ingests
+        ]
+        for thread in self._threads:
+            thread.start()
+        self._scheduler.start()
+
+    def evaluate_when_caught_up(self) -> None:
+        """Once after start-up, so that the first results need not wait for the schedule."""
+        for evaluation in list(self._catching_up):
+            # The second round is the one that moves the watermark over the first one's events.
+            if all(ingest.rounds >= 2 for ingest in evaluation.stages.ingests):
+                self._catching_up.remove(evaluation)
+                name = evaluation.stages.monitor.config.name
+                self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
+
+    def health(self) -> list[MonitorHealth]:
+        return [evaluation.health() for evaluation in self._evaluations]
+
+    @property
+    def database_up(self) -> bool:
+        return all(ingest.report.database_error is None for ingest in self._pipeline.ingests)
+
+    def stalled(self, seconds: float) -> str | None:
+        """What has made no progress for that long. Waiting out an outage is progress."""
+        if self._pipeline.stop.is_set():
+            return None
+        limit = time.monotonic() - seconds
+        for ingest in self._pipeline.ingests:
+            if ingest.report.last_progress < limit:
+                return f"{ingest.report.where}: ingest is stuck"
+        for stages in self._pipeline.stages:
+            if stages.evaluation.progress is not None and stages.evaluation.last_progress < limit:
+                return f"{stages.monitor.config.name}: evaluation is stuck"
+        return None if self._scheduler.running else "the scheduler has stopped"
+
+    def stop(self) -> bool:
+        """Commit what was read. False if something would not end in time, which loses nothing."""
+        self._pipeline.stop.set()
+
+        def wind_down() -> None:
+            self._scheduler.shutdown()
+            for thread in self._threads:
+                thread.join()
+            self._pipeline.close()
+
+        waiter = threading.Thread(target=wind_down, daemon=True)
+        waiter.start()
+        waiter.join(_STOP_SECONDS)
+        return not waiter.is_alive()

@@ -1,0 +1,25 @@
+"""Signals as requests that the main loop picks up."""
+
+import signal
+import threading
+from types import FrameType
+
+
+class Requests:
+    """SIGTERM and SIGINT ask to stop, and SIGHUP to reload."""
+
+    def __init__(self) -> None:
+        self.stop = threading.Event()
+        self.reload = threading.Event()
+
+    def listen(self) -> None:
+        """Call from the main thread, before anything slow, so that no signal comes too early."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._receive)
+
+    def _receive(self, number: int, _frame: FrameType | None) -> None:
+        if number == signal.SIGINT:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
+        request = self.reload if number == signal.SIGHUP else self.stop
+        # The interrupted code may hold the event's lock, so setting it here could deadlock.
+        threading.Thread(target=request.set).start()
