@@ -1,0 +1,126 @@
+"""Columns of any type as text or numbers, and the search for a field among them."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import orjson
+import polars as pl
+
+from monitor.config.events import fold
+from monitor.quantifiers.sample import Array
+
+Columns = Mapping[str, pl.Series]
+"""The wanted fields by their configured names. One that no record has may be left out."""
+
+ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-")
+"""How tools write "no value", in lower case. Not for segments, where NA is a place."""
+
+
+def name_key(name: str) -> str:
+    """The form in which a table's column is matched to a field."""
+    return fold(name.replace("\ufeff", "")).lstrip("# ").replace(" ", "_").replace("-", "_")
+
+
+def matching(names: Iterable[str], field: str) -> list[str]:
+    """The columns that could be this field, an exact spelling first."""
+    key = name_key(field)
+    return sorted((name for name in names if name_key(name) == key), key=lambda name: name != field)
+
+
+def leads_to(name: str, fields: Iterable[str]) -> bool:
+    """Whether a column is one of these fields, or a struct that may hold one."""
+    key = name_key(name)
+    return any(f"{name_key(field)}.".startswith(f"{key}.") for field in fields)
+
+
+def find_column(columns: Iterable[pl.Series], field: str) -> pl.Series | None:
+    """A field among typed columns. A dotted name may reach into a struct."""
+    by_name = {column.name: column for column in columns}
+    found = [by_name[name] for name in matching(by_name, field)]
+    for dot in (at for at, character in enumerate(field) if character == "."):
+        for name in matching(by_name, field[:dot]):
+            if by_name[name].dtype == pl.Struct:
+                inner = find_column(by_name[name].struct.unnest(), field[dot + 1 :])
+                found += [] if inner is None else [inner]
+    return first_present(found) if found else None
+
+
+def first_present(candidates: list[pl.Series]) -> pl.Series:
+    """Row by row, the first value that is not null."""
+    filled = [column for column in candidates if column.null_count() < len(column)]
+    if len(filled) < 2:
+        return (filled or candidates)[0]
+    if len({column.dtype for column in filled}) > 1:
+        filled = [as_text(column) for column in filled]
+    merged = filled[0]
+    for column in filled[1:]:
+        merged = merged.zip_with(merged.is_not_null(), column)
+    return merged
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Values as JSON Lines would give them: 7.0 is "7". Bytes that are not UTF-8 become NULs."""
+    if column.dtype == pl.String:
+        return column
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype == pl.Binary:
+        try:
+            return column.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            values = [None if value is None else utf8_or_nul(value) for value in column]
+            return pl.Series(column.name, values, pl.String)
+    if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Object):
+        values = [None if value is None else as_json(value) for value in column.to_list()]
+        return pl.Series(column.name, values, pl.String)
+    return column.cast(pl.String)
+
+
+def as_json(value: object) -> str:
+    """Any value of a row, for a person to read."""
+    try:
+        return orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
+    except orjson.JSONEncodeError:
+        return str(value)
+
+
+def utf8_or_nul(data: bytes) -> str:
+    """Text with a NUL for each bad byte, so that only a field that is used is refused for it."""
+    return "\ufffd".join(
+        part.decode(errors="replace").replace("\ufffd", "\0")
+        for part in data.split("\ufffd".encode())
+    )
+
+
+def as_numbers(column: pl.Series) -> Array:
+    """float64, with NaN for what is not a number. Text may have spaces or a decimal comma."""
+    if column.dtype.is_numeric():
+        return column.cast(pl.Float64).to_numpy(writable=True)
+    text = as_text(column)
+    parsed = text.cast(pl.Float64, strict=False)
+    numbers = parsed.to_numpy(writable=True)
+    if parsed.null_count() > text.null_count():
+        rows = np.flatnonzero(np.isnan(numbers))
+        tidy = text.gather(rows).str.strip_chars().str.replace_many([",", "−"], [".", "-"])
+        numbers[rows] = tidy.cast(pl.Float64, strict=False).to_numpy()
+    return numbers
+
+
+def is_absent(column: pl.Series) -> Array:
+    """Where there is no value, or a word for none."""
+    if column.null_count() == len(column):
+        return np.ones(len(column), dtype=bool)
+    if column.dtype.is_nested():
+        return column.is_null().to_numpy(writable=True)
+    words = as_text(column).str.strip_chars().str.to_lowercase()
+    return words.is_in(ABSENT).fill_null(True).to_numpy(writable=True)
+
+
+def holds(condition: pl.Series) -> Array:
+    """A boolean column as a mask, false where it is null."""
+    return condition.fill_null(False).to_numpy(writable=True)
+
+
+def nothing(length: int) -> pl.Series:
+    """The column of a field that no record has."""
+    return pl.Series(dtype=pl.String).extend_constant(None, length)

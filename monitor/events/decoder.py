@@ -1,0 +1,228 @@
+"""A chunk from any source to a batch of valid events and its rejects."""
+
+import logging
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+import polars as pl
+
+from monitor.config.events import EventSchema
+from monitor.events.batch import Batch, Chunk, Lines, Messages, Reject, Rejects, Rows
+from monitor.events.columns import as_text, leads_to
+from monitor.events.event_times import TimeReader
+from monitor.events.fields import wanted_fields
+from monitor.events.headers import positions_of
+from monitor.events.json_records import read_json, read_messages
+from monitor.events.judge import Judge
+from monitor.events.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.reasons import Reason
+from monitor.events.records import Records, read_frame
+from monitor.events.rejects import collect, listed, shown
+from monitor.events.scores import ScoreReader, one_hot
+from monitor.events.segments import compact
+from monitor.events.table_records import read_rows
+from monitor.events.weights import explain_weight, read_label_probabilities, read_weights
+from monitor.quantifiers.sample import Array
+from monitor.times import MICROSECONDS, format_duration, format_time
+
+__all__ = ["Decoder", "wanted_fields", "wants"]
+
+log = logging.getLogger(__name__)
+
+_UNKNOWN_LABELS_LOGGED = 20
+
+
+def wants(schema: EventSchema, column: str) -> bool:
+    """Whether a column of `Rows` would be read."""
+    return leads_to(column, wanted_fields(schema))
+
+
+class Decoder:
+    """Thread-safe. A record's fate depends on that record alone, never on its neighbours.
+
+    With `timed=False` no time field is read, and every event's time is 0.
+    """
+
+    def __init__(self, schema: EventSchema, timed: bool = True) -> None:
+        self._schema = schema
+        self._times = TimeReader(schema) if timed else None
+        self._scores = None if schema.fields.prediction else ScoreReader(schema)
+        self._fields = sorted(wanted_fields(schema))
+        named = schema.fields.named()
+        others = [named[role] for role in named if role != "score" and (timed or role != "time")]
+        others += [*schema.segments, *filter(None, [schema.reference_by])]
+        self._text_fields = tuple(dict.fromkeys(others))
+        self._positions = lru_cache(maxsize=256)(partial(positions_of, fields=self._fields))
+        self._unknown_labels: set[str] = set()
+
+    def decode(self, chunk: Chunk, now: float, earliest: int | None = None) -> Batch:
+        """Events before `earliest`, or more than `max_future` after `now`, are rejects too."""
+        if isinstance(chunk, Reject):
+            rejects = Rejects(examples=[chunk])
+            rejects.counts[chunk.reason] += 1
+            return replace(self.decode(Lines("", 1, b""), now), rejects=rejects)
+
+        records = self._parse(chunk)
+        judge = Judge(records)
+        fields = self._schema.fields
+        times = self._read_times(judge)
+        scores = (
+            self._read_scores(judge, self._scores)
+            if self._scores
+            else self._read_predictions(judge)
+        )
+        weights = self._read_weights(judge, fields.weight) if fields.weight else None
+        segments = {field: judge.values(field) for field in self._schema.segments}
+        parts = judge.values(self._schema.reference_by) if self._schema.reference_by else None
+        ids = judge.ids(fields.id) if fields.id else None
+        labels, probabilities = self._read_labels(judge, chunk.origin)
+        if self._times:
+            self._check_range(judge, times, now, earliest)
+
+        def describe(index: int) -> tuple[str, str | bytes]:
+            place = chunk.first_line + index if isinstance(chunk, Lines) else chunk.places[index]
+            return f"{chunk.origin}:{place}", records.text(index)
+
+        batch = Batch(times, scores, weights, segments, parts, ids, labels, probabilities)
+        if weights is not None:
+            judge.valid &= weights != 0
+        if not judge.valid.all():
+            batch = batch.where(judge.valid)
+            batch = replace(
+                batch,
+                segments={field: compact(coded) for field, coded in batch.segments.items()},
+                parts=batch.parts and compact(batch.parts),
+            )
+        return replace(batch, rejects=collect(judge.faults, describe))
+
+    def _parse(self, chunk: Lines | Rows | Messages) -> Records:
+        if isinstance(chunk, Messages):
+            return read_messages(chunk.bodies, self._text_fields, self._scores)
+        if isinstance(chunk, Rows):
+            return read_frame(chunk.frame, self._fields)
+        if chunk.dialect is None:
+            return read_json(chunk.data, self._text_fields, self._scores)
+        return read_rows(chunk.data, chunk.dialect, self._positions(tuple(chunk.dialect.columns)))
+
+    def _read_times(self, judge: Judge) -> Array:
+        if self._times is None:
+            return np.zeros(judge.length, dtype=np.int64)
+        field = self._schema.fields.time
+        column = judge.column(field)
+        times = self._times.read(column)
+        rows = judge.refuse_missing(Reason.MISSING_TIME, np.flatnonzero(times < 0), "time", field)
+        judge.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column))
+        return times
+
+    def _check_range(self, judge: Judge, times: Array, now: float, earliest: int | None) -> None:
+        limit = self._schema.max_future
+        judge.refuse(
+            Reason.FUTURE,
+            np.flatnonzero(times > int((now + limit) * MICROSECONDS)),
+            lambda row: (
+                f"{format_time(times[row] // MICROSECONDS)} is more than {format_duration(limit)} "
+                "ahead of this machine's clock: check the producer's clock, or raise max_future"
+            ),
+        )
+        if earliest is not None:
+            judge.refuse(
+                Reason.TOO_LATE,
+                np.flatnonzero(times < earliest * MICROSECONDS),
+                lambda row: (
+                    f"{format_time(times[row] // MICROSECONDS)} is before {format_time(earliest)}, "
+                    "and its windows need panes that have been pruned: keep panes for longer"
+                ),
+            )
+
+    def _read_scores(self, judge: Judge, reader: ScoreReader) -> Array:
+        records = judge.records
+        scores = reader.read(records.columns, judge.length)
+        values = scores.values
+        rows = np.flatnonzero(scores.invalid & judge.valid)
+        if not len(rows):
+            return values
+        if records.reread:
+            columns = records.reread(rows)
+        else:
+            columns = {name: column.gather(rows) for name, column in records.columns.items()}
+        scores = reader.read(columns, len(rows))
+        values[rows] = scores.values
+        invalid = np.flatnonzero(scores.invalid)
+        missing = reader.is_missing(columns, invalid)
+
+        def explain_no_score(row: int) -> str:
+            names = records.names(records.indexes[row])
+            if any(leads_to(name, reader.class_fields) for name in names):
+                return f"there is no number in {listed(reader.class_fields)}"
+            return judge.explain_missing("score", reader.field, row)
+
+        judge.refuse(Reason.MISSING_SCORE, rows[invalid[missing]], explain_no_score)
+        judge.refuse(
+            Reason.BAD_SCORE,
+            rows[invalid[~missing]],
+            lambda row: reader.explain(columns, scores, int(rows.searchsorted(row))),
+        )
+        return values
+
+    def _read_predictions(self, judge: Judge) -> Array:
+        field, classes = self._schema.fields.prediction or "", self._schema.classes
+        column = as_text(judge.column(field))
+        indexes = class_indexes(column, classes)
+        rows = np.flatnonzero(indexes < 0)
+        judge.refuse(
+            Reason.BAD_PREDICTION,
+            judge.refuse_missing(Reason.MISSING_SCORE, rows, "prediction", field),
+            lambda row: (
+                f"{field} is {shown(column[row])}, not one of the classes {listed(classes)}"
+            ),
+        )
+        return one_hot(indexes, len(classes))
+
+    def _read_weights(self, judge: Judge, field: str) -> Array:
+        column = judge.column(field)
+        weights = read_weights(column)
+        if self._schema.weight_kind != "count":
+            weights[weights == 0] = np.nan
+        rows = np.flatnonzero(np.isnan(weights))
+        rows = judge.refuse_missing(Reason.BAD_WEIGHT, rows, "weight", field)
+        judge.refuse(Reason.BAD_WEIGHT, rows, partial(explain_weight, field, column))
+        return weights
+
+    def _read_labels(self, judge: Judge, origin: str) -> tuple[Array | None, Array | None]:
+        fields = self._schema.fields
+        if not fields.label:
+            return None, None
+        column = as_text(judge.column(fields.label))
+        labels = class_indexes(column, self._schema.classes)
+        if (unknown := labels == UNKNOWN_LABEL).any():
+            self._report_unknown_labels(column.filter(unknown), origin)
+            labels[unknown] = NO_LABEL
+        if not fields.label_probability:
+            return labels, None
+        given = judge.column(fields.label_probability)
+        probabilities, rows = read_label_probabilities(given, labels >= 0)
+        judge.refuse(
+            Reason.BAD_LABEL_PROBABILITY,
+            rows,
+            lambda row: (
+                f"{fields.label_probability} is {shown(as_text(given[row : row + 1])[0])}: "
+                "give the chance that this event had of being labelled, above 0 and at most 1"
+            ),
+        )
+        return labels, probabilities
+
+    def _report_unknown_labels(self, labels: pl.Series, origin: str) -> None:
+        # Refusing the event would bias the rate, since what is mislabelled is seldom random.
+        for label in map(shown, labels.unique(maintain_order=True).head(_UNKNOWN_LABELS_LOGGED)):
+            if (
+                label not in self._unknown_labels
+                and len(self._unknown_labels) < _UNKNOWN_LABELS_LOGGED
+            ):
+                self._unknown_labels.add(label)
+                log.warning(
+                    "%s: the label %s is not one of the classes %s; its events count as unlabelled",
+                    origin,
+                    label,
+                    listed(self._schema.classes),
+                )

@@ -1,0 +1,97 @@
+"""RFC 3339 by arithmetic on bytes, many times faster than a general time parser.
+
+Values of one length form a matrix with a row for each character, so every step works on one
+contiguous byte per event.
+"""
+
+import numpy as np
+import polars as pl
+
+from monitor.quantifiers.sample import Array
+from monitor.times import MICROSECONDS
+
+NO_TIME = np.iinfo(np.int64).min
+
+_SHORTEST = len("2026-03-01T12:00:00")
+_LONGEST = len("2026-03-01T12:00:00.123456789+01:00")
+_FIRST_YEAR = 1969
+_MONTH_STARTS = np.arange("1969-01", "10000-02", dtype="M8[M]").astype("M8[D]").astype(np.int32)
+_MONTH_LENGTHS = np.diff(_MONTH_STARTS).astype(np.uint8)
+_ZONES = ("Z", "+00:00", "", "+0000", "+00", " UTC")
+
+
+def parse_iso(text: pl.Series) -> tuple[Array, Array]:
+    """Microseconds, or NO_TIME for another spelling; and where the value has no zone."""
+    times = np.full(len(text), NO_TIME)
+    naive = np.zeros(len(text), dtype=bool)
+    lengths = text.str.len_bytes().fill_null(0).to_numpy()
+    if not len(text):
+        return times, naive
+    uniform = lengths.min() == lengths.max()
+    present = lengths[:1] if uniform else np.flatnonzero(np.bincount(lengths.clip(0, _LONGEST + 1)))
+    for length in present.tolist():
+        if _SHORTEST <= length <= _LONGEST:
+            rows = slice(None) if uniform else lengths == length
+            times[rows], naive[rows] = _parse_equal(text if uniform else text.filter(rows), length)
+    return times, naive
+
+
+def _parse_equal(text: pl.Series, length: int) -> tuple[Array, Array]:
+    packed = text.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, length))
+    characters = np.ascontiguousarray(packed.to_numpy().T)
+    digits = characters - np.uint8(ord("0"))
+
+    def pair(at: int) -> Array:
+        return digits[at] * np.uint8(10) + digits[at + 1]
+
+    month, day = pair(5) - np.uint8(1), pair(8) - np.uint8(1)
+    hour, minute, second = pair(11), pair(14), pair(17)
+    months = (pair(0).astype(np.int32) * 100 + pair(2) - _FIRST_YEAR) * 12 + month
+    valid = _fits(characters, digits, 0, "0000-00-00T00:00:00")
+    valid &= (month < 12) & (months >= 0) & (day < _MONTH_LENGTHS.take(months, mode="clip"))
+    valid &= (hour < 24) & (minute < 60) & (second <= 60)
+    days = _MONTH_STARTS.take(months, mode="clip") + day
+    clock = (hour.astype(np.int32) * 60 + minute) * 60 + second
+    whole = (days.astype(np.int64) * 86_400 + clock) * MICROSECONDS
+
+    times = np.full(len(text), NO_TIME)
+    naive = np.zeros(len(text), dtype=bool)
+    for zone in _ZONES:
+        end = length - len(zone)
+        places = end - _SHORTEST - 1
+        if places not in (-1, *range(1, 10)):
+            continue
+        fraction = "." + "0" * places if places > 0 else ""
+        fitting = valid & _fits(characters, digits, _SHORTEST, fraction + zone)
+        if not fitting.any():
+            continue
+        rest = np.zeros(len(text), dtype=np.int32)
+        for place in range(min(places, 6)):
+            rest += digits[_SHORTEST + 1 + place] * np.int32(10 ** (5 - place))
+        instant = whole + rest
+        if zone.startswith("+"):
+            hours, minutes = pair(end + 1), pair(length - 2) if len(zone) > 3 else np.uint8(0)
+            fitting &= (hours < 24) & (minutes < 60)
+            sign = ord(",") - characters[end].astype(np.int64)  # "," lies between "+" and "-"
+            instant -= sign * (hours.astype(np.int32) * 60 + minutes) * (60 * MICROSECONDS)
+        if not zone:
+            naive = fitting
+        if fitting.all():
+            return instant, naive
+        np.copyto(times, instant, where=fitting)
+        valid &= ~fitting
+        if not valid.any():
+            break
+    return times, naive
+
+
+def _fits(characters: Array, digits: Array, start: int, layout: str) -> Array:
+    """Where the characters from `start` on are as in the layout, in which 0 is any digit."""
+    fits = np.ones(characters.shape[1], dtype=bool)
+    for at, symbol in enumerate(layout, start):
+        if symbol == "0":
+            fits &= digits[at] < 10
+        else:
+            other = " " if at == len("2026-03-01") else {"+": "-", ".": ","}.get(symbol, symbol)
+            fits &= (characters[at] == ord(symbol)) | (characters[at] == ord(other))
+    return fits

@@ -1,0 +1,207 @@
+"""JSON Lines and queue messages to columns.
+
+Every field is read as text, so that its type may vary from line to line. Scores are the
+exception, for speed: they are read as the first record has them, and the rows where that gives no
+valid score are read again as text. The guess decides how long a chunk takes, never its result.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from monitor.config.events import MAX_FIELD_DEPTH
+from monitor.events import json_syntax
+from monitor.events.columns import Columns, first_present
+from monitor.events.reasons import Reason
+from monitor.events.records import LineIndex, Records
+from monitor.events.rejects import Fault, fault_of
+from monitor.events.scores import ScoreReader
+from monitor.quantifiers.sample import Array
+
+Types = Mapping[str, Any]
+"""Polars types by field."""
+
+
+def read_json(data: bytes, fields: Collection[str], scores: ScoreReader | None) -> Records:
+    """The `fields` of JSON Lines as text, and the fields that `scores` reads."""
+    lines = LineIndex(data)
+    types: dict[str, Any] = dict.fromkeys(fields, pl.String)
+    as_text = dict.fromkeys(scores.fields if scores else (), pl.String)
+    faults = json_syntax.past_limits(lines)
+
+    def with_scores(good: bytes) -> dict[str, Any]:
+        first = good[: good.find(b"\n")] if b"\n" in good else good
+        guess = _guess_types(first, scores) if scores and types.keys().isdisjoint(as_text) else None
+        return types | (guess or as_text)
+
+    columns = None
+    good, indexes = lines.data, np.arange(len(lines))
+    if not faults and json_syntax.all_look_like_objects(lines):
+        columns = _try_parse(good, with_scores(good), len(lines))
+    if columns is None:
+        good, indexes, malformed = json_syntax.vet(lines, faults)
+        faults.append(malformed)
+        columns = _try_parse(good, with_scores(good), len(indexes))
+    if columns is None:
+        good, indexes, malformed = _without_unparsable(LineIndex(good), indexes)
+        faults.append(malformed)
+        columns = _parse(good, with_scores(good))
+
+    parsed_at = np.arange(len(indexes))
+    if good is not lines.data and (np.diff(indexes) < 0).any():
+        parsed_at = indexes.argsort()
+        columns = {name: column.gather(parsed_at) for name, column in columns.items()}
+
+    def reread(rows: Array) -> Columns:
+        wanted = parsed_at[rows]
+        ascending = np.sort(wanted)
+        again = _parse(
+            (lines if good is lines.data else LineIndex(good)).select(ascending), as_text
+        )
+        return {name: again[name].gather(ascending.searchsorted(wanted)) for name in again}
+
+    return Records(
+        columns,
+        indexes[parsed_at],
+        text=lines.__getitem__,
+        names=lambda index: field_names(lines[index]),
+        faults=faults,
+        exact_names=True,
+        reread=reread if scores else None,
+    )
+
+
+def read_messages(
+    bodies: Sequence[bytes], fields: Collection[str], scores: ScoreReader | None
+) -> Records:
+    """The same for messages, which may span lines and must not be empty."""
+    data = b"\n".join([*bodies, b""])
+    if np.count_nonzero(np.frombuffer(data, dtype=np.uint8) == ord("\n")) > len(bodies):
+        # Like a newline, a tab is space between tokens and a fault within a string.
+        data = b"".join([body.replace(b"\n", b"\t") + b"\n" for body in bodies])
+    records = read_json(data, fields, scores)
+    empty = np.ones(len(bodies), dtype=bool)
+    for rows in (records.indexes, *(fault.rows for fault in records.faults)):
+        empty[rows] = False
+    fault = Fault(Reason.MALFORMED, np.flatnonzero(empty), lambda _: "the message is empty")
+    return replace(records, text=bodies.__getitem__, faults=[*records.faults, fault])
+
+
+def field_names(line: bytes, parents: bool = False) -> list[str]:
+    """A line's fields, nested ones by their dotted names; with `parents`, the objects too."""
+    names = []
+    objects = [("", _load(line))]
+    for prefix, members in objects:
+        for key, value in members.items():
+            name = prefix + key
+            opened = isinstance(value, dict) and value and name.count(".") + 1 < MAX_FIELD_DEPTH
+            if opened:
+                objects.append((f"{name}.", value))
+            if parents or not opened:
+                names.append(name)
+    return names
+
+
+def _load(line: bytes) -> dict[str, Any]:
+    try:
+        record = orjson.loads(json_syntax.mend(line))
+    except orjson.JSONDecodeError:
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+def _guess_types(line: bytes, scores: ScoreReader) -> dict[str, Any] | None:
+    """Types under which a valid score is the one that reading as text would give."""
+    record = _load(line)
+    if shape := _shape(_value(record, scores.field), scores):
+        return {scores.field: shape}
+    if all(_is_number(record.get(name)) for name in scores.class_fields):
+        return {scores.field: pl.String} | dict.fromkeys(scores.class_fields, pl.Float64)
+    return None
+
+
+def _value(record: Any, name: str) -> object:
+    for key in [name] if name in record else name.split("."):
+        record = record.get(key) if isinstance(record, dict) else None
+    return record
+
+
+def _shape(value: object, scores: ScoreReader) -> Any:
+    if _is_number(value) and len(scores.classes) == 2:
+        return pl.Float64
+    if isinstance(value, list) and all(map(_is_number, value)):
+        return pl.List(pl.Float64)
+    if isinstance(value, dict) and all(_is_number(value.get(name)) for name in scores.classes):
+        return pl.Struct(dict.fromkeys(scores.classes, pl.Float64))
+    return None
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+def _try_parse(data: bytes, types: Types, expected_rows: int) -> Columns | None:
+    try:
+        columns = _parse(data, types)
+    except pl.exceptions.PolarsError:
+        return None
+    return columns if all(len(column) == expected_rows for column in columns.values()) else None
+
+
+def _parse(data: bytes, types: Types) -> Columns:
+    """A dotted name is a key as it stands, or else a path. A value of another type is null."""
+    if not data:
+        return {name: pl.Series(name, dtype=dtype) for name, dtype in types.items()}
+    # A key that is both a value and the way to another needs a pass for each.
+    passes: list[dict[tuple[str, ...], str]] = [{}]
+    for name in types:
+        for path in dict.fromkeys([(name,), tuple(name.split("."))]):
+            fitting = next((paths for paths in passes if not _conflicts(path, paths)), None)
+            if fitting is None:
+                passes.append(fitting := {})
+            fitting[path] = name
+    found: dict[str, list[tuple[int, pl.Series]]] = {name: [] for name in types}
+    for paths in passes:
+        schema = _schema({path: types[name] for path, name in paths.items()})
+        frame = pl.read_ndjson(data, schema=schema, ignore_errors=True)
+        for path, name in paths.items():
+            column = frame.get_column(path[0])
+            for key in path[1:]:
+                column = column.struct.unnest().get_column(key)
+            found[name].append((len(path), column))
+    return {
+        name: first_present([column for _, column in sorted(ways, key=lambda way: way[0])])
+        for name, ways in found.items()
+    }
+
+
+def _conflicts(path: tuple[str, ...], others: Collection[tuple[str, ...]]) -> bool:
+    return any(path[: len(other)] == other[: len(path)] for other in others)
+
+
+def _schema(types: Mapping[tuple[str, ...], Any]) -> dict[str, Any]:
+    return {
+        key: types[(key,)]
+        if (key,) in types
+        else pl.Struct(_schema({path[1:]: kind for path, kind in types.items() if path[0] == key}))
+        for key in dict.fromkeys(path[0] for path in types)
+    }
+
+
+def _without_unparsable(lines: LineIndex, indexes: Array) -> tuple[bytes, Array, Fault]:
+    """Find by halving the lines that are valid JSON but that Polars still refuses."""
+
+    def parsable(rows: Array) -> Array:
+        if _try_parse(lines.select(rows), {"": pl.String}, len(rows)) is not None:
+            return rows
+        if len(rows) == 1:
+            return rows[:0]
+        return np.concatenate([parsable(half) for half in np.array_split(rows, 2)])
+
+    rows = parsable(np.arange(len(lines)))
+    details = dict.fromkeys(np.delete(indexes, rows).tolist(), "the JSON cannot be parsed")
+    return lines.select(rows), indexes[rows], fault_of(Reason.MALFORMED, details)

@@ -1,0 +1,45 @@
+"""Weights, and the probabilities with which events were chosen for labelling."""
+
+import numpy as np
+import polars as pl
+
+from monitor.events.columns import as_numbers, as_text, holds, is_absent
+from monitor.events.rejects import shown
+from monitor.quantifiers.sample import Array
+
+MIN_WEIGHT = 0.001
+MAX_WEIGHT = 1e9
+MIN_LABEL_PROBABILITY = 1e-9
+
+_THOUSANDS_OR_DECIMALS = r"^\s*[1-9][0-9]{0,2},[0-9]{3}\s*$"
+_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:[\s'][0-9]{3})+|(?:,[0-9]{3}){2,}|(?:,[0-9]{3})+\.[0-9]+)$"
+
+
+def read_weights(column: pl.Series) -> Array:
+    """Weights within the limits, zeros, and NaN for the rest."""
+    if column.dtype == pl.String and column.str.contains(r"[,\s']").any():
+        text = column.str.strip_chars()
+        grouped = text.str.contains(_GROUPED).fill_null(False)
+        weights = as_numbers(text.str.replace_all(r"[,\s']", "").zip_with(grouped, text))
+        weights[holds(text.str.contains(_THOUSANDS_OR_DECIMALS))] = np.nan
+    else:
+        weights = as_numbers(column)
+    weights[(weights != 0) & ((weights < MIN_WEIGHT) | (weights > MAX_WEIGHT))] = np.nan
+    return weights
+
+
+def explain_weight(field: str, column: pl.Series, row: int) -> str:
+    """Why a weight that is there is refused."""
+    value = as_text(column[row : row + 1])
+    if value.str.contains(_THOUSANDS_OR_DECIMALS)[0]:
+        return f"{field} is {shown(value[0])}, where the comma may mark thousands: leave it out"
+    return f"{field} is {shown(value[0])}, not a number from {MIN_WEIGHT} to {MAX_WEIGHT:,.0f}"
+
+
+def read_label_probabilities(column: pl.Series, labelled: Array) -> tuple[Array, Array]:
+    """NaN where none is given or there is no label; and the rows where one is not valid."""
+    probabilities = as_numbers(column)
+    usable = labelled & (probabilities >= MIN_LABEL_PROBABILITY) & (probabilities <= 1)
+    probabilities[~usable] = np.nan
+    rows = np.flatnonzero(labelled & ~usable)
+    return probabilities, rows[~is_absent(column.gather(rows))]
