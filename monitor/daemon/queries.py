@@ -2,16 +2,17 @@
 
 import base64
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import orjson
 from pydantic import TypeAdapter
+from scipy.optimize import nnls
 
 from monitor.config.monitor import MonitorConfig
 from monitor.daemon import listing
 from monitor.daemon.live import LiveMonitor
 from monitor.errors import UserError
+from monitor.quantifiers.sample import Array
 from monitor.serve.names import check_text
 from monitor.serve.queries import Mixture
 from monitor.serve.snapshot import Row
@@ -72,26 +73,36 @@ class DatabaseQueries:
         if live is None:
             return None
         wanted = Filter(monitor, segment, since=window_end, until=window_end)
-        first = replace(wanted, quantifier=live.config.quantifiers[0].label)
         with self._database.read() as connection:
             listing.check_filter(connection, wanted, [live.config])
-            rows = history.page(connection, first, len(live.config.classes), None)
-            if not rows or rows[0]["prevalence"] is None:
-                return None
-            start = rows[0]["window_start"]
+            rows = history.page(connection, wanted, 1, None)
             pruned_before = monitors.state(connection, live.id).pruned_before
-            if pruned_before is not None and start < pruned_before:
+            if not rows or (pruned_before is not None and rows[0]["window_start"] < pruned_before):
                 return None
-            stored = panes.load(connection, live.id, [(segment, start, window_end)])
+            stored = panes.load(
+                connection, live.id, [(segment, rows[0]["window_start"], window_end)]
+            )
             window = merge(pane for _, _, pane in stored)
-        found = live.recipe.histograms(window, np.array([row["prevalence"] for row in rows]))
-        if found is None:
+        split = live.recipe.split(window)
+        if not split.usable:
             return None
-        bins, observed, by_class = found
-        return Mixture(window_end, bins, observed.tolist(), by_class.tolist())
+        # Each part of the reference has bins of its own, so only one can be shown.
+        _, part = max(zip(split.weights, split.samples, strict=True))
+        bins, observed, by_class = live.recipe.fit_checks[part].histograms(
+            split.samples[part], np.ones(len(live.config.classes))
+        )
+        mixed = _nearest_rates(observed, by_class)[:, None] * by_class
+        return Mixture(window_end, part or None, bins, observed.tolist(), mixed.tolist())
 
     def _configs(self) -> list[MonitorConfig]:
         return [monitor.config for monitor in self._live()]
+
+
+def _nearest_rates(observed: Array, by_class: Array) -> Array:
+    """Not the estimate, since an uncorrected quantifier's would make a sound fit look bad."""
+    scale = 1 / np.sqrt(observed + by_class.mean(axis=0) / 10 + 1e-9)
+    rates, _ = nnls((by_class * scale).T, observed * scale, maxiter=30 * len(by_class))
+    return rates / (rates.sum() or 1.0)
 
 
 def _encode_cursor(key: Key) -> str:

@@ -151,7 +151,7 @@ def create_api(
 
     @api.get("/scores", operation_id="scores", response_model=models.Scores)
     async def scores(request: Request, wanted: Annotated[ScoreParameters, Query()]) -> Response:
-        """A window's scores against the reference's classes, mixed by the first quantifier."""
+        """A window's scores against the nearest mixture of the reference's classes."""
 
         def work() -> dict[str, Any]:
             (monitor,) = named(wanted.monitor)
@@ -163,6 +163,7 @@ def create_api(
                 raise HTTPException(404, "that window has no estimate, or its panes are pruned")
             return {
                 "window_end": format_time(found.window_end),
+                "part": found.part,
                 "bins": found.bins,
                 "observed": found.observed,
                 "by_class": found.by_class,

@@ -101,6 +101,7 @@ class Scores(BaseModel):
     """A window's scores against the fitted mixture, as shares of the window."""
 
     window_end: datetime
+    part: str | None = Field(description="With `reference_by`, the one value shown: the commonest.")
     bins: list[str]
     observed: list[float]
     by_class: list[list[float]] = Field(description="Per class. Their sum is the fitted mixture.")

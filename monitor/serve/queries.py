@@ -9,9 +9,11 @@ from monitor.serve.snapshot import Row
 
 @dataclass(frozen=True, slots=True)
 class Mixture:
-    """A window's scores beside the reference's classes, mixed by the estimate. All are shares."""
+    """A window's scores beside the nearest mixture of the reference's classes. All are shares."""
 
     window_end: int
+    part: str | None
+    """With `reference_by`, the commonest value. Only its events are shown."""
     bins: Sequence[str]
     observed: Sequence[float]
     by_class: Sequence[Sequence[float]]

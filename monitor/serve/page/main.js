@@ -100,15 +100,17 @@ function showControls(monitor, view, current) {
 function scoresNote(monitor, { row, scores }) {
   if (monitor.no_fit_check) return "No fit check is possible for this monitor, so agreement here proves nothing.";
   if (!scores) return "There is nothing to compare until the window has an estimate.";
-  if (row.fit_failed) return "The bars stray from the line by more than chance: the classifier no longer behaves as it did on the reference.";
-  return "While the classifier behaves as it did on the reference, the bars follow the line.";
+  const part = scores.part ? `These are the events of ${scores.part}, the window's largest part. ` : "";
+  return part + (row.fit_failed
+    ? "The window's scores stray from the mixture by more than chance: the classifier no longer behaves as it did on the reference."
+    : "While the classifier behaves as it did on the reference, the bars follow the line.");
 }
 
 function showMonitor(monitor, view, data) {
   const concerns = (alert) => alert.segment === view.segment
     && (!alert.class || alert.class === view.class || monitor.classes.length === 2);
   showControls(monitor, view, data.current);
-  showSummary(monitor, view, data.row, data.firing.filter(concerns));
+  showSummary(monitor, view, data, data.firing.filter(concerns));
 
   byId("history-card").hidden = byId("scores-card").hidden = !monitor.last_window_end;
   fill(byId("history-title"), `Share of ${view.class} over time`);

@@ -10,7 +10,7 @@ export function fitBadge(row) {
   return row.fit_failed ? badge("bad", "Fails") : badge("good", "Passes");
 }
 
-function headline(monitor, view, row) {
+function headline(monitor, view, row, current) {
   const where = view.segment === "all" ? "" : ` in ${view.segment}`;
   if (!monitor.last_window_end) {
     const counts = monitor.sources.some((source) => source.events > 0);
@@ -19,6 +19,7 @@ function headline(monitor, view, row) {
     if (refused) return [["No events yet"], "Every record so far was refused. The command prevmon rejects shows why."];
     return [["No events yet"], "This page fills in by itself once a source gives its first events."];
   }
+  if (!current.length) return [["No estimate"], `There is nothing from ${view.quantifier} for the newest window yet.`];
   if (!row) return [["No events"], `The newest window has no events${where}. The chart shows earlier ones.`];
   const end = `${moment(seconds(row.window_end))} UTC`;
   const events = `${counted(row.events, "event")}${where} in the ${span(monitor.size_seconds)} to ${end}`;
@@ -53,8 +54,8 @@ function warnings(monitor, row, firing) {
   return shown;
 }
 
-export function showSummary(monitor, view, row, firing) {
-  const [rate, sentence] = headline(monitor, view, row);
+export function showSummary(monitor, view, { row, current }, firing) {
+  const [rate, sentence] = headline(monitor, view, row, current);
   fill(byId("rate"), ...rate);
   byId("rate").classList.toggle("doubtful", Boolean(row?.fit_failed));
   fill(byId("sentence"), sentence);

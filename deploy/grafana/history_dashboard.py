@@ -1,0 +1,96 @@
+"""The dashboard on the view prevalence_history in PostgreSQL."""
+
+from grafana_foundation_sdk.builders import table
+from panels import (
+    POSTGRESQL,
+    alert_annotations,
+    board,
+    estimate_chart,
+    lines,
+    panel,
+    sql,
+    variable,
+    with_panels,
+)
+
+from monitor.quantifiers.sample import FIT_FAILS_BELOW
+
+SQL_MONITOR = "monitor = ${monitor:sqlstring}"
+SQL_SEGMENT = f"{SQL_MONITOR} AND segment = ${{segment:sqlstring}}"
+SQL_CLASS = "class = ${class:sqlstring}"
+SQL_QUANTIFIER = "quantifier = ${quantifier:sqlstring}"
+SQL_SERIES = f"{SQL_SEGMENT} AND {SQL_CLASS} AND {SQL_QUANTIFIER}"
+SQL_OF_MONITOR = "monitor_id = (SELECT id FROM monitors WHERE name = ${monitor:sqlstring})"
+
+
+def over_time(columns, where=SQL_SERIES, by=""):
+    return sql(
+        f"SELECT $__timeGroupAlias(window_end, $__interval), {columns}\nFROM prevalence_history\n"
+        f"WHERE {where} AND $__timeFilter(window_end)\nGROUP BY 1{by} ORDER BY 1"
+    )
+
+
+def history_dashboard():
+    built = board("Prevalence history", "prevmon-history", POSTGRESQL, "now-30d")
+    for name, query in {
+        "monitor": "SELECT name FROM monitors ORDER BY name",
+        "segment": f"SELECT name FROM segments WHERE {SQL_OF_MONITOR} ORDER BY name <> 'all', name",
+        "quantifier": "SELECT DISTINCT quantifier FROM prevalence_history "
+        f"WHERE {SQL_MONITOR} AND segment = 'all' ORDER BY 1",
+        # Of two classes, the second is the one that people watch.
+        "class": f"SELECT name FROM classes WHERE {SQL_OF_MONITOR} ORDER BY class_index DESC",
+    }.items():
+        built.with_variable(variable(name, POSTGRESQL, query))
+    alerts = (
+        "SELECT to_timestamp(fired_at) AS time,\n"
+        "  coalesce(to_timestamp(resolved_at), now()) AS timeend, message AS text, kind AS tags\n"
+        f"FROM alerts WHERE {SQL_OF_MONITOR} AND segment = ${{segment:sqlstring}}\n"
+        "  AND to_timestamp(fired_at) <= $__timeTo()\n"
+        "  AND coalesce(to_timestamp(resolved_at), now()) >= $__timeFrom()"
+    )
+    built.annotation(alert_annotations(POSTGRESQL, target=sql(alerts, "table").build()))
+    failed = f"fit_pvalue < {FIT_FAILS_BELOW}"
+    by_segment = (
+        'SELECT segment, avg(prevalence) AS "Mean estimate", avg(naive) AS "Mean naive count",\n'
+        f'  avg(({failed})::int) AS "Windows that failed the fit"\nFROM prevalence_history\n'
+        f"WHERE {SQL_MONITOR} AND {SQL_CLASS} AND {SQL_QUANTIFIER} AND $__timeFilter(window_end)\n"
+        "GROUP BY 1 ORDER BY 2 DESC NULLS LAST"
+    )
+    panels = [
+        estimate_chart(
+            "Where a point covers several windows: their mean, and the widest of their bounds.",
+            [
+                over_time(
+                    "avg(prevalence) AS estimate, max(upper) AS upper, min(lower) AS lower,\n"
+                    '  avg(naive) AS "naive count",\n'
+                    f'  max(({failed})::int) AS "fit failed"'
+                )
+            ],
+        ),
+        lines(
+            "Quantifiers",
+            "Each quantifier's estimate.",
+            [
+                over_time(
+                    "quantifier AS metric, avg(prevalence)", f"{SQL_SEGMENT} AND {SQL_CLASS}", ", 2"
+                )
+            ],
+            "percentunit",
+        ),
+        lines(
+            "Events and labels",
+            "Per window.",
+            [over_time("avg(events) AS events, avg(labels) AS labels")],
+            "short",
+        ),
+        lines(
+            "Failed fits",
+            "The share of windows whose fit check failed. Empty if no check is possible.",
+            [over_time(f'avg(({failed})::int) AS "failed"')],
+            "percentunit",
+        ).max(1),
+        panel(table, "Segments", "Over the time range.", [sql(by_segment, "table")], 12).unit(
+            "percentunit"
+        ),
+    ]
+    return with_panels(built, {"History": panels})

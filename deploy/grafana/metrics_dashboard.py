@@ -1,0 +1,161 @@
+"""The dashboard on Prometheus's metrics."""
+
+from grafana_foundation_sdk.builders import table
+from grafana_foundation_sdk.models import dashboard as model
+from grafana_foundation_sdk.models.common import (
+    LineInterpolation,
+)
+from panels import (
+    PROMETHEUS,
+    alert_annotations,
+    board,
+    estimate_chart,
+    figure,
+    lines,
+    panel,
+    promql,
+    variable,
+    with_panels,
+)
+
+from monitor.quantifiers.sample import FIT_FAILS_BELOW
+
+MONITOR = 'monitor="$monitor"'
+SEGMENT = f'{MONITOR}, segment="$segment"'
+CLASS = f'{SEGMENT}, class="$class"'
+SERIES = f'{CLASS}, quantifier="$quantifier"'
+ALL_SEGMENTS = f'{MONITOR}, quantifier="$quantifier", class="$class"'
+
+
+def metrics_dashboard():
+    """Each worker serves the same estimates, so `max` makes one series of theirs."""
+    built = board("Prevalence", "prevmon-metrics", PROMETHEUS, "now-6h").refresh("30s")
+    for name, metric in {
+        "monitor": "prevmon_window_size_seconds",
+        "segment": f"prevmon_window_events{{{MONITOR}}}",
+        "quantifier": f"prevmon_prevalence_ratio{{{MONITOR}}}",
+        "class": f"prevmon_naive_ratio{{{MONITOR}}}",
+    }.items():
+        built.with_variable(variable(name, PROMETHEUS, f"label_values({metric}, {name})"))
+    built.annotation(
+        alert_annotations(
+            PROMETHEUS,
+            expr=f"max by (alert, kind, class) (prevmon_alert_firing{{{SEGMENT}}})",
+            titleFormat="{{alert}} {{class}}",
+            tagKeys="kind",
+        )
+    )
+    return with_panels(built, {"Estimate": estimate_panels(), "Health": health_panels()})
+
+
+def estimate_panels():
+    def value(metric, labels):
+        return f"max(prevmon_{metric}{{{labels}}})"
+
+    def per_segment(metric, labels):
+        return f"max by (segment) (prevmon_{metric}{{{labels}}})"
+
+    estimate, naive = value("prevalence_ratio", SERIES), value("naive_ratio", CLASS)
+    failed, events = value("fit_failed", SEGMENT), value("window_events", SEGMENT)
+    age = f"time() - {value('window_end_timestamp_seconds', SEGMENT)}"
+    firing = value("firing_alerts", MONITOR)
+    verdicts = {"0": model.ValueMappingResult("passes"), "1": model.ValueMappingResult("FAILS")}
+    in_words = [model.ValueMap(options=verdicts)]
+    fit = (
+        "If it fails, the classifier no longer behaves as on the reference: distrust the estimate."
+    )
+    columns = {
+        "Estimate": per_segment("prevalence_ratio", ALL_SEGMENTS),
+        "Lower": per_segment("prevalence_lower_ratio", ALL_SEGMENTS),
+        "Upper": per_segment("prevalence_upper_ratio", ALL_SEGMENTS),
+        "Naive count": per_segment("naive_ratio", f'{MONITOR}, class="$class"'),
+        "Events": per_segment("window_events", MONITOR),
+        "Fit check": per_segment("fit_failed", MONITOR),
+    }
+    names = {f"Value #{letter}": name for letter, name in zip("ABCDEF", columns, strict=True)}
+    queries = [promql(expression, as_table=True) for expression in columns.values()]
+    segments = (
+        panel(table, "Segments now", "The newest final window.", queries, 12, 9)
+        .unit("percentunit")
+        .with_transformation(model.DataTransformerConfig("merge", options={}))
+        .with_transformation(
+            model.DataTransformerConfig(
+                "organize", options={"excludeByName": {"Time": True}, "renameByName": names}
+            )
+        )
+        .override_by_name("Events", [model.DynamicConfigValue("unit", "short")])
+        .override_by_name("Fit check", [model.DynamicConfigValue("mappings", in_words)])
+    )
+    largest = f"topk(10, {per_segment('window_events', MONITOR)})"
+    return [
+        figure("Estimate", "The corrected share.", estimate, "percentunit", ["blue"]),
+        figure("Naive count", "The share of predicted classes.", naive, "percentunit"),
+        figure("Events", "In the newest final window.", events, "short"),
+        figure("Fit check", fit, failed, "none", ["green", 1, "red"], "no check").mappings(
+            in_words
+        ),
+        figure("Alerts firing", "In any segment.", firing, "none", ["green", 1, "orange"]),
+        figure("Window's age", "Since the newest final window ended.", age, "s"),
+        estimate_chart(
+            "The newest final window at each scrape, with its interval.",
+            [
+                promql(estimate, "estimate"),
+                promql(value("prevalence_upper_ratio", SERIES), "upper"),
+                promql(value("prevalence_lower_ratio", SERIES), "lower"),
+                promql(naive, "naive count"),
+                promql(failed, "fit failed"),
+            ],
+        ).line_interpolation(LineInterpolation.STEP_AFTER),
+        lines(
+            "The ten busiest segments",
+            "Their estimates.",
+            [promql(f"{columns['Estimate']} and {largest}", "{{segment}}")],
+            "percentunit",
+            height=9,
+        ),
+        segments,
+        lines(
+            "Misfit",
+            "The share of the scores that no mixture of the reference's classes explains.",
+            [promql(value("misfit_ratio", SEGMENT), "misfit")],
+            "percentunit",
+        ),
+        lines(
+            "Fit p-value",
+            f"The check fails below {FIT_FAILS_BELOW}.",
+            [promql(value("fit_pvalue", SEGMENT), "p-value")],
+            "none",
+        ).max(1),
+    ]
+
+
+def health_panels():
+    def rate(metric):
+        return f"max without (instance) (rate(prevmon_{metric}{{{MONITOR}}}[$__rate_interval]))"
+
+    backlog = f'{{__name__=~"prevmon_source_backlog_(bytes|messages)", {MONITOR}}}'
+    since = f"time() - prevmon_evaluation_last_success_timestamp_seconds{{{MONITOR}}}"
+    traffic = [
+        promql(f"sum by (source) ({rate('events_total')})", "{{source}}"),
+        promql(f"sum by (source) ({rate('events_rejected_total')})", "{{source}} rejects"),
+    ]
+    up = [
+        promql(f"prevmon_source_up{{{MONITOR}}}", "{{source}} on {{instance}}"),
+        promql("prevmon_database_up", "database on {{instance}}"),
+    ]
+    evaluation = [
+        promql(f"prevmon_evaluation_duration_seconds{{{MONITOR}}}", "duration on {{instance}}"),
+        promql(since, "since the last success on {{instance}}"),
+    ]
+    return [
+        lines("Events and rejects", "Per second.", traffic, "cps", 6),
+        lines("Up", "1 while it answers.", up, "none", 6).max(1).decimals(0),
+        lines(
+            "Backlog",
+            "Unread bytes of files, or messages of a queue.",
+            [promql(backlog, "{{source}} on {{instance}}")],
+            "short",
+            6,
+        ),
+        lines("Evaluation", "Its duration and its age.", evaluation, "s", 6),
+    ]

@@ -1,0 +1,106 @@
+# promtool test rules prevmon.rules.test.yml
+rule_files: [prevmon.rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: two workers raise one alert, which ends with the daemon's
+    interval: 1m
+    input_series:
+      - series: prevmon_alert_firing{instance="a",monitor="m",segment="all",alert="change",kind="change",class="spam"}
+        values: _ 1 1 stale
+      - series: prevmon_alert_firing{instance="b",monitor="m",segment="all",alert="change",kind="change",class="spam"}
+        values: _ 1 1 stale
+    alert_rule_test:
+      - {eval_time: 0m, alertname: PrevalenceChanged}
+      - eval_time: 2m
+        alertname: PrevalenceChanged
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: m, segment: all, alert: change, kind: change, class: spam}
+            exp_annotations:
+              summary: "m: the share of spam in all has changed"
+              description: "`prevmon alerts` says from what to what, and since when."
+      - {eval_time: 4m, alertname: PrevalenceChanged}
+
+  - name: each kind of alert has its own rule
+    interval: 1m
+    input_series:
+      - {series: 'prevmon_alert_firing{kind="threshold"}', values: 1 stale}
+      - {series: 'prevmon_alert_firing{kind="misfit"}', values: _ 1 stale}
+      - {series: 'prevmon_alert_firing{kind="stale"}', values: _ _ 1 stale}
+      - {series: 'prevmon_alert_firing{kind="rejects"}', values: _ _ _ 1 stale}
+    promql_expr_test:
+      - expr: &firing count by (alertname) (ALERTS{alertstate="firing", alertname!="PrevmonDown"})
+        eval_time: 0m
+        exp_samples: [{labels: '{alertname="PrevalencePastThreshold"}', value: 1}]
+      - {expr: *firing, eval_time: 1m, exp_samples: [{labels: '{alertname="PrevalenceEstimateUntrusted"}', value: 1}]}
+      - {expr: *firing, eval_time: 2m, exp_samples: [{labels: '{alertname="PrevmonEventsStopped"}', value: 1}]}
+      - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="PrevmonEventsRefused"}', value: 1}]}
+      - {expr: *firing, eval_time: 4m}
+
+  - name: a restart is no outage, and an outage is
+    interval: 1m
+    input_series:
+      - {series: 'up{job="prevmon",instance="a"}', values: 1 0 1 1 0 0 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PrevmonDown}
+      - eval_time: 6m
+        alertname: PrevmonDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: prevmon, instance: a}
+            exp_annotations: {summary: prevmon cannot be scraped}
+
+  - name: a job without a target is down
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: PrevmonDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: prevmon}
+            exp_annotations: {summary: prevmon cannot be scraped}
+
+  - name: a healthy daemon that works off a backlog raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="prevmon"}', values: 1x40}
+      - {series: prevmon_stalled, values: 0x40}
+      - {series: prevmon_database_up, values: 1x38 0 1}
+      - {series: prevmon_reload_failed, values: 0x40}
+      - {series: 'prevmon_source_up{source="s"}', values: 1x37 0 0 0}
+      - {series: 'prevmon_source_backlog_bytes{source="s"}', values: 900000000-1000000x40}
+      - {series: 'prevmon_source_backlog_messages{source="q"}', values: 10+10x40}
+      - {series: 'prevmon_source_gaps_total{source="s"}', values: 3x40}
+      - {series: prevmon_evaluation_last_success_timestamp_seconds, values: 0+60x40}
+      - {series: prevmon_evaluation_failures_total, values: 0x35 1x4}
+      - {series: prevmon_quantifier_failures_total, values: 7x40}
+      - {series: prevmon_notifications_waiting, values: 0x35 1x4}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 40m}
+
+  - name: every fault of the daemon raises its alert
+    interval: 1m
+    input_series:
+      - {series: prevmon_stalled, values: 1x40}
+      - {series: prevmon_database_up, values: 0x40}
+      - {series: prevmon_reload_failed, values: 1x40}
+      - {series: 'prevmon_source_up{source="s"}', values: 0x40}
+      - {series: 'prevmon_source_backlog_bytes{source="s"}', values: 60000000+1000000x40}
+      - {series: 'prevmon_source_backlog_messages{source="q"}', values: 200000+1000x40}
+      - {series: 'prevmon_source_gaps_total{source="s"}', values: 0x30 1x9}
+      - {series: prevmon_evaluation_last_success_timestamp_seconds, values: 60x40}
+      - {series: prevmon_evaluation_failures_total, values: 0+1x40}
+      - {series: prevmon_quantifier_failures_total, values: 0x30 1x9}
+      - {series: prevmon_notifications_waiting, values: 2x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="PrevmonStalled"}', value: 1}
+          - {labels: '{alertname="PrevmonDatabaseDown"}', value: 1}
+          - {labels: '{alertname="PrevmonReloadRefused"}', value: 1}
+          - {labels: '{alertname="PrevmonSourceDown"}', value: 1}
+          - {labels: '{alertname="PrevmonFallingBehind"}', value: 2}
+          - {labels: '{alertname="PrevmonEventsLost"}', value: 1}
+          - {labels: '{alertname="PrevmonEvaluationLate"}', value: 1}
+          - {labels: '{alertname="PrevmonEvaluationFailing"}', value: 1}
+          - {labels: '{alertname="PrevmonQuantifierFailing"}', value: 1}
+          - {labels: '{alertname="PrevmonNotificationsStuck"}', value: 1}

@@ -1,0 +1,118 @@
+# Every worker serves the same estimates and alerts, so those rules drop `instance`.
+groups:
+  # These pass on the daemon's own alerts. Leave the group out if a [[notify]] table already
+  # sends them to Alertmanager, or each arrives twice.
+  - name: prevmon-drift
+    rules:
+      - alert: PrevalenceChanged
+        expr: max without (instance) (prevmon_alert_firing{kind="change"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the share of {{ $labels.class }} in {{ $labels.segment }} has changed"
+          description: "`prevmon alerts` says from what to what, and since when."
+
+      - alert: PrevalencePastThreshold
+        expr: max without (instance) (prevmon_alert_firing{kind="threshold"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the share of {{ $labels.class }} in {{ $labels.segment }} is past the level of {{ $labels.alert }}"
+
+      - alert: PrevalenceEstimateUntrusted
+        expr: max without (instance) (prevmon_alert_firing{kind="misfit"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the scores in {{ $labels.segment }} no longer fit the reference"
+          description: "The estimate may be far off. Renew the reference, or label a sample with `prevmon audit`."
+
+      - alert: PrevmonEventsStopped
+        expr: max without (instance) (prevmon_alert_firing{kind="stale"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: events have stopped in {{ $labels.segment }}"
+
+      - alert: PrevmonEventsRefused
+        expr: max without (instance) (prevmon_alert_firing{kind="rejects"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: too many records are refused"
+          description: "`prevmon rejects` shows them, with the likely fix."
+
+  # What the daemon cannot report about itself.
+  - name: prevmon-health
+    rules:
+      - alert: PrevmonDown
+        expr: up{job="prevmon"} == 0 or absent(up{job="prevmon"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "prevmon cannot be scraped"
+
+      - alert: PrevmonStalled
+        expr: prevmon_stalled == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "prevmon runs but makes no progress"
+
+      - alert: PrevmonDatabaseDown
+        expr: prevmon_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "prevmon cannot use its database, so ingest waits and the estimates are old"
+
+      - alert: PrevmonSourceDown
+        expr: prevmon_source_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }}: source {{ $labels.source }} cannot be read"
+
+      - alert: PrevmonFallingBehind
+        expr: |
+          (prevmon_source_backlog_bytes > 50e6 and deriv(prevmon_source_backlog_bytes[15m]) > 0)
+          or
+          (prevmon_source_backlog_messages > 100e3 and deriv(prevmon_source_backlog_messages[15m]) > 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the backlog of {{ $labels.source }} is large and growing"
+
+      - alert: PrevmonEventsLost
+        expr: max without (instance) (increase(prevmon_source_gaps_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: {{ $labels.source }} dropped entries before they were read"
+
+      # Raise the 900 seconds if a monitor's schedule is slower than that.
+      - alert: PrevmonEvaluationLate
+        expr: time() - prevmon_evaluation_last_success_timestamp_seconds > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: no evaluation has ended well for 15 minutes"
+
+      - alert: PrevmonEvaluationFailing
+        expr: increase(prevmon_evaluation_failures_total[15m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: evaluations keep failing; the log says why"
+
+      - alert: PrevmonQuantifierFailing
+        expr: increase(prevmon_quantifier_failures_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: quantifier {{ $labels.quantifier }} fails; the log says why"
+
+      - alert: PrevmonNotificationsStuck
+        expr: max without (instance) (prevmon_notifications_waiting) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifications for {{ $labels.receiver }} are not being delivered"
+
+      - alert: PrevmonReloadRefused
+        expr: prevmon_reload_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "prevmon refused its new configuration, and a restart would fail on it"
