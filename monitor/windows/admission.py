@@ -8,9 +8,7 @@ import numpy as np
 from monitor.events.batch import Batch, Coded
 
 ALL = "all"
-MAX_SEGMENT_LENGTH = 255
-"""Characters in a segment's whole name."""
-MAX_VALUE_LENGTH = 150
+MAX_VALUE_LENGTH = 200
 MAX_UNREFERENCED_PARTS = 16
 OTHER_PARTS = "(other)"
 
@@ -66,7 +64,7 @@ class Admission:
             if len(self._segments) >= self._limit:
                 self.overflowed = True
                 break
-            if len(column.values[code]) > MAX_VALUE_LENGTH or len(names[code]) > MAX_SEGMENT_LENGTH:
+            if len(column.values[code]) > MAX_VALUE_LENGTH:
                 self.overflowed = True
             else:
                 self._segments.add(names[code])

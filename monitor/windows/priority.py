@@ -12,8 +12,9 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 
-CAP = 4_096
+CAP = 16_384
 """Stored panes depend on the caps and on the hash."""
+_SCORES_PER_CAP = 32
 NO_LIMIT = np.iinfo(np.int64).max
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
@@ -52,8 +53,12 @@ class Kept:
 
 
 def cap_for(classes: int, labelled: bool) -> int:
-    """The most rows that a summary keeps. Labelled records have a summary per true class."""
-    return max(2 * CAP // classes, 128) if labelled else CAP
+    """The most rows that a summary keeps. Labelled records have a summary per true class.
+
+    The fewer the classes, the more the strata explain. Past 32, the bytes are held level.
+    """
+    cap = min(CAP * (classes - 2) // 4, CAP, CAP * _SCORES_PER_CAP // classes)
+    return max(CAP // 2 // classes, 2) if labelled else cap
 
 
 def scramble(state: Array) -> Array:

@@ -1,6 +1,7 @@
 """More classes: weights that make a pane's sample agree with its exact totals."""
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from monitor.quantifiers.sample import Array, Sample
 from monitor.windows.columns import Totals, Weighting
@@ -11,6 +12,7 @@ _SHORTFALL_ERRORS = 4.0
 _ROUNDS = 3
 _RIDGE = 1e-3
 _LARGEST_STEP = 1.0
+_LEFT_BY_MEANS = 0.25
 
 
 def exact_sample(kept: Kept, weighting: Weighting) -> Sample:
@@ -57,13 +59,15 @@ def _widen(narrow: Array) -> Array:
 
 def _sums(values: Array, weights: Array, places: Array, count: int) -> Array:
     """(strata, columns) weighted sums."""
-    return np.column_stack([np.bincount(places, weights * column, count) for column in values.T])
+    rows = np.arange(len(places) + 1)
+    return csc_array((weights, places, rows), shape=(count, len(places))) @ values
 
 
 def _deviations(values: Array, weights: Array, places: Array) -> Array:
     """Each row less its stratum's weighted mean."""
     mass = np.bincount(places, weights)
-    return values - (_sums(values, weights, places, len(mass)) / mass[:, None])[places]
+    means = _sums(values, weights, places, len(mass)) / mass[:, None]
+    return values - means.take(places, axis=0)
 
 
 def _unseen(
@@ -104,12 +108,19 @@ def _calibrate(
 
 
 def _unexplained(scores: Array, weights: Array, places: Array) -> float:
-    """The share of the sampling variance that the totals leave, for a typical function.
+    """The share of the sampling variance that the totals leave, for a function of the scores.
 
-    A quantifier's own function is not known here. The root of the scores stands in for it,
-    and the gain from matching the scores' means is left out, which errs on the wide side.
+    The function is not known here, so two stand in for it. The root of the scores is smooth, as
+    a quantifier's is, and matching the scores' means removes most of what the strata leave of it.
+    Bins of the top score, as in the fit check, gain nothing from that.
     """
     roots = np.sqrt(scores)
-    within = weights @ (_deviations(roots, weights, places) ** 2).sum(axis=1)
     overall = weights @ ((roots - weights @ roots / weights.sum()) ** 2).sum(axis=1)
-    return float(within / overall) if overall > 1e-12 * weights.sum() else 0.0
+    if overall <= 1e-12 * weights.sum():
+        return 0.0
+    deviations = _deviations(roots, weights, places)
+    smooth = _LEFT_BY_MEANS * (weights @ np.einsum("ij,ij->i", deviations, deviations)) / overall
+    tops = scores.max(axis=1)
+    bins = np.searchsorted(np.quantile(tops, [1 / 3, 2 / 3]), tops)
+    binned = weights @ (_deviations(np.eye(3)[bins], weights, places) ** 2).sum(axis=1)
+    return float(max(smooth, binned / (weights.sum() * 2 / 3)))

@@ -14,6 +14,7 @@ from monitor.windows.tally import Tally, total
 
 _KEY_BITS = 9
 """Enough for the grid's cells and for the strata of 128 classes."""
+_DENSE_BYTES = 16 << 20
 _PENDING_BYTES = 6 << 20
 
 
@@ -43,61 +44,108 @@ def to_records(times: Array, scores: Array, weighting: Weighting, weights: Array
 
 
 class Slots:
-    """Summaries of one weighting and cap, numbered from 0.
-
-    Records wait until they outweigh what has been added up, so the work stays linear and the
-    memory within a few times that of the summaries, however the records are spread.
-    """
+    """Summaries of one weighting and cap, numbered from 0."""
 
     def __init__(self, cap: int) -> None:
-        self._cap = cap
-        self._pieces: list[tuple[Array, Array]] = []
-        self._rows: list[tuple[Array, Kept]] = []
-        self._limits = np.empty(0, dtype=np.int64)
-        self._settled_bytes = 0
-        self.size = 0
+        self._sums = _Sums()
+        self._samples = _Samples(cap)
 
-    def add(self, slots: Array, records: Records) -> None:
-        keys = slots << _KEY_BITS
+    @property
+    def size(self) -> int:
+        return self._sums.size + self._samples.size
+
+    def add(self, slots: Array, codes: Array, records: Records) -> None:
+        """Add record i to the summary numbered `slots[codes[i]]`."""
+        keys = (slots << _KEY_BITS).take(codes)
         keys |= records.keys
-        self._pieces.append((keys, records.columns))
-        self.size += keys.nbytes + records.columns.nbytes
+        self._sums.add(keys, records.columns, (int(slots.max()) + 1) << _KEY_BITS)
         if records.rows is not None:
-            unlimited = np.full(max(slots.max() + 1 - len(self._limits), 0), NO_LIMIT)
-            self._limits = np.concatenate([self._limits, unlimited])
-            hopeful = np.flatnonzero(records.rows.keys <= self._limits[slots])
-            rows = priority.with_counts(records.rows, hopeful, records.rows.counts[hopeful])
-            self._rows.append((slots[hopeful], rows))
-            self.size += rows.size + hopeful.nbytes
-        if self.size > 2 * self._settled_bytes + _PENDING_BYTES:
-            self._settle()
+            self._samples.add(slots.take(codes), records.rows)
 
     def summaries(self) -> Iterator[Summary]:
         """Every slot's summary, in order."""
-        if self.size > self._settled_bytes:
-            self._settle()
-        [(keys, sums)] = self._pieces
-        inner = keys & ((1 << _KEY_BITS) - 1)
-        spans = _spans(keys >> _KEY_BITS)
-        tallies = (Tally(inner[span], sums[:, span]) for span in spans)
-        if not self._rows:
-            return (Summary(tally, None) for tally in tallies)
-        [(slots, rows)] = self._rows
+        tally = self._sums.settle()
+        inner = tally.keys & ((1 << _KEY_BITS) - 1)
+        tallies = (
+            Tally(inner[span], tally.sums[:, span]) for span in _spans(tally.keys >> _KEY_BITS)
+        )
+        if not self._samples.size:
+            return (Summary(each, None) for each in tallies)
+        slots, rows = self._samples.settle()
         return map(Summary, tallies, (rows[span] for span in _spans(slots)))
 
-    def _settle(self) -> None:
-        tally = total(self._pieces)
-        self._pieces = [(tally.keys, tally.sums)]
-        self.size = tally.size
-        if self._rows:
-            slots, rows = self._lowest_rows()
-            self._rows = [(slots, rows)]
-            self.size += rows.size + slots.nbytes
-        self._settled_bytes = self.size
 
-    def _lowest_rows(self) -> tuple[Array, Kept]:
-        slots = np.concatenate([slots for slots, _ in self._rows])
-        rows = priority.stack([rows for _, rows in self._rows])
+class _Sums:
+    """Sums by key: in a dense array while that is small, and sparse from then on.
+
+    Sparse records wait until they outweigh what has been added up, so the work stays linear and
+    the memory within a few times that of the result, however the records are spread.
+    """
+
+    def __init__(self) -> None:
+        self._dense: Array | None = None
+        self._pieces: list[tuple[Array, Array]] = []
+        self._settled_size = 0
+        self.size = 0
+
+    def add(self, keys: Array, columns: Array, span: int) -> None:
+        room = _DENSE_BYTES // (columns.itemsize * len(columns))
+        if not self._pieces and span <= room:
+            for sums, values in zip(self._widen(len(columns), span, room), columns, strict=True):
+                np.add.at(sums, keys, values)
+            return
+        if self._dense is not None:
+            self._restart(self.settle())
+        self._pieces.append((keys, columns))
+        self.size += keys.nbytes + columns.nbytes
+        if self.size > 2 * self._settled_size + _PENDING_BYTES:
+            self.settle()
+
+    def settle(self) -> Tally:
+        if self._dense is not None:
+            keys = np.flatnonzero(self._dense[0] != 0)
+            return Tally(keys, self._dense.take(keys, axis=1))
+        tally = total(self._pieces)
+        self._restart(tally)
+        return tally
+
+    def _widen(self, columns: int, span: int, room: int) -> Array:
+        if self._dense is None or span > self._dense.shape[1]:
+            wider = np.zeros((columns, min(span + span // 2, room)), dtype=np.int64)
+            if self._dense is not None:
+                wider[:, : self._dense.shape[1]] = self._dense
+            self._dense, self.size = wider, wider.nbytes
+        return self._dense
+
+    def _restart(self, tally: Tally) -> None:
+        self._dense, self._pieces = None, [(tally.keys, tally.sums)]
+        self.size = self._settled_size = tally.size
+
+
+class _Samples:
+    """Each slot's rows of lowest priority. Rows wait to be sorted, as sparse sums do."""
+
+    def __init__(self, cap: int) -> None:
+        self._cap = cap
+        self._pieces: list[tuple[Array, Kept]] = []
+        self._limits = np.empty(0, dtype=np.int64)
+        self._settled_size = 0
+        self.size = 0
+
+    def add(self, slots: Array, rows: Kept) -> None:
+        unlimited = np.full(max(slots.max() + 1 - len(self._limits), 0), NO_LIMIT)
+        self._limits = np.concatenate([self._limits, unlimited])
+        hopeful = np.flatnonzero(rows.keys <= self._limits[slots])
+        rows = priority.with_counts(rows, hopeful, rows.counts[hopeful])
+        self._pieces.append((slots[hopeful], rows))
+        self.size += rows.size + hopeful.nbytes
+        if self.size > 2 * self._settled_size + _PENDING_BYTES:
+            self.settle()
+
+    def settle(self) -> tuple[Array, Kept]:
+        """The rows and their slots, in the order of slot and priority."""
+        slots = np.concatenate([slots for slots, _ in self._pieces])
+        rows = priority.stack([rows for _, rows in self._pieces])
         order = rows.keys.argsort()
         narrow = slots.astype(np.min_scalar_type(len(self._limits)))  # Sorts by radix.
         order = order[narrow[order].argsort(kind="stable")]
@@ -111,7 +159,10 @@ class Slots:
         last = ranks == self._cap - 1
         self._limits[slots[last]] = rows.keys[order[last]]
         left = ranks < self._cap
-        return slots[left], priority.with_counts(rows, order[left], counts[left])
+        slots, rows = slots[left], priority.with_counts(rows, order[left], counts[left])
+        self._pieces = [(slots, rows)]
+        self.size = self._settled_size = rows.size + slots.nbytes
+        return slots, rows
 
 
 def _spans(slots: Array) -> list[slice]:

@@ -17,7 +17,7 @@ def stratum_of(scores: Array) -> Array:
     classes = scores.shape[1]
     predicted = scores.argmax(axis=1)
     top = np.take_along_axis(scores, predicted[:, None], axis=1)[:, 0]
-    # The root makes the bands narrow near certainty, where a good classifier's scores crowd.
-    doubt = np.sqrt(np.clip((1.0 - top) * (classes / (classes - 1)), 0.0, 1.0))
+    # The fourth root makes the bands narrow near certainty, where a good classifier's scores crowd.
+    doubt = np.sqrt(np.sqrt(np.clip((1.0 - top) * (classes / (classes - 1)), 0.0, 1.0)))
     count = bands(classes)
     return predicted * count + np.minimum((doubt * count).astype(np.int64), count - 1)

@@ -131,7 +131,7 @@ class PaneAccumulator:
         slots = [numbers.setdefault(place, len(numbers)) for place in places]
         if len(numbers) > known:
             self._panes.update([place[:2] for place in places])
-        self._slots[kind].add(np.array(slots).take(codes), records)
+        self._slots[kind].add(np.array(slots), codes, records)
 
 
 def summarise(

@@ -37,9 +37,13 @@ def distinct(keys: Array) -> tuple[Array, Array]:
     if span > max(_ALWAYS_DENSE, _DENSE_SPAN * len(keys)):
         return np.unique(keys, return_inverse=True)
     shifted = keys - lowest
+    if span <= 2:
+        return lowest + np.arange(span), shifted
     present = np.zeros(span, dtype=bool)
     present[shifted] = True
     found = present.nonzero()[0]
+    if len(found) == span:
+        return found + lowest, shifted
     indexes = np.empty(span, dtype=np.intp)
     indexes[found] = np.arange(len(found))
     return found + lowest, indexes.take(shifted)

@@ -30,6 +30,7 @@ def test_panes_do_not_depend_on_order_or_batching(seed, classes, kind, pieces):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(priority, "CAP", 32)
         patch.setattr(slots, "_PENDING_BYTES", 0)
+        patch.setattr(slots, "_DENSE_BYTES", 2 ** (14 + seed % 10))
         batch = random_batch(seed, 900, classes, weighted=kind is not None, labelled=True)
         piece_of = np.random.default_rng(seed).integers(0, pieces, len(batch))
         accumulator, stored = PaneAccumulator(STEP, kind, classes), {}
@@ -134,7 +135,7 @@ def test_pane_stays_bounded_when_every_event_is_labelled(classes):
     labels = random.integers(0, classes, 100_000)
     pane = one_pane(random_scores(random, len(labels), classes), labels=labels)
     labelled = pane.labelled()[""]
-    assert len(labelled.labels) <= (2 * CELLS if classes == 2 else 2.1 * priority.CAP)
+    assert len(labelled.labels) <= (2 * CELLS if classes == 2 else 0.51 * priority.CAP)
     assert np.bincount(labelled.labels, labelled.counts) == pytest.approx(np.bincount(labels))
 
 

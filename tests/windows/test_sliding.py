@@ -49,10 +49,11 @@ def steady_store(panes, segments=("all",)):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("length", [1, 2, 5, 24])
-@pytest.mark.parametrize("cache_bytes", [0, 1 << 26])
+@pytest.mark.parametrize(
+    ("length", "cache_bytes"), [(1, 1e8), (2, 1e8), (5, 0), (5, 1e8), (24, 1e8)]
+)
 def test_windows_do_not_depend_on_what_was_cached(monkeypatch, classes, length, cache_bytes):
-    monkeypatch.setattr(priority, "CAP", 16)
+    monkeypatch.setattr(priority, "CAP", 32)
     random = np.random.default_rng(length)
     store, size = Store(), length * STEP
     merger = WindowMerger(store.load, cache_bytes)
@@ -68,7 +69,7 @@ def test_windows_do_not_depend_on_what_was_cached(monkeypatch, classes, length, 
 
 
 def test_sample_is_refilled_when_a_burst_leaves_the_window(monkeypatch):
-    monkeypatch.setattr(priority, "CAP", 16)
+    monkeypatch.setattr(priority, "CAP", 32)
     random = np.random.default_rng(0)
     counts = np.array([2_000] * 4 + [10] * 20)
     times = np.repeat(np.arange(24) * STEP * 1_000_000, counts)

@@ -1,0 +1,112 @@
+"""How far an estimate from merged panes lies from the same method's on the raw scores.
+
+    python benchmarks/pane_accuracy.py --data DIR
+
+Two classes: the scores of DIR/uci-scores.parquet. More: a logistic regression and a forest on
+simulated classes that overlap a little or a lot. Every window is cut into 12 panes, which go
+through the stored format before they are merged.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
+
+from monitor.errors import UserError
+from monitor.events.batch import Batch
+from monitor.quantifiers import registry
+from monitor.quantifiers.sample import Sample
+from monitor.windows.codec import decode, encode
+from monitor.windows.pane import merge
+from monitor.windows.summarise import summarise
+
+PANES = 12
+STEP = 300
+METHODS = {name: (name, {}) for name in registry.METHODS if name != "anchored"}
+METHODS["emq + bcts"] = ("emq", {"calib_function": "bcts"})
+RANDOM = np.random.default_rng(0)
+
+Case = tuple[np.ndarray, np.ndarray, list[np.ndarray]]
+"""A reference's scores and labels, and windows of scores."""
+
+
+def through_panes(scores: np.ndarray) -> Sample:
+    times = RANDOM.integers(0, PANES * STEP * 10**6, len(scores))
+    classes = 2 if scores.ndim == 1 else scores.shape[1]
+    panes = summarise(Batch(times, scores), STEP, None, classes, {}, [])
+    return merge(decode(encode(pane)) for pane in panes.values()).samples()[""]
+
+
+def two_classes(data: Path) -> Iterator[Case]:
+    table = pl.read_parquet(data / "uci-scores.parquet").sort("classifier", "task", "split")
+    table = table.filter(pl.col("split") == pl.col("split").min())
+    for _, rows in table.group_by("classifier", "task", maintain_order=True):
+        reference, pool = (rows.filter(pl.col("part") == part) for part in ("reference", "pool"))
+        positive = pool["label"].to_numpy() == 1
+        windows = []
+        for rate in (0.05, 0.4, 0.8):
+            chances = np.where(positive, rate / positive.sum(), (1 - rate) / (~positive).sum())
+            windows.append(RANDOM.choice(pool["score"].to_numpy().astype(float), 5_000, p=chances))
+        yield reference["score"].to_numpy().astype(float), reference["label"].to_numpy(), windows
+
+
+def more_classes(classes: int, events: int) -> Iterator[Case]:
+    for spacing, learner in [
+        (0.75, LogisticRegression(max_iter=500)),
+        (0.45, LogisticRegression(max_iter=500)),
+        (0.75, ExtraTreesClassifier(50, min_samples_leaf=2, random_state=0)),
+    ]:
+        centres = RANDOM.normal(0, spacing, (classes, 12))
+
+        def features(labels: np.ndarray, centres: np.ndarray = centres) -> np.ndarray:
+            return centres[labels] + RANDOM.normal(size=(len(labels), 12))
+
+        labels = np.repeat(np.arange(classes), 200)
+        learner.fit(features(labels), labels)
+        mixes = RANDOM.dirichlet(np.ones(classes), 3)
+        windows = [
+            learner.predict_proba(features(RANDOM.choice(classes, events, p=mix))) for mix in mixes
+        ]
+        yield learner.predict_proba(features(labels)), labels, windows
+
+
+def differences(cases: Iterator[Case], methods: list[str]) -> dict[str, list[float]]:
+    """Per method and window, the largest difference over the classes."""
+    found = defaultdict(list)
+    for scores, labels, windows in cases:
+        samples = [through_panes(window) for window in windows]
+        for name in methods:
+            try:
+                quantifier = registry.build(*METHODS[name]).fit(scores, labels)
+            except UserError:
+                continue
+            for window, merged in zip(
+                windows, quantifier.estimate_samples(samples, 0.95), strict=True
+            ):
+                found[name].append(np.abs(merged.prevalence - quantifier.predict(window)).max())
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--classes", type=int, nargs="+", default=[2, 3, 10, 28])
+    parser.add_argument("--events", type=int, default=100_000, help="a window, with 3+ classes")
+    parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=list(METHODS))
+    options = parser.parse_args()
+    print("| Classes | Method | Windows | Mean | Largest | Over the bar |\n" + "|---" * 6 + "|")
+    for classes in options.classes:
+        cases = two_classes(options.data) if classes == 2 else more_classes(classes, options.events)
+        bar = 0.002 if classes == 2 else 0.005
+        for name, gaps in differences(cases, options.methods).items():
+            figures = f"{np.mean(gaps):.5f} | {max(gaps):.5f} | {sum(gap > bar for gap in gaps)}"
+            print(f"| {classes} | {name} | {len(gaps)} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
