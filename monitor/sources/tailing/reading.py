@@ -1,0 +1,119 @@
+"""Reading a file on from its position."""
+
+import logging
+import os
+from dataclasses import replace
+
+from monitor.errors import UserError
+from monitor.events.batch import Lines, Rows
+from monitor.sources.protocol import Gap
+from monitor.sources.tailing import piece
+from monitor.sources.tailing.content import ChangedError, Content, GzipContent, Steps
+from monitor.sources.tailing.framing import frame
+from monitor.sources.tailing.marks import ends_alike, extend_marks
+from monitor.sources.tailing.parquet import count_rows
+from monitor.sources.tailing.piece import Piece
+from monitor.sources.tailing.position import Position
+from monitor.sources.tailing.state import Tail
+from monitor.sources.tailing.tracking import Tracked
+
+log = logging.getLogger(__name__)
+
+_BYTES_PER_ROW = 50
+_GLIMPSE = 4096
+
+
+def read_on(
+    tail: Tail, file: Tracked, content: Content, key: str, position: Position, skip: bool = False
+) -> Steps[None]:
+    """To the end that was noted. A new position is stored only once it passes a record.
+
+    With `skip` the records are passed over, and the position is stored at the end only.
+    """
+    is_parquet = position.layout.framing == "parquet"
+    position = tail.located(position, file)
+    if position.seal and not is_parquet:
+        if position.seal == content.seal():
+            tail.ledger.put(key, position)
+            return
+        position = replace(position, seal="")
+    if is_parquet and position.cursor.offset and not position.unread:
+        tail.ledger.put(key, position)
+        return
+
+    name, start = tail.name(file.path), position.cursor
+    rows = count_rows(content) if is_parquet else 0
+    ending, wait = tail.ending(file, content, position.layout)
+    for found in frame(content, name, position.layout, start, ending, tail.schema):
+        if found:
+            position = yield from _advance(content, position, found, file.stamp.size, rows)
+            file.unread = position.unread
+            if not skip:
+                _hand_over(tail, file, key, position, found)
+        yield
+        if found and not position.unread and _is_outrun(file, content):
+            tail.tracker.due[file], wait = 0, None
+            break
+
+    rest = b"" if is_parquet else (yield from content.read(position.cursor.offset, _GLIMPSE))
+    unfinished = bool(rest.strip(b" \t\r\n,[]\0")) and not position.cursor.inside
+    if unfinished and wait is not None:
+        tail.tracker.due[file] = tail.clock() + wait
+    is_cut_short = isinstance(content, GzipContent) and not content.complete
+    if content.damage:
+        problem = f"it is a damaged gzip file ({content.damage})"
+        if not position.marks:
+            raise UserError(f"{problem}: restore it")
+        tail.gaps.append(Gap(f"{name}: {problem}. What follows line {_lines(position)} is lost"))
+    elif tail.once and (unfinished or is_cut_short):
+        log.warning(
+            "%s: it ends in the middle of %s. What follows %s %s is read once it is whole",
+            name,
+            "its compressed data" if is_cut_short else "a record",
+            "element" if position.layout.framing == "array" else "line",
+            _lines(position),
+        )
+    if content.damage or (content.compressed and not unfinished and not is_cut_short):
+        position = replace(position, seal=content.seal())
+    if key in tail.ledger.positions or position.cursor != start:
+        tail.ledger.put(key, replace(position, unread=len(rest) if unfinished else 0))
+        if file.key is None:
+            tail.bind(file, key)
+
+
+def _is_outrun(file: Tracked, content: Content) -> bool:
+    """What a fast writer has added since the round began belongs to the next round."""
+    ahead = os.fstat(content.descriptor).st_size - file.stamp.size
+    return not content.compressed and ahead > piece.CHUNK_BYTES
+
+
+def _advance(
+    content: Content, position: Position, found: Piece, size: int, rows: int
+) -> Steps[Position]:
+    end = found.cursor.offset
+    if position.layout.framing == "parquet":
+        if content.seal() != position.seal:
+            raise ChangedError
+        return replace(position, cursor=found.cursor, unread=-(size * (end - rows) // rows))
+    marks = yield from extend_marks(content, position, end)
+    # Checked after the read, so that a truncation before or during it cannot go unseen.
+    if not (yield from ends_alike(content, position)):
+        raise ChangedError
+    unread = max(0, size - content.stored_offset(end))
+    return replace(position, cursor=found.cursor, marks=marks, unread=unread)
+
+
+def _hand_over(tail: Tail, file: Tracked, key: str, position: Position, found: Piece) -> None:
+    tail.ledger.put(key, position)
+    if file.key is None:
+        tail.bind(file, key)
+    for chunk in found.chunks:
+        tail.chunks.append(chunk)
+        if isinstance(chunk, Lines):
+            tail.size += len(chunk.data)
+        elif isinstance(chunk, Rows):
+            tail.size += chunk.frame.height * _BYTES_PER_ROW
+
+
+def _lines(position: Position) -> str:
+    return f"{position.cursor.line - 1:,}"
