@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli.demo import demo
 from monitor.cli.history import history
 from monitor.cli.output import printable
+from monitor.cli.recompute import recompute
 from monitor.cli.rejects import rejects
 from monitor.cli.run import run
 from monitor.daemon.logs import configure_logging
@@ -21,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, history, rejects):
+for command in (run, history, rejects, demo, recompute):
     app.command()(command)
 
 

@@ -39,7 +39,8 @@ class Evaluation:
     def run(self, wait: bool = False) -> int | None:
         """How many windows were written; None if another process is evaluating."""
         database = self.monitor.database
-        with database.exclusive(evaluation_lock(self.monitor), wait) as writer:
+        lock = database.locked if wait else database.exclusive
+        with lock(evaluation_lock(self.monitor)) as writer:
             if writer is None:
                 return None
             self._note_progress(0.0)

@@ -46,32 +46,29 @@ def attach(
 ) -> list[LiveMonitor]:
     """Register the monitors and their recipes, all or none."""
     live, notices = [], []
-    with database.exclusive("register", wait=True) as connection:
-        if connection is None:
-            raise RuntimeError("a lock that is waited for is always granted")
-        with connection.begin():
-            for config, recipe in zip(configs, fitted, strict=True):
-                monitor_id, starts_over = monitors.register(
-                    connection, config.name, config.classes, config.window.step, _digest(config)
+    with database.locked("register") as connection, connection.begin():
+        for config, recipe in zip(configs, fitted, strict=True):
+            monitor_id, starts_over = monitors.register(
+                connection, config.name, config.classes, config.window.step, _digest(config)
+            )
+            if starts_over and counts.totals(connection, monitor_id):
+                # Nothing was counted, so nothing can count twice. A queue has no second read.
+                again = [s.label for s in config.sources if not getattr(s, "queue", None)]
+                positions.forget(connection, monitor_id)
+                counts.forget(connection, monitor_id, again)
+                notices.append(
+                    f"{config.name}: every event so far was refused and the way to read them "
+                    "has changed, so its sources are read again"
                 )
-                if starts_over and counts.totals(connection, monitor_id):
-                    # Nothing was counted, so nothing can count twice. A queue has no second read.
-                    again = [s.label for s in config.sources if not getattr(s, "queue", None)]
-                    positions.forget(connection, monitor_id)
-                    counts.forget(connection, monitor_id, again)
-                    notices.append(
-                        f"{config.name}: every event so far was refused and the way to read them "
-                        "has changed, so its sources are read again"
-                    )
-                recipe_id, changed = recipes.register(
-                    connection, monitor_id, recipe.to_stored(), int(clock())
+            recipe_id, changed = recipes.register(
+                connection, monitor_id, recipe.to_stored(), int(clock())
+            )
+            if changed:
+                notices.append(
+                    f"{config.name}: the reference or the parameters have changed. They apply "
+                    "to new windows; `prevmon recompute` applies them to stored ones"
                 )
-                if changed:
-                    notices.append(
-                        f"{config.name}: the reference or the parameters have changed. They apply "
-                        "to new windows; `prevmon recompute` applies them to stored ones"
-                    )
-                live.append(LiveMonitor(config, monitor_id, database, recipe, recipe_id))
+            live.append(LiveMonitor(config, monitor_id, database, recipe, recipe_id))
     for notice in notices:
         log.info("%s", notice)
     return live

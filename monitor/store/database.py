@@ -52,19 +52,28 @@ class Database:
             yield connection
 
     @contextmanager
-    def exclusive(self, name: str, wait: bool = False) -> Iterator[sa.Connection | None]:
-        """Hold a lock across processes, or get None if another holds it and `wait` is false.
+    def exclusive(self, name: str) -> Iterator[sa.Connection | None]:
+        """Hold a lock across processes, or get None if another holds it.
 
         Write through the connection, each time in `with connection.begin():`, so that a holder
         who has lost the lock cannot write.
         """
-        with self._plain_errors(), self._engine.connect() as connection:
-            while True:
-                with self._lock(connection, name) as held:
-                    if held or not wait:
-                        yield connection if held else None
-                        return
-                time.sleep(_LOCK_POLL_SECONDS)
+        with (
+            self._plain_errors(),
+            self._engine.connect() as connection,
+            self._lock(connection, name) as held,
+        ):
+            yield connection if held else None
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[sa.Connection]:
+        """As `exclusive`, but waits its turn."""
+        while True:
+            with self.exclusive(name) as connection:
+                if connection is not None:
+                    yield connection
+                    return
+            time.sleep(_LOCK_POLL_SECONDS)
 
     def claim(self) -> None:
         """Become the one daemon of a SQLite file, until `close`. Servers take any number."""
@@ -129,9 +138,8 @@ def open_for_writing(config: DatabaseConfig, daemon: bool = False) -> Database:
         if daemon:
             database.claim()
         if database.revision() != migrate.known_revisions()[-1]:
-            with database.exclusive("migrate", wait=True) as connection:
-                if connection is not None:
-                    _migrate(connection, database.description)
+            with database.locked("migrate") as connection:
+                _migrate(connection, database.description)
         on_failure.pop_all()
     return database
 

@@ -113,6 +113,16 @@ def keys_between(
     return [(name, start) for name, start in connection.execute(query)]
 
 
+def starts_between(
+    connection: sa.Connection, monitor_id: int, first: int | None, stop: int
+) -> list[int]:
+    """The distinct starts, over all segments, in [first, stop)."""
+    query = sa.select(panes.c.start).where(panes.c.monitor_id == monitor_id, panes.c.start < stop)
+    if first is not None:
+        query = query.where(panes.c.start >= first)
+    return list(connection.scalars(query.distinct()))
+
+
 def touch(connection: sa.Connection, monitor_id: int, keys: Collection[PaneKey]) -> None:
     """Have the next evaluation amend the windows of these panes."""
     revision = monitors.begin_revision(connection, monitor_id).revision

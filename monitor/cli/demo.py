@@ -1,0 +1,23 @@
+"""`prevmon demo`."""
+
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigOption
+
+
+def demo(
+    config: ConfigOption = DEFAULT_CONFIG,
+    once: Annotated[
+        bool, typer.Option("--once", help="Backfill, show the comparison and exit.")
+    ] = False,
+) -> None:
+    """Try it on a resampled phishing stream with a scripted campaign. Writes into ./demo."""
+    from monitor.daemon.signals import Requests
+
+    requests = Requests()
+    requests.listen()
+    from monitor.daemon.demo.tour import run_demo
+
+    run_demo(config, once, requests)

@@ -1,0 +1,31 @@
+"""`prevmon recompute`."""
+
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    ConfigOption,
+    MonitorOption,
+    SinceOption,
+    UntilOption,
+)
+
+
+def recompute(
+    config: ConfigOption = DEFAULT_CONFIG,
+    monitor: MonitorOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+) -> None:
+    """Rebuild history from stored panes, with the present reference and quantifiers."""
+    import time
+
+    from monitor.daemon.signals import Requests
+    from monitor.times import parse_time
+
+    first, last = (parse_time(text, time.time()) if text else None for text in (since, until))
+    requests = Requests()
+    requests.listen()
+    from monitor.daemon import recompute
+
+    recompute.recompute(config, monitor, first, last, requests.stop)
+    if requests.stop.is_set():
+        raise SystemExit(130)

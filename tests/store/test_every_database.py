@@ -1,0 +1,144 @@
+"""One suite for SQLite, PostgreSQL and MariaDB."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from monitor.config.loading import load_config
+from monitor.errors import UnavailableError, UserError
+from monitor.store import marks, migrate, positions, tables
+from monitor.store.database import (
+    Database,
+    DatabaseUnavailableError,
+    open_for_reading,
+    open_for_writing,
+)
+from tests.support.project import Project, make_events, wait_for
+
+
+@pytest.fixture
+def project(tmp_path, database_url):
+    return Project(tmp_path, database_url)
+
+
+@pytest.fixture
+def settings(project):
+    return load_config(project.config).database
+
+
+@pytest.fixture
+def database(settings):
+    with open_for_writing(settings) as database:
+        yield database
+
+
+def test_the_migrations_make_the_declared_tables(database):
+    import monitor.daemon.once  # noqa: F401  (declares every table)
+
+    with database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def test_workers_that_start_together_migrate_safely(settings):
+    def start(_):
+        with open_for_writing(settings) as database:
+            return database.revision()
+
+    with ThreadPoolExecutor(4) as workers:
+        assert set(workers.map(start, range(4))) == {migrate.known_revisions()[-1]}
+
+
+def test_an_older_database_is_upgraded_with_its_rows(settings):
+    with Database(settings, writable=True) as old, old.write() as connection:
+        migrate.upgrade(connection, "0001")
+        positions.advance(connection, 1, {"a": (None, "7")})
+    with pytest.raises(UserError, match="older release"):
+        open_for_reading(settings)
+    with open_for_writing(settings) as database, database.read() as connection:
+        assert positions.load(connection, 1) == {"a": "7"}
+
+
+def test_a_database_from_a_newer_release_is_refused(database, settings):
+    with database.write() as connection:
+        connection.execute(sa.text(f"UPDATE {migrate.VERSION_TABLE} SET version_num = '9999'"))
+    for opener in (open_for_reading, open_for_writing):
+        with pytest.raises(UserError, match="Upgrade prevalence-monitor"):
+            opener(settings)
+
+
+def test_positions_advance_by_compare_and_set(database):
+    with database.write() as connection:
+        positions.advance(connection, 1, {"p": (None, "1"), "P": (None, "5")})
+    for stale in ({"p": (None, "2")}, {"P": ("5", "6"), "p": ("0", "2")}):
+        with pytest.raises(positions.ConflictError), database.write() as connection:
+            positions.advance(connection, 1, stale)
+    with database.write() as connection:
+        positions.advance(connection, 1, {"p": ("1", None)})
+        assert positions.load(connection, 1) == {"P": "5"}
+
+
+def test_the_slowest_partition_or_source_holds_the_watermark(database):
+    with database.write() as connection:
+        marks.record(connection, 1, "topic", ["0", "1"], ["0"], 50)
+        assert marks.slowest(connection, 1, ["topic"]) is None
+        marks.record(connection, 1, "topic", ["0", "1"], ["1"], 30)
+        marks.record(connection, 1, "topic", ["0", "1"], ["1"], 10)
+        assert marks.slowest(connection, 1, ["topic"]) == 30
+        assert marks.slowest(connection, 1, ["topic", "files"]) is None
+
+
+def test_a_commit_whose_answer_was_lost_is_not_applied_twice(project, monkeypatch):
+    write, lost = Database.write, []
+
+    @contextmanager
+    def loses_every_other_answer(database):
+        with write(database) as connection:
+            yield connection
+        lost.append(len(lost) % 2 == 0)
+        if lost[-1]:
+            raise DatabaseUnavailableError("the connection was cut")
+
+    monkeypatch.setattr(Database, "write", loses_every_other_answer)
+    # As on a queue without positions, nothing else stands in the way of a second application.
+    monkeypatch.setattr(positions, "advance", lambda *_: None)
+    project.append(make_events(100, 300))
+    project.run_once()
+    assert any(lost)
+    assert [row["events"] for row in project.history()] == [100, 100]
+
+
+def test_a_lock_has_one_holder_and_ends_with_it(database):
+    with database.exclusive("work") as first, database.exclusive("work") as second:
+        assert (first is None, second is None) == (False, True)
+    with database.exclusive("work") as third:
+        assert third is not None
+
+
+@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
+def test_a_frozen_holder_loses_the_lock_and_cannot_write(project):
+    project.configure(database_keys='takeover_after = "1s"')
+    with open_for_writing(load_config(project.config).database) as database:
+
+        def taken_over():
+            with database.exclusive("work") as other:
+                return other is not None
+
+        with pytest.raises(UnavailableError), database.exclusive("work") as frozen:
+            wait_for(taken_over)
+            with pytest.raises(sa.exc.DBAPIError), frozen.begin():
+                positions.advance(frozen, 1, {"a": (None, "1")})
+            with frozen.begin():
+                positions.advance(frozen, 1, {"a": (None, "1")})
+    assert project.query("SELECT * FROM positions") == []
+
+
+def test_a_reader_sees_one_state_and_never_meets_a_busy_database(database, settings):
+    with open_for_reading(settings) as other, other.read() as reader:
+        with database.write() as writer:
+            positions.advance(writer, 1, {"a": (None, "1")})
+            assert positions.load(reader, 1) == {}
+        assert positions.load(reader, 1) == {}
