@@ -17,7 +17,7 @@ class NotifyConfig(Labelled):
 
     kind: Literal["alertmanager", "webhook", "slack"]
     url: SecretStr
-    headers: dict[str, SecretStr] = {}
+    headers: dict[str, SecretStr] = Field(default={})
     timeout: Annotated[PositiveDuration, Field(le=60)] = 10
     monitors: Names | None = None
     """Only the alerts of these monitors."""

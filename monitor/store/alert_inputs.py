@@ -1,0 +1,70 @@
+"""The panes and windows that the rules read, a stretch of event time at once."""
+
+from collections import defaultdict
+
+import sqlalchemy as sa
+
+from monitor.alerts.records import Window
+from monitor.store.statements import pieces
+from monitor.store.tables import estimates, panes, segments
+from monitor.windows.codec import decode
+from monitor.windows.pane import Pane
+
+
+def segment_names(connection: sa.Connection, monitor_id: int) -> dict[int, str]:
+    query = sa.select(segments.c.id, segments.c.name).where(segments.c.monitor_id == monitor_id)
+    return {segment_id: name for segment_id, name in connection.execute(query).all()}
+
+
+def next_pane(connection: sa.Connection, monitor_id: int, since: int | None) -> int | None:
+    """The earliest start of a pane, from `since` on."""
+    query = sa.select(sa.func.min(panes.c.start)).where(panes.c.monitor_id == monitor_id)
+    return connection.scalar(query if since is None else query.where(panes.c.start >= since))
+
+
+def final_panes(
+    connection: sa.Connection, monitor_id: int, names: dict[int, str], step: int, span: range
+) -> dict[int, dict[str, Pane]]:
+    """The panes that start in the span, by end and segment."""
+    query = sa.select(panes.c.start, panes.c.segment_id, panes.c.summary).where(
+        panes.c.monitor_id == monitor_id, panes.c.start >= span.start, panes.c.start < span.stop
+    )
+    found: dict[int, dict[str, Pane]] = defaultdict(dict)
+    for start, segment_id, summary in connection.execute(query).all():
+        # A segment that a late event has just created is not among the names.
+        if segment_id in names:
+            found[start + step][names[segment_id]] = decode(summary)
+    return dict(sorted(found.items()))
+
+
+def final_windows(
+    connection: sa.Connection, names: dict[int, str], quantifier: str, span: range
+) -> dict[int, dict[str, Window]]:
+    """The estimated windows whose last pane starts in the span, by end and segment."""
+    column = estimates.c
+    query = sa.select(
+        *(column.window_end, column.segment_id, column.fit_pvalue, column.misfit),
+        *(column.class_index, column.prevalence, column.lower, column.upper),
+    ).where(
+        column.window_end > span.start,
+        column.window_end <= span.stop,
+        column.quantifier == quantifier,
+        column.prevalence.is_not(None),
+    )
+    found: dict[int, dict[str, Window]] = defaultdict(dict)
+    for piece in pieces(list(names)):
+        rows = connection.execute(query.where(column.segment_id.in_(piece))).all()
+        for end, segment_id, pvalue, misfit, index, prevalence, lower, upper in rows:
+            at_end, segment = found[end], names[segment_id]
+            if segment not in at_end:
+                at_end[segment] = Window(pvalue, misfit)
+            at_end[segment].estimates[index] = (prevalence, lower, upper)
+    return dict(sorted(found.items()))
+
+
+def newest_panes(connection: sa.Connection, monitor_id: int) -> dict[str, tuple[int, int]]:
+    """The start and the event count of each segment's newest pane. An arrival changes one."""
+    newest = (panes.c.segment_id == segments.c.id) & (panes.c.start == segments.c.last_pane)
+    query = sa.select(segments.c.name, panes.c.start, panes.c.events).join(panes, newest)
+    rows = connection.execute(query.where(segments.c.monitor_id == monitor_id))
+    return {name: (start, events) for name, start, events in rows}
