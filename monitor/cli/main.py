@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli.alerts import alerts
 from monitor.cli.demo import demo
 from monitor.cli.history import history
 from monitor.cli.output import printable
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, history, rejects, demo, recompute):
+for command in (run, history, alerts, rejects, demo, recompute):
     app.command()(command)
 
 

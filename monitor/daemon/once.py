@@ -34,6 +34,8 @@ def run_once(path: Path, clock: Clock = time.time, stop: threading.Event | None 
         for stages in pipeline.stages:
             if not stop.is_set():
                 _evaluate(stages)
+        if not stop.is_set():
+            pipeline.delivery.deliver_due()
         if stop.is_set():
             log.info("stopped early: the next run goes on from here")
         elif problems := [p for ingest in pipeline.ingests if (p := _all_refused(ingest))]:

@@ -10,6 +10,8 @@ from pathlib import Path
 from monitor.clock import Clock
 from monitor.config.loading import load_config
 from monitor.config.root import Config
+from monitor.daemon.alerting import Alerting
+from monitor.daemon.delivery import Delivery
 from monitor.daemon.evaluation import Evaluation
 from monitor.daemon.ingest import Ingest
 from monitor.daemon.live import LiveMonitor, attach, fit_recipes, log_doubts
@@ -77,8 +79,14 @@ class Pipeline:
                 Ingest(monitor, source_config, source, self._decoders, stop, clock, once)
                 for source_config, source in zip(monitor.config.sources, sources, strict=True)
             ]
-            self.stages.append(Stages(monitor, ingests, Evaluation(monitor, stop, lambda *_: None)))
+            alerting = Alerting(monitor, config.notify, once, clock, stop)
+            self.stages.append(
+                Stages(monitor, ingests, Evaluation(monitor, stop, alerting.advance))
+            )
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
+        names = [monitor.name for monitor in config.monitors]
+        self.delivery = Delivery(database, config.notify, clock, names, once)
 
     def close(self) -> None:
+        self.delivery.close()
         self._decoders.shutdown(cancel_futures=True)

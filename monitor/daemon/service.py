@@ -107,6 +107,9 @@ class Service:
             threading.Thread(target=ingest.run, name=ingest.report.where, daemon=True)
             for ingest in pipeline.ingests
         ]
+        self._threads.append(
+            threading.Thread(target=pipeline.delivery.run, name="delivery", daemon=True)
+        )
         for thread in self._threads:
             thread.start()
         self._scheduler.start()
@@ -143,6 +146,7 @@ class Service:
     def stop(self) -> bool:
         """Commit what was read. False if something would not end in time, which loses nothing."""
         self._pipeline.stop.set()
+        self._pipeline.delivery.close()
 
         def wind_down() -> None:
             self._scheduler.shutdown()

@@ -1,0 +1,70 @@
+"""The phrases that the messages of several rules share."""
+
+import math
+from collections.abc import Sequence
+
+from monitor.alerts.records import WHOLE, Subject, Window
+from monitor.times import format_duration, format_time
+
+NAMED_SEGMENTS = 3
+
+
+def percent(share: float) -> str:
+    return f"{points(min(max(share, 0.0), 1.0))}%"
+
+
+def points(share: float) -> str:
+    """In percentage points, with two significant digits where that takes more than one decimal."""
+    value = abs(share) * 100
+    decimals = 1 if value < 1e-4 or value >= 1 else 1 - math.floor(math.log10(value))
+    return f"{value:.{decimals}f}"
+
+
+def rate_of(class_name: str, segment: str) -> str:
+    return f"The rate of {class_name}{in_segment(segment)}"
+
+
+def in_segment(segment: str) -> str:
+    return "" if segment == WHOLE else f" in {segment}"
+
+
+def estimate(subject: Subject, window: Window, index: int) -> str:
+    prevalence, lower, upper = map(percent, window.estimates[index])
+    return f"{prevalence} ({subject.confidence * 100:g}% interval {lower} to {upper})"
+
+
+def latest_window(subject: Subject, window: Window | None, index: int) -> str:
+    if window is None:
+        return ""
+    size = format_duration(subject.size)
+    return f"The latest {size} window reads {estimate(subject, window, index)}."
+
+
+def fit(subject: Subject, window: Window | None) -> str:
+    if subject.no_fit_check:
+        return "The fit cannot be checked with these scores."
+    if window is None or window.fit_pvalue is None:
+        return "The fit of this window could not be checked."
+    if not window.fails_fit:
+        return "The fit is sound."
+    return (
+        f"The fit check fails (misfit {percent(window.misfit or 0.0)}): "
+        "the classifier may have drifted, rather than the rate."
+    )
+
+
+def most_in(descriptions: Sequence[str]) -> str:
+    """The first few of the segments described, which come in order of importance."""
+    if not descriptions:
+        return ""
+    more = len(descriptions) - NAMED_SEGMENTS
+    named = ", ".join(descriptions[:NAMED_SEGMENTS])
+    return f"Most in {named} and {more} more." if more > 0 else f"Most in {named}."
+
+
+def gone(last: int) -> str:
+    return f"There has been no estimate since {format_time(last)}, so the state is unknown."
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(part for part in parts if part)
