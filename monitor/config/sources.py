@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -31,6 +31,12 @@ _KAFKA_OPTIONS_OF_OURS = {
 }
 
 
+def _is_cut_short(parts: SplitResult) -> bool:
+    """A bare / ? or # in a password would make its start the host, which errors show."""
+    rest = parts.path + parts.query + parts.fragment
+    return ":" in parts.netloc and "@" not in parts.netloc and "@" in rest.partition("=")[0]
+
+
 def _url_with_scheme(*schemes: str) -> AfterValidator:
     def check(url: SecretStr) -> SecretStr:
         # The parser's own messages quote the URL, so none of them is passed on.
@@ -39,7 +45,7 @@ def _url_with_scheme(*schemes: str) -> AfterValidator:
             readable = parts.scheme == "unix" or (parts.hostname and parts.port != 0)
         except ValueError:
             readable = False
-        if not readable or parts.scheme not in schemes:
+        if not readable or parts.scheme not in schemes or _is_cut_short(parts):
             raise ValueError(
                 f"write {schemes[0]}://user:password@host:port, with the scheme "
                 f"{' or '.join(schemes)}, and percent-encode any / ? # or @ in the password"

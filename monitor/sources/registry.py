@@ -9,12 +9,12 @@ from monitor.config.sources import SourceConfig
 from monitor.errors import UserError
 from monitor.sources.protocol import Source
 
-# kind -> (its class, its client library). The module and the extra are named after the kind.
+# kind -> (what builds it, its client library). Its module and extra are named after it.
 _SOURCES = {
     "file": ("FileSource", None),
     "kafka": ("KafkaSource", "confluent_kafka"),
     "redis": ("RedisSource", "redis"),
-    "rabbitmq": ("RabbitMQSource", "pika"),
+    "rabbitmq": ("rabbitmq_source", "pika"),
     "nats": ("NatsSource", "nats"),
 }
 
@@ -23,12 +23,12 @@ def create_source(
     config: SourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
 ) -> Source:
     """The source for this configuration, not yet connected."""
-    class_name, client = _SOURCES[config.kind]
+    builder_name, client = _SOURCES[config.kind]
     if client and find_spec(client) is None:
         raise UserError(
             f"source {config.label!r} needs the Python package {client}, which is not installed: "
             f"run  pip install 'prevalence-monitor[{config.kind}]'  "
             f"(in a clone:  pip install '.[{config.kind}]')"
         )
-    source_class = getattr(import_module(f"monitor.sources.{config.kind}"), class_name)
-    return source_class(config, schema, monitor_name, clock)
+    build = getattr(import_module(f"monitor.sources.{config.kind}"), builder_name)
+    return build(config, schema, monitor_name, clock)

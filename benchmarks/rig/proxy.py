@@ -1,0 +1,102 @@
+"""A loopback TCP proxy whose connections can be cut or frozen."""
+
+import socket
+import threading
+from contextlib import suppress
+
+HOST = "127.0.0.1"
+
+
+class Proxy:
+    """A Kafka broker tells clients its own port. With `kafka`, they are told the proxy's."""
+
+    def __init__(self, target_port: int, kafka: bool = False):
+        self._target = (HOST, target_port)
+        self._listener = socket.create_server((HOST, 0))
+        self.port = self._listener.getsockname()[1]
+        self._rename = [HOST.encode() + p.to_bytes(4) for p in (target_port, self.port) if kafka]
+        self._sockets: set[socket.socket] = set()
+        self._flowing = threading.Event()
+        self._flowing.set()
+        self._refusing = False
+        self._lose_answer_to = b""
+        self.answers_lost = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.cut()
+        self._flowing.set()
+        _hang_up(self._listener)
+        self._listener.close()
+
+    def cut(self) -> int:
+        """End every connection and refuse new ones until `mend`. Gives how many there were."""
+        self._refusing = True
+        ends = list(self._sockets)
+        for end in ends:
+            _hang_up(end)
+        return len(ends) // 2
+
+    def freeze(self):
+        """Keep the connections, but pass nothing on until `mend`."""
+        self._flowing.clear()
+
+    def lose_answer_to(self, request: bytes):
+        """Pass on the next request that holds these bytes, and hang up before its answer."""
+        self._lose_answer_to = request
+
+    def mend(self):
+        self._refusing = False
+        self._lose_answer_to = b""
+        self._flowing.set()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+
+    def _serve(self, client):
+        with client, suppress(OSError):
+            if self._refusing:
+                return
+            with socket.create_connection(self._target) as server:
+                for end in (client, server):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._sockets |= {client, server}
+                doomed = threading.Event()
+                back = threading.Thread(target=self._answers, args=(server, client, doomed))
+                back.daemon = True
+                back.start()
+                self._requests(client, server, doomed)
+                back.join()
+                self._sockets -= {client, server}
+
+    def _requests(self, client, server, doomed):
+        with suppress(OSError):
+            while data := client.recv(1 << 18):
+                self._flowing.wait()
+                if self._lose_answer_to and self._lose_answer_to in data:
+                    self._lose_answer_to = b""
+                    doomed.set()
+                server.sendall(data)
+        _hang_up(client, server)
+
+    def _answers(self, server, client, doomed):
+        with suppress(OSError):
+            while data := server.recv(1 << 18):
+                self._flowing.wait()
+                if doomed.is_set():
+                    self.answers_lost += 1
+                    break
+                client.sendall(data.replace(*self._rename) if self._rename else data)
+        _hang_up(client, server)
+
+
+def _hang_up(*ends):
+    for end in ends:
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)

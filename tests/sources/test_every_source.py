@@ -1,0 +1,237 @@
+"""What every kind of source must do, on the real servers."""
+
+import threading
+import time
+
+import pytest
+
+from benchmarks.rig.feeds import FEEDS
+from benchmarks.rig.proxy import Proxy
+from benchmarks.rig.servers import free_port, wait_until
+from monitor.errors import UnavailableError, UserError
+from monitor.sources.protocol import RoundEnd
+from tests.sources.reader import Reader, Store, decode, events, make_feed, run_once, source_for
+
+QUEUES = ["rabbitmq-classic", "rabbitmq-quorum"]
+POSITIONAL = [kind for kind in FEEDS if kind not in QUEUES]
+BROKERS = ["kafka", "redis", "rabbitmq-classic", "rabbitmq-stream", "nats"]
+
+
+def on(kinds):
+    return pytest.mark.parametrize("feed", kinds, indirect=True)
+
+
+@pytest.fixture
+def feed(request, tmp_path):
+    with make_feed(request.param, tmp_path) as feed:
+        yield feed
+
+
+@pytest.fixture
+def store():
+    return Store()
+
+
+@on(FEEDS)
+def test_once_reads_to_the_present_end_and_the_next_run_goes_on_from_there(feed, store):
+    feed.publish(events(range(3_000)))
+    end = run_once(feed.source(), store)
+    assert store.counted() == list(range(3_000))
+    assert list(end.finished) == list(end.streams)
+    feed.publish(events(range(3_000, 3_010)))
+    run_once(feed.source(), store)
+    run_once(feed.source(), store)
+    assert store.counted() == list(range(3_010))
+    assert not store.gaps
+    assert not store.rejects
+
+
+@on(FEEDS)
+def test_a_source_that_began_empty_is_followed(feed, store):
+    with Reader(feed.source(), store) as reader:
+        reader.follow_to(0)
+        for start in range(0, 60, 20):
+            feed.publish(events(range(start, start + 20)))
+            reader.source.keep_alive()
+            reader.follow_to(start + 20)
+        assert reader.source.backlog() == 0
+    assert store.counted() == list(range(60))
+    assert not store.gaps
+
+
+@on(FEEDS)
+def test_what_was_read_but_not_committed_is_read_again(feed, store):
+    feed.publish(events(range(500)))
+    with Reader(feed.source(), store, once=True) as reader:
+        reader.read_ahead()
+        reader.reopen()
+        reader.round()
+    assert store.counted() == list(range(500))
+
+
+@on(FEEDS)
+def test_death_between_commit_and_acknowledgement(feed, store):
+    feed.publish(events(range(500)))
+    with Reader(feed.source(), store, once=True) as reader:
+        reader.read_ahead()
+        store.commit(reader.pending)
+    committed = list(store.ids)
+    run_once(feed.source(), store)
+    redelivered = [] if reader.source.positional else committed
+    assert store.counted() == sorted([*range(500), *redelivered])
+
+
+@on(FEEDS)
+def test_an_undecodable_message_is_a_reject_and_blocks_nothing(feed, store):
+    feed.publish([*events(range(5)), b'{"ts": 17', b"\xff\x00\xfe", *events(range(5, 10))])
+    run_once(feed.source(), store)
+    run_once(feed.source(), store)
+    assert store.counted() == list(range(10))
+    assert [reject.reason for reject in store.rejects] == ["malformed"] * 2
+    assert len({reject.place for reject in store.rejects}) == 2
+    assert all(feed.name in reject.place for reject in store.rejects)
+
+
+@on(FEEDS)
+def test_a_probe_samples_and_consumes_nothing(feed, store):
+    feed.publish(events(range(40)))
+    source = source_for(feed.source())
+    probe = source.probe()
+    source.close()
+    source.close()
+    assert sorted(decode(probe.chunks)[0]) == list(range(40))
+    run_once(feed.source(), store)
+    assert store.counted() == list(range(40))
+
+
+@on(POSITIONAL)
+@pytest.mark.parametrize("earlier", [0, 30])
+def test_latest_is_pinned_so_that_a_restart_skips_nothing(feed, store, earlier):
+    settings = feed.source() | {"start": "latest"}
+    feed.publish(events(range(earlier)))
+    run_once(settings, store)
+    feed.publish(events(range(100, 110)))
+    run_once(settings, store)
+    assert store.counted() == list(range(100, 110))
+    assert not store.gaps
+
+
+@on(POSITIONAL)
+@pytest.mark.parametrize("later", [8, 80], ids=["shorter", "longer"])
+def test_a_stream_that_was_deleted_and_created_again_is_read_whole(feed, store, later):
+    feed.publish(events(range(40)))
+    run_once(feed.source(), store)
+    feed.recreate()
+    feed.publish(events(range(1_000, 1_000 + later)))
+    run_once(feed.source(), store)
+    run_once(feed.source(), store)
+    assert store.counted() == [*range(40), *range(1_000, 1_000 + later)]
+    assert store.gaps or feed.port is None
+
+
+@on(["redis", "rabbitmq-classic", "rabbitmq-stream", "nats"])
+def test_a_stream_that_is_created_again_under_a_reader(feed, store):
+    feed.publish(events(range(40)))
+    with Reader(feed.source(), store) as reader:
+        reader.follow_to(40)
+        feed.recreate()
+        feed.publish(events(range(40, 100)))
+        try:
+            reader.follow_to(100)
+        except UnavailableError:
+            reader.reopen()
+            reader.follow_to(100)
+    assert store.counted() == list(range(100))
+
+
+@on(BROKERS)
+def test_the_backlog_counts_down_and_large_messages_come_a_few_at_a_time(feed, store):
+    feed.publish(events(range(160), padding="x" * 200_000))
+    backlogs, sizes = [], []
+    with Reader(feed.source(), store, once=True) as reader:
+        reader.source.begin_round()
+        while not isinstance(read := reader.source.read(), RoundEnd):
+            backlogs.append(reader.source.backlog() + sum(sizes) + _size(read))
+            sizes.append(_size(read))
+    assert set(backlogs) == {160}
+    assert sum(sizes) == 160
+    assert max(sizes) <= 80
+
+
+def _size(read):
+    return sum(len(chunk.bodies) for chunk in read.chunks)
+
+
+@on(BROKERS)
+def test_a_cut_connection_is_reported_and_loses_nothing(feed, store, monkeypatch):
+    monkeypatch.setattr("monitor.sources.kafka_cluster.TIMEOUT", 3)
+    feed.publish(events(range(200)))
+    with (
+        Proxy(feed.port, kafka=True) as proxy,
+        Reader(feed.source(proxy.port), store, True) as reader,
+    ):
+        reader.read_ahead()
+        assert proxy.cut()
+        with pytest.raises(UnavailableError, match=feed.name):
+            for _ in range(100):
+                reader.source.begin_round()
+                time.sleep(0.05)
+        proxy.mend()
+        reader.reopen()
+        reader.round()
+    assert store.counted() == list(range(200))
+
+
+@on(BROKERS)
+def test_a_broker_that_stops_answering_times_out(feed, store, monkeypatch):
+    feed.publish(events(range(10)))
+    settings = {"options": {"socket_timeout": 3}} if feed.source()["kind"] == "redis" else {}
+    threads = threading.active_count()
+    with Proxy(feed.port, kafka=True) as proxy:
+        with Reader(feed.source(proxy.port) | settings, store, once=True) as reader:
+            reader.round()
+            for module in ("kafka_cluster", "amqp", "jetstream"):
+                monkeypatch.setattr(f"monitor.sources.{module}.TIMEOUT", 0.5)
+            proxy.freeze()
+            with pytest.raises(UnavailableError):
+                reader.source.begin_round()
+        proxy.mend()
+        # The proxy keeps two threads for each connection that was left open.
+        wait_until(lambda: threading.active_count() <= threads + 1, "the connections to close")
+
+
+@on(BROKERS)
+def test_a_broker_that_is_down_is_unavailable_and_no_password_is_shown(feed, store):
+    settings = feed.source(free_port())
+    if "url" in settings:
+        scheme, _, address = settings["url"].replace("guest:guest@", "").partition("://")
+        settings["url"] = f"{scheme}://ann:hunter%402@{address}"
+    else:
+        settings["options"] = {"sasl.password": "hunter@2"}
+    with pytest.raises(UnavailableError, match=r"(?i)refused|connect call failed") as error:
+        run_once(settings, store)
+    assert "hunter" not in str(error.value)
+    assert error.value.__cause__ is None
+
+
+@on(["redis", "rabbitmq-classic", "rabbitmq-stream", "nats"])
+def test_a_misspelt_name_ends_a_single_run(feed, store):
+    settings = {k: f"{v}-typo" if v == feed.name else v for k, v in feed.source().items()}
+    with pytest.raises(UserError, match=r"-typo.*no such"):
+        run_once(settings, store)
+
+
+@on(["rabbitmq-classic", "rabbitmq-stream", "nats"])
+def test_a_daemon_waits_for_a_stream_that_does_not_exist_yet(feed, store):
+    feed.delete()
+    try:
+        with pytest.raises(UnavailableError, match="no such"), Reader(feed.source(), store):
+            pass
+    finally:
+        feed.create()
+
+
+@on(BROKERS)
+def test_an_unknown_option_is_named(feed, store):
+    with pytest.raises(UserError, match=r"no_such_option.*`options`"):
+        run_once(feed.source() | {"options": {"no_such_option": 1}}, store)

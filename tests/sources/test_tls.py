@@ -1,0 +1,115 @@
+"""TLS and credentials, on servers of the tests' own."""
+
+import asyncio
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+from contextlib import suppress
+
+import nats
+import pytest
+import redis
+
+from benchmarks.rig.feeds import RabbitMQFeed
+from benchmarks.rig.servers import HOST, free_port, running
+from monitor.errors import UserError
+from tests.sources.reader import Store, events, require, run_once
+
+PASSWORD = "hunter2"
+
+
+def program(name):
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin") or pytest.skip(f"no {name}")
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
+    files = "-keyout key.pem -out cert.pem -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl"), *request.split(), *files.split()]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return str(folder / "cert.pem"), str(folder / "key.pem")
+
+
+def check(settings, trusting, password=PASSWORD):
+    """It reads with the password and the certificate, and is refused without either."""
+    store = Store()
+    wrong = settings | trusting | {"url": settings["url"].replace(f":{password}@", ":mistyped@")}
+    for refused in (settings, wrong):
+        with pytest.raises(UserError, match="check the credentials") as error:
+            run_once(refused, store)
+        assert password not in str(error.value)
+        assert "mistyped" not in str(error.value)
+    run_once(settings | trusting, store)
+    assert store.counted() == [1]
+
+
+def test_redis(certificate, tmp_path):
+    (cert, key), port = certificate, free_port()
+    command = [program("redis-server"), "--bind", HOST, "--port", 0, "--tls-port", port]
+    command += ["--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"]
+    with running([*command, "--requirepass", PASSWORD, "--dir", tmp_path], port):
+        url = f"rediss://:{PASSWORD}@{HOST}:{port}"
+        with redis.Redis.from_url(url, ssl_ca_certs=cert) as client:
+            client.xadd("events", {"json": events([1])[0]})
+        check(
+            {"kind": "redis", "url": url, "stream": "events"}, {"options": {"ssl_ca_certs": cert}}
+        )
+
+
+def test_nats(certificate, tmp_path):
+    (cert, key), port = certificate, free_port()
+    command = [program("nats-server"), "-a", HOST, "-p", port, "-js", "-sd", tmp_path]
+    command += ["--tlscert", cert, "--tlskey", key, "--user", "ann", "--pass", PASSWORD]
+    url = f"tls://ann:{PASSWORD}@{HOST}:{port}"
+
+    async def publish():
+        async with await nats.connect(url, tls=ssl.create_default_context(cafile=cert)) as client:
+            await client.jetstream().add_stream(name="events")
+            await client.jetstream().publish("events", events([1])[0])
+
+    with running(command, port):
+        asyncio.run(publish())
+        check(
+            {"kind": "nats", "url": url, "stream": "events"}, {"options": {"tls": {"cafile": cert}}}
+        )
+
+
+def test_rabbitmq_behind_a_tls_terminator(certificate):
+    require("rabbitmq")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(*certificate)
+    listener, loop, stop = (
+        socket.create_server((HOST, 0)),
+        asyncio.new_event_loop(),
+        asyncio.Event(),
+    )
+
+    async def copy(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(65_536):
+                writer.write(data)
+        writer.close()
+
+    async def relay(reader, writer):
+        from_broker, to_broker = await asyncio.open_connection(HOST, RabbitMQFeed.port)
+        await asyncio.gather(copy(reader, to_broker), copy(from_broker, writer))
+
+    async def serve():
+        async with await asyncio.start_server(relay, sock=listener, ssl=context):
+            await stop.wait()
+
+    with RabbitMQFeed("classic") as feed, asyncio.Runner(loop_factory=lambda: loop) as runner:
+        feed.publish(events([1]))
+        settings = feed.source(listener.getsockname()[1])
+        settings["url"] = settings["url"].replace("amqp:", "amqps:")
+        terminator = threading.Thread(target=runner.run, args=(serve(),))
+        terminator.start()
+        try:
+            check(settings, {"options": {"ssl_options": {"cafile": certificate[0]}}}, "guest")
+        finally:
+            loop.call_soon_threadsafe(stop.set)
+            terminator.join()
