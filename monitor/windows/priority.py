@@ -55,10 +55,11 @@ class Kept:
 def cap_for(classes: int, labelled: bool) -> int:
     """The most rows that a summary keeps. Labelled records have a summary per true class.
 
-    The fewer the classes, the more the strata explain. Past 32, the bytes are held level.
+    Past 32 classes the bytes are held level.
     """
-    cap = min(CAP * (classes - 2) // 4, CAP, CAP * _SCORES_PER_CAP // classes)
-    return max(CAP // 2 // classes, 2) if labelled else cap
+    if labelled:
+        return max(CAP // 2 // classes, 2)
+    return min(CAP, CAP * _SCORES_PER_CAP // classes)
 
 
 def scramble(state: Array) -> Array:

@@ -51,7 +51,7 @@ def test_format_1_is_read():
 
 def test_grid_caps_and_strata_of_format_1():
     assert hashlib.sha256(EDGES.astype("<f4").tobytes()).hexdigest()[:16] == "1d3e29bd2f52105a"
-    assert [cap_for(count, False) for count in (3, 4, 6, 100)] == [4_096, 8_192, 16_384, 5_242]
+    assert [cap_for(count, False) for count in (3, 32, 100)] == [16_384, 16_384, 5_242]
     assert [cap_for(count, True) for count in (3, 100)] == [2_730, 81]
     assert [bands(count) for count in (3, 10, 100)] == [48, 25, 4]
 
