@@ -1,35 +1,51 @@
-"""The default quantifier."""
+"""The default quantifier: calibrate, reweight, adjust."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
+from monitor.errors import UserError
+from monitor.quantifiers.auto_many import ManyClasses
+from monitor.quantifiers.auto_two import TwoClasses
 from monitor.quantifiers.base import Quantifier
-from monitor.quantifiers.calibration import fit_calibration
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
-from monitor.quantifiers.unmixing import Unmixing
 
 
 class Auto(Quantifier):
-    """Calibrate the scores, then adjust their mean by the classes' means on the reference."""
+    """Matches the window's mean calibrated posterior to a mixture of the reference's classes.
 
-    def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
-        self.calibration_ = fit_calibration("bcts", scores, labels, weights)
-        self.unmixing_ = Unmixing.of(self.calibration_(scores), labels, weights)
+    For m events and n reference rows of a class with rate p, the posterior is taken under the class
+    weight p/m + p²/n, which minimises the error from both samples together. Like PAC, the result is
+    consistent even if the calibration is wrong. Like EMQ, it is efficient if it is right.
 
-    def _prevalence(self, sample: Sample) -> Array:
-        rate = np.maximum(self.read_samples([sample])[0].rate, 1e-300)
-        return rate / rate.sum()
+    With `shrink`, an uncertain estimate moves towards equal shares, as far as is best for rates
+    that vary as under Jeffreys' prior. The move fades with the square of the standard error.
+
+    >>> reference = [0.1, 0.1, 0.1, 0.9] * 500 + [0.1, 0.9, 0.9, 0.9] * 500
+    >>> auto = Auto().fit(reference, [0] * 2000 + [1] * 2000)
+    >>> auto.predict([0.1] * 6500 + [0.9] * 3500).round(2)
+    array([0.8, 0.2])
+    """
+
+    def __init__(self, learner: Any = None, shrink: bool = True) -> None:
+        super().__init__(learner)
+        self.shrink = shrink
 
     def estimate_samples(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
-        estimates = []
-        for sample in samples:
-            point = self._prevalence(sample)
-            lower, upper = self.unmixing_.bounds(
-                sample, self.calibration_(sample.scores), confidence
-            )
-            estimates.append(Estimate(point, np.minimum(lower, point), np.maximum(upper, point)))
-        return estimates
+        return self.model_.estimate(samples, confidence)
 
     def read_samples(self, samples: Sequence[Sample]) -> list[Reading]:
-        return [self.unmixing_.read(sample, self.calibration_(sample.scores)) for sample in samples]
+        return self.model_.read(samples)
+
+    def _check_parameters(self) -> None:
+        if not isinstance(self.shrink, bool):
+            raise UserError(f"shrink must be true or false, not {self.shrink!r}.")
+
+    def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
+        classes = scores.shape[1]
+        # The precision, along the simplex, of a Dirichlet distribution with parameters 1/2.
+        precision = classes * (classes / 2 + 1) if self.shrink else 1e-9
+        model = TwoClasses if classes == 2 else ManyClasses
+        self.model_: TwoClasses | ManyClasses = model(scores, labels, weights, precision)
+
+    def _prevalence(self, sample: Sample) -> Array:
+        return self.model_.prevalence(sample)

@@ -16,7 +16,7 @@ from monitor.quantifiers.sample import Array, Reading, Sample
 # Where classes cannot be told apart, this makes votes huge and finite, and intervals [0, 1].
 _LEAST_SINGULAR_VALUE = 1e-9
 # The weight, in rows, of the worst vote that a class might give but the reference does not show.
-_UNSEEN_ROWS = 0.5
+_UNSEEN_ROWS = 0.1
 
 
 @dataclass(frozen=True)
@@ -133,8 +133,9 @@ def invert(rate: Array, sizes: Array, spread: Spread, confidence: float) -> tupl
 def _reach(mixture: Array, mean: float, spread: Spread, z: float) -> tuple[Array, Array, Array]:
     """For a mixture of classes: a vote's variance, and how far up and down its true mean may lie.
 
-    The variance of a skewed mean grows on the side of its tail. Letting it do so gives Wilson's
-    interval for votes of two values, and so also bounds an error that the reference never shows.
+    The variance of a skewed mean grows on the side of its tail. Letting it do so, as far as
+    Edgeworth's expansion says, gives about the mid-p interval for a count of rare errors, and so
+    also bounds an error that the reference never shows.
     """
     row = mixture / spread.sizes[:, None]
     variance = (mixture * row * spread.variances).sum(axis=-2)
@@ -143,10 +144,10 @@ def _reach(mixture: Array, mean: float, spread: Spread, z: float) -> tuple[Array
 
     def towards(sign: float, extreme: Array) -> Array:
         jump = typical_row * np.abs(extreme - mean)
-        growth = (sign * third + _UNSEEN_ROWS * jump**3) / (
+        growth = (sign * third + _UNSEEN_ROWS * jump * jump**2) / (
             variance + _UNSEEN_ROWS * jump**2 + 1e-300
         )
-        shift = z**2 * growth / 2
+        shift = growth * (2 * z**2 + 1) / 6
         return shift + np.sqrt(shift**2 + z**2 * variance)
 
     each = (mixture * spread.variances).sum(axis=-2)

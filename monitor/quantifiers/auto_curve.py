@@ -1,0 +1,89 @@
+"""Two-class calibration for `auto`: log-odds as a smooth curve over the edges of the grid.
+
+The curve is a line in three scalings of the score plus a wiggle. Fits with more and less wiggle are
+averaged by their evidence, so a small reference gets a line and a large one the shape it shows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from monitor.quantifiers.calibration import newton_minimum, score_floor
+from monitor.quantifiers.grid import EDGES
+from monitor.quantifiers.sample import Array
+
+# Prior standard deviations, in log-odds: the intercept and the three lines, then each bump.
+_LINE_PRIORS = (10.0, 3.0, 1.0, 1.0)
+_BUMP_PRIORS = (0.03, 0.25, 0.6, 1.5)
+_BUMP_CENTRES = np.linspace(-2.5, 2.5, 13)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Log-likelihood ratios of the second class to the first, at each edge."""
+
+    fitted: Array
+    left_out: Array
+    """(2, edges): as fitted without one reference row of that class at that edge."""
+
+
+def fit_curve(counts: Array) -> Curve:
+    """From the reference's (2, edges) rows of each class at each edge."""
+    features = _features(counts)
+    fits = [
+        _fit(features, counts, np.array([*_LINE_PRIORS, *[bump] * len(_BUMP_CENTRES)]))
+        for bump in _BUMP_PRIORS
+    ]
+    evidence, fitted, left_out = (np.array(column) for column in zip(*fits, strict=True))
+    shares = softmax(evidence)
+    prior_odds = np.log(counts[1].sum() / counts[0].sum())
+    return Curve(shares @ fitted - prior_odds, np.tensordot(shares, left_out, 1) - prior_odds)
+
+
+def _features(counts: Array) -> Array:
+    mass = (counts / counts.sum(axis=1, keepdims=True)).mean(axis=0)
+    seen = mass > 0
+    logit = np.log(np.maximum(EDGES, score_floor(np.append(EDGES[seen], 1.0))))
+    logit -= np.log(np.maximum(1 - EDGES, score_floor(np.append(1 - EDGES[seen], 1.0))))
+    rank = np.interp(logit, logit[seen], (np.cumsum(mass) - mass / 2)[seen])
+    # The arcsinh tames overconfident scores, and the rank any monotone distortion.
+    lines = np.column_stack([np.arcsinh(logit / 2), rank, logit])
+    lines -= mass @ lines
+    lines /= np.sqrt(mass @ lines**2) + 1e-9
+    position = lines[:, :2].mean(axis=1, keepdims=True)
+    bumps = np.exp(-(((position - _BUMP_CENTRES) / np.diff(_BUMP_CENTRES)[0]) ** 2) / 2)
+    return np.column_stack([np.ones(len(EDGES)), lines, bumps])
+
+
+def _fit(features: Array, counts: Array, priors: Array) -> tuple[float, Array, Array]:
+    """Bayesian logistic regression: its log evidence, log-odds, and log-odds leaving a row out."""
+    features = features * priors
+    sizes, rows = counts.sum(axis=1), counts.sum(axis=0)
+    targets = np.array([1, sizes[1] + 1]) / (sizes + 2)  # Platt's: no label is taken as certain
+    seen, positives, rows = features[rows > 0], (targets @ counts)[rows > 0], rows[rows > 0]
+
+    def loss(coefficients: Array) -> float:
+        odds = seen @ coefficients
+        return rows @ np.logaddexp(0, odds) - positives @ odds + coefficients @ coefficients / 2
+
+    def derivatives(coefficients: Array) -> tuple[Array, Array]:
+        chance = expit(seen @ coefficients)
+        return (
+            seen.T @ (rows * chance - positives) + coefficients,
+            (seen.T * (rows * chance * (1 - chance))) @ seen + np.eye(len(priors)),
+        )
+
+    best = newton_minimum(loss, derivatives, np.zeros(len(priors)))
+    hessian = derivatives(best)[1]
+    odds = features @ best
+    chance = expit(odds)
+
+    # One Newton step swaps a row for an average one of its class, since class sizes are given.
+    influence = features @ np.linalg.inv(hessian)
+    leverage = (influence * features).sum(axis=1)
+    residuals = chance - targets[:, None]
+    average = (counts * residuals) @ features / sizes[:, None]
+    change = leverage * residuals - average @ influence.T
+    change /= np.maximum(1 - leverage * chance * (1 - chance), 0.1)
+    return -loss(best) - np.linalg.slogdet(hessian)[1] / 2, odds, odds + change

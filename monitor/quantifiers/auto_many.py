@@ -1,0 +1,84 @@
+"""`auto` for more than two classes. Each sample is solved on its own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import nnls
+
+from monitor.quantifiers.auto_softmax import Rows, fit_softmax, thinned
+from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
+from monitor.quantifiers.unmixing import Unmixing
+
+_ROUNDS = 3
+_MAX_REFERENCE_SCORES = 1_000_000
+"""Rows × classes. Each estimate reads them all, so a larger reference is thinned."""
+
+
+class ManyClasses:
+    def __init__(self, scores: Array, labels: Array, weights: Array, precision: float) -> None:
+        reference = _distinct(scores, labels, weights)
+        limit = _MAX_REFERENCE_SCORES // scores.shape[1] ** 2
+        reference = reference.weighted(thinned(reference, limit))
+        self._calibrate, self._held_out = fit_softmax(reference)
+        self._fitted = Rows(self._calibrate(reference.values), reference.labels, reference.weights)
+        self._sizes = np.bincount(reference.labels, reference.weights)
+        self._starts = np.searchsorted(reference.labels, np.arange(len(self._sizes)))
+        self._row_shares = reference.weights / self._sizes[reference.labels]
+        self._precision = precision
+        self._reader = Unmixing.of(self._fitted.values, reference.labels, reference.weights)
+
+    def prevalence(self, sample: Sample) -> Array:
+        return self._solve(sample, self._calibrate(sample.scores))[0]
+
+    def estimate(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
+        return [self._estimate(sample, confidence) for sample in samples]
+
+    def read(self, samples: Sequence[Sample]) -> list[Reading]:
+        return [self._reader.read(sample, self._calibrate(sample.scores)) for sample in samples]
+
+    def _estimate(self, sample: Sample, confidence: float) -> Estimate:
+        posteriors = self._calibrate(sample.scores)
+        point, tilt = self._solve(sample, posteriors)
+        # Rows flatter a model that was fitted to them, which would make intervals miss.
+        rows = self._held_out
+        unmixing = Unmixing.of(_tilted(rows.values, tilt), rows.labels, rows.weights)
+        lower, upper = unmixing.bounds(sample, _tilted(posteriors, tilt), confidence)
+        return Estimate(point, np.minimum(lower, point), np.maximum(upper, point))
+
+    def _solve(self, sample: Sample, posteriors: Array) -> tuple[Array, Array]:
+        """The prevalences, and the class weights of the statistic that gave them."""
+        classes = len(self._sizes)
+        shares, size = sample.weights / sample.weights.sum(), sample.effective_size
+        point = np.full(classes, 1 / classes)
+        for _ in range(_ROUNDS):
+            rates = point + 0.1 / classes
+            tilt = rates / size + rates**2 / self._sizes
+            point = self._adjust(tilt * (shares / (posteriors @ tilt) @ posteriors), tilt)
+        return point, tilt
+
+    def _adjust(self, observed: Array, tilt: Array) -> Array:
+        """The mixture nearest to the window's mean statistic, in units of their sampling error."""
+        labels, classes = self._fitted.labels, len(tilt)
+        statistic = _tilted(self._fitted.values, tilt)
+        means = np.add.reduceat(statistic * self._row_shares[:, None], self._starts)
+        deviations = statistic - means[labels]
+        covariance = (deviations.T * (self._row_shares * tilt[labels])) @ deviations
+        covariance += np.diag(1e-3 * tilt / self._sizes)
+        whitened = np.linalg.solve(np.linalg.cholesky(covariance), (means - observed).T)
+        # On the simplex both the misfit and the prior's pull are linear in the point, with no
+        # constant. So the best non-negative point near the simplex is a multiple of the best on it.
+        pull = np.sqrt(self._precision) * (np.eye(classes) - 1 / classes)
+        system = np.vstack([whitened, pull])
+        system = np.vstack([system / np.abs(system).max(), np.ones(classes)])
+        point = nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=30 * classes)[0]
+        return point / point.sum()
+
+
+def _tilted(posteriors: Array, tilt: Array) -> Array:
+    return posteriors * tilt / (posteriors @ tilt)[:, None]
+
+
+def _distinct(scores: Array, labels: Array, weights: Array) -> Rows:
+    """Distinct rows, sorted by class. Their order in the reference must not change the fit."""
+    rows, row_of = np.unique(np.column_stack([labels, scores]), axis=0, return_inverse=True)
+    return Rows(rows[:, 1:], rows[:, 0].astype(np.intp), np.bincount(row_of.ravel(), weights))

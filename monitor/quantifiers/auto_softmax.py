@@ -1,0 +1,148 @@
+"""Many-class calibration for `auto`: a softmax regression on several scalings of every score.
+
+A class's own score has one slope per scaling, common to all classes. Every other link between
+a score and a class starts at zero and grows only as far as the reference demands.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from monitor.quantifiers.calibration import log_softmax, score_floor
+from monitor.quantifiers.sample import Array
+
+# Prior standard deviations, in log-odds for each standard deviation of a feature.
+_COMMON_PRIOR, _BIAS_PRIOR, _LINK_PRIOR = 2.0, 3.0, 0.3
+_SCALINGS = 4
+_FOLDS = 8
+_MAX_TRAINING_ROWS = 6_000
+_LEAST_POSTERIOR = 1e-12
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Maps (rows, classes) scores to posteriors under equal class weights."""
+
+    floor: float
+    coefficients: Array
+    """(1 + scalings × classes, classes)."""
+
+    def __call__(self, scores: Array) -> Array:
+        logits = _scalings(scores, self.floor) @ self.coefficients
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True)) + _LEAST_POSTERIOR
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Weighted rows of the reference."""
+
+    values: Array
+    labels: Array
+    weights: Array
+
+    def weighted(self, weights: Array) -> "Rows":
+        """With other weights, and without the rows that have none."""
+        kept = weights > 0
+        return Rows(self.values[kept], self.labels[kept], weights[kept])
+
+
+def thinned(rows: Rows, limit: int) -> Array:
+    """The weights of a random subsample that has about `limit` rows of a class at most."""
+    units = _units(rows.weights)
+    crowded = np.bincount(rows.labels) > limit
+    chances = np.where(crowded, limit / np.bincount(rows.labels, units), 1.0)
+    return rows.weights * (np.random.default_rng(1).binomial(units, chances[rows.labels]) / units)
+
+
+def fit_softmax(reference: Rows) -> tuple[Softmax, Rows]:
+    """The model, and posteriors for the reference from models that did not see the row."""
+    used = thinned(reference, _MAX_TRAINING_ROWS // reference.values.shape[1])
+    training = reference.weighted(used)
+    regression = _Regression(training.values, training.labels, training.weights)
+    best = regression.solve(training.weights, np.zeros(regression.size))
+    model = regression.model(best)
+
+    # A row that stands for several is dealt out among the folds.
+    units = _units(training.weights)
+    dealt = np.random.default_rng(2).multinomial(units, np.full(_FOLDS, 1 / _FOLDS))
+    parts = [(model, reference.weighted(reference.weights - used))]
+    for held in dealt.T / units * training.weights:
+        without = regression.model(regression.solve(training.weights - held, best))
+        parts.append((without, training.weighted(held)))
+    return model, Rows(
+        np.concatenate([calibrate(rows.values) for calibrate, rows in parts]),
+        np.concatenate([rows.labels for _, rows in parts]),
+        np.concatenate([rows.weights for _, rows in parts]),
+    )
+
+
+def _units(weights: Array) -> Array:
+    return np.round(weights).clip(1, 1e15).astype(np.int64)
+
+
+def _scalings(scores: Array, floor: float) -> Array:
+    logs = np.log(np.maximum(scores, floor))
+    return np.hstack([np.ones((len(scores), 1)), logs, -np.log1p(-logs), np.sqrt(scores), scores])
+
+
+class _Regression:
+    """The penalised likelihood, in coordinates where it is about equally curved every way."""
+
+    def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
+        classes = scores.shape[1]
+        total = weights.sum()
+        self._floor = score_floor(scores)
+        self._features = _scalings(scores, self._floor)
+        self._targets = (np.eye(classes)[labels] * total + 1 / classes) / (total + 1)
+        self._log_sizes = np.log(np.bincount(labels, weights, classes))
+
+        centres = weights @ self._features / total
+        variances = (weights @ (self._features - centres) ** 2 / total)[1:].reshape(_SCALINGS, -1)
+        scales = np.repeat(1 / np.sqrt(variances.mean(axis=1) + 1e-18), classes)
+        standardise = np.diag([1.0, *scales])
+        standardise[0, 1:] = -centres[1:] * scales
+        links = standardise * [_BIAS_PRIOR, *[_LINK_PRIOR] * len(scales)]
+        common = (
+            standardise[:, 1:].reshape(-1, _SCALINGS, classes).transpose(0, 2, 1) * _COMMON_PRIOR
+        )
+
+        curvature = weights * (0.1 / classes)
+        linked = self._features @ links
+        self._link_steps = _whitening((linked.T * curvature) @ linked)
+        own = self._features @ common.reshape(len(common), -1)
+        own = own.reshape(len(own), classes, _SCALINGS)
+        self._common_steps = _whitening(np.einsum("r,rcs,rct->st", curvature, own, own))
+        self._links, self._common = links @ self._link_steps, common @ self._common_steps
+        self.size = _SCALINGS + len(links) * classes
+
+    def model(self, point: Array) -> Softmax:
+        return Softmax(self._floor, self._coefficients(point))
+
+    def solve(self, weights: Array, start: Array) -> Array:
+        options = {"maxiter": 200, "ftol": 1e-8, "gtol": 1e-4}
+        return minimize(self._loss, start, (weights,), "L-BFGS-B", jac=True, options=options).x
+
+    def _split(self, point: Array) -> tuple[Array, Array]:
+        return point[:_SCALINGS], point[_SCALINGS:].reshape(len(self._links), -1)
+
+    def _coefficients(self, point: Array) -> Array:
+        common, links = self._split(point)
+        return self._common @ common + self._links @ links
+
+    def _loss(self, point: Array, weights: Array) -> tuple[float, Array]:
+        logs = log_softmax(self._features @ self._coefficients(point) + self._log_sizes)
+        slope = self._features.T @ ((np.exp(logs) - self._targets) * weights[:, None])
+        common, links = self._split(point)
+        common, links = self._common_steps @ common, self._link_steps @ links
+        penalty = (common @ common + (links**2).sum()) / 2
+        return penalty - weights @ (logs * self._targets).sum(axis=1), np.append(
+            np.tensordot(slope, self._common, 2) + self._common_steps.T @ common,
+            self._links.T @ slope + self._link_steps.T @ links,
+        )
+
+
+def _whitening(curvature: Array) -> Array:
+    values, vectors = np.linalg.eigh(curvature)
+    return vectors / np.sqrt(np.maximum(values, 0.0) + 1)
