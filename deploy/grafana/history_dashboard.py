@@ -44,7 +44,7 @@ def history_dashboard():
     alerts = (
         "SELECT to_timestamp(fired_at) AS time,\n"
         "  coalesce(to_timestamp(resolved_at), now()) AS timeend, message AS text, kind AS tags\n"
-        f"FROM alerts WHERE {SQL_OF_MONITOR} AND segment = ${{segment:sqlstring}}\n"
+        f"FROM alerts WHERE {SQL_SEGMENT}\n"
         "  AND to_timestamp(fired_at) <= $__timeTo()\n"
         "  AND coalesce(to_timestamp(resolved_at), now()) >= $__timeFrom()"
     )

@@ -57,16 +57,18 @@ class DatabaseQueries:
         self,
         *,
         monitor: str | None,
+        segment: str | None,
         firing_only: bool,
         since: int | None,
         until: int | None,
         limit: int,
     ) -> Sequence[Row]:
-        listing.check_range(since, until)
+        wanted = Filter(monitor, segment, since=since, until=until)
         with self._database.read() as connection:
-            listing.chosen_monitors(connection, monitor, self._configs())
-            rows = alerts.list_alerts(connection, monitor, firing_only, since, until, limit)
-        return rows[::-1]
+            listing.check_filter(connection, wanted, self._configs())
+            return alerts.list_alerts(
+                connection, monitor, firing_only, since, until, limit, segment=segment
+            )
 
     def mixture(self, monitor: str, segment: str, window_end: int) -> Mixture | None:
         live = next((each for each in self._live() if each.config.name == monitor), None)

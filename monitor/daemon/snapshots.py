@@ -2,12 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
 
 from monitor.clock import Clock
+from monitor.config.alerts import ChangeConfig, RejectsConfig, ThresholdConfig
+from monitor.config.monitor import MonitorConfig
 from monitor.config.root import ServerConfig
 from monitor.daemon.live import LiveMonitor
 from monitor.daemon.queries import DatabaseQueries
@@ -74,6 +76,7 @@ def _read_monitor(
         no_fit_check=monitor.recipe.no_fit_check,
         watermark=state.watermark,
         firing=tuple(alerts.list_alerts(connection, monitor=config.name, firing_only=True)),
+        watched=tuple(_watched(config)),
         sources=tuple(_source_counts(source.label, totals) for source in config.sources),
     )
     if same_history is not None:
@@ -90,6 +93,16 @@ def _read_monitor(
         first_window_end=history.first_window_end(connection, monitor.id),
         last_window_end=history.last_window_end(connection, monitor.id),
     )
+
+
+def _watched(config: MonitorConfig) -> Iterator[tuple[str, str, str, str]]:
+    """Only for the whole stream: a 0 for each segment, rule and class would be many series."""
+    for rule in config.alerts:
+        if isinstance(rule, RejectsConfig) or rule.covers(history.ALL):
+            classes = [""]
+            if isinstance(rule, ChangeConfig | ThresholdConfig):
+                classes = [config.classes[index] for index in rule.watched(config.classes)]
+            yield from ((history.ALL, rule.label, rule.kind, name) for name in classes)
 
 
 def _source_counts(label: str, totals: Sequence[counts.Count]) -> SourceCounts:

@@ -50,6 +50,7 @@ class HistoryParameters(SeriesParameters):
 
 class AlertParameters(_Parameters):
     monitor: str | None = None
+    segment: str | None = None
     firing: bool = Field(False, description="Only alerts that have not resolved.")
     since: str | None = Field(None, description=_TIME)
     until: str | None = Field(None, description=_TIME)
@@ -139,6 +140,7 @@ def create_api(
         def work() -> dict[str, Any]:
             rows = queries.alerts(
                 monitor=wanted.monitor,
+                segment=wanted.segment,
                 firing_only=wanted.firing,
                 since=time(wanted.since),
                 until=time(wanted.until),

@@ -73,7 +73,8 @@ def render_health(health: Health) -> bytes:
 def _count_families(
     monitors: Sequence[MonitorSnapshot], waiting: Iterable[tuple[str, int]]
 ) -> Iterator[Metric]:
-    firing = {tuple(alert[label] for label in _ALERT): 1 for m in monitors for alert in m.firing}
+    firing = {(m.name, *watched): 0 for m in monitors for watched in m.watched}
+    firing |= {tuple(alert[label] for label in _ALERT): 1 for m in monitors for alert in m.firing}
     yield _family("alert_firing", "1 while the alert fires.", _ALERT, firing.items())
     for name, text, values in (
         ("firing_alerts", "Alerts that fire now.", [len(m.firing) for m in monitors]),

@@ -42,11 +42,12 @@ class Alert(BaseModel):
     segment: str
     alert: str
     kind: str
-    class_name: str | None = Field(alias="class")
+    class_name: str = Field(alias="class", description="Empty if the alert is about no class.")
     fired_at: datetime
     resolved_at: datetime | None = Field(description="Null while it fires.")
-    id: int
+    id: str
     message: str
+    resolution: str | None = Field(description="How it ended.")
 
 
 class Alerts(BaseModel):

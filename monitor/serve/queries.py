@@ -43,6 +43,7 @@ class Queries(Protocol):
         self,
         *,
         monitor: str | None,
+        segment: str | None,
         firing_only: bool,
         since: int | None,
         until: int | None,

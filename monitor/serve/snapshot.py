@@ -41,6 +41,8 @@ class MonitorSnapshot:
     current: Sequence[Row] = ()
     """The history rows of the newest final window."""
     firing: Sequence[Row] = ()
+    watched: Sequence[tuple[str, str, str, str]] = ()
+    """The segment, name, kind and class of alerts that are known not to fire unless in `firing`."""
     sources: Sequence[SourceCounts] = ()
 
 

@@ -9,6 +9,8 @@ import { showSummary } from "./summary.js";
 import { seconds, span } from "./words.js";
 
 const POLL_MS = 5000;
+const RECENT_ALERTS = 100;
+const MOST_ALERTS = 20000;
 const MOST_POINTS = 2500;
 const RANGES = { "1h": 3600, "6h": 21600, "1d": 86400, "7d": 604800, "30d": 2592000, "1y": 31536000, All: Infinity };
 const SELECTS = ["segment", "class", "quantifier"];
@@ -54,14 +56,14 @@ function viewOf(monitor) {
 
 // Whatever cannot be had is left out, and the first reason is returned with the rest.
 async function load(monitor, view) {
-  const data = { current: [], history: [], recent: [], firing: [], scores: null, error: null };
+  const data = { current: [], history: [], recent: [], marked: [], firing: [], scores: null, error: null };
   const attempt = (promise, keep) => promise.then(keep, (error) => { data.error ??= error; });
   const name = { monitor: monitor.name };
   const series = { ...name, quantifier: view.quantifier, class: view.class };
   const evaluation = [monitor.last_evaluation, monitor.last_window_end, monitor.firing_alerts];
   const requests = [
-    attempt(ask("firing", "alerts", { ...name, firing: true }, evaluation), (got) => { data.firing = got.alerts; }),
-    attempt(ask("recent", "alerts", { ...name, since: view.since }, evaluation), (got) => { data.recent = got.alerts; }),
+    attempt(ask("firing", "alerts", { ...name, firing: true, limit: MOST_ALERTS }, evaluation), (got) => { data.firing = got.alerts; }),
+    attempt(ask("recent", "alerts", { ...name, since: view.since, limit: RECENT_ALERTS }, evaluation), (got) => { data.recent = got.alerts; }),
   ];
   if (monitor.last_window_end) {
     // Until a window is final, the one that is nearest to it stands in.
@@ -70,8 +72,10 @@ async function load(monitor, view) {
       ? ask("current", "current", series, evaluation)
       : ask("current", "history", { ...series, ...first }, evaluation);
     const charted = { ...series, segment: view.segment, since: view.since, every: `${view.spacing}s` };
+    const marked = { ...name, segment: view.segment, since: view.since };
     requests.push(
       attempt(current, (got) => { data.current = got.rows; }),
+      attempt(ask("marked", "alerts", marked, evaluation), (got) => { data.marked = got.alerts; }),
       attempt(ask("history", "history", charted, evaluation), (got) => { data.history = got.rows; }),
     );
   }
@@ -115,7 +119,7 @@ function showMonitor(monitor, view, data) {
   byId("history-card").hidden = byId("scores-card").hidden = !monitor.last_window_end;
   fill(byId("history-title"), `Share of ${view.class} over time`);
   const subject = [monitor.name, view.segment, view.class, view.quantifier, view.range, data.history.length > 1];
-  showHistory(subject, data.history, data.recent.filter(concerns), view.spacing, monitor.confidence);
+  showHistory(subject, data.history, data.marked.filter(concerns), view.spacing, monitor.confidence);
   const thinned = view.spacing > monitor.step_seconds ? " Choose a shorter range to see every window." : "";
   fill(byId("history-note"), data.history.length
     ? `A point every ${span(view.spacing)}, for the ${span(monitor.size_seconds)} before it.${thinned}`

@@ -1,0 +1,97 @@
+"""A project's database behind the real server, in this process."""
+
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from monitor.config.loading import load_config
+from monitor.config.root import ServerConfig
+from monitor.daemon.live import attach, fit_recipes
+from monitor.daemon.snapshots import Snapshots, start_server
+from monitor.serve.snapshot import Health, MonitorHealth, SourceHealth
+from monitor.store.database import open_for_writing
+from tests.support.project import START, Project, make_events
+
+TWO_QUANTIFIERS = '[[monitor.quantifier]]\nmethod = "auto"\n[[monitor.quantifier]]\nmethod = "cc"\n'
+THRESHOLD = '[[monitor.alert]]\nkind = "threshold"\nabove = 0.4\n'
+HOUR = 3600
+
+
+def eventful_project(folder, database="sqlite:///prevalence.db", regions=("eu", "us")):
+    """Three hours: a calm one, a campaign, and one whose scores fit no mixture."""
+    project = Project(
+        folder,
+        database,
+        keys='segments = ["region"]',
+        tables=TWO_QUANTIFIERS + THRESHOLD + '[[monitor.alert]]\nkind = "misfit"\n',
+    )
+    project.append(make_events(3000, HOUR, 0.1, regions=regions))
+    project.append(make_events(5, 60, start=START + 600, seed=5, regions=["quiet"]))
+    project.append(make_events(3000, HOUR, 0.7, START + HOUR, 1, regions))
+    drifted = make_events(3000, HOUR, 0.1, START + 2 * HOUR, 2, regions)
+    project.append({**event, "score": 0.1 + event["score"] / 4} for event in drifted)
+    project.append(["not json", '{"ts": "2026-01-01T00:00:00Z", "score": 7}'])
+    project.run_once()
+    return project
+
+
+@dataclass
+class Served:
+    database: object
+    monitors: list
+    snapshots: Snapshots
+    health: Health
+    server: object = None
+    client: httpx.Client = None
+
+    def refresh(self):
+        self.snapshots.refresh(self.monitors)
+
+    def report(self, **changes):
+        self.health = replace(self.health, **changes)
+
+    def api(self, path, **parameters):
+        named = {key.rstrip("_"): value for key, value in parameters.items()}
+        response = self.client.get(f"/api/v1/{path}", params=named)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def samples(self, name):
+        return samples(self.client.get("/metrics").text, name)
+
+
+def samples(text, name):
+    families = text_string_to_metric_families(text)
+    return [sample for family in families for sample in family.samples if sample.name == name]
+
+
+@contextmanager
+def serving(project, **server_keys):
+    config = load_config(project.config)
+    with open_for_writing(config.database) as database:
+        monitors = attach(database, config.monitors, fit_recipes(config, project.config), time.time)
+        healths = [
+            MonitorHealth(
+                monitor.name,
+                [SourceHealth(source.label, source.kind, True, 0) for source in monitor.sources],
+                evaluation_seconds=0.01,
+                last_success=time.time(),
+                quantifier_failures={quantifier.label: 0 for quantifier in monitor.quantifiers},
+            )
+            for monitor in config.monitors
+        ]
+        served = Served(
+            database, monitors, Snapshots(database, time.time), Health(True, monitors=healths)
+        )
+        served.refresh()
+        settings = ServerConfig(**{"listen": "127.0.0.1:0", **server_keys})
+        served.server = start_server(settings, database, served.snapshots, lambda: served.health)
+        try:
+            url = f"http://127.0.0.1:{served.server.port}"
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as served.client:
+                yield served
+        finally:
+            served.server.stop()

@@ -1,0 +1,162 @@
+"""The status page in Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from monitor.serve.snapshot import MonitorHealth, SourceHealth
+from tests.serve.served import eventful_project, serving
+from tests.support.project import make_events
+
+QUIET = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--disable-quic", "--no-first-run"),
+]
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens the page. Any script error, broken policy or request elsewhere fails the test."""
+    faults, pages = [], []
+
+    def note_console(message):
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            faults.append(message.text)
+
+    def open_page(served, address="", **options):
+        home = served.server.url
+        page = browser.new_page(**options)
+        pages.append(page)
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", note_console)
+        page.on("request", lambda request: request.url.startswith(home) or faults.append(request))
+        page.goto(f"{home}/{address}")
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not faults
+
+
+def estimate(served, **series):
+    wanted = {"segment": "all", "quantifier": "auto", "class": "spam", **series}
+    return served.api("current", **wanted)["rows"][0]["prevalence"]
+
+
+def shown_rate(page):
+    return float(page.locator("#rate strong").inner_text().rstrip("%")) / 100
+
+
+def test_the_page_shows_the_rate_the_charts_a_failed_fit_alerts_and_sources(served, visit):
+    page = visit(served)
+    expect(page.locator("#sentence")).to_contain_text("500 events in the 10 minutes to 1 Jan 2026")
+    assert shown_rate(page) == pytest.approx(estimate(served), abs=0.0005)
+    expect(page.locator("#warnings")).to_contain_text("The fit check fails")
+    expect(page.locator("#history canvas")).to_be_visible()
+    expect(page.locator("#scores canvas")).to_be_visible()
+    expect(page.locator("#alerts")).to_contain_text("Firing")
+    expect(page.locator("#alerts")).to_contain_text("Resolved")
+    expect(page.locator("#sources")).to_contain_text("9,005 events · 2 rejects")
+    page.locator("#history .u-over").hover()
+    expect(page.locator("#history .u-legend")).to_contain_text("% at 1 Jan 2026, 01:")
+    assert "default-src 'none'" in served.client.get("/").headers["content-security-policy"]
+
+
+def test_choosing_a_series_and_sorting_segments(served, visit):
+    page = visit(served)
+    names = page.locator("#segments tbody a")
+    header = page.locator("#segments").get_by_role("button", name="Segment")
+    header.click()
+    expect(names).to_have_text(["all", "region=eu", "region=us"])
+    header.click()
+    expect(names).to_have_text(["region=us", "region=eu", "all"])
+    names.first.click()
+    page.locator("#quantifier").select_option("cc")
+    page.locator("#class").select_option("ham")
+    page.reload()
+    expect(page.locator("#sentence")).to_contain_text("in region=us")
+    expect(page.locator("#rate")).to_contain_text("ham")
+    wanted = {"segment": "region=us", "quantifier": "cc", "class": "ham"}
+    assert shown_rate(page) == pytest.approx(estimate(served, **wanted), abs=0.0005)
+
+
+def test_a_segment_named_script_stays_text_also_on_a_dark_phone(tmp_path, visit):
+    names = ("<script>", "<img src=x onerror=alert(1)>", "#&=%" + "w" * 100)
+    with serving(eventful_project(tmp_path, regions=names)) as served:
+        page = visit(served, viewport={"width": 360, "height": 740}, color_scheme="dark")
+        for name in names:
+            page.locator("#segments").get_by_role("link", name=f"region={name}").click()
+            expect(page.locator("#sentence")).to_contain_text(f"in region={name}")
+        assert page.locator("main script, main img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 27)")
+
+
+def test_with_no_data_yet_and_then_filling_in_by_itself(project, visit):
+    with serving(project) as served:
+        page = visit(served)
+        expect(page.locator("#rate")).to_have_text("No events yet")
+        expect(page.locator("#notices")).to_be_empty()
+        project.append(make_events(200, 100))
+        project.run_once()
+        served.refresh()
+        expect(page.locator("#sentence")).to_contain_text("This window is not final")
+        expect(page.locator("#history canvas")).to_be_visible()
+
+
+def test_bare_predictions_say_that_no_fit_check_is_possible(project, visit):
+    rows = ["ham,ham"] * 90 + ["ham,spam"] * 10 + ["spam,spam"] * 80 + ["spam,ham"] * 20
+    (project.folder / "reference.csv").write_text("\n".join(["label,truth", *rows]))
+    project.configure(keys='fields = { prediction = "truth" }')
+    project.append(make_events(900, 900))
+    project.run_once()
+    with serving(project) as served:
+        page = visit(served)
+        expect(page.locator("#warnings")).to_contain_text("No fit check is possible")
+        expect(page.locator("#facts")).to_contain_text("No check")
+
+
+def test_a_quiet_window_shows_the_reason_and_no_rate(project, visit):
+    project.append(make_events(8, 900))
+    project.run_once()
+    with serving(project) as served:
+        page = visit(served)
+        expect(page.locator("#rate")).to_have_text("No estimate")
+        expect(page.locator("#sentence")).to_contain_text("min_events")
+
+
+def test_the_page_asks_for_the_token_and_keeps_it_out_of_the_address(eventful, visit):
+    with serving(eventful, token="öpen sesame") as served:
+        page = visit(served)
+        page.locator("#token").fill("wrong")
+        page.keyboard.press("Enter")
+        expect(page.locator("#token-error")).to_have_text("That is not the token.")
+        page.locator("#token").fill("öpen sesame")
+        page.keyboard.press("Enter")
+        expect(page.locator("#rate")).to_contain_text("spam")
+        page.reload()
+        expect(page.locator("#rate")).to_contain_text("spam")
+        assert "sesame" not in page.url
+
+
+def test_a_source_that_is_down_and_a_daemon_that_has_gone(served, visit):
+    label = served.monitors[0].config.sources[0].label
+    down = SourceHealth(label, "file", False, error="<b>permission denied")
+    served.report(monitors=[MonitorHealth("mail", [down])])
+    page = visit(served)
+    expect(page.locator("#notices")).to_contain_text("is down. <b>permission denied")
+    served.server.stop()
+    page.locator("#class").select_option("ham")
+    expect(page.locator("#notices")).to_contain_text("The daemon does not answer")
