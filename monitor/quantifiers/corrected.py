@@ -45,6 +45,10 @@ class Corrected(Quantifier):
     def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> Reference:
         return self._rows(scores), labels, weights
 
+    def _held_out(self, prevalence: Array, rows: Array, labels: Array) -> Array:
+        """The statistic on the reference's rows, without what it has learnt from each itself."""
+        return self._statistic(prevalence)(rows)
+
     def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
         self.sizes_ = np.bincount(labels, weights)
         self.priors_ = self.sizes_ / self.sizes_.sum()
@@ -53,8 +57,9 @@ class Corrected(Quantifier):
         classes = len(self.sizes_)
         self._corners = self._rows(np.eye(classes))
         self._even = np.full(classes, 1 / classes)
-        _, values, self._offsets = self._linearise(self._even)
+        statistic, values, self._offsets = self._linearise(self._even)
         self._unmixing = Unmixing.of(values, *self._reference[1:])
+        values = _on_simplex(statistic(self._reference[0]), self._offsets)
         means = class_means(values, *self._reference[1:], classes)
         if np.linalg.matrix_rank(means, tol=1e-9) < classes:
             self.warnings_.append(
@@ -97,9 +102,10 @@ class Corrected(Quantifier):
     def _linearise(self, prevalence: Array) -> tuple[Statistic, Array, Array]:
         """The statistic, its reference values moved onto the simplex, and the offsets used."""
         statistic = self._statistic(prevalence)
-        values = statistic(np.concatenate([self._reference[0], self._corners]))
-        offsets = -np.ascontiguousarray(_centred(values).T).min(axis=1) + 1e-150
-        return statistic, _on_simplex(values[: -len(prevalence)], offsets), offsets
+        values = self._held_out(prevalence, *self._reference[:2])
+        possible = _centred(np.concatenate([values, statistic(self._corners)]))
+        offsets = 1e-150 - np.ascontiguousarray(possible.T).min(axis=1)
+        return statistic, _on_simplex(values, offsets), offsets
 
 
 def condensed(scores: Array, labels: Array, weights: Array) -> Reference:

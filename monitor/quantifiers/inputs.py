@@ -7,6 +7,8 @@ import numpy as np
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, as_matrix
 
+_BLOCK = 32_768
+_EXACT = 1e-12
 _ROUNDING = 1e-6
 _ROUNDING_OF_SUM_PER_CLASS = 0.0051  # scores written with two decimals
 
@@ -62,7 +64,10 @@ def check_scores(X: Any, classes: Array) -> Array:
             f" ({', '.join(map(str, classes[:10]))}). Give one score column per class and "
             "reference rows of every class, or set learner= if these are features."
         )
-    scores = _probabilities(_numbers(values, "scores"))
+    scores = _numbers(values, "scores")
+    if scores.shape[1:] == (2,) and _are_exact_pairs(scores):
+        return scores
+    scores = _probabilities(scores)
     return as_matrix(scores) if scores.ndim == 1 else _summing_to_one(scores)
 
 
@@ -105,6 +110,16 @@ def _numbers(values: Any, name: str) -> Array:
         raise UserError(f"{name} must be numbers: {error}.") from None
 
 
+def _are_exact_pairs(scores: Array) -> bool:
+    """The usual case, in blocks that stay in the cache: checking is most of PAC's time."""
+    for start in range(0, len(scores), _BLOCK):
+        block = scores[start : start + _BLOCK]
+        sums = block[:, 0] + block[:, 1]
+        if not (block.min() >= 0 and 1 - _EXACT < sums.min() <= sums.max() < 1 + _EXACT):
+            return False
+    return True
+
+
 def _probabilities(scores: Array) -> Array:
     least, most = scores.min(), scores.max()
     if least >= 0 and most <= 1:
@@ -129,7 +144,7 @@ def _summing_to_one(scores: Array) -> Array:
     classes = scores.shape[1]
     sums = scores[:, 0] + scores[:, 1] if classes == 2 else scores @ np.ones(classes)
     worst = max(sums.max() - 1, 1 - sums.min())
-    if worst < 1e-12:
+    if worst < _EXACT:
         return scores
     if worst > min(_ROUNDING_OF_SUM_PER_CLASS * classes, 0.1):
         row = int(np.abs(sums - 1).argmax())

@@ -61,6 +61,9 @@ class Matching(Corrected):
     def _statistic(self, prevalence: Array) -> Statistic:
         return self._representation.statistic(prevalence, self._distance)
 
+    def _held_out(self, prevalence: Array, rows: Array, labels: Array) -> Array:
+        return self._representation.held_out(prevalence, self._distance, rows, labels)
+
 
 def _represent(
     name: str, size: int, scores: Array, labels: Array, weights: Array
@@ -117,7 +120,7 @@ class HDy(Matching):
 class DyS(Matching):
     """Histograms under any distance, by default Topsøe's (Maletzke et al., 2019)."""
 
-    def __init__(self, learner: Any = None, bins: int = 8, distance: str = "topsoe") -> None:
+    def __init__(self, learner: Any = None, bins: int = 10, distance: str = "topsoe") -> None:
         super().__init__(learner)
         self.bins, self.distance = bins, distance
 

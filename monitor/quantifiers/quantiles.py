@@ -16,6 +16,7 @@ from monitor.quantifiers.representations import (
     Statistic,
     columns_of,
     cumulate,
+    one_row,
 )
 from monitor.quantifiers.sample import Array
 
@@ -28,6 +29,7 @@ _PRECISION = 1e-7
 class Quantiles(Representation):
     def __init__(self, scores: Array, labels: Array, weights: Array, groups: int) -> None:
         self.levels = np.linspace(0, 1, groups + 1)
+        self.one_row = one_row(labels, weights)
         self.means = Means(scores, labels, weights)
         columns = columns_of(scores)
         self.columns = [
@@ -60,13 +62,27 @@ class Quantiles(Representation):
         def evaluate(scores: Array) -> Array:
             values = np.zeros(scores.shape)
             for column, (cuts, slopes) in zip(columns_of(scores), tangents, strict=True):
-                rises = slopes * np.diff(cuts)[:, None]
-                group = cuts[1:-1].searchsorted(column)
-                values += (rises.cumsum(axis=0) - rises)[group]
-                values += slopes[group] * (column - cuts[group])[:, None]
+                values += _broken_line(column, cuts, slopes)
             return values
 
         return evaluate
+
+    def held_out(
+        self, prevalence: Array, distance: Distance, scores: Array, labels: Array
+    ) -> Array:
+        values, rows = self.statistic(prevalence, distance)(scores), np.arange(len(scores))
+        pull = (len(self.levels) - 1) * (self.one_row / (1 - self.one_row))[labels]
+        for own, column in zip(columns_of(scores), self.columns, strict=True):
+            # A row pulls its class's slopes by how far its clipped scores are from their means.
+            cuts = column.tangent(prevalence, self.levels)[0]
+            widths = np.diff(cuts)
+            means = widths[:, None] - np.diff(
+                column.shortfall[column.knots.searchsorted(cuts)], 1, 0
+            )
+            group = cuts[1:-1].searchsorted(own)
+            squares = np.append(0, np.cumsum(widths**2))[group] + (own - cuts[group]) ** 2
+            values[rows, labels] -= pull * (squares - _broken_line(own, cuts, means)[rows, labels])
+        return values
 
     def _tangent(self, prevalence: Array) -> Array:
         return np.vstack([column.tangent(prevalence, self.levels)[1] for column in self.columns])
@@ -75,6 +91,13 @@ class Quantiles(Representation):
         values, shares = cumulate(column, weights)
         sums = np.append(0.0, (values * np.diff(shares)).cumsum())
         return np.diff(np.interp(self.levels, shares, sums)) * (len(self.levels) - 1)
+
+
+def _broken_line(scores: Array, cuts: Array, slopes: Array) -> Array:
+    """Continuous functions of the score, from 0, with a row of slopes between each two cuts."""
+    rises = slopes * np.diff(cuts)[:, None]
+    group = cuts[1:-1].searchsorted(scores)
+    return (rises.cumsum(axis=0) - rises)[group] + slopes[group] * (scores - cuts[group])[:, None]
 
 
 class _Column:

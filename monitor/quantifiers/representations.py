@@ -24,10 +24,24 @@ class Representation(ABC):
     def statistic(self, prevalence: Array, distance: Distance) -> Statistic:
         """What `nearest` comes down to, to first order, for windows near these prevalences."""
 
+    def held_out(
+        self, prevalence: Array, distance: Distance, scores: Array, labels: Array
+    ) -> Array:
+        """The statistic on reference rows, each as if the reference had lacked it.
+
+        A statistic with many features fits the reference's noise, and would pass it off as signal.
+        """
+        return self.statistic(prevalence, distance)(scores)
+
 
 def columns_of(scores: Array) -> Array:
     """The columns that say something, as rows: with two classes the first repeats the second."""
     return scores.T[1:] if scores.shape[1] == 2 else scores.T
+
+
+def one_row(labels: Array, weights: Array) -> Array:
+    """The share of each class that one reference row is."""
+    return 1 / np.maximum(np.bincount(labels, weights), 2)
 
 
 class Linear(Representation):
@@ -84,6 +98,7 @@ class Histograms(Linear):
         self, scores: Array, labels: Array, weights: Array, bins: int, cumulative: bool
     ) -> None:
         self.bins, self.cumulative = bins, cumulative
+        self.one_row = one_row(labels, weights)
         super().__init__(scores, labels, weights)
 
     def describe(self, scores: Array, weights: Array) -> Array:
@@ -100,6 +115,18 @@ class Histograms(Linear):
         values = np.zeros(scores.shape)
         for column, by_bin in zip(columns_of(scores), tables, strict=True):
             values += by_bin.take(bin_of(column, self.bins), axis=0)
+        return values
+
+    def held_out(
+        self, prevalence: Array, distance: Distance, scores: Array, labels: Array
+    ) -> Array:
+        values = np.empty(scores.shape)
+        for k, share in enumerate(self.one_row):
+            # Only the features that a row has count for it, and each of them loses that row.
+            matrix = self.matrix.copy()
+            matrix[:, k] = np.maximum(matrix[:, k] - share, 0) / (1 - share)
+            table = matrix * distance.emphasis(matrix @ prevalence)[:, None]
+            values[labels == k] = self.combine(scores[labels == k], table)
         return values
 
 
