@@ -79,9 +79,9 @@ class Content:
         edges = (os.pread(self.descriptor, _COMPRESSED_BLOCK, at) for at in _edges(size))
         return f"{size}:{digest(b''.join(edges))}"
 
-    def revalidate(self) -> None:
-        """Drop what is remembered of the file if it may have been rewritten."""
-        self._base = None
+    def renewed(self) -> "Content":
+        """The same open file, without what is remembered of it if it may have been rewritten."""
+        return _content_of(self.descriptor)
 
     def close(self) -> None:
         os.close(self.descriptor)
@@ -129,11 +129,10 @@ class GzipContent(Content):
     def stored_offset(self, offset: int) -> int:
         return self._fed
 
-    def revalidate(self) -> None:
+    def renewed(self) -> Content:
         last = self._last_fed
-        if self.damage or os.pread(self.descriptor, len(last), self._fed - len(last)) != last:
-            self._rewind()
-            self._base = None
+        is_same = last and os.pread(self.descriptor, len(last), self._fed - len(last)) == last
+        return self if is_same and not self.damage else super().renewed()
 
     def _first_data(self) -> int:
         return 0
@@ -191,19 +190,20 @@ def _edges(size: int) -> list[int]:
     return sorted({0, size // 2, max(0, size - _COMPRESSED_BLOCK)})
 
 
-def content_of(descriptor: int) -> Content:
-    """Takes the descriptor over. The first bytes tell gzip, whatever the file is called."""
-    try:
-        magic = os.pread(descriptor, len(_GZIP_MAGIC), 0)
-    except OSError:
-        os.close(descriptor)
-        raise
+def _content_of(descriptor: int) -> Content:
+    """The first bytes tell gzip, whatever the file is called."""
+    magic = os.pread(descriptor, len(_GZIP_MAGIC), 0)
     return GzipContent(descriptor) if magic == _GZIP_MAGIC else Content(descriptor)
 
 
 def open_content(path: str) -> Content:
     # Without O_NONBLOCK, a named pipe that took the file's place would hang the call.
-    return content_of(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        return _content_of(descriptor)
+    except OSError:
+        os.close(descriptor)
+        raise
 
 
 def compare(first: Content, second: Content) -> Steps[int | None]:

@@ -5,6 +5,7 @@ counted is each content that no other extends, in full, whatever the order they 
 """
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -23,7 +24,7 @@ from monitor.sources.tailing.content import (
 )
 from monitor.sources.tailing.framing import SETTLED_AFTER
 from monitor.sources.tailing.layout import Layout, Opening
-from monitor.sources.tailing.listing import stamp_of
+from monitor.sources.tailing.listing import before_rotation, stamp_of
 from monitor.sources.tailing.marks import Likeness, likeness
 from monitor.sources.tailing.piece import Cursor
 from monitor.sources.tailing.position import Position
@@ -83,13 +84,11 @@ def first_position(tail: Tail, file: Tracked, content: Content, opening: Opening
 
 def _inherited_layout(tail: Tail, file: Tracked, opening: Opening) -> Layout:
     """A table's writer does not repeat its header after a rotation that it was not told of."""
-    home = tail.name(file.home)
-    earlier = [position for position in tail.ledger.positions.values() if position.home == home]
+    family = _family(tail.name(file.home))
+    earlier = [one for one in tail.ledger.positions.values() if _family(one.home) == family]
     if earlier:
         layout = max(earlier, key=lambda position: position.modified).layout
         row, dialect = opening.first_record, layout.dialect
-        if dialect is None and layout.framing == "lines":
-            return layout
         if (
             dialect
             and re.search(rb"\d", row)
@@ -97,6 +96,12 @@ def _inherited_layout(tail: Tail, file: Tracked, opening: Opening) -> Layout:
         ):
             return layout
     raise UserError(opening.refusal)
+
+
+def _family(name: str) -> tuple[str, str]:
+    """The same for `events.csv`, `events.csv.1` and `events-20260301.csv`."""
+    folder, file = os.path.split(name)
+    return folder, before_rotation(file.partition(".")[0])
 
 
 def _against_holder(tail: Tail, content: Content, key: str) -> Steps[tuple[bool, int | None]]:

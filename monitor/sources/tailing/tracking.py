@@ -113,7 +113,7 @@ class Tracker:
         if content is None:
             content = _open(file)
         try:
-            content.revalidate()
+            content = content.renewed()
             yield content
         finally:
             self._open[file] = content
