@@ -8,10 +8,11 @@ from pydantic import ValidationError
 
 from monitor.config.events import MAX_CLASSES, EventSchema, Fields, fold
 from monitor.errors import UserError
+from monitor.events import score_text
 from monitor.events.columns import ABSENT, is_absent, name_key
 from monitor.events.labels import class_indexes, label_key, truth_of
 from monitor.events.rejects import listed
-from monitor.events.scores import ScoreReader, object_keys
+from monitor.events.scores import ScoreReader
 
 
 def infer_classes(table: pl.DataFrame, label: str, fields: Fields) -> tuple[str, ...]:
@@ -21,32 +22,31 @@ def infer_classes(table: pl.DataFrame, label: str, fields: Fields) -> tuple[str,
     A list is taken in the order that agrees best with the labels.
     """
     field = fields.prediction or fields.score
-    if field in table:
-        table = (
-            table.filter(~is_absent(table[field])) if table[field].is_not_null().any() else table
-        )
-    labelled = _distinct(table[label])
+    scored = table.filter(~is_absent(table[field])) if field in table else table.clear()
+    labelled = _distinct((table if scored.is_empty() else scored)[label])
     if fields.prediction:
-        predicted = _distinct(table[field]) if field in table else []
-        return _checked(sorted(_distinct(pl.Series([*labelled, *predicted], dtype=pl.String))))
+        return _checked(_two_in_order(sorted(labelled)))
 
-    named = [name[2:].strip() for name in table.columns if name_key(name).startswith("p_")]
-    if field in table and (first := table[field].drop_nulls().first()):
-        named = object_keys(str(first)) or named
+    keys = _object_keys(scored[field]) if scored.height else []
+    columns = [name.strip()[2:] for name in table.columns if name_key(name).startswith("p_")]
     spelled = {name_key(name): name for name in labelled}
-    named = [spelled.get(name_key(name), name) for name in named]
-    covered = bool((class_indexes(pl.Series(labelled, dtype=pl.String), named) >= 0).all())
-    if len(named) > 1 and (covered or field not in table):
-        if field not in table or len(named) > 2 or object_keys(str(first)):
-            return _checked(_two_in_order(named) if len(named) == 2 else named)
-        labelled = named
-    if field not in table and len(named) == 1 and named[0] in labelled:
+    named = [spelled.get(name_key(name), name) for name in keys or columns]
+    if keys or (scored.is_empty() and len(named) > 1):
+        return _checked(_two_in_order(named))
+    if len(named) > 2 and set(labelled) <= set(named):
+        return _checked(named)
+    if scored.is_empty() and len(named) == 1 and named[0] in labelled:
         return _checked([*(name for name in labelled if name != named[0]), named[0]])
 
     classes = _checked(_two_in_order(sorted(labelled)))
-    if field not in table or all(truth_of(name) is not None for name in classes):
+    if scored.is_empty() or all(truth_of(name) is not None for name in classes):
         return classes
-    return _by_scores(table[field], table[label], classes)
+    return _by_scores(scored[field], scored[label], classes)
+
+
+def _object_keys(scores: pl.Series) -> list[str]:
+    members = score_text.members(scores.head(1).str.strip_chars()).to_list()[0]
+    return [member["name"] for member in members or []]
 
 
 def _distinct(labels: pl.Series) -> list[str]:

@@ -14,6 +14,7 @@ Columns = Mapping[str, pl.Series]
 
 ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-")
 """How tools write "no value", in lower case. Not for segments, where NA is a place."""
+_TICKS_PER_DAY = {"d": 1, "ms": 864 * 10**5, "us": 864 * 10**8, "ns": 864 * 10**11}
 
 
 def name_key(name: str) -> str:
@@ -73,7 +74,18 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Object):
         values = [None if value is None else as_json(value) for value in column.to_list()]
         return pl.Series(column.name, values, pl.String)
+    if column.dtype in (pl.Date, pl.Datetime):  # Polars panics on writing a year out of range
+        ticks = column.to_physical()
+        per_day = _TICKS_PER_DAY[getattr(column.dtype, "time_unit", "d")]
+        writable = (ticks // per_day).is_between(-719_162, 2_932_896).fill_null(False)
+        dates = column.zip_with(writable, column.clear(len(column))).cast(pl.String)
+        return dates.zip_with(writable, ticks.cast(pl.String))
     return column.cast(pl.String)
+
+
+def text_at(column: pl.Series, row: int) -> str:
+    """One value for a message; empty if null."""
+    return (column[row] if column.dtype == pl.String else as_text(column[row : row + 1])[0]) or ""
 
 
 def as_json(value: object) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from monitor.config.events import EventSchema
 from monitor.events.batch import Batch, Chunk, Lines, Messages, Reject, Rejects, Rows
-from monitor.events.columns import as_text, leads_to
+from monitor.events.columns import as_text, leads_to, text_at
 from monitor.events.event_times import TimeReader
 from monitor.events.fields import wanted_fields
 from monitor.events.headers import positions_of
@@ -66,13 +66,17 @@ class Decoder:
         records = self._parse(chunk)
         judge = Judge(records)
         fields = self._schema.fields
+        weights = read_weights(judge.column(fields.weight)) if fields.weight else None
+        if weights is not None and self._schema.weight_kind == "count":
+            judge.valid &= weights != 0  # a row that stands for no events is an empty row
         times = self._read_times(judge)
         scores = (
             self._read_scores(judge, self._scores)
             if self._scores
             else self._read_predictions(judge)
         )
-        weights = self._read_weights(judge, fields.weight) if fields.weight else None
+        if weights is not None and fields.weight:
+            _check_weights(judge, fields.weight, weights)
         segments = {field: judge.values(field) for field in self._schema.segments}
         parts = judge.values(self._schema.reference_by) if self._schema.reference_by else None
         ids = judge.ids(fields.id) if fields.id else None
@@ -85,8 +89,6 @@ class Decoder:
             return f"{chunk.origin}:{place}", records.text(index)
 
         batch = Batch(times, scores, weights, segments, parts, ids, labels, probabilities)
-        if weights is not None:
-            judge.valid &= weights != 0
         if not judge.valid.all():
             batch = batch.where(judge.valid)
             batch = replace(
@@ -112,7 +114,7 @@ class Decoder:
         column = judge.column(field)
         times = self._times.read(column)
         rows = judge.refuse_missing(Reason.MISSING_TIME, np.flatnonzero(times < 0), "time", field)
-        judge.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column))
+        judge.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column, times))
         return times
 
     def _check_range(self, judge: Judge, times: Array, now: float, earliest: int | None) -> None:
@@ -137,7 +139,7 @@ class Decoder:
 
     def _read_scores(self, judge: Judge, reader: ScoreReader) -> Array:
         records = judge.records
-        scores = reader.read(records.columns, judge.length)
+        scores = reader.read(records.columns, judge.length, guessed=records.reread is not None)
         values = scores.values
         rows = np.flatnonzero(scores.invalid & judge.valid)
         if not len(rows):
@@ -179,16 +181,6 @@ class Decoder:
         )
         return one_hot(indexes, len(classes))
 
-    def _read_weights(self, judge: Judge, field: str) -> Array:
-        column = judge.column(field)
-        weights = read_weights(column)
-        if self._schema.weight_kind != "count":
-            weights[weights == 0] = np.nan
-        rows = np.flatnonzero(np.isnan(weights))
-        rows = judge.refuse_missing(Reason.BAD_WEIGHT, rows, "weight", field)
-        judge.refuse(Reason.BAD_WEIGHT, rows, partial(explain_weight, field, column))
-        return weights
-
     def _read_labels(self, judge: Judge, origin: str) -> tuple[Array | None, Array | None]:
         fields = self._schema.fields
         if not fields.label:
@@ -206,7 +198,7 @@ class Decoder:
             Reason.BAD_LABEL_PROBABILITY,
             rows,
             lambda row: (
-                f"{fields.label_probability} is {shown(as_text(given[row : row + 1])[0])}: "
+                f"{fields.label_probability} is {shown(text_at(given, row))}: "
                 "give the chance that this event had of being labelled, above 0 and at most 1"
             ),
         )
@@ -226,3 +218,8 @@ class Decoder:
                     label,
                     listed(self._schema.classes),
                 )
+
+
+def _check_weights(judge: Judge, field: str, weights: Array) -> None:
+    rows = judge.refuse_missing(Reason.BAD_WEIGHT, np.flatnonzero(~(weights > 0)), "weight", field)
+    judge.refuse(Reason.BAD_WEIGHT, rows, partial(explain_weight, field, judge.column(field)))

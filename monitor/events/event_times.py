@@ -6,16 +6,18 @@ import numpy as np
 import polars as pl
 
 from monitor.config.events import EventSchema
-from monitor.events.columns import as_numbers, as_text, holds
+from monitor.events.columns import as_numbers, as_text, holds, text_at
 from monitor.events.iso_times import NO_TIME, parse_iso
 from monitor.events.rejects import shown
 from monitor.events.spelled_times import parse_spelled
 from monitor.quantifiers.sample import Array
 
+_CLOCK_CHANGE = NO_TIME + 1
 _SMALLEST_EPOCH = 10**8
 """March 1973. A smaller number is a spreadsheet's serial day, a duration or an unset value."""
 _UNIT_LIMITS = np.array([10**11, 10**14, 10**17])
 _MICROSECONDS_PER_UNIT = np.array([10**6, 10**3, 1, 1])
+_DAY = 86_400 * 10**6
 _END_OF_TIME = 253_402_214_400 * 10**6
 _COMPACT_DIGITS = (8, 12, 14, 17)
 _SHORTENED = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]+$"
@@ -35,17 +37,16 @@ class TimeReader:
     def read(self, column: pl.Series) -> Array:
         """Microseconds, negative where there is no valid time."""
         times, naive = self._as_written(column)
-        if self._zone != "UTC" and (naive := naive & (times != NO_TIME)).any():
+        if self._zone != "UTC" and (naive := naive & (times > -_DAY)).any():
             local = pl.Series(times[naive]).cast(pl.Datetime("us"))
             placed = local.dt.replace_time_zone(self._zone, ambiguous="null", non_existent="null")
-            times[naive] = _microseconds(placed)
+            times[naive] = placed.dt.epoch("us").fill_null(_CLOCK_CHANGE).to_numpy()
         return times
 
     def _as_written(self, column: pl.Series) -> tuple[Array, Array]:
         if column.dtype in (pl.Datetime, pl.Date):
-            times = _microseconds(column)
-            times[times > _END_OF_TIME] = NO_TIME
-            return times, np.full(len(column), getattr(column.dtype, "time_zone", None) is None)
+            naive = getattr(column.dtype, "time_zone", None) is None
+            return _microseconds(column), np.full(len(column), naive)
         text = as_text(column)
         if self._format is None:
             times, naive = parse_iso(text)
@@ -64,19 +65,18 @@ class TimeReader:
             rows, rest = rows[unread], rest.filter(unread)
         return times, naive
 
-    def explain(self, column: pl.Series, row: int) -> str:
+    def explain(self, column: pl.Series, times: Array, row: int) -> str:
         """Why a value that is there is no time, and the setting that would read it."""
-        one = column[row : row + 1]
-        value = as_text(one.to_physical() if one.dtype.is_temporal() else one)[0]
+        value = text_at(column, row)
         start = f"{self._field} is {shown(value)}"
-        if one.dtype in (pl.Datetime, pl.Date):
-            start = f"{self._field} is a time"
-        if self._zone != "UTC" and self._as_written(one)[0][0] >= 86_400 * 10**6:
+        if times[row] == _CLOCK_CHANGE:
             return (
                 f"{start}, which a clock change in {self._zone} skips or repeats: "
                 "write times with their offset, or in UTC"
             )
-        if one.dtype in (pl.Datetime, pl.Date) or re.match(r"(0\d|1[0-8])\d\d-|19[0-6]\d-", value):
+        if column.dtype in (pl.Datetime, pl.Date) or re.match(
+            r"(0\d|1[0-8])\d\d-|19[0-6]\d-", value
+        ):
             return f"{start}, which is not between 1970 and 9999"
         if self._format is not None:
             return f'{start}, which does not match time_format = "{self._format}"'
@@ -100,8 +100,14 @@ class TimeReader:
 
 
 def _microseconds(column: pl.Series) -> Array:
-    instants = column.cast(pl.Datetime("us"), strict=False) if column.dtype == pl.Date else column
-    return instants.dt.epoch("us").fill_null(NO_TIME).to_numpy(writable=True)
+    """By arithmetic of our own, since Polars' conversions wrap around for far-off times."""
+    ticks = column.to_physical().cast(pl.Int64).fill_null(NO_TIME).to_numpy()
+    unit = getattr(column.dtype, "time_unit", "d")
+    if unit == "ns":
+        return np.where(ticks == NO_TIME, NO_TIME, ticks // 1000)
+    scale = {"d": _DAY, "ms": 1000, "us": 1}[unit]
+    limit = _END_OF_TIME // scale
+    return np.where((ticks >= -limit) & (ticks <= limit), ticks * scale, NO_TIME)
 
 
 def _parse_format(text: pl.Series, pattern: str) -> tuple[Array, Array]:

@@ -61,7 +61,9 @@ def best_row(rows: Sequence[Cells], expected: Collection[str]) -> Candidate | No
         )
         wide = len(cells) >= (usual[0][0] if usual else 1)
         has_values = any(_VALUE.fullmatch(cell) for cell in cells if len(cell) <= 40)
-        if known or (wide and not has_values and not past_names):
+        unsplit = len(cells) == 1 and any(mark in cells[0] for mark in _SEPARATORS)
+        is_text = not any("\0" in cell for cell in cells)
+        if known or (wide and is_text and not (has_values or past_names or unsplit)):
             agreeing = widths[len(rows[number])] if len(cells) > 1 else 0
             candidate = Candidate(known, agreeing, -number)
             best = candidate if best is None else max(best, candidate)

@@ -15,7 +15,8 @@ NO_TIME = np.iinfo(np.int64).min
 _SHORTEST = len("2026-03-01T12:00:00")
 _LONGEST = len("2026-03-01T12:00:00.123456789+01:00")
 _FIRST_YEAR = 1969
-_MONTH_STARTS = np.arange("1969-01", "10000-02", dtype="M8[M]").astype("M8[D]").astype(np.int32)
+_MONTHS = np.arange(np.datetime64("1969-01"), np.datetime64("10000-02"))
+_MONTH_STARTS = _MONTHS.astype("M8[D]").astype(np.int32)
 _MONTH_LENGTHS = np.diff(_MONTH_STARTS).astype(np.uint8)
 _ZONES = ("Z", "+00:00", "", "+0000", "+00", " UTC")
 
@@ -31,8 +32,10 @@ def parse_iso(text: pl.Series) -> tuple[Array, Array]:
     present = lengths[:1] if uniform else np.flatnonzero(np.bincount(lengths.clip(0, _LONGEST + 1)))
     for length in present.tolist():
         if _SHORTEST <= length <= _LONGEST:
-            rows = slice(None) if uniform else lengths == length
-            times[rows], naive[rows] = _parse_equal(text if uniform else text.filter(rows), length)
+            if uniform:
+                return _parse_equal(text, length)
+            rows = lengths == length
+            times[rows], naive[rows] = _parse_equal(text.filter(rows), length)
     return times, naive
 
 

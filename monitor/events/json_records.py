@@ -166,7 +166,10 @@ def _parse(data: bytes, types: Types) -> Columns:
             fitting[path] = name
     found: dict[str, list[tuple[int, pl.Series]]] = {name: [] for name in types}
     for paths in passes:
-        schema = _schema({path: types[name] for path, name in paths.items()})
+        # A dotted key goes before the path, so a guessed type must not make it seem absent.
+        schema = _schema(
+            {path: pl.String if "." in path[0] else types[name] for path, name in paths.items()}
+        )
         frame = pl.read_ndjson(data, schema=schema, ignore_errors=True)
         for path, name in paths.items():
             column = frame.get_column(path[0])

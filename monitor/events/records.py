@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from monitor.events.columns import Columns, as_json, as_text, find_column, utf8_or_nul
+from monitor.events.columns import Columns, as_json, find_column, text_at, utf8_or_nul
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
 
@@ -36,8 +36,8 @@ def read_frame(frame: pl.DataFrame, fields: Collection[str]) -> Records:
     found = {field: find_column(frame.get_columns(), field) for field in fields}
 
     def text(row: int) -> str:
-        cells = {column.name: as_text(column[row : row + 1])[0] for column in frame}
-        return as_json({name: cell for name, cell in cells.items() if cell is not None})
+        cells = {column.name: text_at(column, row) for column in frame}
+        return as_json({name: cell for name, cell in cells.items() if cell})
 
     return Records(
         {field: column for field, column in found.items() if column is not None},

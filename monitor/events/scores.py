@@ -1,13 +1,23 @@
 """Scores in any form and on any scale, to probabilities."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from monitor.config.events import EventSchema
-from monitor.events.columns import Columns, as_numbers, as_text, find_column, holds, is_absent
+from monitor.config.events import EventSchema, fold
+from monitor.events import score_text
+from monitor.events.columns import (
+    ABSENT,
+    Columns,
+    as_numbers,
+    as_text,
+    find_column,
+    holds,
+    is_absent,
+    text_at,
+)
 from monitor.events.labels import class_indexes
 from monitor.events.rejects import listed, shown
 from monitor.quantifiers.sample import Array
@@ -20,8 +30,6 @@ _SCALE_NAMES = {
     "logit": "logits",
     "log_probability": "log-probabilities",
 }
-_PAIR = r"""["'](?:[^"'\\]|\\.|\w'\w)*["']\s*:\s*[^,}]*"""
-_ITEM = r"""[^\s,"'\[\]{}()]+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +60,12 @@ class ScoreReader:
         # Each of the scores may have been rounded to two decimals.
         self._sum_tolerance = min(0.005 * (len(self.classes) + 1), 0.1) + _ROUNDING
 
-    def read(self, columns: Columns, length: int) -> Scores:
-        """The scores of `length` records."""
-        written, single = self._written(columns, length)
+    def read(self, columns: Columns, length: int, guessed: bool = False) -> Scores:
+        """The scores of `length` records. If types were `guessed`, a null may hide a value."""
+        written, single = self._written(columns, length, guessed)
         return Scores(written, single, self.probabilities(written, single, self.scale))
 
-    def _written(self, columns: Columns, length: int) -> tuple[Array, Array]:
+    def _written(self, columns: Columns, length: int, guessed: bool) -> tuple[Array, Array]:
         count = len(self.classes)
         present = {
             name: columns[name]
@@ -78,12 +86,10 @@ class ScoreReader:
             if name in present:
                 written[:, index] = self._numbers(present[name])
         lone = np.zeros(length, dtype=bool)
-        if count == 2 and self.class_fields[1] in present:
-            first = present.get(self.class_fields[0])
-            lone = np.isnan(written[:, 0])
-            if first is not None and lone.any():
-                # A value that a guessed type has turned to null must be read again, not ignored.
-                lone[lone] = first.dtype == pl.String and is_absent(first.filter(lone))
+        if count == 2 and not guessed:
+            lone = np.isnan(written[:, 0]) & ~np.isnan(written[:, 1])
+            if lone.any() and (first := present.get(self.class_fields[0])) is not None:
+                lone[lone] = is_absent(first.filter(lone))
         if score is None:
             return written, lone
 
@@ -120,31 +126,28 @@ class ScoreReader:
         elif column.dtype == pl.Array:
             return self._vectors(column.arr.to_list())
         elif column.dtype == pl.List(pl.Struct) and len(column.explode().struct.fields) == 2:
-            return self._from_pairs(column, lambda pairs: tuple(pairs.struct.unnest()))
+            return self._from_pairs(column)
         elif column.dtype == pl.List:
             whole = holds(column.list.len() == count)
             if whole.any():
                 vectors[whole] = self._numbers(column.filter(whole).explode()).reshape(-1, count)
         else:
             text = as_text(column).str.strip_chars()
-            keyed = holds(text.str.contains(r"(?s)^\{.*:.*\}$"))
-            if keyed.any():
-                pairs = text.filter(keyed).str.extract_all(_PAIR)
-                vectors[keyed] = self._from_pairs(pairs, _split_pairs)
-            # JSON and Python write [a, b], PostgreSQL {a,b} and NumPy [a b].
-            lists = holds(text.str.contains(r"^[\[{(][^\[{(:]*[\]})]$"))
-            if lists.any():
-                vectors[lists] = self._vectors(text.filter(lists).str.extract_all(_ITEM))
+            if not holds(text.str.contains(r"^[\[{(]")).any():
+                return vectors
+            if holds(text.str.starts_with("{")).any():
+                vectors = self._from_pairs(score_text.members(text))
+            lists = score_text.as_lists(text)
+            if (rows := holds(lists.is_not_null())).any():
+                vectors[rows] = self._vectors(lists.filter(rows))
         return vectors
 
-    def _from_pairs(
-        self, column: pl.Series, split: Callable[[pl.Series], tuple[pl.Series, ...]]
-    ) -> Array:
+    def _from_pairs(self, column: pl.Series) -> Array:
         """Lists of (class, score). Of two scores for one class the first counts."""
         vectors = np.full((len(column), len(self.classes)), np.nan)
         lengths = column.list.len().fill_null(0).to_numpy()
         if lengths.any():
-            names, numbers = split(column.filter(lengths > 0).explode())
+            names, numbers = column.filter(lengths > 0).explode().struct.unnest()
             rows = np.repeat(np.arange(len(column)), lengths)
             indexes = class_indexes(names, self.classes)
             exact = holds(as_text(names).is_in(self.classes))
@@ -221,18 +224,15 @@ class ScoreReader:
 
     def _explain_form(self, columns: Columns, row: int, numbers: Array) -> str:
         count = len(self.classes)
-        score = columns[self.field][row : row + 1] if self.field in columns else None
-        if score is not None and not is_absent(score)[0]:
-            value = as_text(score)[0]
-            if value.lstrip()[:1] in "[{(":
-                return (
-                    f"{self.field} is {shown(value)}: it needs a number for each of the "
-                    f"{count} classes, {listed(self.classes)}"
-                )
-            if np.isnan(self._numbers(score)[0]):
-                is_class = class_indexes(score, self.classes)[0] >= 0
-                advice = ": for a bare predicted class set fields.prediction" if is_class else ""
-                return f"{self.field} is {shown(value)}, which is not a number{advice}"
+        value = text_at(columns[self.field], row).strip() if self.field in columns else ""
+        start = f"{self.field} is {shown(value)}"
+        if value.startswith(("[", "{", "(")):
+            return f"{start}: it needs a number for each of the classes {listed(self.classes)}"
+        if fold(value) in map(fold, self.classes) and not value.isdigit():
+            return f"{start}, which is not a number: for a bare class set fields.prediction"
+        if fold(value) not in ABSENT:
+            if count == 2 or not re.fullmatch(r"[-+\d.,eE%]+", value):
+                return f"{start}, which is not a number"
             if np.isnan(numbers).all():
                 return (
                     f"one score cannot describe {count} classes: give a list, an object keyed "
@@ -240,12 +240,6 @@ class ScoreReader:
                 )
         lacking = [self.class_fields[index] for index in np.flatnonzero(np.isnan(numbers))]
         return f"there is no number in {listed(lacking if len(numbers) > 1 else self.fields[-1:])}"
-
-
-def object_keys(score: str) -> list[str]:
-    """The classes that a score written as an object names; none for another form."""
-    pairs = pl.Series([score]).str.extract_all(_PAIR)[0]
-    return _split_pairs(pairs)[0].drop_nulls().to_list() if score.lstrip().startswith("{") else []
 
 
 def one_hot(indexes: Array, classes: int) -> Array:
@@ -270,8 +264,3 @@ def _from_single(numbers: Array, scale: str) -> Array:
         return numbers + 0.0  # which turns -0.0 into 0.0
     valid = (numbers >= -_ROUNDING) & (numbers <= 1 + _ROUNDING)
     return np.where(valid, numbers.clip(0, 1) + 0.0, np.nan)
-
-
-def _split_pairs(pairs: pl.Series) -> tuple[pl.Series, ...]:
-    parts = pairs.str.extract_groups(r"""(?s)^.(.*)["']\s*:\s*"?([^"]*)"?\s*$""")
-    return tuple(parts.struct.unnest())

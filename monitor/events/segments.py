@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from monitor.events.batch import Coded
-from monitor.events.columns import as_text, holds
+from monitor.events.columns import as_text, holds, text_at
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
@@ -52,7 +52,7 @@ def is_refused(text: pl.Series) -> Array:
 
 def explain_value(field: str, column: pl.Series, row: int) -> str:
     """Why `is_refused` holds."""
-    value = as_text(column[row : row + 1])[0]
+    value = text_at(column, row)
     if "\0" in value:
         return f"{field} is {shown(value)}, which holds a NUL or is not valid Unicode: write UTF-8"
     return f"{field} has {len(value):,} characters, past the limit of {MAX_VALUE_CHARACTERS}"

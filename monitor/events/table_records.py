@@ -115,10 +115,13 @@ def _requote(lines: LineIndex, dialect: TableDialect) -> tuple[bytes, Array]:
         pieces.append(lines.data[done:start])
         cells, done = [], start
         while match := field.match(lines.data, done):
-            inside = match[1] if match[1] is not None else match[2].replace(quote, quote * 2)
+            inside = match[1]
+            if inside is None:
+                loose = match[3] if match[2] is None else match[2].replace(b"\\" + quote, quote)
+                inside = loose.replace(quote, quote * 2)
             cells.append(quote + inside + quote)
             done = match.end()
-            if match[3] != separator:
+            if match[4] != separator:
                 break
         else:
             cells, done = [], lines.data.index(b"\n", start) + 1
@@ -129,7 +132,12 @@ def _requote(lines: LineIndex, dialect: TableDialect) -> tuple[bytes, Array]:
 
 @lru_cache
 def _field_pattern(separator: bytes, quote: bytes) -> re.Pattern[bytes]:
-    pattern = rb'(?: *+"((?:[^"]++|"")*+)" *+|(?! *+")([^,\n]*?))(,|\r?\n)'
+    pattern = (
+        rb'(?: *+"((?:[^"]++|"")*+)" *+'  # well quoted, but for spaces around it
+        rb'| *+"((?:[^"\\\n]++|\\.)*+)" *+'  # with backslash escapes, as Spark and MySQL write
+        rb'|((?: *+"[^",\n]*+"|(?! *+"))[^,\n]*?))'  # not quoted, though it may hold quotes
+        rb"(,|\r?\n)"
+    )
     return re.compile(pattern.replace(b",", re.escape(separator)).replace(b'"', quote))
 
 
@@ -160,7 +168,9 @@ def _all_blank(columns: Mapping[str, pl.Series], rows: int) -> Array:
     blank = np.ones(rows, dtype=bool)
     for column in columns.values():
         if blank.any():
-            blank &= ~holds(column.str.strip_chars_start().str.len_bytes() > 0)
+            blank &= ~holds(column >= "!")  # a quick test that settles nearly every row
+        if blank.any():
+            blank[blank] = ~holds(column.filter(blank).str.strip_chars() != "")
     return blank
 
 

@@ -1,9 +1,11 @@
 """Weights, and the probabilities with which events were chosen for labelling."""
 
+import re
+
 import numpy as np
 import polars as pl
 
-from monitor.events.columns import as_numbers, as_text, holds, is_absent
+from monitor.events.columns import as_numbers, holds, is_absent, text_at
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
@@ -30,10 +32,10 @@ def read_weights(column: pl.Series) -> Array:
 
 def explain_weight(field: str, column: pl.Series, row: int) -> str:
     """Why a weight that is there is refused."""
-    value = as_text(column[row : row + 1])
-    if value.str.contains(_THOUSANDS_OR_DECIMALS)[0]:
-        return f"{field} is {shown(value[0])}, where the comma may mark thousands: leave it out"
-    return f"{field} is {shown(value[0])}, not a number from {MIN_WEIGHT} to {MAX_WEIGHT:,.0f}"
+    value = text_at(column, row)
+    if re.search(_THOUSANDS_OR_DECIMALS, value):
+        return f"{field} is {shown(value)}, where the comma may mark thousands: leave it out"
+    return f"{field} is {shown(value)}, not a number from {MIN_WEIGHT} to {MAX_WEIGHT:,.0f}"
 
 
 def read_label_probabilities(column: pl.Series, labelled: Array) -> tuple[Array, Array]:
