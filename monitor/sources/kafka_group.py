@@ -34,6 +34,7 @@ class Membership:
         self._changed = threading.Condition()
         self._owned: set[int] = set()
         self._in_use: set[int] = set()
+        self._unpublished: dict[int, int] = {}
         self._failure: KafkaException | None = None
         self._leaving = False
         self._nudged = threading.Event()
@@ -66,11 +67,8 @@ class Membership:
 
     def publish(self, offsets: Mapping[int, int]) -> None:
         """Tell the group what is committed, for tools that watch its lag. Nothing depends on it."""
-        with suppress(KafkaException):
-            self._consumer.commit(
-                offsets=[TopicPartition(self._cluster.topic, *item) for item in offsets.items()],
-                asynchronous=True,
-            )
+        with self._changed:
+            self._unpublished.update(offsets)
 
     def leave(self) -> None:
         with self._changed:
@@ -84,6 +82,7 @@ class Membership:
         try:
             while self._nudged.wait() and not self._leaving:
                 self._nudged.clear()
+                self._commit_offsets()
                 message = self._consumer.poll(0)
                 if message is not None and message.error():
                     raise KafkaException(message.error())
@@ -94,6 +93,17 @@ class Membership:
         finally:
             with suppress(KafkaException):
                 self._consumer.close()
+
+    def _commit_offsets(self) -> None:
+        """Only this thread may touch the consumer: any other would wait behind a revocation."""
+        with self._changed:
+            offsets, self._unpublished = self._unpublished, {}
+        if offsets:
+            with suppress(KafkaException):
+                self._consumer.commit(
+                    offsets=[TopicPartition(self._cluster.topic, *p) for p in offsets.items()],
+                    asynchronous=True,
+                )
 
     def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         (consumer.incremental_assign if self._incremental else consumer.assign)([])

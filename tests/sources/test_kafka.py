@@ -93,9 +93,7 @@ def test_once_does_not_wait_for_the_group_and_the_group_sees_our_lag(feed, store
         holder.follow_to(40)
         watcher = Consumer({"bootstrap.servers": feed.source()["brokers"], "group.id": "workers"})
         partitions = [TopicPartition(feed.name, p) for p in range(4)]
-        wait_until(
-            lambda: [p.offset for p in watcher.committed(partitions, 30)] == [10] * 4, "the offsets"
-        )
+        holder.follow(lambda _: [p.offset for p in watcher.committed(partitions, 30)] == [10] * 4)
         watcher.close()
         feed.publish(events(range(40, 80)))
         run_once(feed.source() | {"group": "workers"}, store)
