@@ -1,0 +1,85 @@
+"""`prevmon quantify`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import Format, FormatOption
+
+
+class Scale(StrEnum):
+    PROBABILITY = "probability"
+    PERCENT = "percent"
+    LOGIT = "logit"
+    LOG_PROBABILITY = "log_probability"
+
+
+class WeightKind(StrEnum):
+    COUNT = "count"
+    SAMPLING = "sampling"
+
+
+def quantify(
+    events: Annotated[
+        list[str], typer.Argument(help="Files or globs of scored events. No time is needed.")
+    ],
+    reference: Annotated[
+        Path, typer.Option("--reference", "-r", help="Labelled, out-of-sample scores.")
+    ],
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--method",
+            "-m",
+            help="auto (the default), hdy, emq:calib_function=bcts,tol=1e-6 ... Repeatable.",
+        ),
+    ] = None,
+    classes: Annotated[
+        str | None,
+        typer.Option(help="In the order of the scores, as in ham,spam. Default: the reference's."),
+    ] = None,
+    confidence: Annotated[float, typer.Option(help="The intervals' level.")] = 0.95,
+    score_field: Annotated[str, typer.Option(help="The field with the score.")] = "score",
+    score_scale: Annotated[Scale, typer.Option(help="How scores are written.")] = Scale.PROBABILITY,
+    prediction_field: Annotated[
+        str | None, typer.Option(help="The field with a bare predicted class, in place of a score.")
+    ] = None,
+    label_field: Annotated[
+        str | None, typer.Option(help="The field with the true class, if it is not `label`.")
+    ] = None,
+    weight_field: Annotated[str | None, typer.Option(help="The field with a weight.")] = None,
+    weight_kind: Annotated[
+        WeightKind | None, typer.Option(help="Whether weights count events or undo sampling.")
+    ] = None,
+    reference_by: Annotated[
+        str | None, typer.Option(help="Correct events with the reference rows sharing this field.")
+    ] = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Estimate each class's share of some events, with no configuration and no database."""
+    from monitor.cli.output import print_rows, remark
+    from monitor.daemon.quantify import COLUMNS, quantify_files
+
+    result = quantify_files(
+        events,
+        reference,
+        methods=method or ["auto"],
+        classes=classes,
+        confidence=confidence,
+        fields={
+            "score": score_field,
+            "prediction": prediction_field,
+            "label": label_field,
+            "weight": weight_field,
+        },
+        settings={
+            "score_scale": score_scale.value,
+            "weight_kind": weight_kind and weight_kind.value,
+            "reference_by": reference_by,
+        },
+    )
+    print_rows(result.rows, COLUMNS, format)
+    for line in result.remarks:
+        remark(line)
