@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli import audit
 from monitor.cli.alerts import alerts
 from monitor.cli.demo import demo
 from monitor.cli.history import history
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 for command in (run, history, alerts, rejects, demo, recompute):
     app.command()(command)
+app.add_typer(audit.app, name="audit")
 
 
 def _show_version(wanted: bool) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.daemon.anchoring import Anchoring
 from monitor.daemon.live import LiveMonitor
 from monitor.daemon.recipe import Assessment, Recipe
 from monitor.store import panes, recipes, segments
@@ -37,6 +38,7 @@ class Estimator:
         self._monitor = monitor
         self._old_recipes: dict[int, Recipe] = {}
         self._merger = WindowMerger(self._load)
+        self._anchoring = Anchoring(monitor)
         self._seen_revision: int | None = None
         self._connection: sa.Connection
         self._state: MonitorState
@@ -44,9 +46,11 @@ class Estimator:
     def begin(self, connection: sa.Connection, state: MonitorState) -> None:
         """Read through this transaction from now on, and drop what has changed since the last."""
         self._connection, self._state = connection, state
+        changed: Sequence[tuple[str, int]] = ()
         if self._seen_revision is not None and self._seen_revision != state.revision:
             changed = panes.changed_since(connection, self._monitor.id, self._seen_revision)
-            self._merger.forget(changed)
+        self._merger.forget(changed)
+        self._anchoring.begin(connection, changed)
         self._seen_revision = state.revision
 
     def estimate(self, wanted: Mapping[str, Sequence[int]], recipe_id: int) -> Iterator[Estimated]:
@@ -65,7 +69,9 @@ class Estimator:
             settled = state.watermark // state.step * state.step
         merged = self._merger.windows(wanted, size, state.step, settled)
         for group in _groups(merged):
-            assessments = recipe.assess([pane for _, _, pane in group])
+            keys = [(segment, end) for segment, end, _ in group]
+            imported = dict(zip(keys, self._anchoring.imported_counts(keys, size), strict=True))
+            assessments = self._assess(recipe, group)
             rows = []
             for (segment, end, pane), assessment in zip(group, assessments, strict=True):
                 window = {
@@ -73,10 +79,24 @@ class Estimator:
                     "window_end": end,
                     "window_start": end - size,
                     "recipe_id": recipe_id,
-                    "labels": pane.labels,
+                    "labels": pane.labels + imported[segment, end],
                 }
                 rows += _rows(window, assessment, recipe.names)
             yield Estimated([(ids[segment], end) for segment, end, _ in group], rows)
+
+    def _assess(self, recipe: Recipe, group: Sequence[Window]) -> list[Assessment]:
+        merged = [pane for _, _, pane in group]
+        blocks = None
+        if recipe.uses_labels:
+            keys = [(segment, end) for segment, end, _ in group]
+            blocks = self._anchoring.blocks(keys, recipe.settings.size, recipe.memory)
+        assessments = recipe.assess(merged, blocks)
+        anchored = [q.name for q in recipe.settings.quantifiers if q.method == "anchored"]
+        for (segment, _, pane), assessment in zip(group, assessments, strict=True):
+            if doubt := self._anchoring.doubt(segment, pane):
+                for name in anchored:
+                    assessment.notes.setdefault(name, doubt)
+        return assessments
 
     def _recipe(self, recipe_id: int) -> Recipe:
         if recipe_id == self._monitor.recipe_id:

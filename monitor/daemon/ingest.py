@@ -173,7 +173,7 @@ class Ingest:
         accumulator = self._pending.accumulator
         return (
             time.monotonic() - self._committed_at >= COMMIT_SECONDS
-            or accumulator.size >= _PENDING_BYTES
+            or accumulator.size + self._pending.candidates.size >= _PENDING_BYTES
             or accumulator.pane_count >= _PENDING_PANES
         )
 

@@ -9,12 +9,13 @@ import sqlalchemy as sa
 from monitor.daemon.live import LiveMonitor
 from monitor.events.batch import Batch, Reject
 from monitor.sources.protocol import Read, RoundEnd
-from monitor.store import counts, marks, monitors, panes, positions, segments
+from monitor.store import audit, counts, marks, monitors, panes, positions, segments
 from monitor.store.monitors import MonitorState
 from monitor.store.panes import PaneKey
 from monitor.store.positions import ConflictError
 from monitor.times import MICROSECONDS
 from monitor.windows.admission import Admission
+from monitor.windows.candidates import CandidateSampler
 from monitor.windows.pane import Pane, merge
 from monitor.windows.summarise import PaneAccumulator
 from monitor.windows.watermark import advance_watermark
@@ -39,6 +40,7 @@ class Pending:
     finished: tuple[RoundEnd, int] | None = None
     """A round that ended, and the event time that its streams are now read through."""
     accumulator: PaneAccumulator = field(init=False)
+    candidates: CandidateSampler = field(init=False)
     _panes: Mapping[PaneKey, Pane] | None = None
 
     def __post_init__(self) -> None:
@@ -46,6 +48,7 @@ class Pending:
         self.accumulator = PaneAccumulator(
             config.window.step, config.weight_kind, len(config.classes)
         )
+        self.candidates = CandidateSampler(config.window.size, len(config.classes))
 
     @property
     def has_changes(self) -> bool:
@@ -73,12 +76,14 @@ class Pending:
         self.newest = newest if self.newest is None else max(self.newest, newest)
         segment_names, part_names = admission.segment_names(batch), admission.part_names(batch)
         self.accumulator.add(batch, segment_names, part_names)
+        self.candidates.add(batch, segment_names, part_names)
 
     def commit(self, writer: str, number: int, now: float) -> None:
         """Safe to repeat with the same number after an error: it is applied at most once."""
         monitor = self.monitor
         if self._panes is None:
             self._panes = self.accumulator.panes()
+        candidates = self.candidates.periods()
         with monitor.database.write() as connection:
             state = monitors.begin_revision(connection, monitor.id)
             if not positions.record_commit(connection, writer, number, int(now)):
@@ -89,6 +94,7 @@ class Pending:
             counts.keep_rejects(connection, monitor.id, self.source, self.examples, int(now))
             if self._panes:
                 self._store_panes(connection, state, self._panes)
+            audit.add_candidates(connection, monitor.id, candidates)
             if self.finished:
                 self._store_mark(connection, state, *self.finished, now)
 

@@ -75,6 +75,14 @@ class Pane:
         parts = {group.part for group in self.summaries if group.label != EVERY_RECORD}
         return {part: self._labelled(part) for part in sorted(parts)}
 
+    def for_labels(self) -> "Pane":
+        """A pane that is cheaper to merge, and of use only for `labelled`."""
+        summaries = {
+            group: Summary(summary.tally, None) if group.label == EVERY_RECORD else summary
+            for group, summary in self.summaries.items()
+        }
+        return Pane(self.classes, summaries)
+
     def _of_every_record(self) -> list[tuple[Group, Summary]]:
         return [item for item in self.summaries.items() if item[0].label == EVERY_RECORD]
 

@@ -1,0 +1,46 @@
+"""Whether labelled events look like a random sample of the events that they stand for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import betainc
+
+from monitor.quantifiers.sample import Array, Labelled, Sample
+
+_FALSE_WARNINGS = 1e-4
+_SMALLEST_GAP = 0.05
+_LEVELS = ("the lowest", "middling", "the highest")
+
+
+def why_not_random(sample: Sample, labelled: Labelled, classes: Sequence[str]) -> str | None:
+    """The plainest difference between the two's scores, if chance does not explain it.
+
+    It compares the share of each predicted class, and of each third by confidence. So it sees
+    reviews of flagged or of doubtful events, but no choice made on something other than scores.
+    """
+    tops = sample.scores.max(axis=1)
+    order = tops.argsort()
+    reached = np.cumsum(sample.weights[order]) / sample.weights.sum()
+    # A labelled row is a mean within a cell, as the window's is, so the cuts keep clear of both.
+    cuts = tops[order[np.searchsorted(reached, [1 / 3, 2 / 3])]].round(1) + 0.05 + 1e-6
+
+    def shares(rows: Sample | Labelled) -> Array:
+        predicted = np.bincount(rows.scores.argmax(axis=1), rows.weights, len(classes))
+        levels = np.bincount(np.searchsorted(cuts, rows.scores.max(axis=1)), rows.weights, 3)
+        return np.concatenate([predicted, levels]) / rows.weights.sum()
+
+    expected, found = shares(sample).clip(0, 1), shares(labelled).clip(0, 1)
+    size = labelled.weights.sum() ** 2 / (labelled.weights**2 / labelled.counts).sum()
+    hits = np.where(found > expected, found, 1 - found) * size
+    chance = np.where(found > expected, expected, 1 - expected)
+    tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, chance)
+    gaps = np.where(2 * len(tails) * tails < _FALSE_WARNINGS, np.abs(found - expected), 0.0)
+    if gaps.max() < _SMALLEST_GAP:
+        return None
+    worst = int(np.argmax(gaps + 1e-6 * (found > expected)))
+    traits = [f"are predicted {name!r}" for name in classes]
+    traits += [f"have {level} confidence" for level in _LEVELS]
+    return (
+        f"{found[worst]:.0%} of the labelled events {traits[worst]}, "
+        f"against {expected[worst]:.0%} of all"
+    )
