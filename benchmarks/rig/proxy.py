@@ -19,7 +19,7 @@ class Proxy:
         self._flowing = threading.Event()
         self._flowing.set()
         self._refusing = False
-        self._lose_answer_to = b""
+        self._lose: tuple[bytes, bytes] | None = None
         self.answers_lost = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -44,13 +44,13 @@ class Proxy:
         """Keep the connections, but pass nothing on until `mend`."""
         self._flowing.clear()
 
-    def lose_answer_to(self, request: bytes):
-        """Pass on the next request that holds these bytes, and hang up before its answer."""
-        self._lose_answer_to = request
+    def lose_answer_to(self, request: bytes, after: bytes):
+        """Once a connection has sent `after`, pass on its `request` and hang up on the answer."""
+        self._lose = (request, after)
 
     def mend(self):
         self._refusing = False
-        self._lose_answer_to = b""
+        self._lose = None
         self._flowing.set()
 
     def _accept(self):
@@ -76,11 +76,14 @@ class Proxy:
                 self._sockets -= {client, server}
 
     def _requests(self, client, server, doomed):
+        marked = False
         with suppress(OSError):
             while data := client.recv(1 << 18):
                 self._flowing.wait()
-                if self._lose_answer_to and self._lose_answer_to in data:
-                    self._lose_answer_to = b""
+                lose = self._lose
+                marked = lose is not None and (marked or lose[1] in data)
+                if marked and lose[0] in data:
+                    self._lose = None
                     doomed.set()
                 server.sendall(data)
         _hang_up(client, server)
