@@ -178,9 +178,9 @@ class RejectsRule:
     def _fails(self, source: _Source, now: int) -> bool:
         counted = source.counted()
         rejects = counted.total() - counted[ACCEPTED]
-        if source.accepted_at > source.rejected_at and now - source.rejected_at > self._config.over:
-            if source.failing:
-                source.recent = []
+        recovered = source.accepted_at > source.rejected_at
+        if recovered and now - source.rejected_at > self._config.over:
+            source.recent = [each for each in source.recent if each[0] > source.rejected_at]
             return False
         if source.failing:
             return rejects > self._config.above / 2 * counted.total()

@@ -15,9 +15,11 @@ SETTLE_STEPS = 40
 _MIN_READINGS = 8
 _LEVEL_MEMORY = 500  # readings
 _SEASON_MEMORY = 8  # cycles
-_CALM = 2.0
-# A wobble that was underrated raises one false alarm in some 600 readings, and is then known.
-_LOG_READINGS_TO_LEARN = 6.5
+_LARGE_MOVE = 3.0  # standard deviations
+_CALM = 2.0  # No chart has more evidence than this.
+# A wobble that was underrated raises one false alarm in some 400 readings, and is then known.
+_LOG_READINGS_TO_LEARN = 6.0
+_MAX_CAUTION = 6.5  # Beyond it, a young detector would miss even plain campaigns.
 _RETURN_EVIDENCE = 5.0
 _RETURN_READINGS = 3
 # A step of the season speaks for its own variance once it has seen about this many rare events.
@@ -74,6 +76,8 @@ class Move:
     run: Run
     fired_at: int
     up: bool
+    large: bool
+    """A small move may be wobble, so the wobble is learnt across it. A large one is kept out."""
     level: Level | None = None
     """The new level, learnt once the move has had time to complete."""
     readings: int = 0
@@ -128,10 +132,12 @@ class ChangeDetector:
             return self._follow(state.move, seen, slot, end, rate, unit, size, rarity)
         if seen is not None:
             if run := self._detect(seen, end, rarity):
-                state.move = Move(run, end, up=run.shift > 0)
+                large = run.shift**2 > _LARGE_MOVE**2 * seen.variance(state.allowances[-1])
+                state.move = Move(run, end, run.shift > 0, large)
                 state.moves += 1
                 state.cusum = Cusum()
-                state.wobble.interrupt()
+                if large:
+                    state.wobble.interrupt()
                 if self._river:
                     self._river.forget(run.readings)
                 return "fired"
@@ -142,8 +148,9 @@ class ChangeDetector:
 
     def abandon(self) -> None:
         """End a move whose readings have stopped. The level from before it stays in force."""
+        if self.state.move and self.state.move.large:
+            self.state.wobble.interrupt()
         self.state.move = None
-        self.state.wobble.interrupt()
 
     def _compare(
         self, slot: int, start: int, rate: float, unit: float, size: float
@@ -264,9 +271,8 @@ class ChangeDetector:
         history = 2 * _LEVEL_MEMORY
         if self.settings.slots == 1:
             history = min(1 << state.level_readings.bit_length(), history)
-        state.allowances = state.wobble.allowances(
-            SPANS, history, max(rarity - _LOG_READINGS_TO_LEARN, 1.0)
-        )
+        caution = min(max(rarity - _LOG_READINGS_TO_LEARN, 1.0), _MAX_CAUTION)
+        state.allowances = state.wobble.allowances(SPANS, history, caution)
 
     def _seasonal(self, slot: int, generation: int) -> Level | None:
         level = self.season.get(2 * slot + generation % 2)

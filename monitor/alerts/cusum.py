@@ -13,11 +13,11 @@ from monitor.alerts.baseline import Run
 
 SHIFTS = (1.0, 2.0, 5.0)
 """The step, in standard errors, that each chart finds soonest."""
-SPANS = (24, 7, 2)
+SPANS = (18, 6, 2)
 """About how many readings a false alarm of each chart takes."""
-_BUDGET_SHARES = (0.45, 0.45, 0.1)
+_BUDGET_SHARES = (0.65, 0.3, 0.05)
 # With limit h a chart raises at most about this times exp(-h) alarms a reading (Siegmund).
-_ALARM_FACTORS = (0.16, 0.2, 0.1)
+_ALARM_FACTORS = (0.125, 0.16, 0.1)
 _OFFSETS = tuple(
     math.log(factor / share) for factor, share in zip(_ALARM_FACTORS, _BUDGET_SHARES, strict=True)
 )
