@@ -8,8 +8,10 @@ import typer
 
 from monitor.cli import audit
 from monitor.cli.alerts import alerts
+from monitor.cli.check import check
 from monitor.cli.demo import demo
 from monitor.cli.history import history
+from monitor.cli.init import init
 from monitor.cli.output import printable
 from monitor.cli.recompute import recompute
 from monitor.cli.rejects import rejects
@@ -25,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, history, alerts, rejects, demo, recompute):
+for command in (init, check, run, history, alerts, rejects, demo, recompute):
     app.command()(command)
 app.add_typer(audit.app, name="audit")
 

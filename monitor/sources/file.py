@@ -4,16 +4,15 @@ import logging
 import os
 import time
 from collections.abc import Generator, Iterator, Sequence
-from itertools import islice
 
 from monitor.clock import Clock
 from monitor.config.events import EventSchema
 from monitor.config.file_source import FileSourceConfig
 from monitor.errors import UserError
-from monitor.events.batch import Chunk
+from monitor.events.batch import Chunk, Reject
 from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
 from monitor.sources.tailing import piece
-from monitor.sources.tailing.listing import Listing
+from monitor.sources.tailing.listing import Listing, stamp_of
 from monitor.sources.tailing.piece import Ending
 from monitor.sources.tailing.position import Ledger
 from monitor.sources.tailing.rounds import Rounds, unreadable
@@ -25,7 +24,8 @@ log = logging.getLogger(__name__)
 
 _READ_SECONDS = 0.5
 _CHUNKS_PER_READ = 200
-_PROBED_FILES = 5
+_PROBED_FILES = 200
+_PROBED_BYTES = 10 << 20
 
 
 class FileSource:
@@ -52,7 +52,7 @@ class FileSource:
         if not listing.paths() and not listing.errors:
             homes = (os.path.join(config.folder, one.home) for one in ledger.positions.values())
             if once and not any(map(listing.covers, homes)):
-                raise UserError(self._no_match())
+                raise _no_match(config)
             log.warning("%s: no file matches %s at present", self._monitor_name, config.path)
         tail = Tail(config, self._schema, self._clock, once, ledger, Tracker(listing))
         self._rounds = Rounds(tail, self._reported)
@@ -89,20 +89,7 @@ class FileSource:
         return sum(file.unread for file in self._rounds.tail.tracker.changed)
 
     def probe(self) -> Probe:
-        config = self._config
-        paths = matching_files(config.folder, config.path)
-        if not paths:
-            raise UserError(self._no_match())
-        chunks: list[Chunk] = []
-        for path in sorted(paths, key=os.path.getmtime)[-_PROBED_FILES:]:
-            name = shown_path(config, path)
-            try:
-                whole = read_file(path, name, self._schema, config.format, Ending.TAKE_IF_WHOLE)
-                chunks += islice(whole, 1)
-            except (UserError, OSError) as error:
-                chunks.append(unreadable(name, error))
-        files = "1 file" if len(paths) == 1 else f"{len(paths):,} files"
-        return Probe(f"{files}, {sum(map(os.path.getsize, paths)):,} bytes", chunks)
+        return probe_files(self._config, self._schema)
 
     def close(self) -> None:
         steps, rounds, self._steps, self._rounds = self._steps, self._rounds, None, None
@@ -116,10 +103,33 @@ class FileSource:
             raise RuntimeError("the source is not open")
         return self._rounds
 
-    def _no_match(self) -> str:
-        is_absolute = os.path.isabs(os.path.expanduser(self._config.path))
-        where = "" if is_absolute else f" in {self._config.folder}"
-        return f"no file matches {self._config.path!r}{where}: correct `path`"
+
+def _no_match(config: FileSourceConfig) -> UserError:
+    is_absolute = os.path.isabs(os.path.expanduser(config.path))
+    where = "" if is_absolute else f" in {config.folder}"
+    return UserError(f"no file matches {config.path!r}{where}: correct the path")
+
+
+def probe_files(config: FileSourceConfig, schema: EventSchema | None) -> Probe:
+    """The first chunk of each of the newest files. Without a schema, every column is kept."""
+    paths = matching_files(config.folder, config.path)
+    stamps = {path: stamp for path in paths if (stamp := stamp_of(path))}
+    if not stamps:
+        raise _no_match(config)
+    chunks: list[Chunk] = []
+    for path in sorted(stamps, key=lambda path: -stamps[path].modified)[:_PROBED_FILES]:
+        name = shown_path(config, path)
+        try:
+            for chunk in read_file(path, name, schema, config.format, Ending.TAKE_IF_WHOLE):
+                chunks.append(chunk)
+                if not isinstance(chunk, Reject):
+                    break
+        except (UserError, OSError) as error:
+            chunks.append(unreadable(name, error))
+        if sum(map(piece.size_of, chunks)) > _PROBED_BYTES:
+            break
+    files = "1 file" if len(stamps) == 1 else f"{len(stamps):,} files"
+    return Probe(f"{files}, {sum(stamp.size for stamp in stamps.values()):,} bytes", chunks)
 
 
 def read_files(path_or_glob: str | os.PathLike[str], schema: EventSchema | None) -> Iterator[Chunk]:

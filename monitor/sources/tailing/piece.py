@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Reject
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Lines, Reject, Rows
 from monitor.events.reasons import Reason
 from monitor.events.rejects import excerpt
 
 CHUNK_BYTES = 4 << 20
+_BYTES_PER_ROW = 50
 
 
 class Ending(IntEnum):
@@ -37,6 +38,13 @@ class Piece:
 
     chunks: Sequence[Chunk]
     cursor: Cursor
+
+
+def size_of(chunk: Chunk) -> int:
+    """About how many bytes of text the chunk stands for."""
+    if isinstance(chunk, Rows):
+        return chunk.frame.height * _BYTES_PER_ROW
+    return len(chunk.data) if isinstance(chunk, Lines) else 0
 
 
 def too_long(place: str, record: bytes) -> Reject:

@@ -5,7 +5,6 @@ import os
 from dataclasses import replace
 
 from monitor.errors import UserError
-from monitor.events.batch import Lines, Rows
 from monitor.sources.protocol import Gap
 from monitor.sources.tailing import piece
 from monitor.sources.tailing.content import ChangedError, Content, GzipContent, Steps
@@ -19,7 +18,6 @@ from monitor.sources.tailing.tracking import Tracked
 
 log = logging.getLogger(__name__)
 
-_BYTES_PER_ROW = 50
 _GLIMPSE = 4096
 
 
@@ -107,12 +105,8 @@ def _hand_over(tail: Tail, file: Tracked, key: str, position: Position, found: P
     tail.ledger.put(key, position)
     if file.key is None:
         tail.bind(file, key)
-    for chunk in found.chunks:
-        tail.chunks.append(chunk)
-        if isinstance(chunk, Lines):
-            tail.size += len(chunk.data)
-        elif isinstance(chunk, Rows):
-            tail.size += chunk.frame.height * _BYTES_PER_ROW
+    tail.chunks += found.chunks
+    tail.size += sum(map(piece.size_of, found.chunks))
 
 
 def _lines(position: Position) -> str:

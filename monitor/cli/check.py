@@ -1,0 +1,47 @@
+"""`prevmon check`."""
+
+import shutil
+import sys
+import textwrap
+import time
+from dataclasses import asdict
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigOption, Format, FormatOption, MonitorOption
+
+COLUMNS = ("monitor", "subject", "status", "message")
+
+
+def check(
+    config: ConfigOption = DEFAULT_CONFIG,
+    monitor: MonitorOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Try the configuration, database, references and sources, and say what precision to expect.
+
+    Nothing is consumed or changed. The status is 2 if there is an error.
+    """
+    from monitor.cli.output import print_rows, printable
+    from monitor.daemon.setup.checking import check_configuration
+    from monitor.errors import UserError
+
+    findings, heading = [], None
+    for finding in check_configuration(config, monitor, time.time):
+        findings.append(finding)
+        if format is Format.TABLE:
+            if finding.monitor != heading:
+                heading = finding.monitor
+                print(f"\nMonitor {printable(heading or '')}")
+            _print_line(f"{finding.status:<8} {finding.subject:<14}", printable(finding.message))
+    if format is not Format.TABLE:
+        print_rows(map(asdict, findings), COLUMNS, format)
+    if errors := [finding.message for finding in findings if finding.status == "error"]:
+        count = "1 error:" if len(errors) == 1 else f"{len(errors)} errors. The first:"
+        raise UserError(f"{config} has {count} {errors[0]}")
+
+
+def _print_line(start: str, message: str) -> None:
+    if sys.stdout.isatty():
+        width = max(shutil.get_terminal_size().columns - len(start), 40)
+        lines = textwrap.wrap(message, width, break_long_words=False, break_on_hyphens=False)
+        message = f"\n{' ' * len(start)}".join(lines)
+    print(start + message, flush=True)

@@ -1,0 +1,1 @@
+"""Getting started: writing a configuration from files, and checking one."""

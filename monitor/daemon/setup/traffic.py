@@ -1,0 +1,64 @@
+"""How many events a window will hold, judged from a sample."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.events.batch import Batch
+from monitor.quantifiers.sample import Array, as_matrix
+from monitor.times import MICROSECONDS, parse_duration
+
+_WINDOWS = [
+    (parse_duration(size), parse_duration(step))
+    for size, step in [
+        ("1h", "5m"),
+        ("3h", "30m"),
+        ("6h", "1h"),
+        ("12h", "1h"),
+        ("1d", "2h"),
+        ("3d", "6h"),
+        ("7d", "1d"),
+        ("14d", "1d"),
+        ("30d", "3d"),
+        ("60d", "5d"),
+        ("90d", "10d"),
+        ("180d", "15d"),
+        ("360d", "30d"),
+    ]
+]
+_SHORT_WINDOW = (600, 60)
+_ENOUGH_EVENTS = 300
+_ENOUGH_OF_EACH_CLASS = 15
+_PLENTY_OF_EVENTS = 10_000
+
+
+def seconds_of(batches: Sequence[Batch]) -> Array:
+    return np.concatenate([batch.times for batch in batches]) / MICROSECONDS
+
+
+def scores_of(batches: Sequence[Batch]) -> Array:
+    return np.concatenate([as_matrix(batch.scores) for batch in batches if len(batch)])
+
+
+def events_per_window(seconds: Array, size: int, counts: Array | None = None) -> float:
+    """The median over the windows with events, or the sample's rate if it fills none."""
+    counts = np.ones(len(seconds)) if counts is None else counts
+    span = np.ptp(seconds)
+    if span < size:
+        # Events that share a few timestamps are a batch, and say nothing of a rate.
+        is_flow = len(np.unique(seconds)) > 10
+        return float(counts.sum() * (size / span if is_flow else 1))
+    _, windows = np.unique((seconds - seconds.min()) // size, return_inverse=True)
+    return float(np.median(np.bincount(windows, counts)[:-1]))
+
+
+def suitable_window(seconds: Array, scores: Array) -> tuple[int, int]:
+    """The shortest size, with its step, that typically holds enough events of every class."""
+    if events_per_window(seconds, _SHORT_WINDOW[0]) >= _PLENTY_OF_EVENTS:
+        return _SHORT_WINDOW
+    rarest = max(float(scores.mean(axis=0).min()), _ENOUGH_OF_EACH_CLASS / _PLENTY_OF_EVENTS)
+    wanted = max(_ENOUGH_EVENTS, _ENOUGH_OF_EACH_CLASS / rarest)
+    # A window longer than the sample could never be compared with another.
+    fitting = [window for window in _WINDOWS if window[0] <= np.ptp(seconds)] or _WINDOWS[:1]
+    enough = (window for window in fitting if events_per_window(seconds, window[0]) >= wanted)
+    return next(enough, fitting[-1])
