@@ -16,6 +16,8 @@ from monitor.quantifiers.sample import Array, Fit, Sample, as_matrix
 
 _REFITS = 4
 _TINY = 1e-300
+# The count added to both sides of a bin. Without it nearly empty bins inflate the statistic.
+_PADDING = 1.0
 
 
 class FitCheck:
@@ -35,8 +37,6 @@ class FitCheck:
         np.add.at(rows, (labels, self._bins.of(scores)), 1.0)
         self._sizes = np.maximum(rows.sum(axis=1, keepdims=True), 1.0)
         self._by_class = rows / self._sizes
-        # A class that has no row in a bin may still reach it.
-        self._smoothed = (rows + 1 / count) / self._sizes
         self.impossible: str | None = None
         if rows.any(axis=0).sum() <= count:
             self.impossible = (
@@ -49,21 +49,10 @@ class FitCheck:
         if self.impossible or not samples:
             return [None] * len(samples)
         observed, event = map(np.array, zip(*map(self._histogram, samples), strict=True))
-        rates = np.full((len(samples), len(self._sizes)), 1 / len(self._sizes))
-        for _ in range(_REFITS):
-            expected, row = self._mixture(rates)
-            pooled = (observed * row + expected * event) / (row + event)
-            rates = self._nearest(
-                observed, (row + event) * np.maximum(pooled, row * event / (row + event))
-            )
-        expected, row = self._mixture(rates)
-        pooled = np.maximum((observed * row + expected * event) / (row + event), _TINY)
-        terms = xlogy(observed / event, observed / pooled) + xlogy(
-            expected / row, expected / pooled
-        )
-        deviances = np.maximum(2 * terms.sum(axis=1), _TINY)
+        rates, deviances = self._nearest(observed, event)
+        expected, _ = self._mixture(rates)
         # A class that the fit leaves out has used up no degree of freedom.
-        freedom = np.maximum((pooled > _TINY).sum(axis=1) - (rates > 0).sum(axis=1), 1)
+        freedom = np.maximum((observed + expected > 0).sum(axis=1) - (rates > 0).sum(axis=1), 1)
         expected /= np.maximum(expected.sum(axis=1, keepdims=True), _TINY)
         moved = np.maximum(observed - expected, 0.0).sum(axis=1)
         misfits = moved * np.sqrt(np.maximum(1 - freedom / deviances, 0.0))
@@ -84,18 +73,46 @@ class FitCheck:
         return weights / total, (squares + typical**2) / (weights + typical) / total
 
     def _mixture(self, rates: Array) -> tuple[Array, Array]:
-        """Each bin's share of the mixture, and the share that one of its rows stands for."""
-        rates = rates[:, :, None]
-        reach = (rates + 1e-12) * self._smoothed
-        row = (reach * (rates + 1e-12) / self._sizes).sum(axis=1) / reach.sum(axis=1)
-        return (rates * self._by_class).sum(axis=1), row
+        """Each bin's share of the mixture, and the share that one of its rows stands for.
 
-    def _nearest(self, observed: Array, variances: Array) -> Array:
-        scales = 1 / np.sqrt(variances)
-        patience = 30 * len(self._sizes)
-        return np.array(
-            [
-                nnls((self._by_class * scale).T, shares * scale, maxiter=patience)[0]
-                for shares, scale in zip(observed, scales, strict=True)
-            ]
-        )
+        The class whose rows weigh most may reach a bin where it has none, so every bin counts one
+        more of them, as in Fay and Feuer's interval for a weighted sum of counts.
+        """
+        rows = rates[:, :, None] / self._sizes
+        heaviest = rows.max(axis=1) + 1e-12
+        parts = rates[:, :, None] * self._by_class
+        expected = parts.sum(axis=1)
+        return expected, ((parts * rows).sum(axis=1) + heaviest**2) / (expected + heaviest)
+
+    def _nearest(self, observed: Array, event: Array) -> tuple[Array, Array]:
+        """The rates of the mixture with the least deviance, and that deviance."""
+        classes = len(self._sizes)
+        best = rates = np.full((len(observed), classes), 1 / classes)
+        least = np.full(len(observed), np.inf)
+        expected, row = self._mixture(rates)
+        for refit in range(_REFITS if classes == 2 else 3 * _REFITS):
+            variances = (row + event) * (expected + _PADDING * (row + event))
+            # The classes' histograms are noisy too. Regressing on them as they stand would spread
+            # one class's share over its neighbours, so they are first moved towards the window.
+            surprise = (observed - expected) / variances * (refit > 0)
+            moves = rates[:, :, None] / self._sizes * surprise[:, None]
+            moved = self._by_class * np.maximum(1 + moves, 0.0)
+            targets = observed - expected + (rates[:, :, None] * moved).sum(axis=1)
+            scales = 1 / np.sqrt(variances)
+            systems = zip(moved * scales[:, None], targets * scales, strict=True)
+            rates = np.array([nnls(a.T, b, maxiter=30 * classes)[0] for a, b in systems])
+            expected, row = self._mixture(rates)
+            deviances = _deviances(observed, event, expected, row).sum(axis=1)
+            best = np.where((deviances < least)[:, None], rates, best)
+            least = np.minimum(deviances, least)
+        return best, np.maximum(least, _TINY)
+
+
+def _deviances(observed: Array, event: Array, expected: Array, row: Array) -> Array:
+    """Twice the log-likelihood ratio for two Poisson counts, in units of `event` and of `row`."""
+    unit = row + event
+    observed, expected = observed + _PADDING * unit, expected + _PADDING * unit
+    pooled = (observed * row + expected * event) / unit
+    return 2 * (
+        xlogy(observed / event, observed / pooled) + xlogy(expected / row, expected / pooled)
+    )
