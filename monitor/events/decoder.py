@@ -66,9 +66,7 @@ class Decoder:
         records = self._parse(chunk)
         judge = Judge(records)
         fields = self._schema.fields
-        weights = read_weights(judge.column(fields.weight)) if fields.weight else None
-        if weights is not None and self._schema.weight_kind == "count":
-            judge.valid &= weights != 0  # a row that stands for no events is an empty row
+        weights = self._read_weights(judge, fields.weight, chunk) if fields.weight else None
         times = self._read_times(judge)
         scores = (
             self._read_scores(judge, self._scores)
@@ -180,6 +178,14 @@ class Decoder:
             ),
         )
         return one_hot(indexes, len(classes))
+
+    def _read_weights(self, judge: Judge, field: str, chunk: Chunk) -> Array:
+        counts = self._schema.weight_kind == "count"
+        separator = chunk.dialect.separator if isinstance(chunk, Lines) and chunk.dialect else None
+        weights = read_weights(judge.column(field), counts, separator)
+        if counts:
+            judge.valid &= weights != 0  # a row that stands for no events is an empty row
+        return weights
 
     def _read_labels(self, judge: Judge, origin: str) -> tuple[Array | None, Array | None]:
         fields = self._schema.fields

@@ -26,7 +26,7 @@ def wanted_fields(schema: EventSchema) -> set[str]:
 def explain_missing(role: str, field: str, names: Sequence[str], exact: bool) -> str:
     """That a record with these fields has no value for `fields.<role>`, and the likely fix."""
     if field in names or (not exact and matching(names, field)):
-        return f"{field} is empty"
+        return f"{field} has no value"
     return f"there is no field {shown(field)}, only {listed(names) or 'none'}: " + (
         f"set fields.{role} = {shown(nearest)}"
         if (nearest := _nearest(role, field, names))

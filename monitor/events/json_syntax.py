@@ -1,5 +1,6 @@
 """Which lines are JSON objects that Polars can parse. It gives up on a whole chunk for one."""
 
+import math
 import re
 
 import numpy as np
@@ -36,13 +37,13 @@ _LIST_OR_SCALAR = rf"(?:{_SCALAR}|\[{_several(_SCALAR)}\])"
 _NESTED = rf"^{_SPACE}{_object(f'(?:{_LIST_OR_SCALAR}|{_object(_LIST_OR_SCALAR)})')}{_SPACE}$"
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[-+.\w]++')
-_NEEDS_MENDING = re.compile(rb"NaN|Infinity|[0-9]{39}|[eE]\+?[0-9]{3}|\\u[dD][89a-fA-F]")
+_NEEDS_MENDING = re.compile(rb"NaN|Infinity|[0-9]{39}|[0-9][eE][+-]?[0-9]{3}|\\u[dD][89a-fA-F]")
 _ESCAPES = re.compile(
     rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
     rb"|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|\\."
 )
 _WHOLE_NUMBER = re.compile(rb"-?[1-9][0-9]*")
-_ANY_NUMBER = re.compile(rb"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_ANY_NUMBER = re.compile(rb"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?([0-9]+))?")
 _MISPAIRED_SURROGATE = re.compile(rb"\\u[dD][89abAB]..\\u[efEF]")
 _WHOLE_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _BOM = "\ufeff".encode()
@@ -121,6 +122,8 @@ def vet(lines: LineIndex, refused: list[Fault]) -> tuple[bytes, Array, Fault]:
 def mend(line: bytes) -> bytes:
     """Rewrite what ordinary producers write and Polars cannot parse, keeping its meaning."""
     line = line.removeprefix(_BOM).strip(b" \t\r\x1e")
+    if line.endswith(b"},"):  # cut from an array
+        line = line[:-1]
     return _TOKEN.sub(_mend_token, line) if _NEEDS_MENDING.search(line) else line
 
 
@@ -131,12 +134,15 @@ def _mend_token(match: re.Match[bytes]) -> bytes:
         return _ESCAPES.sub(lambda escape: rb"\u0000" if escape[1] else escape[0], token)
     if token == b"NaN":
         return b"null"
-    too_big = (
-        len(token) > 41 or not -(2**127) <= int(token) < 2**128
-        if _WHOLE_NUMBER.fullmatch(token)
-        else _ANY_NUMBER.fullmatch(token) and np.isinf(float(token))
-    )
-    return b'"%s"' % token if too_big or token in (b"Infinity", b"-Infinity") else token
+    if _WHOLE_NUMBER.fullmatch(token):
+        too_big = len(token) > 41 or not -(2**127) <= int(token) < 2**128
+    elif number := _ANY_NUMBER.fullmatch(token):
+        if float(token) == 0 and len(number[1] or b"") > 9:
+            return b"0"
+        too_big = math.isinf(float(token))
+    else:
+        too_big = token in (b"Infinity", b"-Infinity")
+    return b'"%s"' % token if too_big else token
 
 
 def _problem(line: bytes) -> str | None:

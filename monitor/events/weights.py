@@ -13,28 +13,44 @@ MIN_WEIGHT = 0.001
 MAX_WEIGHT = 1e9
 MIN_LABEL_PROBABILITY = 1e-9
 
-_THOUSANDS_OR_DECIMALS = r"^\s*[1-9][0-9]{0,2},[0-9]{3}\s*$"
-_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:[\s'][0-9]{3})+|(?:,[0-9]{3}){2,}|(?:,[0-9]{3})+\.[0-9]+)$"
+_MARKED = r"^[1-9][0-9]{0,2}[%s][0-9]{3}$"
+_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:[\s'][0-9]{3})+|(?:,[0-9]{3})+(?:\.[0-9]+)?)$"
 
 
-def read_weights(column: pl.Series) -> Array:
-    """Weights within the limits, zeros, and NaN for the rest."""
-    if column.dtype == pl.String and column.str.contains(r"[,\s']").any():
-        text = column.str.strip_chars()
-        grouped = text.str.contains(_GROUPED).fill_null(False)
-        weights = as_numbers(text.str.replace_all(r"[,\s']", "").zip_with(grouped, text))
-        weights[holds(text.str.contains(_THOUSANDS_OR_DECIMALS))] = np.nan
+def read_weights(column: pl.Series, counts: bool, separator: str | None) -> Array:
+    """Weights within the limits, zeros, and NaN for the rest. `separator` is a table's."""
+    if column.dtype == pl.String and column.str.contains(r"[,\s']|\.[0-9]{3}$").any():
+        weights = _from_text(column.str.strip_chars(), counts, separator)
     else:
         weights = as_numbers(column)
     weights[(weights != 0) & ((weights < MIN_WEIGHT) | (weights > MAX_WEIGHT))] = np.nan
     return weights
 
 
+def _from_text(text: pl.Series, counts: bool, separator: str | None) -> Array:
+    """1,500 and 1.500 may be one and a half or fifteen hundred: only the usual sense is read."""
+    grouped = holds(text.str.contains(_GROUPED))
+    comma = holds(text.str.contains(_MARKED % ","))
+    if counts:
+        doubtful = comma & (separator != ",")
+        if separator not in (",", None):
+            doubtful |= holds(text.str.contains(_MARKED % "."))
+    else:
+        doubtful = comma & (separator != ";")
+        grouped &= ~comma
+    weights = as_numbers(text.str.replace_all(r"[,\s']", "").zip_with(pl.Series(grouped), text))
+    weights[doubtful] = np.nan
+    return weights
+
+
 def explain_weight(field: str, column: pl.Series, row: int) -> str:
     """Why a weight that is there is refused."""
-    value = text_at(column, row)
-    if re.search(_THOUSANDS_OR_DECIMALS, value):
-        return f"{field} is {shown(value)}, where the comma may mark thousands: leave it out"
+    value = text_at(column, row).strip()
+    if re.search(_MARKED % ".,", value):
+        return (
+            f"{field} is {shown(value)}, where the mark may be for decimals or for thousands: "
+            "write no thousands mark, or another number of decimals"
+        )
     return f"{field} is {shown(value)}, not a number from {MIN_WEIGHT} to {MAX_WEIGHT:,.0f}"
 
 

@@ -73,6 +73,26 @@ def test_a_bad_weight_is_refused(weight):
     assert only_reject(weighted(weight)).reason == "bad_weight"
 
 
+@pytest.mark.parametrize(
+    ("kind", "separator", "expected"),
+    [
+        ("count", ",", [1500, 1.5]),
+        ("count", ";", []),
+        ("sampling", ";", [1.5, 1.5]),
+        ("sampling", ",", [1.5]),
+    ],
+)
+def test_a_mark_that_may_be_for_thousands_is_not_guessed(kind, separator, expected):
+    rows = [["ts", "score", "w"], [NOON, "1", '"1,500"'], [NOON, "1", "1.500"]]
+    batch = decode_table(
+        "\n".join(map(separator.join, rows)), fields={"weight": "w"}, weight_kind=kind
+    )
+    assert batch.weights.tolist() == expected
+    assert sum("thousands" in reject.detail for reject in batch.rejects.examples) == 2 - len(
+        expected
+    )
+
+
 def test_a_count_of_zero_is_an_empty_row_but_a_sampling_weight_of_zero_is_a_fault():
     batch = weighted(0, 3)
     assert (batch.weights.tolist(), batch.rejects.counts) == ([3], {})

@@ -66,6 +66,10 @@ def test_an_odd_value_in_a_field_that_is_not_used_does_no_harm(value):
     assert len(decode_json({}, with_extra(value), {})) == 3
 
 
+def test_a_comma_after_a_line():
+    assert len(decode_json(as_line({}) + b",", {})) == 2
+
+
 def test_a_byte_order_mark_where_two_files_were_joined():
     assert len(decode_json({}, b"\xef\xbb\xbf" + as_line({}))) == 2
 

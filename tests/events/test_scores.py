@@ -76,7 +76,7 @@ def test_scores_of_exactly_0_or_1_or_rounded_to_sum_to_0_999():
         ({"spam": 1}, "each of the classes"),
         ("spam", "fields.prediction"),
         (math.inf, "out of range"),
-        (math.nan, "score is empty"),
+        (math.nan, "score has no value"),
     ],
 )
 def test_one_percentage_log_probability_or_nan_in_200_does_not_spoil_the_rest(score, cause):
