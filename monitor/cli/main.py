@@ -8,11 +8,13 @@ import typer
 
 from monitor.cli import audit
 from monitor.cli.alerts import alerts
+from monitor.cli.backtest import backtest
 from monitor.cli.check import check
 from monitor.cli.demo import demo
 from monitor.cli.history import history
 from monitor.cli.init import init
 from monitor.cli.output import printable
+from monitor.cli.quantify import quantify
 from monitor.cli.recompute import recompute
 from monitor.cli.rejects import rejects
 from monitor.cli.run import run
@@ -27,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, check, run, history, alerts, rejects, demo, recompute):
+for command in (init, check, run, history, alerts, rejects, demo, recompute, quantify, backtest):
     app.command()(command)
 app.add_typer(audit.app, name="audit")
 

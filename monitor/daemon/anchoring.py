@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 import sqlalchemy as sa
 
+from monitor.daemon.label_index import ImportedLabels, LabelledPanes
 from monitor.daemon.live import LiveMonitor
 from monitor.daemon.logs import Throttle
-from monitor.quantifiers.sample import Array, Labelled
-from monitor.store import audit, panes
+from monitor.quantifiers.sample import LABELLED_SPANS, Labelled, Sample
+from monitor.store import panes
 from monitor.windows.label_check import why_not_random
 from monitor.windows.pane import Pane, join_labelled, join_samples
 from monitor.windows.sliding import WindowMerger
@@ -25,8 +25,9 @@ Window = tuple[str, int]
 """A segment and an end."""
 
 _BLOCK_BYTES = 32 << 20
-_MERGER_BYTES = 32 << 20
-_EMPTY_BLOCK_BYTES = 300
+_MERGER_BYTES = 64 << 20
+_MERGERS = LABELLED_SPANS + 8
+_OBJECT_BYTES = 1_000
 _FEWEST_TO_DOUBT = 3
 
 
@@ -35,7 +36,8 @@ class Anchoring:
 
     def __init__(self, monitor: LiveMonitor) -> None:
         self._monitor = monitor
-        self._imported = _ImportedLabels(monitor)
+        self._imported = ImportedLabels(monitor)
+        self._on_events = LabelledPanes(monitor.id)
         self._blocks: OrderedDict[tuple[str, int, int], Block] = OrderedDict()
         self._block_bytes = 0
         self._mergers: dict[int, WindowMerger] = {}
@@ -51,24 +53,47 @@ class Anchoring:
         earliest: dict[str, int] = {}
         for segment, start in changed:
             earliest[segment] = min(start, earliest.get(segment, start))
+        self._on_events.forget(earliest)
         for key in [key for key in self._blocks if key[1] > earliest.get(key[0], key[1])]:
             self._block_bytes -= _size(self._blocks.pop(key))
 
     def imported_counts(self, windows: Sequence[Window], size: int) -> list[int]:
         """How many imported labels each window has."""
         self._imported.reach_back_to(min(end for _, end in windows) - size)
-        return [len(self._imported.rows(segment, end - size, end)) for segment, end in windows]
+        return [
+            int(times.searchsorted(end) - times.searchsorted(end - size)) if len(times) else 0
+            for segment, end in windows
+            for times in [self._imported.times(segment)]
+        ]
 
     def blocks(self, windows: Sequence[Window], size: int, memory: int) -> list[list[Block]]:
-        """For each window, its own labels and then those of each earlier span of its size."""
-        self._imported.reach_back_to(min(end for _, end in windows) - memory * size)
+        """For each window, its own labels and then those of each earlier span of its size.
+
+        A list ends with the last of the newest LABELLED_SPANS spans that have any.
+        """
+        ends = [end for _, end in windows]
+        since = min(ends) - memory * size
+        self._imported.reach_back_to(since)
+        if self._monitor.config.fields.label:
+            self._on_events.cover(self._connection, {s for s, _ in windows}, since, max(ends))
+        ages = [self._labelled_ages(segment, end, size, memory) for segment, end in windows]
+        spans: dict[int, set[Window]] = defaultdict(set)
+        for (segment, end), own in zip(windows, ages, strict=True):
+            for age in own:
+                spans[age].add((segment, end - age * size))
         found: dict[Window, Block] = {}
+        blocks: list[list[Block]] = [[] for _ in windows]
+        wanting = dict.fromkeys(range(len(windows)), LABELLED_SPANS)
         for age in range(memory):
-            spans = {(segment, end - age * size) for segment, end in windows} - found.keys()
-            found.update(self._blocks_of(spans, size, age, memory))
-        return [
-            [found[segment, end - age * size] for age in range(memory)] for segment, end in windows
-        ]
+            spans = {
+                index: (windows[index][0], windows[index][1] - age * size) for index in wanting
+            }
+            found.update(self._blocks_of(set(spans.values()) - found.keys(), size, age))
+            for index, span in spans.items():
+                blocks[index].append(found[span])
+                wanting[index] -= bool(found[span])
+            wanting = {index: left for index, left in wanting.items() if left}
+        return blocks
 
     def doubt(self, segment: str, pane: Pane) -> str | None:
         """A warning, which is also logged, if the labels on a window's events look hand-picked."""
@@ -90,8 +115,14 @@ class Anchoring:
             log.warning("%s, segment %s: %s", config.name, segment, warning)
         return warning
 
+    def _labelled_ages(self, segment: str, end: int, size: int, memory: int) -> list[int]:
+        edges = end - size * np.arange(memory + 1)
+        before = self._imported.times(segment).searchsorted(edges)
+        before += self._on_events.times(segment).searchsorted(edges)
+        return np.flatnonzero(before[:-1] > before[1:])[:LABELLED_SPANS].tolist()
+
     def _blocks_of(
-        self, spans: Iterable[Window], size: int, age: int, memory: int
+        self, spans: Iterable[Window], size: int, age: int
     ) -> Iterator[tuple[Window, Block]]:
         missing: dict[str, list[int]] = defaultdict(list)
         for segment, end in sorted(spans):
@@ -100,21 +131,29 @@ class Anchoring:
                 yield (segment, end), self._blocks[segment, end, size]
             else:
                 missing[segment].append(end)
-        on_events: dict[Window, Block] = {}
-        if missing and self._monitor.config.fields.label:
-            # Each age slides a window of its own, so a miss costs the same for any window size.
-            if age not in self._mergers:
-                self._mergers[age] = WindowMerger(self._load, _MERGER_BYTES // memory)
-            newest = max(ends[-1] for ends in missing.values())
-            step = self._monitor.config.window.step
-            for segment, end, pane in self._mergers[age].windows(missing, size, step, newest):
-                on_events[segment, end] = pane.labelled()
+        if not missing:
+            return
+        config, newest = self._monitor.config, max(ends[-1] for ends in missing.values())
+        merged = self._merger(age).windows(missing, size, config.window.step, newest)
+        digests = {(segment, end): self._digest(pane) for segment, end, pane in merged}
         for segment, ends in missing.items():
             for end in ends:
-                imported = self._imported.block(segment, end - size, end)
-                block = _pooled(on_events.get((segment, end), {}), imported)
+                on_events, means = digests.get((segment, end), ({}, {}))
+                block = _pooled(on_events, self._imported.between(segment, end - size, end))
+                block = {p: replace(rows, population=means.get(p)) for p, rows in block.items()}
                 self._remember((segment, end, size), block)
                 yield (segment, end), block
+
+    def _digest(self, pane: Pane) -> tuple[Block, dict[str, Sample]]:
+        return pane.labelled() if self._monitor.config.fields.label else {}, pane.means()
+
+    def _merger(self, age: int) -> WindowMerger:
+        """Each age slides a window of its own, so a miss costs the same for any window size."""
+        merger = self._mergers.pop(age, None) or WindowMerger(self._load, _MERGER_BYTES // _MERGERS)
+        self._mergers[age] = merger
+        if len(self._mergers) > _MERGERS:
+            del self._mergers[next(iter(self._mergers))]
+        return merger
 
     def _remember(self, key: tuple[str, int, int], block: Block) -> None:
         self._blocks[key] = block
@@ -123,60 +162,8 @@ class Anchoring:
             self._block_bytes -= _size(self._blocks.popitem(last=False)[1])
 
     def _load(self, ranges: Sequence[tuple[str, int, int]]) -> Iterator[tuple[str, int, Pane]]:
-        stored = panes.load(self._connection, self._monitor.id, ranges, labelled_only=True)
+        stored = panes.load(self._connection, self._monitor.id, ranges)
         return ((segment, start, pane.for_labels()) for segment, start, pane in stored)
-
-
-class _ImportedLabels:
-    """The imported labels from some time on, held until an import changes them."""
-
-    def __init__(self, monitor: LiveMonitor) -> None:
-        self._monitor = monitor
-        self._revision = 0
-        self._since: int | None = None
-        self._by_segment: dict[str, tuple[Array, Array]] = {}
-        self._connection: sa.Connection
-
-    def begin(self, connection: sa.Connection) -> None:
-        self._connection = connection
-        revision = audit.labels_revision(connection, self._monitor.id)
-        if revision != self._revision:
-            self._revision, self._since = revision, None
-
-    def reach_back_to(self, since: int) -> None:
-        if not self._revision or (self._since is not None and self._since <= since):
-            return
-        classes = len(self._monitor.config.classes)
-        events = audit.exported(self._connection, self._monitor.id, classes, since)
-        events = events.sort("time", "id").with_row_index("row")
-        self._since = since
-        self._parts = events["part"].to_numpy()
-        self._scores, self._labels = events["scores"].to_numpy(), events["label"].to_numpy()
-        self._weights = (events["weight"] / events["probability"]).to_numpy()
-        members = events.select("row", "time", pl.col("segments")).explode("segments")
-        self._by_segment = {
-            segment: (rows["time"].to_numpy(), rows["row"].to_numpy())
-            for (segment,), rows in members.partition_by("segments", as_dict=True).items()
-        }
-
-    def rows(self, segment: str, start: int, end: int) -> Sequence[int] | Array:
-        if segment not in self._by_segment:
-            return ()
-        times, rows = self._by_segment[segment]
-        return rows[times.searchsorted(start) : times.searchsorted(end)]
-
-    def block(self, segment: str, start: int, end: int) -> Block:
-        rows = np.asarray(self.rows(segment, start, end))
-        if not len(rows):
-            return {}
-        parts = self._parts[rows]
-        return {
-            part: Labelled(
-                self._scores[own], self._labels[own], np.ones(len(own)), self._weights[own]
-            )
-            for part in sorted(set(parts))
-            for own in [rows[parts == part]]
-        }
 
 
 def _pooled(first: Block, second: Block) -> Block:
@@ -195,4 +182,4 @@ def _pooled(first: Block, second: Block) -> Block:
 
 def _size(block: Block) -> int:
     arrays = sum(each.scores.nbytes + 3 * each.weights.nbytes for each in block.values())
-    return arrays + _EMPTY_BLOCK_BYTES * (1 + 2 * len(block))
+    return arrays + _OBJECT_BYTES * (1 + len(block))

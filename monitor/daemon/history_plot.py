@@ -1,18 +1,16 @@
 """`prevmon history --plot`: estimates with their intervals, beside the naive count."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from monitor.config.monitor import MonitorConfig
+from monitor.daemon.figures import COLOURS, check_plot_path, saved_figure
 from monitor.daemon.listing import history_rows, why_no_history
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array
@@ -26,16 +24,6 @@ MAX_ROWS = 1_000_000
 _Panel = tuple[str, str, str]
 """A monitor, a segment and a class."""
 _COLUMNS = ("window_end", "prevalence", "lower", "upper", "naive", "fit_failed")
-_COLOURS = ("#2563eb", "#dd8a00", "#13915a", "#9333ea", "#0891b2", "#a16207", "#db2777")
-_STYLE = {
-    "text.parse_math": False,  # names are text, also with dollar signs
-    "text.usetex": False,
-    "svg.fonttype": "none",
-    "date.converter": "concise",
-    "timezone": "UTC",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 
 
 def plot_history(
@@ -46,8 +34,7 @@ def plot_history(
     path: Path,
 ) -> str:
     """Draw a panel for each monitor and class of one segment. Returns a line for the user."""
-    if path.suffix.lower() not in (".png", ".svg"):
-        raise UserError(f"--plot {path}: end the name in .png or .svg")
+    check_plot_path(path)
     wanted = replace(wanted, segment=wanted.segment or history.ALL)
     with database.read() as connection:
         stored = history.stored_monitors(connection)
@@ -61,16 +48,10 @@ def plot_history(
     if not panels:
         raise UserError(f"nothing to plot. {why_no_history(database, wanted)}")
     drawn = list(panels)[:MAX_PANELS]
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(11, 1.6 + 2.6 * len(drawn)), layout="constrained")
+    with saved_figure(path, (11, 1.6 + 2.6 * len(drawn))) as figure:
         for axes, panel in zip(figure.subplots(len(drawn), squeeze=False).flat, drawn, strict=True):
             _draw(axes, panel, panels[panel])
         figure.axes[-1].set_xlabel("Window end (UTC)")
-        try:
-            figure.savefig(path, dpi=130)
-        except OSError as error:
-            raise UserError(f"--plot {path}: {error.strerror}") from None
     if len(panels) > len(drawn):
         cut = f"the first {len(drawn)} of {len(panels)} panels"
         return f"Wrote {path} with {cut}. Choose others with --monitor and --class."
@@ -99,7 +80,7 @@ def _draw(axes: Axes, panel: _Panel, series: dict[str, list[tuple[float, ...]]])
     handles = axes.plot(times, naive, ".-", color="#7b8494", lw=1, ms=4, markevery=_lone(naive))
     labels = ["naive count"]
     for number, (name, table) in enumerate(tables.items()):
-        colour = _COLOURS[number % len(_COLOURS)]
+        colour = COLOURS[number % len(COLOURS)]
         times, prevalence, lower, upper, _, _ = _with_gaps(table, step)
         lone = _lone(prevalence)
         axes.fill_between(times, lower, upper, color=colour, alpha=0.15, lw=0)

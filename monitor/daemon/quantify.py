@@ -95,7 +95,7 @@ def _quantifier(text: str) -> QuantifierSettings:
         key, equals, value = item.partition("=")
         if not equals:
             raise UserError(f"--method {text}: write parameters as in emq:calib_function=bcts")
-        parameters[key.strip()] = _number_or_text(value.strip())
+        parameters[key.strip()] = _value(value.strip())
     try:
         build(method, parameters)
     except UserError as error:
@@ -103,7 +103,9 @@ def _quantifier(text: str) -> QuantifierSettings:
     return QuantifierSettings(text, canonical(method), parameters)
 
 
-def _number_or_text(text: str) -> int | float | str:
+def _value(text: str) -> bool | int | float | str:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)

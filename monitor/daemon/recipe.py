@@ -194,6 +194,8 @@ class Recipe:
                 self.warnings.append(f"{where}: {self.unfitted[wanted.name]}")
             else:
                 self.quantifiers[wanted.name][part] = fitted
+                own = (doubt for doubt in fitted.warnings_ if not doubt.startswith("the reference"))
+                self.warnings += [f"{where}: {wanted.name}: {doubt}" for doubt in own]
 
     def _fitted(self, name: str, part: str) -> Any:
         if name in self.unfitted:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from monitor.quantifiers.sample import Array
 
 if TYPE_CHECKING:
@@ -114,8 +116,8 @@ class Batch:
     def __len__(self) -> int:
         return len(self.times)
 
-    def where(self, keep: Array) -> "Batch":
-        """The events for which the boolean mask holds, with the same rejects."""
+    def where(self, keep: Array | slice) -> "Batch":
+        """The events that a mask, indexes or a slice selects, with the same rejects."""
 
         def pick(column: Array | None) -> Array | None:
             return None if column is None else column[keep]
@@ -129,7 +131,7 @@ class Batch:
             weights=pick(self.weights),
             segments={name: pick_coded(column) for name, column in self.segments.items()},
             parts=None if self.parts is None else pick_coded(self.parts),
-            ids=None if self.ids is None else self.ids.filter(keep),
+            ids=None if self.ids is None else self.ids.gather(np.arange(len(self))[keep]),
             labels=pick(self.labels),
             label_probabilities=pick(self.label_probabilities),
             rejects=self.rejects,

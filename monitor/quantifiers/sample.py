@@ -47,6 +47,8 @@ class Labelled:
     Where the probability is unknown (labels on events) it is taken to be the labelled share
     of the pane, so in both cases the weights of a pane add up to about its total weight.
     """
+    population: Sample | None = None
+    """All the events of that span, labelled or not. One row with their mean score is enough."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,8 @@ class Fit:
 
 
 FIT_FAILS_BELOW = 0.001
+LABELLED_SPANS = 24
+"""How many of the newest spans that have labels `anchored` reads."""
 
 
 def as_matrix(scores: Array) -> Array:

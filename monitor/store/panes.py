@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,8 +15,13 @@ from monitor.windows.pane import Pane, merge
 
 PaneKey = tuple[str, int]
 """A segment and a pane's start."""
+StoredKey = tuple[int, int]
+"""The same, with the segment's id."""
 
-_PAGE_ROWS = 500
+# A pane of two classes is a few kilobytes, and one of many classes can be a few megabytes.
+_PAGE_BYTES = 16 << 20
+_FIRST_PAGE_ROWS, _PAGE_ROWS = 16, 1_000
+_LENGTH = sa.func.length(panes.c.summary)
 _NAMED = panes.join(tables.segments, tables.segments.c.id == panes.c.segment_id)
 
 
@@ -26,15 +33,11 @@ def add(
     for segment, start in new:
         newest[segment] = max(start, newest.get(segment, start))
     ids = segments.note_panes(connection, monitor_id, newest)
-    for keys in pieces(sorted(new, key=lambda key: key[1]), 400):
-        merged = {(ids[segment], start): new[segment, start] for segment, start in keys}
-        stored = sa.select(panes.c.segment_id, panes.c.start, panes.c.summary).where(
-            panes.c.segment_id.in_({segment_id for segment_id, _ in merged}),
-            panes.c.start.in_({start for _, start in merged}),
-        )
-        for segment_id, start, summary in connection.execute(stored).all():
-            if (segment_id, start) in merged:
-                merged[segment_id, start] = merge([decode(summary), merged[segment_id, start]])
+    by_id = {(ids[segment], start): pane for (segment, start), pane in new.items()}
+    for keys in _by_size(connection, by_id):
+        merged = {key: by_id[key] for key in keys}
+        for segment_id, start, summary in _select(connection, panes.c.summary, keys):
+            merged[segment_id, start] = merge([decode(summary), merged[segment_id, start]])
         rows = [
             {
                 "segment_id": segment_id,
@@ -48,6 +51,43 @@ def add(
             for (segment_id, start), pane in merged.items()
         ]
         upsert(connection, panes, rows)
+
+
+def _by_size(connection: sa.Connection, new: Mapping[StoredKey, Pane]) -> Iterator[list[StoredKey]]:
+    """The keys, in groups whose stored and new panes fit a page together."""
+    keys = sorted(new, key=lambda key: key[1])
+    stored = {(i, start): size for i, start, size in _select(connection, _LENGTH, keys)}
+    group: list[StoredKey] = []
+    size = 0
+    for key in keys:
+        group.append(key)
+        size += stored.get(key, 0) + new[key].size
+        if size >= _PAGE_BYTES or key == keys[-1]:
+            yield group
+            group, size = [], 0
+
+
+def _select(
+    connection: sa.Connection, value: sa.ColumnElement[Any], keys: Sequence[StoredKey]
+) -> list[sa.Row[Any, Any, Any]]:
+    """The key and the value of those panes that are stored."""
+    segment_ids: dict[int, list[int]] = defaultdict(list)
+    for segment_id, start in keys:
+        segment_ids[start].append(segment_id)
+    # Panes of different times mostly have the same segments, and then share a query.
+    starts: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for start, present in segment_ids.items():
+        starts[tuple(sorted(present))].append(start)
+    query = sa.select(panes.c.segment_id, panes.c.start, value).where(
+        panes.c.segment_id.in_(sa.bindparam("segments", expanding=True)),
+        panes.c.start.in_(sa.bindparam("starts", expanding=True)),
+    )
+    return [
+        row
+        for sharers, their_starts in starts.items()
+        for some_ids, some_starts in product(pieces(sharers), pieces(their_starts, 400))
+        for row in connection.execute(query, {"segments": some_ids, "starts": some_starts})
+    ]
 
 
 def load(
@@ -77,16 +117,19 @@ def _pages(
     connection: sa.Connection, columns: sa.Select, segment_ids: Sequence[int], first: int, stop: int
 ) -> Iterator[sa.Row]:
     """Rows by key. No cursor stays open, so the caller may use the connection meanwhile."""
-    ordered = columns.order_by(panes.c.segment_id, panes.c.start).limit(_PAGE_ROWS)
+    ordered = columns.order_by(panes.c.segment_id, panes.c.start)
+    limit, largest = _FIRST_PAGE_ROWS, 1
     pending = [(segment_ids, first)]
     while pending:
         wanted, since = pending.pop()
         query = ordered.where(
             panes.c.segment_id.in_(wanted), panes.c.start >= since, panes.c.start < stop
         )
-        rows = connection.execute(query).all()
+        rows = connection.execute(query.limit(limit)).all()
         yield from rows
-        if len(rows) == _PAGE_ROWS:
+        if len(rows) == limit:
+            largest = max(largest, *(len(summary) for _, _, summary in rows))
+            limit = max(1, min(_PAGE_BYTES // largest, 8 * limit, _PAGE_ROWS))
             last_id, last_start, _ = rows[-1]
             if later := [segment_id for segment_id in wanted if segment_id > last_id]:
                 pending.append((later, since))

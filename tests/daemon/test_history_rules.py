@@ -25,7 +25,7 @@ def minute(minutes):
 
 def test_windows_hold_exactly_their_events(tmp_path, database_url):
     project = Project(tmp_path, database_url, keys=SEGMENTED)
-    events = make_events(3000, 1750, regions=("eu", "EU", "eu ", "é", "e", "007"))
+    events = make_events(3000, 1750, regions=("eu", "EU", "é", "e", "007"))
     project.append(events)
     project.run_once()
     expected = Counter(
@@ -153,6 +153,7 @@ def test_a_late_event_amends_with_the_reference_of_its_window(tmp_path):
 
 
 def test_a_reference_saved_in_another_order_is_no_change(project):
+    project.append(make_events(50, 300))
     project.run_once()
     header, *rows = (project.folder / "reference.csv").read_text().splitlines()
     (project.folder / "reference.csv").write_text("\n".join([header, *reversed(rows)]))

@@ -1,0 +1,69 @@
+"""`prevmon backtest`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigOption, Format, FormatOption, MonitorOption
+
+
+def backtest(
+    events: Annotated[
+        list[str] | None,
+        typer.Argument(help="Labelled events. Default: the monitor's files, if it has labels."),
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    monitor: MonitorOption = None,
+    reference: Annotated[
+        Path | None, typer.Option("--reference", "-r", help="Use this, and no configuration.")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(help="With --reference: in the order of the scores.")
+    ] = None,
+    resample: Annotated[
+        bool, typer.Option("--resample", help="Use shifts resampled from the reference alone.")
+    ] = False,
+    method: Annotated[
+        list[str] | None,
+        typer.Option("--method", "-m", help="As for `prevmon quantify`. Repeatable."),
+    ] = None,
+    window: Annotated[
+        list[str] | None,
+        typer.Option(help="A size such as 6h or, when resampling, a number of events. Repeatable."),
+    ] = None,
+    label_field: Annotated[str | None, typer.Option(help="The events' true class.")] = None,
+    label_share: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of labels that `anchored` is shown.")
+    ] = 0.05,
+    format: FormatOption = Format.TABLE,
+    plot: Annotated[Path | None, typer.Option(help="Also draw it, as .png or .svg.")] = None,
+) -> None:
+    """Compare methods and windows by error, bias, coverage and width, and recommend one."""
+    from monitor.cli.output import print_rows, remark
+    from monitor.daemon.backtest import run
+    from monitor.daemon.backtest.plot import plot_backtest
+    from monitor.daemon.backtest.scoring import COLUMNS
+    from monitor.daemon.figures import check_plot_path
+
+    if plot:
+        check_plot_path(plot)
+    result = run.backtest(
+        run.Request(
+            config=config,
+            monitor=monitor,
+            reference=reference,
+            classes=classes,
+            events=events or (),
+            resample=resample,
+            methods=method or (),
+            windows=window or (),
+            label_field=label_field,
+            label_share=label_share,
+        )
+    )
+    print_rows(result.rows, COLUMNS, format)
+    for line in result.remarks:
+        remark(line)
+    if plot:
+        plot_backtest(result.rows, result.confidence, plot)

@@ -1,0 +1,1 @@
+"""Compare methods and windows, on labelled events or on shifts resampled from the reference."""
