@@ -28,11 +28,11 @@ _MAX_SEGMENT_LENGTH = 60
 _EVENTS_PER_SEGMENT = 10
 
 
-def named(table: pl.DataFrame, names: Sequence[str]) -> str | None:
+def named(columns: Sequence[str], names: Sequence[str]) -> str | None:
     """The first column that has one of these names, also as the end of a dotted one."""
     for name in names:
-        nested = [column for column in table.columns if name_key(column).endswith(f".{name}")]
-        if found := matching(table.columns, name) or nested:
+        nested = [column for column in columns if name_key(column).endswith(f".{name}")]
+        if found := matching(columns, name) or nested:
             return found[0]
     return None
 
@@ -52,9 +52,9 @@ def time_field(events: pl.DataFrame, schema: EventSchema, now: float) -> str:
         return bool(((seconds >= earliest) & (seconds < now + _YEAR)).mean() > 0.5)
 
     valid = [name for name in events.columns if not _is_id(name) and holds_times(name)]
-    if usual := named(events.select(pl.nth(map(events.columns.index, valid))), _TIME_NAMES):
+    if usual := named(valid, _TIME_NAMES):
         return usual
-    if suspect := named(events, _TIME_NAMES):
+    if suspect := named(events.columns, _TIME_NAMES):
         check_times(events[suspect], schema)
     likely = [name for name in valid if _TIME_LIKE.search(name_key(name))] or valid
     for name in events.columns if not likely else ():
@@ -73,7 +73,7 @@ def check_times(column: pl.Series, schema: EventSchema) -> None:
 
 
 def label_field(reference: pl.DataFrame) -> str:
-    if usual := named(reference, _LABEL_NAMES):
+    if usual := named(reference.columns, _LABEL_NAMES):
         return usual
     few = [
         column.name

@@ -138,13 +138,13 @@ def _without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 
 def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema) -> dict[str, str]:
     found = {}
-    label = inference.named(events, ["label"])
+    label = inference.named(events.columns, ["label"])
     if label and not schema.fields.label and inference.holds_classes(events[label], schema.classes):
         found["label"] = label
-    weight = inference.named(events, _WEIGHT_NAMES)
+    weight = inference.named(events.columns, _WEIGHT_NAMES)
     if weight and inference.is_numeric(events[weight]):
         found["weight"] = weight
-    model = inference.named(events, _MODEL_NAMES)
+    model = inference.named(events.columns, _MODEL_NAMES)
     if model and matching(reference.columns, model):
         found["reference_by"] = model
     return {key: name for key, name in found.items() if name not in schema.fields.named().values()}

@@ -58,10 +58,10 @@ def _as_globs(events: Sequence[str]) -> list[str]:
     names = list(dict.fromkeys(events))
     if len(names) < 2 or len({os.path.dirname(name) for name in names}) > 1:
         return names
-    prefix = os.path.commonprefix(names)
-    suffix = os.path.commonprefix([name[len(prefix) :][::-1] for name in names])[::-1]
+    prefix = os.path.commonprefix(names)  # noqa: RUF071
+    endings = {"".join(re.findall(r"\.[A-Za-z]\w*", name[len(prefix) :])) for name in names}
     folder, start = os.path.split(prefix)
-    extension = suffix[suffix.find(".") :] if "." in suffix else ""
+    extension = endings.pop() if len(endings) == 1 else ""
     for stem in (re.sub(r"\d.*", "", start), start):  # Tomorrow's file has another date.
         pattern = os.path.join(folder, f"{glob.escape(stem)}*{glob.escape(extension)}")
         if matching_files(os.getcwd(), pattern) == sorted(map(os.path.abspath, names)):
