@@ -64,9 +64,9 @@ def quantify_files(
 ) -> Quantified:
     """`fields` and `settings` have the keys of a monitor's configuration."""
     check_number("--confidence", confidence, 0.5, 0.999999)
-    quantifiers = [_quantifier(method) for method in dict.fromkeys(methods)]
+    quantifiers = [parse_quantifier(method) for method in dict.fromkeys(methods)]
     try:
-        schema = _schema(reference, classes, fields, settings)
+        schema = schema_from_options(reference, classes, fields, settings)
         table = read_reference(reference, schema)
         recipe = Recipe(
             Settings(
@@ -87,7 +87,7 @@ def quantify_files(
     return Quantified(list(_rows(assessment, tally, recipe)), list(map(_as_options, remarks)))
 
 
-def _quantifier(text: str) -> QuantifierSettings:
+def parse_quantifier(text: str) -> QuantifierSettings:
     """From `method` or `method:key=value,key=value`."""
     method, _, rest = text.partition(":")
     parameters = {}
@@ -112,7 +112,7 @@ def _value(text: str) -> bool | int | float | str:
     return text
 
 
-def _schema(
+def schema_from_options(
     reference: Path,
     classes: str | None,
     fields: Mapping[str, str | None],

@@ -20,21 +20,24 @@ _BLOCK = 1 << 16
 class KDEy(Corrected):
     """KDEy-ML: the likeliest mixture of Gaussian kernel densities on the simplex.
 
-    Moreo, González and del Coz, "Kernel Density Estimation for Multiclass Quantification".
+    Moreo, González and del Coz, "Kernel Density Estimation for Multiclass Quantification". By
+    default `bandwidth` is 0.05 for two classes, and 0.1 for more, where the rows lie further apart.
 
     >>> q = KDEy().fit([0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1])
     >>> q.predict([0.1, 0.1, 0.2, 0.9]).round(4)
     array([0.75, 0.25])
     """
 
-    def __init__(self, learner: Any = None, bandwidth: float = 0.1) -> None:
+    def __init__(self, learner: Any = None, bandwidth: float | None = None) -> None:
         super().__init__(learner)
         self.bandwidth = bandwidth
 
     def _check_parameters(self) -> None:
-        check_number("bandwidth", self.bandwidth, 0.005, 10)
+        if self.bandwidth is not None:
+            check_number("bandwidth", self.bandwidth, 0.005, 10)
 
     def _learn(self, scores: Array, labels: Array, weights: Array) -> None:
+        self.bandwidth_ = self.bandwidth or (0.05 if scores.shape[1] == 2 else 0.1)
         self._centres = _thinned(*condensed(scores, labels, weights))
         self._table: Array | None = None
         if scores.shape[1] == 2:
@@ -56,7 +59,7 @@ class KDEy(Corrected):
     def _likelihoods(self, scores: Array, leave_out: bool = False) -> Array:
         """Each class's density at each row, scaled so that a row's densities sum to 1."""
         centres, labels, weights = self._centres
-        scaled = centres.T / self.bandwidth**2
+        scaled = centres.T / self.bandwidth_**2
         # A row's own squared length is the same for every centre, so it is left out.
         logs = np.log(weights) - (centres.T * scaled).sum(axis=0) / 2
         starts = labels.searchsorted(np.arange(scores.shape[1]))

@@ -1,11 +1,16 @@
 """The package as a library: its names, its imports and its examples."""
 
 import doctest
+import re
 import subprocess
 import sys
 from importlib import import_module
+from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from monitor import quantifiers
@@ -77,3 +82,24 @@ def test_bad_method_or_parameter_is_named(method, parameters, message):
 def test_learner_without_probabilities_is_refused():
     with pytest.raises(UserError, match="CalibratedClassifierCV"):
         quantifiers.PAC(LinearSVC()).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+
+
+def test_frozen_learner_is_not_trained_again():
+    random = np.random.default_rng(0)
+    labels = np.arange(400) % 2
+    features = random.normal(labels)[:, None]
+    model = LogisticRegression().fit(features[:20], labels[:20])
+    frozen = quantifiers.HDy(FrozenEstimator(model)).fit(features[20:], labels[20:])
+    on_scores = quantifiers.HDy().fit(model.predict_proba(features[20:]), labels[20:])
+    assert frozen.predict(features) == pytest.approx(
+        on_scores.predict(model.predict_proba(features))
+    )
+
+
+def test_examples_of_the_library_page_run():
+    page = (Path(__file__).parents[2] / "docs" / "library.md").read_text(encoding="utf-8")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert names["e"].lower[1] < 0.05 < names["e"].upper[1]
+    assert (names["scores"] > 0.5).mean() == pytest.approx(0.19, abs=0.005)

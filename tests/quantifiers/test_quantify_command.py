@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from monitor.cli.quantify import quantify
 from monitor.errors import UserError
-from monitor.quantifiers import EMQ, PAC, HDy
+from monitor.quantifiers import EMQ, PAC, Auto, HDy
 from tests.quantifiers.simulated import reference, window
 from tests.support.project import Project
 
@@ -69,7 +69,7 @@ def test_installed_command_prints_a_table_or_one_clear_error(tmp_path):
 
 
 def test_methods_and_their_parameters_agree_with_the_library():
-    wanted = {"smm": PAC(), "hdy:bins=4": HDy(bins=4)}
+    wanted = {"smm": PAC(), "hdy:bins=4": HDy(bins=4), "auto:shrink=false": Auto(shrink=False)}
     wanted["emq:calib_function=bcts,tol=1e-6"] = EMQ(calib_function="bcts")
     rows, _ = run("--confidence", "0.8", *(f"--method={name}" for name in wanted))
     for name, quantifier in wanted.items():
