@@ -82,18 +82,12 @@ class Anchoring:
             for age in own:
                 spans[age].add((segment, end - age * size))
         found: dict[Window, Block] = {}
-        blocks: list[list[Block]] = [[] for _ in windows]
-        wanting = dict.fromkeys(range(len(windows)), LABELLED_SPANS)
-        for age in range(memory):
-            spans = {
-                index: (windows[index][0], windows[index][1] - age * size) for index in wanting
-            }
-            found.update(self._blocks_of(set(spans.values()) - found.keys(), size, age))
-            for index, span in spans.items():
-                blocks[index].append(found[span])
-                wanting[index] -= bool(found[span])
-            wanting = {index: left for index, left in wanting.items() if left}
-        return blocks
+        for age in sorted(spans):
+            found.update(self._blocks_of(spans[age] - found.keys(), size, age))
+        return [
+            [found.get((segment, end - age * size), {}) for age in range(max(own, default=0) + 1)]
+            for (segment, end), own in zip(windows, ages, strict=True)
+        ]
 
     def doubt(self, segment: str, pane: Pane) -> str | None:
         """A warning, which is also logged, if the labels on a window's events look hand-picked."""

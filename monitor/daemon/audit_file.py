@@ -62,9 +62,10 @@ def audit_csv(events: pl.DataFrame, classes: Sequence[str], with_scores: bool) -
     cells = [cell for row in rows for cell in row]
     # Where the list separator is a semicolon, an unquoted one would start a cell, or a formula.
     splits = any(re.search("[;\t\r]", cell) for cell in cells)
-    quoting = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
     file = io.StringIO()
-    csv.writer(file, lineterminator="\n", quoting=quoting).writerows(rows)
+    csv.writer(
+        file, lineterminator="\n", quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
+    ).writerows(rows)
     text = file.getvalue()
     # Without a byte-order mark, Excel takes UTF-8 for the local code page.
     return text.encode("ascii" if text.isascii() else "utf-8-sig")

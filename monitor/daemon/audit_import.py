@@ -57,10 +57,10 @@ def import_labels(database: Database, config: MonitorConfig, path: Path) -> Impo
             changed = relabelled | after["probability"].ne_missing(before["probability"])
             with writer.begin():
                 _store(writer, state, after.filter(changed))
-    new = (relabelled & before["label"].is_null()).sum()
+    new = int((relabelled & before["label"].is_null()).sum())
     result = Imported(
-        new=int(new),
-        corrected=int(relabelled.sum() - new),
+        new=new,
+        corrected=int(relabelled.sum()) - new,
         unchanged=len(answers.labels) - int(relabelled.sum()),
         blank=len(answers.blank),
         problems=answers.problems,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,10 +73,20 @@ class Pane:
     def labelled(self) -> dict[str, Labelled]:
         """The labelled events, by value of `reference_by`. Values without any are left out."""
         parts = {group.part for group in self.summaries if group.label != EVERY_RECORD}
-        return {part: self._labelled(part) for part in sorted(parts)}
+        means = self.means() if parts else {}
+        return {
+            part: replace(self._labelled(part), population=means[part]) for part in sorted(parts)
+        }
+
+    def means(self) -> dict[str, Sample]:
+        """As `samples`, but with only the mean of the scores."""
+        pieces = defaultdict(list)
+        for group, summary in self._of_every_record():
+            pieces[group.part].append(summary.mean(group.weighting, self.classes))
+        return {part: join_samples(samples) for part, samples in pieces.items()}
 
     def for_labels(self) -> "Pane":
-        """A pane that is cheaper to merge, and of use only for `labelled`."""
+        """A pane that is cheaper to merge, and of use only for `labelled` and `means`."""
         summaries = {
             group: Summary(summary.tally, None) if group.label == EVERY_RECORD else summary
             for group, summary in self.summaries.items()
@@ -144,11 +154,13 @@ def join_samples(samples: Sequence[Sample]) -> Sample:
 def join_labelled(pieces: Sequence[Labelled]) -> Labelled:
     if len(pieces) == 1:
         return pieces[0]
+    populations = [piece.population for piece in pieces if piece.population is not None]
     return Labelled(
         np.concatenate([piece.scores for piece in pieces]),
         np.concatenate([piece.labels for piece in pieces]),
         np.concatenate([piece.counts for piece in pieces]),
         np.concatenate([piece.weights for piece in pieces]),
+        join_samples(populations) if populations else None,
     )
 
 

@@ -63,6 +63,16 @@ class Summary:
         scores = as_matrix(cells.mean_scores(self.tally.keys, totals.positions[0]))
         return Sample(scores, totals.weights, totals.variance_weights)
 
+    def mean(self, weighting: Weighting, classes: int) -> Sample:
+        """All the records as one row, from the sums alone."""
+        totals = from_columns(weighting, self.tally.sums)
+        scores = totals.positions.T
+        if classes == 2:
+            scores = as_matrix(cells.mean_scores(self.tally.keys, totals.positions[0]))
+        mean = (scores * totals.weights[:, None]).sum(axis=0, keepdims=True)
+        weight, variance = totals.weights.sum(), totals.variance_weights.sum()
+        return Sample(mean / mean.sum(), np.array([weight]), np.array([variance]))
+
     def records_by_row(self, sample: Sample) -> Array:
         """How many records each row of this summary's sample stands for."""
         if self.kept is None:

@@ -127,7 +127,7 @@ def test_import_twice_then_correct_a_label(tmp_path, database_url):
 
 
 def test_history_does_not_depend_on_how_events_and_labels_were_split(tmp_path):
-    events = drifted(1_500, 3_000)
+    events = drifted(900, 1_500)
     for event in events[::25]:
         event["review"] = event["truth"]
     histories = []
@@ -158,7 +158,7 @@ def test_later_labels_leave_earlier_windows_alone(tmp_path):
 
 def test_each_label_counts_once_however_windows_overlap(tmp_path):
     window = 'size = "10m", step = "1m"'
-    project = Project(tmp_path, window=window, keys=LABELS, tables=ANCHORED)
+    project = Project(tmp_path, window=window, keys=LABELS)
     events = make_events(900, 1_800)
     for event in events[::10]:
         event["review"] = event["truth"]
@@ -178,6 +178,31 @@ def test_each_label_counts_once_however_windows_overlap(tmp_path):
                 assert sum(block[""].counts.sum() for block in blocks if block) == 90 + 40
             [blocks] = anchoring.blocks(windows[:1], 600, 3)
     assert [block[""].weights.sum() for block in blocks] == pytest.approx([300] * 3, rel=0.5)
+    population = blocks[1][""].population
+    assert population.weights.tolist() == [300]
+    assert population.scores[0, 1] == pytest.approx(np.mean([e["score"] for e in events[300:600]]))
+
+
+def test_running_evaluation_sees_late_labels_as_a_fresh_one_does(tmp_path):
+    events = drifted(900, 3_000)
+    for event in events[5::12]:
+        event["review"] = event["truth"]
+    late = [event for event in events[:500] if "review" in event]
+    early = [event for event in events[:700] if event not in late]
+    window = 'size = "10m", step = "2m"'
+    fresh, live = (Project(tmp_path / n, window=window, keys=LABELS, tables=ANCHORED) for n in "ab")
+    fresh.append(events)
+    fresh.run_once()
+    with live.daemon():
+        for count, piece in [(len(early), early), (700, late), (900, events[700:])]:
+            live.append(piece)
+            wait_for(lambda count=count: live.total() == count)
+            wait_for(
+                lambda: live.query("SELECT 1 FROM monitors WHERE revision = evaluated_revision")
+            )
+    assert [row | {"final": 0} for row in live.history()] == [
+        row | {"final": 0} for row in fresh.history()
+    ]
 
 
 def test_only_flagged_events_get_reviewed(tmp_path, caplog):

@@ -123,6 +123,8 @@ def test_labels_stand_for_the_whole_pane(classes):
     assert (pane.events, pane.labels) == (100, 4)
     assert np.bincount(labelled.labels, labelled.counts).tolist() == [1, 3]
     assert np.bincount(labelled.labels, labelled.weights).tolist() == [25, 75]
+    means = pane.samples()[""].weights @ pane.samples()[""].scores / 100
+    assert labelled.population.scores[0] == pytest.approx(means, abs=1e-5)
     chances = np.array([0.0125, 0.1, 0.2, 0.2] + [np.nan] * 96)
     labelled = one_pane(scores, labels=labels, label_probabilities=chances).labelled()[""]
     assert np.bincount(labelled.labels, labelled.weights) == pytest.approx([80, 20])

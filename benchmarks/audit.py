@@ -1,0 +1,136 @@
+"""What the audit's choice of events gains over a uniform sample of the same size.
+
+    python benchmarks/audit.py --data DIR
+
+DIR/streams/*/ hold reference.csv and events.csv.gz. One export covers the whole stream, every row
+gets its true label, and `anchored` estimates each tumbling window of 50 events or more. The last
+stream is simulated: 2% of its events are positive, and its scores drift.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from monitor.events.batch import Batch
+from monitor.quantifiers import Anchored
+from monitor.quantifiers.sample import Labelled, Sample, as_matrix
+from monitor.windows.audit_design import choose
+from monitor.windows.candidates import CandidateSampler
+from monitor.windows.summarise import summarise
+
+STREAMS = {
+    "news-politics": (["other", "politics"], 60 * 24),
+    "bank-marketing": (["declined", "subscribed"], 30 * 24),
+    "elec2": (["down", "up"], 7 * 24),
+    "airline-tweets": (["negative", "neutral", "positive"], 6),
+}
+FEWEST_EVENTS = 50
+
+
+class Stream(NamedTuple):
+    name: str
+    quantifier: Anchored
+    size: int
+    times: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+
+def real_streams(data: Path) -> Iterator[Stream]:
+    for name, (classes, hours) in STREAMS.items():
+        tables = []
+        for file in ("reference.csv", "events.csv.gz"):
+            frame = pl.read_csv(data / "streams" / name / file, try_parse_dates=True)
+            if len(classes) == 2:
+                scores = frame["score"].to_numpy()
+            else:
+                scores = frame.select(f"p_{each}" for each in classes).to_numpy()
+                scores = scores / scores.sum(axis=1, keepdims=True)
+            labels = frame["label"].replace_strict(classes, range(len(classes))).to_numpy()
+            tables.append((scores, labels))
+        times = frame["ts"].dt.epoch("s").to_numpy()
+        yield Stream(name, Anchored().fit(*tables[0]), hours * 3_600, times, *tables[1])
+
+
+def rare_stream() -> Stream:
+    random = np.random.default_rng(0)
+
+    def draw(count: int, drift: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        labels = (random.random(count) < 0.02).astype(int)
+        return expit(2.5 * random.normal(2.5 * labels - 1.25) - 3.9 + drift), labels
+
+    times = np.arange(30 * 2_000) * 3_600 // 2_000
+    drift = random.normal(0, 0.4, 30).cumsum()[times // 3_600]
+    quantifier = Anchored().fit(*draw(10_000, 0.0))
+    return Stream("simulated, rare", quantifier, 3_600, times, *draw(len(times), drift))
+
+
+def audited(stream: Stream, budget: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen events' indexes, and their probabilities."""
+    ids = pl.Series([f"{seed} {index}" for index in range(len(stream.times))])
+    sampler = CandidateSampler(stream.size, len(stream.quantifier.classes_))
+    sampler.add(Batch(stream.times * 10**6, stream.scores, ids=ids), {}, [])
+    design, chosen = choose(sampler.periods().values(), (), budget, 0, int(stream.times.max()) + 1)
+    return chosen["id"].str.split(" ").list.last().cast(int).to_numpy(), design.levels(chosen)
+
+
+def uniform(stream: Stream, budget: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    count = len(stream.times)
+    chosen = np.random.default_rng(seed).choice(count, budget, replace=False)
+    return chosen, np.full(budget, budget / count)
+
+
+def outcomes(
+    stream: Stream, samples: dict[int, Sample], chosen: np.ndarray, probabilities: np.ndarray
+) -> Iterator[tuple[float, float, float]]:
+    """Each window's error, interval width and coverage, as means over the classes."""
+    windows, spans = stream.times // stream.size, []
+    for window in range(windows.min(), windows.max() + 1):
+        own, labels = windows[chosen] == window, stream.labels[windows == window]
+        rows = chosen[own]
+        columns = as_matrix(stream.scores[rows]), stream.labels[rows], np.ones(len(rows))
+        span = Labelled(*columns, 1 / probabilities[own], samples[window]) if own.any() else None
+        spans.insert(0, span)
+        if len(labels) >= FEWEST_EVENTS:
+            found = stream.quantifier.estimate_labelled(samples[window], spans, 0.95)
+            truth = np.bincount(labels, minlength=len(found.lower)) / len(labels)
+            held = (found.lower <= truth) & (truth <= found.upper)
+            width = found.upper - found.lower
+            yield np.abs(found.prevalence - truth).mean(), width.mean(), held.mean()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--share", type=float, default=0.05, help="of the events to label")
+    parser.add_argument("--seeds", type=int, default=10)
+    options = parser.parse_args()
+    print("| Stream | Error, uniform | Audit | Width, uniform | Audit | Held, uniform | Audit |")
+    print("|---" * 7 + "|")
+    for stream in [*real_streams(options.data), rare_stream()]:
+        batch, classes = Batch(stream.times * 10**6, stream.scores), len(stream.quantifier.classes_)
+        panes = summarise(batch, stream.size, None, classes, {}, [])
+        samples = {start // stream.size: pane.samples()[""] for (_, start), pane in panes.items()}
+        budget = round(options.share * len(stream.times))
+        figures = [
+            np.mean(
+                [
+                    outcome
+                    for seed in range(options.seeds)
+                    for outcome in outcomes(stream, samples, *pick(stream, budget, seed))
+                ],
+                axis=0,
+            )
+            for pick in (uniform, audited)
+        ]
+        cells = " | ".join(f"{100 * figure:.2f}" for figure in np.transpose(figures).ravel())
+        print(f"| {stream.name} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
