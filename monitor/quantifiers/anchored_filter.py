@@ -62,6 +62,13 @@ class DriftFilter:
         """How much of the label-shift correction each model applies."""
         return self._mean[:, -1]
 
+    @property
+    def cautious_weights(self) -> Array:
+        """For intervals. Few labels cannot rule out a small drift, so drift keeps half the say."""
+        drifting = np.where(_DRIFTS, self.weights, 0.0) + 1e-300
+        share = max(drifting.sum(), 0.5)
+        return np.where(_DRIFTS, share * drifting / drifting.sum(), 1 - share)
+
     def wait(self, spans: int) -> None:
         self._covariance = self._covariance + _diagonal(spans * self._walk)
         stays = (1 - _SWITCH) ** spans

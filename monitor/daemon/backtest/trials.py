@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from monitor.config.events import EventSchema
-from monitor.daemon.anchoring import Block, with_populations
+from monitor.daemon.anchoring import Block
 from monitor.daemon.recipe import Recipe
 from monitor.daemon.recipe_settings import ReferenceRows
 from monitor.errors import UserError
@@ -21,6 +21,8 @@ INSTANTS = 120
 SPLITS, BAGS = 6, 20
 _FEWEST_CLASS_ROWS = 8
 _FOREVER = 10**12
+# Not a seed that simulated events are likely to share: that would tie our draws to their classes.
+_SEED = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ def stream_trials(
     """Windows of each size that end at the same instants. `events` are labelled and in order."""
     classes, shortest = len(schema.classes), min(sizes)
     labels = np.asarray(events.labels)
-    shown = np.random.default_rng(0).random(len(events)) < label_share
+    shown = np.random.default_rng(_SEED).random(len(events)) < label_share
     masked = replace(events, labels=np.where(shown, labels, -1))
 
     def rows(end: int, size: int) -> slice:
@@ -60,7 +62,8 @@ def stream_trials(
         if not shown[span].any():
             return {}
         merged = pane(span)
-        return with_populations(merged.labelled(), merged)
+        means = merged.means()
+        return {p: replace(rows, population=means[p]) for p, rows in merged.labelled().items()}
 
     slots, counts = np.unique(events.times // (shortest * MICROSECONDS), return_counts=True)
     ends = (slots[counts >= recipe.settings.min_events] + 1) * shortest
@@ -83,7 +86,7 @@ def resampled_trials(
     reference: ReferenceRows, fit: Callable[[ReferenceRows], Recipe], sizes: Sequence[int]
 ) -> Iterator[Trial]:
     """Fit on half of the reference, and draw windows at other rates from the other half."""
-    classes, rng = reference.scores.shape[1], np.random.default_rng(0)
+    classes, rng = reference.scores.shape[1], np.random.default_rng(_SEED)
     totals = np.bincount(reference.labels, minlength=classes)
     if totals.min() < _FEWEST_CLASS_ROWS:
         raise UserError(
