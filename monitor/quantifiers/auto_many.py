@@ -39,8 +39,9 @@ class ManyClasses:
     def _estimate(self, sample: Sample, confidence: float) -> Estimate:
         posteriors = self._calibrate(sample.scores)
         point, tilt = self._solve(sample, posteriors)
-        # Rows flatter a model that was fitted to them, which would make intervals miss.
-        rows = self._held_out
+        # Rows flatter a model that was fitted to them, which would make intervals miss. So
+        # would the full tilt, whose votes have tails that a small reference does not show.
+        rows, tilt = self._held_out, np.sqrt(tilt)
         unmixing = Unmixing.of(_tilted(rows.values, tilt), rows.labels, rows.weights)
         lower, upper = unmixing.bounds(sample, _tilted(posteriors, tilt), confidence)
         return Estimate(point, np.minimum(lower, point), np.maximum(upper, point))
