@@ -130,7 +130,8 @@ def is_absent(column: pl.Series) -> Array:
 
 def holds(condition: pl.Series) -> Array:
     """A boolean column as a mask, false where it is null."""
-    return condition.fill_null(False).to_numpy(writable=True)
+    filled = condition.fill_null(False) if condition.has_nulls() else condition
+    return filled.to_numpy(writable=True)
 
 
 def nothing(length: int) -> pl.Series:

@@ -24,55 +24,57 @@ from monitor.quantifiers.sample import Array
 
 Types = Mapping[str, Any]
 """Polars types by field."""
+_Parsed = tuple[Columns, Array, list[Fault]]
+"""The columns, each row's line, and the lines that have no row."""
 
 
 def read_json(data: bytes, fields: Collection[str], scores: ScoreReader | None) -> Records:
     """The `fields` of JSON Lines as text, and the fields that `scores` reads."""
     lines = LineIndex(data)
-    types: dict[str, Any] = dict.fromkeys(fields, pl.String)
-    as_text = dict.fromkeys(scores.fields if scores else (), pl.String)
     faults = json_syntax.past_limits(lines)
-
-    def with_scores(good: bytes) -> dict[str, Any]:
-        first = good[: good.find(b"\n")] if b"\n" in good else good
-        guess = _guess_types(first, scores) if scores and types.keys().isdisjoint(as_text) else None
-        return types | (guess or as_text)
-
-    columns = None
-    good, indexes = lines.data, np.arange(len(lines))
-    if not faults and json_syntax.all_look_like_objects(lines):
-        columns = _try_parse(good, with_scores(good), len(lines))
-    if columns is None:
-        good, indexes, malformed = json_syntax.vet(lines, faults)
-        faults.append(malformed)
-        columns = _try_parse(good, with_scores(good), len(indexes))
-    if columns is None:
-        good, indexes, malformed = _without_unparsable(LineIndex(good), indexes)
-        faults.append(malformed)
-        columns = _parse(good, with_scores(good))
-
-    parsed_at = np.arange(len(indexes))
-    if good is not lines.data and (np.diff(indexes) < 0).any():
-        parsed_at = indexes.argsort()
-        columns = {name: column.gather(parsed_at) for name, column in columns.items()}
+    scores_as_text = dict.fromkeys(scores.fields if scores else (), pl.String)
+    guess = None
+    if scores and len(lines) and not faults and scores_as_text.keys().isdisjoint(fields):
+        guess = _guess_types(lines[0], scores)
+    types = dict.fromkeys(fields, pl.String) | (guess or scores_as_text)
+    columns, indexes, faults = _read(lines, types, faults)
 
     def reread(rows: Array) -> Columns:
-        wanted = parsed_at[rows]
-        ascending = np.sort(wanted)
-        again = _parse(
-            (lines if good is lines.data else LineIndex(good)).select(ascending), as_text
-        )
-        return {name: again[name].gather(ascending.searchsorted(wanted)) for name in again}
+        return _read(LineIndex(lines.select(indexes[rows])), scores_as_text, [])[0]
 
     return Records(
         columns,
-        indexes[parsed_at],
+        indexes,
         text=lines.__getitem__,
         names=lambda index: field_names(lines[index]),
         faults=faults,
         exact_names=True,
-        reread=reread if scores else None,
+        reread=reread if guess else None,
     )
+
+
+def _read(lines: LineIndex, types: Types, refused: list[Fault]) -> _Parsed:
+    """Parse all lines at once if that works, and else those that pass a closer look."""
+    if not refused and json_syntax.all_look_like_objects(lines):
+        columns = _try_parse(lines.data, types, len(lines))
+        if columns is not None:
+            return columns, np.arange(len(lines)), []
+    good, indexes, malformed = json_syntax.vet(lines, refused)
+    faults = [*refused, malformed]
+    columns = _try_parse(good, types, len(indexes))
+    if columns is None:
+        good, indexes, unparsable = _without_unparsable(LineIndex(good), indexes)
+        faults.append(unparsable)
+        columns = _parse(good, types)
+    return *_in_order(columns, indexes), faults
+
+
+def _in_order(columns: Columns, indexes: Array) -> tuple[Columns, Array]:
+    if (np.diff(indexes) > 0).all():
+        return columns, indexes
+    order = indexes.argsort(kind="stable")
+    positions = pl.Series(order.astype(np.uint32))
+    return {name: column.gather(positions) for name, column in columns.items()}, indexes[order]
 
 
 def read_messages(

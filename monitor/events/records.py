@@ -53,7 +53,7 @@ class LineIndex:
     def __init__(self, data: bytes) -> None:
         self.data = data if not data or data.endswith(b"\n") else data + b"\n"
         self.bytes = np.frombuffer(self.data, dtype=np.uint8)
-        self.ends = np.flatnonzero(self.bytes == ord("\n"))
+        self.ends = self.find("\n")
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -68,6 +68,10 @@ class LineIndex:
     @cached_property
     def lengths(self) -> Array:
         return self.ends - self.starts
+
+    def find(self, character: str) -> Array:
+        """Every position of an ASCII character."""
+        return np.flatnonzero(self.bytes == ord(character))
 
     def select(self, lines: Array) -> bytes:
         """These lines, ascending, each with its newline. Neighbours are copied together."""

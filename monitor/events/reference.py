@@ -41,10 +41,11 @@ def read_reference(path: Path | str, schema: EventSchema) -> Reference:
     reader = ScoreReader(schema)
     sources = [schema.fields.prediction] if schema.fields.prediction else list(reader.fields)
     label_names = dict.fromkeys(["label", schema.fields.label or "label"])
-    expected = [*label_names, *sources, *filter(None, [schema.reference_by])]
-    table = read_table(path, expected, only_expected=True)
+    plain = "prediction" if schema.fields.prediction else "score"
+    expected = [*label_names, *sources, plain, *filter(None, [schema.reference_by])]
+    table = read_table(path, list(dict.fromkeys(expected)), only_expected=True)
     try:
-        return _from_table(table, schema, reader, sources)
+        return _from_table(_with_plain_name(table, schema.fields), schema, reader, sources)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
@@ -77,6 +78,14 @@ def _from_table(
         scores = np.column_stack([1 - scores, scores])
     parts = _read_parts(table, schema.reference_by) if schema.reference_by else None
     return Reference(scores, labels, parts, warnings)
+
+
+def _with_plain_name(table: pl.DataFrame, fields: Fields) -> pl.DataFrame:
+    """Events may hold the score in `result.prob` where the reference just says `score`."""
+    plain, field = (
+        ("prediction", fields.prediction) if fields.prediction else ("score", fields.score)
+    )
+    return table.rename({plain: field}) if field not in table and plain in table else table
 
 
 def _label_column(table: pl.DataFrame, fields: Fields) -> str:
@@ -186,7 +195,8 @@ def _read_parts(table: pl.DataFrame, field: str) -> Array:
 def reference_classes(path: Path | str, fields: Fields | None = None) -> tuple[str, ...]:
     """The classes in the order of their scores, for commands that have no configuration."""
     fields = fields or Fields()
-    table = read_table(path, ["label", *fields.named().values()])
+    table = read_table(path, ["label", "score", "prediction", *fields.named().values()])
+    table = _with_plain_name(table, fields)
     try:
         label = _label_column(table, fields)
         return infer_classes(_without_total(table, label, ()), label, fields)

@@ -9,34 +9,37 @@ from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
 MAX_VALUE_CHARACTERS = 200
+_FEW = 10_000
+"""Up to this many distinct values, checking them in Python beats asking Polars."""
 
 
 def code(text: pl.Series) -> Coded:
     """Codes in order of first appearance; -1 for null."""
-    values = text.drop_nulls().unique(maintain_order=True)
-    return Coded(_codes(text, values), values.to_list())
-
-
-def _codes(text: pl.Series, values: pl.Series) -> Array:
-    if values.is_empty():
-        return np.full(len(text), -1, dtype=np.intp)
-    return text.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+    if text.null_count() == len(text):
+        return Coded(np.full(len(text), -1, dtype=np.intp), [])
+    values = (text.drop_nulls() if text.has_nulls() else text).unique(maintain_order=True)
+    codes = text.cast(pl.Enum(values)).to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return Coded(codes.to_numpy().astype(np.intp), values.to_list())
 
 
 def read_values(column: pl.Series) -> tuple[Coded, Array]:
     """A column's values without the spaces around them, and the rows whose value is refused."""
-    text = as_text(column)
-    values = text.drop_nulls().unique(maintain_order=True)
-    codes = _codes(text, values)
-    tidy = trimmed(values)
+    coded = code(as_text(column))
+    if len(coded.values) <= _FEW and all(map(_is_plain, coded.values)):
+        return coded, np.empty(0, dtype=np.intp)
+    tidy = trimmed(pl.Series(coded.values, dtype=pl.String))
     refused = is_refused(tidy)
-    if not refused.any() and tidy.equals(values):
-        return Coded(codes, values.to_list()), np.empty(0, dtype=np.intp)
     merged = code(tidy.scatter(np.flatnonzero(refused), None))
     return (
-        Coded(np.append(merged.codes, -1)[codes], merged.values),
-        np.flatnonzero(np.append(refused, False)[codes]),
+        Coded(np.append(merged.codes, -1)[coded.codes], merged.values),
+        np.flatnonzero(np.append(refused, False)[coded.codes]),
     )
+
+
+def _is_plain(value: str) -> bool:
+    return 0 < len(value) <= MAX_VALUE_CHARACTERS and value == value.strip() and "\0" not in value
 
 
 def trimmed(text: pl.Series) -> pl.Series:

@@ -86,7 +86,7 @@ def _split(
 def _quotes(lines: LineIndex, dialect: TableDialect) -> Array:
     if dialect.quote.encode() not in lines.data:
         return np.empty(0, dtype=np.intp)
-    return np.flatnonzero(lines.bytes == ord(dialect.quote))
+    return lines.find(dialect.quote)
 
 
 def _is_strict(lines: LineIndex, quotes: Array, dialect: TableDialect) -> bool:
@@ -143,7 +143,7 @@ def _field_pattern(separator: bytes, quote: bytes) -> re.Pattern[bytes]:
 
 def _too_wide(lines: LineIndex, quotes: Array, ends: Array, dialect: TableDialect) -> Array:
     """Rows with a value past the last column, as when a decimal comma splits a score."""
-    separators = np.flatnonzero(lines.bytes == ord(dialect.separator))
+    separators = lines.find(dialect.separator)
     if len(quotes):
         separators = separators[quotes.searchsorted(separators) & 1 == 0]
     width = len(dialect.columns)

@@ -140,6 +140,12 @@ def test_the_limit_on_rows(file, monkeypatch, form):
         read_table(file(FORMS[form]))
 
 
+def test_a_plain_score_column_stands_for_the_events_own_name(file):
+    settings = schema(classes=CLASSES, fields={"score": "result.prob"})
+    assert read_reference(file(CSV), settings).scores[1, 1] == 0.75
+    assert reference_classes(file(CSV), settings.fields) == tuple(CLASSES)
+
+
 def test_bare_predictions_and_reference_by(file):
     path = file("label,verdict,Model\nham,SPAM,007\nspam,spam,7\nham,ham,\n")
     reference = read_reference(path, schema(fields={"prediction": "verdict"}, reference_by="model"))
