@@ -174,10 +174,8 @@ def compare_detectors(scale: float) -> None:
         ("river's KSWIN as it comes", partial(river_as_it_comes, "KSWIN", seed=0), 0.04),
     ]
     for name, detector, effort in detectors:
-        alarms, allowed = false_alarms(
-            detector, Stream(), 10_000, max(int(100 * effort * scale), 1)
-        )
-        delays = [delay(detector, step, 1000, max(int(500 * effort * scale), 2)) for step in (2, 1)]
+        alarms, allowed = false_alarms(detector, Stream(), 10_000, max(int(50 * effort * scale), 1))
+        delays = [delay(detector, step, 1000, max(int(300 * effort * scale), 2)) for step in (2, 1)]
         row(name, f"{alarms / allowed:.2f} ({alarms} in all)", *delays)
 
 
@@ -186,7 +184,7 @@ def compare_histories(scale: float) -> None:
     for history in (50, 100, 200, 500):
         row(
             history,
-            *(delay(shipped, step, history, max(int(400 * scale), 2)) for step in (5, 2, 1)),
+            *(delay(shipped, step, history, max(int(200 * scale), 2)) for step in (5, 2, 1)),
         )
 
 
@@ -211,7 +209,7 @@ def keep_the_budget(scale: float) -> None:
             rule=season,
         ),
     ):
-        runs = max(int((30 if stream.segments == 1 else 6) * scale), 1)
+        runs = max(int((20 if stream.segments == 1 else 4) * scale), 1)
         alarms, allowed = false_alarms(partial(shipped, **stream.rule), stream, 10_000, runs)
         row(stream.title, alarms, f"{allowed:g}", f"{alarms / allowed:.2f}")
 

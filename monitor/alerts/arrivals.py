@@ -47,14 +47,13 @@ class StaleRule:
             subject.size, 2 * subject.step, _SHORTEST_DEFAULT_SILENCE
         )
         self._memory = Memory(_Silence, stored)
-        self.wants_segments = any(name != WHOLE for name in config.segments or ())
 
     def observe(self, arrivals: Arrivals) -> list[Notice]:
         notices: list[Notice] = []
         if self._config.covers(WHOLE):
             events = sum(totals.get(ACCEPTED, 0) for totals in arrivals.totals.values())
             notices += self._watch(WHOLE, (0, events), arrivals.last_event_at, arrivals)
-        if self.wants_segments:
+        if self._config.segments:
             for segment, mark in arrivals.newest_panes.items():
                 if segment != WHOLE and self._config.covers(segment):
                     notices += self._watch(segment, mark, None, arrivals)

@@ -22,7 +22,7 @@ class Level:
         share = max(own / (own + 1 / size + wobble), 1 / memory)
         rest = (1 - share) ** 2
         self.rate += share * (rate - self.rate)
-        self.unit += share * (unit - self.unit)
+        self.unit = (1 - share) * self.unit + share * unit
         self.inverse_size = rest * self.inverse_size + share * share / size
         self.inverse_count = rest * self.inverse_count + share * share
 

@@ -164,7 +164,7 @@ class ChangeDetector:
             level = self._seasonal(slot, overall.generation)
             if level is not None:
                 trust = 1 / (1 + _SEASON_EVENTS * level.inverse_size / typical)
-                usual += trust * (level.unit + overall.inverse_size - typical)
+                usual = trust * level.unit + (1 - trust) * overall.unit + overall.inverse_size
         if level is None:
             return None
         return Comparison(

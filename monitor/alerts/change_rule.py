@@ -20,6 +20,7 @@ from monitor.windows.pane import Pane, merge
 
 Read = Callable[[Sequence[Pane]], Sequence[Reading | None]]
 
+_CLIPPED = "The readings go below 0 or above 100%, so trust the move more than the levels."
 _PAGE_LEVELS = 16
 _PAGES_PER_CLASS = 2 * MAX_SEASON_STEPS // _PAGE_LEVELS
 _WORTH_NAMING = 4.0  # The evidence at which a segment is named in the whole stream's alert.
@@ -190,17 +191,19 @@ class ChangeRule:
     def _fired(self, segment: str, index: int, end: int, run: Run, window: Window | None) -> Notice:
         subject, name = self._subject, self._subject.classes[index]
         margin = NormalDist().inv_cdf((1 + subject.confidence) / 2) / math.sqrt(run.weight)
+        before, after = (min(max(rate, 0.0), 1.0) for rate in (run.before, run.after))
+        clipped = abs(after - before) < 0.9 * abs(run.shift)
         usual = "its usual " if self._config.season else ""
         message = wording.sentences(
             f"{wording.rate_of(name, segment)} {'rose' if run.shift > 0 else 'fell'} from "
             f"{usual}{wording.percent(run.before)} to {wording.percent(run.after)} "
             f"(by {wording.points(run.shift)} ± {wording.points(margin)} points) "
             f"since about {format_time(run.start)}.",
+            _CLIPPED if clipped else "",
             wording.latest_window(subject, window, index),
             wording.most_in(self._moving_with(index, end, run)) if segment == WHOLE else "",
             wording.fit(subject, window),
         )
-        before, after = (min(max(rate, 0.0), 1.0) for rate in (run.before, run.after))
         details = {"before": before, "after": after, "margin": margin, "since": run.start}
         return Notice((segment, name), end, True, message, details)
 

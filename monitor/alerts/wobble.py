@@ -93,8 +93,8 @@ class Wobble:
             # The excess is itself an estimate: no pair may be silenced, or outvote the rest.
             even = 1 / self.pairs[scale]
             share = min(max(weight / self.weight[scale], even / 2), even * 4, 1.0)
-            self.observed[scale] += share * (square - self.observed[scale])
-            self.sampling[scale] += share * (sampling - self.sampling[scale])
+            self.observed[scale] = (1 - share) * self.observed[scale] + share * square
+            self.sampling[scale] = (1 - share) * self.sampling[scale] + share * sampling
             value = (value + earlier) * 0.5**0.5
 
     def interrupt(self) -> None:

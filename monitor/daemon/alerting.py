@@ -94,22 +94,23 @@ class Alerting:
             self._restore(connection, stored, arrivals)
         # An alert that fired before this process started, or long ago, is one of catching up.
         live_since = max(self._started_at or math.inf, arrivals.now - _LIVE_SECONDS)
+        read_through = self._progress.read_through
         if watermark is not None:
             stop = watermark - watermark % self._subject.step
-            for stretch in self._stretches(connection, self._progress.read_through, stop):
+            for stretch in self._stretches(connection, read_through, stop):
                 for config, rule in self._rules:
                     if isinstance(rule, ChangeRule | WindowRule):
                         self._ledger.record(config, rule.advance(stretch), live_since)
                 self._progress.read_through = stretch.end
-                if stretch.end == stop:
-                    self._announce_if_recent(arrivals.now)
-                self._save(connection, progressed=True)
-                if self._stop.is_set():
-                    return
+                if stretch.end < stop:
+                    self._save(connection, progressed=True)
+                    if self._stop.is_set():
+                        return
+            self._announce_if_recent(arrivals.now)
         for config, rule in self._rules:
             if isinstance(rule, StaleRule | RejectsRule):
                 self._ledger.record(config, rule.observe(arrivals), -math.inf)
-        self._save(connection, progressed=False)
+        self._save(connection, progressed=self._progress.read_through != read_through)
 
     def _announce_if_recent(self, now: int) -> None:
         window, through = self._monitor.config.window, self._progress.read_through

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from monitor.alerts.river_drift import RiverDrift, RiverInput
-from tests.alerts.rules import ERROR, draw, fired, levels, pane, run_change, timeline
+from monitor.quantifiers.sample import Reading
+from tests.alerts.rules import ERROR, ReadPane, draw, fired, levels, pane, run_change, timeline
 
 RIVER = ("adwin", "page_hinkley", "kswin")
 CYCLE = 0.1 + 0.05 * np.sin(np.arange(1000) * 2 * np.pi / 48)
@@ -181,3 +182,27 @@ def test_river_is_imported_only_when_configured():
         "run_change(draw(levels((0.1, 60)))); sys.exit('river' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@given(
+    spans=st.lists(
+        st.tuples(
+            st.sampled_from([0.0, 1.0, 1e-12, 0.3, -0.2, 1e9]),
+            st.sampled_from([0.0, 1e-15, 0.01, 1e9]),
+            st.sampled_from([1.0, 30.0, 1e15]),
+            st.integers(1, 60),
+        ),
+        min_size=1,
+        max_size=8,
+    ),
+    rule=st.sampled_from([{}, {"season": "6s"}]),
+)
+def test_extreme_readings_break_neither_the_detector_nor_its_json(spans, rule):
+    panes = [
+        ReadPane(1000, Reading(np.array([1 - rate, rate]), np.full(2, error), size))
+        for rate, error, size, length in spans
+        for _ in range(length)
+    ]
+    with np.errstate(divide="raise", invalid="raise", over="raise"):
+        notices = run_change(panes, 17, **rule)
+    assert all(notice.firing == (index % 2 == 0) for index, notice in enumerate(notices))
