@@ -128,7 +128,9 @@ def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> li
 def page(connection: sa.Connection, wanted: Filter, limit: int, after: Key | None) -> list[Row]:
     """The next rows, by monitor, segment, window end, quantifier and class."""
     rows: list[Row] = []
-    order = (_e.window_end, _e.quantifier, _e.class_index)
+    # MariaDB sorts a whole series if the order names a column that the filter fixes.
+    filters = ((_e.quantifier, wanted.quantifier), (_e.class_index, wanted.class_name))
+    order = (_e.window_end, *(column for column, fixed in filters if fixed is None))
     for monitor, conditions, ids in _scopes(connection, wanted):
         query = _VALUES.where(*conditions).order_by(*order)
         for segment, segment_id in ids.items():

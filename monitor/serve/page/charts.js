@@ -68,7 +68,7 @@ class Chart {
 }
 
 const historyChart = new Chart("history", 290);
-const scoreChart = new Chart("scores", 230);
+const scoreChart = new Chart("scores", 270);
 
 // A missing window breaks the line: unknown is not a straight line either.
 function withGaps(rows, spacing) {
@@ -82,13 +82,14 @@ function withGaps(rows, spacing) {
   return points;
 }
 
-// Reaches to the neighbouring points, so that the shortest alert still has a width.
+// Reaches to the neighbouring points, so that a short or brand-new alert still has a width.
 function alertMarks(times, alerts, spacing) {
   const spans = alerts.map((alert) => [
     seconds(alert.fired_at), alert.resolved_at ? seconds(alert.resolved_at) : Infinity,
   ]);
-  return times.map((time) =>
-    spans.some(([from, to]) => time >= from - spacing && time < to + spacing) ? 1 : null);
+  const reach = (at) => (at === times.length - 2 ? 2 : 1) * spacing;
+  return times.map((time, at) =>
+    (spans.some(([from, to]) => time > from - reach(at) && time < to + spacing) ? 1 : null));
 }
 
 export function showHistory(subject, rows, alerts, spacing, confidence) {
@@ -140,31 +141,54 @@ export function showHistory(subject, rows, alerts, spacing, confidence) {
   }, data);
 }
 
+// A bin is "LOW to HIGH" with two classes, and "CLASS: LOW to HIGH" with more.
+function binTicks(bins) {
+  const parts = bins.map((label) => label.match(/^(?:(.*): )?(\S+) to (\S+)$/s));
+  const names = parts.map(([, name]) => name);
+  let ticks;
+  if (names[0] === undefined) {
+    const texts = [...parts.map(([, , low]) => low), parts.at(-1)[3]];
+    ticks = { title: "Score", texts, places: texts.map((_, at) => at - 0.5) };
+  } else {
+    const classes = [...new Set(names)];
+    ticks = {
+      title: "Predicted class, by rising score",
+      texts: classes.map((name) => (name.length > 12 ? `${name.slice(0, 11)}…` : name)),
+      places: classes.map((name) => (names.indexOf(name) + names.lastIndexOf(name)) / 2),
+    };
+  }
+  return { ...ticks, width: 6.5 * Math.max(...ticks.texts.map((text) => text.length)) + 4 };
+}
+
 export function showScores(scores, classIndex, className) {
   if (!scores) return scoreChart.clear();
   const { bins, observed, by_class: byClass } = scores;
   const mixture = bins.map((_, at) => byClass.reduce((sum, shares) => sum + shares[at], 0));
-  const shortened = (label) => (label.length > 16 ? `${label.slice(0, 15)}…` : label);
-  const longest = Math.max(...bins.map((label) => shortened(label).length));
-  const crowded = (plot) => (plot.width - 70) / bins.length < longest * 6.5;
+  const ticks = binTicks(bins);
+  const inBin = (_, value, __, at) => (value == null ? "" : `${percent(value)} in ${bins[at]}`);
   scoreChart.show([bins, className], {
-    padding: [8, 8, 0, 0],
+    padding: [8, 12, 0, 0],
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     scales: { x: { time: false, range: [-0.5, bins.length - 0.5] }, y: shareScale },
     axes: [
       axis({
         grid: { show: false },
-        splits: (plot) => [...bins.keys()].filter((at) => at % Math.ceil((bins.length * 22) / plot.width) === 0),
-        values: (_, ticks) => ticks.map((at) => shortened(bins[at])),
-        rotate: (plot) => (crowded(plot) ? -45 : 0),
-        size: (plot) => (crowded(plot) ? 22 + longest * 4.6 : 30),
+        size: 24,
+        label: ticks.title,
+        labelFont: FONT,
+        labelSize: 20,
+        splits: () => ticks.places,
+        values: (plot) => {
+          const every = Math.ceil((ticks.texts.length * ticks.width) / (plot.width - 70));
+          return ticks.texts.map((text, at) => (at % every ? null : text));
+        },
       }),
       shareAxis(),
     ],
     legend: { markers: { width: 0, fill: (_, at) => colour(["", "bar", "text", "warn-line"][at]) } },
     series: [
       { label: "Scores", class: "unlisted" },
-      { label: "This window", fill: colour("bar"), width: 0, paths: uPlot.paths.bars({ size: [0.8] }), points: NO_POINTS, value: share },
+      { label: "This window", fill: colour("bar"), width: 0, paths: uPlot.paths.bars({ size: [0.85] }), points: NO_POINTS, value: inBin },
       { label: "Fitted mixture", stroke: colour("text"), width: 1.5, points: { show: true, size: 6, fill: colour("text") }, value: share },
       { label: `of which ${className}`, stroke: colour("warn-line"), width: 1.5, dash: [5, 4], points: NO_POINTS, value: share },
     ],

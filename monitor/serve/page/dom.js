@@ -18,7 +18,11 @@ export function fill(parent, ...children) {
   if (!fresh.isEqualNode(parent)) parent.replaceChildren(...fresh.childNodes);
 }
 
-export const badge = (tone, text) => element("span", { class: `badge ${tone}` }, text);
+export const badge = (tone, ...content) => element("span", { class: `badge ${tone}` }, ...content);
+
+// The daemon's messages put commands in backquotes.
+export const prose = (text) =>
+  text.split(/`(prevmon [^`]*)`/).map((piece, at) => (at % 2 ? element("code", {}, piece) : piece));
 
 export const notice = (tone, title, text) =>
-  element("p", { class: `notice ${tone}` }, element("strong", {}, title), " ", text);
+  element("p", { class: `notice ${tone}` }, element("strong", {}, title), " ", ...prose(text));

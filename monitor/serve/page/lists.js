@@ -1,6 +1,6 @@
 // Alerts, sources and the daemon's own health.
 
-import { badge, byId, element, fill, notice } from "./dom.js";
+import { badge, byId, element, fill, notice, prose } from "./dom.js";
 import { ago, asSentence, backlog, count, counted, moment, seconds } from "./words.js";
 
 const ALERTS_SHOWN = 50;
@@ -8,19 +8,29 @@ const ALERTS_SHOWN = 50;
 const line = (...children) => element("div", { class: "line" }, ...children);
 const aside = (text) => element("span", { class: "quiet end" }, text);
 
+// What the reader opened or closed stays so across updates.
+const chosenOpen = new Map();
+byId("alerts").addEventListener("click", (event) => {
+  const details = event.target.closest("summary")?.parentElement;
+  if (details) chosenOpen.set(details.dataset.id, !details.open);
+});
+
 export function showAlerts(firing, recent) {
   const alerts = [...firing, ...recent.filter((alert) => alert.resolved_at)];
-  const items = alerts.slice(0, ALERTS_SHOWN).map((alert) => element("li", {},
-    line(
-      alert.resolved_at ? badge("", "Resolved") : badge("warn", "Firing"),
-      element("strong", {}, alert.alert),
-      element("span", {}, alert.segment),
-      aside(moment(seconds(alert.fired_at))),
-    ),
-    element("p", { class: "quiet" }, alert.message)));
-  const note = (text) => items.push(element("li", { class: "quiet" }, text));
-  if (!alerts.length) note("No alert has fired in this time range.");
-  if (alerts.length > ALERTS_SHOWN) note("The command prevmon alerts lists the rest.");
+  const items = alerts.slice(0, ALERTS_SHOWN).map((alert, at) => {
+    const open = chosenOpen.get(alert.id) ?? (at === 0 || !alert.resolved_at);
+    const ending = alert.resolution && `Resolved ${moment(seconds(alert.resolved_at))}. ${alert.resolution}`;
+    return element("li", {}, element("details", { "data-id": alert.id, open: open ? "" : null },
+      element("summary", { class: "line" },
+        alert.resolved_at ? badge("", "Resolved") : badge("warn", "Firing"),
+        element("strong", {}, alert.alert),
+        element("span", {}, alert.segment),
+        aside(moment(seconds(alert.fired_at)))),
+      ...[alert.message, ending].filter(Boolean).map((text) => element("p", { class: "quiet" }, ...prose(text)))));
+  });
+  const note = (text) => items.push(element("li", { class: "quiet" }, ...prose(text)));
+  if (!alerts.length) note("No alert fires, and none has in this time range.");
+  if (alerts.length > ALERTS_SHOWN) note("`prevmon alerts` lists the rest.");
   fill(byId("alerts"), ...items);
 }
 

@@ -5,14 +5,15 @@ import { fitBadge } from "./summary.js";
 import { count, interval, percent } from "./words.js";
 
 const SHOWN_AT_FIRST = 15;
+const breakable = (name) => name.split(/(?<==)/).flatMap((piece) => [piece, element("wbr")]);
 const COLUMNS = [
-  { title: "Segment", key: (row) => row.segment, cell: (row) => element("a", { href: row.link }, row.segment) },
+  { title: "Segment", key: (row) => row.segment, cell: (row) => element("a", { href: row.link }, ...breakable(row.segment)) },
   { title: "Estimate", key: (row) => row.prevalence, cell: (row) => element("strong", { title: row.note }, percent(row.prevalence)) },
   { title: "Interval", wide: true, key: (row) => row.lower, cell: interval },
   { title: "Naive count", wide: true, key: (row) => row.naive, cell: (row) => percent(row.naive) },
   { title: "Events", wide: true, key: (row) => row.events, cell: (row) => count(row.events) },
-  { title: "Fit check", key: (row) => (row.fit_pvalue == null ? null : 1 - row.fit_pvalue + row.misfit), cell: fitBadge },
-  { title: "Alerts", key: (row) => row.firing, cell: (row) => (row.firing ? badge("warn", `${row.firing} firing`) : "–") },
+  { title: "Fit", key: (row) => (row.fit_pvalue == null ? null : 1 - row.fit_pvalue + row.misfit), cell: fitBadge },
+  { title: "Alerts", key: (row) => row.firing, cell: (row) => (row.firing ? badge("warn", row.firing, element("span", { class: "wide" }, " firing")) : "–") },
 ];
 
 const table = byId("segments");

@@ -1,9 +1,10 @@
 // The current rate in plain words, and how far to trust it.
 
-import { badge, byId, element, fill, notice } from "./dom.js";
-import { asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
+import { badge, byId, element, fill, notice, prose } from "./dom.js";
+import { ago, asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
 
 const FIRING_SHOWN = 2;
+const OLD_SECONDS = 900;
 
 export function fitBadge(row) {
   if (row.fit_failed == null) return badge("", "No check");
@@ -16,7 +17,7 @@ function headline(monitor, view, row, current) {
     const counts = monitor.sources.some((source) => source.events > 0);
     const refused = monitor.sources.some((source) => Object.keys(source.rejects).length);
     if (counts) return [["Estimating"], "Events have arrived. The first estimate follows the next evaluation."];
-    if (refused) return [["No events yet"], "Every record so far was refused. The command prevmon rejects shows why."];
+    if (refused) return [["No events yet"], "Every record so far was refused. `prevmon rejects` shows why."];
     return [["No events yet"], "This page fills in by itself once a source gives its first events."];
   }
   if (!current.length) return [["No estimate"], `There is nothing from ${view.quantifier} for the newest window yet.`];
@@ -39,9 +40,12 @@ function headline(monitor, view, row, current) {
 function warnings(monitor, row, firing) {
   const shown = [];
   if (row?.fit_failed) {
-    shown.push(notice("bad", "The fit check fails, so this estimate may be far off.",
+    shown.push(notice("bad", "The fit check fails, so an estimate without labels may be far off.",
       `About ${percent(row.misfit)} of the scores are unlike any mixture of the reference's classes. `
-      + "Renew the reference, or label a sample with prevmon audit and use the anchored quantifier."));
+      + "Renew the reference, or label a sample with `prevmon audit` and use the anchored quantifier."));
+  }
+  if (row && Date.now() / 1000 - seconds(monitor.last_window_end) > Math.max(2 * monitor.step_seconds, OLD_SECONDS)) {
+    shown.push(notice("", "These figures are old.", `The window ended ${ago(row.window_end)}.`));
   }
   if (row?.note && row.prevalence != null) shown.push(notice("", "Note.", asSentence(row.note)));
   if (monitor.no_fit_check) {
@@ -58,7 +62,7 @@ export function showSummary(monitor, view, { row, current }, firing) {
   const [rate, sentence] = headline(monitor, view, row, current);
   fill(byId("rate"), ...rate);
   byId("rate").classList.toggle("doubtful", Boolean(row?.fit_failed));
-  fill(byId("sentence"), sentence);
+  fill(byId("sentence"), ...prose(sentence));
   const facts = !row ? [] : [
     ["Naive count", percent(row.naive), "The share that the classifier put in this class, uncorrected"],
     ["Events", count(row.events)],
