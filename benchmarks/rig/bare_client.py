@@ -16,7 +16,7 @@ def read_kafka(source, count):
     topic = consumer.list_topics(source["topic"]).topics[source["topic"]]
     consumer.assign([TopicPartition(topic.topic, p, OFFSET_BEGINNING) for p in topic.partitions])
     while count > 0:
-        count -= len(consumer.consume(min(count, 10_000), 1))
+        count -= len(consumer.consume(min(count, 500), 1))
     consumer.close()
 
 

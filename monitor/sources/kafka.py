@@ -4,19 +4,19 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import compress
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from monitor.clock import Clock
 from monitor.config.events import EventSchema
 from monitor.config.sources import KafkaSourceConfig
 from monitor.events.batch import Messages
-from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, Failures, Places, ReadSize
+from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, Failures, ReadSize
 from monitor.sources.cursor import Cursor
 from monitor.sources.kafka_cluster import Cluster, head_of
 from monitor.sources.kafka_group import Membership
+from monitor.sources.kafka_haul import HANDFUL, Haul
 from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, StoredPositions
 
 _LOOK_FOR_PARTITIONS_EVERY = 5.0
@@ -36,7 +36,7 @@ class KafkaSource:
         self._config = config
         self._group = config.group or f"prevmon-{monitor_name}-{config.topic}"
         self._failures = Failures(config, ",".join(config.brokers))
-        self._size = ReadSize(most=50_000)
+        self._size = ReadSize(most=100_000)
         self._membership: Membership | None = None
         self._cursors: dict[int, Cursor] = {}
         """The partitions that are being read."""
@@ -118,11 +118,12 @@ class KafkaSource:
             partitions = self._cluster.connect()
             extents = self._cluster.extents(partitions)
             filled = [p for p, extent in extents.items() if extent.head]
-            sample = self._cluster.oldest(filled[:4], SAMPLE_SIZE // 4)
+            sample = Haul()
+            sample.add(self._cluster.oldest(filled[:4], SAMPLE_SIZE // 4))
         size = sum(extent.end - extent.first for extent in extents.values())
         return Probe(
             f"Kafka topic {self._failures.place}: {len(partitions)} partitions, {size:,} offsets",
-            self._chunks(sample, list(map(Message.partition, sample))),
+            sample.chunks(self._config.topic),
         )
 
     def close(self) -> None:
@@ -184,26 +185,25 @@ class KafkaSource:
         return self._moved(cursors, gaps=gaps)
 
     def _fetch(self) -> Read:
-        # A consumer waits until it has as many as it was asked for.
-        due = self.backlog() or 1
-        messages = self._reader.consume(min(self._size.messages, due), READ_WAIT)
-        if not messages:
+        haul, deadline = Haul(), time.monotonic() + READ_WAIT
+        # A consumer waits until it has as many as it was asked for, so ask only for what is due.
+        wanted = min(self._size.messages, self.backlog() or 1)
+        while wanted > 0 and (wait := deadline - time.monotonic()) > 0:
+            messages = self._reader.consume(min(wanted, HANDFUL), wait)
+            wanted -= len(messages)
+            haul.add(messages)
+            del messages
+        if not haul.bodies and not haul.notices:
             self._failures.note_silence()
             return Read()
         self._failures.note_progress()
-        notices = []
-        if any(map(Message.error, messages)):
-            errors = list(map(Message.error, messages))
-            notices = list(compress(messages, errors))
-            messages = list(compress(messages, [error is None for error in errors]))
-        partitions: list[Any] = list(map(Message.partition, messages))
-        newest: dict[int, Any] = dict(zip(partitions, messages, strict=True))
-        for partition, message in newest.items():
+        self._size.learn(haul.bodies[::16])
+        for partition, last in haul.lasts.items():
             cursor = self._cursors[partition]
-            cursor.offset = message.offset() + 1
-            cursor.head = cursor.head or head_of(messages[partitions.index(partition)])
-        out_of_range = self._heed(notices)
-        read = self._moved(self._cursors, self._chunks(messages, partitions))
+            cursor.offset = (last.offset() or 0) + 1
+            cursor.head = cursor.head or head_of(haul.firsts[partition])
+        out_of_range = self._heed(haul.notices)
+        read = self._moved(self._cursors, haul.chunks(self._config.topic))
         self._drop(out_of_range)
         return read
 
@@ -220,16 +220,6 @@ class KafkaSource:
             else:
                 raise KafkaException(notice.error())
         return out_of_range
-
-    def _chunks(self, messages: list[Message], partitions: list[Any]) -> list[Messages]:
-        if not messages:
-            return []
-        bodies: list[Any] = list(map(Message.value, messages))
-        if not all(bodies):
-            bodies = [body or b"" for body in bodies]
-        self._size.learn(bodies[::16])
-        places = Places("{}@{}".format, partitions, list(map(Message.offset, messages)))
-        return [Messages(self._config.topic, bodies, places)]
 
     def _moved(
         self, cursors: dict[int, Cursor], chunks: Sequence[Messages] = (), gaps: Sequence[Gap] = ()

@@ -49,8 +49,9 @@ class Cluster:
         }
         committed = self._settings.get("isolation.level") != "read_uncommitted"
         self._isolation = IsolationLevel["READ_COMMITTED" if committed else "READ_UNCOMMITTED"]
+        reporting: dict[str, Any] = {"error_cb": self._errors.append}
         with self._checking_options():
-            self._admin = AdminClient({**self._settings, "error_cb": self._errors.append})
+            self._admin = AdminClient(self._settings | reporting)
 
     def consumer(self, defaults: dict[str, Any]) -> Consumer:
         ours = {

@@ -37,11 +37,11 @@ class EntryReader:
         )
         if alike:
             return self._alike(ids, {flat[at]: flat[at + 1 :: width] for at in range(0, width, 2)})
-        groups: dict[tuple[bytes, ...], list[tuple[bytes, ...]]] = defaultdict(list)
+        groups: dict[tuple[bytes, ...], list[list[bytes]]] = defaultdict(list)
         for entry_id, items in entries:
             fields = dict(zip(items[::2], items[1::2], strict=True))
             names = self._telling(list(fields))
-            groups[names].append((entry_id, *map(fields.get, names)))  # type: ignore[arg-type]
+            groups[names].append([entry_id, *(fields[name] for name in names)])
         chunks = []
         for names, rows in groups.items():
             ids, *columns = map(list, zip(*rows, strict=True))
@@ -65,7 +65,8 @@ class EntryReader:
             return [self._reject(ids, columns, row, detail) for row in range(len(ids))]
         if len(columns) == 1:
             # An event needs a time and a score, so one field can only be all of it.
-            return [Messages(self._origin, *columns.values(), Places(bytes.decode, ids))]
+            (bodies,) = columns.values()
+            return [Messages(self._origin, bodies, Places(bytes.decode, ids))]
         return self._table(ids, {name: columns[name] for name in self._telling(list(columns))})
 
     def _table(self, ids: list[bytes], columns: dict[bytes, list[bytes]]) -> list[Chunk]:

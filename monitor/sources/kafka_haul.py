@@ -1,0 +1,60 @@
+"""Kafka messages to one chunk, with as little work for each as can be."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+from confluent_kafka import Message
+
+from monitor.events.batch import Messages
+from monitor.sources.broker import Places
+
+HANDFUL = 500
+"""Messages to take from the client at a time. Holding thousands keeps Python's garbage collector
+busy, and makes each cost three times as much."""
+
+
+class Haul:
+    """Keeps the bodies of several handfuls, and lets go of their message objects."""
+
+    def __init__(self) -> None:
+        self.bodies: list[bytes] = []
+        self.notices: list[Message] = []
+        """Errors and ends of partitions."""
+        self.firsts: dict[int, Message] = {}
+        self.lasts: dict[int, Message] = {}
+        self._starts: list[int] = []
+        self._places: list[tuple[Sequence[Any], Sequence[Any]]] = []
+
+    def add(self, messages: list[Any]) -> None:
+        if any(map(Message.error, messages)):
+            sound = [message.error() is None for message in messages]
+            self.notices += compress(messages, [not is_sound for is_sound in sound])
+            messages = list(compress(messages, sound))
+        if not messages:
+            return
+        partitions: list[Any] = list(map(Message.partition, messages))
+        offsets: Sequence[Any] = range(messages[0].offset(), messages[-1].offset() + 1)
+        if len(offsets) == len(messages) == partitions.count(partitions[0]):
+            lasts = {partitions[0]: messages[-1]}
+        else:
+            lasts = dict(zip(partitions, messages, strict=True))
+            offsets = list(map(Message.offset, messages))
+        self.lasts.update(lasts)
+        for partition in lasts.keys() - self.firsts.keys():
+            self.firsts[partition] = messages[partitions.index(partition)]
+        self._starts.append(len(self.bodies))
+        self._places.append((partitions, offsets))
+        bodies: list[Any] = list(map(Message.value, messages))
+        self.bodies += bodies if all(bodies) else [body or b"" for body in bodies]
+
+    def chunks(self, topic: str) -> list[Messages]:
+        places = Places(self._place, range(len(self.bodies)))
+        return [Messages(topic, self.bodies, places)] if self.bodies else []
+
+    def _place(self, index: int) -> str:
+        handful = bisect_right(self._starts, index) - 1
+        partitions, offsets = self._places[handful]
+        within = index - self._starts[handful]
+        return f"{partitions[within]}@{offsets[within]}"
