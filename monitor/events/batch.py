@@ -68,6 +68,8 @@ class Reject:
     """The record, cut to MAX_REJECT_TEXT characters, valid Unicode without NULs."""
     detail: str
     """What is wrong and the likely fix."""
+    count: int = 1
+    """How many records a source's own reject stands for, itself included."""
 
 
 Chunk = Lines | Rows | Messages | Reject

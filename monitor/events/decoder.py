@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import polars as pl
@@ -60,8 +60,8 @@ class Decoder:
         """Events before `earliest`, or more than `max_future` after `now`, are rejects too."""
         if isinstance(chunk, Reject):
             rejects = Rejects(examples=[chunk])
-            rejects.counts[chunk.reason] += 1
-            return replace(self.decode(Lines("", 1, b""), now), rejects=rejects)
+            rejects.counts[chunk.reason] += chunk.count
+            return replace(self._no_events, rejects=rejects)
 
         records = self._parse(chunk)
         judge = Judge(records)
@@ -95,6 +95,10 @@ class Decoder:
                 parts=batch.parts and compact(batch.parts),
             )
         return replace(batch, rejects=collect(judge.faults, describe))
+
+    @cached_property
+    def _no_events(self) -> Batch:
+        return self.decode(Lines("", 1, b""), now=0)
 
     def _parse(self, chunk: Lines | Rows | Messages) -> Records:
         if isinstance(chunk, Messages):

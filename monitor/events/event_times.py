@@ -18,7 +18,7 @@ _SMALLEST_EPOCH = 10**8
 _UNIT_LIMITS = np.array([10**11, 10**14, 10**17])
 _MICROSECONDS_PER_UNIT = np.array([10**6, 10**3, 1, 1])
 _DAY = 86_400 * 10**6
-_END_OF_TIME = 253_402_214_400 * 10**6
+_END_OF_TIME = 253_402_300_800 * 10**6 - 1
 _COMPACT_DIGITS = (8, 12, 14, 17)
 _SHORTENED = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]+$"
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})\b(.*?)\s*")
@@ -41,6 +41,7 @@ class TimeReader:
             local = pl.Series(times[naive]).cast(pl.Datetime("us"))
             placed = local.dt.replace_time_zone(self._zone, ambiguous="null", non_existent="null")
             times[naive] = placed.dt.epoch("us").fill_null(_CLOCK_CHANGE).to_numpy()
+        times[times > _END_OF_TIME] = NO_TIME
         return times
 
     def _as_written(self, column: pl.Series) -> tuple[Array, Array]:

@@ -73,6 +73,13 @@ def best_row(rows: Sequence[Cells], expected: Collection[str]) -> Candidate | No
 
 def locate(head: bytes, expected: Collection[str]) -> tuple[Header, int] | None:
     """The likeliest header among the first lines, and how many expected names it has."""
+    first = _locate(head[: head.find(b"\n") + 1], expected)
+    if first and first[1] >= 2 and not head[: first[0].end].count(b'"') % 2:
+        return first
+    return _locate(head, expected)
+
+
+def _locate(head: bytes, expected: Collection[str]) -> tuple[Header, int] | None:
     lines = head.split(b"\n", MAX_HEADER_LINE)[:MAX_HEADER_LINE]
     texts = [line.decode(errors="replace").removeprefix("\ufeff").rstrip("\r") for line in lines]
     best: tuple[Candidate, str, str, Cells, int] | None = None

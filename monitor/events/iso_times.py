@@ -53,12 +53,14 @@ def _parse_equal(text: pl.Series, length: int) -> tuple[Array, Array]:
     valid = _fits(characters, digits, 0, "0000-00-00T00:00:00")
     valid &= (month < 12) & (months >= 0) & (day < _MONTH_LENGTHS.take(months, mode="clip"))
     valid &= (hour < 24) & (minute < 60) & (second <= 60)
+    times = np.full(len(text), NO_TIME)
+    naive = np.zeros(len(text), dtype=bool)
+    if not valid.any():
+        return times, naive
     days = _MONTH_STARTS.take(months, mode="clip") + day
     clock = (hour.astype(np.int32) * 60 + minute) * 60 + second
     whole = (days.astype(np.int64) * 86_400 + clock) * MICROSECONDS
 
-    times = np.full(len(text), NO_TIME)
-    naive = np.zeros(len(text), dtype=bool)
     for zone in _ZONES:
         end = length - len(zone)
         places = end - _SHORTEST - 1

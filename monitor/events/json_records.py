@@ -18,9 +18,11 @@ from monitor.events import json_syntax
 from monitor.events.columns import Columns, first_present
 from monitor.events.reasons import Reason
 from monitor.events.records import LineIndex, Records
-from monitor.events.rejects import Fault, fault_of
+from monitor.events.rejects import Fault
 from monitor.events.scores import ScoreReader
 from monitor.quantifiers.sample import Array
+
+_UNPARSABLE = "the line holds a value that the JSON parser cannot take"
 
 Types = Mapping[str, Any]
 """Polars types by field."""
@@ -208,5 +210,5 @@ def _without_unparsable(lines: LineIndex, indexes: Array) -> tuple[bytes, Array,
         return np.concatenate([parsable(half) for half in np.array_split(rows, 2)])
 
     rows = parsable(np.arange(len(lines)))
-    details = dict.fromkeys(np.delete(indexes, rows).tolist(), "the JSON cannot be parsed")
-    return lines.select(rows), indexes[rows], fault_of(Reason.MALFORMED, details)
+    fault = Fault(Reason.MALFORMED, np.sort(np.delete(indexes, rows)), lambda _: _UNPARSABLE)
+    return lines.select(rows), indexes[rows], fault

@@ -9,7 +9,7 @@ import orjson
 from monitor.events.batch import MAX_RECORD_BYTES
 from monitor.events.reasons import Reason
 from monitor.events.records import LineIndex
-from monitor.events.rejects import Fault, fault_of
+from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
 
 MAX_DEPTH = 128
@@ -35,6 +35,8 @@ def _object(value: str) -> str:
 _FLAT = rf"^{_SPACE}{_object(_SCALAR)}{_SPACE}$"
 _LIST_OR_SCALAR = rf"(?:{_SCALAR}|\[{_several(_SCALAR)}\])"
 _NESTED = rf"^{_SPACE}{_object(f'(?:{_LIST_OR_SCALAR}|{_object(_LIST_OR_SCALAR)})')}{_SPACE}$"
+_BLANK = r"^\x{feff}?[ \t\r\x1e]*$"
+_BRACED = r'^\x{feff}?[ \t\r\x1e]*\{\s*(?:".*)?\},?[ \t\r\x1e]*$'
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[-+.\w]++')
 _NEEDS_MENDING = re.compile(rb"NaN|Infinity|[0-9]{39}|[0-9][eE][+-]?[0-9]{3}|\\u[dD][89a-fA-F]")
@@ -97,26 +99,27 @@ def all_look_like_objects(lines: LineIndex) -> bool:
 def vet(lines: LineIndex, refused: list[Fault]) -> tuple[bytes, Array, Fault]:
     """The good lines, ready to parse; their indexes; and the malformed ones.
 
-    A pattern passes the ordinary lines at once. Only the rest are looked at one by one.
+    A pattern passes the ordinary lines at once. Another refuses the hopeless ones.
+    Only the rest are looked at one by one.
     """
     first = lines[0]
     good = lines.match(_FLAT if first.count(b"{") + first.count(b"[") <= 1 else _NESTED)
     doubtful = ~good
     for fault in refused:
         good[fault.rows] = doubtful[fault.rows] = False
-    details: dict[int, str] = {}
+    rows = np.flatnonzero(doubtful)
+    rest = LineIndex(lines.select(rows))
+    malformed = ~rest.match(_BLANK)
     mended: dict[int, bytes] = {}
-    for index in np.flatnonzero(doubtful & (lines.lengths > 0)).tolist():
-        line = mend(lines[index])
-        if not line:
-            continue
-        if problem := _problem(line):
-            details[index] = problem
-        else:
-            mended[index] = line
+    for at in np.flatnonzero(rest.match(_BRACED)).tolist():
+        line = mend(rest[at])
+        if _problem(line) is None:
+            mended[int(rows[at])] = line
+            malformed[at] = False
     indexes = np.concatenate([np.flatnonzero(good), np.fromiter(mended, dtype=np.intp)])
     data = lines.select(indexes[: len(indexes) - len(mended)]) + b"\n".join(mended.values())
-    return data, indexes, fault_of(Reason.MALFORMED, details)
+    fault = Fault(Reason.MALFORMED, rows[malformed], lambda at: _problem(mend(lines[at])) or "")
+    return data, indexes, fault
 
 
 def mend(line: bytes) -> bytes:

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from monitor.events.batch import MAX_REJECT_TEXT, MAX_REJECTS_PER_BATCH, Reject, Rejects
 from monitor.events.reasons import Reason
 from monitor.quantifiers.sample import Array
@@ -63,8 +61,3 @@ def collect(faults: Sequence[Fault], describe: Callable[[int], tuple[str, str | 
             Reject(fault.reason.value, excerpt(place), excerpt(text), excerpt(fault.explain(row)))
         )
     return rejects
-
-
-def fault_of(reason: Reason, details: dict[int, str]) -> Fault:
-    """The fault of records that were looked at one by one."""
-    return Fault(reason, np.array(sorted(details), dtype=np.intp), details.__getitem__)

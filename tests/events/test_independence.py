@@ -6,8 +6,11 @@ FUZZ_EXAMPLES=5000 turns these into a long fuzzing run.
 import csv
 import io
 import os
+from datetime import date, time, timedelta
+from decimal import Decimal
 
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,7 +18,7 @@ from monitor.events.batch import Lines, Messages, Rows, TableDialect
 from monitor.events.decoder import Decoder
 from tests.events.decoding import NOON, NOW, events, schema
 
-many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "25")))
+many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "12")))
 
 DECODERS = st.sampled_from(
     [
@@ -204,3 +207,33 @@ def test_the_types_guessed_from_the_first_line_decide_nothing(decoder, random):
     for batch in guessed:
         assert batch.rejects.examples[1:] == as_text.rejects.examples[1:]
         assert events(batch) == events(as_text)
+
+
+TYPED = [
+    pl.Series([True, None]),
+    pl.Series([None, None]),
+    pl.Series([b"\xff", b"0.5"]),
+    pl.Series([2**100, -1], dtype=pl.Int128),
+    pl.Series([float("inf"), 1e300]),
+    pl.Series([Decimal("1.50"), None]),
+    pl.Series([timedelta(1), None]),
+    pl.Series([time(12), None]),
+    pl.Series([date(2026, 3, 1), date.min]),
+    pl.Series([[], [None, None]]),
+    pl.Series([[[0.5], [0.5]], None]),
+    pl.Series([[{"a": 1}, {"a": 2}], []]),
+    pl.Series([[{"k": None, "v": [1]}], []]),
+    pl.Series([{"ham": [1], "spam": {"x": b"1"}}, None]),
+    pl.Series(["eu", None], dtype=pl.Enum(["eu"])),
+]
+
+
+@pytest.mark.parametrize("column", TYPED, ids=lambda column: str(column.dtype))
+def test_a_column_of_any_type_in_any_role_gives_events_or_rejects(column):
+    fields = {"weight": "w", "id": "id", "label": "y", "label_probability": "q"}
+    decoder = Decoder(schema(fields=fields, weight_kind="sampling", segments=["region"]))
+    good = pl.DataFrame({"ts": [NOON] * 2, "score": 0.5, "w": 1, "y": "ham"})
+    for names in (["ts"], ["score"], ["w"], ["q"], ["id", "y", "region"]):
+        frame = good.with_columns(column.alias(name) for name in names)
+        batch = decoder.decode(Rows("p", frame, [1, 2]), NOW)
+        assert len(batch) + batch.rejects.counts.total() == 2

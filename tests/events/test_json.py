@@ -122,6 +122,7 @@ def test_a_sources_own_reject_is_counted():
     reject = Reject("too_long", "e:9", "x", "too long")
     batch = decode(reject, classes=["a", "b", "c"])
     assert (batch.scores.shape, only_reject(batch)) == ((0, 3), reject)
+    assert decode(Reject("malformed", "e:9", "x", "", count=7)).rejects.counts == {"malformed": 7}
 
 
 def test_an_untimed_decoder_needs_no_time():

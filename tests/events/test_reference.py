@@ -128,6 +128,12 @@ def test_an_unusable_file_is_refused_with_its_cause_and_place(file, content, cau
         read_reference(file(content), schema(classes=CLASSES))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_comes_late_in_a_large_file(file, encoding):
+    text = "label,note\n" + f"sain,{'x' * 1000}\n" * 11_000 + "gâté,\n"
+    assert read_table(file(text.encode(encoding)), ["label"])["label"][-1] == "gâté"
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(UserError, match=r"nowhere\.csv: cannot be read: No such file"):
         read_reference(tmp_path / "nowhere.csv", schema())

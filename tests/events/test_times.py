@@ -147,6 +147,7 @@ def test_a_local_time_that_a_clock_change_skips_or_repeats_is_not_guessed(value)
         ("2026-03-01 12:00:00 IST", "not a valid time"),
         ("2026-03-01 13:00 PM", "not a valid time"),
         ("0001-01-01T00:00:00Z", "1970"),
+        ("9999-12-31T23:59:60Z", "not a valid time"),
         (46082.5, "serial"),
         (0, "too small"),
         ("1.77237E+12", "rounded"),
