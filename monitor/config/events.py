@@ -130,10 +130,12 @@ class EventSchema(Section):
 
         if not (has("FD") or (has("Yy") and (has("j") or (has("mbBh") and has("de"))))):
             raise ValueError(f"{pattern!r} needs a year, a month and a day, {example}")
-        if has("HIklRT") != has("MRT") or (has("S") and not has("MRT")):
+        if has("HIklRT") != has("MRT") or (has("Sz") and not has("MRT")):
             raise ValueError(f"{pattern!r} needs the hour and the minute together, {example}")
         if has("Il") != has("pP"):
             raise ValueError(f"{pattern!r} needs %I and %p together, or %H alone")
+        if has("f") and (not has("ST") or re.search(r"(?<![.,])%f", pattern)):
+            raise ValueError(f'{pattern!r}: a fraction follows the seconds, as "%S.%f" or "%S%3f"')
         return pattern
 
     @model_validator(mode="after")

@@ -35,15 +35,23 @@ def leads_to(name: str, fields: Iterable[str]) -> bool:
 
 
 def find_column(columns: Iterable[pl.Series], field: str) -> pl.Series | None:
-    """A field among typed columns. A dotted name may reach into a struct."""
+    """A field among typed columns. A dotted name may reach into a struct or a map."""
     by_name = {column.name: column for column in columns}
-    found = [by_name[name] for name in matching(by_name, field)]
+    found = [_stored(by_name[name]) for name in matching(by_name, field)]
     for dot in (at for at, character in enumerate(field) if character == "."):
         for name in matching(by_name, field[:dot]):
-            if by_name[name].dtype == pl.Struct:
-                inner = find_column(by_name[name].struct.unnest(), field[dot + 1 :])
+            outer, rest = by_name[name], field[dot + 1 :]
+            if outer.dtype == pl.Struct:
+                inner = find_column(outer.struct.unnest(), rest)
                 found += [] if inner is None else [inner]
+            elif isinstance(outer.dtype, pl.Map) and outer.dtype.key == pl.String:
+                found.append(outer.map.get(rest))
     return first_present(found) if found else None
+
+
+def _stored(column: pl.Series) -> pl.Series:
+    """Parquet's JSON and UUID columns, among others, as their plain values."""
+    return column.ext.storage() if isinstance(column.dtype, pl.BaseExtension) else column
 
 
 def first_present(candidates: list[pl.Series]) -> pl.Series:
@@ -61,6 +69,7 @@ def first_present(candidates: list[pl.Series]) -> pl.Series:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Values as JSON Lines would give them: 7.0 is "7". Bytes that are not UTF-8 become NULs."""
+    column = _stored(column)
     if column.dtype == pl.String:
         return column
     if column.dtype.is_float():

@@ -46,8 +46,8 @@ class TimeReader:
 
     def _as_written(self, column: pl.Series) -> tuple[Array, Array]:
         if column.dtype in (pl.Datetime, pl.Date):
-            naive = getattr(column.dtype, "time_zone", None) is None
-            return _microseconds(column), np.full(len(column), naive)
+            zone = getattr(column.dtype, "time_zone", None)
+            return _microseconds(column), np.full(len(column), zone is None)
         text = as_text(column)
         if self._format is None:
             times, naive = parse_iso(text)

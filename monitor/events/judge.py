@@ -15,6 +15,8 @@ from monitor.events.rejects import Fault
 from monitor.events.segments import explain_value, is_refused, read_values, trimmed
 from monitor.quantifiers.sample import Array
 
+_UUID_GROUPS = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+
 
 class Judge:
     """Keeps each record's first fault."""
@@ -61,7 +63,13 @@ class Judge:
 
     def ids(self, field: str) -> pl.Series:
         """`fields.id` as text."""
-        ids = trimmed(as_text(self.column(field))).alias("id")
+        column = self.column(field)
+        ids = as_text(column)
+        if column.dtype == pl.Binary:  # Parquet keeps a UUID as its 16 bytes
+            uuids = column.bin.encode("hex").str.replace(_UUID_GROUPS, "$1-$2-$3-$4-$5")
+            is_uuid = (column.bin.size() == 16) & ids.str.contains(r"[^ -~]")
+            ids = uuids.zip_with(is_uuid.fill_null(False), ids)
+        ids = trimmed(ids).alias("id")
         rows = np.flatnonzero(is_refused(ids))
         self.refuse(Reason.BAD_ID, rows, partial(explain_value, field, ids))
         return ids

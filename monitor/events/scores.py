@@ -123,6 +123,8 @@ class ScoreReader:
             for index, name in enumerate(self.classes):
                 if (member := find_column(members, name)) is not None:
                     vectors[:, index] = self._numbers(member)
+        elif column.dtype == pl.Map:
+            return self._from_pairs(column.map.entries())
         elif column.dtype == pl.Array:
             return self._vectors(column.arr.to_list())
         elif column.dtype == pl.List(pl.Struct) and len(column.explode().struct.fields) == 2:

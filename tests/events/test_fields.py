@@ -1,5 +1,7 @@
 """Segments, weights, ids and labels."""
 
+from uuid import UUID
+
 import numpy as np
 import polars as pl
 import pytest
@@ -102,6 +104,16 @@ def test_a_count_of_zero_is_an_empty_row_but_a_sampling_weight_of_zero_is_a_faul
 def test_a_count_of_zero_needs_no_score():
     batch = decode_json({"w": 0, "score": None}, fields={"weight": "w"}, weight_kind="count")
     assert (len(batch), batch.rejects.counts) == (0, {})
+
+
+def test_parquet_maps_and_uuids():
+    tags = pl.Series([{"land": "de"}, {"other": "x"}], dtype=pl.Map(pl.String, pl.String))
+    ids = pl.Series([UUID(int=255).bytes, b"sixteen letters!"])
+    ids = ids.ext.to(pl.Extension("some.id", pl.Binary))
+    frame = pl.DataFrame({"ts": NOON, "score": 0.5, "tags": tags, "id": ids})
+    batch = decode(Rows("p", frame, [1, 2]), segments=["tags.land"], fields={"id": "id"})
+    assert values(batch.segments["tags.land"]) == ["de", None]
+    assert batch.ids.to_list() == [str(UUID(int=255)), "sixteen letters!"]
 
 
 def test_long_numeric_ids_keep_every_digit():

@@ -17,6 +17,8 @@ from tests.events.decoding import schema
         ({"time_format": "%d/%m/%Y %H"}, "hour and the minute"),
         ({"time_format": "%d/%m/%Y %I:%M"}, "%I and %p"),
         ({"time_format": "%d/%m/%Y %H:%M %Z"}, "'%Z' is not supported"),
+        ({"time_format": "%d/%m/%Y %H:%M.%f"}, "follows the seconds"),
+        ({"time_format": "%d/%m/%Y %H%M%S%f"}, "follows the seconds"),
         ({"fields": {"weight": "w"}}, "needs weight_kind"),
         ({"weight_kind": "count"}, "needs fields.weight"),
         ({"fields": {"score": "p", "prediction": "y"}}, "not both"),

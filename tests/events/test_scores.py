@@ -47,6 +47,7 @@ def test_every_form_of_many_scores(fields):
         pl.Series([[0.75, 0.25], None], dtype=pl.Array(pl.Float32, 2)),
         pl.Series([{"spam": 0.25, "HAM": 0.75}, None]),
         pl.Series([[{"key": "spam", "value": 0.25}, {"key": "ham", "value": 0.75}], None]),
+        pl.Series([{"spam": 0.25, "ham": 0.75}, None], dtype=pl.Map(pl.String, pl.Float64)),
         pl.Series([Decimal("0.25"), None]),
         pl.Series([0.25, math.nan]),
         pl.Series(["0.25", None], dtype=pl.Categorical),
