@@ -78,10 +78,8 @@ def timed(alerting: Alerting, connection: sa.Connection, panes: int) -> tuple[fl
 
 def report(title: str, times: list[tuple[float, float]]) -> None:
     wall, processor = zip(*times, strict=True)
-    median = statistics.median
-    print(
-        f"{title}: {median(wall):.4f} s, at most {max(wall):.4f} s ({median(processor):.4f} s of CPU)"
-    )
+    typical, cost = statistics.median(wall), statistics.median(processor)
+    print(f"{title}: {typical:.4f} s, at most {max(wall):.4f} s ({cost:.4f} s of CPU)")
 
 
 if __name__ == "__main__":

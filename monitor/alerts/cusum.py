@@ -48,8 +48,8 @@ class Comparison:
 class Cusum:
     """Chart 2i looks up, and chart 2i + 1 down, for a step of `SHIFTS[i]`."""
 
-    sums: list[float] = field(default_factory=lambda: [0.0] * 2 * len(SHIFTS))
-    runs: list[Run | None] = field(default_factory=lambda: [None] * 2 * len(SHIFTS))
+    sums: list[float] = field(default_factory=lambda: [0.0 for _ in SHIFTS * 2])
+    runs: list[Run | None] = field(default_factory=lambda: [None for _ in SHIFTS * 2])
 
     def update(self, seen: Comparison, allowances: list[float], rarity: float) -> list[Run]:
         """Add a reading, and return the runs past their limit, of the fastest chart first.

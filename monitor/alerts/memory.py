@@ -1,6 +1,6 @@
 """A rule's state for each segment, as JSON that is written only where it changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, Generic, TypeVar
 
@@ -13,11 +13,7 @@ STATE_VERSION = 1
 Piece = tuple[str, int, str]
 """A segment, a page number and JSON."""
 State = TypeVar("State")
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def from_json(kind: type[State], text: str) -> State:

@@ -96,7 +96,7 @@ class Delivery:
         if not ready or self._closed.is_set():
             return
         with self._database.read() as connection:
-            waiting = outbox.waiting(connection)
+            waiting = outbox.waiting(connection, self._monitors)
         if not any(route.config.label in waiting or self._resend_due(route) for route in ready):
             return
         with self._database.exclusive(f"delivery {' '.join(self._monitors)}") as connection:

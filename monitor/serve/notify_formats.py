@@ -65,9 +65,10 @@ def for_webhook(alert: Alert) -> dict[str, Any]:
 
 
 def for_slack(alerts: Sequence[Alert]) -> dict[str, Any]:
-    """Plain text throughout, so that a segment's name can neither mention, link nor format."""
+    """Plain text throughout, so that a segment's name cannot mention, link or forge a line."""
     texts = [
-        f"[{_status(alert).upper()}] {_title(alert)}\n{alert.resolution or alert.message}"
+        f"[{_status(alert).upper()}] {_one_line(_title(alert))}\n"
+        + _one_line(alert.resolution or alert.message)
         for alert in alerts
     ]
     preview = texts[0] + (f"\n(and {len(texts) - 1} more)" if len(texts) > 1 else "")
@@ -84,6 +85,10 @@ def for_slack(alerts: Sequence[Alert]) -> dict[str, Any]:
             for text in texts
         ],
     }
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.splitlines())
 
 
 def _escaped(text: str) -> str:

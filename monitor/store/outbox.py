@@ -35,9 +35,11 @@ def add(connection: sa.Connection, notifications: Iterable[tuple[str, Alert]]) -
         connection.execute(outbox.insert(), rows)
 
 
-def waiting(connection: sa.Connection) -> dict[str, int]:
+def waiting(connection: sa.Connection, monitors: Collection[str] | None = None) -> dict[str, int]:
     """How many notifications wait, for each receiver that has any."""
     query = sa.select(outbox.c.receiver, sa.func.count()).group_by(outbox.c.receiver)
+    if monitors is not None:
+        query = query.where(outbox.c.monitor.in_(monitors))
     return {receiver: count for receiver, count in connection.execute(query).all()}
 
 
