@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: run test lint install
+.PHONY: run test lint benchmark install
 
 run: install  ## The demo, on config.toml
 	$(BIN)/prevmon demo -c config.toml
@@ -16,7 +16,15 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+benchmark: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.speed
+
 install: .venv/.installed
+
+.venv-bench/.installed: uv.lock benchmarks/requirements.txt | $(UV)
+	UV_PROJECT_ENVIRONMENT=.venv-bench $(UV) sync --quiet --frozen --all-extras --python $(PYTHON)
+	$(UV) pip install --quiet --python .venv-bench -r benchmarks/requirements.txt
+	touch $@
 
 .venv/.installed: pyproject.toml uv.lock | $(UV)
 	$(UV) sync --quiet --frozen --all-extras --python $(PYTHON)

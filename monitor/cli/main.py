@@ -1,5 +1,6 @@
 """The `prevmon` command."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -54,6 +55,8 @@ def _options(
 def main() -> None:
     # Our matrices are small: BLAS threads would only spin beside the decoders.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # At the default threshold, scanning the libraries' objects costs more than reading a message.
+    gc.set_threshold(50_000, 20, 20)
     try:
         app(prog_name="prevmon")
     except (UserError, UnavailableError) as error:

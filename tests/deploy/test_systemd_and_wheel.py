@@ -65,7 +65,7 @@ import monitor.cli.main
 assert monitor.__file__.startswith({str(installed)!r})
 if {user is not None}:
     import monitor.daemon.listing, monitor.cli.history_table, sqlite3, sqlalchemy.dialects.sqlite
-    import encodings.utf_8_sig, csv, apscheduler.triggers.interval
+    import monitor.config.loading, encodings.utf_8_sig, csv, apscheduler.triggers.interval
     os.setgid({user and user.pw_gid}), os.setuid({user and user.pw_uid})
 monitor.cli.main.main()
 """

@@ -85,9 +85,8 @@ def _comparison(config: Config, traffic: Traffic, now: int) -> str:
     lines.append("")
     for alert in alerts:
         end = f"resolved {_minute(alert['resolved_at'])}" if alert["resolved_at"] else "firing"
-        lines.append(
-            f"Alert: {alert['kind']} in {alert['segment']}, fired {_minute(alert['fired_at'])}, {end}"
-        )
+        fired = _minute(alert["fired_at"])
+        lines.append(f"Alert: {alert['kind']} in {alert['segment']}, fired {fired}, {end}")
     return "\n".join(lines)
 
 

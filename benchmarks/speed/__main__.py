@@ -1,0 +1,56 @@
+"""Speed and memory of whole prevmon processes, beside the baselines. Run it on a quiet machine.
+
+python -m benchmarks.speed [--only PART]... [--events 10000000] [--folder DIR]
+
+The events take 13 GB of disk. With --folder they are kept for the next run.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks.speed import backfill, live, stored_panes
+from benchmarks.speed.loads import Load
+
+VARIANTS = {
+    "bad": {"bad_share": 0.01},
+    "shuffled": {"shuffled": True},
+    "csv": {"suffix": "csv"},
+    "parquet": {"suffix": "parquet"},
+    "ten-classes": {"classes": 10},
+    "ten-times": {"times": 10},
+}
+OTHERS = {
+    "emq": stored_panes.emq,
+    "segments": live.thousand_segments,
+    "window": live.window_lengths,
+    "idle": live.idle,
+}
+BACKFILLS = ("standard", "diy", *VARIANTS)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=[*BACKFILLS, *OTHERS])
+    parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--folder", type=Path)
+    options = parser.parse_args()
+    parts = options.only or [*BACKFILLS, *OTHERS]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.folder or Path(scratch)
+        if set(parts) & set(BACKFILLS):
+            base = backfill.standard(folder, options.events, options.repeats)
+        for part in parts:
+            if part == "diy":
+                backfill.against_do_it_yourself(folder, options.events, base)
+            elif part in VARIANTS:
+                backfill.against_standard(
+                    folder, Load(part, options.events, **VARIANTS[part]), base
+                )
+            elif part in OTHERS:
+                OTHERS[part](Path(scratch) / part)
+
+
+if __name__ == "__main__":
+    main()
