@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,6 +96,7 @@ def read_audit(path: Path, config: MonitorConfig, exported: Iterable[str]) -> An
         )
     known = {event_id: event_id for event_id in exported}
     known |= {guarded(event_id): event_id for event_id in list(known)}
+    known = {unicodedata.normalize("NFC", cell): known[cell] for cell in known} | known
     indexes = class_indexes(table["label"], config.classes).tolist()
     answers: dict[str, dict[int, int]] = {}
     blank, problems = [], []
@@ -124,8 +126,8 @@ def read_audit(path: Path, config: MonitorConfig, exported: Iterable[str]) -> An
 
 def _find(cell: str, known: Mapping[str, str]) -> str | None:
     """The exported id that a cell holds. A whole number may have gained `.0` or separators."""
-    if cell in known:
-        return known[cell]
+    if (exact := known.get(cell, known.get(unicodedata.normalize("NFC", cell)))) is not None:
+        return exact
     if number := _RESAVED_NUMBER.fullmatch(cell):
         readings = {number[1], re.sub(r"\D", "", number[2] or "")}
         if grouped := re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell):

@@ -78,6 +78,10 @@ def test_number_that_gained_decimals_or_separators(tmp_path):
     assert len(answers.problems) == 1
 
 
+def test_accents_saved_as_separate_marks(tmp_path):
+    assert read(tmp_path, "id,label\nZu\u0308rich,spam\n", ["Zürich"]).labels == {"Zürich": 1}
+
+
 def test_each_bad_row_is_reported_by_its_number(tmp_path):
     text = "id,label\na,spam\nb,\nnope,ham\nc,eggs\n1.23457E+18,ham\nd,ham\nd,spam\n,ham\n7,ham\n"
     answers = read(tmp_path, text, ["a", "b", "c", "d", "007"])

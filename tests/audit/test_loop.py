@@ -4,6 +4,7 @@ import csv
 import io
 
 import numpy as np
+import polars as pl
 import pytest
 
 from monitor.config.loading import load_config
@@ -261,3 +262,31 @@ def test_mistakes_get_one_message_and_status_2(project):
     refused = project.command("audit", "import", "audit.csv")
     assert refused.returncode == 2
     assert "audit.csv: row 2: id 'nope' was not exported" in refused.stderr.replace('"', "'")
+
+
+def test_three_classes_with_weights_and_two_models(tmp_path):
+    classes, random = ("a", "b", "c"), np.random.default_rng(0)
+
+    def rows(truths, confusion):
+        scores = np.exp(random.normal(size=(len(truths), 3)) + 2 * np.eye(3)[confusion[truths]])
+        scores /= scores.sum(axis=1, keepdims=True)
+        return [
+            {"label": classes[truth], "model": f"v{index % 2}"}
+            | {f"p_{name}": score for name, score in zip(classes, row, strict=True)}
+            for index, (truth, row) in enumerate(zip(truths, scores.tolist(), strict=True))
+        ]
+
+    keys = 'reference_by = "model"\nweight_kind = "sampling"\nfields = { id = "n", weight = "w" }'
+    project = Project(tmp_path, keys=keys, tables=ANCHORED, classes=classes)
+    pl.DataFrame(rows(np.arange(1_800) % 3, np.arange(3))).write_csv(tmp_path / "reference.csv")
+    truths = random.integers(0, 3, 3_000)
+    events = rows(truths, np.array([0, 1, 0]))  # c has come to look like a
+    project.append(
+        event | {"ts": START + index // 5, "n": index, "w": 4 if event["label"] == "c" else 1}
+        for index, event in enumerate(events)
+    )
+    project.run_once()
+    hand_in(project, {each: classes[truths[int(each)]] for each in export(project, 600)})
+    newest = {row["quantifier"]: row["prevalence"] for row in project.history("class = 'c'")}
+    assert newest["auto"] < 0.2
+    assert newest["anchored"] == pytest.approx(4 / 6, abs=0.08)
