@@ -61,7 +61,7 @@ def main(runs, separation, classes, kinds, reference_rows):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2_000)
+    parser.add_argument("--runs", type=int, default=1_000)
     parser.add_argument("--separation", type=float, default=2.0, help="2 is an AUC of 0.92")
     parser.add_argument("--classes", type=int, default=2)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS[:3])

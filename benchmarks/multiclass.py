@@ -73,8 +73,7 @@ def errors_on(features, labels, split, bags, rng):
         def error(predict, windows=windows, counts=counts):
             return np.abs([predict(window) for window in windows] - counts / BAG).mean()
 
-        for name, shrink in (("auto", True), ("auto, no shrink", False)):
-            errors[name].append(error(Auto(shrink=shrink).fit(reference, train_labels).predict))
+        errors["auto"].append(error(Auto().fit(reference, train_labels).predict))
         for library, method in PEERS:
             try:
                 result = error(peers.fit(library, method, reference, train_labels))
@@ -88,13 +87,13 @@ def errors_on(features, labels, split, bags, rng):
 def main(bags):
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)
-    print("| Data set | Classes | auto | auto, no shrink | Best peer | Its error | Ratio |")
-    print("|---" * 7 + "|")
+    print("| Data set | Classes | auto | Best peer | Its error | Ratio |")
+    print("|---" * 6 + "|")
 
     def report(name, classes, errors):
-        others = errors.drop(["auto", "auto, no shrink"])
+        others = errors.drop("auto")
         print(
-            f"| {name} | {classes} | {errors['auto']:.4f} | {errors['auto, no shrink']:.4f} | "
+            f"| {name} | {classes} | {errors['auto']:.4f} | "
             f"{others.idxmin()} | {others.min():.4f} | {errors['auto'] / others.min():.2f} |",
             flush=True,
         )

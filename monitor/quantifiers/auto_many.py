@@ -12,12 +12,13 @@ from monitor.quantifiers.unmixing import Unmixing
 _ROUNDS = 3
 _MAX_REFERENCE_SCORES = 1_000_000
 """Rows × classes. Each estimate reads them all, so a larger reference is thinned."""
+_ALWAYS_KEPT_ROWS = 500
 
 
 class ManyClasses:
     def __init__(self, scores: Array, labels: Array, weights: Array, precision: float) -> None:
         reference = _distinct(scores, labels, weights)
-        limit = _MAX_REFERENCE_SCORES // scores.shape[1] ** 2
+        limit = max(_MAX_REFERENCE_SCORES // scores.shape[1] ** 2, _ALWAYS_KEPT_ROWS)
         reference = reference.weighted(thinned(reference, limit))
         self._calibrate, self._held_out = fit_softmax(reference)
         self._fitted = Rows(self._calibrate(reference.values), reference.labels, reference.weights)

@@ -16,7 +16,10 @@ from monitor.quantifiers.sample import Array
 _COMMON_PRIOR, _BIAS_PRIOR, _LINK_PRIOR = 2.0, 3.0, 0.3
 _SCALINGS = 4
 _FOLDS = 8
+# A fit's cost grows with the square of the classes.
+_MANY_CLASSES, _FOLDS_FOR_MANY = 30, 3
 _MAX_TRAINING_ROWS = 6_000
+_ROWS_AT_ONCE = 2_048
 _LEAST_POSTERIOR = 1e-12
 
 
@@ -29,9 +32,13 @@ class Softmax:
     """(1 + scalings × classes, classes)."""
 
     def __call__(self, scores: Array) -> Array:
-        logits = _scalings(scores, self.floor) @ self.coefficients
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True)) + _LEAST_POSTERIOR
-        return odds / odds.sum(axis=1, keepdims=True)
+        posteriors = np.empty(scores.shape)
+        for start in range(0, len(scores), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            logits = _scalings(scores[rows], self.floor) @ self.coefficients
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True)) + _LEAST_POSTERIOR
+            posteriors[rows] = odds / odds.sum(axis=1, keepdims=True)
+        return posteriors
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,8 @@ def fit_softmax(reference: Rows) -> tuple[Softmax, Rows]:
 
     # A row that stands for several is dealt out among the folds.
     units = _units(training.weights)
-    dealt = np.random.default_rng(2).multinomial(units, np.full(_FOLDS, 1 / _FOLDS))
+    folds = _FOLDS if reference.values.shape[1] <= _MANY_CLASSES else _FOLDS_FOR_MANY
+    dealt = np.random.default_rng(2).multinomial(units, np.full(folds, 1 / folds))
     parts = [(model, reference.weighted(reference.weights - used))]
     for held in dealt.T / units * training.weights:
         without = regression.model(regression.solve(training.weights - held, best))

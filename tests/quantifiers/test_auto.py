@@ -63,6 +63,15 @@ def test_errors_that_the_reference_never_shows_are_allowed_for():
     assert estimate.upper[1] < 0.025
 
 
+def test_reference_without_signal_stays_unsure_of_a_window_unlike_it(random):
+    events = random.random(20_000) ** 3
+    widths = []
+    for _ in range(40):
+        estimate = Auto().fit(random.random(200), np.arange(200) % 2).estimate(events)
+        widths.append(estimate.upper[1] - estimate.lower[1])
+    assert np.mean(np.array(widths) > 0.9) >= 0.95
+
+
 def test_rare_class_is_estimated_better_than_by_pac(random):
     errors = []
     for _ in range(20):
