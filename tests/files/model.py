@@ -6,6 +6,7 @@ import random
 import shutil
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from monitor.sources.tailing import piece
@@ -39,8 +40,7 @@ class World:
         chunk = self.random.choice([64, 300, 4096, 4 << 20])
         with mock.patch.object(piece, "CHUNK_BYTES", chunk):
             self.tail.poll()
-            for _ in range(steps):
-                self.random.choice([self._write, self._write, self._rotate, self._watch])()
+            self._live(steps)
             self.tail.poll(after=100)
             self.tail.poll(after=100)
             self.tail.once()
@@ -50,6 +50,10 @@ class World:
         counted = self.tail.counted
         missing = [id for id in self.written - counted if id not in self.doomed]
         return {"missing": missing, "doubled": list(counted - self.written)}
+
+    def _live(self, steps):
+        for _ in range(steps):
+            self.random.choice([self._write, self._write, self._rotate, self._watch])()
 
     def _put(self, data):
         os.write(self.writer, data)
@@ -151,3 +155,17 @@ class World:
                 if self.random.random() < 0.4:
                     break
         self.tail.kill()
+
+
+class RacingWorld(World):
+    """The reader runs beside the others, so that files also change in the middle of a round."""
+
+    def _live(self, steps):
+        with ThreadPoolExecutor(1) as pool:
+            others = pool.submit(super()._live, steps)
+            while not others.done():
+                super()._watch()
+            others.result()
+
+    def _watch(self):
+        time.sleep(self.random.random() / 200)

@@ -107,9 +107,12 @@ class Tail:
             if move.new is None:
                 del self.positions[move.key]
         for chunk in read.chunks:
-            batch = self._decoder.decode(chunk, self.clock())
-            if len(batch):
-                self.counted.update(map(int, batch.ids))
-            self.reasons += batch.rejects.counts
-            self.rejects += batch.rejects.examples
+            self.count(chunk)
         self.gaps += read.gaps
+
+    def count(self, chunk):
+        batch = self._decoder.decode(chunk, self.clock())
+        if len(batch):
+            self.counted.update(map(int, batch.ids))
+        self.reasons += batch.rejects.counts
+        self.rejects += batch.rejects.examples

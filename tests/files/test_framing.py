@@ -160,6 +160,15 @@ def test_stray_quote_does_not_swallow_the_rest(tmp_path, monkeypatch, chunk, oth
     assert [(reject.reason, reject.place) for reject in tail.rejects] == [("malformed", "a.csv:4")]
 
 
+def test_many_unclosed_quotes_are_counted_exactly_with_few_examples(tmp_path):
+    data = b"".join(noted(number, b'"cut' if number % 3 else b"x") for number in range(300))
+    (tmp_path / "a.csv").write_bytes(NOTED + data + noted(300, b"x"))
+    tail = Tail(tmp_path, "a.csv")
+    assert tail.once() == list(range(0, 301, 3))
+    assert tail.reasons == {"malformed": 200}
+    assert len(tail.rejects) < 50
+
+
 @pytest.mark.parametrize("size", [MAX_RECORD_BYTES + 1, 60 << 20])
 @pytest.mark.parametrize(
     ("before", "after"),
@@ -182,6 +191,13 @@ def test_overlong_record_is_one_reject_and_is_not_held(tmp_path, size, before, a
     finally:
         tracemalloc.stop()
     assert tail.reasons == {"too_long": 1}
+
+
+def test_very_short_lines_do_not_make_very_many_to_a_chunk(tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(line(1) + b"\n" * 4_999_999 + b"x\n" * 500_000 + line(0))
+    chunks = list(read_files(tmp_path / "a.jsonl", SCHEMA))
+    assert max(chunk.data.count(b"\n") for chunk in chunks) <= 200_000
+    assert chunks[-1].first_line + chunks[-1].data.count(b"\n") == 5_500_002
 
 
 def test_array_grows_over_its_closing_bracket_and_holds_things_that_are_not_events(tmp_path):

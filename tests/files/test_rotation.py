@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from monitor.sources.tailing import piece
+from monitor.sources.tailing import piece, reading
 from tests.files.model import World
 from tests.files.tail import HEADER, Tail, append, compress, line, lines, rows
 
@@ -150,6 +150,21 @@ def test_copytruncate_leaves_leading_nuls(tmp_path):
     compress(live.rename(tmp_path / "events.jsonl.2"))
     assert tail.once() == upto(30)
     assert not tail.reasons
+
+
+def test_new_file_is_truncated_between_its_first_look_and_its_first_read(tmp_path, monkeypatch):
+    live, real = tmp_path / "events.jsonl", reading.frame
+    live.write_bytes(lines(10))
+
+    def rotate_first(*arguments):
+        monkeypatch.setattr(reading, "frame", real)
+        shutil.copy(live, tmp_path / "events.jsonl.1")
+        live.write_bytes(bytes(len(lines(10))) + lines(10, 20))
+        return real(*arguments)
+
+    monkeypatch.setattr(reading, "frame", rotate_first)
+    tail = Tail(tmp_path, "events.jsonl")
+    assert tail.poll() == tail.once() == upto(20)
 
 
 def test_hole_of_ten_gigabytes_before_the_first_line(tmp_path):

@@ -52,6 +52,7 @@ class Opening:
     """None for rows without a header; `refusal` then says what was looked for."""
     lead: str
     """A digest up to the first record: equal for a file and its copies."""
+    lead_length: int = 0
     start: int = 0
     line: int = 1
     first_record: bytes = b""
@@ -137,5 +138,7 @@ def _opening(
         return None
     if first.end() == len(head) and len(first[1]) < _LEAD_BYTES and not final:
         return None
-    lead = digest(head[: min(first.end(), first.start(1) + _LEAD_BYTES)])
-    return Opening(layout, lead, start, line, first[1][:MAX_RECORD_BYTES], refusal)
+    length = min(first.end(), first.start(1) + _LEAD_BYTES)
+    return Opening(
+        layout, digest(head[:length]), length, start, line, first[1][:MAX_RECORD_BYTES], refusal
+    )

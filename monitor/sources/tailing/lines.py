@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import orjson
@@ -11,13 +12,17 @@ from monitor.events.reasons import Reason
 from monitor.sources.tailing import piece
 from monitor.sources.tailing.content import Content, Steps
 from monitor.sources.tailing.piece import Cursor, Ending, Piece, refuse, too_long
-from monitor.sources.tailing.quoting import count_fields, regularise
+from monitor.sources.tailing.quoting import RegularRows, count_fields, regularise
 
 log = logging.getLogger(__name__)
 
 _OVERLONG = "overlong"
 _TAKEN = "taken"
 """The line was handed over before its line end came."""
+_MOST_LINES = 200_000
+"""In a chunk. The decoder's memory grows with the lines, however short they are."""
+_MOST_EXAMPLES = 20
+_UNCLOSED = "a quote opens a field and is not closed: double the quotes inside a field"
 _LF, _CR = 10, 13
 
 
@@ -92,23 +97,40 @@ def _finish_line(
 def _cut(
     data: bytes, origin: str, cursor: Cursor, dialect: TableDialect | None, ending: Ending
 ) -> Piece | None:
+    is_line_end = np.frombuffer(data, np.uint8) == _LF
+    lines = int(np.count_nonzero(is_line_end))
+    if lines > _MOST_LINES and not data.isspace():
+        data = data[: np.flatnonzero(is_line_end)[_MOST_LINES - 1] + 1]
+        lines, ending = _MOST_LINES, Ending.WAIT
     end, overlong_follows = _end_of_lines(data)
     if overlong_follows and not end:
         reject = too_long(f"{origin}:{cursor.line}", data)
         return Piece((reject,), Cursor(cursor.offset + MAX_RECORD_BYTES, cursor.line, _OVERLONG))
-    unfinished = end < len(data) and not overlong_follows
-    if dialect is None or dialect.quote.encode() not in data:
-        if unfinished and ending and (ending is Ending.TAKE or _is_whole(data[end:], dialect)):
-            return _piece(data + b"\n", [], origin, cursor, dialect, len(data), _TAKEN)
-        return _piece(data[:end], [], origin, cursor, dialect, end) if end else None
 
-    if unfinished and ending:
-        rows = regularise(data + b"\n", dialect, ending)
-        last = rows.data[rows.last_start :]
-        if rows.end > len(data) and (ending is Ending.TAKE or _is_whole(last, dialect)):
-            return _piece(rows.data, rows.unclosed, origin, cursor, dialect, len(data), _TAKEN)
-    rows = regularise(data[:end], dialect, Ending.TAKE if overlong_follows else ending)
-    return _piece(rows.data, rows.unclosed, origin, cursor, dialect, rows.end) if rows.end else None
+    rows = None
+    if ending and end < len(data) and not overlong_follows:
+        rows = _rows(data + b"\n", dialect, ending)
+        is_wanted = ending is Ending.TAKE or _is_whole(rows.data[rows.last_start :], dialect)
+        rows = rows if is_wanted and rows.end > len(data) else None
+    rows = rows or _rows(data[:end], dialect, Ending.TAKE if overlong_follows else ending)
+    if not rows.end:
+        return None
+    chunks: list[Chunk] = []
+    if not rows.data.isspace():
+        chunks.append(Lines(origin, cursor.line, rows.data, dialect))
+    for rank, (index, text) in enumerate(rows.unclosed[:_MOST_EXAMPLES]):
+        reject = refuse(Reason.MALFORMED, f"{origin}:{cursor.line + index}", text, _UNCLOSED)
+        unshown = 0 if rank else max(0, len(rows.unclosed) - _MOST_EXAMPLES)
+        chunks.append(replace(reject, count=1 + unshown))
+    offset = cursor.offset + min(rows.end, len(data))
+    line = cursor.line + lines - data.count(b"\n", rows.end)
+    return Piece(chunks, Cursor(offset, line, _TAKEN if rows.end > len(data) else ""))
+
+
+def _rows(lines: bytes, dialect: TableDialect | None, ending: Ending) -> RegularRows:
+    if dialect and dialect.quote.encode() in lines:
+        return regularise(lines, dialect, ending)
+    return RegularRows(lines, len(lines), lines.rfind(b"\n", 0, -1) + 1, [])
 
 
 def _end_of_lines(data: bytes) -> tuple[int, bool]:
@@ -117,25 +139,6 @@ def _end_of_lines(data: bytes) -> tuple[int, bool]:
     while (found := data.rfind(b"\n", end, end + MAX_RECORD_BYTES + 1)) >= 0:
         end = found + 1
     return end, len(data) - end > MAX_RECORD_BYTES
-
-
-def _piece(
-    data: bytes,
-    unclosed: list[tuple[int, bytes]],
-    origin: str,
-    cursor: Cursor,
-    dialect: TableDialect | None,
-    consumed: int,
-    inside: str = "",
-) -> Piece:
-    chunks: list[Chunk] = [Lines(origin, cursor.line, data, dialect)]
-    detail = "a quote opens a field and is not closed: double the quotes inside a field"
-    chunks += [
-        refuse(Reason.MALFORMED, f"{origin}:{cursor.line + index}", text, detail)
-        for index, text in unclosed
-    ]
-    lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == _LF)) - bool(inside)
-    return Piece(chunks, Cursor(cursor.offset + consumed, cursor.line + lines, inside))
 
 
 def _is_whole(record: bytes, dialect: TableDialect | None) -> bool:

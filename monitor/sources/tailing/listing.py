@@ -118,7 +118,7 @@ class Listing:
                     continue
                 if _matches(name, part):
                     yield os.path.join(path, name), False
-                elif _matches(before_rotation(name), part):
+                elif "." in name and _matches(before_rotation(name), part):
                     yield os.path.join(path, name), True
         elif part == "**":
             yield from self._walk(path, rest)

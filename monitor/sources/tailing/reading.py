@@ -7,8 +7,9 @@ from dataclasses import replace
 from monitor.errors import UserError
 from monitor.sources.protocol import Gap
 from monitor.sources.tailing import piece
-from monitor.sources.tailing.content import ChangedError, Content, GzipContent, Steps
+from monitor.sources.tailing.content import ChangedError, Content, GzipContent, Steps, digest
 from monitor.sources.tailing.framing import frame
+from monitor.sources.tailing.layout import Opening
 from monitor.sources.tailing.marks import ends_alike, extend_marks
 from monitor.sources.tailing.parquet import count_rows
 from monitor.sources.tailing.piece import Piece
@@ -22,61 +23,81 @@ _GLIMPSE = 4096
 
 
 def read_on(
-    tail: Tail, file: Tracked, content: Content, key: str, position: Position, skip: bool = False
+    tail: Tail,
+    file: Tracked,
+    content: Content,
+    key: str,
+    position: Position,
+    opening: Opening | None = None,
 ) -> Steps[None]:
-    """To the end that was noted. A new position is stored only once it passes a record.
-
-    With `skip` the records are passed over, and the position is stored at the end only.
-    """
-    is_parquet = position.layout.framing == "parquet"
+    """To the end that was noted. A new file has an `opening`, and is stored once past a record."""
     position = tail.located(position, file)
-    if position.seal and not is_parquet:
-        if position.seal == content.seal():
-            tail.ledger.put(key, position)
-            return
-        position = replace(position, seal="")
-    if is_parquet and position.cursor.offset and not position.unread:
+    is_parquet = position.layout.framing == "parquet"
+    if is_parquet:
+        is_done = bool(position.cursor.offset) and not position.unread
+    else:
+        is_done = bool(position.seal) and position.seal == content.seal()
+        position = position if is_done else replace(position, seal="")
+    if is_done:
         tail.ledger.put(key, position)
         return
 
     name, start = tail.name(file.path), position.cursor
+    is_skipped = tail.skipping and opening is not None
     rows = count_rows(content) if is_parquet else 0
     ending, wait = tail.ending(file, content, position.layout)
     for found in frame(content, name, position.layout, start, ending, tail.schema):
         if found:
             position = yield from _advance(content, position, found, file.stamp.size, rows)
-            file.unread = position.unread
-            if not skip:
+            if opening and not (yield from _still_opens_with(content, opening)):
+                raise ChangedError
+            opening, file.unread = None, position.unread
+            if not is_skipped:
                 _hand_over(tail, file, key, position, found)
         yield
         if found and not position.unread and _is_outrun(file, content):
             tail.tracker.due[file], wait = 0, None
             break
 
-    rest = b"" if is_parquet else (yield from content.read(position.cursor.offset, _GLIMPSE))
+    if not is_parquet:
+        position = yield from _conclude(tail, name, content, position)
+        if position.unread and wait is not None:
+            tail.tracker.due[file] = tail.clock() + wait
+    if key in tail.ledger.positions or position.cursor != start:
+        tail.ledger.put(key, position)
+        if file.key is None:
+            tail.bind(file, key)
+
+
+def _conclude(tail: Tail, name: str, content: Content, position: Position) -> Steps[Position]:
+    """Note and report what lies past the last record."""
+    rest = yield from content.read(position.cursor.offset, _GLIMPSE)
     unfinished = bool(rest.strip(b" \t\r\n,[]\0")) and not position.cursor.inside
-    if unfinished and wait is not None:
-        tail.tracker.due[file] = tail.clock() + wait
     is_cut_short = isinstance(content, GzipContent) and not content.complete
+    unit = "element" if position.layout.framing == "array" else "line"
+    last = f"{unit} {position.cursor.line - 1:,}"
     if content.damage:
         problem = f"it is a damaged gzip file ({content.damage})"
         if not position.marks:
             raise UserError(f"{problem}: restore it")
-        tail.gaps.append(Gap(f"{name}: {problem}. What follows line {_lines(position)} is lost"))
-    elif tail.once and (unfinished or is_cut_short):
+        tail.gaps.append(Gap(f"{name}: {problem}. What follows {last} is lost"))
+        return replace(position, seal=content.seal(), unread=0)
+    if tail.once and (unfinished or is_cut_short):
+        what = "its compressed data" if is_cut_short else "a record"
         log.warning(
-            "%s: it ends in the middle of %s. What follows %s %s is read once it is whole",
-            name,
-            "its compressed data" if is_cut_short else "a record",
-            "element" if position.layout.framing == "array" else "line",
-            _lines(position),
+            "%s: it ends in the middle of %s. What follows %s is read once it is whole",
+            *(name, what, last),
         )
-    if content.damage or (content.compressed and not unfinished and not is_cut_short):
+    if content.compressed and not unfinished and not is_cut_short:
         position = replace(position, seal=content.seal())
-    if key in tail.ledger.positions or position.cursor != start:
-        tail.ledger.put(key, replace(position, unread=len(rest) if unfinished else 0))
-        if file.key is None:
-            tail.bind(file, key)
+    return replace(position, unread=len(rest) if unfinished else 0)
+
+
+def _still_opens_with(content: Content, opening: Opening) -> Steps[bool]:
+    """A new position has no mark yet by which a truncation before its first read would show."""
+    if content.compressed or not opening.lead_length:
+        return True
+    return digest((yield from content.read(0, opening.lead_length))) == opening.lead
 
 
 def _is_outrun(file: Tracked, content: Content) -> bool:
@@ -107,7 +128,3 @@ def _hand_over(tail: Tail, file: Tracked, key: str, position: Position, found: P
         tail.bind(file, key)
     tail.chunks += found.chunks
     tail.size += sum(map(piece.size_of, found.chunks))
-
-
-def _lines(position: Position) -> str:
-    return f"{position.cursor.line - 1:,}"

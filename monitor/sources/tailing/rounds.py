@@ -6,7 +6,7 @@ from collections.abc import Callable
 from monitor.errors import UserError
 from monitor.events.batch import Reject
 from monitor.events.reasons import Reason
-from monitor.sources.tailing.content import ChangedError, Content, Steps, digest
+from monitor.sources.tailing.content import ChangedError, Content, GzipContent, Steps, digest
 from monitor.sources.tailing.framing import SETTLED_AFTER
 from monitor.sources.tailing.listing import stamp_of
 from monitor.sources.tailing.marks import still_holds
@@ -38,7 +38,7 @@ class Rounds:
         """Whether the last round reached the end of every file."""
         self._reported = reported
         self._marker = f"files:{digest(tail.config.label.encode())}"
-        self._skipping = tail.config.start == "latest" and not tail.ledger.text(self._marker)
+        tail.skipping = tail.config.start == "latest" and not tail.ledger.text(self._marker)
         self._marker_text = ""
         self._resumed = False
 
@@ -67,7 +67,7 @@ class Rounds:
             self._report(path, error)
         if self.finished and self._marker_text != self.tail.ledger.text(self._marker):
             self.tail.ledger.put_text(self._marker, self._marker_text)
-        self._skipping = self._skipping and not self.finished
+        self.tail.skipping = self.tail.skipping and not self.finished
 
     def _rotated_since(self) -> int:
         """Rotated files from before the source first ran were not asked for."""
@@ -80,7 +80,7 @@ class Rounds:
                 stamp = stamp_of(path) if rotated else None
                 since = max(since, stamp.modified if stamp else 0)
         self._marker_text = dump({"path": tail.config.path, "rotated_since": since})
-        if not self._skipping:
+        if not tail.skipping:
             tail.ledger.put_text(self._marker, self._marker_text)
         return since
 
@@ -166,6 +166,8 @@ class Rounds:
         if opening is None:
             if content.damage:
                 raise UserError(f"it is a damaged gzip file ({content.damage}): restore it")
+            if tail.once and isinstance(content, GzipContent) and not content.complete:
+                raise UserError("it is a gzip file that ends too early: let its writer finish")
             if file.stamp.size and not tail.once and tail.quiet(content) < SETTLED_AFTER:
                 tail.tracker.due[file] = tail.clock() + SETTLED_AFTER
             return True
@@ -176,7 +178,7 @@ class Rounds:
         if not (yield from recognise(tail, file, content, opening.lead)):
             position = first_position(tail, file, content, opening)
             key = tail.ledger.new_key(opening.lead)
-            yield from read_on(tail, file, content, key, position, self._skipping)
+            yield from read_on(tail, file, content, key, position, opening)
         elif file.key:
             yield from read_on(tail, file, content, file.key, tail.ledger.positions[file.key])
         return True
