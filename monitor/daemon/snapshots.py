@@ -48,7 +48,7 @@ class Snapshots:
                     seen[name] = (state.history_revision, state.final_through)
                     same = before[name] if self._history_seen.get(name) == seen[name] else None
                     fresh.append(_read_monitor(connection, monitor, state, same))
-                waiting = outbox.waiting(connection)
+                waiting = outbox.waiting(connection, list(seen))
             if [m.current for m in fresh] != [m.current for m in old.monitors]:
                 self._window_metrics = render_windows(fresh)
             if tuple(fresh) != old.monitors or waiting != old.waiting:
