@@ -27,7 +27,7 @@ class Tail:
     ledger: Ledger
     tracker: Tracker
     skipping: bool = False
-    """Whether the records of new files are passed over, in the first round of `start = "latest"`."""
+    """Whether new files are passed over, as in the first round of `start = "latest"`."""
     holders: dict[str, Tracked] = field(default_factory=dict)
     """The file that holds each position's content, where one is tracked."""
     lost: set[str] = field(default_factory=set)
