@@ -1,6 +1,6 @@
 """`anchored` on real streams, beside the labels alone and prediction-powered inference.
 
-python benchmarks/anchored.py --data DIR, where DIR/streams/*/ hold reference.csv and events.csv.gz.
+python -m benchmarks.anchored --data DIR, where DIR/streams/*/ hold reference.csv and events.csv.gz.
 """
 
 import argparse

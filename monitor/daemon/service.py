@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -21,6 +23,7 @@ from monitor.store.database import Database
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 20
+_COUNTER_SECONDS = 15
 
 
 class ScheduledEvaluation:
@@ -89,10 +92,10 @@ class Service:
         clock: Clock,
     ) -> None:
         self._pipeline = pipeline = Pipeline(prepared, database, clock, False, threading.Event())
-        publish(pipeline.monitors)
+        self._publish = partial(publish, pipeline.monitors)
+        self._publish()
         self._evaluations = [
-            ScheduledEvaluation(stages, lambda: publish(pipeline.monitors), clock)
-            for stages in pipeline.stages
+            ScheduledEvaluation(stages, self._publish, clock) for stages in pipeline.stages
         ]
         self._catching_up = list(self._evaluations)
         self._scheduler = BackgroundScheduler(
@@ -103,6 +106,7 @@ class Service:
         for evaluation in self._evaluations:
             config = evaluation.stages.monitor.config
             self._scheduler.add_job(evaluation.run, build_trigger(config.schedule), id=config.name)
+        self._scheduler.add_job(self._refresh_counters, "interval", seconds=_COUNTER_SECONDS)
         self._threads = [
             threading.Thread(target=ingest.run, name=ingest.report.where, daemon=True)
             for ingest in pipeline.ingests
@@ -113,6 +117,11 @@ class Service:
         for thread in self._threads:
             thread.start()
         self._scheduler.start()
+
+    def _refresh_counters(self) -> None:
+        """However rarely evaluation is scheduled. Ingest reports a database that is away."""
+        with suppress(UnavailableError):
+            self._publish()
 
     def evaluate_when_caught_up(self) -> None:
         """Once after start-up, so that the first results need not wait for the schedule."""
