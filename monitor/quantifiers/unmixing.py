@@ -167,7 +167,7 @@ def _least_rate(
     b = 2 * rate + scale + window_1 - window_0 - 2 * reach_0**2
     c = rate**2 - window_0 - reach_0**2
     root = 2 * c / np.maximum(b + np.sqrt(np.maximum(b**2 - 4 * a * c, 0.0)), 1e-150)
-    # Classes whose mean votes might as well be equal are consistent with any rate. At 1, one useless
-    # reference in twenty would pass by chance and give confident numbers for as long as it is used.
+    # Classes whose mean votes might as well be equal are consistent with any rate. At 1, one
+    # useless reference in twenty would pass by chance, and give confident numbers from then on.
     blind = reach_0**2 + reach_1**2 >= 0.5
     return np.where((rate <= 0) | (c <= 0) | blind, 0.0, np.minimum(root, 1.0))
