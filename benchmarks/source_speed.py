@@ -53,7 +53,8 @@ def cost_of(action) -> Cost:
 
 def compare(kind: str, count: int, folder: Path) -> str:
     is_queue = kind in ("rabbitmq-classic", "rabbitmq-quorum")
-    events = make_events(count, cycle=0 if is_queue else 200)
+    # As dense as the standard load, which has ten million events in five hours.
+    events = make_events(count, cycle=0 if is_queue else 200, span=1 + count * 18 // 10_000)
     with FEEDS[kind](folder) as feed:
 
         def bare(messages):

@@ -15,22 +15,21 @@ from benchmarks.rig.servers import wait_until
 
 PREVMON = str(Path(sys.executable).with_name("prevmon"))
 START = 1_767_225_600
-SPAN = 5 * 3_600
 
 
 def _scores(labels, rng):
     return 1 / (1 + np.exp(-2 * rng.normal(2 * labels - 1.0)))
 
 
-def make_events(count: int, seed: int = 0, bad_every: int = 0, cycle: int = 0) -> list[bytes]:
-    """Five hours in ten regions. With `cycle`, there are no ids and the scores repeat."""
+def make_events(count: int, seed=0, bad_every=0, cycle=0, span=5 * 3_600) -> list[bytes]:
+    """Over `span` seconds, in ten regions. With `cycle`, there are no ids and the scores repeat."""
     rng = np.random.default_rng(seed)
     distinct = cycle or count
     scores = _scores(rng.random(distinct) < 0.2, rng).round(4).tolist()
     regions = rng.integers(10, size=distinct).tolist()
-    times = np.datetime_as_string(np.arange(START, START + SPAN).astype("datetime64[s]")).tolist()
+    times = np.datetime_as_string(np.arange(START, START + span).astype("datetime64[s]")).tolist()
     events = [
-        f'{{"ts":"{times[i * SPAN // count]}Z","score":{scores[i % distinct]},'
+        f'{{"ts":"{times[i * span // count]}Z","score":{scores[i % distinct]},'
         f'"region":"r{regions[i % distinct]}"{"" if cycle else _id(i)}}}'.encode()
         for i in range(count)
     ]
