@@ -76,7 +76,11 @@ def _require_order(scores: Array, weights: Array, means: Array, sizes: Array, na
     noise = _variances(scores[:, columns[moved]] - scores[:, moved], weights) @ (1 / sizes[moved])
     # The best of many orders gains something by chance alone.
     needed = max(_CLEAR, np.sqrt(2 * len(moved) * np.log(len(names))))
-    if gain > needed * np.sqrt(noise):
+    # A weak classifier of ordered or rare classes also gains from another order. But its columns
+    # still say something of their own classes, and no other order is right for every class.
+    lost = np.median(_signal(scores, weights, means, sizes)[moved]) < _CLEAR
+    plain = (means.argmax(axis=1) == columns).all()
+    if gain > needed * np.sqrt(noise) and (lost or plain):
         rule = " With two classes, the score is the probability of the second." * (len(names) == 2)
         raise UserError(
             "the reference's scores run against its labels, so the classes seem to be in the wrong "

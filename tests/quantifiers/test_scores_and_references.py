@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 
 from monitor.errors import UserError
 from monitor.quantifiers import AC, PAC
@@ -160,6 +161,12 @@ def test_weak_classifier_is_not_taken_for_a_wrong_order(random):
         for _ in range(20):
             doubts = diagnose(*reference(random, 30, classes, separation=0.2), range(classes))
             assert all("no signal" in doubt for doubt in doubts)
+
+
+def test_ordered_classes_scored_too_high_are_not_refused(random):
+    labels = np.repeat(np.arange(12), 300)
+    scores = softmax(-((random.normal(labels + 1.5)[:, None] - np.arange(12)) ** 2) / 8, axis=1)
+    assert diagnose(scores, labels, range(12)) == []
 
 
 def test_sound_reference_raises_no_doubt(random):
