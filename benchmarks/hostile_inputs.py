@@ -103,10 +103,11 @@ def measure(case, scale):
             file.write(pack(good_lines(2)))
         status, seconds, cpu, peak = run_capped(project.folder)
         counted = (project.total(), project.total("reject")) if status == 0 else None
-        passed = counted == (events + 2 * GOOD, rejects) and seconds <= BAR_SECONDS
+        is_right = counted == (events + 2 * GOOD, rejects)
+        passed = is_right and seconds <= BAR_SECONDS
         print(
             f"| {case.__doc__} | {seconds:.1f} | {cpu:.1f} | {peak / MEGABYTE:.0f} | {counted} "
-            f"| {'yes' if passed else 'NO'} |",
+            f"| {'yes' if passed else 'too slow' if is_right else 'NO'} |",
             flush=True,
         )
         if status:

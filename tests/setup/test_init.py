@@ -134,6 +134,19 @@ def test_day_and_month_are_not_guessed(init):
     assert init(event, time_format="%d/%m/%Y %H:%M").fields.time == "date"
 
 
+def test_reference_with_an_unnamed_index_column_and_no_usual_name(init, tmp_path):
+    init(
+        lambda e: {"ts": e["ts"], "proba": e["score"], "^x.*$": None},
+        lambda e: {"label": e["truth"], "proba": e["score"]},
+    )
+    rows = (f"{n},{int(e['truth'] == 'spam')},{e['score']}\n" for n, e in enumerate(EVENTS))
+    reference, path = tmp_path / "pandas.csv", tmp_path / "second.toml"
+    reference.write_text(",y,proba\n" + "".join(rows))
+    write_configuration(path, reference, ["events.jsonl"], None, Hints(), time.time())
+    monitor = load_config(path).monitors[0]
+    assert (monitor.classes, monitor.fields.label) == (("0", "1"), "y")
+
+
 def test_names_that_need_escaping_in_toml(init):
     names = {"ham": 'say "no"\\', "spam": "спам 🙂"}
     monitor = init(plain, lambda e: {"label": names[e["truth"]], "score": e["score"]})

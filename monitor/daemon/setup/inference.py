@@ -16,7 +16,7 @@ from monitor.events.scores import ScoreReader
 from monitor.times import MICROSECONDS
 
 _TIME_NAMES = ("ts", "timestamp", "@timestamp", "event_time", "time", "datetime", "date")
-_LABEL_NAMES = ("label", "true_label", "y_true", "ground_truth", "truth", "actual", "target", "y")
+LABEL_NAMES = ("label", "true_label", "y_true", "ground_truth", "truth", "actual", "target", "y")
 _TIME_LIKE = re.compile(r"time|date|(?:^|[._])(?:ts|at)$")
 _SCORE_LIKE = re.compile(r"score|prob|logit|confidence|pred|(?:^|\.)(?:p|y_?hat)$")
 _ID_LIKE = re.compile(r"(?:^|[._])(?:id|uuid|guid|index|ip|email|user|token|unnamed:_\d+)$")
@@ -73,7 +73,7 @@ def check_times(column: pl.Series, schema: EventSchema) -> None:
 
 
 def label_field(reference: pl.DataFrame) -> str:
-    if usual := named(reference.columns, _LABEL_NAMES):
+    if usual := named(reference.columns, LABEL_NAMES):
         return usual
     few = [
         column.name
@@ -208,4 +208,5 @@ def _the_one(found: Sequence[str], role: str, what: str, fields: Sequence[str]) 
         return found[0]
     if found:
         raise UserError(f"in {what}, any of {listed(found)} may be the {role}: pass --{role}")
-    raise UserError(f"in {what}, none of {listed(fields)} looks like the {role}: pass --{role}")
+    among = f" among {listed(fields)}" if fields else ""
+    raise UserError(f"in {what}, no field{among} looks like the {role}: pass --{role}")

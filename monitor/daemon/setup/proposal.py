@@ -12,7 +12,7 @@ from monitor.config.events import EventSchema, Fields
 from monitor.config.file_source import FileSourceConfig
 from monitor.daemon.ingest_report import describe_reject
 from monitor.daemon.setup import inference, traffic
-from monitor.daemon.setup.sampling import text_table
+from monitor.daemon.setup.sampling import is_plain, text_table
 from monitor.errors import UserError
 from monitor.events.batch import Batch, Chunk, Reject
 from monitor.events.columns import matching
@@ -52,13 +52,13 @@ class Proposal:
 
 
 def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> Proposal:
-    rows = read_table(reference, ["label", *filter(None, [hints.label])]).drop(LINE)
-    chunks = [
-        chunk for glob in globs for chunk in probe_files(FileSourceConfig(path=glob), None).chunks
-    ]
+    chunks = _sample(globs, None)
     events = text_table(chunks)
     if events.is_empty():
         raise UserError(_no_events(globs, chunks))
+    expected = [*filter(None, [hints.label]), *inference.LABEL_NAMES, *events.columns]
+    rows = read_table(reference, expected)
+    rows = _without(rows, [name for name in rows.columns if name == LINE or not is_plain(name)])
     try:
         schema = _schema(reference, rows, events, hints, now)
     except ValidationError as error:
@@ -69,7 +69,7 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         warnings = [*usable.warnings, *diagnose(usable.scores, usable.labels, schema.classes)]
     except UserError as error:
         raise UserError(f"{reference}: {error}") from None
-    batches = [Decoder(schema).decode(chunk, now) for chunk in chunks]
+    batches = [Decoder(schema).decode(chunk, now) for chunk in _sample(globs, schema)]
     warnings += _refusals(batches)
 
     optional = _optional(rows, events, schema)
@@ -94,6 +94,11 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         optional,
         warnings,
     )
+
+
+def _sample(globs: Sequence[str], schema: EventSchema | None) -> list[Chunk]:
+    probes = (probe_files(FileSourceConfig(path=glob), schema) for glob in globs)
+    return [chunk for probe in probes for chunk in probe.chunks]
 
 
 def _schema(
@@ -121,6 +126,11 @@ def _schema(
     else:
         unlabelled = _without(events, [time, *matching(events.columns, label)])
         role, field = inference.score_field(unlabelled, labels, "the events", rest.columns)
+    if matching([label], field):
+        raise UserError(
+            f"{field!r} is the true class in {path} but the prediction in the events: "
+            "rename the reference's column, and name it with --label"
+        )
     # The reference may call the events' field plainly `score` or `prediction`.
     own = field if matching(rest.columns, field) else role
     labelled = {} if label == "label" else {"label": label}

@@ -24,6 +24,11 @@ def text_table(chunks: Sequence[Chunk]) -> pl.DataFrame:
     return pl.DataFrame({column.name: column.replace("", None) for column in table})
 
 
+def is_plain(name: str) -> bool:
+    """Polars reads some names as patterns. No time, score or label is called so."""
+    return name not in ("", "*") and not (name.startswith("^") and name.endswith("$"))
+
+
 def _columns(chunk: Chunk) -> dict[str, pl.Series]:
     if isinstance(chunk, Rows):
         flat = (pair for column in chunk.frame for pair in _flattened(column.name, column))
@@ -37,9 +42,9 @@ def _columns(chunk: Chunk) -> dict[str, pl.Series]:
         lines = chunk.data.split(b"\n")
         spread = lines[:: len(lines) // _LINES_FOR_NAMES + 1]
         found = {name: None for line in spread for name in field_names(line, parents=True)}
-        names = list(filter(None, found))[:_MOST_FIELDS]
+        names = list(filter(is_plain, found))[:_MOST_FIELDS]
         columns = dict(read_json(chunk.data, names, None).columns) if names else {}
-    return {name: as_text(column) for name, column in columns.items()}
+    return {name: as_text(column) for name, column in columns.items() if is_plain(name)}
 
 
 def _flattened(name: str, column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
