@@ -63,3 +63,9 @@ def main() -> None:
         for line in str(error).splitlines():
             print(f"prevmon: {printable(line)}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:
+        # A full disk or a read-only folder can meet any write, standard output's included.
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"prevmon: {printable(f'{place}{error.strerror or error}')}", file=sys.stderr)
+        sys.stdout = None  # or Python would try to flush it again, and change the status
+        sys.exit(2)

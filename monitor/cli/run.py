@@ -27,6 +27,8 @@ def run(
         from monitor.daemon.once import run_once
 
         run_once(config, stop=requests.stop)
+        if requests.interrupted:
+            raise SystemExit(130)  # a script must not go on as if history were complete
     else:
         from monitor.daemon.forever import run_forever
 

@@ -26,6 +26,13 @@ class DatabaseConfig(Section):
     url: SecretStr = Field(default=SecretStr("sqlite:///prevalence.db"), validate_default=True)
     takeover_after: PositiveDuration = 60
 
+    @field_validator("takeover_after")
+    @classmethod
+    def _within_the_servers_range(cls, seconds: int) -> int:
+        if seconds > 86_400:
+            raise ValueError("this must be at most 1d")
+        return seconds
+
     @field_validator("url")
     @classmethod
     def _resolve(cls, written: SecretStr, info: ValidationInfo) -> SecretStr:

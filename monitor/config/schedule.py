@@ -1,6 +1,7 @@
 """When to evaluate: every so often, or by a cron expression in UTC."""
 
 import re
+from datetime import UTC, datetime
 from typing import Any
 
 from monitor.errors import UserError
@@ -22,9 +23,12 @@ def build_trigger(schedule: str) -> Any:
     fields = _SHORTHANDS.get(schedule.strip().lower(), schedule).split()
     if len(fields) == 5:
         try:
-            return _cron_trigger(*fields)
+            trigger = _cron_trigger(*fields)
         except ValueError as error:
             raise UserError(f"{schedule!r} is not a cron expression: {error}") from None
+        if trigger.get_next_fire_time(None, datetime(2000, 1, 1, tzinfo=UTC)) is None:
+            raise UserError(f"{schedule!r} names a day that never comes")
+        return trigger
     try:
         seconds = parse_duration(schedule)
     except UserError:

@@ -38,9 +38,9 @@ class Evaluation:
 
     def run(self, wait: bool = False) -> int | None:
         """How many windows were written; None if another process is evaluating."""
-        database = self.monitor.database
-        lock = database.locked if wait else database.exclusive
-        with lock(evaluation_lock(self.monitor)) as writer:
+        database, name = self.monitor.database, evaluation_lock(self.monitor)
+        lock = database.locked_unless(name, self._stop) if wait else database.exclusive(name)
+        with lock as writer:
             if writer is None:
                 return None
             self._note_progress(0.0)
@@ -111,8 +111,11 @@ class Evaluation:
                     final_through=state.watermark,
                 )
         if self._afterwards is not None:
+            # Alerts on a long backlog take many transactions, and each is a sign of life.
+            sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
             self._afterwards(writer, state.watermark)
-            self._prune(writer, state)
+            if not self._stop.is_set():  # or the alerts may not have read every final pane
+                self._prune(writer, state)
 
     def _prune(self, writer: sa.Connection, evaluated: MonitorState) -> None:
         """Drop panes past their retention, once history and the alerts have read them."""

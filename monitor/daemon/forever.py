@@ -5,14 +5,15 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from monitor.clock import Clock
 from monitor.daemon import systemd
 from monitor.daemon.live import LiveMonitor
 from monitor.daemon.logs import Throttle
-from monitor.daemon.pipeline import Prepared
+from monitor.daemon.pipeline import Pipeline, Prepared
 from monitor.daemon.service import Service
 from monitor.daemon.signals import Requests
 from monitor.daemon.snapshots import Snapshots, start_server
@@ -43,9 +44,12 @@ class Daemon:
         self._snapshots = Snapshots(database, clock)
         self._publishing = threading.Lock()
         self._service: Service | None = None
+        self._monitors: Sequence[LiveMonitor] = ()
+        self._stopping: list[Service] = []
         self._ready = False
         self._reload_error: str | None = None
         self._watchdog = systemd.watchdog_seconds()
+        self._tick_seconds = min(_TICK_SECONDS, (self._watchdog or 60) / 4)
         self._throttle = Throttle()
 
     def run(self, requests: Requests) -> None:
@@ -53,8 +57,10 @@ class Daemon:
         with ExitStack() as running:
             server = start_server(config.server, self._database, self._snapshots, self._health)
             running.callback(server.stop)
-            self._start(self._prepared)
-            running.callback(self._stop)
+            pipeline = self._pipeline(self._prepared)
+            self._publish(pipeline.monitors)
+            self._start(pipeline)
+            running.callback(self._shut_down)
             host = f"[{config.server.host}]" if ":" in config.server.host else config.server.host
             log.info(
                 "monitoring %s into %s; status page and /metrics at http://%s:%d",
@@ -65,7 +71,7 @@ class Daemon:
             )
             self._ready = True
             systemd.notify("READY=1", "STATUS=Running")
-            while not requests.stop.wait(min(_TICK_SECONDS, (self._watchdog or 60) / 4)):
+            while not requests.stop.wait(self._tick_seconds):
                 if requests.reload.is_set():
                     requests.reload.clear()
                     self._reload()
@@ -74,13 +80,23 @@ class Daemon:
             systemd.notify("STOPPING=1")
         log.info("stopped")
 
-    def _start(self, prepared: Prepared) -> None:
-        self._service = Service(prepared, self._database, self._publish, self._clock)
-        self._prepared = prepared
+    def _pipeline(self, prepared: Prepared, attached: Sequence[LiveMonitor] = ()) -> Pipeline:
+        return Pipeline(prepared, self._database, self._clock, False, threading.Event(), attached)
+
+    def _start(self, pipeline: Pipeline) -> None:
+        self._service = Service(pipeline, self._publish, self._clock)
+        self._monitors = pipeline.monitors
 
     def _stop(self) -> None:
+        """A stage that is slow to end is left to it: positions and locks keep it from harm."""
         service, self._service = self._service, None
-        if service is not None and not service.stop():
+        if service is not None:
+            service.stop()
+            self._stopping = [each for each in (*self._stopping, service) if not each.ended]
+
+    def _shut_down(self) -> None:
+        self._stop()
+        if not all(service.ended for service in self._stopping):
             # Nothing uncommitted was acknowledged, so ending here is as safe as any crash.
             log.warning("a source or the database does not answer: exiting without it")
             os._exit(1 if self._ready else 0)
@@ -98,20 +114,32 @@ class Daemon:
     def _reload(self) -> None:
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
-            prepared = Prepared.load(self._path, self._clock)
-            self._refuse_unreloadable(prepared)
-            self._replace(prepared)
+            self._replace(self._prepare_again())
         except (UserError, UnavailableError) as error:
             self._reload_error = str(error)
             for line in self._reload_error.splitlines():
                 log.error("reload refused, the old configuration stays in force: %s", line)
+        except Exception as error:
+            if self._service is None:
+                raise  # better to be restarted than to serve with nothing running
+            self._reload_error = f"{type(error).__name__}: see the log"
+            log.exception("reload failed, the old configuration stays in force")
         else:
             self._reload_error = None
             log.info("reloaded %s", self._path)
         status = f"Reload refused: {self._reload_error}" if self._reload_error else "Running"
         systemd.notify("READY=1", f"STATUS={status}")
 
-    def _refuse_unreloadable(self, prepared: Prepared) -> None:
+    def _prepare_again(self) -> Prepared:
+        """Fitting can take longer than the watchdog waits, and the old service runs meanwhile."""
+        with ThreadPoolExecutor(1, thread_name_prefix="reload") as thread:
+            loading = thread.submit(self._load_reloadable)
+            while not wait([loading], self._tick_seconds).done:
+                self._tick()
+        return loading.result()
+
+    def _load_reloadable(self) -> Prepared:
+        prepared = Prepared.load(self._path, self._clock)
         for table in ("database", "server"):
             if getattr(prepared.config, table) != getattr(self._prepared.config, table):
                 raise UserError(f"{self._path}: a change of [{table}] needs a restart")
@@ -120,17 +148,21 @@ class Daemon:
                 monitors.refuse_contradiction(
                     connection, monitor.name, monitor.classes, monitor.window.step
                 )
+        return prepared
 
     def _replace(self, prepared: Prepared) -> None:
         self._stop()
         try:
-            self._start(prepared)
-        except (UserError, UnavailableError) as error:
-            try:
-                self._start(self._prepared)
-            except (UserError, UnavailableError):
-                raise SystemExit(f"prevmon: cannot resume after a failed reload: {error}") from None
+            pipeline = self._pipeline(prepared)
+        except Exception:
+            # The database may be what failed, so the way back must not need it.
+            again = self._prepared.with_new_sources(self._clock)
+            self._start(self._pipeline(again, self._monitors))
             raise
+        self._prepared = prepared
+        self._start(pipeline)
+        with suppress(UnavailableError):  # the service publishes again by itself
+            self._publish(pipeline.monitors)
 
     def _publish(self, live: Sequence[LiveMonitor]) -> None:
         with self._publishing:
@@ -138,8 +170,8 @@ class Daemon:
 
     def _stalled(self) -> str | None:
         seconds = max(self._watchdog or _STALL_SECONDS, _SHORTEST_STALL_SECONDS)
-        service = self._service
-        return None if service is None else service.stalled(seconds)
+        services = filter(None, (self._service, *self._stopping))
+        return next(filter(None, (service.stalled(seconds) for service in services)), None)
 
     def _health(self) -> Health:
         service = self._service

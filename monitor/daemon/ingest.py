@@ -13,6 +13,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from typing import TypeVar
 
+from polars.exceptions import PanicException
+
 from monitor.clock import Clock
 from monitor.config.sources import SourceConfig
 from monitor.daemon.ingest_report import IngestReport
@@ -92,7 +94,7 @@ class Ingest:
             except ConflictError as conflict:
                 log.info("%s: %s; resuming from the database", self.report.where, conflict)
                 self._retry_seconds = _FIRST_RETRY_SECONDS
-            except Exception as error:
+            except (Exception, PanicException) as error:
                 self._note_failure(error)
             finally:
                 self.source.close()
@@ -102,6 +104,9 @@ class Ingest:
         """Forget what was not committed, and resume from the stored positions."""
         self._decoding.clear()
         self._pending, self._admission, self._marked = self._new_pending(), None, None
+        # Also while the source is down, so that the database's health stays known.
+        self._state()
+        self.report.database_reached()
         self.source.open(self._stored_positions, self._once)
 
     def read_round(self) -> bool:
@@ -205,7 +210,7 @@ class Ingest:
                 self.report.database_reached()
                 return result
 
-    def _note_failure(self, error: Exception) -> None:
+    def _note_failure(self, error: BaseException) -> None:
         # A single run waits out a passing fault, but not a source that it never reached.
         passing = isinstance(error, UnavailableError) and (self._worked_at > 0 or self.report.up)
         self._worked_at = self._worked_at or (time.monotonic() if passing else 0.0)

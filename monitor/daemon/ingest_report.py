@@ -75,7 +75,7 @@ class IngestReport:
             log.info("%s: reading again", self.where)
         self.up, self.error = True, None
 
-    def source_failed(self, error: Exception, expected: bool) -> None:
+    def source_failed(self, error: BaseException, expected: bool) -> None:
         news = self.error is None
         self.up = False
         self.error = str(error) if expected else f"{type(error).__name__}: see the log"

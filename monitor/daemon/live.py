@@ -14,6 +14,7 @@ from monitor.daemon.recipe import Recipe
 from monitor.errors import UserError
 from monitor.store import counts, monitors, positions, recipes
 from monitor.store.database import Database
+from monitor.times import format_time
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def attach(
     database: Database, configs: Sequence[MonitorConfig], fitted: Sequence[Recipe], clock: Clock
 ) -> list[LiveMonitor]:
     """Register the monitors and their recipes, all or none."""
-    live, notices = [], []
+    live, notices, warnings = [], [], []
     with database.locked("register") as connection, connection.begin():
         for config, recipe in zip(configs, fitted, strict=True):
             monitor_id, starts_over = monitors.register(
@@ -68,10 +69,25 @@ def attach(
                     f"{config.name}: the reference or the parameters have changed. They apply "
                     "to new windows; `prevmon recompute` applies them to stored ones"
                 )
+            if whole := _first_whole_window(monitors.state(connection, monitor_id), config):
+                warnings.append(
+                    f"{config.name}: window.size reaches back to pruned panes, so new windows "
+                    f"that end before {format_time(whole)} get no row"
+                )
             live.append(LiveMonitor(config, monitor_id, database, recipe, recipe_id))
     for notice in notices:
         log.info("%s", notice)
+    for warning in warnings:
+        log.warning("%s", warning)
     return live
+
+
+def _first_whole_window(state: monitors.MonitorState, config: MonitorConfig) -> int | None:
+    """Its end, if a size that has grown puts it beyond the next window."""
+    if state.pruned_before is None or state.evaluated_through is None:
+        return None
+    end = state.pruned_before + config.window.size
+    return end if end > state.evaluated_through + state.step else None
 
 
 def log_doubts(monitor: LiveMonitor) -> None:

@@ -21,7 +21,8 @@ class _Formatter(logging.Formatter):
         # Messages quote users' text, which must not forge a line or drive the terminal.
         lines = [record.getMessage().translate(_CONTROLS)]
         if record.exc_info:
-            lines += self.formatException(record.exc_info).splitlines()
+            traceback = self.formatException(record.exc_info)
+            lines += [line.translate(_CONTROLS) for line in traceback.split("\n")]
         if self._journal:
             priority = _JOURNAL_PRIORITIES.get(record.levelno, 2)
             return "\n".join(f"<{priority}>{line}" for line in lines)

@@ -62,7 +62,7 @@ def _read_to_the_end(pipeline: Pipeline) -> None:
 def _evaluate(stages: Stages) -> None:
     name, evaluation = stages.monitor.config.name, stages.evaluation
     with progress_bar(f"Estimating {name}", lambda: (evaluation.progress, "")):
-        windows = evaluation.run(wait=True)
+        windows = evaluation.run(wait=True) or 0
     log.info(
         "%s: read %s events, refused %s, estimated %s windows",
         name,

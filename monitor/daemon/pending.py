@@ -88,6 +88,9 @@ class Pending:
             state = monitors.begin_revision(connection, monitor.id)
             if not positions.record_commit(connection, writer, number, int(now)):
                 return
+            monitors.refuse_superseded(
+                connection, state, monitor.config.classes, monitor.config.window.step
+            )
             positions.advance(connection, monitor.id, self.moves)
             positions.remember_ids(connection, monitor.id, self.ids, int(now), self.id_horizon)
             counts.add(connection, monitor.id, self.source, self.totals, int(now))

@@ -4,11 +4,12 @@ import logging
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monitor.clock import Clock
 from monitor.config.loading import load_config
+from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.daemon.alerting import Alerting
 from monitor.daemon.delivery import Delivery
@@ -40,12 +41,19 @@ class Prepared:
         sources = []
         for index, monitor in enumerate(config.monitors):
             try:
-                sources.append(
-                    [create_source(each, monitor, monitor.name, clock) for each in monitor.sources]
-                )
+                sources.append(_sources(monitor, clock))
             except UserError as error:
                 raise UserError(f"{path}: monitor[{index}].source: {error}") from None
         return cls(config, fit_recipes(config, path), sources)
+
+    def with_new_sources(self, clock: Clock) -> "Prepared":
+        """For a second pipeline: a thread of the first may still hold its source."""
+        sources = [_sources(monitor, clock) for monitor in self.config.monitors]
+        return replace(self, sources=sources)
+
+
+def _sources(monitor: MonitorConfig, clock: Clock) -> list[Source]:
+    return [create_source(each, monitor, monitor.name, clock) for each in monitor.sources]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +75,12 @@ class Pipeline:
         clock: Clock,
         once: bool,
         stop: threading.Event,
+        attached: Sequence[LiveMonitor] = (),
     ) -> None:
+        """Given monitors that are `attached` already, this does not need the database."""
         config = prepared.config
         self.stop = stop
-        self.monitors = attach(database, config.monitors, prepared.recipes, clock)
+        self.monitors = attached or attach(database, config.monitors, prepared.recipes, clock)
         self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
         self.stages = []
         for monitor, sources in zip(self.monitors, prepared.sources, strict=True):

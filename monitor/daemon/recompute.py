@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from monitor.clock import Clock
 from monitor.config.loading import load_config
 from monitor.daemon.estimator import Estimator
@@ -14,7 +16,7 @@ from monitor.daemon.live import LiveMonitor, attach, fit_recipes
 from monitor.daemon.progress import progress_bar
 from monitor.errors import UserError
 from monitor.store import estimates, monitors, panes, segments
-from monitor.store.database import open_for_reading, open_for_writing
+from monitor.store.database import Database, open_for_reading, open_for_writing
 from monitor.times import format_time
 from monitor.windows.due import due_windows
 
@@ -40,9 +42,20 @@ def recompute(
     recipes = dict(zip((m.name for m in config.monitors), fit_recipes(config, path), strict=True))
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
     with open_for_writing(config.database) as database:
+        chosen = tuple(monitor for monitor in chosen if _has_events(database, monitor.name))
         for monitor in attach(database, chosen, [recipes[m.name] for m in chosen], clock):
             if not stop.is_set():
                 Recomputation(monitor, since, until).run(stop)
+
+
+def _has_events(database: Database, name: str) -> bool:
+    """Attaching a monitor without events would change its step and positions under a daemon."""
+    with database.read() as connection:
+        state = monitors.find(connection, name)
+    if state is None or state.newest_event is None:
+        log.info("%s: no events are stored, so there is nothing to recompute", name)
+        return False
+    return True
 
 
 class Recomputation:
@@ -71,7 +84,7 @@ class Recomputation:
         self._written = 0
 
     def run(self, stop: threading.Event) -> None:
-        name = self._monitor.config.name
+        name, database = self._monitor.config.name, self._monitor.database
         if self._kept_before is not None:
             log.warning(
                 "%s: windows that end before %s keep their estimates: their panes were pruned",
@@ -82,14 +95,16 @@ class Recomputation:
             f"Recomputing {name}", lambda: (self._done, f"{self._written:,} windows")
         ):
             for first, last in self._turns():
-                self._rebuild(first, last)
+                with database.locked_unless(evaluation_lock(self._monitor), stop) as writer:
+                    if writer is not None:
+                        self._rebuild(writer, first, last)
                 # The pause lets a running daemon have its turn at the lock.
-                if last < self._last and stop.wait(_TURN_SECONDS):
+                if writer is None or (last < self._last and stop.wait(_TURN_SECONDS)):
                     log.warning(
                         "%s: stopped after %s windows. Go on with --since %s",
                         name,
                         f"{self._written:,}",
-                        format_time(last + self._step),
+                        format_time(first if writer is None else last + self._step),
                     )
                     return
         log.info("%s: recomputed %s windows", name, f"{self._written:,}")
@@ -102,15 +117,17 @@ class Recomputation:
             starts = panes.starts_between(reader, monitor.id, earliest, self._last)
         ends = due_windows((("", s) for s in starts), {}, None, self._last, self._size, step)
         wanted = [end for end in ends.get("", []) if self._first is None or end >= self._first]
+        if self._first is not None and self._first <= self._last and wanted[:1] != [self._first]:
+            wanted.insert(0, self._first)  # windows of a larger size may be stored in the gap
         stride = max(_WINDOWS_PER_TURN // max(len(self._ids), 1), 1)
         for index in range(0, len(wanted), stride):
             following = wanted[index + stride : index + stride + 1]
             self._done = index / len(wanted)
             yield wanted[index], following[0] - step if following else self._last
 
-    def _rebuild(self, first: int, last: int) -> None:
-        monitor, database = self._monitor, self._monitor.database
-        with database.locked(evaluation_lock(monitor)) as writer, database.read() as reader:
+    def _rebuild(self, writer: sa.Connection, first: int, last: int) -> None:
+        monitor = self._monitor
+        with monitor.database.read() as reader:
             state = monitors.state(reader, monitor.id)
             if state.pruned_before is not None:
                 first = max(first, state.pruned_before + self._size)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -15,10 +14,9 @@ from monitor.clock import Clock
 from monitor.config.schedule import build_trigger
 from monitor.daemon.live import LiveMonitor
 from monitor.daemon.logs import Throttle
-from monitor.daemon.pipeline import Pipeline, Prepared, Stages
+from monitor.daemon.pipeline import Pipeline, Stages
 from monitor.errors import UnavailableError, UserError
 from monitor.serve.snapshot import MonitorHealth, SourceHealth
-from monitor.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -85,15 +83,12 @@ class Service:
     """Starts on creation. `publish` is called with the monitors after each evaluation."""
 
     def __init__(
-        self,
-        prepared: Prepared,
-        database: Database,
-        publish: Callable[[Sequence[LiveMonitor]], None],
-        clock: Clock,
+        self, pipeline: Pipeline, publish: Callable[[Sequence[LiveMonitor]], None], clock: Clock
     ) -> None:
-        self._pipeline = pipeline = Pipeline(prepared, database, clock, False, threading.Event())
-        self._publish = partial(publish, pipeline.monitors)
-        self._publish()
+        self._pipeline = pipeline
+        self._publish_monitors = publish
+        self._stopped_at: float | None = None
+        self._ended = threading.Event()
         self._evaluations = [
             ScheduledEvaluation(stages, self._publish, clock) for stages in pipeline.stages
         ]
@@ -118,6 +113,10 @@ class Service:
             thread.start()
         self._scheduler.start()
 
+    def _publish(self) -> None:
+        if not self._pipeline.stop.is_set():  # or it would replace its successor's monitors
+            self._publish_monitors(self._pipeline.monitors)
+
     def _refresh_counters(self) -> None:
         """However rarely evaluation is scheduled. Ingest reports a database that is away."""
         with suppress(UnavailableError):
@@ -141,10 +140,13 @@ class Service:
 
     def stalled(self, seconds: float) -> str | None:
         """What has made no progress for that long. Waiting out an outage is progress."""
-        if self._pipeline.stop.is_set():
-            return None
         limit = time.monotonic() - seconds
-        for ingest in self._pipeline.ingests:
+        if self._stopped_at is not None:
+            overdue = not self.ended and self._stopped_at < limit
+            return "a stage from before the reload has not stopped" if overdue else None
+        for ingest, thread in zip(self._pipeline.ingests, self._threads, strict=False):
+            if not thread.is_alive() and not self._pipeline.stop.is_set():
+                return f"{ingest.report.where}: ingest has died"
             if ingest.report.last_progress < limit:
                 return f"{ingest.report.where}: ingest is stuck"
         for stages in self._pipeline.stages:
@@ -152,8 +154,13 @@ class Service:
                 return f"{stages.monitor.config.name}: evaluation is stuck"
         return None if self._scheduler.running else "the scheduler has stopped"
 
-    def stop(self) -> bool:
-        """Commit what was read. False if something would not end in time, which loses nothing."""
+    @property
+    def ended(self) -> bool:
+        return self._ended.is_set()
+
+    def stop(self) -> None:
+        """Commit what was read. Returns after a while even if a stage has not `ended`."""
+        self._stopped_at = time.monotonic()
         self._pipeline.stop.set()
         self._pipeline.delivery.close()
 
@@ -162,8 +169,7 @@ class Service:
             for thread in self._threads:
                 thread.join()
             self._pipeline.close()
+            self._ended.set()
 
-        waiter = threading.Thread(target=wind_down, daemon=True)
-        waiter.start()
-        waiter.join(_STOP_SECONDS)
-        return not waiter.is_alive()
+        threading.Thread(target=wind_down, daemon=True).start()
+        self._ended.wait(_STOP_SECONDS)

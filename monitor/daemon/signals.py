@@ -11,6 +11,7 @@ class Requests:
     def __init__(self) -> None:
         self.stop = threading.Event()
         self.reload = threading.Event()
+        self.interrupted = False
 
     def listen(self) -> None:
         """Call from the main thread, before anything slow, so that no signal comes too early."""
@@ -19,6 +20,7 @@ class Requests:
 
     def _receive(self, number: int, _frame: FrameType | None) -> None:
         if number == signal.SIGINT:
+            self.interrupted = True
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
         request = self.reload if number == signal.SIGHUP else self.stop
         # The interrupted code may hold the event's lock, so setting it here could deadlock.

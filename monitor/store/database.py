@@ -1,6 +1,7 @@
 """A database: its transactions, its locks, and errors that keep the password to themselves."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
@@ -16,6 +17,9 @@ from monitor.store.engines import create_engine
 from monitor.store.locks import file_lock, session_lock
 
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
+# What the drivers raise for an option that they do not know, or a server of another make.
+_BAD_URL = (sa.exc.ProgrammingError, sa.exc.InvalidRequestError, TypeError, ValueError, OSError)
+_INSUFFICIENT_PRIVILEGE = "42501"
 _LOCK_POLL_SECONDS = 0.1
 
 
@@ -75,6 +79,16 @@ class Database:
                     return
             time.sleep(_LOCK_POLL_SECONDS)
 
+    @contextmanager
+    def locked_unless(self, name: str, stop: threading.Event) -> Iterator[sa.Connection | None]:
+        """As `locked`, but gives None if `stop` is set while it waits."""
+        while True:
+            with self.exclusive(name) as connection:
+                if connection is not None or stop.is_set():
+                    yield connection
+                    return
+            time.sleep(_LOCK_POLL_SECONDS)
+
     def claim(self) -> None:
         """Become the one daemon of a SQLite file, until `close`. Servers take any number."""
         if self.path and not self._claims.enter_context(file_lock(self.path, "daemon")):
@@ -85,6 +99,12 @@ class Database:
 
     def revision(self) -> str | None:
         """The stored schema revision; None if there are no tables yet."""
+        with self._plain_errors():
+            try:
+                self._engine.connect().close()
+            except _BAD_URL as error:
+                cause = self._explain(getattr(error, "orig", error))
+                raise UserError(f"{cause}. Check database.url") from None
         with self.read() as connection:
             return migrate.stored_revision(connection, self.description)
 
@@ -119,6 +139,10 @@ class Database:
                 raise DatabaseUnavailableError(self._explain(error.orig)) from None
             if type(error.orig) is sqlite3.DatabaseError:
                 raise UserError(f"{self._explain(error.orig)}. Check database.url") from None
+            if getattr(error.orig, "sqlstate", None) == _INSUFFICIENT_PRIVILEGE:
+                raise UserError(
+                    f"{self._explain(error.orig)}. Grant it to the user in database.url"
+                ) from None
             raise
 
     def _explain(self, error: BaseException | None) -> str:

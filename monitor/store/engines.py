@@ -26,6 +26,8 @@ def create_engine(url: sa.URL, writable: bool, takeover_after: int | None) -> sa
             f"this database needs the `{backend}` extra. "
             f'In the project\'s folder, run: pip install ".[{backend}]"'
         ) from None
+    except (ValueError, sa.exc.ArgumentError):
+        raise UserError("database.url: an option after the ? has an unusable value") from None
 
 
 def _sqlite(path: Path, writable: bool) -> sa.Engine:

@@ -41,6 +41,11 @@ def file_lock(database: Path, name: str) -> Iterator[bool]:
         raise UserError(
             f"{lock.lock_file}: permission denied. Run this as the user who owns the database"
         ) from None
+    except OSError as error:
+        raise UserError(
+            f"{lock.lock_file}: {error.strerror}. Keep {database.name} in a local folder "
+            "that can be written to"
+        ) from None
     try:
         yield True
     finally:

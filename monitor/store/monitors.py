@@ -83,10 +83,23 @@ def refuse_contradiction(
         )
 
 
+def refuse_superseded(
+    connection: sa.Connection, stored: MonitorState, classes: Sequence[str], step: int
+) -> None:
+    """Until there are panes, another worker may register another step or class list."""
+    if stored.step != step or class_names(connection, stored.id) != tuple(classes):
+        raise UserError(
+            "another worker has registered this monitor with another window.step or other "
+            "classes. Give every worker the same configuration, and reload"
+        )
+
+
 def register(
     connection: sa.Connection, name: str, classes: Sequence[str], step: int, schema_digest: str
 ) -> tuple[int, bool]:
     """The monitor's id, and whether it has no events yet and now reads them differently."""
+    # Wait for the monitor's writers, so that none stores its first events while this decides.
+    connection.execute(sa.select(monitors.c.id).where(monitors.c.name == name).with_for_update())
     refuse_contradiction(connection, name, classes, step)
     stored = find(connection, name)
     if stored is None:

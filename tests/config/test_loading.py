@@ -120,3 +120,8 @@ THURSDAY = datetime(2026, 1, 1, 12, tzinfo=UTC)
 def test_cron_weekday_zero_is_sunday_in_utc(schedule, day):
     following = build_trigger(schedule).get_next_fire_time(None, THURSDAY)
     assert following == datetime(2026, 1, day, 3, tzinfo=UTC)
+
+
+def test_a_cron_day_that_never_comes():
+    with pytest.raises(UserError, match="never comes"):
+        build_trigger("0 0 30 2 *")

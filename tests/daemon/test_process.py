@@ -163,3 +163,19 @@ def test_help_loads_no_heavy_library():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert not {"numpy", "polars", "sqlalchemy", "pydantic"} & set(loaded.stdout.split())
+
+
+def test_output_to_a_full_disk_gets_one_message_and_status_2():
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([PREVMON, "--help"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (2, "prevmon: No space left on device\n")
+
+
+def test_ctrl_c_does_not_pass_for_a_finished_single_run(project):
+    project.config.unlink()
+    os.mkfifo(project.config)
+    run = subprocess.Popen([PREVMON, "run", "--once"], cwd=project.folder)
+    with project.config.open("w"):  # opens once the run has begun to read its configuration
+        run.send_signal(signal.SIGINT)
+        project.configure()
+    assert run.wait(90) == 130

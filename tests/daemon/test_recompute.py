@@ -1,8 +1,14 @@
 import threading
+import time
 
 import pytest
 
-from monitor.daemon.recompute import recompute
+from monitor.daemon.evaluation import Evaluation, evaluation_lock
+from monitor.daemon.live import attach
+from monitor.daemon.pipeline import Prepared
+from monitor.daemon.recompute import Recomputation, recompute
+from monitor.errors import UserError
+from monitor.store.database import open_for_writing
 from monitor.times import format_time
 from tests.support.project import START, Project, make_events
 
@@ -78,3 +84,47 @@ def test_the_command_runs_beside_the_daemon(tmp_path, fresh):
         result = project.command("recompute", "--since", "2026-01-01")
     assert (result.returncode, result.stdout) == (0, "")
     assert project.history() == fresh
+
+
+def test_it_does_not_use_up_the_second_read_of_refused_events(project):
+    project.configure(keys='fields = { score = "truth" }')
+    (project.folder / "reference.csv").write_text(
+        (project.folder / "reference.csv").read_text().replace("score", "truth")
+    )
+    project.append(EVENTS[:50])
+    with pytest.raises(UserError, match="every event was refused"):
+        project.run_once()
+    before = project.query("SELECT * FROM monitors"), project.query("SELECT * FROM positions")
+    renew(project, window='size = "10m", step = "1m"')
+    after = project.query("SELECT * FROM monitors"), project.query("SELECT * FROM positions")
+    assert after == before
+
+
+def test_a_range_that_begins_in_a_gap_drops_the_windows_of_the_larger_size(tmp_path):
+    project = run(tmp_path, window='size = "30m", step = "5m", lateness = "0s"')
+    renew(project, START + 8100)
+    ends = {row["window_end"] for row in project.history()}
+    assert {end for end in ends if end >= format_time(START + 8100)} == {format_time(START + 9300)}
+
+
+def test_a_stop_is_heard_while_another_holds_the_evaluation_lock(tmp_path, caplog):
+    project = run(tmp_path)
+    before, stop = project.history(), threading.Event()
+    prepared = Prepared.load(project.config, time.time)
+    with open_for_writing(prepared.config.database) as database:
+        (monitor,) = attach(database, prepared.config.monitors, prepared.recipes, time.time)
+        stop.set()
+        with database.locked(evaluation_lock(monitor)):
+            assert Evaluation(monitor, stop).run(wait=True) is None
+            Recomputation(monitor, None, None).run(stop)
+    assert f"Go on with --since {format_time(START + 300)}" in caplog.text
+    assert project.history() == before
+
+
+def test_a_size_that_outgrows_the_pruned_panes_is_not_silent(tmp_path, caplog):
+    project = run(tmp_path, keys='retention = "1h"')
+    project.run_once()
+    assert "get no row" not in caplog.text
+    project.configure(window='size = "3h", step = "5m"')
+    project.run_once()
+    assert f"end before {format_time(START + 5100 + 10_800)} get no row" in caplog.text

@@ -1,0 +1,144 @@
+"""Faults during a reload or in one thread, which must not end or blind the daemon."""
+
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+from polars.exceptions import PanicException
+
+from monitor.daemon.evaluation import Evaluation
+from monitor.daemon.forever import Daemon
+from monitor.daemon.ingest import Ingest
+from monitor.daemon.pipeline import Pipeline, Prepared
+from monitor.daemon.signals import Requests
+from monitor.errors import UnavailableError, UserError
+from monitor.events.decoder import Decoder
+from monitor.sources.file import FileSource
+from monitor.store.database import DatabaseUnavailableError, open_for_writing
+from tests.support.project import START, Project, make_events, wait_for
+
+
+@contextmanager
+def running(project):
+    """The daemon on a thread of this process: its requests, and a way to ask for its health."""
+    prepared, requests = Prepared.load(project.config, time.time), Requests()
+    with open_for_writing(prepared.config.database, daemon=True) as database:
+        daemon = Daemon(project.config, prepared, database, time.time)
+        thread = threading.Thread(target=daemon.run, args=(requests,))
+        thread.start()
+        try:
+            wait_for(lambda: daemon._health().ready, "the daemon to start")
+            yield requests, daemon._health
+            assert thread.is_alive()
+        finally:
+            requests.stop.set()
+            thread.join()
+
+
+@contextmanager
+def pipeline_of(project):
+    prepared = Prepared.load(project.config, time.time)
+    with (
+        open_for_writing(prepared.config.database) as database,
+        closing(Pipeline(prepared, database, time.time, True, threading.Event())) as pipeline,
+    ):
+        yield pipeline
+
+
+def failing(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("step", "error"),
+    [("attach", DatabaseUnavailableError("away")), ("fit_recipes", MemoryError())],
+)
+def test_a_reload_that_fails_half_way_leaves_the_old_running(project, monkeypatch, step, error):
+    with running(project) as (requests, health):
+        monkeypatch.setattr(f"monitor.daemon.pipeline.{step}", failing(error))
+        requests.reload.set()
+        wait_for(lambda: health().reload_error)
+        project.append(make_events(100, 300))
+        wait_for(lambda: project.total() == 100)
+
+
+def test_a_source_that_is_slow_to_stop_does_not_end_a_reload(project, monkeypatch):
+    stuck, released, read = threading.Event(), threading.Event(), FileSource.read
+
+    def hang_once(source):
+        result = read(source)
+        if getattr(result, "chunks", None) and not stuck.is_set():
+            stuck.set()
+            released.wait(90)
+        return result
+
+    monkeypatch.setattr(FileSource, "read", hang_once)
+    monkeypatch.setattr("monitor.daemon.forever._STALL_SECONDS", 0)
+    monkeypatch.setattr("monitor.daemon.forever.os._exit", failing(SystemExit()))
+    project.append(make_events(100, 300))
+    with running(project) as (requests, health):
+        wait_for(stuck.is_set)
+        with monkeypatch.context() as impatient:
+            impatient.setattr("monitor.daemon.service._STOP_SECONDS", 0.1)
+            requests.reload.set()
+            wait_for(lambda: project.total() == 100)
+        wait_for(lambda: "before the reload" in (health().stalled or ""))
+        released.set()
+        wait_for(lambda: health().stalled is None)
+    assert project.total() == 100
+
+
+def test_a_panic_in_polars_does_not_end_ingest(project, monkeypatch):
+    project.append(make_events(100, 300))
+    monkeypatch.setattr(Decoder, "decode", failing(PanicException("index out of bounds")))
+    with running(project) as (_, health):
+        wait_for(lambda: health().monitors[0].sources[0].error)
+        monkeypatch.undo()
+        wait_for(lambda: project.total() == 100)
+
+
+def test_a_dead_ingest_thread_fails_the_health_check_at_once(project, monkeypatch):
+    monkeypatch.setattr(Ingest, "run", lambda _: None)
+    with running(project) as (_, health):
+        assert "ingest has died" in wait_for(lambda: health().stalled)
+
+
+def test_the_databases_health_is_known_while_the_source_is_down(project, monkeypatch):
+    monkeypatch.setattr(FileSource, "open", failing(UnavailableError("the source is away")))
+    with running(project) as (_, health):
+        with monkeypatch.context() as outage:
+            outage.setattr(Ingest, "_state", failing(DatabaseUnavailableError("away")))
+            wait_for(lambda: not health().database_up)
+        wait_for(lambda: health().database_up)
+
+
+def test_alerts_that_are_catching_up_show_progress_and_keep_their_panes_on_a_stop(project):
+    project.configure(keys='retention = "10m"')
+    project.append(make_events(600, 7200))
+    with pipeline_of(project) as pipeline:
+
+        def interrupted_alerts(connection, _watermark):
+            evaluation.last_progress = 0.0
+            with connection.begin():
+                pipeline.stop.set()
+            assert evaluation.last_progress > 0
+
+        pipeline.ingests[0].run()
+        pipeline.ingests[0].finish()
+        evaluation = Evaluation(pipeline.monitors[0], pipeline.stop, interrupted_alerts)
+        evaluation.run()
+    assert project.query("SELECT MIN(start) AS first FROM panes") == [{"first": START}]
+
+
+def test_a_worker_with_a_superseded_step_stores_no_panes(tmp_path, database_url):
+    project = Project(tmp_path, database_url)
+    project.append(make_events(100, 300))
+    with pipeline_of(project) as old:
+        project.configure(window='size = "10m", step = "2m"')
+        with pipeline_of(project), pytest.raises(UserError, match="another worker"):
+            old.ingests[0].run()
+    assert project.total() == 0
