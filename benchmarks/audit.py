@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--share", type=float, default=0.05, help="of the events to label")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     print("| Stream | Error, uniform | Audit | Width, uniform | Audit | Held, uniform | Audit |")
     print("|---" * 7 + "|")
