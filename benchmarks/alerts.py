@@ -140,7 +140,7 @@ def delay(detector: Detector, step: float, history: int, runs: int, horizon: int
         delays.append(horizon if alarm is None else alarm - history + 1)
     missed = np.mean(np.array(delays) >= horizon)
     text = f"{np.mean(delays):.1f} ± {np.std(delays) / np.sqrt(runs):.1f}"
-    return f"{text} ({missed:.0%} missed)" if missed >= 0.005 else text
+    return f"{text} ({missed:.0%} missed)" if missed > 0.005 else text
 
 
 def false_alarms(detector: Detector, stream: Stream, panes: int, runs: int) -> tuple[int, float]:

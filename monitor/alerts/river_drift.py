@@ -19,7 +19,7 @@ def _build(kind: str, rarity: float) -> Any:
         return drift.ADWIN(delta=min(chance * 100, 0.5), clock=1)
     if kind == "page_hinkley":
         return drift.PageHinkley(min_instances=10, delta=0.5, threshold=rarity - 1, alpha=1.0)
-    return drift.KSWIN(alpha=chance, window_size=50, stat_size=20, seed=0)
+    return drift.KSWIN(alpha=chance, window_size=60, stat_size=30, seed=0)
 
 
 @dataclass(slots=True)
