@@ -1,5 +1,6 @@
 """What makes an event count once: positions, recent ids, and each writer's last commit."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
@@ -48,6 +49,10 @@ def forget(connection: sa.Connection, monitor_id: int) -> None:
 
 def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[str]) -> set[str]:
     query = sa.select(seen_ids.c.digest).where(seen_ids.c.monitor_id == monitor_id)
+    if (rows := _as_rows(connection, digests)) is not None:
+        # One look-up for each, whatever the planner believes of a table that grows fast.
+        found = query.where(seen_ids.c.digest == rows.c.value).correlate(rows).scalar_subquery()
+        return set(connection.scalars(sa.select(rows.c.value).where(found.is_not(None))))
     return {
         digest
         for piece in pieces(digests, 900)
@@ -65,10 +70,25 @@ def remember_ids(
         seen_ids.delete().where(seen_ids.c.monitor_id == monitor_id, seen_ids.c.expires_at < now)
     )
     common = {"monitor_id": monitor_id, "expires_at": now + horizon}
+    ordered = sorted(digests)
     try:
-        connection.execute(seen_ids.insert(), [common | {"digest": d} for d in sorted(digests)])
+        if (rows := _as_rows(connection, ordered)) is not None:
+            values = sa.select(*map(sa.literal, common.values()), rows.c.value)
+            connection.execute(seen_ids.insert().from_select([*common, "digest"], values))
+        else:
+            connection.execute(seen_ids.insert(), [common | {"digest": d} for d in ordered])
     except sa.exc.IntegrityError:
         raise ConflictError("another reader has counted one of these ids") from None
+
+
+def _as_rows(connection: sa.Connection, digests: Sequence[str]) -> sa.TableValuedAlias | None:
+    """All in one parameter: binding each by itself costs more than reading its message."""
+    text = sa.literal(json.dumps(digests))
+    if connection.dialect.name == "sqlite":
+        return sa.func.json_each(text).table_valued("value")
+    if connection.dialect.name == "postgresql":
+        return sa.func.json_array_elements_text(text.cast(sa.JSON)).table_valued("value")
+    return None
 
 
 def record_commit(connection: sa.Connection, writer: str, number: int, now: int) -> bool:
