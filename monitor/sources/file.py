@@ -12,6 +12,7 @@ from monitor.errors import UserError
 from monitor.events.batch import Chunk, Reject
 from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
 from monitor.sources.tailing import piece
+from monitor.sources.tailing.content import ChangedError
 from monitor.sources.tailing.listing import Listing, stamp_of
 from monitor.sources.tailing.piece import Ending
 from monitor.sources.tailing.position import Ledger
@@ -124,7 +125,7 @@ def probe_files(config: FileSourceConfig, schema: EventSchema | None) -> Probe:
                 chunks.append(chunk)
                 if not isinstance(chunk, Reject):
                     break
-        except (UserError, OSError) as error:
+        except (UserError, OSError, ChangedError) as error:
             chunks.append(unreadable(name, error))
         if sum(map(piece.size_of, chunks)) > _PROBED_BYTES:
             break
@@ -146,5 +147,5 @@ def read_files(path_or_glob: str | os.PathLike[str], schema: EventSchema | None)
             yield from read_file(path, name, schema)
         except OSError as error:
             raise UserError(f"cannot read {name}: {error.strerror}") from None
-        except UserError as error:
+        except (UserError, ChangedError) as error:
             raise UserError(f"{name}: {error}") from None

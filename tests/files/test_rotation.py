@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from monitor.sources.tailing import piece, reading
+from monitor.sources.tailing.content import Content
 from tests.files.model import World
 from tests.files.tail import HEADER, Tail, append, compress, line, lines, rows
 
@@ -165,6 +166,23 @@ def test_new_file_is_truncated_between_its_first_look_and_its_first_read(tmp_pat
     monkeypatch.setattr(reading, "frame", rotate_first)
     tail = Tail(tmp_path, "events.jsonl")
     assert tail.poll() == tail.once() == upto(20)
+
+
+def test_hole_grows_between_its_measuring_and_the_first_read(tmp_path, monkeypatch):
+    live, real = tmp_path / "events.jsonl", Content._skip_nuls
+    live.write_bytes(lines(10))
+
+    def rotate_afterwards(content):
+        monkeypatch.setattr(Content, "_skip_nuls", real)
+        base = yield from real(content)
+        shutil.copy(live, tmp_path / "events.jsonl.1")
+        live.write_bytes(bytes(len(lines(10))) + lines(10, 20))
+        return base
+
+    monkeypatch.setattr(Content, "_skip_nuls", rotate_afterwards)
+    tail = Tail(tmp_path, "events.jsonl")
+    assert tail.poll() == tail.once() == upto(20)
+    assert not tail.reasons
 
 
 def test_hole_of_ten_gigabytes_before_the_first_line(tmp_path):

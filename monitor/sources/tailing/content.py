@@ -20,7 +20,10 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 
 class ChangedError(Exception):
-    """The file was replaced or truncated while it was being read."""
+    """Whatever was just read of the file is void."""
+
+    def __str__(self) -> str:
+        return "it was replaced or truncated while it was being read"
 
 
 def digest(data: bytes) -> str:
@@ -57,7 +60,10 @@ class Content:
             self._base = yield from self._skip_nuls()
         if self._base is None:
             return b""
-        return (yield from self._read(self._base + offset, size))
+        data = yield from self._read(self._base + offset, size)
+        if not offset and data.startswith(b"\0"):
+            raise ChangedError  # The hole has grown since it was measured.
+        return data
 
     def mark(self, offset: int) -> Steps[str | None]:
         """The digest of the bytes just before the offset; None if the content is shorter."""

@@ -72,9 +72,12 @@ def read_on(
 def _conclude(tail: Tail, name: str, content: Content, position: Position) -> Steps[Position]:
     """Note and report what lies past the last record."""
     rest = yield from content.read(position.cursor.offset, _GLIMPSE)
-    unfinished = bool(rest.strip(b" \t\r\n,[]\0")) and not position.cursor.inside
+    is_array = position.layout.framing == "array"
+    unfinished = (
+        bool(rest.strip(b" \t\r\n,[]" if is_array else None)) and not position.cursor.inside
+    )
     is_cut_short = isinstance(content, GzipContent) and not content.complete
-    unit = "element" if position.layout.framing == "array" else "line"
+    unit = "element" if is_array else "line"
     last = f"{unit} {position.cursor.line - 1:,}"
     if content.damage:
         problem = f"it is a damaged gzip file ({content.damage})"
