@@ -1,6 +1,7 @@
 """The types that every section of the configuration shares."""
 
 import difflib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,7 +58,9 @@ def _duration(value: object) -> int:
 
 def beside_configuration(path: Path, info: ValidationInfo) -> Path:
     """Anchor a relative path at the folder of the configuration file."""
-    return Path((info.context or {}).get("folder", ".")) / path.expanduser()
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    return Path((info.context or {}).get("folder", ".")) / os.path.expanduser(path)
 
 
 Duration = Annotated[int, BeforeValidator(_duration)]

@@ -94,7 +94,6 @@ def load(
     connection: sa.Connection,
     monitor_id: int,
     ranges: Sequence[tuple[str, int, int]],
-    labelled_only: bool = False,
 ) -> Iterator[tuple[str, int, Pane]]:
     """The panes that start in each segment's [from, to), oldest first, a page at a time."""
     ids = segments.ids(connection, monitor_id, {segment for segment, _, _ in ranges})
@@ -105,8 +104,6 @@ def load(
         if segment in ids and first < stop:
             sharing[first, stop].append(ids[segment])
     columns = sa.select(panes.c.segment_id, panes.c.start, panes.c.summary)
-    if labelled_only:
-        columns = columns.where(panes.c.labels > 0)
     for (first, stop), sharers in sorted(sharing.items()):
         for piece in pieces(sorted(sharers)):
             for segment_id, start, summary in _pages(connection, columns, piece, first, stop):

@@ -1,8 +1,10 @@
 """The labelled events of some files, in memory and in time order."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from monitor.errors import UserError
 from monitor.events.batch import Batch, Coded, Reject
 from monitor.events.decoder import Decoder
 from monitor.sources.file import read_files
+from monitor.sources.tailing.whole import matching_files
 
 MAX_SCORES = 40_000_000
 
@@ -28,7 +31,7 @@ def read_labelled(patterns: Sequence[str], schema: EventSchema) -> LabelledEvent
     kept: list[Batch] = []
     events = labelled = rejects = 0
     first_reject: Reject | None = None
-    for pattern in dict.fromkeys(patterns):
+    for pattern in _without_overlap(patterns):
         for chunk in read_files(pattern, schema):
             batch = decoder.decode(chunk, now)
             events, rejects = events + len(batch), rejects + batch.rejects.counts.total()
@@ -52,6 +55,12 @@ def read_labelled(patterns: Sequence[str], schema: EventSchema) -> LabelledEvent
     return LabelledEvents(
         joined.where(np.argsort(joined.times, kind="stable")), events - labelled, rejects
     )
+
+
+def _without_overlap(patterns: Sequence[str]) -> list[str]:
+    """Each file once. A pattern that matches nothing stays, for its error."""
+    paths = (matching_files(os.getcwd(), pattern) or [pattern] for pattern in patterns)
+    return list(dict.fromkeys(chain.from_iterable(paths)))
 
 
 def _join(batches: Sequence[Batch]) -> Batch:

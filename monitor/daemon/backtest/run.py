@@ -68,6 +68,8 @@ def backtest(request: Request) -> Backtest:
     if request.reference:
         monitor, path = None, request.reference
         schema = schema_from_options(path, request.classes, {}, {})
+    elif request.classes:
+        raise UserError("--classes goes with --reference: a monitor has its own")
     else:
         monitor = _monitor(request)
         path, schema = monitor.reference, monitor

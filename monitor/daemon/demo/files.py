@@ -21,7 +21,7 @@ def demo_config(path: Path) -> Config:
         path.write_bytes(_TEMPLATE.read_bytes())
     config = load_config(path)
     folder, monitor = path.absolute().parent / "demo", config.monitors[0]
-    foreign = folder.exists() and any(folder.iterdir()) and not (folder / "script.json").exists()
+    foreign = folder.exists() and any(folder.iterdir()) and not any(folder.glob("script.*"))
     if foreign or monitor.reference != folder / "reference.csv" or monitor.classes != CLASSES:
         raise UserError(
             f"{folder if foreign else path} is not the demo's, and the demo will not write among "
@@ -41,7 +41,6 @@ class DemoFiles:
             script = json.loads(self._script.read_text())
             origin, self._written = script["origin"], max(script["written"], origin)
         self.traffic = Traffic.train(origin)
-        folder.mkdir(exist_ok=True)
         self._save()
         (folder / "events").mkdir(exist_ok=True)
         self.traffic.reference().write_csv(folder / "reference.csv")

@@ -32,10 +32,11 @@ _SHOWN_HOURS = 18
 def run_demo(path: Path, once: bool, requests: Requests, clock: Clock = time.time) -> None:
     config = demo_config(path)
     folder = path.absolute().parent / "demo"
-    files = DemoFiles(folder, int(clock()))
+    folder.mkdir(exist_ok=True)
     with file_lock(folder / "script.json", "demo") as alone:
         if not alone:
             raise UserError(f"another demo is running in {folder}: stop it first")
+        files = DemoFiles(folder, int(clock()))
         print(_INTRODUCTION, flush=True)
         files.append_until(int(clock()))
         run_once(path, clock, requests.stop)
