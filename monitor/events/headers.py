@@ -59,7 +59,8 @@ def best_row(rows: Sequence[Cells], expected: Collection[str]) -> Candidate | No
             name in keys if keys else name in _USUAL_NAMES or name.startswith("p_")
             for name in names
         )
-        wide = len(cells) >= (usual[0][0] if usual else 1)
+        unnamed_index = bool(cells) and not rows[number][0].strip()  # as pandas and R write it
+        wide = len(cells) + unnamed_index >= (usual[0][0] if usual else 1)
         has_values = any(_VALUE.fullmatch(cell) for cell in cells if len(cell) <= 40)
         unsplit = len(cells) == 1 and any(mark in cells[0] for mark in _SEPARATORS)
         is_text = not any("\0" in cell for cell in cells)

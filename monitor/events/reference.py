@@ -54,6 +54,11 @@ def _from_table(
     table: pl.DataFrame, schema: EventSchema, reader: ScoreReader, sources: list[str]
 ) -> Reference:
     label = _label_column(table, schema.fields)
+    if label in sources:
+        raise UserError(
+            f"{shown(label)} cannot be both the true class and the classifier's output: "
+            "give the true classes a column of their own, and name it in fields.label"
+        )
     _check_columns(table, schema, sources)
     if table.is_empty():
         raise UserError("there are no rows below the header")

@@ -99,7 +99,7 @@ def read_table(
     for at, name in enumerate(names):
         column = columns.get(at, pl.Series(dtype=pl.String).extend_constant(None, len(lines)))
         if name:
-            frame.setdefault(renamed.get(name, name), column.replace("", None))
+            frame.setdefault(renamed.get(name, name), column.alias("").replace("", None))
     return pl.DataFrame(frame).select(pl.exclude(LINE), LINE)
 
 

@@ -138,6 +138,15 @@ def test_live_last_row_without_a_newline_waits_longer_than_a_json_line(tmp_path)
     assert tail.poll(after=3600) == [0, 1]
 
 
+def test_joined_tables_have_their_columns_in_another_order(tmp_path):
+    path, tail = tmp_path / "a.csv", Tail(tmp_path, "a.csv")
+    path.write_bytes(HEADER + rows(2) + b'score,"ts",id\r\n0.25,%d,2\n' % START)
+    assert tail.once() == [0, 1, 2]
+    append(path, b"0.25,%d,3\n" % START + HEADER + row(4))
+    assert tail.once() == [0, 1, 2, 3, 4]
+    assert not tail.reasons
+
+
 def test_quoted_csv_field_holds_a_newline(tmp_path):
     path, tail = tmp_path / "a.csv", Tail(tmp_path, "a.csv")
     path.write_bytes(NOTED + noted(0, b"x") + noted(1, b'"first'))

@@ -11,6 +11,7 @@ from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Lines, TableDialect
 from monitor.events.reasons import Reason
 from monitor.sources.tailing import piece
 from monitor.sources.tailing.content import Content, Steps
+from monitor.sources.tailing.joined import reordered_header
 from monitor.sources.tailing.piece import Cursor, Ending, Piece, refuse, too_long
 from monitor.sources.tailing.quoting import RegularRows, count_fields, regularise
 
@@ -39,8 +40,14 @@ def frame_lines(
             yield Piece((), cursor)
             continue
         data = unify_line_ends(raw, at_end)
+        header = dialect and reordered_header(data, dialect)
         if cursor.inside:
             found = _finish_line(data, origin, cursor, dialect)
+        elif header and header[0]:
+            found = _cut(data[: header[0]], origin, cursor, dialect, Ending.TAKE)
+        elif header:
+            dialect = header[2]
+            found = Piece((), Cursor(cursor.offset + header[1], cursor.line + 1), dialect)
         else:
             found = _cut(data, origin, cursor, dialect, ending if at_end else Ending.WAIT)
         if found:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Lines, Reject, Rows
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Lines, Reject, Rows, TableDialect
 from monitor.events.reasons import Reason
 from monitor.events.rejects import excerpt
 
@@ -38,6 +38,8 @@ class Piece:
 
     chunks: Sequence[Chunk]
     cursor: Cursor
+    dialect: TableDialect | None = None
+    """Set if the rows from the cursor on have another header."""
 
 
 def size_of(chunk: Chunk) -> int:

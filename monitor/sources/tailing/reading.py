@@ -122,6 +122,8 @@ def _advance(
     if not (yield from ends_alike(content, position)):
         raise ChangedError
     unread = max(0, size - content.stored_offset(end))
+    if found.dialect:
+        position = replace(position, layout=replace(position.layout, dialect=found.dialect))
     return replace(position, cursor=found.cursor, marks=marks, unread=unread)
 
 
