@@ -28,6 +28,7 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml uv.lock | $(UV)
 	$(UV) sync --quiet --frozen --all-extras --python $(PYTHON)
+	$(BIN)/python -m compileall -q monitor
 	touch $@
 
 $(UV):
