@@ -61,7 +61,8 @@ def soak(folder, seconds):
         )
     segments = project.query("SELECT count(*) AS n FROM segments")[0]["n"]
     print(
-        f"{project.total():,} of {seconds * EVENTS:,} events, {segments} segments, exit status {status}"
+        f"{project.total():,} of {seconds * EVENTS:,} events, {segments} segments, "
+        f"exit status {status}"
     )
     return project.total() == seconds * EVENTS and status == 0
 

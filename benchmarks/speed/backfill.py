@@ -73,11 +73,10 @@ def standard(folder, events, repeats):
     run = Run(median(r.seconds for r in runs), max(r.megabytes for r in runs), "")
     parse = median(parses)
     print(
-        f"Standard load: {run.seconds:.2f} s, {events / run.seconds / 1e6:.2f} M events/s, {run.megabytes:.0f} MB"
+        f"Standard load: {run.seconds:.2f} s, {events / run.seconds / 1e6:.2f} M events/s, "
+        f"{run.megabytes:.0f} MB"
     )
-    print(
-        f"Polars parsing on one thread: {parse:.2f} s. Ours is {parse / run.seconds:.2f} of its rate"
-    )
+    print(f"Polars on one thread: {parse:.2f} s. Ours is {parse / run.seconds:.2f} of its rate")
     _stored(project)
     return run
 
@@ -91,7 +90,8 @@ def against_do_it_yourself(folder, events, base):
     if int(run.output) != WINDOWS:
         sys.exit(f"the do-it-yourself pipeline made {run.output} estimates")
     print(
-        f"Do it yourself: {run.seconds:.0f} s, {run.megabytes:.0f} MB. Ours is {run.seconds / base.seconds:.1f} times as fast"
+        f"Do it yourself: {run.seconds:.0f} s, {run.megabytes:.0f} MB. "
+        f"Ours is {run.seconds / base.seconds:.1f} times as fast"
     )
 
 
@@ -111,7 +111,8 @@ def against_standard(folder, load, base):
 def _stored(project):
     """File pages with their indexes, for each pane and each estimate of all its classes."""
     sizes = project.query(
-        "SELECT tbl_name, sum(pgsize) AS size FROM dbstat JOIN sqlite_master USING (name) GROUP BY 1"
+        "SELECT tbl_name, sum(pgsize) AS size "
+        "FROM dbstat JOIN sqlite_master USING (name) GROUP BY 1"
     )
     size = {row["tbl_name"]: row["size"] for row in sizes}
     (count,) = project.query(

@@ -40,6 +40,6 @@ def emq(folder):
         our_seconds = np.median(timeit.repeat(ours, number=1, repeat=50))
     peer_seconds = np.median(timeit.repeat(lambda: peer(scores), number=1, repeat=5))
     print(
-        f"EMQ on a million events: {1000 * our_seconds:.1f} ms, QuaPy {1000 * peer_seconds:.0f} ms. "
-        f"Ours is {peer_seconds / our_seconds:.0f} times as fast"
+        f"EMQ on a million events: {1000 * our_seconds:.1f} ms, "
+        f"QuaPy {1000 * peer_seconds:.0f} ms. Ours is {peer_seconds / our_seconds:.0f} times as fast"
     )

@@ -72,7 +72,7 @@ class Estimator:
             keys = [(segment, end) for segment, end, _ in group]
             imported = dict(zip(keys, self._anchoring.imported_counts(keys, size), strict=True))
             assessments = self._assess(recipe, group)
-            rows = []
+            rows: list[dict[str, Any]] = []
             for (segment, end, pane), assessment in zip(group, assessments, strict=True):
                 window = {
                     "segment_id": ids[segment],

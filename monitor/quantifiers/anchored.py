@@ -190,9 +190,8 @@ class _ClassMeans:
 def _thinned(span: Labelled) -> Labelled:
     """An earlier span only sets the prior, for which this many rows are plenty."""
     stride = -(-len(span.labels) // _ROWS_OF_OLDER_SPANS)
-    return Labelled(
-        *(rows[::stride] for rows in (span.scores, span.labels, span.counts, span.weights))
-    )
+    kept = slice(None, None, stride)
+    return Labelled(span.scores[kept], span.labels[kept], span.counts[kept], span.weights[kept])
 
 
 def _odds_of_label_shift(pvalue: float) -> float:

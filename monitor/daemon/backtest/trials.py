@@ -109,7 +109,7 @@ def resampled_trials(
                 rng.exponential(size=classes) if bag % 2 else totals * rng.lognormal(size=classes)
             )
             for size in sizes:
-                counts = rng.multinomial(size, rate / rate.sum())
+                counts = rng.multinomial(size, rate / np.sum(rate))
                 drawn = [_draw(pool, count, rng) for pool, count in zip(pools, counts, strict=True)]
                 # A row drawn twice is no second event. As a sampling weight it widens the interval.
                 rows, repeats = np.unique(np.concatenate(drawn), return_counts=True)

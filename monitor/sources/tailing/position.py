@@ -123,7 +123,7 @@ class Ledger:
 
     def put(self, key: str, position: Position | None) -> None:
         if position != self.positions.get(key):
-            self.put_text(key, position and encode(position), position)
+            self.put_text(key, None if position is None else encode(position), position)
 
     def put_text(self, key: str, text: str | None, position: Position | None = None) -> None:
         if text == self._texts.get(key):

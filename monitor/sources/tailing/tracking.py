@@ -62,9 +62,9 @@ class Tracker:
     def survey(self, now: float, thorough: bool = False) -> list[Tracked]:
         """Note what has changed, and return the files that are no longer there."""
         paths = self.listing.paths()
-        for file in [file for file, due in self.due.items() if due <= now]:
-            self.changed.add(file)
-            del self.due[file]
+        for ripe in [file for file, due in self.due.items() if due <= now]:
+            self.changed.add(ripe)
+            del self.due[ripe]
         if not thorough and paths is self._paths and self._glance(now):
             return []
         self._unseen, self.errors = [], dict(self.listing.errors)
