@@ -41,5 +41,5 @@ def emq(folder):
     peer_seconds = np.median(timeit.repeat(lambda: peer(scores), number=1, repeat=5))
     print(
         f"EMQ on a million events: {1000 * our_seconds:.1f} ms, "
-        f"QuaPy {1000 * peer_seconds:.0f} ms. Ours is {peer_seconds / our_seconds:.0f} times as fast"
+        f"QuaPy {1000 * peer_seconds:.0f} ms. {peer_seconds / our_seconds:.0f} times as fast"
     )
