@@ -81,7 +81,12 @@ def compare(kind: str, count: int, folder: Path) -> str:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--source", action="append", choices=[*EVENTS, "rabbitmq-quorum", "none"])
+    parser.add_argument(
+        "--source",
+        action="append",
+        choices=[*EVENTS, "rabbitmq-quorum", "none"],
+        help="none: only the cost of a commit",
+    )
     parser.add_argument("--scale", type=float, default=1, help="multiplies the numbers of events")
     parser.add_argument("--postgresql", default="postgresql+psycopg://postgres@127.0.0.1/test")
     options = parser.parse_args()
