@@ -48,19 +48,23 @@ def alerts(
     """Show the alerts that fire or have fired, oldest first."""
     from monitor.cli.output import print_rows, remark
     from monitor.config.loading import load_config
+    from monitor.daemon import listing
     from monitor.store.alerts import COLUMNS, list_alerts
     from monitor.store.database import open_for_reading
+    from monitor.store.history import Filter
     from monitor.times import parse_time
 
     first, last = (None if at is None else parse_time(at, time.time()) for at in (since, until))
     table = format is Format.TABLE
     settings = load_config(config)
-    names = [selected.name for selected in settings.select(monitor)]
+    wanted = Filter(monitor, segment, class_name=class_name, since=first, until=last)
     shown = limit or (TABLE_ROWS if table else None)
     with open_for_reading(settings.database) as database, database.read() as connection:
+        listing.check_filter(connection, wanted, settings.monitors)
+        listing.check_alert_name(connection, alert, monitor, settings.monitors)
         rows = list_alerts(
             connection,
-            names,
+            monitor or [configured.name for configured in settings.monitors],
             firing,
             first,
             last,

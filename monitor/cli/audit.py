@@ -50,11 +50,13 @@ def export(
     from monitor.config.loading import load_config
     from monitor.daemon.audit_export import audited_monitor, export_new, export_pending
     from monitor.daemon.audit_file import audit_csv, save_audit
+    from monitor.daemon.listing import check_range
     from monitor.store.database import open_for_reading, open_for_writing
     from monitor.times import parse_time
 
     now = int(time.time())
     first, last = (None if at is None else parse_time(at, now) for at in (since, until))
+    check_range(first, last)
     settings = load_config(config)
     chosen = audited_monitor(settings, monitor)
 

@@ -1,4 +1,4 @@
-"""History and rejects as people ask for them: filters checked, long answers in pages."""
+"""History, alerts and rejects as people ask for them: filters checked, long answers in pages."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from monitor.config.monitor import MonitorConfig
 from monitor.errors import UserError
 from monitor.events.reasons import Reason
 from monitor.serve.names import check_known, check_text
-from monitor.store import counts, history, rejects
+from monitor.store import alerts, counts, history, rejects
 from monitor.store.database import Database
 from monitor.store.history import Filter, Key, Row, StoredMonitor
 from monitor.times import format_time
@@ -55,6 +55,18 @@ def check_filter(
     if not any(history.has_quantifier(connection, monitor.id, name) for monitor in monitors):
         known = [used for m in monitors for used in history.quantifier_names(connection, m.id)]
         check_known("quantifier", name, [*labels, *known])
+
+
+def check_alert_name(
+    connection: sa.Connection,
+    name: str | None,
+    monitor: str | None,
+    configured: Sequence[MonitorConfig],
+) -> None:
+    """A rule that has left the configuration keeps its alerts."""
+    labels = [rule.label for c in configured if monitor in (None, c.name) for rule in c.alerts]
+    if name is not None and name not in labels:
+        check_known("alert", name, [*labels, *alerts.rule_names(connection, monitor)])
 
 
 def history_rows(

@@ -48,6 +48,14 @@ def list_alerts(
     return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
 
 
+def rule_names(connection: sa.Connection, monitor: str | None) -> list[str]:
+    """The names of the rules that have ever fired."""
+    query = sa.select(alerts.c.alert).distinct()
+    if monitor is not None:
+        query = query.where(alerts.c.monitor == monitor)
+    return sorted(connection.scalars(query))
+
+
 def firing(connection: sa.Connection, monitors: Collection[str]) -> list[Alert]:
     query = alerts.select().where(alerts.c.monitor.in_(monitors), alerts.c.resolved_at.is_(None))
     found = []

@@ -7,9 +7,12 @@ import threading
 
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
+from monitor.cli.main import app
 from monitor.daemon.alerting import Alerting
 from monitor.daemon.pipeline import Pipeline, Prepared
+from monitor.errors import UserError
 from monitor.store import outbox
 from monitor.store.database import open_for_writing
 from tests.alerts.receivers import receiver
@@ -231,6 +234,29 @@ def test_the_command_lists_alerts_with_the_documented_columns(project):
     assert rows[0][:6] == ["mail", "all", "threshold", "threshold", "spam", "2026-01-01T00:05:00Z"]
     (firing,) = json.loads(project.command("alerts", "--firing", "--format", "json").stdout)
     assert firing["resolved_at"] is None and firing["fired_at"] == rows[1][5]
+
+
+def test_a_misspelt_filter_is_not_taken_for_a_quiet_stream(project):
+    project.configure(tables=THRESHOLD)
+    project.append(stream((0.7, 3)))
+    project.run_once()
+    project.configure()
+
+    def listed(*arguments):
+        result = CliRunner().invoke(app, ["alerts", "-c", str(project.config), *arguments])
+        return result.stdout if result.exception is None else result.exception
+
+    assert "threshold" in listed("--alert", "threshold", "--class", "spam", "--segment", "all")
+    assert listed("--alert", "misfit") == ""
+    for arguments, words in (
+        (["--class", "spm"], "Did you mean 'spam'"),
+        (["--alert", "treshold"], "Did you mean 'threshold'"),
+        (["--segment", "eu"], "there is no segment"),
+        (["--segment", "\udcff"], "not UTF-8"),
+        (["--since", "1d", "--until", "2d"], "swap them"),
+    ):
+        refusal = listed(*arguments)
+        assert isinstance(refusal, UserError) and words in str(refusal)
 
 
 def test_stale_and_rejects_fire_though_no_pane_turns_final(project):
