@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from monitor.config.base import suggestion
+from monitor.config.encodings import decode_text
 from monitor.config.root import Config
 from monitor.errors import UserError
 
@@ -50,8 +51,8 @@ def load_config(path: Path) -> Config:
 
 def _read(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CONFIG_BYTES + 1)
+        with path.open("rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
     except FileNotFoundError:
         raise UserError(
             f"{path}: no such file. Name the configuration with -c, "
@@ -59,10 +60,11 @@ def _read(path: Path) -> str:
         ) from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: TOML files are UTF-8. Save it in that encoding") from None
-    if len(text) > MAX_CONFIG_BYTES:
+    if len(data) > MAX_CONFIG_BYTES:
         raise UserError(f"{path}: over {MAX_CONFIG_BYTES >> 20} MB, so not a configuration")
+    text = decode_text(data)
+    if text is None:
+        raise UserError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8")
     return text
 
 

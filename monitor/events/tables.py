@@ -6,11 +6,11 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import orjson
 import polars as pl
 
+from monitor.config.encodings import decode_text
 from monitor.config.events import EventSchema
 from monitor.errors import UserError
 from monitor.events import json_syntax
@@ -31,7 +31,6 @@ LINE = "#line"
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_BYTES = 256 << 20
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _Table = tuple[Sequence[str], dict[int, pl.Series], Array]
@@ -126,24 +125,14 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _as_utf8(data: bytes) -> bytes:
-    # Left to judge how "messy" text looks, the library takes some UTF-8 for Windows-1252. With
-    # next to nothing to judge, it goes by the byte-order mark and by what decodes.
-    match = charset_normalizer.from_bytes(
-        data,
-        steps=1,
-        chunk_size=1,
-        threshold=10,
-        cp_isolation=_ENCODINGS,
-        preemptive_behaviour=False,
-    ).best()
-    if match is None:
+    text = decode_text(data)
+    if text is None:
         raise UserError(
             "this is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV in UTF-8"
         )
-    text = str(match).removeprefix("\ufeff")
     if not text.strip():
         raise UserError("the file is empty")
-    return text.replace("\r\n", "\n").replace("\r", "\n").encode()
+    return text.encode()
 
 
 def _check_rows(rows: int) -> None:

@@ -38,8 +38,12 @@ def test_defaults_and_paths_beside_the_file(load, tmp_path):
     assert [a.kind for a in monitor.alerts] == ["change", "misfit", "stale", "rejects"]
 
 
-def test_saved_by_notepad(load):
-    assert load(SMALLEST.replace("\n", "\r\n"), "utf-8-sig") == load(SMALLEST)
+@pytest.mark.parametrize("name", ["mail", "café", "Zürich Süd €"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_saved_by_notepad(load, encoding, name):
+    for padding in ("", " "):  # An even number of bytes might pass for UTF-16.
+        text = SMALLEST.replace("mail", name).replace("\n", "\r\n") + padding
+        assert load(text, encoding).monitors[0].name == name
 
 
 @pytest.mark.parametrize(
