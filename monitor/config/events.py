@@ -116,8 +116,8 @@ class EventSchema(Section):
     @field_validator("time_format")
     @classmethod
     def _check_time_format(cls, pattern: str | None) -> str | None:
-        if pattern is None:
-            return None
+        if pattern is None or pattern == "%s":
+            return pattern
         example = 'as in "%d/%m/%Y %H:%M:%S"'
         letters = set()
         for directive in _DIRECTIVE.findall(pattern):

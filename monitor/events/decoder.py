@@ -116,7 +116,7 @@ class Decoder:
         column = judge.column(field)
         times = self._times.read(column)
         rows = judge.refuse_missing(Reason.MISSING_TIME, np.flatnonzero(times < 0), "time", field)
-        judge.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column, times))
+        judge.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column))
         return times
 
     def _check_range(self, judge: Judge, times: Array, now: float, earliest: int | None) -> None:

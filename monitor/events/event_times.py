@@ -1,5 +1,6 @@
 """A column of times, in any type or spelling, to microseconds since the epoch."""
 
+import logging
 import re
 
 import numpy as np
@@ -12,7 +13,8 @@ from monitor.events.rejects import shown
 from monitor.events.spelled_times import parse_spelled
 from monitor.quantifiers.sample import Array
 
-_CLOCK_CHANGE = NO_TIME + 1
+log = logging.getLogger(__name__)
+
 _SMALLEST_EPOCH = 10**8
 """March 1973. A smaller number is a spreadsheet's serial day, a duration or an unset value."""
 _UNIT_LIMITS = np.array([10**11, 10**14, 10**17])
@@ -33,15 +35,30 @@ class TimeReader:
         self._format = schema.time_format
         # A format such as %Y-%d-%m claims spellings that would otherwise mean another day.
         self._format_only = bool(re.search(r"%Y.*%-?[de].*%-?m", self._format or ""))
+        self._clock_change_logged = False
 
     def read(self, column: pl.Series) -> Array:
         """Microseconds, negative where there is no valid time."""
         times, naive = self._as_written(column)
         if self._zone != "UTC" and (naive := naive & (times > -_DAY)).any():
-            local = pl.Series(times[naive]).cast(pl.Datetime("us"))
-            placed = local.dt.replace_time_zone(self._zone, ambiguous="null", non_existent="null")
-            times[naive] = placed.dt.epoch("us").fill_null(_CLOCK_CHANGE).to_numpy()
+            times[naive] = self._from_local(times[naive])
         times[times > _END_OF_TIME] = NO_TIME
+        return times
+
+    def _from_local(self, local: Array) -> Array:
+        """A time that a clock change skips or repeats takes the offset from before the change."""
+        times = _in_zone(local, self._zone)
+        rows = np.flatnonzero(times == NO_TIME)
+        if len(rows):
+            times[rows] = _in_zone(local[rows] - _DAY, self._zone) + _DAY
+            if not self._clock_change_logged:
+                self._clock_change_logged = True
+                log.warning(
+                    "a clock change in %s skips or repeats %s: such times take the offset from "
+                    "before the change. Write times with their offset to place them exactly",
+                    self._zone,
+                    np.datetime64(int(local[rows[0]]) // 10**6, "s"),
+                )
         return times
 
     def _as_written(self, column: pl.Series) -> tuple[Array, Array]:
@@ -51,6 +68,8 @@ class TimeReader:
         text = as_text(column)
         if self._format is None:
             times, naive = parse_iso(text)
+        elif self._format == "%s":
+            times, naive = _parse_seconds(text)
         else:
             times, naive = _parse_format(text.str.strip_chars(), self._format)
         if self._format_only or times.min(initial=0) != NO_TIME:
@@ -66,15 +85,10 @@ class TimeReader:
             rows, rest = rows[unread], rest.filter(unread)
         return times, naive
 
-    def explain(self, column: pl.Series, times: Array, row: int) -> str:
+    def explain(self, column: pl.Series, row: int) -> str:
         """Why a value that is there is no time, and the setting that would read it."""
         value = text_at(column, row)
         start = f"{self._field} is {shown(value)}"
-        if times[row] == _CLOCK_CHANGE:
-            return (
-                f"{start}, which a clock change in {self._zone} skips or repeats: "
-                "write times with their offset, or in UTC"
-            )
         if column.dtype in (pl.Datetime, pl.Date) or re.match(
             r"(0\d|1[0-8])\d\d-|19[0-6]\d-", value
         ):
@@ -91,13 +105,19 @@ class TimeReader:
             return f"{start}, which a spreadsheet has rounded: export it with all its digits"
         if re.fullmatch(r"\s*-?\d{1,8}([.,]\d*)?\s*", value):
             return (
-                f"{start}, too small for an epoch time: "
-                "if it is a spreadsheet's serial number, format the column as a date"
+                f"{start}, too small for an epoch time: if it is a spreadsheet's serial number, "
+                'format the column as a date; if it counts seconds, set time_format = "%s"'
             )
         return (
             f"{start}, which is not a valid time: write it as 2026-03-01T12:00:00Z "
             "or an epoch number, or set time_format"
         )
+
+
+def _in_zone(local: Array, zone: str) -> Array:
+    column = pl.Series(local).cast(pl.Datetime("us"))
+    placed = column.dt.replace_time_zone(zone, ambiguous="null", non_existent="null")
+    return placed.dt.epoch("us").fill_null(NO_TIME).to_numpy(writable=True)
 
 
 def _microseconds(column: pl.Series) -> Array:
@@ -122,6 +142,16 @@ def _parse_format(text: pl.Series, pattern: str) -> tuple[Array, Array]:
         re.sub(r"%:?z", "%#z", pattern), time_unit="us", strict=False, cache=False
     )
     return _microseconds(parsed), np.full(len(text), not zoned)
+
+
+def _parse_seconds(text: pl.Series) -> tuple[Array, Array]:
+    """Epoch seconds from 0 up, as a simulation writes them. Finer units are left unread."""
+    seconds = as_numbers(text)
+    usable = (seconds >= 0) & (seconds < _UNIT_LIMITS[0])
+    usable &= ~holds(text.str.contains(_SHORTENED))
+    times = np.full(len(text), NO_TIME)
+    times[usable] = np.rint(seconds[usable] * 10**6)
+    return times, np.zeros(len(text), dtype=bool)
 
 
 def _parse_epochs(text: pl.Series) -> tuple[Array, Array]:

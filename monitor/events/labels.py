@@ -16,7 +16,7 @@ NO_LABEL = -1
 UNKNOWN_LABEL = -2
 
 _TRUTH = {"0": 0, "false": 0, "f": 0, "no": 0, "n": 0, "1": 1, "true": 1, "t": 1, "yes": 1, "y": 1}
-_WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?")
+_WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?(?:e\+?0+)?")
 
 
 def class_indexes(values: pl.Series, classes: Sequence[str]) -> Array:

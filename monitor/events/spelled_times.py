@@ -10,7 +10,7 @@ from monitor.quantifiers.sample import Array
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 # Those with two common meanings, such as BST, CST and IST, are left out.
 _ZONES = {
-    **dict.fromkeys(["Z", "UT", "UTC", "GMT", "WET"], "+00:00"),
+    **dict.fromkeys(["Z", "UT", "UTC", "ETC/UTC", "GMT", "WET"], "+00:00"),
     "WEST": "+01:00",
     "CET": "+01:00",
     "CEST": "+02:00",
@@ -43,7 +43,8 @@ _CLOCK = (
 )
 _ZONE = (
     r"(?: ?(?:GMT|UTC)?(?P<sign>[+-])(?P<hours>[0-9]{1,2})(?::?(?P<minutes>[0-9]{2}))?"
-    rf"(?: [A-Z]{{2,5}}| \(.*\))?| ?(?P<zone>{'|'.join(_ZONES)}))?(?:\[[A-Z0-9_/+-]+\])?"
+    rf"(?: [A-Z]{{2,5}}| [+-][0-9]{{2,4}}| \(.*\))?| ?(?P<zone>{'|'.join(_ZONES)}))?"
+    r"(?:\[[A-Z0-9_/+-]+\]| M=[+-][0-9.]+)?"  # Java's zone name, Go's monotonic clock
 )
 _AFTER_DATE = rf"(?:(?:T|,? |, AT | AT | @ |[:_-]){_CLOCK}{_ZONE})?"
 _SPELLINGS = [

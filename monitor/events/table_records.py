@@ -17,6 +17,10 @@ from monitor.quantifiers.sample import Array
 
 _NEWLINE, _RETURN = ord("\n"), ord("\r")
 _BAD_QUOTE = "a quote is not closed at the end of its field: write a quote inside a field twice"
+_SWALLOWED = (
+    "a quote here is closed on a later line, yet each line up to there looks like a whole row: "
+    "export the file with quoting, or remove the quotes"
+)
 
 
 def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) -> Records:
@@ -44,7 +48,8 @@ def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) 
     columns = _split(lines.data, dialect, positions, len(last_lines))
     too_long = original.ends[last_lines] - original.starts[first_lines] > MAX_RECORD_BYTES
     too_wide = _too_wide(lines, quotes, lines.ends[last_lines], dialect) & ~too_long
-    keep = ~(too_long | too_wide)
+    swallowing = _swallows_rows(lines, first_lines, last_lines, dialect) & ~(too_long | too_wide)
+    keep = ~(too_long | too_wide | swallowing)
     filler = f" \t\r{dialect.separator}{dialect.quote}".encode()
     for row in np.flatnonzero(keep & _all_blank(columns, len(keep))).tolist():
         keep[row] = (
@@ -61,6 +66,7 @@ def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) 
     faults += [
         overlong(first_lines[too_long]),
         Fault(Reason.MALFORMED, first_lines[too_wide], lambda _: detail),
+        Fault(Reason.MALFORMED, first_lines[swallowing], lambda _: _SWALLOWED),
     ]
     return Records(columns, first_lines[keep], text, lambda _: dialect.columns, faults)
 
@@ -162,6 +168,16 @@ def _too_wide(lines: LineIndex, quotes: Array, ends: Array, dialect: TableDialec
     for at in np.flatnonzero(too_wide[rows]).tolist():
         too_wide[rows[at]] = bool(lines.data[starts[at] : stops[at]].strip(filler))
     return too_wide
+
+
+def _swallows_rows(lines: LineIndex, first: Array, last: Array, dialect: TableDialect) -> Array:
+    """TSV is often written unquoted, and then two stray quotes would hide the rows between them."""
+    width = len(dialect.columns)
+    if dialect.separator != "\t" or width < 2 or len(last) == len(lines):
+        return np.zeros(len(last), dtype=bool)
+    tabs = np.diff(lines.find("\t").searchsorted(lines.ends), prepend=0)
+    partial = np.append(0, np.cumsum(tabs != width - 1))
+    return (first < last) & (partial[first] == partial[last + 1])
 
 
 def _all_blank(columns: Mapping[str, pl.Series], rows: int) -> Array:

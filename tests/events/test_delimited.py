@@ -93,3 +93,10 @@ def test_a_header_is_found_without_a_schema():
 def test_a_file_without_a_usable_header_is_refused(data, cause):
     with pytest.raises(UserError, match=cause):
         find_header(data, schema(), complete=True)
+
+
+def test_two_stray_quotes_in_unquoted_tsv_do_not_hide_rows_silently():
+    texts = ["a", '"hello', "b", 'bye"', '"two\nlines"']
+    rows = "".join(f"2026-03-01T12:00:00Z\t0.5\t{text}\n" for text in texts)
+    batch = decode_table("ts\tscore\ttext\n" + rows)
+    assert (len(batch), refused(batch)) == (2, [("e:3", "malformed")])

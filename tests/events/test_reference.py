@@ -202,3 +202,9 @@ def test_a_table_is_text_with_its_line_numbers(file, content):
         {"id": "007", "note": None, LINE: 4},
         {"id": "12", "note": "x", LINE: 6},
     ]
+
+
+def test_labels_as_numpy_savetxt_writes_them(tmp_path):
+    path = tmp_path / "reference.csv"
+    np.savetxt(path, [[0, 0.25], [1, 0.75]], delimiter=",", header="label,score")
+    assert read_reference(path, schema()).labels.tolist() == [0, 1]

@@ -33,6 +33,8 @@ SPELLINGS = """\
 2026-03-01 13:00:00.0000000 +01:00
 2026-03-01 13:00:00 +0100 CET
 2026-03-01 07:00:00 EST
+2026-03-01 12:00:00 Etc/UTC
+2026-03-01 09:00:00 -0300 -03 m=+0.000012345
 2026-03-01T13:00+01:00[Europe/Paris]
 2026-03-01 17:30:00 GMT+530
 2026-03-01 12:00
@@ -134,9 +136,21 @@ def test_timezone_applies_only_to_times_without_a_zone():
     assert read(*times, timezone="Europe/Berlin").times.tolist() == expected
 
 
-@pytest.mark.parametrize("value", ["2026-03-29 02:30:00", "2026-10-25 02:30:00"])
-def test_a_local_time_that_a_clock_change_skips_or_repeats_is_not_guessed(value):
-    assert "clock change" in only_reject(read(value, timezone="Europe/Berlin")).detail
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [("2026-03-29 02:30:00", "2026-03-29T01:30Z"), ("2026-10-25 02:30:00", "2026-10-25T00:30Z")],
+)
+def test_a_local_time_that_a_clock_change_skips_or_repeats_is_not_lost(value, expected, caplog):
+    batch = read(value, "2026-03-01 13:00:00", timezone="Europe/Berlin")
+    assert batch.times.tolist() == [microseconds(expected), AT_NOON]
+    assert "clock change" in caplog.text
+
+
+def test_seconds_from_zero_are_read_with_the_setting_that_the_reject_names():
+    assert 'time_format = "%s"' in only_reject(read(0)).detail
+    times = (0, "1.5", NOON_SECONDS, NOON_SECONDS * 1000)
+    batch = read(*times, time_format="%s", timezone="Asia/Tokyo")
+    assert batch.times.tolist() == [0, 1_500_000, AT_NOON, AT_NOON]
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def check_times(column: pl.Series, schema: EventSchema) -> None:
     reader, column = TimeReader(schema.model_copy(update={"fields": fields})), column.drop_nulls()
     times = reader.read(column)
     if len(times) and (times < 0).mean() > 0.5:
-        problem = reader.explain(column, times, int(np.argmax(times < 0)))
+        problem = reader.explain(column, int(np.argmax(times < 0)))
         raise UserError(re.sub(r"set time_format(?: =)?", "pass --time-format", problem))
 
 
