@@ -1,6 +1,7 @@
 """The `prevmon` command."""
 
 import gc
+import io
 import os
 import sys
 from typing import Annotated
@@ -52,7 +53,18 @@ def _options(
     configure_logging()
 
 
+def _allow_any_script() -> None:
+    """Segment values, class names and paths may be in any script, whatever the locale."""
+    if sys.getfilesystemencoding() == "ascii":
+        # Only at its start can Python be told to take arguments and paths as UTF-8.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 def main() -> None:
+    _allow_any_script()
     # Our matrices are small: BLAS threads would only spin beside the decoders.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # At the default threshold, scanning the libraries' objects costs more than reading a message.

@@ -23,6 +23,7 @@ _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)\b", re.IGNORECASE)
 _JSON_LINE = re.compile(rb'(?:\A|[\r\n])[ \t]*\{[ \t]*"')
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|null\b)|\{[ \t]*[\r\n]\s*\"")
 _ARRAY_THEN_LINES = re.compile(rb"[^\r\n]*\][ \t]*[\r\n]\s*\{")
+_GLUED_OBJECTS = re.compile(rb'\{[^\r\n]*?\}[ \t]*\{"\w')
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)")
 _FIRST_ELEMENT = re.compile(rb"[\s\[\]]*([^}]*)")
 _UNPACK = "unpack it, or compress it with gzip"
@@ -95,7 +96,9 @@ def _text(
     body = head[start:].lstrip()
     may_be_json = stated not in ("csv", "tsv")
     is_array = _ARRAY.match(body) and not (body[:1] == b"[" and _ARRAY_THEN_LINES.match(body))
-    if is_array and stated in (None, "json"):
+    # Objects with nothing between them, as Amazon Data Firehose writes.
+    is_glued = b"\n" not in body.rstrip() and _GLUED_OBJECTS.match(body)
+    if (is_array or is_glued) and stated in (None, "json"):
         return _opening(head, Layout("array"), start, 1, final)
     if body in (b"", b"[", b"{") or (may_be_json and body.rstrip() in (b"[", b"{")):
         return None

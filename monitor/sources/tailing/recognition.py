@@ -59,7 +59,12 @@ def recognise(tail: Tail, file: Tracked, content: Content, lead: str) -> Steps[b
         if mark and (held or mark in (position.copies.get(length), position.marks.get(length))):
             if was_copy_of != key and not file.rotated:
                 name = tail.name(file.path)
-                log.info("%s repeats what %s holds: it is counted once", name, position.home)
+                log.warning(
+                    "%s repeats the beginning of %s, so it is taken for a copy and counted once. "
+                    "If its events are different ones, give each an id",
+                    name,
+                    position.home,
+                )
             _note_copy(tail, file, key, length, mark)
             return True
         perhaps = key
