@@ -18,6 +18,9 @@ KINDS = tuple(_SHAPES)
 # A weak pull towards no change keeps the optimum finite when the classes separate perfectly.
 _RIDGE = 1e-3
 _MAX_NEWTON_STEPS = 100
+_HIGHER_FLOORS = (1e-12, 1e-9, 1e-6, 1e-3)
+_CLEAR_GAIN = 2.0
+"""In log-likelihood: about what one more parameter gains by chance once in twenty times."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,10 @@ class Scaling:
     floor: float
 
     def __call__(self, scores: Array) -> Array:
-        logs = np.log(np.maximum(scores, self.floor))
-        return np.exp(log_softmax(logs * self.slopes + self.biases))
+        return np.exp(self.logs(scores))
+
+    def logs(self, scores: Array) -> Array:
+        return log_softmax(np.log(np.maximum(scores, self.floor)) * self.slopes + self.biases)
 
 
 def log_softmax(logits: Array) -> Array:
@@ -43,13 +48,31 @@ def score_floor(scores: Array) -> float:
     return float(np.clip(scores[scores > 0].min() / 2, 1e-15, 0.01))
 
 
-def fit_calibration(kind: str, scores: Array, labels: Array, weights: Array) -> Scaling:
+def fit_with_floor(kind: str, scores: Array, labels: Array, weights: Array) -> Scaling:
+    """`fit_calibration`, with the floor raised if the labels clearly call for it.
+
+    Naive Bayes says 1e-300 and is wrong. A few such rows flatten the slope for all the others.
+    """
+    plain = fit_calibration(kind, scores, labels, weights)
+
+    def merit(scaling: Scaling) -> float:
+        chosen = scaling.logs(scores)[np.arange(len(labels)), labels]
+        return float(weights @ chosen / weights.mean()) + _CLEAR_GAIN * (scaling is plain)
+
+    floors = [floor for floor in _HIGHER_FLOORS if floor > plain.floor]
+    raised = [fit_calibration(kind, scores, labels, weights, floor) for floor in floors]
+    return max([plain, *raised], key=merit)
+
+
+def fit_calibration(
+    kind: str, scores: Array, labels: Array, weights: Array, floor: float | None = None
+) -> Scaling:
     """The scaling of (n, classes) scores under which the integer labels are likeliest."""
     if kind not in _SHAPES:
         raise UserError(f"{kind!r} is not a calibration: use one of {', '.join(KINDS)}")
     classes = scores.shape[1]
     own_slopes, biased = _SHAPES[kind]
-    floor = score_floor(scores)
+    floor = floor or score_floor(scores)
     logs = np.log(np.maximum(scores, floor))
     weights = weights / weights.mean()
     targets = np.eye(classes)[labels]

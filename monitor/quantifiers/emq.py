@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.errors import UserError
 from monitor.quantifiers import likelihood
-from monitor.quantifiers.calibration import KINDS, fit_calibration
+from monitor.quantifiers.calibration import KINDS, fit_with_floor
 from monitor.quantifiers.corrected import Corrected
 from monitor.quantifiers.inputs import check_scores
 from monitor.quantifiers.parameters import check_choice, check_integer, check_number
@@ -86,7 +86,7 @@ class EMQ(Corrected):
         elif ((scores == 0) | (scores == 1)).all():
             self._to_likelihoods = Means(scores, labels, weights).matrix
         elif self.calib_function is not None:
-            self.calibration_ = fit_calibration(self.calib_function, scores, labels, weights)
+            self.calibration_ = fit_with_floor(self.calib_function, scores, labels, weights)
 
     def _rows(self, scores: Array) -> Array:
         """Each event's likelihood under each class, up to a factor of the event's own."""

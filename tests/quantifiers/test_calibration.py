@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from monitor.errors import UserError
-from monitor.quantifiers.calibration import KINDS, fit_calibration
+from monitor.quantifiers.calibration import KINDS, fit_calibration, fit_with_floor
 from tests.quantifiers.simulated import reference
 
 DISTORTIONS = {
@@ -36,3 +36,16 @@ def test_unknown_kind_lists_the_known():
     scores, labels = reference(np.random.default_rng(0), 10)
     with pytest.raises(UserError, match="ts, bcts, nbvs, vs"):
         fit_calibration("platt", scores, labels, np.ones(len(labels)))
+
+
+def test_a_few_scores_of_1e_300_that_are_wrong_do_not_flatten_the_rest():
+    random = np.random.default_rng(0)
+    labels, weights = np.arange(2000) % 2, np.ones(2000)
+    positive = 1 / (1 + np.exp(-2 * random.normal(2 * labels - 1)))
+
+    def slope(fit, positive):
+        return fit("bcts", np.column_stack([1 - positive, positive]), labels, weights).slopes[0]
+
+    assert slope(fit_with_floor, positive) == slope(fit_calibration, positive)
+    positive[:40] = 1e-300
+    assert slope(fit_calibration, positive) < 0.5 < slope(fit_with_floor, positive)
