@@ -75,6 +75,13 @@ class QuantifierConfig(Section):
         return dict(self.model_extra or {})
 
 
+class RetentionConfig(Section):
+    """How far behind the watermark each is kept. None is forever."""
+
+    panes: PositiveDuration | None = None
+    estimates: PositiveDuration | None = None
+
+
 class MonitorConfig(EventSchema):
     name: Name
     reference: LocalPath
@@ -87,7 +94,12 @@ class MonitorConfig(EventSchema):
     max_segments: int = Field(default=1000, ge=1, le=MAX_SEGMENTS)
     schedule: str = "15s"
     confidence: float = Field(default=0.95, ge=0.5, lt=1)
-    retention: PositiveDuration | None = None
+    retention: RetentionConfig = RetentionConfig()
+
+    @field_validator("retention", mode="before")
+    @classmethod
+    def _a_lone_duration_is_for_panes(cls, written: Any) -> Any:
+        return written if isinstance(written, dict | RetentionConfig) else {"panes": written}
 
     @field_validator("schedule")
     @classmethod
@@ -109,9 +121,10 @@ class MonitorConfig(EventSchema):
 
     @model_validator(mode="after")
     def _retention_covers_a_window(self) -> Self:
-        if self.retention is not None and self.retention < self.window.size:
-            raise ValueError(
-                f"retention ({format_duration(self.retention)}) must be at least "
-                f"window.size ({format_duration(self.window.size)})"
-            )
+        for key, kept in self.retention:
+            if kept is not None and kept < self.window.size:
+                raise ValueError(
+                    f"retention of {key} ({format_duration(kept)}) must be at least "
+                    f"window.size ({format_duration(self.window.size)})"
+                )
         return self

@@ -8,9 +8,12 @@ import sqlalchemy as sa
 
 from monitor.daemon.estimator import Estimator, by_recipe
 from monitor.daemon.live import LiveMonitor
-from monitor.store import estimates, monitors, panes, recipes, segments
+from monitor.store import estimates, history, monitors, panes, recipes, segments
 from monitor.store.monitors import MonitorState
+from monitor.store.statements import pieces
 from monitor.windows.due import due_windows, pane_end
+
+_SEGMENTS_PRUNED_AT_ONCE = 20
 
 AfterEvaluation = Callable[[sa.Connection, int | None], None]
 """Called under the evaluation lock, with its connection and the watermark."""
@@ -115,11 +118,30 @@ class Evaluation:
             sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
             self._afterwards(writer, state.watermark)
             if not self._stop.is_set():  # or the alerts may not have read every final pane
-                self._prune(writer, state)
+                self._prune_panes(writer, state)
+                self._prune_estimates(writer, state)
 
-    def _prune(self, writer: sa.Connection, evaluated: MonitorState) -> None:
+    def _prune_estimates(self, writer: sa.Connection, evaluated: MonitorState) -> None:
+        retention = self.monitor.config.retention.estimates
+        if retention is None or evaluated.watermark is None:
+            return
+        before = evaluated.watermark - retention
+        with writer.begin():
+            first = history.first_window_end(writer, self.monitor.id)
+            if first is None or first >= before:
+                return
+            ids = history.segment_ids(writer, self.monitor.id)
+        # `all` goes last: its first window is what tells that something is left to prune.
+        for piece in pieces(list(reversed(ids.values())), _SEGMENTS_PRUNED_AT_ONCE):
+            with writer.begin():
+                estimates.prune(writer, piece, before)
+                monitors.note_history_changed(writer, self.monitor.id)
+            if self._stop.is_set():
+                return
+
+    def _prune_panes(self, writer: sa.Connection, evaluated: MonitorState) -> None:
         """Drop panes past their retention, once history and the alerts have read them."""
-        retention, step = self.monitor.config.retention, evaluated.step
+        retention, step = self.monitor.config.retention.panes, evaluated.step
         if retention is None or evaluated.watermark is None:
             return
         earliest = (evaluated.watermark - retention) // step * step

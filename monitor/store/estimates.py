@@ -45,3 +45,9 @@ def delete(connection: sa.Connection, windows: Sequence[tuple[int, int]]) -> Non
             .where(estimates.c.window_end == sa.bindparam("end")),
             [{"segment": segment_id, "end": end} for segment_id, end in windows],
         )
+
+
+def prune(connection: sa.Connection, segment_ids: Sequence[int], before: int) -> None:
+    """Remove these segments' windows that end before that time."""
+    ours = estimates.c.segment_id.in_(segment_ids)
+    connection.execute(estimates.delete().where(ours, estimates.c.window_end < before))

@@ -177,6 +177,18 @@ def test_an_event_whose_windows_need_a_pruned_pane_is_a_reject(tmp_path, databas
     assert project.query("SELECT reason FROM rejects") == [{"reason": "too_late"}]
 
 
+def test_estimates_are_pruned_apart_from_panes(tmp_path, database_url):
+    project = Project(tmp_path, database_url, keys=SEGMENTED)
+    project.append(make_events(1200, 7200))
+    project.run_once()
+    recent = [row for row in project.history() if row["window_end"] >= minute(90)]
+    project.configure(keys=f'{SEGMENTED}\nretention = {{ estimates = "30m" }}')
+    project.append([{"ts": minute(10), "score": 0.5, "region": "eu"}])
+    project.run_once()
+    assert project.history() == recent
+    assert min(row["start"] for row in project.query("SELECT start FROM panes")) == START
+
+
 def test_segments_past_the_limit_pool_across_sources_and_runs(project, caplog):
     sources = "\n".join(f'[[monitor.source]]\nkind = "file"\npath = "events/{n}*"' for n in "ab")
     project.configure(keys=f"{SEGMENTED}\nmax_segments = 5", source=sources)
