@@ -81,3 +81,5 @@ def main() -> None:
         print(f"prevmon: {printable(f'{place}{error.strerror or error}')}", file=sys.stderr)
         sys.stdout = None  # or Python would try to flush it again, and change the status
         sys.exit(2)
+    finally:
+        gc.freeze()  # spares the exit a last scan of every library's objects

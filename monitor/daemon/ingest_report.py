@@ -11,6 +11,7 @@ from monitor.sources.protocol import Gap
 log = logging.getLogger(__name__)
 
 _SHOWN_TEXT = 200
+_ENOUGH_TO_TELL = 30
 
 
 def describe_reject(reject: Reject) -> str:
@@ -32,6 +33,8 @@ class IngestReport:
         self.backlog: int | None = None
         self.last_progress = time.monotonic()
         self._throttle = Throttle()
+        self._segment_fields: set[str] = set()
+        """Those that were seen, or whose absence was reported."""
 
     def beat(self, pause: float = 0.0) -> None:
         """The loop is alive, and is about to pause for that long on purpose."""
@@ -40,6 +43,16 @@ class IngestReport:
     def decoded(self, batch: Batch) -> None:
         self.events += len(batch)
         self.rejects += batch.rejects.counts
+        for field, column in batch.segments.items():
+            if column.values:
+                self._segment_fields.add(field)
+            elif self.events >= _ENOUGH_TO_TELL and field not in self._segment_fields:
+                self._segment_fields.add(field)
+                log.warning(
+                    "%s: no event so far has the segment field %r, so they count only in `all`",
+                    self.where,
+                    field,
+                )
         if not batch.rejects.examples:
             return
         example = batch.rejects.examples[0]

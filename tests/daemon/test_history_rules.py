@@ -258,3 +258,11 @@ def test_rejects_are_bounded_and_their_count_is_exact(project, monkeypatch):
     project.run_once()
     assert (project.total(), project.total("reject")) == (50, 5000)
     assert len(project.query("SELECT id FROM rejects")) == 7
+
+
+def test_a_misspelt_segment_field_is_reported(project, caplog):
+    project.configure(keys='segments = ["region", "chanel"]')
+    project.append(make_events(50, 300))
+    project.run_once()
+    assert "the segment field 'chanel'" in caplog.text
+    assert "'region'" not in caplog.text
