@@ -94,7 +94,7 @@ class Decoder:
                 segments={field: compact(coded) for field, coded in batch.segments.items()},
                 parts=batch.parts and compact(batch.parts),
             )
-        return replace(batch, rejects=collect(judge.faults, describe))
+        return replace(batch, rejects=collect(judge.take_faults(), describe))
 
     @cached_property
     def _no_events(self) -> Batch:

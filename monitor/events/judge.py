@@ -41,6 +41,11 @@ class Judge:
             Fault(reason, indexes[rows], lambda index: explain(int(indexes.searchsorted(index))))
         )
 
+    def take_faults(self) -> list[Fault]:
+        """Their explanations refer back to this judge: kept, that cycle would hold the chunk."""
+        faults, self.faults = self.faults, []
+        return faults
+
     def refuse_missing(self, reason: Reason, rows: Array, role: str, field: str) -> Array:
         """Refuse those of these rows that have no value in the field, and return the others."""
         if not len(rows):
