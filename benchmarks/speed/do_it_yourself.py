@@ -1,4 +1,4 @@
-"""What a user would write: json.loads, a deque for each segment, and QuaPy for each window.
+"""What a user would write: json.loads, a deque for each segment, and QuaPy's EMQ for each window.
 
 python -m benchmarks.speed.do_it_yourself REFERENCE EVENTS prints how many windows it estimated.
 """
@@ -20,7 +20,7 @@ def main(reference, events):
     with open(reference) as file:
         rows = list(csv.DictReader(file))
     scores = np.array([float(row["score"]) for row in rows])
-    quantifier = QUAPY["emq+bcts"](Scores())
+    quantifier = QUAPY["emq"](Scores())
     quantifier.fit(
         np.column_stack([1 - scores, scores]), np.array([r["label"] == "c1" for r in rows]) * 1
     )

@@ -24,10 +24,12 @@ from monitor.config.alerts import AlertConfig
 from monitor.config.notify import NotifyConfig
 from monitor.daemon.live import LiveMonitor
 from monitor.store import alert_inputs, alert_states, alerts, counts, outbox
+from monitor.store.panes import end_within
 
 log = logging.getLogger(__name__)
 
 _STRETCH_PANES = 3000
+_STRETCH_BYTES = 16 << 20
 _LIVE_SECONDS = 3600
 _RECENT_SECONDS = 86_400
 # A new reference mostly comes with a new model, and the two never switch at the same instant.
@@ -158,6 +160,7 @@ class Alerting:
                 span = range(start, min(start + length, stop))
                 panes = {}
                 if "change" in kinds:
+                    span = range(start, end_within(connection, monitor.id, span, _STRETCH_BYTES))
                     panes = alert_inputs.final_panes(connection, monitor.id, names, step, span)
                 windows = alert_inputs.final_windows(
                     connection, names, monitor.recipe.names[0], span

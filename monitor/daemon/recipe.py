@@ -240,23 +240,23 @@ class Recipe:
         """Each window's results, a part at a time across all windows, or why it failed."""
         results: list[list[Result]] = [[] for _ in splits]
         failed: dict[int, str] = {}
-
-        def attempt(part: str, windows: Sequence[int]) -> None:
+        attempts = [
+            (part, windows)
+            for part in sorted(self.fit_checks, reverse=True)
+            if (windows := [w for w, split in enumerate(splits) if part in split.samples])
+        ]
+        while attempts:
+            part, windows = attempts.pop()
             try:
                 computed = compute(part, windows, [splits[w].samples[part] for w in windows])
             except Exception as error:
                 if len(windows) == 1:
                     failed[windows[0]] = self._failure(name, error)
                 else:
-                    for window in windows:
-                        attempt(part, [window])
+                    attempts += [(part, [window]) for window in windows]
             else:
                 for window, result in zip(windows, computed, strict=True):
                     results[window].append(result)
-
-        for part in sorted(self.fit_checks):
-            if windows := [w for w, split in enumerate(splits) if part in split.samples]:
-                attempt(part, windows)
         return [failed.get(window, result) for window, result in enumerate(results)]
 
     def _failure(self, name: str, error: Exception) -> str:

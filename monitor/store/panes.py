@@ -178,6 +178,24 @@ def touch(connection: sa.Connection, monitor_id: int, keys: Collection[PaneKey])
         )
 
 
+def end_within(connection: sa.Connection, monitor_id: int, span: range, size: int) -> int:
+    """Where to end the span so that its panes hold about `size` bytes, and at least one step."""
+    query = (
+        sa.select(panes.c.start, sa.func.sum(_LENGTH))
+        .where(
+            panes.c.monitor_id == monitor_id, panes.c.start >= span.start, panes.c.start < span.stop
+        )
+        .group_by(panes.c.start)
+        .order_by(panes.c.start)
+    )
+    held = 0
+    for start, length in connection.execute(query).all():
+        if held and held + length > size:
+            return start
+        held += length
+    return span.stop
+
+
 def any_before(connection: sa.Connection, monitor_id: int, before: int) -> bool:
     query = sa.select(panes.c.start).where(panes.c.monitor_id == monitor_id, panes.c.start < before)
     return connection.scalar(query.limit(1)) is not None
