@@ -1,6 +1,6 @@
 """How often auto's 95% intervals hold the rate that generated the window, and how wide they are.
 
-python benchmarks/coverage.py [--runs N] [--separation D] [--classes K] [--kinds KIND ...]
+python benchmarks/auto_coverage.py [--runs N] [--separation D] [--classes K] [--kinds KIND ...]
 
 Every run draws a new reference and new windows. The rate is that of the last class.
 """
