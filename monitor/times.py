@@ -49,3 +49,9 @@ def parse_time(text: str, now: float) -> int:
                 "or a duration before now such as 7d"
             ) from None
     return int(instant.replace(tzinfo=instant.tzinfo or UTC).timestamp())
+
+
+def parse_range(since: str | None, until: str | None, now: float) -> tuple[int | None, int | None]:
+    """`--since` and `--until`, against one reading of the clock."""
+    first, last = (None if text is None else parse_time(text, now) for text in (since, until))
+    return first, last

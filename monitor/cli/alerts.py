@@ -52,9 +52,9 @@ def alerts(
     from monitor.store.alerts import COLUMNS, list_alerts
     from monitor.store.database import open_for_reading
     from monitor.store.history import Filter
-    from monitor.times import parse_time
+    from monitor.times import parse_range
 
-    first, last = (None if at is None else parse_time(at, time.time()) for at in (since, until))
+    first, last = parse_range(since, until, time.time())
     table = format is Format.TABLE
     settings = load_config(config)
     wanted = Filter(monitor, segment, class_name=class_name, since=first, until=last)

@@ -52,10 +52,10 @@ def export(
     from monitor.daemon.audit_file import audit_csv, save_audit
     from monitor.daemon.listing import check_range
     from monitor.store.database import open_for_reading, open_for_writing
-    from monitor.times import parse_time
+    from monitor.times import parse_range
 
     now = int(time.time())
-    first, last = (None if at is None else parse_time(at, now) for at in (since, until))
+    first, last = parse_range(since, until, now)
     check_range(first, last)
     settings = load_config(config)
     chosen = audited_monitor(settings, monitor)

@@ -48,9 +48,9 @@ def history(
     from monitor.daemon import listing
     from monitor.store.database import open_for_reading
     from monitor.store.history import COLUMNS, Filter
-    from monitor.times import parse_time
+    from monitor.times import parse_range
 
-    first, last = (None if at is None else parse_time(at, time.time()) for at in (since, until))
+    first, last = parse_range(since, until, time.time())
     wanted = Filter(monitor, segment, quantifier, class_name, first, last, final)
     settings = load_config(config)
     with open_for_reading(settings.database) as database:

@@ -19,9 +19,9 @@ def recompute(
     import time
 
     from monitor.daemon.signals import Requests
-    from monitor.times import parse_time
+    from monitor.times import parse_range
 
-    first, last = (parse_time(text, time.time()) if text else None for text in (since, until))
+    first, last = parse_range(since, until, time.time())
     requests = Requests()
     requests.listen()
     from monitor.daemon import recompute

@@ -40,9 +40,9 @@ def rejects(
     from monitor.daemon.listing import list_rejects
     from monitor.store.database import open_for_reading
     from monitor.store.rejects import COLUMNS
-    from monitor.times import parse_time
+    from monitor.times import parse_range
 
-    first, last = (None if at is None else parse_time(at, time.time()) for at in (since, until))
+    first, last = parse_range(since, until, time.time())
     table = format is Format.TABLE
     settings = load_config(config)
     with open_for_reading(settings.database) as database:

@@ -12,9 +12,9 @@ from monitor.clock import Clock
 from monitor.config.loading import load_config
 from monitor.daemon.estimator import Estimator
 from monitor.daemon.evaluation import evaluation_lock
+from monitor.daemon.listing import check_range
 from monitor.daemon.live import LiveMonitor, attach, fit_recipes
 from monitor.daemon.progress import progress_bar
-from monitor.errors import UserError
 from monitor.store import estimates, monitors, panes, segments
 from monitor.store.database import Database, open_for_reading, open_for_writing
 from monitor.times import format_time
@@ -35,8 +35,7 @@ def recompute(
     clock: Clock = time.time,
 ) -> None:
     """The windows that end from `since` to `until`. Alerts are left as they were."""
-    if since is not None and until is not None and since > until:
-        raise UserError("--since is after --until")
+    check_range(since, until)
     config = load_config(path)
     chosen = config.select(name)
     recipes = dict(zip((m.name for m in config.monitors), fit_recipes(config, path), strict=True))

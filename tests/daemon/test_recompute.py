@@ -128,3 +128,9 @@ def test_a_size_that_outgrows_the_pruned_panes_is_not_silent(tmp_path, caplog):
     project.configure(window='size = "3h", step = "5m"')
     project.run_once()
     assert f"end before {format_time(START + 5100 + 10_800)} get no row" in caplog.text
+
+
+def test_an_empty_since_does_not_mean_all_history(project):
+    result = project.command("recompute", "--since", "")
+    assert result.returncode == 2
+    assert "is not a time" in result.stderr
