@@ -12,7 +12,7 @@ from monitor.quantifiers.anchored_filter import DriftFilter, Evidence, informati
 from monitor.quantifiers.auto import Auto
 from monitor.quantifiers.calibration import fit_calibration
 from monitor.quantifiers.fit_check import FitCheck
-from monitor.quantifiers.sample import LABELLED_SPANS, Array, Estimate, Labelled, Sample
+from monitor.quantifiers.sample import LABELLED_SPANS, Array, Estimate, Labelled, Needs, Sample
 
 MAX_MEMORY = 2_000
 _ROWS_OF_OLDER_SPANS = 1_024
@@ -38,6 +38,10 @@ class Anchored(Auto):
         super().__init__(learner, shrink)
         self.memory = memory
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(labels=True, windows=self.memory)
+
     def estimate(
         self,
         X: Any,
@@ -55,12 +59,12 @@ class Anchored(Auto):
         return self.estimate_labelled(sample, spans, options.get("confidence", 0.95))
 
     def estimate_labelled(
-        self, sample: Sample, spans: Sequence[Labelled | None], confidence: float
+        self, sample: Sample, labels: Sequence[Labelled | None], confidence: float
     ) -> Estimate:
-        """`spans[j]` holds the labels of the window that ended j sizes before this one."""
+        """`labels[j]` holds the labels of the window that ended j sizes before this one."""
         labelled = [
             (age, span)
-            for age, span in enumerate(spans[: self.memory])
+            for age, span in enumerate(labels[: self.memory])
             if span is not None and len(span.labels)
         ][:LABELLED_SPANS]
         if not labelled:

@@ -14,7 +14,7 @@ from monitor.errors import UserError
 from monitor.quantifiers.diagnosis import MIN_ROWS, diagnose
 from monitor.quantifiers.inputs import check_scores, check_weights, encode_labels
 from monitor.quantifiers.parameters import check_choice, check_number
-from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
+from monitor.quantifiers.sample import Array, Estimate, Labelled, Needs, Reading, Sample
 
 _FOLDS = 5
 
@@ -30,6 +30,16 @@ class Quantifier(BaseEstimator, ABC):
 
     def __init__(self, learner: Any = None) -> None:
         self.learner = learner
+
+    @property
+    def needs(self) -> Needs:
+        """What the method must be given besides a window's scores. Valid before fitting."""
+        return Needs()
+
+    @property
+    def method_warnings_(self) -> list[str]:
+        """Those of `warnings_` that concern this method alone, whatever others make of the data."""
+        return []
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, cv: Any = None) -> Self:
         """Learn from the reference. A weight is the number of rows that a row stands for.
@@ -56,6 +66,7 @@ class Quantifier(BaseEstimator, ABC):
         except Exception:
             del self.classes_  # half fitted must not pass for fitted
             raise
+        self.warnings_ += self.method_warnings_
         return self
 
     def predict(self, X: Any, sample_weight: Any = None) -> Array:
@@ -81,6 +92,16 @@ class Quantifier(BaseEstimator, ABC):
     def save_quantifier(self, path: str | Path | None = None) -> None:
         """Write a file for `load_quantifier`; by default `<class name>.joblib`."""
         joblib.dump(self, f"{type(self).__name__}.joblib" if path is None else path)
+
+    def estimate_labelled(
+        self, sample: Sample, labels: Sequence[Labelled | None], confidence: float
+    ) -> Estimate:
+        """One sample's estimate, given the labels of its window and of earlier ones.
+
+        `labels[j]` is for the window that ended j window lengths earlier, or None if it has no
+        labels. A method that does not need labels ignores them.
+        """
+        return self.estimate_samples([sample], confidence)[0]
 
     @abstractmethod
     def estimate_samples(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:

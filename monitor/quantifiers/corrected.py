@@ -57,15 +57,21 @@ class Corrected(Quantifier):
         classes = len(self.sizes_)
         self._corners = self._rows(np.eye(classes))
         self._even = np.full(classes, 1 / classes)
-        statistic, values, self._offsets = self._linearise(self._even)
+        _, values, self._offsets = self._linearise(self._even)
         self._unmixing = Unmixing.of(values, *self._reference[1:])
-        values = _on_simplex(statistic(self._reference[0]), self._offsets)
-        means = class_means(values, *self._reference[1:], classes)
-        if np.linalg.matrix_rank(means, tol=1e-9) < classes:
-            self.warnings_.append(
-                f"{type(self).__name__} cannot tell some classes of this reference apart, as when "
-                "a class is never predicted, so its estimate of them means nothing. Use auto."
-            )
+
+    @property
+    def method_warnings_(self) -> list[str]:
+        rows, labels, weights = self._reference
+        classes = len(self.sizes_)
+        values = _on_simplex(self._statistic(self._even)(rows), self._offsets)
+        means = class_means(values, labels, weights, classes)
+        if np.linalg.matrix_rank(means, tol=1e-9) == classes:
+            return []
+        return [
+            f"{type(self).__name__} cannot tell some classes of this reference apart, as when "
+            "a class is never predicted, so its estimate of them means nothing. Use auto."
+        ]
 
     def _prevalence(self, sample: Sample) -> Array:
         return self._solve(self._rows(sample.scores), sample.weights)

@@ -52,6 +52,16 @@ class Labelled:
 
 
 @dataclass(frozen=True, slots=True)
+class Needs:
+    """What a quantifier must be given for an estimate, beyond the window's scores."""
+
+    labels: bool = False
+    """Whether it learns from labelled events, through `estimate_labelled`."""
+    windows: int = 1
+    """How many window lengths it reads, its own included."""
+
+
+@dataclass(frozen=True, slots=True)
 class Estimate:
     """One prevalence per class with its interval, in the order of the quantifier's `classes_`."""
 

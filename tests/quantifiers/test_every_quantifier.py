@@ -14,7 +14,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from monitor.errors import UserError
 from monitor.quantifiers import grid, load_quantifier
 from monitor.quantifiers.registry import build
-from monitor.quantifiers.sample import Sample, as_matrix
+from monitor.quantifiers.sample import Labelled, Sample, as_matrix
 from tests.quantifiers.simulated import CORRECTED, EVERY_METHOD, reference, window
 
 SHARES = {2: np.array([0.85, 0.15]), 4: np.array([0.6, 0.25, 0.1, 0.05])}
@@ -224,3 +224,19 @@ def test_one_score_and_two_columns_in_any_order_give_the_same_answer(method, ran
 def test_empty_window_is_refused(method, random):
     with pytest.raises(UserError, match="at least one row"):
         fitted(method, *reference(random, 50)).predict([])
+
+
+@every_method
+def test_labels_matter_only_to_a_method_that_declares_that_it_needs_them(method, random):
+    needs = build(method, {}).needs
+    quantifier = fitted(method, *reference(random, 100))
+    sample, (scores, labels) = counted(window(random, SHARES[2])), reference(random, 50)
+    labelled = Labelled(scores, labels, np.ones(100), np.ones(100))
+    unlabelled = numbers(quantifier.estimate_samples([sample], 0.95)[0])
+
+    def heeded(age):
+        estimate = quantifier.estimate_labelled(sample, [None] * age + [labelled], 0.95)
+        return not np.array_equal(numbers(estimate), unlabelled)
+
+    assert heeded(0) == heeded(needs.windows - 1) == needs.labels
+    assert not heeded(needs.windows)

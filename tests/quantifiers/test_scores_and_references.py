@@ -42,6 +42,7 @@ def test_reference_has_three_rows_of_a_class(method, random):
     scores, labels = reference(random, 200)
     quantifier = build(method, {}).fit(scores[:203], labels[:203])
     assert "fewer than 30 rows of '1'" in quantifier.warnings_[0]
+    assert quantifier.method_warnings_ == []
     estimate = quantifier.estimate(window(random, [0.5, 0.5], 20_000))
     assert estimate.lower[1] < 0.5 < estimate.upper[1]
     assert estimate.upper[1] - estimate.lower[1] > 0.2
@@ -89,6 +90,7 @@ def test_classifier_never_predicts_a_class(random):
     scores, labels = reference(random)
     quantifier = AC().fit(scores[:, 1] * 0.4, labels)
     assert "never predicted" in quantifier.warnings_[0]
+    assert quantifier.method_warnings_ == quantifier.warnings_[:1]
     estimate = quantifier.estimate(window(random, [0.9, 0.1])[:, 1] * 0.4)
     assert_allclose([estimate.lower, estimate.upper], [[0, 0], [1, 1]])
 
