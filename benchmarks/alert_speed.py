@@ -18,9 +18,9 @@ import sqlalchemy as sa
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from monitor.daemon.alerting import Alerting
-from monitor.daemon.once import run_once
-from monitor.daemon.pipeline import Pipeline, Prepared
+from monitor.engine.alerting import Alerting
+from monitor.engine.once import run_once
+from monitor.engine.pipeline import Pipeline, Prepared
 from monitor.store.database import open_for_writing
 
 START, STEP, EVENTS = 1_700_000_040, 60, 50

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from monitor.alerts.change_rule import ChangeRule
 from monitor.alerts.records import Stretch, Subject
-from monitor.config.alerts import ChangeConfig
+from monitor.alerts.settings import ChangeConfig
 from monitor.quantifiers.auto import Auto
 from monitor.quantifiers.sample import Reading, Sample, as_matrix
 

@@ -24,9 +24,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from monitor.config.loading import load_config
-from monitor.daemon.live import attach, fit_recipes
-from monitor.daemon.snapshots import Snapshots, start_server
+from monitor.engine.live import attach, fit_recipes
 from monitor.serve.snapshot import Health
+from monitor.serve.snapshots import Snapshots, start_server
 from monitor.store import monitors, segments
 from monitor.store.database import open_for_writing
 from monitor.times import format_time

@@ -17,10 +17,10 @@ import polars as pl
 from scipy.special import expit
 
 from monitor.events.batch import Batch
+from monitor.labels.candidates import CandidateSampler
+from monitor.labels.design import choose
 from monitor.quantifiers import Anchored
 from monitor.quantifiers.sample import Labelled, Sample, as_matrix
-from monitor.windows.audit_design import choose
-from monitor.windows.candidates import CandidateSampler
 from monitor.windows.summarise import summarise
 
 STREAMS = {

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tests.files.tail import START, Tail, line
+from testkit.tail import START, Tail, line
 
 
 class Discarding(Tail):

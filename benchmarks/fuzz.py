@@ -27,13 +27,13 @@ from unittest import mock
 
 import polars as pl
 
-from monitor.config.events import EventSchema
 from monitor.events.batch import Lines
 from monitor.events.decoder import Decoder
-from monitor.sources.file import read_files
-from monitor.sources.tailing import piece
-from tests.files.model import RacingWorld, World
-from tests.files.tail import START, Tail, append
+from monitor.events.schema import EventSchema
+from monitor.sources.file import piece
+from monitor.sources.file.source import read_files
+from testkit.file_model import RacingWorld, World
+from testkit.tail import START, Tail, append
 
 SCHEMA = EventSchema.model_validate(
     {"classes": ["no", "yes"], "fields": {"id": "id"}, "segments": ["region"]}

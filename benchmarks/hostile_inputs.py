@@ -17,7 +17,7 @@ import tempfile
 import threading
 import time
 
-from tests.support.project import PREVMON, START, Project, make_events
+from testkit.project import PREVMON, START, Project, make_events
 
 CAP_BYTES = 1 << 30
 BAR_SECONDS = 60

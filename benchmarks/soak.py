@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from benchmarks.speed.loads import draw_events, evenly, new_project
-from tests.support.project import START, wait_for
+from testkit.project import START, wait_for
 
 EVENTS, EVENT_SECONDS, SEGMENTS = 5_000, 1_800, 5
 ROTATE_EVERY, NEW_SEGMENT_EVERY = 10, 4

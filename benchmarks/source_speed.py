@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.rig.commit_cost import commit_cost
-from benchmarks.rig.deployment import Deployment, make_events
-from benchmarks.rig.feeds import FEEDS
+from testkit.deployment import Deployment, make_events
+from testkit.feeds import FEEDS
 
 # Kafka's test cluster keeps 20 MB, so its events repeat their scores and compress well.
 EVENTS = {

@@ -14,7 +14,7 @@ import polars as pl
 
 from benchmarks import peers
 from benchmarks.anchored import STREAMS, read
-from tests.support.project import Project
+from testkit.project import Project
 
 SEGMENTS = {"bank-marketing": ["channel"], "airline-tweets": ["airline"]}
 QUANTIFIER = '[[monitor.quantifier]]\nmethod = "emq"\ncalib_function = "bcts"'

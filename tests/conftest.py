@@ -31,14 +31,38 @@ def pytest_runtest_makereport():
 
 @pytest.fixture
 def project(tmp_path):
-    from tests.support.project import Project
+    from testkit.project import Project
 
     return Project(tmp_path)
 
 
 @pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
 def database_url(request):
-    from tests.support.databases import fresh_database
+    from testkit.databases import fresh_database
 
     with fresh_database(request.param) as url:
         yield url
+
+
+@pytest.fixture
+def recorder():
+    from tests.notify.receivers import recording
+
+    with recording() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def eventful(tmp_path_factory):
+    """Shared, so no test may change it."""
+    from tests.serve.served import eventful_project
+
+    return eventful_project(tmp_path_factory.mktemp("eventful"))
+
+
+@pytest.fixture
+def served(eventful):
+    from tests.serve.served import serving
+
+    with serving(eventful) as running:
+        yield running

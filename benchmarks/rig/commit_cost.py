@@ -7,15 +7,15 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from benchmarks.rig.deployment import START, Deployment, make_events
 from monitor.config.loading import load_config
-from monitor.daemon.live import attach, fit_recipes
-from monitor.daemon.pending import Pending
+from monitor.engine.live import attach, fit_recipes
+from monitor.engine.pending import Pending
 from monitor.events.batch import Messages
 from monitor.events.decoder import Decoder
 from monitor.sources.protocol import Move, Read, RoundEnd
 from monitor.store.database import open_for_writing
 from monitor.windows.admission import Admission
+from testkit.deployment import START, Deployment, make_events
 
 _COMMITS, _EVENTS, _PARTITIONS = 30, 200_000, 64
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.speed.loads import Load
-from tests.support.project import PREVMON
+from testkit.project import PREVMON
 
 WINDOWS = 60 * 11
 # It times the parse alone: no start-up, no imports.

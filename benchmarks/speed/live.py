@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from benchmarks.speed.loads import draw_events, evenly, new_project
-from tests.support.project import START, wait_for
+from testkit.project import START, wait_for
 
 EVALUATION = re.compile(r"estimated [1-9]\d* windows in ([\d.]+) s")
 STEPS = 8

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, softmax
 
-from tests.support.project import START, Project
+from testkit.project import START, Project
 
 WINDOW = 'size = "1h", step = "5m"'
 HOURS = 5

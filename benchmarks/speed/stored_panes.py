@@ -8,12 +8,12 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.speed.loads import draw_events, evenly, new_project
 from monitor.config.loading import load_config
-from monitor.daemon.recipe import Recipe
+from monitor.estimation.fitted_reference import Recipe
 from monitor.quantifiers.sample import as_matrix
 from monitor.store import panes
 from monitor.store.database import open_for_reading
 from monitor.windows.pane import merge
-from tests.support.project import START
+from testkit.project import START
 
 
 def emq(folder):

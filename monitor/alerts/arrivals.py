@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from monitor.alerts import wording
 from monitor.alerts.memory import Memory, Piece
 from monitor.alerts.records import WHOLE, Notice, Subject
-from monitor.config.alerts import RejectsConfig, StaleConfig
+from monitor.alerts.settings import RejectsConfig, StaleConfig
 from monitor.times import format_duration, format_time
 
 ACCEPTED = ""

@@ -7,8 +7,8 @@ from typing import Literal
 from monitor.alerts.baseline import Level, Run
 from monitor.alerts.cusum import SHIFTS, SPANS, Comparison, Cusum
 from monitor.alerts.river_drift import RiverDrift, RiverInput
+from monitor.alerts.settings import ChangeConfig
 from monitor.alerts.wobble import Wobble
-from monitor.config.alerts import ChangeConfig
 
 WARM_UP_STEPS = 40
 SETTLE_STEPS = 40

@@ -12,7 +12,7 @@ from monitor.alerts.baseline import Level, Run
 from monitor.alerts.change import ChangeDetector, ChangeState, Outcome, Settings, rarity
 from monitor.alerts.memory import Memory, Piece, from_json, to_json
 from monitor.alerts.records import WHOLE, Notice, Stretch, Subject, Window
-from monitor.config.alerts import MAX_SEASON_STEPS, ChangeConfig
+from monitor.alerts.settings import MAX_SEASON_STEPS, ChangeConfig
 from monitor.quantifiers.sample import Reading
 from monitor.times import format_time
 from monitor.windows.codec import decode, encode

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from monitor.alerts.memory import to_json
 from monitor.alerts.records import Alert, Notice, Series
-from monitor.config.alerts import AlertConfig
+from monitor.alerts.settings import AlertConfig
 
 
 class Ledger:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from monitor.alerts import wording
 from monitor.alerts.memory import Piece
 from monitor.alerts.records import WHOLE, Subject, Window
+from monitor.alerts.settings import MisfitConfig
 from monitor.alerts.window_rule import Breach, Verdict, WindowRule
-from monitor.config.alerts import MisfitConfig
 from monitor.times import format_time
 
 _PASSES_ABOVE = 0.01

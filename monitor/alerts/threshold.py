@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from monitor.alerts import wording
 from monitor.alerts.memory import Piece
 from monitor.alerts.records import WHOLE, Subject, Window
+from monitor.alerts.settings import ThresholdConfig
 from monitor.alerts.window_rule import Breach, Verdict, WindowRule
-from monitor.config.alerts import ThresholdConfig
 from monitor.times import format_time
 
 

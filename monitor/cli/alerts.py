@@ -48,7 +48,7 @@ def alerts(
     """Show the alerts that fire or have fired, oldest first."""
     from monitor.cli.output import print_rows, remark
     from monitor.config.loading import load_config
-    from monitor.daemon import listing
+    from monitor.reports import listing
     from monitor.store.alerts import COLUMNS, list_alerts
     from monitor.store.database import open_for_reading
     from monitor.store.history import Filter

@@ -48,9 +48,9 @@ def export(
 
     from monitor.cli.output import remark
     from monitor.config.loading import load_config
-    from monitor.daemon.audit_export import audited_monitor, export_new, export_pending
-    from monitor.daemon.audit_file import audit_csv, save_audit
-    from monitor.daemon.listing import check_range
+    from monitor.engine.audit_export import audited_monitor, export_new, export_pending
+    from monitor.labels.audit_file import audit_csv, save_audit
+    from monitor.reports.listing import check_range
     from monitor.store.database import open_for_reading, open_for_writing
     from monitor.times import parse_range
 
@@ -91,8 +91,8 @@ def import_(
     """Store the labels of an exported file, and amend the windows that they bear on."""
     from monitor.cli.output import remark
     from monitor.config.loading import load_config
-    from monitor.daemon.audit_export import audited_monitor
-    from monitor.daemon.audit_import import import_labels
+    from monitor.engine.audit_export import audited_monitor
+    from monitor.engine.audit_import import import_labels
     from monitor.errors import UserError
     from monitor.store.database import open_for_reading, open_for_writing
 

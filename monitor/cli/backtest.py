@@ -41,10 +41,10 @@ def backtest(
 ) -> None:
     """Compare methods and windows by error, bias, coverage and width, and recommend one."""
     from monitor.cli.output import print_rows, remark
-    from monitor.daemon.backtest import run
-    from monitor.daemon.backtest.plot import plot_backtest
-    from monitor.daemon.backtest.scoring import COLUMNS
-    from monitor.daemon.figures import check_plot_path
+    from monitor.commands.backtest import run
+    from monitor.commands.backtest.plot import plot_backtest
+    from monitor.commands.backtest.scoring import COLUMNS
+    from monitor.reports.figures import check_plot_path
 
     if plot:
         check_plot_path(plot)

@@ -21,7 +21,7 @@ def check(
     Nothing is consumed or changed. The status is 2 if there is an error.
     """
     from monitor.cli.output import print_rows, printable
-    from monitor.daemon.setup.checking import check_configuration
+    from monitor.commands.check.checking import check_configuration
     from monitor.errors import UserError
 
     findings, heading = [], None

@@ -18,6 +18,6 @@ def demo(
 
     requests = Requests()
     requests.listen()
-    from monitor.daemon.demo.tour import run_demo
+    from monitor.commands.demo.tour import run_demo
 
     run_demo(config, once, requests)

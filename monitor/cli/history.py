@@ -45,7 +45,7 @@ def history(
     from monitor.cli.history_table import print_history_table
     from monitor.cli.output import print_rows, remark
     from monitor.config.loading import load_config
-    from monitor.daemon import listing
+    from monitor.reports import listing
     from monitor.store.database import open_for_reading
     from monitor.store.history import COLUMNS, Filter
     from monitor.times import parse_range
@@ -55,7 +55,7 @@ def history(
     settings = load_config(config)
     with open_for_reading(settings.database) as database:
         if plot is not None:
-            from monitor.daemon.history_plot import plot_history
+            from monitor.reports.history_plot import plot_history
 
             remark(plot_history(database, wanted, settings.monitors, limit, plot))
             if format is Format.TABLE:

@@ -41,8 +41,8 @@ def init(
 ) -> None:
     """Write a configuration for a reference and some events. It overwrites nothing."""
     from monitor.cli.output import remark
-    from monitor.daemon.setup.proposal import Hints
-    from monitor.daemon.setup.writing import write_configuration
+    from monitor.commands.init.proposal import Hints
+    from monitor.commands.init.writing import write_configuration
     from monitor.errors import UserError
 
     if not events and not paths:

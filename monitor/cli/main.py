@@ -20,8 +20,8 @@ from monitor.cli.quantify import quantify
 from monitor.cli.recompute import recompute
 from monitor.cli.rejects import rejects
 from monitor.cli.run import run
-from monitor.daemon.logs import configure_logging
 from monitor.errors import UnavailableError, UserError
+from monitor.logs import configure_logging
 
 app = typer.Typer(
     help="Tell what share of a classified stream really is X, and when that changes.",

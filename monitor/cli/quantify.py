@@ -60,7 +60,7 @@ def quantify(
 ) -> None:
     """Estimate each class's share of some events, with no configuration and no database."""
     from monitor.cli.output import print_rows, remark
-    from monitor.daemon.quantify import COLUMNS, quantify_files
+    from monitor.commands.quantify import COLUMNS, quantify_files
 
     result = quantify_files(
         events,

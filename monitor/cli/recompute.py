@@ -24,7 +24,7 @@ def recompute(
     first, last = parse_range(since, until, time.time())
     requests = Requests()
     requests.listen()
-    from monitor.daemon import recompute
+    from monitor.engine import recompute
 
     recompute.recompute(config, monitor, first, last, requests.stop)
     if requests.stop.is_set():

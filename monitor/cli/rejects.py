@@ -37,7 +37,7 @@ def rejects(
     """Show the records that were refused, and why. --since and --until go by arrival."""
     from monitor.cli.output import print_rows, remark
     from monitor.config.loading import load_config
-    from monitor.daemon.listing import list_rejects
+    from monitor.reports.listing import list_rejects
     from monitor.store.database import open_for_reading
     from monitor.store.rejects import COLUMNS
     from monitor.times import parse_range

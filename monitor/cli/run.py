@@ -24,7 +24,7 @@ def run(
     if verbose:
         logging.getLogger("monitor").setLevel(logging.DEBUG)
     if once:
-        from monitor.daemon.once import run_once
+        from monitor.engine.once import run_once
 
         run_once(config, stop=requests.stop)
         if requests.interrupted:

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.config.base import suggestion
-from monitor.config.encodings import decode_text
 from monitor.config.root import Config
 from monitor.errors import UserError
+from monitor.events.formats.encodings import decode_text
+from monitor.spelling import suggestion
 
 MAX_CONFIG_BYTES = 4 << 20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from monitor.config.alerts import DEFAULT_ALERTS, Alerts, check_alerts
-from monitor.config.base import Duration, LocalPath, Name, PositiveDuration, Section
-from monitor.config.events import EventSchema
+from monitor.alerts.settings import DEFAULT_ALERTS, Alerts, check_alerts
 from monitor.config.schedule import build_trigger
-from monitor.config.sources import SourceConfig, check_distinct_positions
+from monitor.events.schema import EventSchema
 from monitor.quantifiers.registry import canonical
+from monitor.settings import Duration, LocalPath, Name, PositiveDuration, Section
+from monitor.sources.settings import SourceConfig, check_distinct_positions
 from monitor.times import format_duration
 
 MAX_PANES_PER_WINDOW = 50_000

@@ -1,1 +1,1 @@
-"""The ingest loop, evaluation, the schedule and signals."""
+"""Continuous operation: threads, the schedule, signals and systemd."""

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from monitor.clock import Clock
 from monitor.daemon import systemd
-from monitor.daemon.live import LiveMonitor
-from monitor.daemon.logs import Throttle
-from monitor.daemon.pipeline import Pipeline, Prepared
 from monitor.daemon.service import Service
 from monitor.daemon.signals import Requests
-from monitor.daemon.snapshots import Snapshots, start_server
+from monitor.engine.live import LiveMonitor
+from monitor.engine.pipeline import Pipeline, Prepared
 from monitor.errors import UnavailableError, UserError
+from monitor.logs import Throttle
 from monitor.serve.snapshot import Health
+from monitor.serve.snapshots import Snapshots, start_server
 from monitor.store import monitors
 from monitor.store.database import Database, open_for_writing
 

@@ -12,10 +12,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.clock import Clock
 from monitor.config.schedule import build_trigger
-from monitor.daemon.live import LiveMonitor
-from monitor.daemon.logs import Throttle
-from monitor.daemon.pipeline import Pipeline, Stages
+from monitor.engine.live import LiveMonitor
+from monitor.engine.pipeline import Pipeline, Stages
 from monitor.errors import UnavailableError, UserError
+from monitor.logs import Throttle
 from monitor.serve.snapshot import MonitorHealth, SourceHealth
 
 log = logging.getLogger(__name__)

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from monitor.config.events import MAX_CLASSES, EventSchema, Fields, fold
 from monitor.errors import UserError
-from monitor.events import score_text
 from monitor.events.columns import ABSENT, is_absent, name_key
-from monitor.events.labels import class_indexes, label_key, truth_of
+from monitor.events.fields import score_text
+from monitor.events.fields.labels import class_indexes, label_key, truth_of
+from monitor.events.fields.scores import ScoreReader
 from monitor.events.rejects import listed
-from monitor.events.scores import ScoreReader
+from monitor.events.schema import MAX_CLASSES, EventSchema, Fields, fold
 
 
 def infer_classes(table: pl.DataFrame, label: str, fields: Fields) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from monitor.config.events import fold
+from monitor.events.schema import fold
 from monitor.quantifiers.sample import Array
 
 Columns = Mapping[str, pl.Series]

@@ -7,22 +7,22 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 import polars as pl
 
-from monitor.config.events import EventSchema
 from monitor.events.batch import Batch, Chunk, Lines, Messages, Reject, Rejects, Rows
 from monitor.events.columns import as_text, leads_to, text_at
-from monitor.events.event_times import TimeReader
-from monitor.events.fields import wanted_fields
-from monitor.events.headers import positions_of
-from monitor.events.json_records import read_json, read_messages
-from monitor.events.judge import Judge
-from monitor.events.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.fields.event_times import TimeReader
+from monitor.events.fields.judge import Judge
+from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.fields.scores import ScoreReader, one_hot
+from monitor.events.fields.segments import compact
+from monitor.events.fields.wanted import wanted_fields
+from monitor.events.fields.weights import explain_weight, read_label_probabilities, read_weights
+from monitor.events.formats.headers import positions_of
+from monitor.events.formats.json_records import read_json, read_messages
+from monitor.events.formats.records import Records, read_frame
+from monitor.events.formats.table_records import read_rows
 from monitor.events.reasons import Reason
-from monitor.events.records import Records, read_frame
 from monitor.events.rejects import collect, listed, shown
-from monitor.events.scores import ScoreReader, one_hot
-from monitor.events.segments import compact
-from monitor.events.table_records import read_rows
-from monitor.events.weights import explain_weight, read_label_probabilities, read_weights
+from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS, format_duration, format_time
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from monitor.config.events import EventSchema, Fields, fold
 from monitor.errors import UserError
 from monitor.events.class_order import infer_classes
 from monitor.events.columns import holds, is_absent
-from monitor.events.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.fields.scores import ScoreReader, Scores, one_hot
+from monitor.events.fields.segments import explain_value, read_values
+from monitor.events.formats.tables import LINE, read_table
 from monitor.events.rejects import listed, shown
-from monitor.events.scores import ScoreReader, Scores, one_hot
-from monitor.events.segments import explain_value, read_values
-from monitor.events.tables import LINE, read_table
+from monitor.events.schema import EventSchema, Fields, fold
 from monitor.quantifiers.sample import Array
 
 MAX_SKIPPED_SHARE = 0.1

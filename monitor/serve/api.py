@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from monitor.clock import Clock
 from monitor.errors import UserError
+from monitor.reports.names import check_known
 from monitor.serve import models
-from monitor.serve.names import check_known
 from monitor.serve.queries import Queries
 from monitor.serve.snapshot import Health, MonitorSnapshot, Row, Snapshot
 from monitor.serve.status import describe

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 
-from monitor.config.sources import QueueConfig
 from monitor.errors import UnavailableError, UserError
+from monitor.sources.settings import QueueConfig
 
 TIMEOUT = 10.0
 """Seconds that a broker has to answer a request."""

@@ -4,10 +4,10 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from monitor.clock import Clock
-from monitor.config.events import EventSchema
-from monitor.config.sources import SourceConfig
 from monitor.errors import UserError
+from monitor.events.schema import EventSchema
 from monitor.sources.protocol import Source
+from monitor.sources.settings import SourceConfig
 
 # kind -> (what builds it, its client library). Its module and extra are named after it.
 _SOURCES = {
@@ -30,5 +30,5 @@ def create_source(
             f"run  pip install 'prevalence-monitor[{config.kind}]'  "
             f"(in a clone:  pip install '.[{config.kind}]')"
         )
-    build = getattr(import_module(f"monitor.sources.{config.kind}"), builder_name)
+    build = getattr(import_module(f"monitor.sources.{config.kind}.source"), builder_name)
     return build(config, schema, monitor_name, clock)

@@ -6,10 +6,10 @@ import orjson
 import polars as pl
 import sqlalchemy as sa
 
+from monitor.labels import candidates
+from monitor.labels.design import Design
 from monitor.store.audit_tables import audit_candidates, audit_events, audit_exports
 from monitor.store.statements import pieces, upsert
-from monitor.windows import candidates
-from monitor.windows.audit_design import Design
 
 _PERIODS_AT_ONCE = 50
 _EVENT_COLUMNS = {

@@ -10,11 +10,11 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from monitor.config.root import DatabaseConfig
 from monitor.errors import UnavailableError, UserError
 from monitor.store import migrate
 from monitor.store.engines import create_engine
 from monitor.store.locks import file_lock, session_lock
+from monitor.store.settings import DatabaseConfig
 
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 # What the drivers raise for an option that they do not know, or a server of another make.

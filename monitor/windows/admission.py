@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from monitor.events.batch import Batch, Coded
+from monitor.windows.segments import Segment
 
-ALL = "all"
 MAX_VALUE_LENGTH = 200
 MAX_UNREFERENCED_PARTS = 16
 OTHER_PARTS = "(other)"
@@ -23,7 +23,7 @@ class Admission:
 
     def __init__(self, limit: int, known: Iterable[str], always_parts: Iterable[str]) -> None:
         self._limit = limit
-        self._segments = {name for name in known if "=" in name}
+        self._segments = {name for name in known if Segment.parse(name).has_value}
         self._referenced = frozenset(always_parts)
         self._unreferenced: set[str] = set()
         self._lock = threading.Lock()
@@ -56,7 +56,7 @@ class Admission:
             ]
 
     def _names(self, field: str, column: Coded) -> list[str]:
-        names = [f"{field}={value}" for value in column.values]
+        names = [Segment(field, value).name for value in column.values]
         strangers = [name not in self._segments for name in names]
         if not any(strangers):
             return names
@@ -68,7 +68,7 @@ class Admission:
                 self.overflowed = True
             else:
                 self._segments.add(names[code])
-        overflow = f"{field}:overflow"
+        overflow = Segment(field).name
         return [name if name in self._segments else overflow for name in names]
 
 

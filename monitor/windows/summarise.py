@@ -8,10 +8,10 @@ import numpy as np
 from monitor.events.batch import Batch, Coded
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS
-from monitor.windows.admission import ALL
 from monitor.windows.columns import Weighting
 from monitor.windows.pane import Pane
 from monitor.windows.priority import cap_for
+from monitor.windows.segments import ALL
 from monitor.windows.slots import Records, Slots, to_records
 from monitor.windows.summary import EVERY_RECORD, Group, Summary
 from monitor.windows.tally import distinct

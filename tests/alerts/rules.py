@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.alerts.change_rule import ChangeRule
 from monitor.alerts.records import Stretch, Subject
-from monitor.config.alerts import ChangeConfig
+from monitor.alerts.settings import ChangeConfig
 from monitor.quantifiers.sample import Reading
 
 SUBJECT = Subject(("ham", "spam"), size=1, step=1, min_events=30, confidence=0.95)

@@ -1,5 +1,5 @@
 from monitor.alerts.arrivals import ACCEPTED, Arrivals, RejectsRule, StaleRule
-from monitor.config.alerts import RejectsConfig, StaleConfig
+from monitor.alerts.settings import RejectsConfig, StaleConfig
 from tests.alerts.rules import SUBJECT
 
 

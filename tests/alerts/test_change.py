@@ -178,7 +178,7 @@ def test_river_state_is_replayed_and_not_pickled(detector):
 
 def test_river_is_imported_only_when_configured():
     script = (
-        "import sys; import monitor.daemon.alerting; from tests.alerts.rules import *;"
+        "import sys; import monitor.engine.alerting; from tests.alerts.rules import *;"
         "run_change(draw(levels((0.1, 60)))); sys.exit('river' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

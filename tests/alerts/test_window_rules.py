@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from monitor.alerts.misfit import MisfitRule
 from monitor.alerts.records import Stretch, Window
+from monitor.alerts.settings import MisfitConfig, ThresholdConfig
 from monitor.alerts.threshold import ThresholdRule
-from monitor.config.alerts import MisfitConfig, ThresholdConfig
 from tests.alerts.rules import SUBJECT, fired, timeline
 
 

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from tests.support.project import PREVMON, START, Project, make_events, wait_for
+from testkit.project import PREVMON, START, Project, make_events, wait_for
 
 END = "prevmon_window_end_timestamp_seconds"
 

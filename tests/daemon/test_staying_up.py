@@ -7,16 +7,16 @@ from contextlib import closing, contextmanager
 import pytest
 from polars.exceptions import PanicException
 
-from monitor.daemon.evaluation import Evaluation
 from monitor.daemon.forever import Daemon
-from monitor.daemon.ingest import Ingest
-from monitor.daemon.pipeline import Pipeline, Prepared
 from monitor.daemon.signals import Requests
+from monitor.engine.evaluation import Evaluation
+from monitor.engine.ingest import Ingest
+from monitor.engine.pipeline import Pipeline, Prepared
 from monitor.errors import UnavailableError, UserError
 from monitor.events.decoder import Decoder
-from monitor.sources.file import FileSource
+from monitor.sources.file.source import FileSource
 from monitor.store.database import DatabaseUnavailableError, open_for_writing
-from tests.support.project import START, Project, make_events, wait_for
+from testkit.project import START, Project, make_events, wait_for
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def failing(error):
 )
 def test_a_reload_that_fails_half_way_leaves_the_old_running(project, monkeypatch, step, error):
     with running(project) as (requests, health):
-        monkeypatch.setattr(f"monitor.daemon.pipeline.{step}", failing(error))
+        monkeypatch.setattr(f"monitor.engine.pipeline.{step}", failing(error))
         requests.reload.set()
         wait_for(lambda: health().reload_error)
         project.append(make_events(100, 300))

@@ -5,10 +5,10 @@ from datetime import datetime
 
 import numpy as np
 
-from monitor.config.events import EventSchema
 from monitor.events.batch import Lines
 from monitor.events.decoder import Decoder
-from monitor.events.tables import find_header
+from monitor.events.formats.tables import find_header
+from monitor.events.schema import EventSchema
 
 NOON = "2026-03-01T12:00:00Z"
 NOON_SECONDS = 1_772_366_400

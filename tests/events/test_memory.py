@@ -1,10 +1,10 @@
 import gc
 import weakref
 
-from monitor.config.events import EventSchema
 from monitor.events.batch import Lines
 from monitor.events.decoder import Decoder
-from monitor.events.records import LineIndex
+from monitor.events.formats.records import LineIndex
+from monitor.events.schema import EventSchema
 
 
 def test_a_chunk_with_bad_lines_is_freed_without_the_cycle_collector(monkeypatch):

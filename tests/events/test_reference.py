@@ -8,11 +8,11 @@ import openpyxl
 import polars as pl
 import pytest
 
-from monitor.config.events import Fields
 from monitor.errors import UserError
-from monitor.events import tables
+from monitor.events.formats import tables
+from monitor.events.formats.tables import LINE, read_table
 from monitor.events.reference import read_reference, reference_classes
-from monitor.events.tables import LINE, read_table
+from monitor.events.schema import Fields
 from tests.events.decoding import schema
 
 CLASSES = ["sain", "gâté"]

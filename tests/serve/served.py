@@ -9,11 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.config.loading import load_config
 from monitor.config.root import ServerConfig
-from monitor.daemon.live import attach, fit_recipes
-from monitor.daemon.snapshots import Snapshots, start_server
+from monitor.engine.live import attach, fit_recipes
 from monitor.serve.snapshot import Health, MonitorHealth, SourceHealth
+from monitor.serve.snapshots import Snapshots, start_server
 from monitor.store.database import open_for_writing
-from tests.support.project import START, Project, make_events
+from testkit.project import START, Project, make_events
 
 TWO_QUANTIFIERS = '[[monitor.quantifier]]\nmethod = "auto"\n[[monitor.quantifier]]\nmethod = "cc"\n'
 THRESHOLD = '[[monitor.alert]]\nkind = "threshold"\nabove = 0.4\n'

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from monitor.serve import models
 from monitor.store.database import DatabaseUnavailableError
 from monitor.store.history import VIEW_COLUMNS
+from testkit.project import make_events
 from tests.serve.served import eventful_project, serving
-from tests.support.project import make_events
 
 
 def every_page(served, **parameters):

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from monitor.daemon import snapshots
+from monitor.serve import snapshots
 from monitor.serve.metrics import render_counts, render_windows
 from monitor.store.database import DatabaseUnavailableError
+from testkit.project import START, make_events
 from tests.serve.served import samples, serving
-from tests.support.project import START, make_events
 
 SEGMENTED = 'segments = ["region"]'
 

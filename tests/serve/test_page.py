@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from monitor.serve.snapshot import MonitorHealth, SourceHealth
+from testkit.project import make_events
 from tests.serve.served import eventful_project, serving
-from tests.support.project import make_events
 
 QUIET = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),

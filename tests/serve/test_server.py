@@ -6,11 +6,11 @@ import httpx
 import pytest
 
 from monitor.config.root import ServerConfig
-from monitor.daemon.queries import DatabaseQueries
 from monitor.errors import UserError
+from monitor.reports.queries import DatabaseQueries
 from monitor.serve.server import bind, is_loopback
+from testkit.project import START, make_events, wait_for
 from tests.serve.served import serving
-from tests.support.project import START, make_events, wait_for
 
 TOKEN = "s3cret-tökén"
 GUARDED = [

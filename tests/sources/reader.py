@@ -6,13 +6,13 @@ import time
 import pytest
 from pydantic import TypeAdapter
 
-from benchmarks.rig.feeds import FEEDS, NatsFeed, RabbitMQFeed, RedisFeed
-from benchmarks.rig.servers import is_listening
-from monitor.config.events import EventSchema, Fields
-from monitor.config.sources import SourceConfig
 from monitor.events.decoder import Decoder
+from monitor.events.schema import EventSchema, Fields
 from monitor.sources.protocol import RoundEnd
 from monitor.sources.registry import create_source
+from monitor.sources.settings import SourceConfig
+from testkit.feeds import FEEDS, NatsFeed, RabbitMQFeed, RedisFeed
+from testkit.servers import is_listening
 
 SCHEMA = EventSchema(classes=("no", "yes"), fields=Fields(id="id"), segments=("region",))
 _PORTS = {"redis": RedisFeed.port, "rabbitmq": RabbitMQFeed.port, "nats": NatsFeed.port}

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from benchmarks.rig.feeds import FEEDS
-from benchmarks.rig.proxy import Proxy
-from benchmarks.rig.servers import free_port, wait_until
 from monitor.errors import UnavailableError, UserError
 from monitor.sources.protocol import RoundEnd
+from testkit.feeds import FEEDS
+from testkit.proxy import Proxy
+from testkit.servers import free_port, wait_until
 from tests.sources.reader import Reader, Store, decode, events, make_feed, run_once, source_for
 
 QUEUES = ["rabbitmq-classic", "rabbitmq-quorum"]
@@ -164,7 +164,7 @@ def _size(read):
 
 @on(BROKERS)
 def test_a_cut_connection_is_reported_and_loses_nothing(feed, store, monkeypatch):
-    monkeypatch.setattr("monitor.sources.kafka_cluster.TIMEOUT", 3)
+    monkeypatch.setattr("monitor.sources.kafka.cluster.TIMEOUT", 3)
     feed.publish(events(range(200)))
     with (
         Proxy(feed.port, kafka=True) as proxy,
@@ -190,7 +190,7 @@ def test_a_broker_that_stops_answering_times_out(feed, store, monkeypatch):
     with Proxy(feed.port, kafka=True) as proxy:
         with Reader(feed.source(proxy.port) | settings, store, once=True) as reader:
             reader.round()
-            for module in ("kafka_cluster", "amqp", "jetstream"):
+            for module in ("kafka.cluster", "rabbitmq.amqp", "nats.jetstream"):
                 monkeypatch.setattr(f"monitor.sources.{module}.TIMEOUT", 0.5)
             proxy.freeze()
             with pytest.raises(UnavailableError):

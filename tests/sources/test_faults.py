@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.faults import run_faults, run_workers
-from benchmarks.rig.servers import postgres_programs
+from testkit.faults import run_faults, run_workers
+from testkit.servers import postgres_programs
 from tests.sources.reader import require
 
 KINDS = ["file", "kafka", "redis", "rabbitmq-quorum", "rabbitmq-stream", "nats"]

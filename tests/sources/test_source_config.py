@@ -2,9 +2,9 @@
 
 import pytest
 
-from monitor.config.sources import check_distinct_consumers, check_distinct_positions
 from monitor.errors import UserError
 from monitor.sources.broker import Failures
+from monitor.sources.settings import check_distinct_consumers, check_distinct_positions
 from tests.sources.reader import configured, source_for
 
 KAFKA = {"kind": "kafka", "brokers": "a:9092, b:9092", "topic": "scores"}

@@ -12,9 +12,9 @@ import nats
 import pytest
 import redis
 
-from benchmarks.rig.feeds import RabbitMQFeed
-from benchmarks.rig.servers import HOST, free_port, running
 from monitor.errors import UserError
+from testkit.feeds import RabbitMQFeed
+from testkit.servers import HOST, free_port, running
 from tests.sources.reader import Store, events, require, run_once
 
 PASSWORD = "hunter2"

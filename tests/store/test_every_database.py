@@ -17,7 +17,7 @@ from monitor.store.database import (
     open_for_reading,
     open_for_writing,
 )
-from tests.support.project import Project, make_events, wait_for
+from testkit.project import Project, make_events, wait_for
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def database(settings):
 
 
 def test_the_migrations_make_the_declared_tables(database):
-    import monitor.daemon.once  # noqa: F401  (declares every table)
+    import monitor.engine.once  # noqa: F401  (declares every table)
 
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []

@@ -8,7 +8,7 @@ import pytest
 from monitor.config.loading import load_config
 from monitor.errors import UnavailableError, UserError
 from monitor.store.database import open_for_reading, open_for_writing
-from tests.support.project import Project
+from testkit.project import Project
 
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mariadb"])

@@ -1,0 +1,1 @@
+"""What `init`, `check`, `quantify`, `backtest` and `demo` do."""

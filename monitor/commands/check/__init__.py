@@ -1,0 +1,1 @@
+"""`prevmon check`: try a configuration, and say what precision to expect."""

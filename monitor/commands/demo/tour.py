@@ -1,0 +1,113 @@
+"""The demo from start to end: backfill, compare with the script, then serve live traffic."""
+
+import os
+import shlex
+import sys
+import threading
+import time
+from pathlib import Path
+
+from monitor.clock import Clock
+from monitor.commands.demo.files import DemoFiles, demo_config
+from monitor.commands.demo.traffic import CYCLE, HOUR, Traffic
+from monitor.config.root import Config
+from monitor.daemon.forever import run_forever
+from monitor.daemon.signals import Requests
+from monitor.engine.once import run_once
+from monitor.errors import UserError
+from monitor.store import history
+from monitor.store.alerts import list_alerts
+from monitor.store.database import open_for_reading
+from monitor.store.locks import file_lock
+from monitor.times import format_time
+
+_INTRODUCTION = """\
+A logistic regression, trained on the phishing data that river bundles, scores web pages.
+The stream and the reference are resampled from the pages that it was not trained on, so that
+the true rate can follow a script: two days, with a campaign aimed at region=eu.
+"""
+_SHOWN_HOURS = 18
+
+
+def run_demo(path: Path, once: bool, requests: Requests, clock: Clock = time.time) -> None:
+    config = demo_config(path)
+    folder = path.absolute().parent / "demo"
+    folder.mkdir(exist_ok=True)
+    with file_lock(folder / "script.json", "demo") as alone:
+        if not alone:
+            raise UserError(f"another demo is running in {folder}: stop it first")
+        files = DemoFiles(folder, int(clock()))
+        print(_INTRODUCTION, flush=True)
+        files.append_until(int(clock()))
+        run_once(path, clock, requests.stop)
+        if requests.stop.is_set():
+            return
+        print(_comparison(config, files.traffic, int(clock())))
+        print(_where_next(config, path, once), flush=True)
+        if not once:
+            _serve(path, files, requests, clock)
+
+
+def _serve(path: Path, files: DemoFiles, requests: Requests, clock: Clock) -> None:
+    def produce() -> None:
+        while not requests.stop.wait(1):
+            files.append_until(int(clock()))
+
+    producer = threading.Thread(target=produce, name="demo traffic")
+    producer.start()
+    try:
+        run_forever(path, requests, clock)
+    finally:
+        requests.stop.set()
+        producer.join()
+
+
+def _comparison(config: Config, traffic: Traffic, now: int) -> str:
+    monitor = config.monitors[0]
+    wanted = history.Filter(
+        monitor.name,
+        "all",
+        monitor.quantifiers[0].label,
+        monitor.classes[1],
+        since=now - _SHOWN_HOURS * HOUR,
+        final_only=True,
+    )
+    with open_for_reading(config.database) as database, database.read() as connection:
+        rows = history.page(connection, wanted, CYCLE, None)
+        alerts = list_alerts(connection, monitor.name, since=now - CYCLE)
+    lines = ["", "Share of phishing   scripted   naive count   corrected estimate"]
+    for row in rows:
+        if row["window_end"] % HOUR == 0 and row["prevalence"] is not None:
+            scripted = traffic.scripted_rate(row["window_start"], row["window_end"])
+            lines.append(
+                f"{_minute(row['window_end'])}  {scripted:10.1%}  {row['naive']:12.1%}"
+                f"{row['prevalence']:9.1%}  ({row['lower']:.1%} to {row['upper']:.1%})"
+            )
+    lines.append("")
+    for alert in alerts:
+        end = f"resolved {_minute(alert['resolved_at'])}" if alert["resolved_at"] else "firing"
+        fired = _minute(alert["fired_at"])
+        lines.append(f"Alert: {alert['kind']} in {alert['segment']}, fired {fired}, {end}")
+    return "\n".join(lines)
+
+
+def _where_next(config: Config, path: Path, once: bool) -> str:
+    program = os.path.relpath(sys.argv[0]) if Path(".venv").is_dir() else "prevmon"
+    option = "" if path == Path("config.toml") else f" -c {shlex.quote(str(path))}"
+    places = {
+        "Status page": f"http://{config.server.listen}/",
+        "Metrics": f"http://{config.server.listen}/metrics",
+    }
+    commands = {
+        "History": f"{program} history{option} --segment all --class phishing --limit 20",
+        "Alerts": f"{program} alerts{option}",
+        "Your own data": f"{program} init -c mine.toml --reference REFERENCE.csv 'EVENTS/*.jsonl'",
+    }
+    shown = commands if once else places | commands
+    lines = [f"  {title:<14} {place}" for title, place in shown.items()]
+    closing = [] if once else ["", "Live events keep coming. Ctrl-C stops the demo.", ""]
+    return "\n".join(["", "Where to look next (times are UTC):", *lines, *closing])
+
+
+def _minute(seconds: int) -> str:
+    return format_time(seconds)[:16].replace("T", " ")

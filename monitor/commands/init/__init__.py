@@ -1,0 +1,1 @@
+"""`prevmon init`: write a configuration from a reference and some events."""

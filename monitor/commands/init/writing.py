@@ -1,0 +1,153 @@
+"""Writing a proposal as a short, commented configuration file."""
+
+import glob
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from monitor.commands.init.proposal import Hints, Proposal, propose
+from monitor.errors import UserError
+from monitor.events.fields.labels import truth_of
+from monitor.events.schema import Fields
+from monitor.sources.file.whole import matching_files
+from monitor.times import format_duration
+
+_COMMENT_COLUMN = 44
+
+
+def write_configuration(
+    path: Path, reference: Path, events: Sequence[str], name: str | None, hints: Hints, now: float
+) -> tuple[str, list[str]]:
+    """The text that was written, and the doubts about the files. Overwrites nothing."""
+    taken = UserError(f"{path} exists, and is left as it is: name another file with -c")
+    if os.path.lexists(path):
+        raise taken
+    if name is not None and not (0 < len(name.strip()) <= 100 and name.isprintable()):
+        raise UserError("--name needs 1 to 100 printable characters")
+    if not all(0 < len(written) <= 4096 and written.isprintable() for written in events):
+        raise UserError("the events' path is empty or holds characters that cannot be printed")
+    globs = _as_globs(events)
+    proposal = propose(reference, globs, hints, now)
+    lines = _lines(
+        proposal,
+        name or _name(proposal, reference),
+        _seen_from(path, str(reference)),
+        [_seen_from(path, written) for written in globs],
+    )
+    text = "\n".join(lines) + "\n"
+    if "${" in text:
+        raise UserError("a name or path holds '${', which a configuration reads as a variable")
+    try:
+        data = text.encode()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(data)
+    except UnicodeError:
+        raise UserError("a path is not UTF-8, as a configuration must be: rename it") from None
+    except OSError as error:
+        if os.path.lexists(path):
+            raise taken from None
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    return text, proposal.warnings
+
+
+def _as_globs(events: Sequence[str]) -> list[str]:
+    """A shell expands an unquoted glob. It is put together again, so that new files are read."""
+    names = list(dict.fromkeys(events))
+    if len(names) < 2 or len({os.path.dirname(name) for name in names}) > 1:
+        return names
+    prefix = os.path.commonprefix(names)  # noqa: RUF071
+    endings = {"".join(re.findall(r"\.[A-Za-z]\w*", name[len(prefix) :])) for name in names}
+    folder, start = os.path.split(prefix)
+    extension = endings.pop() if len(endings) == 1 else ""
+    for stem in (re.sub(r"\d.*", "", start), start):  # Tomorrow's file has another date.
+        pattern = os.path.join(folder, f"{glob.escape(stem)}*{glob.escape(extension)}")
+        if matching_files(os.getcwd(), pattern) == sorted(map(os.path.abspath, names)):
+            return [pattern]
+    return names
+
+
+def _seen_from(configuration: Path, written: str) -> str:
+    """Relative if it was given so or lies beside the configuration, so both can move together."""
+    folder = configuration.parent.resolve()
+    absolute = os.path.abspath(os.path.expanduser(written))
+    relative = os.path.relpath(absolute, folder)
+    if not relative.startswith(".."):
+        return relative
+    return relative if folder.is_relative_to(Path.cwd()) and written[0] not in "/~" else absolute
+
+
+def _name(proposal: Proposal, reference: Path) -> str:
+    classes = proposal.schema.classes
+    if len(classes) == 2 and truth_of(classes[1]) is None and not classes[1].isdigit():
+        return classes[1]
+    folder = re.sub(r"[^\w.-]+", "-", reference.absolute().parent.name).strip("-.")
+    return folder[:100] or "classifier"
+
+
+def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) -> Iterator[str]:
+    schema = proposal.schema
+    yield "# Try it with `prevmon check`. Paths are relative to this file."
+    yield ""
+    yield "[[monitor]]"
+    yield _line("name", name)
+    if schema.fields.prediction or len(schema.classes) > 2:
+        yield _line("classes", schema.classes)
+    else:
+        yield _line("classes", schema.classes, "a lone score is the probability of the second")
+    yield _line("reference", reference, "labelled, out-of-sample scores")
+    defaults = Fields().named()
+    for role, field in schema.fields.named().items():
+        if field != defaults.get(role):
+            note = "on events, labels must be a random sample" if role == "label" else ""
+            yield _line(f"fields.{role}", field, note)
+    if schema.score_scale != "probability":
+        yield _line("score_scale", schema.score_scale, "told from the scores' range")
+    if schema.time_format:
+        yield _line("time_format", schema.time_format)
+    if schema.timezone != "UTC":
+        yield _line("timezone", schema.timezone, "of times that name no zone")
+
+    others = ", ".join(map(_value, proposal.other_segments))
+    if schema.segments:
+        note = f"also possible: {others}" if others else "a series for each value"
+        yield _line("segments", schema.segments, note)
+    elif others:
+        yield _line("# segments", proposal.other_segments, "a series for each value")
+    size, step = format_duration(proposal.size), format_duration(proposal.step)
+    typical = float(f"{proposal.events_per_window:.2g}")
+    window = f'window = {{ size = "{size}", step = "{step}" }}'
+    yield f"{window:<{_COMMENT_COLUMN}}  # about {typical:,.0f} events in each"
+
+    optional = proposal.optional
+    if "reference_by" in optional:
+        yield _line("# reference_by", optional["reference_by"], "a reference for each model")
+    if "label" in optional:
+        yield _line("# fields.label", optional["label"], 'for the "anchored" quantifier')
+    if "weight" in optional:
+        yield _line("# fields.weight", optional["weight"], "if a record stands for several events")
+        yield _line("# weight_kind", "count", 'or "sampling"')
+    for number, path in enumerate(globs):
+        yield from ("", "[[monitor.source]]", _line("kind", "file"))
+        if len(path) > 255:
+            yield _line("name", f"files-{number + 1}")
+        yield _line("path", path, "a file, a folder or a glob")
+
+
+def _line(key: str, value: str | Sequence[str], note: str = "") -> str:
+    text = f"{key} = {_value(value)}"
+    return f"{text:<{_COMMENT_COLUMN}}  # {note}" if note else text
+
+
+def _value(value: str | Sequence[str]) -> str:
+    if not isinstance(value, str):
+        return f"[{', '.join(map(_value, value))}]"
+    quoted = json.dumps(value, ensure_ascii=False)
+    return "".join(
+        letter
+        if letter.isprintable() or 0xD800 <= ord(letter) < 0xE000
+        else f"\\U{ord(letter):08x}"
+        for letter in quoted
+    )

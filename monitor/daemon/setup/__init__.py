@@ -1,1 +1,0 @@
-"""Getting started: writing a configuration from files, and checking one."""

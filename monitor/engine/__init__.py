@@ -1,0 +1,1 @@
+"""Ingest, evaluation, alerting and recomputing, for a loaded configuration."""

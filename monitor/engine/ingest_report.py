@@ -1,0 +1,108 @@
+"""What one source's ingest has done in this process, for the log and the health metrics."""
+
+import logging
+import time
+from collections import Counter
+
+from monitor.events.batch import Batch, Reject
+from monitor.logs import Throttle
+from monitor.sources.protocol import Gap
+
+log = logging.getLogger(__name__)
+
+_SHOWN_TEXT = 200
+_ENOUGH_TO_TELL = 30
+
+
+def describe_reject(reject: Reject) -> str:
+    text = f" The record: {reject.text[:_SHOWN_TEXT]}" if reject.text else ""
+    return f"{reject.place}: {reject.detail.rstrip('.')}.{text}"
+
+
+class IngestReport:
+    """Written by the source's thread, read by any."""
+
+    def __init__(self, monitor: str, source: str) -> None:
+        self.where = f"{monitor}, source {source}"
+        self.events = 0
+        self.rejects: Counter[str] = Counter()
+        self.first_reject: Reject | None = None
+        self.up = False
+        self.error: str | None = None
+        self.database_error: str | None = None
+        self.backlog: int | None = None
+        self.last_progress = time.monotonic()
+        self._throttle = Throttle()
+        self._segment_fields: set[str] = set()
+        """Those that were seen, or whose absence was reported."""
+
+    def beat(self, pause: float = 0.0) -> None:
+        """The loop is alive, and is about to pause for that long on purpose."""
+        self.last_progress = time.monotonic() + pause
+
+    def decoded(self, batch: Batch) -> None:
+        self.events += len(batch)
+        self.rejects += batch.rejects.counts
+        for field, column in batch.segments.items():
+            if column.values:
+                self._segment_fields.add(field)
+            elif self.events >= _ENOUGH_TO_TELL and field not in self._segment_fields:
+                self._segment_fields.add(field)
+                log.warning(
+                    "%s: no event so far has the segment field %r, so they count only in `all`",
+                    self.where,
+                    field,
+                )
+        if not batch.rejects.examples:
+            return
+        example = batch.rejects.examples[0]
+        self.first_reject = self.first_reject or example
+        if not self._throttle.allows("rejects"):
+            return
+        if self.events:
+            log.warning(
+                "%s: %s refused so far (see `prevmon rejects`), such as %s",
+                self.where,
+                f"{self.rejects.total():,}",
+                describe_reject(example),
+            )
+        else:
+            log.error(
+                "%s: every event so far was refused. %s", self.where, describe_reject(example)
+            )
+
+    def gap(self, gap: Gap) -> None:
+        log.warning("%s: gap: %s", self.where, gap.detail)
+
+    def overflowed(self, limit: int) -> None:
+        if self._throttle.allows("overflow"):
+            log.warning(
+                "%s: more than max_segments (%d) segments: further values are pooled in an "
+                "overflow segment",
+                self.where,
+                limit,
+            )
+
+    def source_reached(self) -> None:
+        if self.error is not None:
+            log.info("%s: reading again", self.where)
+        self.up, self.error = True, None
+
+    def source_failed(self, error: BaseException, expected: bool) -> None:
+        news = self.error is None
+        self.up = False
+        self.error = str(error) if expected else f"{type(error).__name__}: see the log"
+        if self._throttle.allows("source") or news:
+            log.error(
+                "%s: %s; trying again", self.where, error, exc_info=None if expected else error
+            )
+
+    def database_reached(self) -> None:
+        if self.database_error is not None:
+            log.info("%s: the database is back", self.where)
+        self.database_error = None
+
+    def database_failed(self, error: Exception) -> None:
+        if self._throttle.allows("database") or self.database_error is None:
+            log.error("%s: %s; ingest waits for it", self.where, error)
+        self.database_error = str(error)

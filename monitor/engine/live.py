@@ -1,0 +1,106 @@
+"""A configured monitor joined to its rows in the database."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from monitor.clock import Clock
+from monitor.config.monitor import MonitorConfig
+from monitor.config.root import Config
+from monitor.errors import UserError
+from monitor.estimation.fitted_reference import Recipe
+from monitor.events.schema import EventSchema
+from monitor.store import counts, monitors, positions, recipes
+from monitor.store.database import Database
+from monitor.times import format_time
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class LiveMonitor:
+    config: MonitorConfig
+    id: int
+    database: Database
+    recipe: Recipe
+    recipe_id: int
+
+
+def fit_recipes(config: Config, path: Path) -> list[Recipe]:
+    """Read every reference and fit every quantifier, before anything starts."""
+    fitted, problems = [], []
+    for index, monitor in enumerate(config.monitors):
+        try:
+            fitted.append(Recipe.of(monitor))
+        except UserError as error:
+            key = "" if str(error).startswith("quantifier[") else "reference: "
+            problems.append(f"{path}: monitor[{index}].{key}{error}")
+    if problems:
+        raise UserError("\n".join(problems))
+    return fitted
+
+
+def attach(
+    database: Database, configs: Sequence[MonitorConfig], fitted: Sequence[Recipe], clock: Clock
+) -> list[LiveMonitor]:
+    """Register the monitors and their recipes, all or none."""
+    live, notices, warnings = [], [], []
+    with database.locked("register") as connection, connection.begin():
+        for config, recipe in zip(configs, fitted, strict=True):
+            monitor_id, starts_over = monitors.register(
+                connection, config.name, config.classes, config.window.step, _digest(config)
+            )
+            if starts_over and counts.totals(connection, monitor_id):
+                # Nothing was counted, so nothing can count twice. A queue has no second read.
+                again = [s.label for s in config.sources if not getattr(s, "queue", None)]
+                positions.forget(connection, monitor_id)
+                counts.forget(connection, monitor_id, again)
+                notices.append(
+                    f"{config.name}: every event so far was refused and the way to read them "
+                    "has changed, so its sources are read again"
+                )
+            recipe_id, changed = recipes.register(
+                connection, monitor_id, recipe.to_stored(), int(clock())
+            )
+            if changed:
+                notices.append(
+                    f"{config.name}: the reference or the parameters have changed. They apply "
+                    "to new windows; `prevmon recompute` applies them to stored ones"
+                )
+            if whole := _first_whole_window(monitors.state(connection, monitor_id), config):
+                warnings.append(
+                    f"{config.name}: window.size reaches back to pruned panes, so new windows "
+                    f"that end before {format_time(whole)} get no row"
+                )
+            live.append(LiveMonitor(config, monitor_id, database, recipe, recipe_id))
+    for notice in notices:
+        log.info("%s", notice)
+    for warning in warnings:
+        log.warning("%s", warning)
+    return live
+
+
+def _first_whole_window(state: monitors.MonitorState, config: MonitorConfig) -> int | None:
+    """Its end, if a size that has grown puts it beyond the next window."""
+    if state.pruned_before is None or state.evaluated_through is None:
+        return None
+    end = state.pruned_before + config.window.size
+    return end if end > state.evaluated_through + state.step else None
+
+
+def log_doubts(monitor: LiveMonitor) -> None:
+    """Say at start-up what limits the trust in this monitor's estimates."""
+    for warning in monitor.recipe.warnings:
+        log.warning("%s: %s", monitor.config.name, warning)
+    if reason := monitor.recipe.no_fit_check:
+        log.warning("%s: no fit check is possible: %s", monitor.config.name, reason)
+
+
+def _digest(config: MonitorConfig) -> str:
+    schema = config.model_dump_json(include=set(EventSchema.model_fields))
+    formats = [
+        getattr(source, key, None) for source in config.sources for key in ("format", "field")
+    ]
+    return hashlib.sha256(f"{schema}{[value for value in formats if value]}".encode()).hexdigest()

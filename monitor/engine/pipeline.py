@@ -1,0 +1,102 @@
+"""Everything that one configuration runs: each monitor's ingest loops and its evaluation."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from monitor.clock import Clock
+from monitor.config.loading import load_config
+from monitor.config.monitor import MonitorConfig
+from monitor.config.root import Config
+from monitor.engine.alerting import Alerting
+from monitor.engine.evaluation import Evaluation
+from monitor.engine.ingest import Ingest
+from monitor.engine.live import LiveMonitor, attach, fit_recipes, log_doubts
+from monitor.errors import UserError
+from monitor.estimation.fitted_reference import Recipe
+from monitor.notify.delivery import Delivery
+from monitor.sources.protocol import Source
+from monitor.sources.registry import create_source
+from monitor.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_DECODERS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A configuration that has passed every check that needs no connection."""
+
+    config: Config
+    recipes: Sequence[Recipe]
+    sources: Sequence[Sequence[Source]]
+
+    @classmethod
+    def load(cls, path: Path, clock: Clock) -> "Prepared":
+        config = load_config(path)
+        sources = []
+        for index, monitor in enumerate(config.monitors):
+            try:
+                sources.append(_sources(monitor, clock))
+            except UserError as error:
+                raise UserError(f"{path}: monitor[{index}].source: {error}") from None
+        return cls(config, fit_recipes(config, path), sources)
+
+    def with_new_sources(self, clock: Clock) -> "Prepared":
+        """For a second pipeline: a thread of the first may still hold its source."""
+        sources = [_sources(monitor, clock) for monitor in self.config.monitors]
+        return replace(self, sources=sources)
+
+
+def _sources(monitor: MonitorConfig, clock: Clock) -> list[Source]:
+    return [create_source(each, monitor, monitor.name, clock) for each in monitor.sources]
+
+
+@dataclass(frozen=True, slots=True)
+class Stages:
+    """One monitor's."""
+
+    monitor: LiveMonitor
+    ingests: Sequence[Ingest]
+    evaluation: Evaluation
+
+
+class Pipeline:
+    """Builds the stages. Whoever holds it decides when they run, and sets `stop` to end them."""
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        database: Database,
+        clock: Clock,
+        once: bool,
+        stop: threading.Event,
+        attached: Sequence[LiveMonitor] = (),
+    ) -> None:
+        """Given monitors that are `attached` already, this does not need the database."""
+        config = prepared.config
+        self.stop = stop
+        self.monitors = attached or attach(database, config.monitors, prepared.recipes, clock)
+        self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
+        self.stages = []
+        for monitor, sources in zip(self.monitors, prepared.sources, strict=True):
+            log_doubts(monitor)
+            ingests = [
+                Ingest(monitor, source_config, source, self._decoders, stop, clock, once)
+                for source_config, source in zip(monitor.sources.settings, sources, strict=True)
+            ]
+            alerting = Alerting(monitor, config.notify, once, clock, stop)
+            self.stages.append(
+                Stages(monitor, ingests, Evaluation(monitor, stop, alerting.advance))
+            )
+        self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
+        names = [monitor.name for monitor in config.monitors]
+        self.delivery = Delivery(database, config.notify, clock, names, once)
+
+    def close(self) -> None:
+        self.delivery.close()
+        self._decoders.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""From panes and labels to estimates, with a fitted reference. Pure."""

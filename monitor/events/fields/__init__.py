@@ -1,0 +1,1 @@
+"""From records to validated values: times, scores, labels, weights and segments."""

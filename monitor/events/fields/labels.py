@@ -1,0 +1,60 @@
+"""Labels and predictions to class indexes."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from monitor.events.columns import ABSENT, as_text
+from monitor.events.fields.segments import code
+from monitor.events.schema import fold
+from monitor.quantifiers.sample import Array
+
+NO_LABEL = -1
+UNKNOWN_LABEL = -2
+
+_TRUTH = {"0": 0, "false": 0, "f": 0, "no": 0, "n": 0, "1": 1, "true": 1, "t": 1, "yes": 1, "y": 1}
+_WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?(?:e\+?0+)?")
+
+
+def class_indexes(values: pl.Series, classes: Sequence[str]) -> Array:
+    """Each value's class: NO_LABEL where there is none, UNKNOWN_LABEL where it is no class.
+
+    Case and stray spaces do not count, and 1.0 is 1. With two classes, 1 or true means the second
+    and 0 or false the first, unless the classes' own names say otherwise.
+    """
+    coded = code(as_text(values))
+    spellings = _spellings(tuple(classes))
+    indexes = [
+        spellings.get(fold(value), spellings.get(label_key(value), UNKNOWN_LABEL))
+        for value in coded.values
+    ]
+    return np.array([*indexes, NO_LABEL], dtype=np.intp)[coded.codes]
+
+
+def label_key(value: str) -> str:
+    """The form in which labels are compared."""
+    key = fold(value)
+    whole = _WHOLE.fullmatch(key)
+    return str(int(whole[1])) if whole else key
+
+
+def truth_of(value: str) -> int | None:
+    """1 or 0 for a word that means yes or no."""
+    return _TRUTH.get(label_key(value))
+
+
+@lru_cache(maxsize=64)
+def _spellings(classes: tuple[str, ...]) -> dict[str, int]:
+    spellings = dict.fromkeys(ABSENT, NO_LABEL)
+    keys = [label_key(name) for name in classes]
+    if len(classes) == 2:
+        truths = [_TRUTH.get(key) for key in keys]
+        if set(truths) == {0, 1}:
+            spellings |= {word: truths.index(truth) for word, truth in _TRUTH.items()}
+        elif truths == [None, None] and not any(_WHOLE.fullmatch(key) for key in keys):
+            spellings |= {word: _TRUTH[word] for word in ("0", "1", "false", "true")}
+    spellings |= {key: index for index, key in enumerate(keys) if keys.count(key) == 1}
+    return spellings | {fold(name): index for index, name in enumerate(classes)}

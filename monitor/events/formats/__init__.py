@@ -1,0 +1,1 @@
+"""From bytes to records: encodings, compression, tables, JSON and Parquet."""

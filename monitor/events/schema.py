@@ -1,0 +1,155 @@
+"""How a monitor's events are written."""
+
+import re
+import unicodedata
+import zoneinfo
+from difflib import get_close_matches
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from monitor.settings import Duration, Name, Section
+
+MAX_CLASSES = 100
+MAX_SEGMENT_FIELDS = 16
+MAX_FIELD_DEPTH = 8
+
+ScoreScale = Literal["probability", "percent", "logit", "log_probability"]
+
+_DIRECTIVE = re.compile(r"%(?:[-_0]?[A-Za-z]|[:#]z|\.?[369]?f|%)?")
+_DIRECTIVE_LETTERS = frozenset("aAbBdDeFfHhIjklMmpPRSTYyz%")
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared: without regard to case, stray spaces or encoding."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Fields(Section):
+    """Which field of an event holds what. A dotted name reaches into nested JSON."""
+
+    time: Name = "ts"
+    score: Name = "score"
+    prediction: Name | None = None
+    weight: Name | None = None
+    id: Name | None = None
+    label: Name | None = None
+    label_probability: Name | None = None
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        if self.prediction and self.score != "score":
+            raise ValueError("set fields.score or fields.prediction, not both")
+        if self.label_probability and not self.label:
+            raise ValueError("fields.label_probability needs fields.label")
+        roles: dict[str, str] = {}
+        for role, name in self.named().items():
+            if roles.setdefault(name, role) != role:
+                raise ValueError(
+                    f"fields.{roles[name]} and fields.{role} are both {name!r}: "
+                    "each needs a field of its own"
+                )
+        return self
+
+    def named(self) -> dict[str, str]:
+        """The fields in use, by role."""
+        unused = "score" if self.prediction else "prediction"
+        return {role: name for role, name in self if name and role != unused}
+
+
+class EventSchema(Section):
+    """The keys of `[[monitor]]` that the decoder and the reference reader need."""
+
+    classes: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CLASSES)
+    fields: Fields = Fields()
+    segments: tuple[Name, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
+    reference_by: Name | None = None
+    weight_kind: Literal["count", "sampling"] | None = None
+    score_scale: ScoreScale = "probability"
+    timezone: str = "UTC"
+    time_format: str | None = Field(default=None, max_length=100)
+    max_future: Duration = 86_400
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _numbers_as_names(cls, classes: object) -> object:
+        if not isinstance(classes, list | tuple):
+            return classes
+        return [str(name).lower() if isinstance(name, int) else name for name in classes]
+
+    @field_validator("classes", "segments")
+    @classmethod
+    def _check_distinct(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        seen: dict[str, str] = {}
+        for name in names:
+            if (first := seen.get(fold(name))) is not None:
+                also = "" if first == name else f" (as {first!r}: case and spacing do not count)"
+                raise ValueError(f"{name!r} is listed twice{also}")
+            seen[fold(name)] = name
+        return names
+
+    @field_validator("segments")
+    @classmethod
+    def _check_segment_fields(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if "=" in name:
+                raise ValueError(
+                    f"{name!r} holds '=': list the field, as in \"region\", "
+                    "and each of its values becomes a segment"
+                )
+        return names
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        if name.upper() == "UTC":
+            return "UTC"
+        zones = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
+        for machine_specific in ("localtime", "factory"):
+            zones.pop(machine_specific, None)
+        if name.lower() not in zones:
+            nearest = get_close_matches(name.lower(), zones, n=1, cutoff=0.6)
+            example = zones[nearest[0]] if nearest else "Europe/Berlin"
+            raise ValueError(f'{name!r} is not a time zone: use an IANA name such as "{example}"')
+        return zones[name.lower()]
+
+    @field_validator("time_format")
+    @classmethod
+    def _check_time_format(cls, pattern: str | None) -> str | None:
+        if pattern is None or pattern == "%s":
+            return pattern
+        example = 'as in "%d/%m/%Y %H:%M:%S"'
+        letters = set()
+        for directive in _DIRECTIVE.findall(pattern):
+            if directive == "%" or directive[-1] not in _DIRECTIVE_LETTERS:
+                raise ValueError(f"{directive!r} is not supported: use strptime codes, {example}")
+            letters.add(directive[-1])
+
+        def has(any_of: str) -> bool:
+            return not letters.isdisjoint(any_of)
+
+        if not (has("FD") or (has("Yy") and (has("j") or (has("mbBh") and has("de"))))):
+            raise ValueError(f"{pattern!r} needs a year, a month and a day, {example}")
+        if has("HIklRT") != has("MRT") or (has("Sz") and not has("MRT")):
+            raise ValueError(f"{pattern!r} needs the hour and the minute together, {example}")
+        if has("Il") != has("pP"):
+            raise ValueError(f"{pattern!r} needs %I and %p together, or %H alone")
+        if has("f") and (not has("ST") or re.search(r"(?<![.,])%f", pattern)):
+            raise ValueError(f'{pattern!r}: a fraction follows the seconds, as "%S.%f" or "%S%3f"')
+        return pattern
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        if self.fields.weight and not self.weight_kind:
+            raise ValueError(
+                'fields.weight needs weight_kind: "count" if a record stands for that many '
+                'events, or "sampling" if its weight is one over its chance of being logged'
+            )
+        if self.weight_kind and not self.fields.weight:
+            raise ValueError("weight_kind needs fields.weight, the field that holds the weight")
+        if self.fields.prediction and self.score_scale != "probability":
+            raise ValueError("score_scale does not apply to fields.prediction: remove one")
+        for name in (*self.fields.named().values(), *self.segments, self.reference_by or ""):
+            if name.count(".") >= MAX_FIELD_DEPTH:
+                raise ValueError(f"{name!r} is nested past the limit of {MAX_FIELD_DEPTH} levels")
+        return self

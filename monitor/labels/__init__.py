@@ -1,0 +1,1 @@
+"""Which events to have labelled, with what probability, and the audit files. Pure."""

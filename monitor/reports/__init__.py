@@ -1,0 +1,1 @@
+"""Reading the history, alerts and rejects, for the commands and the API alike."""

@@ -1,0 +1,65 @@
+"""The types that every section of the configuration shares."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from monitor.spelling import suggestion
+from monitor.times import parse_duration
+
+
+class Section(BaseModel):
+    """A table of the configuration file. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict) and cls.model_config.get("extra") == "forbid":
+            keys: set[str] = set()
+            for name, field in cls.model_fields.items():
+                keys.update(getattr(field.validation_alias, "choices", [field.alias or name]))
+            problems = [
+                f"unknown key {key!r}: {suggestion(key, keys)}" for key in table if key not in keys
+            ]
+            if problems:
+                raise PydanticCustomError("unknown_key", "{text}", {"text": "; ".join(problems)})
+        return table
+
+
+def _duration(value: object) -> int:
+    if not isinstance(value, str):
+        raise ValueError('a duration needs quotes and a unit (s, m, h or d), as in "5m"')
+    return parse_duration(value)
+
+
+def beside_configuration(path: Path, info: ValidationInfo) -> Path:
+    """Anchor a relative path at the folder of the configuration file."""
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    return Path((info.context or {}).get("folder", ".")) / os.path.expanduser(path)
+
+
+Duration = Annotated[int, BeforeValidator(_duration)]
+"""Seconds, written with a unit."""
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+LocalPath = Annotated[Path, AfterValidator(beside_configuration)]
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$"),
+]

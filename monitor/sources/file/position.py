@@ -1,0 +1,155 @@
+"""The stored form of a file's position, and the monitor's set of them."""
+
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from monitor.errors import UserError
+from monitor.events.batch import TableDialect
+from monitor.sources.file.layout import Layout
+from monitor.sources.file.piece import Cursor
+from monitor.sources.protocol import Move, StoredPositions
+
+VERSION = 1
+_PREFIX = "file:"
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """How far one content has been read, and how to know that content under any name."""
+
+    layout: Layout
+    cursor: Cursor
+    marks: Mapping[int, str] = field(default_factory=dict)
+    """Digests of the bytes before some offsets, up to the cursor."""
+    copies: Mapping[int, str] = field(default_factory=dict)
+    """The length and last mark of files that were found to be copies."""
+    seal: str = ""
+    """Of a Parquet file, or a gzip file that was read to its end."""
+    home: str = ""
+    """The name under which the glob last matched the file."""
+    path: str = ""
+    """Where it was last seen. Like the inode, only a hint."""
+    inode: int = 0
+    modified: int = 0
+    unread: int = 0
+    """Stored bytes that were known to lie past the cursor."""
+    gone: int | None = None
+    """Since when no file has held this content."""
+
+
+def encode(position: Position) -> str:
+    dialect = position.layout.dialect
+    return dump(
+        {
+            "framing": position.layout.framing,
+            "dialect": dialect and [dialect.separator, dialect.quote, dialect.columns],
+            "cursor": [position.cursor.offset, position.cursor.line, position.cursor.inside],
+            "marks": list(position.marks.items()),
+            "copies": list(position.copies.items()),
+            "seal": position.seal,
+            "home": position.home,
+            "path": position.path,
+            "inode": position.inode,
+            "modified": position.modified,
+            "unread": position.unread,
+            "gone": position.gone,
+        }
+    )
+
+
+def decode(text: str) -> Position:
+    stored = load(text)
+    dialect = None
+    if stored["dialect"]:
+        separator, quote, columns = stored["dialect"]
+        dialect = TableDialect(separator, tuple(columns), quote)
+    return Position(
+        Layout(stored["framing"], dialect),
+        Cursor(*stored["cursor"]),
+        dict(stored["marks"]),
+        dict(stored["copies"]),
+        *(stored[key] for key in ("seal", "home", "path", "inode", "modified", "unread", "gone")),
+    )
+
+
+def dump(values: dict[str, Any]) -> str:
+    return json.dumps({"version": VERSION, **values}, separators=(",", ":"))
+
+
+def load(text: str) -> dict[str, Any]:
+    stored: dict[str, Any] = json.loads(text)
+    if stored.get("version") != VERSION:
+        raise UserError(
+            "the database holds a file position from a newer release: upgrade prevalence-monitor"
+        )
+    return stored
+
+
+class Ledger:
+    """The positions as they will be once every move handed out so far is committed."""
+
+    def __init__(self, stored: StoredPositions) -> None:
+        self.positions: dict[str, Position] = {}
+        self._stored = stored
+        self._texts: dict[str, str] = {}
+        self._by_lead: defaultdict[str, set[str]] = defaultdict(set)
+        self._moved: set[str] = set()
+        self._moves: dict[str, Move] = {}
+        self.refresh()
+
+    def refresh(self, in_use: Container[str] = ()) -> None:
+        """Learn what other sources have committed. For a position in use, a commit will tell."""
+        stored = self._stored()
+        self._moved = {key for key in self._moved if key in self._texts or key in stored}
+        for key in (stored.keys() | self._texts.keys()) - self._moved:
+            text = stored.get(key)
+            if text != self._texts.get(key) and key not in in_use:
+                self._keep(key, text, decode(text) if text and key.startswith(_PREFIX) else None)
+
+    def text(self, key: str) -> str | None:
+        return self._texts.get(key)
+
+    def with_lead(self, lead: str) -> list[str]:
+        return sorted(self._by_lead.get(lead, ()))
+
+    def new_key(self, lead: str) -> str:
+        """Two sources that meet one file choose one key, so only one of their commits holds."""
+        keys = (f"{_PREFIX}{lead}:{number}" for number in itertools.count())
+        return next(key for key in keys if key not in self._texts)
+
+    def put(self, key: str, position: Position | None) -> None:
+        if position != self.positions.get(key):
+            self.put_text(key, None if position is None else encode(position), position)
+
+    def put_text(self, key: str, text: str | None, position: Position | None = None) -> None:
+        if text == self._texts.get(key):
+            return
+        old = self._moves[key].old if key in self._moves else self._texts.get(key)
+        self._moves[key] = Move(key, old, text)
+        self._moved.add(key)
+        self._keep(key, text, position)
+
+    def take_moves(self) -> list[Move]:
+        moves, self._moves = self._moves, {}
+        return [move for move in moves.values() if move.old != move.new]
+
+    def _keep(self, key: str, text: str | None, position: Position | None) -> None:
+        if text is None:
+            self._texts.pop(key, None)
+        else:
+            self._texts[key] = text
+        if position:
+            self.positions[key] = position
+            self._by_lead[lead_of(key)].add(key)
+        elif self.positions.pop(key, None):
+            self._by_lead[lead_of(key)].discard(key)
+            if not self._by_lead[lead_of(key)]:
+                del self._by_lead[lead_of(key)]
+
+
+def lead_of(key: str) -> str:
+    return key.split(":")[1]

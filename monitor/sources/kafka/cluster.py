@@ -1,0 +1,166 @@
+"""Questions to a Kafka cluster about one topic, and the clients that read it."""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from monitor.sources.broker import READ_WAIT, TIMEOUT, Failures
+from monitor.sources.cursor import Extent, Head
+from monitor.sources.settings import KafkaSourceConfig
+
+_REFUSALS = {
+    KafkaError._AUTHENTICATION,
+    KafkaError._SSL,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+}
+_READER_DEFAULTS = {
+    "fetch.queue.backoff.ms": 10,
+    # A partition that has just been assigned waits behind the fetch that is under way.
+    "fetch.wait.max.ms": 200,
+    "queued.max.messages.kbytes": 32_768,
+}
+
+
+class Cluster:
+    def __init__(self, config: KafkaSourceConfig, group: str, failures: Failures) -> None:
+        self.topic = config.topic
+        self._failures = failures
+        self._group = group
+        self._errors: list[KafkaError] = []
+        self._settings: dict[str, Any] = {
+            "client.id": "prevmon",
+            "log_level": 0,
+            "allow.auto.create.topics": False,
+            **config.options,
+            "bootstrap.servers": ",".join(config.brokers),
+        }
+        committed = self._settings.get("isolation.level") != "read_uncommitted"
+        self._isolation = IsolationLevel["READ_COMMITTED" if committed else "READ_UNCOMMITTED"]
+        reporting: dict[str, Any] = {"error_cb": self._errors.append}
+        with self._checking_options():
+            self._admin = AdminClient(self._settings | reporting)
+
+    def consumer(self, defaults: dict[str, Any]) -> Consumer:
+        ours = {
+            "group.id": self._group,
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+        }
+        with self._checking_options():
+            return Consumer({**defaults, **self._settings, **ours})
+
+    def reader(self) -> Consumer:
+        """A consumer that is given its partitions by hand, and joins no group."""
+        return self.consumer(_READER_DEFAULTS)
+
+    def connect(self) -> list[int]:
+        """The partitions. Fails as soon as every broker has refused, not at the time-out."""
+        deadline, wait = time.monotonic() + TIMEOUT, 0.5
+        while True:
+            try:
+                return self.partitions(wait)
+            except KafkaException:
+                self._admin.poll(0)
+                codes = {error.code() for error in self._errors}
+                hopeless = codes & {KafkaError._ALL_BROKERS_DOWN, *_REFUSALS}
+                if hopeless or time.monotonic() > deadline:
+                    raise
+                wait *= 2
+
+    def partitions(self, timeout: float = TIMEOUT) -> list[int]:
+        topic = self._admin.list_topics(self.topic, timeout=timeout).topics[self.topic]
+        self._admin.poll(0)
+        self._errors.clear()
+        if topic.error:
+            raise self.explain(topic.error)
+        return sorted(topic.partitions)
+
+    def ends(self, partitions: Collection[int]) -> dict[int, int]:
+        """An open transaction's messages lie beyond the end: they cannot be read yet."""
+        return self._offsets(partitions, OffsetSpec.latest())
+
+    def extents(self, partitions: Collection[int]) -> dict[int, Extent]:
+        firsts, ends = self._offsets(partitions, OffsetSpec.earliest()), self.ends(partitions)
+        oldest = self.oldest([p for p in partitions if firsts[p] < ends[p]], 1)
+        heads = {message.partition(): head_of(message) for message in oldest}
+        return {p: Extent(firsts[p], ends[p], heads.get(p)) for p in partitions}
+
+    def oldest(self, partitions: Collection[int], count: int) -> list[Message]:
+        """The first `count` messages of each partition, or as many as it has."""
+        if not partitions:
+            return []
+        found, wanted = [], dict.fromkeys(partitions, count)
+        quick = {**_READER_DEFAULTS, "max.partition.fetch.bytes": 65_536, "queued.min.messages": 1}
+        with closing(self.consumer(quick)) as consumer:
+            firsts = self._offsets(partitions, OffsetSpec.earliest())
+            consumer.incremental_assign([TopicPartition(self.topic, *p) for p in firsts.items()])
+            while wanted:
+                message = consumer.poll(READ_WAIT)
+                if message is None:
+                    self._failures.note_silence()
+                    continue
+                self._failures.note_progress()
+                error, partition = message.error(), message.partition()
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise self.explain(error)
+                if partition not in wanted:
+                    continue
+                if not error:
+                    found.append(message)
+                    wanted[partition] -= 1
+                if error or not wanted[partition]:
+                    del wanted[partition]
+                    consumer.incremental_unassign([TopicPartition(self.topic, partition)])
+        return found
+
+    def explain(self, error: KafkaError) -> Exception:
+        """A request only times out. Why it did is in what the connections have reported."""
+        if error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):
+            return self._failures.missing("topic")
+        self._admin.poll(0)
+        causes = [e for e in (*self._errors, error) if e.code() != KafkaError._ALL_BROKERS_DOWN]
+        for cause in causes:
+            if cause.code() in _REFUSALS:
+                return self._failures.refused(cause.str())
+        return self._failures.unavailable((causes or [error])[0].str())
+
+    def _offsets(self, partitions: Collection[int], which: OffsetSpec) -> dict[int, int]:
+        answers = self._admin.list_offsets(
+            {TopicPartition(self.topic, partition): which for partition in partitions},
+            isolation_level=self._isolation,
+            request_timeout=TIMEOUT,
+        )
+        offsets = {asked.partition: answer.result().offset for asked, answer in answers.items()}
+        # When the leader does not answer, librdkafka can report success with no offset.
+        if min(offsets.values(), default=0) < 0:
+            raise KafkaException(
+                KafkaError(KafkaError._TIMED_OUT, "a partition's leader is silent")
+            )
+        return offsets
+
+    @contextmanager
+    def _checking_options(self) -> Iterator[None]:
+        try:
+            yield
+        except (KafkaException, TypeError, ValueError) as error:
+            cause = error.args[0].str() if isinstance(error, KafkaException) else error
+            raise self._failures.mistake(cause, "`options` takes librdkafka's settings") from None
+
+
+def head_of(message: Message) -> Head:
+    return Head.of(message.offset() or 0, message.timestamp()[1], message.value() or b"")

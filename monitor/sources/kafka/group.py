@@ -1,0 +1,126 @@
+"""Membership of a Kafka consumer group: which partitions this worker should read."""
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from monitor.sources.broker import TIMEOUT, Failures
+from monitor.sources.kafka.cluster import Cluster
+
+_SESSION_MS = 10_000
+
+
+class Membership:
+    """A consumer that takes part in rebalances and fetches nothing.
+
+    It is polled on a thread of its own, so that a revocation can wait there while the source's
+    thread commits what it has read. The next owner then finds the final position in the database.
+    """
+
+    def __init__(self, cluster: Cluster, options: Mapping[str, Any], failures: Failures) -> None:
+        self._cluster = cluster
+        self._failures = failures
+        classic = options.get("group.protocol", "classic") == "classic"
+        strategy = str(options.get("partition.assignment.strategy", ""))
+        self._incremental = not classic or "cooperative" in strategy
+        session_ms = int(options.get("session.timeout.ms", _SESSION_MS))
+        self._session = session_ms / 1000
+        timing = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": session_ms // 5}
+        self._consumer = cluster.consumer(timing if classic else {})
+        self._changed = threading.Condition()
+        self._owned: set[int] = set()
+        self._in_use: set[int] = set()
+        self._unpublished: dict[int, int] = {}
+        self._failure: KafkaException | None = None
+        self._leaving = False
+        self._nudged = threading.Event()
+        self._last_nudge = time.monotonic()
+        self._consumer.subscribe(
+            [cluster.topic], on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose
+        )
+        self._thread = threading.Thread(target=self._serve, name="kafka-group", daemon=True)
+        self._thread.start()
+
+    def nudge(self) -> None:
+        """Polls happen only on request, so that a worker that hangs is dropped from the group."""
+        now = time.monotonic()
+        self._last_nudge, pause = now, now - self._last_nudge
+        if self._failure:
+            raise self._cluster.explain(self._failure.args[0])
+        if pause > self._session:
+            raise self._failures.unavailable(
+                f"this worker stood still for {pause:.0f} s, so its partitions may have moved"
+            )
+        self._nudged.set()
+
+    def claim(self, busy: Collection[int]) -> set[int]:
+        """The partitions to read. Those, and the `busy` ones, are kept until the next call."""
+        self.nudge()
+        with self._changed:
+            self._in_use = self._owned | set(busy)
+            self._changed.notify_all()
+            return set(self._owned)
+
+    def publish(self, offsets: Mapping[int, int]) -> None:
+        """Tell the group what is committed, for tools that watch its lag. Nothing depends on it."""
+        with self._changed:
+            self._unpublished.update(offsets)
+
+    def leave(self) -> None:
+        with self._changed:
+            self._leaving = True
+            self._changed.notify_all()
+        self._nudged.set()
+        # Leaving waits for a broker that may be gone. The thread finishes that by itself.
+        self._thread.join(timeout=2)
+
+    def _serve(self) -> None:
+        try:
+            while self._nudged.wait() and not self._leaving:
+                self._nudged.clear()
+                self._commit_offsets()
+                message = self._consumer.poll(0)
+                if message is not None and message.error():
+                    raise KafkaException(message.error())
+        except KafkaException as failure:
+            self._failure = failure
+            while not self._leaving and self._nudged.wait():
+                self._nudged.clear()
+        finally:
+            with suppress(KafkaException):
+                self._consumer.close()
+
+    def _commit_offsets(self) -> None:
+        """Only this thread may touch the consumer: any other would wait behind a revocation."""
+        with self._changed:
+            offsets, self._unpublished = self._unpublished, {}
+        if offsets:
+            with suppress(KafkaException):
+                self._consumer.commit(
+                    offsets=[TopicPartition(self._cluster.topic, *p) for p in offsets.items()],
+                    asynchronous=True,
+                )
+
+    def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        (consumer.incremental_assign if self._incremental else consumer.assign)([])
+        with self._changed:
+            self._owned |= {partition.partition for partition in partitions}
+
+    def _give_up(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._lose(consumer, partitions, patience=TIMEOUT)
+
+    def _lose(
+        self, consumer: Consumer, partitions: list[TopicPartition], patience: float = 0
+    ) -> None:
+        gone = {partition.partition for partition in partitions}
+        with self._changed:
+            self._owned -= gone
+            self._changed.wait_for(lambda: self._leaving or not gone & self._in_use, patience)
+        if self._incremental:
+            consumer.incremental_unassign([])
+        else:
+            consumer.unassign()

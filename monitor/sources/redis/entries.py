@@ -1,0 +1,115 @@
+"""Redis stream entries to chunks. An entry is its id and a flat list of names and values."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import chain
+from operator import itemgetter
+
+import polars as pl
+
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Messages, Reject, Rows
+from monitor.events.decoder import wants
+from monitor.events.reasons import Reason
+from monitor.events.rejects import excerpt
+from monitor.events.schema import EventSchema
+from monitor.sources.broker import Places
+from monitor.sources.settings import RedisSourceConfig
+
+Entry = tuple[bytes, list[bytes]]
+
+
+class EntryReader:
+    """How an entry is read depends on that entry alone, never on its neighbours."""
+
+    def __init__(self, config: RedisSourceConfig, schema: EventSchema) -> None:
+        self._origin = config.stream
+        self._field = config.field.encode() if config.field else None
+        self._wants = lru_cache(1_024)(partial(wants, schema))
+
+    def chunks(self, entries: Sequence[Entry]) -> list[Chunk]:
+        if not entries:
+            return []
+        ids, lists = list(map(itemgetter(0), entries)), list(map(itemgetter(1), entries))
+        width, flat = len(lists[0]), list(chain.from_iterable(lists))
+        alike = set(map(len, lists)) == {width} and all(
+            flat[at::width].count(flat[at]) == len(lists) for at in range(0, width, 2)
+        )
+        if alike:
+            return self._alike(ids, {flat[at]: flat[at + 1 :: width] for at in range(0, width, 2)})
+        groups: dict[tuple[bytes, ...], list[list[bytes]]] = defaultdict(list)
+        for entry_id, items in entries:
+            fields = dict(zip(items[::2], items[1::2], strict=True))
+            names = self._telling(list(fields))
+            groups[names].append([entry_id, *(fields[name] for name in names)])
+        chunks = []
+        for names, rows in groups.items():
+            ids, *columns = map(list, zip(*rows, strict=True))
+            chunks += self._alike(ids, dict(zip(names, columns, strict=True)))
+        return chunks
+
+    def _telling(self, names: list[bytes]) -> tuple[bytes, ...]:
+        """The fields to keep. A stream may have any number of others, each a group of its own."""
+        if self._field:
+            kept = [self._field] if self._field in names else []
+        else:
+            kept = [name for name in names if self._wants(_text(name))]
+        # A lone field may be taken for JSON, so none must be left alone that was not.
+        return tuple(sorted(kept) if len(kept) > (not self._field) else names)
+
+    def _alike(self, ids: list[bytes], columns: dict[bytes, list[bytes]]) -> list[Chunk]:
+        if self._field in columns:
+            return [Messages(self._origin, columns[self._field], Places(bytes.decode, ids))]
+        if self._field:
+            detail = f"the entry has no field {_text(self._field)!r}: check `field`"
+            return [self._reject(ids, columns, row, detail) for row in range(len(ids))]
+        if len(columns) == 1:
+            # An event needs a time and a score, so one field can only be all of it.
+            (bodies,) = columns.values()
+            return [Messages(self._origin, bodies, Places(bytes.decode, ids))]
+        return self._table(ids, {name: columns[name] for name in self._telling(list(columns))})
+
+    def _table(self, ids: list[bytes], columns: dict[bytes, list[bytes]]) -> list[Chunk]:
+        frame = pl.DataFrame(
+            {_text(name): pl.Series(values, dtype=pl.Binary) for name, values in columns.items()}
+        )
+        sizes = pl.sum_horizontal(pl.all().bin.size())
+        if frame.select((sizes <= MAX_RECORD_BYTES).all()).item():
+            try:
+                return [Rows(self._origin, frame.cast(pl.String), Places(bytes.decode, ids))]
+            except pl.exceptions.PolarsError:
+                pass
+        faults = [_fault([values[row] for values in columns.values()]) for row in range(len(ids))]
+        sound = [row for row, fault in enumerate(faults) if not fault]
+        chunks: list[Chunk] = [
+            self._reject(ids, columns, row, *fault) for row, fault in enumerate(faults) if fault
+        ]
+        if sound:
+            places = [ids[row].decode() for row in sound]
+            chunks.append(Rows(self._origin, frame[sound].cast(pl.String), places))
+        return chunks
+
+    def _reject(
+        self,
+        ids: list[bytes],
+        columns: dict[bytes, list[bytes]],
+        row: int,
+        detail: str,
+        reason: Reason = Reason.MALFORMED,
+    ) -> Reject:
+        text = b" ".join(name + b"=" + values[row] for name, values in columns.items())
+        return Reject(reason.value, f"{self._origin}:{ids[row].decode()}", excerpt(text), detail)
+
+
+def _fault(values: list[bytes]) -> tuple[str, Reason] | None:
+    if sum(map(len, values)) > MAX_RECORD_BYTES:
+        return f"the entry is longer than the limit of {MAX_RECORD_BYTES:,} bytes", Reason.TOO_LONG
+    try:
+        b" ".join(values).decode()
+    except UnicodeDecodeError:
+        return "a field of the entry is not UTF-8", Reason.MALFORMED
+    return None
+
+
+def _text(name: bytes) -> str:
+    return name.decode(errors="replace")

@@ -1,0 +1,251 @@
+"""Feed a running daemon while faults strike it, and compare with an undisturbed run."""
+
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+from pathlib import Path
+
+import psycopg
+
+from testkit.deployment import Deployment, make_events
+from testkit.feeds import FEEDS, FileFeed
+from testkit.proxy import Proxy
+from testkit.servers import HOST, Postgres, SmallDisk, wait_until
+
+_KAFKA_SESSION = {"session.timeout.ms": 6_000, "heartbeat.interval.ms": 500}
+_PATIENCE = 180
+# The parameter "event" on PostgreSQL's wire: the transaction that counts events sends it.
+_COUNTS_EVENTS = b"\0\0\0\5event"
+
+
+@dataclass
+class Outcome:
+    faults: Counter = field(default_factory=Counter)
+    in_mid_flow: int = 0
+    """Faults that struck while some events were published but not yet committed."""
+    totals: Counter = field(default_factory=Counter)
+    rows: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+class Trial:
+    """One deployment, with a monitor for each kind of source. Each fault is a context manager."""
+
+    def __init__(self, stack: ExitStack, kinds, events: int, database: str, seed: int):
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="prevmon-faults-")))
+        folder.chmod(0o755)
+        self.random = random.Random(seed)
+        self.events = make_events(events, seed, bad_every=1_000)
+        self.published = 0
+        self.outcome = Outcome()
+        self.disk = stack.enter_context(
+            SmallDisk(folder / "disk", 150 + events * len(kinds) // 4_000)
+        )
+        self.postgres = None
+        if database == "postgresql":
+            self.postgres = stack.enter_context(Postgres(folder / "disk/pg", folder / "pg.log"))
+            with psycopg.connect(host=HOST, port=self.postgres.port, user="postgres") as connection:
+                connection.autocommit = True
+                connection.execute("CREATE DATABASE calm")
+            self.to_database = stack.enter_context(Proxy(self.postgres.port))
+            calm_url, direct_url = self.postgres.url("calm"), self.postgres.url()
+            url = self.postgres.url(port=self.to_database.port)
+        else:
+            calm_url = f"sqlite:///{folder}/calm.db"
+            url = direct_url = f"sqlite:///{folder}/disk/prevalence.db"
+        self._run_undisturbed(folder, calm_url)
+        self.feeds = {kind: stack.enter_context(FEEDS[kind](folder)) for kind in kinds}
+        self.to_brokers, sources = [], {}
+        for kind, feed in self.feeds.items():
+            if feed.port:
+                self.to_brokers.append(stack.enter_context(Proxy(feed.port, kind == "kafka")))
+            sources[kind] = feed.source(feed.port and self.to_brokers[-1].port)
+        if "kafka" in sources:
+            sources["kafka"]["options"] = _KAFKA_SESSION
+        self.deployment = stack.enter_context(Deployment(folder / "run", url, sources, direct_url))
+        self.workers = []
+
+    def _run_undisturbed(self, folder, url):
+        with FileFeed(folder) as feed:
+            feed.publish(self.events)
+            calm = Deployment(folder / "calm", url, {"calm": feed.source()})
+            calm.run_once()
+        self.expected, self.expected_totals = calm.history("calm"), calm.totals()
+        self.outcome.rows = len(self.expected)
+
+    def run(self, faults, workers=1) -> Outcome:
+        try:
+            self.workers = [self.deployment.start() for _ in range(workers)]
+            for worker in self.workers:
+                worker.address()
+            self.portion = len(self.events) // (2 * len(faults) + 1)
+            for fault in faults:
+                self._strike(fault)
+            self.publish(len(self.events))
+            self._judge()
+        except TimeoutError as error:
+            self.outcome.problems += [str(error), self.deployment.logs()]
+        if "Traceback" in (logs := self.deployment.logs()):
+            self.outcome.problems.append(f"a traceback was logged:\n{logs}")
+        return self.outcome
+
+    def publish(self, count):
+        end = min(self.published + count, len(self.events))
+        for start in range(self.published, end, 5_000):
+            for feed in self.feeds.values():
+                feed.publish(self.events[start : min(start + 5_000, end)])
+        self.published = end
+
+    def behind(self) -> int:
+        """How many published events the slowest monitor has yet to commit."""
+        totals = self.deployment.totals()
+        good = self.published - len(range(0, self.published, 1_000))
+        return max(good - totals[kind, "event"] for kind in self.feeds)
+
+    def catch_up(self, after: str):
+        wait_until(lambda: self.behind() <= 0, f"ingest to catch up after {after}", _PATIENCE)
+        for kind in self.feeds:
+            if wrong := self.deployment.history(kind, "final") - self.expected:
+                # An estimate may lag its panes, but never in a window that is called final.
+                self.outcome.problems.append(f"{kind}, after {after}: final too soon: {min(wrong)}")
+
+    def _strike(self, fault):
+        # The daemon is seen to be reading, and then gets more just before the fault.
+        self.publish(self.portion // 10)
+        self.catch_up("the start" if not self.outcome.faults else "the last fault")
+        self.publish(self.portion - self.portion // 10)
+        time.sleep(self.random.uniform(0, 0.4))
+        self.outcome.in_mid_flow += self.behind() > 0
+        with contextmanager(fault)(self):
+            self.publish(self.portion)
+        self.outcome.faults[fault.__name__] += 1
+        print(f"{self.published:,} events: {fault.__name__}", file=sys.stderr, flush=True)
+
+    def _judge(self):
+        self.catch_up("the last event")
+        for kind in self.feeds:
+            wait_until(
+                lambda kind=kind: self.deployment.history(kind) == self.expected,
+                f"{kind} to have the undisturbed history",
+                _PATIENCE,
+            )
+        self.outcome.totals = totals = self.deployment.totals()
+        for kind, feed in self.feeds.items():
+            # A message that cannot be decoded has no id, so a queue may refuse it twice.
+            exact = ["event", "gap", *(() if "queue" in feed.source() else ["reject"])]
+            self.outcome.problems += [
+                f"{kind}: {totals[kind, what]} of kind {what}"
+                for what in exact
+                if totals[kind, what] != self.expected_totals["calm", what]
+            ]
+        wait_until(self._serve_alike, "every worker to serve the same estimates")
+        for worker in self.workers:
+            worker.process.terminate()
+        if any(statuses := [worker.process.wait(60) for worker in self.workers]):
+            self.outcome.problems.append(f"SIGTERM gave the statuses {statuses}")
+
+    def _serve_alike(self):
+        first, *others = (worker.estimates() for worker in self.workers)
+        return first and all(other == first for other in others)
+
+    def logged(self, text) -> int:
+        return self.deployment.logs().count(text)
+
+
+def sigkill(trial):
+    trial.workers.pop().kill()
+    yield
+    trial.workers.append(trial.deployment.start())
+    trial.workers[-1].address()
+
+
+def broker_cut(trial):
+    for proxy in trial.to_brokers:
+        proxy.cut()
+    yield
+    time.sleep(trial.random.uniform(0.5, 2))
+    for proxy in trial.to_brokers:
+        proxy.mend()
+
+
+def database_cut(trial):
+    noticed = trial.logged("ingest waits")
+    trial.to_database.cut()
+    yield
+    wait_until(lambda: trial.logged("ingest waits") > noticed, "the cut to be noticed")
+    trial.to_database.mend()
+
+
+def lost_commit_answer(trial):
+    lost = trial.to_database.answers_lost
+    trial.to_database.lose_answer_to(b"COMMIT", after=_COUNTS_EVENTS)
+    yield
+    wait_until(lambda: trial.to_database.answers_lost > lost, "a commit")
+
+
+def database_restart(trial):
+    trial.postgres.crash()
+    yield
+    trial.postgres.start()
+
+
+def full_disk(trial):
+    def complaints():
+        if trial.postgres:
+            return trial.postgres.log.read_text().count("No space left")
+        return trial.logged("disk is full")
+
+    before = complaints()
+    trial.disk.fill()
+    yield
+    # A database reuses the space that it has, so it may take more events before it fails.
+    for _ in range(40):
+        if complaints() > before:
+            break
+        trial.publish(trial.portion // 40)
+        time.sleep(0.5)
+    trial.outcome.faults["(writes refused by the full disk)"] += complaints() > before
+    trial.disk.free()
+    if trial.postgres:
+        trial.postgres.start()
+
+
+def worker_dies_and_another_joins(trial):
+    trial.workers.pop(0).kill()
+    yield
+    trial.catch_up("a worker died")
+    trial.workers.append(trial.deployment.start())
+    trial.workers[-1].address()
+
+
+def worker_freezes_until_dropped(trial):
+    frozen = trial.random.choice(trial.workers[:2])
+    frozen.process.send_signal(signal.SIGSTOP)
+    yield
+    # Every partition has new events, so the others catch up only if they take the frozen one's.
+    trial.catch_up("a worker froze")
+    frozen.process.send_signal(signal.SIGCONT)
+
+
+def run_faults(kinds, events, count=None, database="postgresql", seed=0) -> Outcome:
+    """`count` faults, in turn from those that apply; by default, each of them once."""
+    with ExitStack() as stack:
+        trial = Trial(stack, kinds, events, database, seed)
+        faults = [sigkill]
+        faults += [broker_cut] if trial.to_brokers else []
+        faults += [full_disk] if trial.disk.mounted else []
+        faults += [database_cut, lost_commit_answer, database_restart] if trial.postgres else []
+        return trial.run(list(islice(cycle(faults), count or len(faults))))
+
+
+def run_workers(events, count, seed=0) -> Outcome:
+    with ExitStack() as stack:
+        trial = Trial(stack, ["kafka"], events, "postgresql", seed)
+        faults = cycle([worker_freezes_until_dropped, worker_dies_and_another_joins])
+        return trial.run(list(islice(faults, count)), workers=3)

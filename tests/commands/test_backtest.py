@@ -1,0 +1,65 @@
+import json
+
+import numpy as np
+import pytest
+
+from monitor.commands.backtest import trials
+from monitor.commands.backtest.run import Request, backtest
+from monitor.errors import UserError
+from monitor.estimation.recipe import ReferenceRows
+from testkit.project import START, make_events
+
+
+def run(project, **changes):
+    defaults = {"monitor": None, "reference": None, "classes": None, "events": (), "windows": ()}
+    defaults |= {"resample": False, "methods": ("cc", "auto"), "label_field": None}
+    return backtest(Request(config=project.config, label_share=0.1, **defaults | changes))
+
+
+def recommended(result):
+    (row,) = (row for row in result.rows if row["recommended"])
+    return row
+
+
+def test_the_command_resamples_plots_and_touches_no_database(project):
+    arguments = ["-m", "cc", "-m", "auto", "--window", "500", "--format", "json", "--plot", "b.svg"]
+    result = project.command("backtest", *arguments)
+    auto, counting = json.loads(result.stdout)
+    assert (auto["method"], auto["recommended"], counting["recommended"]) == ("auto", True, False)
+    assert auto["error"] < counting["error"] / 2
+    assert auto["coverage"] > 0.9 > counting["coverage"]
+    assert "Use auto" in result.stderr
+    assert "Recommended: auto" in (project.folder / "b.svg").read_text()
+    assert not list(project.folder.glob("*.db*"))
+
+
+def test_resampled_windows_are_kept_apart_from_the_rows_fitted_on(monkeypatch):
+    scores = np.linspace(0.01, 0.99, 200)
+    rows = ReferenceRows(
+        np.column_stack([1 - scores, scores]), np.arange(200) % 2, np.full(200, "")
+    )
+    monkeypatch.setattr(trials, "_pane", lambda batch, *_: set(batch.scores))
+    drawn = list(trials.resampled_trials(rows, lambda half: set(half.scores[:, 1]), [1000]))
+    assert len(drawn) == trials.SPLITS * trials.BAGS
+    assert all(trial.pane and not trial.pane & trial.recipe for trial in drawn)
+
+
+def test_a_classifier_that_has_drifted_calls_for_anchored(project):
+    project.configure(keys='fields = { label = "truth" }')
+    project.append(e | {"score": e["score"] ** 0.3} for e in make_events(6000, 3600))
+    result = run(project, methods=("auto", "anchored"), windows=("5m",))
+    assert recommended(result)["method"] == "anchored"
+    assert result.rows[1]["bias"] > 0.15
+
+
+def test_a_rate_that_moves_fast_calls_for_the_short_window(project):
+    for index in range(12):
+        project.append(make_events(400, 300, (0.1, 0.5)[index % 2], START + 300 * index, index))
+    result = run(project, label_field="truth", windows=("5m", "30m"))
+    assert (recommended(result)["method"], recommended(result)["window"]) == ("auto", "5m")
+
+
+def test_events_without_labels_are_refused_with_the_way_out(project):
+    project.append(make_events(100, 300))
+    with pytest.raises(UserError, match="--label-field, or use --resample"):
+        run(project, events=[str(project.folder / "events/a.jsonl")])

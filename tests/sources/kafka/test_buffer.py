@@ -1,0 +1,24 @@
+"""Places and positions survive the shortcut that Kafka's messages take."""
+
+from confluent_kafka import Message
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monitor.sources.kafka.buffer import Haul
+
+STEPS = st.tuples(st.sampled_from([0, 0, 0, 1]), st.sampled_from([1, 1, 1, 2]))
+
+
+@given(st.lists(st.lists(STEPS, max_size=6), min_size=1, max_size=5))
+def test_any_mix_of_partitions_and_holes(handfuls):
+    haul, newest, places = Haul(), {}, []
+    for handful in handfuls:
+        messages = []
+        for partition, step in handful:
+            newest[partition] = newest.get(partition, 0) + step
+            places.append(f"{partition}@{newest[partition]}")
+            messages.append(Message("t", partition, newest[partition], value=places[-1].encode()))
+        haul.add(messages)
+    assert {partition: last.offset() for partition, last in haul.lasts.items()} == newest
+    assert [place for chunk in haul.chunks("t") for place in chunk.places] == places
+    assert [body.decode() for body in haul.bodies] == places
