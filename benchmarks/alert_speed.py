@@ -18,9 +18,10 @@ import sqlalchemy as sa
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from monitor.config.loading import load_config
 from monitor.engine.alerting import Alerting
 from monitor.engine.once import run_once
-from monitor.engine.pipeline import Pipeline, Prepared
+from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.store.database import open_for_writing
 
 START, STEP, EVENTS = 1_700_000_040, 60, 50
@@ -57,9 +58,9 @@ def unread_history(segments: int, panes: int) -> Iterator[tuple[Alerting, sa.Con
         reference.write_csv(path.with_name("reference.csv"))
         pl.DataFrame(events).write_parquet(path.with_name("events.parquet"))
         path.write_text(CONFIG.format(segments=fields, alerts="alert = []"))
-        run_once(path)
+        run_once(load_config(path))
         path.write_text(CONFIG.format(segments=fields, alerts=""))
-        prepared = Prepared.load(path, time.time)
+        prepared = PreparedConfig.of(load_config(path), time.time)
         with (
             open_for_writing(prepared.config.database) as database,
             closing(Pipeline(prepared, database, time.time, True, threading.Event())) as pipeline,

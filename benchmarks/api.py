@@ -24,7 +24,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from monitor.config.loading import load_config
-from monitor.engine.live import attach, fit_recipes
+from monitor.engine.recipes import fit_references
+from monitor.engine.registration import register_monitors
 from monitor.serve.snapshot import Health
 from monitor.serve.snapshots import Snapshots, start_server
 from monitor.store import monitors, segments
@@ -71,7 +72,7 @@ def filled(folder, url, segment_count, windows):
     path.write_text(CONFIG.format(url=url))
     config = load_config(path)
     with open_for_writing(config.database) as database:
-        (live,) = attach(database, config.monitors, fit_recipes(config, path), time.time)
+        (live,) = register_monitors(database, config.monitors, fit_references(config), time.time)
         names = ["all", *(f"region=r{number}" for number in range(1, segment_count))]
         with database.write() as connection:
             segments.note_panes(connection, live.id, dict.fromkeys(names, START))

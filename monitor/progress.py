@@ -1,37 +1,10 @@
-"""A progress bar, drawn only where standard error is a terminal."""
+"""How long work tells its caller how far it has come."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
-Measure = Callable[[], tuple[float | None, str]]
-"""Gives the share that is done, if known, and a few words. Called from the drawing thread."""
+Progress = Callable[[str, float | None, str], None]
+"""Takes the name of the step, the share of it that is done if that is known, and a few words."""
 
 
-@contextmanager
-def progress_bar(title: str, measure: Measure) -> Iterator[None]:
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console, RenderableType
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-    class Polling(Progress):
-        def get_renderables(self) -> Iterable[RenderableType]:
-            share, words = measure()
-            for task in self.task_ids:
-                self.update(task, completed=share, words=words)
-            return super().get_renderables()
-
-    with Polling(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.fields[words]}", markup=False),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-        bar.add_task(title, total=1.0, words="")
-        yield
+def no_progress(step: str, share: float | None, detail: str) -> None:
+    """The callback of a caller that does not want to know."""

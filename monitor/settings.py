@@ -41,6 +41,17 @@ class Section(BaseModel):
                 raise PydanticCustomError("unknown_key", "{text}", {"text": "; ".join(problems)})
         return table
 
+    def keys_at_default(self) -> set[str]:
+        """A stored digest leaves these out, except those that the first release put in.
+
+        That way, a release can add a key without changing any digest.
+        """
+        return {
+            name
+            for name, field in type(self).model_fields.items()
+            if getattr(self, name) == field.get_default(call_default_factory=True)
+        }
+
 
 def _duration(value: object) -> int:
     if not isinstance(value, str):

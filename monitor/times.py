@@ -55,3 +55,9 @@ def parse_range(since: str | None, until: str | None, now: float) -> tuple[int |
     """`--since` and `--until`, against one reading of the clock."""
     first, last = (None if text is None else parse_time(text, now) for text in (since, until))
     return first, last
+
+
+def check_range(since: int | None, until: int | None) -> None:
+    """Refuse a range that ends before it begins."""
+    if since is not None and until is not None and since > until:
+        raise UserError("since is later than until, so nothing can match: swap them")

@@ -101,7 +101,7 @@ class Project:
 
     def run_once(self, clock=time.time):
         """In this process, which spares the start-up."""
-        run_once(self.config, clock)
+        run_once(load_config(self.config), clock)
 
     def command(self, *arguments, **options):
         return subprocess.run(

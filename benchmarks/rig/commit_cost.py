@@ -8,8 +8,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from monitor.config.loading import load_config
-from monitor.engine.live import attach, fit_recipes
-from monitor.engine.pending import Pending
+from monitor.engine.pending import PendingCommit
+from monitor.engine.recipes import fit_references
+from monitor.engine.registration import register_monitors
 from monitor.events.batch import Messages
 from monitor.events.decoder import Decoder
 from monitor.sources.protocol import Move, Read, RoundEnd
@@ -48,9 +49,9 @@ def _commits(path: Path):
     batch.times[:] = START * 1_000_000
     streams = [f"kafka:events:{partition}" for partition in range(_PARTITIONS)]
     with open_for_writing(config.database) as database:
-        (monitor,) = attach(database, config.monitors, fit_recipes(config, path), time.time)
+        (monitor,) = register_monitors(database, config.monitors, fit_references(config), time.time)
         for number in range(_COMMITS):
-            pending = Pending(monitor, "unread")
+            pending = PendingCommit(monitor, "unread")
             pending.add_batch(batch, Admission(1_000, (), ()))
             old = str(number - 1) if number else None
             pending.add_read(Read(moves=[Move(key, old, str(number)) for key in streams[:2]]))

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.speed.loads import draw_events, evenly, new_project
 from monitor.config.loading import load_config
-from monitor.estimation.fitted_reference import Recipe
+from monitor.engine.recipes import fit_reference
 from monitor.quantifiers.sample import as_matrix
 from monitor.store import panes
 from monitor.store.database import open_for_reading
@@ -22,8 +22,8 @@ def emq(folder):
     events.write_parquet(folder / "events/events.parquet")
     project.run_once()
     config = load_config(project.config)
-    recipe = Recipe.of(config.monitors[0])
-    peer = peers.fit("QuaPy", "emq", recipe.reference.scores, recipe.reference.labels)
+    recipe = fit_reference(config.monitors[0])
+    peer = peers.fit("QuaPy", "emq", recipe.rows.scores, recipe.rows.labels)
     scores = as_matrix(events["score"].to_numpy())
     with open_for_reading(config.database) as database:
 
@@ -33,7 +33,7 @@ def emq(folder):
                 stored = panes.load(connection, 1, [("all", START, START + 3600)])
                 window = merge(pane for _, _, pane in stored)
             samples = list(window.samples().values())
-            return recipe.quantifiers["emq"][""].estimate_samples(samples, 0.95)[0].prevalence
+            return recipe.quantifier("emq", "").estimate_samples(samples, 0.95)[0].prevalence
 
         if abs(ours() - peer(scores)).max() > 0.002:
             sys.exit("the two estimates differ")

@@ -14,6 +14,7 @@ from monitor.cli.options import (
     SinceOption,
     UntilOption,
 )
+from monitor.cli.progress import progress_bar
 
 app = typer.Typer(
     help="Choose events for people to label, and learn from their labels.", no_args_is_help=True
@@ -50,9 +51,8 @@ def export(
     from monitor.config.loading import load_config
     from monitor.engine.audit_export import audited_monitor, export_new, export_pending
     from monitor.labels.audit_file import audit_csv, save_audit
-    from monitor.reports.listing import check_range
     from monitor.store.database import open_for_reading, open_for_writing
-    from monitor.times import parse_range
+    from monitor.times import check_range, parse_range
 
     now = int(time.time())
     first, last = parse_range(since, until, now)
@@ -99,8 +99,8 @@ def import_(
     settings = load_config(config)
     chosen = audited_monitor(settings, monitor)
     open_for_reading(settings.database).close()  # Neither create nor upgrade a database here.
-    with open_for_writing(settings.database) as database:
-        done = import_labels(database, chosen, file)
+    with open_for_writing(settings.database) as database, progress_bar() as progress:
+        done = import_labels(database, chosen, file, progress)
     print(
         f"{done.new:,} new labels, {done.corrected:,} corrected, {done.unchanged:,} unchanged; "
         f"{done.blank:,} rows left empty, {len(done.problems):,} refused."

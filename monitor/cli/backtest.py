@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, ConfigOption, Format, FormatOption, MonitorOption
+from monitor.cli.progress import progress_bar
 
 
 def backtest(
@@ -48,20 +49,22 @@ def backtest(
 
     if plot:
         check_plot_path(plot)
-    result = run.backtest(
-        run.Request(
-            config=config,
-            monitor=monitor,
-            reference=reference,
-            classes=classes,
-            events=events or (),
-            resample=resample,
-            methods=method or (),
-            windows=window or (),
-            label_field=label_field,
-            label_share=label_share,
+    with progress_bar() as progress:
+        result = run.backtest(
+            run.Request(
+                config=config,
+                monitor=monitor,
+                reference=reference,
+                classes=classes,
+                events=events or (),
+                resample=resample,
+                methods=method or (),
+                windows=window or (),
+                label_field=label_field,
+                label_share=label_share,
+            ),
+            progress,
         )
-    )
     print_rows(result.rows, COLUMNS, format)
     for line in result.remarks:
         remark(line)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.options import Format, FormatOption
+from monitor.cli.progress import progress_bar
 
 
 class Scale(StrEnum):
@@ -62,24 +63,26 @@ def quantify(
     from monitor.cli.output import print_rows, remark
     from monitor.commands.quantify import COLUMNS, quantify_files
 
-    result = quantify_files(
-        events,
-        reference,
-        methods=method or ["auto"],
-        classes=classes,
-        confidence=confidence,
-        fields={
-            "score": score_field,
-            "prediction": prediction_field,
-            "label": label_field,
-            "weight": weight_field,
-        },
-        settings={
-            "score_scale": score_scale.value,
-            "weight_kind": weight_kind and weight_kind.value,
-            "reference_by": reference_by,
-        },
-    )
+    with progress_bar() as progress:
+        result = quantify_files(
+            events,
+            reference,
+            methods=method or ["auto"],
+            classes=classes,
+            confidence=confidence,
+            fields={
+                "score": score_field,
+                "prediction": prediction_field,
+                "label": label_field,
+                "weight": weight_field,
+            },
+            settings={
+                "score_scale": score_scale.value,
+                "weight_kind": weight_kind and weight_kind.value,
+                "reference_by": reference_by,
+            },
+            progress=progress,
+        )
     print_rows(result.rows, COLUMNS, format)
     for line in result.remarks:
         remark(line)

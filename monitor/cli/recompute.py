@@ -7,6 +7,7 @@ from monitor.cli.options import (
     SinceOption,
     UntilOption,
 )
+from monitor.cli.progress import progress_bar
 
 
 def recompute(
@@ -24,8 +25,12 @@ def recompute(
     first, last = parse_range(since, until, time.time())
     requests = Requests()
     requests.listen()
+    from monitor.config.loading import load_config
     from monitor.engine import recompute
 
-    recompute.recompute(config, monitor, first, last, requests.stop)
+    with progress_bar() as progress:
+        recompute.recompute(
+            load_config(config), monitor, first, last, requests.stop, progress=progress
+        )
     if requests.stop.is_set():
         raise SystemExit(130)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, ConfigOption
+from monitor.cli.progress import progress_bar
 
 
 def run(
@@ -24,9 +25,11 @@ def run(
     if verbose:
         logging.getLogger("monitor").setLevel(logging.DEBUG)
     if once:
+        from monitor.config.loading import load_config
         from monitor.engine.once import run_once
 
-        run_once(config, stop=requests.stop)
+        with progress_bar() as progress:
+            run_once(load_config(config), stop=requests.stop, progress=progress)
         if requests.interrupted:
             raise SystemExit(130)  # a script must not go on as if history were complete
     else:

@@ -14,13 +14,15 @@ from pydantic import ValidationError
 
 from monitor.engine.ingest_report import describe_reject
 from monitor.errors import UserError
-from monitor.estimation.fitted_reference import Assessment, Recipe
-from monitor.estimation.recipe import QuantifierSettings, ReferenceRows, Settings
+from monitor.estimation.assessment import Assessment, assess
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.reference_rows import ReferenceRows
+from monitor.estimation.settings import EstimationSettings, QuantifierSettings
 from monitor.events.batch import Reject
 from monitor.events.decoder import Decoder
 from monitor.events.reference import read_reference, reference_classes
 from monitor.events.schema import EventSchema, Fields
-from monitor.progress import progress_bar
+from monitor.progress import Progress, no_progress
 from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.registry import build, canonical
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
@@ -61,6 +63,7 @@ def quantify_files(
     confidence: float,
     fields: Mapping[str, str | None],
     settings: Mapping[str, str | None],
+    progress: Progress = no_progress,
 ) -> Quantified:
     """`fields` and `settings` have the keys of a monitor's configuration."""
     check_number("--confidence", confidence, 0.5, 0.999999)
@@ -68,15 +71,15 @@ def quantify_files(
     try:
         schema = schema_from_options(reference, classes, fields, settings)
         table = read_reference(reference, schema)
-        recipe = Recipe(
-            Settings(
+        recipe = FittedReference(
+            EstimationSettings(
                 list(schema.classes), _ONE_PANE, 1, confidence, schema.reference_by, quantifiers
             ),
             ReferenceRows.of(table),
             str(reference),
         )
-        pane, tally = _summarise(events, schema, recipe)
-        (assessment,) = recipe.assess([pane], [[pane.labelled()]])
+        pane, tally = _summarise(events, schema, recipe, progress)
+        (assessment,) = assess(recipe, [pane], [[pane.labelled()]])
         if not assessment.estimates:
             raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
     except UserError as error:
@@ -129,20 +132,22 @@ def schema_from_options(
         raise UserError(place + problem["msg"].removeprefix("Value error, ")) from None
 
 
-def _summarise(events: Sequence[str], schema: EventSchema, recipe: Recipe) -> tuple[Pane, _Tally]:
+def _summarise(
+    events: Sequence[str], schema: EventSchema, recipe: FittedReference, progress: Progress
+) -> tuple[Pane, _Tally]:
     decoder, tally = Decoder(schema, timed=False), _Tally()
-    admission = Admission(0, [], recipe.fit_checks)
+    admission = Admission(0, [], recipe.groups)
     accumulator = PaneAccumulator(_ONE_PANE, schema.weight_kind, len(schema.classes))
-    with progress_bar("Reading", lambda: (None, f"{tally.records:,} events")):
-        for pattern in {os.path.abspath(name): name for name in events}.values():
-            for chunk in read_files(pattern, schema):
-                batch = decoder.decode(chunk, now=0)
-                # A pane tells records with equal scores apart by their times.
-                batch = replace(batch, times=tally.records + np.arange(len(batch)))
-                accumulator.add(batch, {}, admission.part_names(batch))
-                tally.records += len(batch)
-                tally.rejects += batch.rejects.counts
-                tally.first_reject = tally.first_reject or next(iter(batch.rejects.examples), None)
+    for pattern in {os.path.abspath(name): name for name in events}.values():
+        for chunk in read_files(pattern, schema):
+            batch = decoder.decode(chunk, now=0)
+            # A pane tells records with equal scores apart by their times.
+            batch = replace(batch, times=tally.records + np.arange(len(batch)))
+            accumulator.add(batch, {}, admission.group_names(batch))
+            tally.records += len(batch)
+            tally.rejects += batch.rejects.counts
+            tally.first_reject = tally.first_reject or next(iter(batch.rejects.examples), None)
+            progress("Reading", None, f"{tally.records:,} events")
     if not tally.records and tally.first_reject:
         raise UserError(f"every event was refused. {describe_reject(tally.first_reject)}")
     if not tally.records:
@@ -151,7 +156,9 @@ def _summarise(events: Sequence[str], schema: EventSchema, recipe: Recipe) -> tu
     return pane, tally
 
 
-def _rows(assessment: Assessment, tally: _Tally, recipe: Recipe) -> Iterator[dict[str, Any]]:
+def _rows(
+    assessment: Assessment, tally: _Tally, recipe: FittedReference
+) -> Iterator[dict[str, Any]]:
     for name in recipe.names:
         estimate = assessment.estimates.get(name)
         for index, class_name in enumerate(recipe.settings.classes):
@@ -168,7 +175,7 @@ def _rows(assessment: Assessment, tally: _Tally, recipe: Recipe) -> Iterator[dic
             }
 
 
-def _remarks(assessment: Assessment, tally: _Tally, recipe: Recipe) -> Iterator[str]:
+def _remarks(assessment: Assessment, tally: _Tally, recipe: FittedReference) -> Iterator[str]:
     yield from dict.fromkeys(assessment.notes.values())
     if tally.first_reject:
         refused = tally.rejects.total()

@@ -41,7 +41,8 @@ def load_config(path: Path) -> Config:
         raise UserError(f"{path}: its values are nested too deeply") from None
     if not problems:
         try:
-            return Config.model_validate(document, context={"folder": path.absolute().parent})
+            context = {"folder": path.absolute().parent, "origin": str(path)}
+            return Config.model_validate(document, context=context)
         except ValidationError as error:
             problems = [
                 _describe(details, document) for details in error.errors() if _is_cause(details)

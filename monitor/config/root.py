@@ -1,8 +1,8 @@
 """The whole configuration, and the tables that belong to no monitor."""
 
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from monitor.config.monitor import MonitorConfig, refuse_repeats
 from monitor.errors import UserError
@@ -39,6 +39,16 @@ class Config(Section):
     server: ServerConfig = ServerConfig()
     monitors: tuple[MonitorConfig, ...] = Field(alias="monitor", min_length=1)
     notify: Receivers = ()
+
+    _origin: str = PrivateAttr()
+
+    def model_post_init(self, context: Any) -> None:
+        self._origin = (context or {}).get("origin", "the configuration")
+
+    @property
+    def origin(self) -> str:
+        """The file that it was read from, for messages."""
+        return self._origin
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:

@@ -10,11 +10,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from monitor.clock import Clock
+from monitor.config.loading import load_config
 from monitor.daemon import systemd
 from monitor.daemon.service import Service
 from monitor.daemon.signals import Requests
-from monitor.engine.live import LiveMonitor
-from monitor.engine.pipeline import Pipeline, Prepared
+from monitor.engine.pipeline import Pipeline, PreparedConfig
+from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
 from monitor.serve.snapshot import Health
@@ -30,13 +31,15 @@ _STALL_SECONDS, _SHORTEST_STALL_SECONDS = 300, 5
 
 def run_forever(path: Path, requests: Requests, clock: Clock = time.time) -> None:
     """Returns once asked to stop."""
-    prepared = Prepared.load(path, clock)
+    prepared = PreparedConfig.of(load_config(path), clock)
     with open_for_writing(prepared.config.database, daemon=True) as database:
         Daemon(path, prepared, database, clock).run(requests)
 
 
 class Daemon:
-    def __init__(self, path: Path, prepared: Prepared, database: Database, clock: Clock) -> None:
+    def __init__(
+        self, path: Path, prepared: PreparedConfig, database: Database, clock: Clock
+    ) -> None:
         self._path = path
         self._prepared = prepared
         self._database = database
@@ -44,7 +47,7 @@ class Daemon:
         self._snapshots = Snapshots(database, clock)
         self._publishing = threading.Lock()
         self._service: Service | None = None
-        self._monitors: Sequence[LiveMonitor] = ()
+        self._monitors: Sequence[RegisteredMonitor] = ()
         self._stopping: list[Service] = []
         self._ready = False
         self._reload_error: str | None = None
@@ -80,7 +83,9 @@ class Daemon:
             systemd.notify("STOPPING=1")
         log.info("stopped")
 
-    def _pipeline(self, prepared: Prepared, attached: Sequence[LiveMonitor] = ()) -> Pipeline:
+    def _pipeline(
+        self, prepared: PreparedConfig, attached: Sequence[RegisteredMonitor] = ()
+    ) -> Pipeline:
         return Pipeline(prepared, self._database, self._clock, False, threading.Event(), attached)
 
     def _start(self, pipeline: Pipeline) -> None:
@@ -130,7 +135,7 @@ class Daemon:
         status = f"Reload refused: {self._reload_error}" if self._reload_error else "Running"
         systemd.notify("READY=1", f"STATUS={status}")
 
-    def _prepare_again(self) -> Prepared:
+    def _prepare_again(self) -> PreparedConfig:
         """Fitting can take longer than the watchdog waits, and the old service runs meanwhile."""
         with ThreadPoolExecutor(1, thread_name_prefix="reload") as thread:
             loading = thread.submit(self._load_reloadable)
@@ -138,8 +143,8 @@ class Daemon:
                 self._tick()
         return loading.result()
 
-    def _load_reloadable(self) -> Prepared:
-        prepared = Prepared.load(self._path, self._clock)
+    def _load_reloadable(self) -> PreparedConfig:
+        prepared = PreparedConfig.of(load_config(self._path), self._clock)
         for table in ("database", "server"):
             if getattr(prepared.config, table) != getattr(self._prepared.config, table):
                 raise UserError(f"{self._path}: a change of [{table}] needs a restart")
@@ -150,7 +155,7 @@ class Daemon:
                 )
         return prepared
 
-    def _replace(self, prepared: Prepared) -> None:
+    def _replace(self, prepared: PreparedConfig) -> None:
         self._stop()
         try:
             pipeline = self._pipeline(prepared)
@@ -164,7 +169,7 @@ class Daemon:
         with suppress(UnavailableError):  # the service publishes again by itself
             self._publish(pipeline.monitors)
 
-    def _publish(self, live: Sequence[LiveMonitor]) -> None:
+    def _publish(self, live: Sequence[RegisteredMonitor]) -> None:
         with self._publishing:
             self._snapshots.refresh(live)
 

@@ -12,8 +12,8 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.clock import Clock
 from monitor.config.schedule import build_trigger
-from monitor.engine.live import LiveMonitor
-from monitor.engine.pipeline import Pipeline, Stages
+from monitor.engine.pipeline import MonitorStages, Pipeline
+from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
 from monitor.serve.snapshot import MonitorHealth, SourceHealth
@@ -27,7 +27,7 @@ _COUNTER_SECONDS = 15
 class ScheduledEvaluation:
     """Runs one monitor's evaluation and keeps its health. A failure waits for the next run."""
 
-    def __init__(self, stages: Stages, publish: Callable[[], None], clock: Clock) -> None:
+    def __init__(self, stages: MonitorStages, publish: Callable[[], None], clock: Clock) -> None:
         self.stages = stages
         self._publish = publish
         self._clock = clock
@@ -57,7 +57,7 @@ class ScheduledEvaluation:
 
     def health(self) -> MonitorHealth:
         monitor = self.stages.monitor
-        failures = monitor.recipe.failures
+        failures = monitor.reference.failures.counts
         return MonitorHealth(
             name=monitor.config.name,
             sources=[
@@ -74,7 +74,7 @@ class ScheduledEvaluation:
             evaluation_seconds=self._seconds,
             last_success=self._last_success,
             evaluation_failures=self._failures,
-            quantifier_failures={name: failures[name] for name in monitor.recipe.names},
+            quantifier_failures={name: failures[name] for name in monitor.reference.names},
             progress=self.stages.evaluation.progress,
         )
 
@@ -83,7 +83,10 @@ class Service:
     """Starts on creation. `publish` is called with the monitors after each evaluation."""
 
     def __init__(
-        self, pipeline: Pipeline, publish: Callable[[Sequence[LiveMonitor]], None], clock: Clock
+        self,
+        pipeline: Pipeline,
+        publish: Callable[[Sequence[RegisteredMonitor]], None],
+        clock: Clock,
     ) -> None:
         self._pipeline = pipeline
         self._publish_monitors = publish
@@ -126,7 +129,7 @@ class Service:
         """Once after start-up, so that the first results need not wait for the schedule."""
         for evaluation in list(self._catching_up):
             # The second round is the one that moves the watermark over the first one's events.
-            if all(ingest.rounds >= 2 for ingest in evaluation.stages.ingests):
+            if all(ingest.report.rounds >= 2 for ingest in evaluation.stages.ingests):
                 self._catching_up.remove(evaluation)
                 name = evaluation.stages.monitor.config.name
                 self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))

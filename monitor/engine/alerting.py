@@ -8,6 +8,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -21,7 +22,8 @@ from monitor.alerts.settings import AlertConfig
 from monitor.alerts.threshold import ThresholdRule
 from monitor.alerts.window_rule import WindowRule
 from monitor.clock import Clock
-from monitor.engine.live import LiveMonitor
+from monitor.engine.registration import RegisteredMonitor
+from monitor.estimation.assessment import read_rates
 from monitor.notify.settings import NotifyConfig
 from monitor.store import alert_inputs, alert_states, alerts, counts, outbox
 from monitor.store.panes import end_within
@@ -57,7 +59,7 @@ class Alerting:
 
     def __init__(
         self,
-        monitor: LiveMonitor,
+        monitor: RegisteredMonitor,
         receivers: Sequence[NotifyConfig],
         once: bool,
         clock: Clock,
@@ -72,7 +74,7 @@ class Alerting:
             window.step,
             window.min_events,
             config.confidence,
-            monitor.recipe.no_fit_check,
+            monitor.reference.no_fit_check,
         )
         self._started_at = None if once else int(clock())
         self._written: str | None = None
@@ -142,7 +144,7 @@ class Alerting:
         if start is not None and start >= stop:
             return
         monitor, step = self._monitor, self._subject.step
-        kinds = {rule.kind for rule in monitor.alerts.settings}.difference(_BY_ARRIVAL)
+        kinds = {rule.kind for rule in monitor.config.alerts}.difference(_BY_ARRIVAL)
         if not kinds:
             yield Stretch(stop, {}, {})
             return
@@ -163,7 +165,7 @@ class Alerting:
                     span = range(start, end_within(connection, monitor.id, span, _STRETCH_BYTES))
                     panes = alert_inputs.final_panes(connection, monitor.id, names, step, span)
                 windows = alert_inputs.final_windows(
-                    connection, names, monitor.recipe.names[0], span
+                    connection, names, monitor.reference.names[0], span
                 )
             yield Stretch(span.stop, panes, windows)
             start = span.stop
@@ -195,11 +197,11 @@ class Alerting:
 
     def _change_basis(self) -> set[str]:
         """Readings under another reference are on another scale. Returns the rules that restart."""
-        recipe, progress = self._monitor.recipe, self._progress
-        first = recipe.settings.quantifiers[0]
+        recipe, progress = self._monitor.reference, self._progress
+        first = recipe.settings.quantifiers[0].for_digest()
         basis = _digest(
             [
-                recipe.reference.digest(),
+                recipe.rows.digest(),
                 recipe.settings.reference_by,
                 first.method,
                 first.parameters,
@@ -239,7 +241,7 @@ class Alerting:
 
     def _build(self, config: AlertConfig, stored: Sequence[Piece]) -> Rule:
         if config.kind == "change":
-            read, since = self._monitor.recipe.read, self._progress.basis_since
+            read, since = partial(read_rates, self._monitor.reference), self._progress.basis_since
             return ChangeRule(config, self._subject, read, since, stored)
         if config.kind == "threshold":
             return ThresholdRule(config, self._subject, stored)

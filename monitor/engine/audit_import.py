@@ -10,14 +10,14 @@ import sqlalchemy as sa
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.audit_export import audit_lock, stored_state
 from monitor.engine.evaluation import Evaluation
-from monitor.engine.live import LiveMonitor
+from monitor.engine.recipes import estimation_settings, load_reference
+from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
-from monitor.estimation.fitted_reference import Recipe
-from monitor.estimation.recipe import Settings
+from monitor.estimation.settings import EstimationSettings
 from monitor.labels.audit_file import Answers, read_audit
 from monitor.labels.design import Design, chances
 from monitor.labels.randomness import why_not_random
-from monitor.progress import progress_bar
+from monitor.progress import Progress, no_progress
 from monitor.quantifiers.sample import Labelled, Sample
 from monitor.store import audit, estimates, monitors, panes, recipes, segments
 from monitor.store.database import Database
@@ -38,7 +38,9 @@ class Imported:
     warnings: list[str] = field(default_factory=list)
 
 
-def import_labels(database: Database, config: MonitorConfig, path: Path) -> Imported:
+def import_labels(
+    database: Database, config: MonitorConfig, path: Path, progress: Progress = no_progress
+) -> Imported:
     """Rows with a problem are reported and left out. The others are stored, all or none."""
     state = stored_state(database, config)
     with database.locked(audit_lock(config)) as writer:
@@ -50,7 +52,7 @@ def import_labels(database: Database, config: MonitorConfig, path: Path) -> Impo
                 f"nothing was exported for monitor {config.name!r}: labels count only for events "
                 "that `prevmon audit export` chose"
             )
-        answers = read_audit(path, config, before["id"].to_list())
+        answers = read_audit(path, config.name, config.classes, before["id"].to_list())
         after = _with_labels(before, answers, designs)
         relabelled = after["label"].ne_missing(before["label"])
         if relabelled.any():
@@ -69,7 +71,7 @@ def import_labels(database: Database, config: MonitorConfig, path: Path) -> Impo
         answered = after.filter(pl.col("id").is_in(list(answers.labels)))
         result.warnings += _doubts(after, answered, config)
         # Also when nothing changed: an earlier import may have been stopped before this step.
-        _amend(database, config, state, answered, result.warnings)
+        _amend(database, config, state, answered, result.warnings, progress)
     return result
 
 
@@ -113,6 +115,7 @@ def _amend(
     state: MonitorState,
     answered: pl.DataFrame,
     warnings: list[str],
+    progress: Progress,
 ) -> None:
     """Evaluate as the daemon would, taking turns with it. The file's recipe is not stored here."""
     first, last = answered["time"].sort().gather([0, -1]).to_list()
@@ -121,21 +124,16 @@ def _amend(
         newest = state.evaluated_through or 0
         latest = estimates.recipes_used(connection, {everything: (newest, newest)})
         recipe_id = max(latest.values() or recipes.reaches(connection, state.id))
-        recipe = Recipe.from_stored(recipes.load(connection, recipe_id))
+        recipe = load_reference(connection, recipe_id)
         used = estimates.recipes_used(connection, {everything: (first + 1, last + state.step)})
         settings = [recipes.load(connection, each).settings for each in set(used.values())]
     recompute = f"`prevmon recompute --since {format_time(first)}`"
-    if not _has_anchored(config):
+    if not estimation_settings(config).label_users:
         warnings.append(
             "no quantifier of this monitor uses labels. Add a [[monitor.quantifier]] with "
             f'method = "anchored", then run {recompute}'
         )
-    elif not all(_has_anchored(Settings.from_json(each)) for each in settings):
+    elif not all(EstimationSettings.from_json(each).label_users for each in settings):
         warnings.append(f"some of these windows were made without `anchored`: run {recompute}")
-    evaluation = Evaluation(LiveMonitor(config, state.id, database, recipe, recipe_id))
-    with progress_bar("Amending", lambda: (evaluation.progress, "")):
-        evaluation.run(wait=True)
-
-
-def _has_anchored(settings: Settings | MonitorConfig) -> bool:
-    return any(quantifier.method == "anchored" for quantifier in settings.quantifiers)
+    evaluation = Evaluation(RegisteredMonitor(config, state.id, database, recipe, recipe_id))
+    evaluation.run(wait=True, progress=progress)

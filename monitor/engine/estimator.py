@@ -8,9 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.engine.label_history import Anchoring
-from monitor.engine.live import LiveMonitor
-from monitor.estimation.fitted_reference import Assessment, Recipe
-from monitor.store import panes, recipes, segments
+from monitor.engine.recipes import load_reference
+from monitor.engine.registration import RegisteredMonitor
+from monitor.estimation.assessment import Assessment, assess
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.store import panes, segments
 from monitor.store.monitors import MonitorState
 from monitor.windows.pane import Pane
 from monitor.windows.sliding import WindowMerger
@@ -34,9 +36,9 @@ class Estimated:
 class Estimator:
     """Keeps merged panes between runs, so that a step costs the same for any window size."""
 
-    def __init__(self, monitor: LiveMonitor) -> None:
+    def __init__(self, monitor: RegisteredMonitor) -> None:
         self._monitor = monitor
-        self._old_recipes: dict[int, Recipe] = {}
+        self._old_recipes: dict[int, FittedReference] = {}
         self._merger = WindowMerger(self._load)
         self._anchoring = Anchoring(monitor)
         self._seen_revision: int | None = None
@@ -84,28 +86,27 @@ class Estimator:
                 rows += _rows(window, assessment, recipe.names)
             yield Estimated([(ids[segment], end) for segment, end, _ in group], rows)
 
-    def _assess(self, recipe: Recipe, group: Sequence[Window]) -> list[Assessment]:
+    def _assess(self, recipe: FittedReference, group: Sequence[Window]) -> list[Assessment]:
         merged = [pane for _, _, pane in group]
         blocks = None
-        if recipe.uses_labels:
+        if recipe.label_users:
             keys = [(segment, end) for segment, end, _ in group]
-            blocks = self._anchoring.blocks(keys, recipe.settings.size, recipe.memory)
-        assessments = recipe.assess(merged, blocks)
-        anchored = [q.name for q in recipe.settings.quantifiers if q.method == "anchored"]
+            blocks = self._anchoring.blocks(keys, recipe.settings.size, recipe.look_back)
+        assessments = assess(recipe, merged, blocks)
         for (segment, _, pane), assessment in zip(group, assessments, strict=True):
             if doubt := self._anchoring.doubt(segment, pane):
-                for name in anchored:
+                for name in recipe.label_users:
                     assessment.notes.setdefault(name, doubt)
         return assessments
 
-    def _recipe(self, recipe_id: int) -> Recipe:
+    def _recipe(self, recipe_id: int) -> FittedReference:
         if recipe_id == self._monitor.recipe_id:
-            return self._monitor.recipe
+            return self._monitor.reference
         if recipe_id not in self._old_recipes:
             if len(self._old_recipes) == _OLD_RECIPES_KEPT:
                 del self._old_recipes[next(iter(self._old_recipes))]
-            recipe = Recipe.from_stored(recipes.load(self._connection, recipe_id))
-            recipe.failures = self._monitor.recipe.failures
+            recipe = load_reference(self._connection, recipe_id)
+            recipe.failures = self._monitor.reference.failures
             self._old_recipes[recipe_id] = recipe
         return self._old_recipes[recipe_id]
 

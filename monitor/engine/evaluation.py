@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 import sqlalchemy as sa
 
 from monitor.engine.estimator import Estimator, by_recipe
-from monitor.engine.live import LiveMonitor
+from monitor.engine.registration import RegisteredMonitor
+from monitor.progress import Progress, no_progress
 from monitor.store import estimates, history, monitors, panes, recipes, segments
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
@@ -19,7 +20,7 @@ AfterEvaluation = Callable[[sa.Connection, int | None], None]
 """Called under the evaluation lock, with its connection and the watermark."""
 
 
-def evaluation_lock(monitor: LiveMonitor) -> str:
+def evaluation_lock(monitor: RegisteredMonitor) -> str:
     return f"evaluate {monitor.config.name}"
 
 
@@ -28,7 +29,7 @@ class Evaluation:
 
     def __init__(
         self,
-        monitor: LiveMonitor,
+        monitor: RegisteredMonitor,
         stop: threading.Event | None = None,
         afterwards: AfterEvaluation | None = None,
     ) -> None:
@@ -39,7 +40,7 @@ class Evaluation:
         self._afterwards = afterwards
         self._estimator = Estimator(monitor)
 
-    def run(self, wait: bool = False) -> int | None:
+    def run(self, wait: bool = False, progress: Progress = no_progress) -> int | None:
         """How many windows were written; None if another process is evaluating."""
         database, name = self.monitor.database, evaluation_lock(self.monitor)
         lock = database.locked_unless(name, self._stop) if wait else database.exclusive(name)
@@ -50,7 +51,7 @@ class Evaluation:
             try:
                 with database.read() as reader:
                     state = monitors.state(reader, self.monitor.id)
-                    written = self._catch_up(reader, writer, state)
+                    written = self._catch_up(reader, writer, state, progress)
                 if not self._stop.is_set():
                     self._conclude(writer, state)
             except BaseException:
@@ -60,7 +61,9 @@ class Evaluation:
                 self._note_progress(None)
         return written
 
-    def _catch_up(self, reader: sa.Connection, writer: sa.Connection, state: MonitorState) -> int:
+    def _catch_up(
+        self, reader: sa.Connection, writer: sa.Connection, state: MonitorState, progress: Progress
+    ) -> int:
         if state.revision == state.evaluated_revision or state.newest_event is None:
             return 0
         self._estimator.begin(reader, state)
@@ -73,6 +76,7 @@ class Evaluation:
                     estimates.write(writer, estimated.rows)
                 written += len(estimated.windows)
                 self._note_progress(written / total)
+                progress(f"Estimating {self.monitor.config.name}", written / total, "")
                 if self._stop.is_set():
                     return written
         return written

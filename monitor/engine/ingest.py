@@ -17,9 +17,9 @@ from polars.exceptions import PanicException
 
 from monitor.clock import Clock
 from monitor.engine.ingest_report import IngestReport
-from monitor.engine.live import LiveMonitor
-from monitor.engine.pending import Pending, active_segments
+from monitor.engine.pending import PendingCommit, active_segments
 from monitor.engine.redelivery import without_redeliveries
+from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
 from monitor.events.batch import Batch
 from monitor.events.decoder import Decoder
@@ -50,7 +50,7 @@ class Ingest:
 
     def __init__(
         self,
-        monitor: LiveMonitor,
+        monitor: RegisteredMonitor,
         config: SourceConfig,
         source: Source,
         decoders: Executor,
@@ -74,7 +74,6 @@ class Ingest:
         self._admission: Admission | None = None
         self._admitted_at = self._committed_at = self._worked_at = 0.0
         self._retry_seconds = _FIRST_RETRY_SECONDS
-        self.rounds = 0
         self._last_end: RoundEnd | None = None
         self._marked: object = None
 
@@ -117,13 +116,12 @@ class Ingest:
         self.source.begin_round()
         while not self._stop.is_set():
             read = self.source.read()
-            self.report.source_reached()
-            self.report.backlog = self.source.backlog()
+            self.report.source_reached(self.source.backlog())
             self.report.beat()
             if isinstance(read, RoundEnd):
                 self._last_end = read
                 self._flush(state, read)
-                self.rounds += 1
+                self.report.rounds += 1
                 return True
             now = self._clock()
             decode, earliest = self._decoder.decode, state.earliest_event
@@ -238,14 +236,14 @@ class Ingest:
         if self._admission is None or time.monotonic() - self._admitted_at > _ADMISSION_SECONDS:
             with self.monitor.database.read() as connection:
                 known = active_segments(connection, self.monitor, state)
-            limit, referenced = self.monitor.config.max_segments, self.monitor.recipe.fit_checks
+            limit, referenced = self.monitor.config.max_segments, self.monitor.reference.groups
             self._admission = Admission(limit, known, referenced)
             self._admitted_at = time.monotonic()
         return self._admission
 
-    def _new_pending(self) -> Pending:
+    def _new_pending(self) -> PendingCommit:
         horizon = getattr(self.config, "deduplicate_for", 0)
-        return Pending(self.monitor, self.config.label, id_horizon=horizon)
+        return PendingCommit(self.monitor, self.config.label, id_horizon=horizon)
 
     def _state(self) -> MonitorState:
         with self.monitor.database.read() as connection:

@@ -31,10 +31,20 @@ class IngestReport:
         self.error: str | None = None
         self.database_error: str | None = None
         self.backlog: int | None = None
+        self._largest_backlog = 0
+        self.rounds = 0
+        """How many times the source was read to its end."""
         self.last_progress = time.monotonic()
         self._throttle = Throttle()
         self._segment_fields: set[str] = set()
         """Those that were seen, or whose absence was reported."""
+
+    @property
+    def share_read(self) -> float:
+        """How much of the largest backlog seen so far has been read."""
+        if not self._largest_backlog:
+            return min(self.rounds, 1)
+        return 1 - (self.backlog or 0) / self._largest_backlog
 
     def beat(self, pause: float = 0.0) -> None:
         """The loop is alive, and is about to pause for that long on purpose."""
@@ -83,7 +93,9 @@ class IngestReport:
                 limit,
             )
 
-    def source_reached(self) -> None:
+    def source_reached(self, backlog: int | None) -> None:
+        self._largest_backlog = max(self._largest_backlog, backlog or 0)
+        self.backlog = backlog
         if self.error is not None:
             log.info("%s: reading again", self.where)
         self.up, self.error = True, None

@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from monitor.engine.label_index import ImportedLabels, LabelledPanes
-from monitor.engine.live import LiveMonitor
+from monitor.engine.registration import RegisteredMonitor
 from monitor.labels.randomness import why_not_random
 from monitor.logs import Throttle
 from monitor.quantifiers.sample import LABELLED_SPANS, Labelled, Sample
@@ -34,7 +34,7 @@ _FEWEST_TO_DOUBT = 3
 class Anchoring:
     """For one thread. Call `begin` in each new transaction, before anything else."""
 
-    def __init__(self, monitor: LiveMonitor) -> None:
+    def __init__(self, monitor: RegisteredMonitor) -> None:
         self._monitor = monitor
         self._imported = ImportedLabels(monitor)
         self._on_events = LabelledPanes(monitor.id)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from monitor.engine.live import LiveMonitor
+from monitor.engine.registration import RegisteredMonitor
 from monitor.quantifiers.sample import Array, Labelled
 from monitor.store import audit
 from monitor.store.labelled_panes import labelled_starts
@@ -59,7 +59,7 @@ class LabelledPanes:
 class ImportedLabels:
     """The imported labels from some time on, held until an import changes them."""
 
-    def __init__(self, monitor: LiveMonitor) -> None:
+    def __init__(self, monitor: RegisteredMonitor) -> None:
         self._monitor = monitor
         self._revision = 0
         self._since: int | None = None

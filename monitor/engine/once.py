@@ -3,37 +3,44 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
-from pathlib import Path
 
 from monitor.clock import Clock
+from monitor.config.root import Config
 from monitor.engine.ingest import Ingest
 from monitor.engine.ingest_report import describe_reject
-from monitor.engine.pipeline import Pipeline, Prepared, Stages
+from monitor.engine.pipeline import MonitorStages, Pipeline, PreparedConfig
 from monitor.errors import UserError
-from monitor.progress import progress_bar
+from monitor.progress import Progress, no_progress
 from monitor.store import counts
 from monitor.store.database import open_for_writing
 
 log = logging.getLogger(__name__)
 
+# With this many rejects and no event, a run fails even if earlier runs had events.
 _MANY_REJECTS = 20
+# Often enough for a bar to look smooth.
+_PROGRESS_SECONDS = 0.1
 
 
-def run_once(path: Path, clock: Clock = time.time, stop: threading.Event | None = None) -> None:
+def run_once(
+    config: Config,
+    clock: Clock = time.time,
+    stop: threading.Event | None = None,
+    progress: Progress = no_progress,
+) -> None:
     """Raises UserError, after storing what it read, if a source's every event was refused."""
     stop = stop or threading.Event()
-    prepared = Prepared.load(path, clock)
+    prepared = PreparedConfig.of(config, clock)
     with (
-        open_for_writing(prepared.config.database, daemon=True) as database,
+        open_for_writing(config.database, daemon=True) as database,
         closing(Pipeline(prepared, database, clock, once=True, stop=stop)) as pipeline,
     ):
-        _read_to_the_end(pipeline)
+        _read_to_the_end(pipeline, progress)
         for stages in pipeline.stages:
             if not stop.is_set():
-                _evaluate(stages)
+                _evaluate(stages, progress)
         if not stop.is_set():
             pipeline.delivery.deliver_due()
         if stop.is_set():
@@ -42,27 +49,29 @@ def run_once(path: Path, clock: Clock = time.time, stop: threading.Event | None 
             raise UserError("\n".join(problems))
 
 
-def _read_to_the_end(pipeline: Pipeline) -> None:
+def _read_to_the_end(pipeline: Pipeline, progress: Progress) -> None:
     ingests = pipeline.ingests
-    with (
-        progress_bar("Reading", _reading_progress(ingests)),
-        ThreadPoolExecutor(len(ingests)) as threads,
-    ):
-        runs = [threads.submit(ingest.run) for ingest in ingests]
-        done, _ = wait(runs, return_when=FIRST_EXCEPTION)
-        for run in done:
-            if run.exception() is not None:
-                pipeline.stop.set()
-                run.result()
+    with ThreadPoolExecutor(len(ingests)) as threads:
+        running = {threads.submit(ingest.run) for ingest in ingests}
+        try:
+            while running:
+                share = sum(ingest.report.share_read for ingest in ingests) / len(ingests)
+                events = sum(ingest.report.events for ingest in ingests)
+                progress("Reading", share, f"{events:,} events")
+                done, running = wait(running, _PROGRESS_SECONDS, FIRST_EXCEPTION)
+                for run in done:
+                    run.result()
+        except BaseException:
+            pipeline.stop.set()
+            raise
     if not pipeline.stop.is_set():
         for ingest in ingests:
             ingest.finish()
 
 
-def _evaluate(stages: Stages) -> None:
-    name, evaluation = stages.monitor.config.name, stages.evaluation
-    with progress_bar(f"Estimating {name}", lambda: (evaluation.progress, "")):
-        windows = evaluation.run(wait=True) or 0
+def _evaluate(stages: MonitorStages, progress: Progress) -> None:
+    name = stages.monitor.config.name
+    windows = stages.evaluation.run(wait=True, progress=progress) or 0
     log.info(
         "%s: read %s events, refused %s, estimated %s windows",
         name,
@@ -70,21 +79,6 @@ def _evaluate(stages: Stages) -> None:
         f"{sum(ingest.report.rejects.total() for ingest in stages.ingests):,}",
         f"{windows:,}",
     )
-
-
-def _reading_progress(ingests: list[Ingest]) -> Callable[[], tuple[float | None, str]]:
-    largest = [0] * len(ingests)
-
-    def measure() -> tuple[float | None, str]:
-        shares = []
-        for index, ingest in enumerate(ingests):
-            backlog = ingest.report.backlog or 0
-            largest[index] = max(largest[index], backlog)
-            shares.append(1 - backlog / largest[index] if largest[index] else min(ingest.rounds, 1))
-        events = sum(ingest.report.events for ingest in ingests)
-        return sum(shares) / len(shares), f"{events:,} events"
-
-    return measure
 
 
 def _all_refused(ingest: Ingest) -> str | None:

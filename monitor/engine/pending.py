@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from monitor.engine.live import LiveMonitor
+from monitor.engine.registration import RegisteredMonitor
 from monitor.events.batch import Batch, Reject
 from monitor.labels.candidates import CandidateSampler
 from monitor.sources.protocol import Read, RoundEnd
@@ -25,10 +25,10 @@ _SEGMENT_SILENCE = 7 * 86_400
 
 
 @dataclass(slots=True)
-class Pending:
+class PendingCommit:
     """Grows with each read, and is then committed whole or dropped whole."""
 
-    monitor: LiveMonitor
+    monitor: RegisteredMonitor
     source: str
     totals: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: list[Reject] = field(default_factory=list)
@@ -74,9 +74,9 @@ class Pending:
         self.totals[counts.EVENT, ""] += len(batch)
         newest = int(batch.times.max()) // MICROSECONDS
         self.newest = newest if self.newest is None else max(self.newest, newest)
-        segment_names, part_names = admission.segment_names(batch), admission.part_names(batch)
-        self.accumulator.add(batch, segment_names, part_names)
-        self.candidates.add(batch, segment_names, part_names)
+        segment_names, group_names = admission.segment_names(batch), admission.group_names(batch)
+        self.accumulator.add(batch, segment_names, group_names)
+        self.candidates.add(batch, segment_names, group_names)
 
     def commit(self, writer: str, number: int, now: float) -> None:
         """Safe to repeat with the same number after an error: it is applied at most once."""
@@ -131,7 +131,7 @@ class Pending:
 
 
 def active_segments(
-    connection: sa.Connection, monitor: LiveMonitor, state: MonitorState
+    connection: sa.Connection, monitor: RegisteredMonitor, state: MonitorState
 ) -> set[str]:
     """Those that count against `max_segments`. One that stays silent gives up its place."""
     silence = max(_SEGMENT_SILENCE, 2 * monitor.config.window.size)

@@ -5,18 +5,17 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from monitor.clock import Clock
-from monitor.config.loading import load_config
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.alerting import Alerting
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
-from monitor.engine.live import LiveMonitor, attach, fit_recipes, log_doubts
+from monitor.engine.recipes import fit_references
+from monitor.engine.registration import RegisteredMonitor, log_doubts, register_monitors
 from monitor.errors import UserError
-from monitor.estimation.fitted_reference import Recipe
+from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.delivery import Delivery
 from monitor.sources.protocol import Source
 from monitor.sources.registry import create_source
@@ -28,25 +27,24 @@ _DECODERS = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
+class PreparedConfig:
     """A configuration that has passed every check that needs no connection."""
 
     config: Config
-    recipes: Sequence[Recipe]
+    references: Sequence[FittedReference]
     sources: Sequence[Sequence[Source]]
 
     @classmethod
-    def load(cls, path: Path, clock: Clock) -> "Prepared":
-        config = load_config(path)
+    def of(cls, config: Config, clock: Clock) -> "PreparedConfig":
         sources = []
         for index, monitor in enumerate(config.monitors):
             try:
                 sources.append(_sources(monitor, clock))
             except UserError as error:
-                raise UserError(f"{path}: monitor[{index}].source: {error}") from None
-        return cls(config, fit_recipes(config, path), sources)
+                raise UserError(f"{config.origin}: monitor[{index}].source: {error}") from None
+        return cls(config, fit_references(config), sources)
 
-    def with_new_sources(self, clock: Clock) -> "Prepared":
+    def with_new_sources(self, clock: Clock) -> "PreparedConfig":
         """For a second pipeline: a thread of the first may still hold its source."""
         sources = [_sources(monitor, clock) for monitor in self.config.monitors]
         return replace(self, sources=sources)
@@ -57,10 +55,10 @@ def _sources(monitor: MonitorConfig, clock: Clock) -> list[Source]:
 
 
 @dataclass(frozen=True, slots=True)
-class Stages:
+class MonitorStages:
     """One monitor's."""
 
-    monitor: LiveMonitor
+    monitor: RegisteredMonitor
     ingests: Sequence[Ingest]
     evaluation: Evaluation
 
@@ -70,28 +68,30 @@ class Pipeline:
 
     def __init__(
         self,
-        prepared: Prepared,
+        prepared: PreparedConfig,
         database: Database,
         clock: Clock,
         once: bool,
         stop: threading.Event,
-        attached: Sequence[LiveMonitor] = (),
+        attached: Sequence[RegisteredMonitor] = (),
     ) -> None:
         """Given monitors that are `attached` already, this does not need the database."""
         config = prepared.config
         self.stop = stop
-        self.monitors = attached or attach(database, config.monitors, prepared.recipes, clock)
+        self.monitors = attached or register_monitors(
+            database, config.monitors, prepared.references, clock
+        )
         self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
         self.stages = []
         for monitor, sources in zip(self.monitors, prepared.sources, strict=True):
             log_doubts(monitor)
             ingests = [
                 Ingest(monitor, source_config, source, self._decoders, stop, clock, once)
-                for source_config, source in zip(monitor.sources.settings, sources, strict=True)
+                for source_config, source in zip(monitor.config.sources, sources, strict=True)
             ]
             alerting = Alerting(monitor, config.notify, once, clock, stop)
             self.stages.append(
-                Stages(monitor, ingests, Evaluation(monitor, stop, alerting.advance))
+                MonitorStages(monitor, ingests, Evaluation(monitor, stop, alerting.advance))
             )
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
         names = [monitor.name for monitor in config.monitors]

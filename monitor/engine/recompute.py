@@ -4,20 +4,19 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from monitor.clock import Clock
-from monitor.config.loading import load_config
+from monitor.config.root import Config
 from monitor.engine.estimator import Estimator
 from monitor.engine.evaluation import evaluation_lock
-from monitor.engine.live import LiveMonitor, attach, fit_recipes
-from monitor.progress import progress_bar
-from monitor.reports.listing import check_range
+from monitor.engine.recipes import fit_references
+from monitor.engine.registration import RegisteredMonitor, register_monitors
+from monitor.progress import Progress, no_progress
 from monitor.store import estimates, monitors, panes, segments
 from monitor.store.database import Database, open_for_reading, open_for_writing
-from monitor.times import format_time
+from monitor.times import check_range, format_time
 from monitor.windows.due import due_windows
 
 log = logging.getLogger(__name__)
@@ -27,24 +26,26 @@ _TURN_SECONDS = 0.15
 
 
 def recompute(
-    path: Path,
+    config: Config,
     name: str | None,
     since: int | None,
     until: int | None,
     stop: threading.Event,
     clock: Clock = time.time,
+    progress: Progress = no_progress,
 ) -> None:
     """The windows that end from `since` to `until`. Alerts are left as they were."""
     check_range(since, until)
-    config = load_config(path)
     chosen = config.select(name)
-    recipes = dict(zip((m.name for m in config.monitors), fit_recipes(config, path), strict=True))
+    recipes = dict(zip((m.name for m in config.monitors), fit_references(config), strict=True))
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
     with open_for_writing(config.database) as database:
         chosen = tuple(monitor for monitor in chosen if _has_events(database, monitor.name))
-        for monitor in attach(database, chosen, [recipes[m.name] for m in chosen], clock):
+        for monitor in register_monitors(
+            database, chosen, [recipes[m.name] for m in chosen], clock
+        ):
             if not stop.is_set():
-                Recomputation(monitor, since, until).run(stop)
+                Recomputation(monitor, since, until).run(stop, progress)
 
 
 def _has_events(database: Database, name: str) -> bool:
@@ -60,7 +61,7 @@ def _has_events(database: Database, name: str) -> bool:
 class Recomputation:
     """Each window is replaced in one transaction, so stopping anywhere leaves history whole."""
 
-    def __init__(self, monitor: LiveMonitor, since: int | None, until: int | None) -> None:
+    def __init__(self, monitor: RegisteredMonitor, since: int | None, until: int | None) -> None:
         self._monitor = monitor
         self._estimator = Estimator(monitor)
         self._size, self._step = monitor.config.window.size, monitor.config.window.step
@@ -82,7 +83,7 @@ class Recomputation:
         self._done = 0.0
         self._written = 0
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, progress: Progress = no_progress) -> None:
         name, database = self._monitor.config.name, self._monitor.database
         if self._kept_before is not None:
             log.warning(
@@ -90,22 +91,20 @@ class Recomputation:
                 name,
                 format_time(self._kept_before),
             )
-        with progress_bar(
-            f"Recomputing {name}", lambda: (self._done, f"{self._written:,} windows")
-        ):
-            for first, last in self._turns():
-                with database.locked_unless(evaluation_lock(self._monitor), stop) as writer:
-                    if writer is not None:
-                        self._rebuild(writer, first, last)
-                # The pause lets a running daemon have its turn at the lock.
-                if writer is None or (last < self._last and stop.wait(_TURN_SECONDS)):
-                    log.warning(
-                        "%s: stopped after %s windows. Go on with --since %s",
-                        name,
-                        f"{self._written:,}",
-                        format_time(first if writer is None else last + self._step),
-                    )
-                    return
+        for first, last in self._turns():
+            progress(f"Recomputing {name}", self._done, f"{self._written:,} windows")
+            with database.locked_unless(evaluation_lock(self._monitor), stop) as writer:
+                if writer is not None:
+                    self._rebuild(writer, first, last)
+            # The pause lets a running daemon have its turn at the lock.
+            if writer is None or (last < self._last and stop.wait(_TURN_SECONDS)):
+                log.warning(
+                    "%s: stopped after %s windows. Go on with --since %s",
+                    name,
+                    f"{self._written:,}",
+                    format_time(first if writer is None else last + self._step),
+                )
+                return
         log.info("%s: recomputed %s windows", name, f"{self._written:,}")
 
     def _turns(self) -> Iterator[tuple[int, int]]:

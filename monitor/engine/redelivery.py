@@ -4,12 +4,12 @@ import hashlib
 
 import numpy as np
 
-from monitor.engine.pending import Pending
+from monitor.engine.pending import PendingCommit
 from monitor.events.batch import Batch
 from monitor.store import counts, positions
 
 
-def without_redeliveries(batch: Batch, pending: Pending) -> Batch:
+def without_redeliveries(batch: Batch, pending: PendingCommit) -> Batch:
     """The batch's new events. Their ids join `pending`, to be committed with their panes."""
     if batch.ids is None or not len(batch):
         return batch

@@ -105,7 +105,7 @@ class Batch:
     """
     weights: Array | None = None
     segments: dict[str, Coded] = field(default_factory=dict)
-    parts: Coded | None = None
+    groups: Coded | None = None
     """The `reference_by` field."""
     ids: "pl.Series | None" = None
     """`fields.id` as text; null where an event has none."""
@@ -132,7 +132,7 @@ class Batch:
             scores=self.scores[keep],
             weights=pick(self.weights),
             segments={name: pick_coded(column) for name, column in self.segments.items()},
-            parts=None if self.parts is None else pick_coded(self.parts),
+            groups=None if self.groups is None else pick_coded(self.groups),
             ids=None if self.ids is None else self.ids.gather(np.arange(len(self))[keep]),
             labels=pick(self.labels),
             label_probabilities=pick(self.label_probabilities),

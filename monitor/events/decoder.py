@@ -92,7 +92,7 @@ class Decoder:
             batch = replace(
                 batch,
                 segments={field: compact(coded) for field, coded in batch.segments.items()},
-                parts=batch.parts and compact(batch.parts),
+                groups=batch.groups and compact(batch.groups),
             )
         return replace(batch, rejects=collect(judge.take_faults(), describe))
 

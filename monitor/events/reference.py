@@ -31,7 +31,7 @@ class Reference:
     """(n, classes) probabilities. A bare prediction is a score of 1 for its class."""
     labels: Array
     """(n,) class indexes."""
-    parts: Array | None = None
+    groups: Array | None = None
     """(n,) each row's `reference_by` value, "" where it has none."""
     warnings: tuple[str, ...] = ()
 

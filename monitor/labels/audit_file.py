@@ -10,7 +10,6 @@ from pathlib import Path
 
 import polars as pl
 
-from monitor.config.monitor import MonitorConfig
 from monitor.errors import UserError
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.formats.tables import LINE, read_table
@@ -85,7 +84,9 @@ def save_audit(path: Path, content: bytes) -> None:
         raise UserError(f"{path} cannot be written: {error.strerror}") from None
 
 
-def read_audit(path: Path, config: MonitorConfig, exported: Iterable[str]) -> Answers:
+def read_audit(
+    path: Path, monitor: str, classes: Sequence[str], exported: Iterable[str]
+) -> Answers:
     """The labels in a filled-in file. Only its columns `id` and `label` are read."""
     table = read_table(path, ("id", "label"), only_expected=True)
     if missing := [name for name in ("id", "label") if name not in table.columns]:
@@ -97,7 +98,7 @@ def read_audit(path: Path, config: MonitorConfig, exported: Iterable[str]) -> An
     known = {event_id: event_id for event_id in exported}
     known |= {guarded(event_id): event_id for event_id in list(known)}
     known = {unicodedata.normalize("NFC", cell): known[cell] for cell in known} | known
-    indexes = class_indexes(table["label"], config.classes).tolist()
+    indexes = class_indexes(table["label"], classes).tolist()
     answers: dict[str, dict[int, int]] = {}
     blank, problems = [], []
     rows = table.select(LINE, pl.col("id").fill_null("").str.strip_chars(), "label").iter_rows()
@@ -105,9 +106,9 @@ def read_audit(path: Path, config: MonitorConfig, exported: Iterable[str]) -> An
         event_id = _find(cell, known)
         if event_id is None:
             if cell or label != NO_LABEL:
-                problems.append((line, _why_unknown(cell, config.name)))
+                problems.append((line, _why_unknown(cell, monitor)))
         elif label == UNKNOWN_LABEL:
-            names = ", ".join(config.classes)
+            names = ", ".join(classes)
             problems.append((line, f"{shown(text)} is no class: write one of {names}, or nothing"))
         elif label == NO_LABEL:
             blank.append(event_id)

@@ -43,7 +43,7 @@ class CandidateSampler:
         return int(sum(piece.estimated_size() for piece in self._pieces))
 
     def add(
-        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], part_names: Sequence[str]
+        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], group_names: Sequence[str]
     ) -> None:
         """Events that have no id, or have a label already, are no candidates."""
         if batch.ids is None or not len(batch):
@@ -71,7 +71,9 @@ class CandidateSampler:
                 "scores": as_matrix(batch.scores[rows]),
             }
         ).with_columns(
-            part=_named(batch.parts, part_names, rows).fill_null("") if batch.parts else pl.lit(""),
+            part=_named(batch.groups, group_names, rows).fill_null("")
+            if batch.groups
+            else pl.lit(""),
             segments=pl.concat_list([pl.lit("all"), *segments]).list.drop_nulls(),
         )
         self._pieces.append(piece)

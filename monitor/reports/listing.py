@@ -7,20 +7,14 @@ from itertools import islice
 import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
-from monitor.errors import UserError
 from monitor.events.reasons import Reason
 from monitor.reports.names import check_known, check_text
 from monitor.store import alerts, counts, history, rejects
 from monitor.store.database import Database
 from monitor.store.history import Filter, Key, Row, StoredMonitor
-from monitor.times import format_time
+from monitor.times import check_range, format_time
 
 _PAGE_ROWS = 5_000
-
-
-def check_range(since: int | None, until: int | None) -> None:
-    if since is not None and until is not None and since > until:
-        raise UserError("since is later than until, so nothing can match: swap them")
 
 
 def chosen_monitors(

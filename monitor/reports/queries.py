@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from scipy.optimize import nnls
 
 from monitor.config.monitor import MonitorConfig
-from monitor.engine.live import LiveMonitor
+from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array
 from monitor.reports import listing
@@ -28,7 +28,7 @@ _LATEST_TIME = 1 << 40
 class DatabaseQueries:
     """Implements `serve.queries.Queries`. Each call is one short transaction."""
 
-    def __init__(self, database: Database, live: Callable[[], Sequence[LiveMonitor]]) -> None:
+    def __init__(self, database: Database, live: Callable[[], Sequence[RegisteredMonitor]]) -> None:
         self._database = database
         self._live = live
 
@@ -85,12 +85,12 @@ class DatabaseQueries:
                 connection, live.id, [(segment, rows[0]["window_start"], window_end)]
             )
             window = merge(pane for _, _, pane in stored)
-        split = live.recipe.split(window)
-        if not split.usable:
+        split = live.reference.by_group(window)
+        if not split.samples:
             return None
         # Each part of the reference has bins of its own, so only one can be shown.
         _, part = max(zip(split.weights, split.samples, strict=True))
-        bins, observed, by_class = live.recipe.fit_checks[part].histograms(
+        bins, observed, by_class = live.reference.groups[part].fit_check.histograms(
             split.samples[part], np.ones(len(live.config.classes))
         )
         mixed = _nearest_rates(observed, by_class)[:, None] * by_class

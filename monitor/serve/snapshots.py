@@ -11,7 +11,7 @@ from monitor.alerts.settings import ChangeConfig, RejectsConfig, ThresholdConfig
 from monitor.clock import Clock
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import ServerConfig
-from monitor.engine.live import LiveMonitor
+from monitor.engine.registration import RegisteredMonitor
 from monitor.events.reasons import Reason
 from monitor.reports.queries import DatabaseQueries
 from monitor.serve.metrics import render_counts, render_windows
@@ -28,14 +28,14 @@ class Snapshots:
 
     def __init__(self, database: Database, clock: Clock) -> None:
         self.current = Snapshot()
-        self.monitors: Sequence[LiveMonitor] = ()
+        self.monitors: Sequence[RegisteredMonitor] = ()
         self.clock = clock
         self._database = database
         self._lock = threading.Lock()
         self._history_seen: dict[str, tuple[int, int | None]] = {}
         self._window_metrics = b""
 
-    def refresh(self, live: Sequence[LiveMonitor]) -> None:
+    def refresh(self, live: Sequence[RegisteredMonitor]) -> None:
         """Look at the database again. If it is away, this raises and the old snapshot stays."""
         with self._lock:
             old = self.current
@@ -59,7 +59,7 @@ class Snapshots:
 
 def _read_monitor(
     connection: sa.Connection,
-    monitor: LiveMonitor,
+    monitor: RegisteredMonitor,
     state: monitors.MonitorState,
     same_history: MonitorSnapshot | None,
 ) -> MonitorSnapshot:
@@ -73,7 +73,7 @@ def _read_monitor(
         step=config.window.step,
         min_events=config.window.min_events,
         confidence=config.confidence,
-        no_fit_check=monitor.recipe.no_fit_check,
+        no_fit_check=monitor.reference.no_fit_check,
         watermark=state.watermark,
         firing=tuple(alerts.list_alerts(connection, monitor=config.name, firing_only=True)),
         watched=tuple(_watched(config)),

@@ -10,7 +10,7 @@ _PIECE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class StoredRecipe:
+class Recipe:
     digest: str
     reference_digest: str
     reference_file: str
@@ -20,7 +20,7 @@ class StoredRecipe:
 
 
 def register(
-    connection: sa.Connection, monitor_id: int, recipe: StoredRecipe, now: int
+    connection: sa.Connection, monitor_id: int, recipe: Recipe, now: int
 ) -> tuple[int, bool]:
     """The recipe's id, and whether it is new and follows another."""
     ours = sa.select(recipes.c.digest, recipes.c.id).where(recipes.c.monitor_id == monitor_id)
@@ -50,14 +50,14 @@ def register(
     return connection.execute(insert.returning(recipes.c.id)).scalar_one(), bool(known)
 
 
-def load(connection: sa.Connection, recipe_id: int) -> StoredRecipe:
+def load(connection: sa.Connection, recipe_id: int) -> Recipe:
     row = connection.execute(sa.select(recipes).where(recipes.c.id == recipe_id)).one()
     data = connection.scalars(
         sa.select(reference_pieces.c.data)
         .where(reference_pieces.c.digest == row.reference_digest)
         .order_by(reference_pieces.c.piece)
     )
-    return StoredRecipe(
+    return Recipe(
         row.digest,
         row.reference_digest,
         row.reference_file,

@@ -9,8 +9,8 @@ from monitor.events.batch import Batch, Coded
 from monitor.windows.segments import Segment
 
 MAX_VALUE_LENGTH = 200
-MAX_UNREFERENCED_PARTS = 16
-OTHER_PARTS = "(other)"
+MAX_UNREFERENCED_GROUPS = 16
+OTHER_GROUPS = "(other)"
 
 
 class Admission:
@@ -35,23 +35,23 @@ class Admission:
         with self._lock:
             return {field: self._names(field, column) for field, column in batch.segments.items()}
 
-    def part_names(self, batch: Batch) -> list[str]:
+    def group_names(self, batch: Batch) -> list[str]:
         """The name under which each of the batch's values of `reference_by` is summarised."""
-        if batch.parts is None:
+        if batch.groups is None:
             return []
-        values = batch.parts.values
+        values = batch.groups.values
         with self._lock:
             strangers = [
                 value not in self._referenced and value not in self._unreferenced
                 for value in values
             ]
-            for code in _by_arrival(batch.parts, strangers):
-                if len(self._unreferenced) >= MAX_UNREFERENCED_PARTS:
+            for code in _by_arrival(batch.groups, strangers):
+                if len(self._unreferenced) >= MAX_UNREFERENCED_GROUPS:
                     break
                 if len(values[code]) <= MAX_VALUE_LENGTH:
                     self._unreferenced.add(values[code])
             return [
-                value if value in self._referenced or value in self._unreferenced else OTHER_PARTS
+                value if value in self._referenced or value in self._unreferenced else OTHER_GROUPS
                 for value in values
             ]
 

@@ -50,25 +50,25 @@ class PaneAccumulator:
         return len(self._panes)
 
     def add(
-        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], part_names: Sequence[str]
+        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], group_names: Sequence[str]
     ) -> None:
         """Count each event in "all" and in the named segment of each field that it has."""
         if not len(batch):
             return
         weighting = Weighting.NONE if batch.weights is None else self._weighting
-        self._add(_Kind(weighting), batch, batch.weights, segment_names, part_names)
+        self._add(_Kind(weighting), batch, batch.weights, segment_names, group_names)
         if batch.labels is None:
             return
         chances = batch.label_probabilities
         stated = np.zeros(len(batch), dtype=bool) if chances is None else ~np.isnan(chances)
         plain = batch.where((batch.labels >= 0) & ~stated)
         if len(plain):
-            self._add(_Kind(weighting, True), plain, plain.weights, segment_names, part_names)
+            self._add(_Kind(weighting, True), plain, plain.weights, segment_names, group_names)
         drawn = batch.where((batch.labels >= 0) & stated)
         if len(drawn) and drawn.label_probabilities is not None:
             weights = (1.0 if drawn.weights is None else drawn.weights) / drawn.label_probabilities
             kind = _Kind(Weighting.SAMPLING, labelled=True, stated=True)
-            self._add(kind, drawn, weights, segment_names, part_names)
+            self._add(kind, drawn, weights, segment_names, group_names)
 
     def panes(self) -> dict[tuple[str, int], Pane]:
         """The panes by (segment, start). The accumulator keeps them; start a new one to drain."""
@@ -89,10 +89,10 @@ class PaneAccumulator:
         batch: Batch,
         weights: Array | None,
         segment_names: Mapping[str, Sequence[str]],
-        part_names: Sequence[str],
+        group_names: Sequence[str],
     ) -> None:
         records = to_records(batch.times, batch.scores, kind.weighting, weights)
-        places, codes = self._places(batch, part_names, kind.labelled)
+        places, codes = self._places(batch, group_names, kind.labelled)
         self._fill(kind, [(ALL, *place) for place in places], codes, records)
         for field, column in batch.segments.items():
             names = segment_names[field]
@@ -107,17 +107,17 @@ class PaneAccumulator:
             self._fill(kind, [(names[a], *places[b]) for a, b in pairs], own, own_records)
 
     def _places(
-        self, batch: Batch, part_names: Sequence[str], labelled: bool
+        self, batch: Batch, group_names: Sequence[str], labelled: bool
     ) -> tuple[list[tuple[int, str, int]], Array]:
         """The distinct (pane start, part, label) of the events, and each event's index in them."""
         numbers, codes = distinct(batch.times // (self._step * MICROSECONDS))
         starts = (numbers * self._step).tolist()
-        if batch.parts is None and not labelled:
+        if batch.groups is None and not labelled:
             return [(start, "", EVERY_RECORD) for start in starts], codes
-        parts = ["", *part_names]
+        parts = ["", *group_names]
         shape = len(starts), len(parts), self._classes + 1
         labels = batch.labels + 1 if labelled and batch.labels is not None else 0
-        found, codes = distinct((codes * shape[1] + _from_one(batch.parts)) * shape[2] + labels)
+        found, codes = distinct((codes * shape[1] + _from_one(batch.groups)) * shape[2] + labels)
         triples = zip(*(each.tolist() for each in np.unravel_index(found, shape)), strict=True)
         return [(starts[a], parts[b], label - 1) for a, b, label in triples], codes
 
@@ -140,11 +140,11 @@ def summarise(
     weight_kind: str | None,
     classes: int,
     segment_names: Mapping[str, Sequence[str]],
-    part_names: Sequence[str],
+    group_names: Sequence[str],
 ) -> dict[tuple[str, int], Pane]:
     """The panes of one batch, by (segment, start)."""
     accumulator = PaneAccumulator(step, weight_kind, classes)
-    accumulator.add(batch, segment_names, part_names)
+    accumulator.add(batch, segment_names, group_names)
     return accumulator.panes()
 
 

@@ -6,7 +6,7 @@ import pytest
 from monitor.commands.backtest import trials
 from monitor.commands.backtest.run import Request, backtest
 from monitor.errors import UserError
-from monitor.estimation.recipe import ReferenceRows
+from monitor.estimation.reference_rows import ReferenceRows
 from testkit.project import START, make_events
 
 

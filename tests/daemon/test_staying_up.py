@@ -7,11 +7,12 @@ from contextlib import closing, contextmanager
 import pytest
 from polars.exceptions import PanicException
 
+from monitor.config.loading import load_config
 from monitor.daemon.forever import Daemon
 from monitor.daemon.signals import Requests
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
-from monitor.engine.pipeline import Pipeline, Prepared
+from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UnavailableError, UserError
 from monitor.events.decoder import Decoder
 from monitor.sources.file.source import FileSource
@@ -22,7 +23,7 @@ from testkit.project import START, Project, make_events, wait_for
 @contextmanager
 def running(project):
     """The daemon on a thread of this process: its requests, and a way to ask for its health."""
-    prepared, requests = Prepared.load(project.config, time.time), Requests()
+    prepared, requests = PreparedConfig.of(load_config(project.config), time.time), Requests()
     with open_for_writing(prepared.config.database, daemon=True) as database:
         daemon = Daemon(project.config, prepared, database, time.time)
         thread = threading.Thread(target=daemon.run, args=(requests,))
@@ -38,7 +39,7 @@ def running(project):
 
 @contextmanager
 def pipeline_of(project):
-    prepared = Prepared.load(project.config, time.time)
+    prepared = PreparedConfig.of(load_config(project.config), time.time)
     with (
         open_for_writing(prepared.config.database) as database,
         closing(Pipeline(prepared, database, time.time, True, threading.Event())) as pipeline,
@@ -55,7 +56,7 @@ def failing(error):
 
 @pytest.mark.parametrize(
     ("step", "error"),
-    [("attach", DatabaseUnavailableError("away")), ("fit_recipes", MemoryError())],
+    [("register_monitors", DatabaseUnavailableError("away")), ("fit_references", MemoryError())],
 )
 def test_a_reload_that_fails_half_way_leaves_the_old_running(project, monkeypatch, step, error):
     with running(project) as (requests, health):

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
+from monitor.config.loading import load_config
 from monitor.engine.alerting import Alerting
-from monitor.engine.pipeline import Pipeline, Prepared
+from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UserError
 from monitor.store import outbox
 from monitor.store.database import open_for_writing
@@ -165,7 +166,7 @@ def live(project):
     project.configure(tables=THRESHOLD + receiver("webhook", "http://127.0.0.1:1"))
     project.append(stream((0.1, 5), (0.7, 5), (0.1, 11)))
     project.run_once(soon_after(10_000))
-    prepared = Prepared.load(project.config, soon_after(0))
+    prepared = PreparedConfig.of(load_config(project.config), soon_after(0))
     with open_for_writing(prepared.config.database) as database:
         with database.write() as connection:
             for table in ("alerts", "alert_states"):

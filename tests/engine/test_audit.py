@@ -11,7 +11,8 @@ from monitor.config.loading import load_config
 from monitor.engine.audit_export import export_new, export_pending
 from monitor.engine.audit_import import import_labels
 from monitor.engine.label_history import Anchoring
-from monitor.engine.live import attach, fit_recipes
+from monitor.engine.recipes import fit_references
+from monitor.engine.registration import register_monitors
 from monitor.errors import UserError
 from monitor.labels import candidates
 from monitor.store.database import open_for_writing
@@ -168,9 +169,7 @@ def test_each_label_counts_once_however_windows_overlap(tmp_path):
     hand_in(project, truth_of(events, export(project, 40)))
     config = load_config(project.config)
     with open_for_writing(config.database) as database:
-        [monitor] = attach(
-            database, config.monitors, fit_recipes(config, project.config), lambda: 0
-        )
+        [monitor] = register_monitors(database, config.monitors, fit_references(config), lambda: 0)
         anchoring = Anchoring(monitor)
         with database.read() as connection:
             anchoring.begin(connection, [])

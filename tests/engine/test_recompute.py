@@ -3,10 +3,11 @@ import time
 
 import pytest
 
+from monitor.config.loading import load_config
 from monitor.engine.evaluation import Evaluation, evaluation_lock
-from monitor.engine.live import attach
-from monitor.engine.pipeline import Prepared
+from monitor.engine.pipeline import PreparedConfig
 from monitor.engine.recompute import Recomputation, recompute
+from monitor.engine.registration import register_monitors
 from monitor.errors import UserError
 from monitor.store.database import open_for_writing
 from monitor.times import format_time
@@ -33,7 +34,7 @@ def fresh(tmp_path_factory):
 def renew(project, since=None, until=None, stop=None, **settings):
     project.write_reference(seed=2)
     project.configure(**NEW | settings)
-    recompute(project.config, None, since, until, stop or threading.Event())
+    recompute(load_config(project.config), None, since, until, stop or threading.Event())
 
 
 def test_it_gives_the_history_of_a_fresh_run_and_no_new_alerts(tmp_path, database_url, fresh):
@@ -110,9 +111,11 @@ def test_a_range_that_begins_in_a_gap_drops_the_windows_of_the_larger_size(tmp_p
 def test_a_stop_is_heard_while_another_holds_the_evaluation_lock(tmp_path, caplog):
     project = run(tmp_path)
     before, stop = project.history(), threading.Event()
-    prepared = Prepared.load(project.config, time.time)
+    prepared = PreparedConfig.of(load_config(project.config), time.time)
     with open_for_writing(prepared.config.database) as database:
-        (monitor,) = attach(database, prepared.config.monitors, prepared.recipes, time.time)
+        (monitor,) = register_monitors(
+            database, prepared.config.monitors, prepared.references, time.time
+        )
         stop.set()
         with database.locked(evaluation_lock(monitor)):
             assert Evaluation(monitor, stop).run(wait=True) is None

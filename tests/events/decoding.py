@@ -64,6 +64,6 @@ def events(batch):
     """Everything about each event, for exact comparison."""
     columns = [batch.times, batch.scores, batch.weights, batch.labels, batch.label_probabilities]
     plain = [np.nan_to_num(column, nan=-1).tolist() for column in columns if column is not None]
-    plain += [values(coded) for coded in (*batch.segments.values(), batch.parts) if coded]
+    plain += [values(coded) for coded in (*batch.segments.values(), batch.groups) if coded]
     plain += [] if batch.ids is None else [batch.ids.to_list()]
     return list(zip(*plain, strict=True))

@@ -156,7 +156,7 @@ def test_bare_predictions_and_reference_by(file):
     path = file("label,verdict,Model\nham,SPAM,007\nspam,spam,7\nham,ham,\n")
     reference = read_reference(path, schema(fields={"prediction": "verdict"}, reference_by="model"))
     assert reference.scores.tolist() == [[0, 1], [0, 1], [1, 0]]
-    assert reference.parts.tolist() == ["007", "7", ""]
+    assert reference.groups.tolist() == ["007", "7", ""]
     assert reference_classes(path, Fields(prediction="verdict")) == ("ham", "spam")
 
 

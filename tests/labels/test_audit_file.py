@@ -30,7 +30,7 @@ def rows_of(content):
 
 def read(tmp_path, text, ids):
     (tmp_path / "audit.csv").write_text(text)
-    return read_audit(tmp_path / "audit.csv", CONFIG, ids)
+    return read_audit(tmp_path / "audit.csv", CONFIG.name, CONFIG.classes, ids)
 
 
 def test_only_ids_that_a_spreadsheet_would_alter_are_guarded():
@@ -65,7 +65,7 @@ def test_ids_survive_a_spreadsheet(tmp_path, form, keeps_apostrophes):
         )
         with path.open("w", encoding=encoding, newline="") as file:
             csv.writer(file, delimiter=separator).writerows([header, *reversed(rows)])
-    answers = read_audit(path, CONFIG, ids)
+    answers = read_audit(path, CONFIG.name, CONFIG.classes, ids)
     assert answers.problems == []
     assert answers.labels == {text: index % 2 for index, text in enumerate(ids)}
 

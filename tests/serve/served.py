@@ -9,7 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.config.loading import load_config
 from monitor.config.root import ServerConfig
-from monitor.engine.live import attach, fit_recipes
+from monitor.engine.recipes import fit_references
+from monitor.engine.registration import register_monitors
 from monitor.serve.snapshot import Health, MonitorHealth, SourceHealth
 from monitor.serve.snapshots import Snapshots, start_server
 from monitor.store.database import open_for_writing
@@ -72,7 +73,7 @@ def samples(text, name):
 def serving(project, **server_keys):
     config = load_config(project.config)
     with open_for_writing(config.database) as database:
-        monitors = attach(database, config.monitors, fit_recipes(config, project.config), time.time)
+        monitors = register_monitors(database, config.monitors, fit_references(config), time.time)
         healths = [
             MonitorHealth(
                 monitor.name,

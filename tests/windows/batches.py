@@ -30,7 +30,7 @@ def random_batch(seed, count, classes=2, panes=3, weighted=False, labelled=False
             "region": Coded(random.integers(-1, 2, count), ["eu", "us"]),
             "app": Coded(random.integers(0, 2, count).astype(np.int8), ["ios", "web"]),
         },
-        parts=Coded(random.choice([-1, 0, 1], count, p=[0.05, 0.9, 0.05]), ["v1", "v2"]),
+        groups=Coded(random.choice([-1, 0, 1], count, p=[0.05, 0.9, 0.05]), ["v1", "v2"]),
         labels=labels if labelled else None,
         label_probabilities=chances if labelled else None,
     )
@@ -38,7 +38,7 @@ def random_batch(seed, count, classes=2, panes=3, weighted=False, labelled=False
 
 def names_of(batch):
     admission = Admission(1_000, [], [])
-    return admission.segment_names(batch), admission.part_names(batch)
+    return admission.segment_names(batch), admission.group_names(batch)
 
 
 def panes_of(batch, weight_kind="sampling", step=STEP):

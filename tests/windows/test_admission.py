@@ -1,26 +1,26 @@
 import numpy as np
 
 from monitor.events.batch import Batch, Coded
-from monitor.windows.admission import MAX_UNREFERENCED_PARTS, OTHER_PARTS, Admission
+from monitor.windows.admission import MAX_UNREFERENCED_GROUPS, OTHER_GROUPS, Admission
 from monitor.windows.summarise import summarise
 
 
 def batch_of(values, codes=None):
     column = Coded(np.arange(len(values)) if codes is None else np.array(codes), values)
     count = len(column.codes)
-    return Batch(np.arange(count), np.full(count, 0.5), segments={"user": column}, parts=column)
+    return Batch(np.arange(count), np.full(count, 0.5), segments={"user": column}, groups=column)
 
 
 def test_100000_distinct_values_do_not_all_enter():
     batch, admission = batch_of([str(value) for value in range(100_000)]), Admission(10, [], ["99"])
-    names = admission.segment_names(batch), admission.part_names(batch)
+    names = admission.segment_names(batch), admission.group_names(batch)
     panes = summarise(batch, 60, None, 2, *names)
     assert admission.overflowed
     assert len(panes) == 12
     assert panes["user:overflow", 0].events == 99_990
     parts = panes["all", 0].samples()
-    assert len(parts) == MAX_UNREFERENCED_PARTS + 2
-    assert {"99", OTHER_PARTS} < parts.keys()
+    assert len(parts) == MAX_UNREFERENCED_GROUPS + 2
+    assert {"99", OTHER_GROUPS} < parts.keys()
 
 
 def test_first_event_decides_and_values_of_rejects_take_no_place():
@@ -44,4 +44,4 @@ def test_reaching_the_limit_is_no_overflow():
 def test_overlong_value_overflows():
     admission, batch = Admission(5, [], []), batch_of(["x" * 1_000, "y"])
     assert admission.segment_names(batch) == {"user": ["user:overflow", "user=y"]}
-    assert admission.part_names(batch) == [OTHER_PARTS, "y"]
+    assert admission.group_names(batch) == [OTHER_GROUPS, "y"]

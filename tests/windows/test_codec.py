@@ -27,7 +27,7 @@ THREE_CLASSES = bytes.fromhex(
 
 def two_classes():
     parts = Coded(np.zeros(4, dtype=int), ["é"])
-    return one_pane([0.0, 0.37, 0.37, 1.0], parts=parts, labels=np.array([-1, 1, -1, -1]))
+    return one_pane([0.0, 0.37, 0.37, 1.0], groups=parts, labels=np.array([-1, 1, -1, -1]))
 
 
 def three_classes():

@@ -109,7 +109,7 @@ def test_weights_configured_in_mid_window():
 
 
 def test_parts_are_kept_apart():
-    pane = one_pane([0.1, 0.2, 0.3], parts=Coded(np.array([1, -1, 0]), ["v1", "v2"]))
+    pane = one_pane([0.1, 0.2, 0.3], groups=Coded(np.array([1, -1, 0]), ["v1", "v2"]))
     scores = {part: sample.scores[:, 1].tolist() for part, sample in pane.samples().items()}
     assert scores == {"": [0.2], "v1": [0.3], "v2": [0.1]}
 

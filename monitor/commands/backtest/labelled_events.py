@@ -68,11 +68,11 @@ def _join(batches: Sequence[Batch]) -> Batch:
         return np.concatenate([getattr(batch, name) for batch in batches])
 
     parts = None
-    if coded := [batch.parts for batch in batches if batch.parts is not None]:
+    if coded := [batch.groups for batch in batches if batch.groups is not None]:
         values = sorted({value for part in coded for value in part.values})
         index = {value: code for code, value in enumerate(values)}
         # The -1 at the end keeps "no value", whose code is -1, as it is.
         codes = [np.array([*map(index.get, part.values), -1])[part.codes] for part in coded]
         parts = Coded(np.concatenate(codes), values)
     weights = None if batches[0].weights is None else column("weights")
-    return Batch(column("times"), column("scores"), weights, parts=parts, labels=column("labels"))
+    return Batch(column("times"), column("scores"), weights, groups=parts, labels=column("labels"))

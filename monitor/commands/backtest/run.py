@@ -10,12 +10,14 @@ from monitor.commands.backtest.trials import Trial, resampled_trials, stream_tri
 from monitor.commands.quantify import parse_quantifier, schema_from_options
 from monitor.config.loading import load_config
 from monitor.config.monitor import MonitorConfig
+from monitor.engine.recipes import estimation_settings
 from monitor.errors import UserError
-from monitor.estimation.fitted_reference import Recipe
-from monitor.estimation.recipe import ReferenceRows, Settings
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.reference_rows import ReferenceRows
+from monitor.estimation.settings import EstimationSettings
 from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema
-from monitor.progress import progress_bar
+from monitor.progress import Progress, no_progress
 from monitor.quantifiers.sample import Array
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.times import MICROSECONDS, parse_duration
@@ -64,7 +66,7 @@ class Backtest:
     confidence: float
 
 
-def backtest(request: Request) -> Backtest:
+def backtest(request: Request, progress: Progress = no_progress) -> Backtest:
     if request.reference:
         monitor, path = None, request.reference
         schema = schema_from_options(path, request.classes, {}, {})
@@ -85,12 +87,12 @@ def backtest(request: Request) -> Backtest:
     reference = ReferenceRows.of(read_reference(path, schema))
     settings = _settings(request, schema, monitor, with_labels=bool(patterns))
     if patterns:
-        recipe = Recipe(settings, reference, str(path))
+        recipe = FittedReference(settings, reference, str(path))
         trials, remarks = _on_events(request, patterns, schema, recipe, monitor)
     else:
         trials = resampled_trials(
             reference,
-            lambda rows: Recipe(replace(settings, min_events=1), rows, f"half of {path}"),
+            lambda rows: FittedReference(replace(settings, min_events=1), rows, f"half of {path}"),
             sorted({_event_count(text) for text in request.windows}) or _EVENT_COUNTS,
         )
         remarks = [
@@ -98,7 +100,7 @@ def backtest(request: Request) -> Backtest:
             "the other, so real errors from sampling will be somewhat smaller. This assumes label "
             "shift: only labelled events can show whether the classifier drifts."
         ]
-    rows = _with_progress(trials)
+    rows = score(_counted(trials, progress))
     return Backtest(rows, [*remarks, recommend(rows, settings.confidence)], settings.confidence)
 
 
@@ -112,11 +114,13 @@ def _monitor(request: Request) -> MonitorConfig:
 
 def _settings(
     request: Request, schema: EventSchema, monitor: MonitorConfig | None, with_labels: bool
-) -> Settings:
+) -> EstimationSettings:
     """The methods asked for, or else the usual ones and the monitor's own."""
-    settings = Settings(list(schema.classes), 0, _FEWEST_EVENTS, 0.95, schema.reference_by, [])
+    settings = EstimationSettings(
+        list(schema.classes), 0, _FEWEST_EVENTS, 0.95, schema.reference_by, []
+    )
     if monitor is not None:
-        settings = Settings.of(monitor)
+        settings = estimation_settings(monitor)
     usual = (*METHODS, "anchored") if with_labels and request.label_share else METHODS
     chosen = {text: parse_quantifier(text) for text in request.methods or usual}
     if not request.methods:
@@ -128,7 +132,7 @@ def _on_events(
     request: Request,
     patterns: Sequence[str],
     schema: EventSchema,
-    recipe: Recipe,
+    recipe: FittedReference,
     monitor: MonitorConfig | None,
 ) -> tuple[Iterator[Trial], list[str]]:
     if schema.fields.label_probability:
@@ -155,7 +159,7 @@ def _on_events(
         )
     if events.rejects:
         remarks.append(f"{events.rejects:,} records were refused.")
-    if recipe.uses_labels:
+    if recipe.label_users:
         remarks.append(f"anchored was shown {100 * request.label_share:g}% of the labels.")
     return stream_trials(events.batch, schema, recipe, sizes, request.label_share), remarks
 
@@ -180,14 +184,7 @@ def _event_count(text: str) -> int:
     return int(text)
 
 
-def _with_progress(trials: Iterator[Trial]) -> list[Row]:
-    done = 0
-
-    def counted() -> Iterator[Trial]:
-        nonlocal done
-        for trial in trials:
-            yield trial
-            done += 1
-
-    with progress_bar("Backtesting", lambda: (None, f"{done:,} windows")):
-        return score(counted())
+def _counted(trials: Iterator[Trial], progress: Progress) -> Iterator[Trial]:
+    for done, trial in enumerate(trials):
+        progress("Backtesting", None, f"{done:,} windows")
+        yield trial

@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.commands.backtest.trials import Trial
 from monitor.errors import UserError
+from monitor.estimation.assessment import assess
 from monitor.quantifiers.sample import Array
 
 COLUMNS = (
@@ -25,7 +26,7 @@ def score(trials: Iterable[Trial]) -> list[Row]:
     """A row for each window and method. Bias is the second class's, or the worst class's."""
     results: dict[tuple[str, str], list[Array]] = defaultdict(list)
     for trial in trials:
-        (assessment,) = trial.recipe.assess([trial.pane], [trial.blocks])
+        (assessment,) = assess(trial.recipe, [trial.pane], [trial.blocks])
         truth = trial.truth
         latest = np.full(len(truth), np.nan) if trial.latest_truth is None else trial.latest_truth
         for name, estimate in assessment.estimates.items():

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from monitor.engine.label_history import Block
 from monitor.errors import UserError
-from monitor.estimation.fitted_reference import Recipe
-from monitor.estimation.recipe import ReferenceRows
+from monitor.estimation.assessment import SpanLabels
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.reference_rows import ReferenceRows
 from monitor.events.batch import Batch, Coded
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
@@ -28,16 +28,20 @@ _SEED = 0x9E3779B97F4A7C15
 @dataclass(frozen=True, slots=True)
 class Trial:
     window: str
-    recipe: Recipe
+    recipe: FittedReference
     pane: Pane
     truth: Array
     latest_truth: Array | None = None
     """The true shares in the shortest window that ends at the same time."""
-    blocks: Sequence[Block] = ()
+    blocks: Sequence[SpanLabels] = ()
 
 
 def stream_trials(
-    events: Batch, schema: EventSchema, recipe: Recipe, sizes: Sequence[int], label_share: float
+    events: Batch,
+    schema: EventSchema,
+    recipe: FittedReference,
+    sizes: Sequence[int],
+    label_share: float,
 ) -> Iterator[Trial]:
     """Windows of each size that end at the same instants. `events` are labelled and in order."""
     classes, shortest = len(schema.classes), min(sizes)
@@ -57,7 +61,7 @@ def stream_trials(
         return _pane(masked.where(span), schema.weight_kind, classes)
 
     @lru_cache(maxsize=4 * INSTANTS)
-    def block(end: int, size: int) -> Block:
+    def block(end: int, size: int) -> SpanLabels:
         span = rows(end, size)
         if not shown[span].any():
             return {}
@@ -75,7 +79,7 @@ def stream_trials(
     ends = np.unique(ends[np.linspace(0, len(ends) - 1, INSTANTS).round().astype(int)])
     for size in sizes:
         for end in ends.tolist():
-            ages = range(LABELLED_SPANS if recipe.uses_labels else 0)
+            ages = range(LABELLED_SPANS if recipe.label_users else 0)
             span = rows(end, size)
             blocks = [block(end - age * size, size) for age in ages]
             latest = truth(rows(end, shortest))
@@ -83,7 +87,7 @@ def stream_trials(
 
 
 def resampled_trials(
-    reference: ReferenceRows, fit: Callable[[ReferenceRows], Recipe], sizes: Sequence[int]
+    reference: ReferenceRows, fit: Callable[[ReferenceRows], FittedReference], sizes: Sequence[int]
 ) -> Iterator[Trial]:
     """Fit on half of the reference, and draw windows at other rates from the other half."""
     classes, rng = reference.scores.shape[1], np.random.default_rng(_SEED)
@@ -92,16 +96,12 @@ def resampled_trials(
         raise UserError(
             f"a backtest halves the reference, so it needs {_FEWEST_CLASS_ROWS} rows of each class"
         )
-    values, codes = np.unique(reference.parts, return_inverse=True)
+    values, codes = np.unique(reference.groups, return_inverse=True)
     strata = codes * classes + reference.labels
     for _ in range(SPLITS):
         order = np.lexsort((rng.random(len(strata)), strata))
         fitting, held = np.sort(order[::2]), order[1::2]
-        recipe = fit(
-            ReferenceRows(
-                reference.scores[fitting], reference.labels[fitting], reference.parts[fitting]
-            )
-        )
+        recipe = fit(reference.where(fitting))
         pools = [held[reference.labels[held] == label] for label in range(classes)]
         for bag in range(BAGS):
             # Half of the windows are anywhere, and half near the reference's own rates.
@@ -118,7 +118,7 @@ def resampled_trials(
                     times=np.arange(len(rows)),
                     scores=scores[:, 1] if classes == 2 else scores,
                     weights=repeats.astype(float),
-                    parts=Coded(codes[rows], values.tolist()),
+                    groups=Coded(codes[rows], values.tolist()),
                 )
                 pane = _pane(batch, "sampling", classes)
                 yield Trial(f"{size:,} events", recipe, pane, counts / size)
@@ -131,6 +131,6 @@ def _draw(pool: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _pane(batch: Batch, weight_kind: str | None, classes: int) -> Pane:
     accumulator = PaneAccumulator(_FOREVER, weight_kind, classes)
-    accumulator.add(batch, {}, () if batch.parts is None else batch.parts.values)
+    accumulator.add(batch, {}, () if batch.groups is None else batch.groups.values)
     (pane,) = accumulator.panes().values()
     return pane

@@ -16,8 +16,8 @@ from monitor.config.loading import load_config
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.ingest_report import describe_reject
+from monitor.engine.recipes import fit_reference
 from monitor.errors import UnavailableError, UserError
-from monitor.estimation.fitted_reference import Recipe
 from monitor.events.batch import Batch
 from monitor.events.decoder import Decoder
 from monitor.sources.registry import create_source
@@ -77,7 +77,7 @@ def _describe_database(config: Config, chosen: Sequence[MonitorConfig]) -> str:
 def _check_monitor(monitor: MonitorConfig, clock: Clock) -> Iterator[tuple[str, Status, str]]:
     recipe = None
     try:
-        recipe = Recipe.of(monitor)
+        recipe = fit_reference(monitor)
     except UserError as error:
         yield "reference", "error", str(error)
     else:

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from monitor.commands import traffic
 from monitor.commands.check.precision import TIMES_MORE, Widths, expected_widths
 from monitor.config.monitor import MonitorConfig
-from monitor.estimation.fitted_reference import Recipe
+from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.batch import Batch
 from monitor.events.rejects import listed
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Array, Sample
@@ -25,11 +25,11 @@ Remark = tuple[str, bool, str]
 """The subject, whether it is a doubt, and the message."""
 
 
-def describe_reference(recipe: Recipe) -> Iterator[str]:
+def describe_reference(recipe: FittedReference) -> Iterator[str]:
     classes = recipe.settings.classes
-    for part in list(recipe.fit_checks)[:_MOST_PARTS]:
-        rows = recipe.reference.parts == part
-        scores, labels = recipe.reference.scores[rows], recipe.reference.labels[rows]
+    for part in list(recipe.groups)[:_MOST_PARTS]:
+        rows = recipe.rows.groups == part
+        scores, labels = recipe.rows.scores[rows], recipe.rows.labels[rows]
         sizes = np.bincount(labels)
         smallest = sorted(np.argsort(sizes)[:_MOST_CLASSES])
         counts = ", ".join(f"{sizes[at]:,} {classes[at]}" for at in smallest)
@@ -43,7 +43,7 @@ def describe_reference(recipe: Recipe) -> Iterator[str]:
 
 
 def describe_windows(
-    monitor: MonitorConfig, recipe: Recipe, batches: Sequence[Batch]
+    monitor: MonitorConfig, recipe: FittedReference, batches: Sequence[Batch]
 ) -> Iterator[Remark]:
     events, window = float(_ASSUMED_EVENTS), monitor.window
     if batches:
@@ -53,12 +53,12 @@ def describe_windows(
         too_few = events < window.min_events
         advice = f", too few for an estimate (min_events is {window.min_events}): lengthen it"
         yield "window", too_few, text + advice * too_few
-        seen = {value for batch in batches if batch.parts for value in batch.parts.values}
-        if unknown := sorted(seen - recipe.fit_checks.keys()):
+        seen = {value for batch in batches if batch.groups for value in batch.groups.values}
+        if unknown := sorted(seen - recipe.groups.keys()):
             yield "reference", True, f"it has no rows for {monitor.reference_by} {listed(unknown)}"
     if recipe.names[0] in recipe.unfitted:
         return
-    for part in list(recipe.fit_checks)[:_MOST_PARTS]:
+    for part in list(recipe.groups)[:_MOST_PARTS]:
         scores = _latest_scores(batches, part, max(round(events), window.min_events))
         widths = expected_widths(recipe, part, events, scores)
         prefix = _prefix(recipe, part)
@@ -68,7 +68,7 @@ def describe_windows(
             yield from _fit(recipe, part, scores)
 
 
-def _prefix(recipe: Recipe, part: str) -> str:
+def _prefix(recipe: FittedReference, part: str) -> str:
     return f"{recipe.settings.reference_by} = {part}: " if part else ""
 
 
@@ -78,8 +78,8 @@ def _weights(batches: Sequence[Batch]) -> Array:
 
 def _latest_scores(batches: Sequence[Batch], part: str, count: int) -> Array | None:
     own = [
-        batch.where(np.array([*batch.parts.values, ""])[batch.parts.codes] == part)
-        if batch.parts
+        batch.where(np.array([*batch.groups.values, ""])[batch.groups.codes] == part)
+        if batch.groups
         else batch
         for batch in batches
     ]
@@ -93,7 +93,7 @@ def _points(width: float) -> str:
     return f"{100 * width:.{1 if width >= 0.01 else 2}f}"
 
 
-def _width(recipe: Recipe, widths: Widths, events: float) -> str:
+def _width(recipe: FittedReference, widths: Widths, events: float) -> str:
     settings = recipe.settings
     return (
         f"with {events:,.0f} events and {settings.classes[widths.class_index]} at "
@@ -114,9 +114,9 @@ def _advice(widths: Widths) -> str:
     return f"more labelled rows would narrow it most: {figures}"
 
 
-def _fit(recipe: Recipe, part: str, scores: Array) -> Iterator[Remark]:
+def _fit(recipe: FittedReference, part: str, scores: Array) -> Iterator[Remark]:
     ones = np.ones(len(scores))
-    [fit] = recipe.fit_checks[part].check([Sample(scores, ones, ones)])
+    [fit] = recipe.groups[part].fit_check.check([Sample(scores, ones, ones)])
     if fit is None:
         return
     latest = f"{_prefix(recipe, part)}the latest {len(scores):,} sampled scores"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.estimation.fitted_reference import Recipe
+from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.registry import build
 from monitor.quantifiers.sample import Array, Sample
@@ -24,15 +24,17 @@ class Widths:
     more_rows: float
 
 
-def expected_widths(recipe: Recipe, part: str, events: float, scores: Array | None) -> Widths:
+def expected_widths(
+    recipe: FittedReference, part: str, events: float, scores: Array | None
+) -> Widths:
     """For a window that is the reference mixed at the rate of `scores`, or else at its own.
 
     The class is the second of two, or the one whose interval is widest.
     """
-    rows = recipe.reference.parts == part
-    reference, labels = recipe.reference.scores[rows], recipe.reference.labels[rows]
+    rows = recipe.rows.groups == part
+    reference, labels = recipe.rows.scores[rows], recipe.rows.labels[rows]
     sizes = np.bincount(labels)
-    fitted = recipe.quantifiers[recipe.names[0]][part]
+    fitted = recipe.quantifier(recipe.names[0], part)
     rates = sizes / sizes.sum()
     if scores is not None:
         rates = fitted.predict(scores).clip(_LEAST_SHARE)

@@ -39,7 +39,7 @@ def run_demo(path: Path, once: bool, requests: Requests, clock: Clock = time.tim
         files = DemoFiles(folder, int(clock()))
         print(_INTRODUCTION, flush=True)
         files.append_until(int(clock()))
-        run_once(path, clock, requests.stop)
+        run_once(config, clock, requests.stop)
         if requests.stop.is_set():
             return
         print(_comparison(config, files.traffic, int(clock())))

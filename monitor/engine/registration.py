@@ -4,13 +4,11 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from monitor.clock import Clock
 from monitor.config.monitor import MonitorConfig
-from monitor.config.root import Config
-from monitor.errors import UserError
-from monitor.estimation.fitted_reference import Recipe
+from monitor.engine.recipes import to_recipe
+from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.schema import EventSchema
 from monitor.store import counts, monitors, positions, recipes
 from monitor.store.database import Database
@@ -20,35 +18,24 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class LiveMonitor:
+class RegisteredMonitor:
     config: MonitorConfig
     id: int
     database: Database
-    recipe: Recipe
+    reference: FittedReference
     recipe_id: int
 
 
-def fit_recipes(config: Config, path: Path) -> list[Recipe]:
-    """Read every reference and fit every quantifier, before anything starts."""
-    fitted, problems = [], []
-    for index, monitor in enumerate(config.monitors):
-        try:
-            fitted.append(Recipe.of(monitor))
-        except UserError as error:
-            key = "" if str(error).startswith("quantifier[") else "reference: "
-            problems.append(f"{path}: monitor[{index}].{key}{error}")
-    if problems:
-        raise UserError("\n".join(problems))
-    return fitted
-
-
-def attach(
-    database: Database, configs: Sequence[MonitorConfig], fitted: Sequence[Recipe], clock: Clock
-) -> list[LiveMonitor]:
+def register_monitors(
+    database: Database,
+    configs: Sequence[MonitorConfig],
+    fitted: Sequence[FittedReference],
+    clock: Clock,
+) -> list[RegisteredMonitor]:
     """Register the monitors and their recipes, all or none."""
     live, notices, warnings = [], [], []
     with database.locked("register") as connection, connection.begin():
-        for config, recipe in zip(configs, fitted, strict=True):
+        for config, reference in zip(configs, fitted, strict=True):
             monitor_id, starts_over = monitors.register(
                 connection, config.name, config.classes, config.window.step, _digest(config)
             )
@@ -62,7 +49,7 @@ def attach(
                     "has changed, so its sources are read again"
                 )
             recipe_id, changed = recipes.register(
-                connection, monitor_id, recipe.to_stored(), int(clock())
+                connection, monitor_id, to_recipe(reference), int(clock())
             )
             if changed:
                 notices.append(
@@ -74,7 +61,7 @@ def attach(
                     f"{config.name}: window.size reaches back to pruned panes, so new windows "
                     f"that end before {format_time(whole)} get no row"
                 )
-            live.append(LiveMonitor(config, monitor_id, database, recipe, recipe_id))
+            live.append(RegisteredMonitor(config, monitor_id, database, reference, recipe_id))
     for notice in notices:
         log.info("%s", notice)
     for warning in warnings:
@@ -90,11 +77,11 @@ def _first_whole_window(state: monitors.MonitorState, config: MonitorConfig) -> 
     return end if end > state.evaluated_through + state.step else None
 
 
-def log_doubts(monitor: LiveMonitor) -> None:
+def log_doubts(monitor: RegisteredMonitor) -> None:
     """Say at start-up what limits the trust in this monitor's estimates."""
-    for warning in monitor.recipe.warnings:
+    for warning in monitor.reference.warnings:
         log.warning("%s: %s", monitor.config.name, warning)
-    if reason := monitor.recipe.no_fit_check:
+    if reason := monitor.reference.no_fit_check:
         log.warning("%s: no fit check is possible: %s", monitor.config.name, reason)
 
 

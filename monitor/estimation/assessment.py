@@ -1,0 +1,135 @@
+"""From merged panes to estimates, fits and readings. A failure spoils only its own window."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from monitor.estimation.fitted_reference import FittedReference, GroupedWindow
+from monitor.quantifiers.parts import combine_estimates, combine_fits, combine_readings
+from monitor.quantifiers.sample import Array, Estimate, Fit, Labelled, Reading, Sample
+from monitor.windows.pane import Pane, join_labelled
+
+# An exception's text has no limit, and a note is stored with every row of its window.
+_MAX_NOTE_LENGTH = 1000
+
+_Result = TypeVar("_Result")
+SpanLabels = Mapping[str, Labelled]
+"""The labels of one segment over one window length, by reference group."""
+
+
+@dataclass(slots=True)
+class Assessment:
+    """All that is known of one window: each quantifier's estimate, and the fit."""
+
+    events: int
+    naive: Array
+    fit: Fit | None = None
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """By quantifier. One that is missing has a note."""
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+def assess(
+    reference: FittedReference,
+    windows: Sequence[Pane],
+    labels: Sequence[Sequence[SpanLabels]] | None = None,
+) -> list[Assessment]:
+    """Assess each window.
+
+    `labels[i]` holds the labels of window i, then those of each earlier span of its length.
+    """
+    grouped = [reference.by_group(window) for window in windows]
+    assessments = [Assessment(window.events, window.naive()) for window in windows]
+
+    def check(group: str, samples: Mapping[int, Sample]) -> list[Fit | None]:
+        return reference.groups[group].fit_check.check(list(samples.values()))
+
+    fits, _ = _for_each_group(reference, "fit check", grouped, check)
+    for index, checked in fits.items():
+        assessments[index].fit = combine_fits(checked, grouped[index].weights)
+    for name in reference.names:
+        estimate = partial(_estimate, reference, name, labels)
+        results, failed = _for_each_group(reference, name, grouped, estimate)
+        for index, (assessment, window) in enumerate(zip(assessments, grouped, strict=True)):
+            if note := failed.get(index, window.note):
+                assessment.notes[name] = note
+            if index in results:
+                assessment.estimates[name] = combine_estimates(
+                    results[index], window.weights, window.unreferenced
+                )
+    return assessments
+
+
+def read_rates(reference: FittedReference, panes: Sequence[Pane]) -> list[Reading | None]:
+    """The first quantifier's reading of each pane; None where it would give no estimate."""
+    name = reference.names[0]
+    grouped = [reference.by_group(pane) for pane in panes]
+
+    def read(group: str, samples: Mapping[int, Sample]) -> list[Reading]:
+        return reference.quantifier(name, group).read_samples(list(samples.values()))
+
+    readings, _ = _for_each_group(reference, name, grouped, read)
+    return [
+        combine_readings(readings[index], pane.weights) if index in readings else None
+        for index, pane in enumerate(grouped)
+    ]
+
+
+def _estimate(
+    reference: FittedReference,
+    name: str,
+    labels: Sequence[Sequence[SpanLabels]] | None,
+    group: str,
+    samples: Mapping[int, Sample],
+) -> list[Estimate]:
+    quantifier, confidence = reference.quantifier(name, group), reference.settings.confidence
+    if labels is not None and quantifier.needs.labels:
+        estimates = []
+        for index, sample in samples.items():
+            spans = labels[index][: quantifier.needs.windows]
+            own = [reference.regrouped(span, join_labelled).get(group) for span in spans]
+            estimates.append(quantifier.estimate_labelled(sample, own, confidence))
+    else:
+        estimates = quantifier.estimate_samples(list(samples.values()), confidence)
+    if not np.isfinite([(e.prevalence, e.lower, e.upper) for e in estimates]).all():
+        raise ArithmeticError("the result is not a number")
+    return estimates
+
+
+def _for_each_group(
+    reference: FittedReference,
+    name: str,
+    windows: Sequence[GroupedWindow],
+    compute: Callable[[str, Mapping[int, Sample]], Sequence[_Result]],
+) -> tuple[dict[int, list[_Result]], dict[int, str]]:
+    """By window index: the results of its groups, and the notes of the windows that failed.
+
+    A group's samples of all the windows go to `compute` in one call, which is much faster. If
+    that fails, each goes alone, to find the windows at fault.
+    """
+    results: dict[int, list[_Result]] = {}
+    failed: dict[int, str] = {}
+
+    def attempt(group: str, samples: Mapping[int, Sample]) -> None:
+        try:
+            computed = compute(group, samples)
+        except Exception as error:
+            if len(samples) == 1:
+                note = reference.unfitted.get(name) or f"{name} failed: {error}"
+                reference.failures.record(name, note, error)
+                failed[next(iter(samples))] = note[:_MAX_NOTE_LENGTH]
+                return
+        else:
+            for index, result in zip(samples, computed, strict=True):
+                results.setdefault(index, []).append(result)
+            return
+        for index, sample in samples.items():
+            attempt(group, {index: sample})
+
+    for group in sorted(reference.groups):
+        if samples := {i: w.samples[group] for i, w in enumerate(windows) if group in w.samples}:
+            attempt(group, samples)
+    return {index: own for index, own in results.items() if index not in failed}, failed

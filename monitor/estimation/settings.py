@@ -1,0 +1,89 @@
+"""The settings that decide a window's estimates, in the form that is stored with them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Self
+
+from monitor.quantifiers.base import Quantifier
+from monitor.quantifiers.registry import build, canonical
+
+# Stored digests hold these parameters whatever their values. Any other counts only once it leaves
+# its default, so adding one changes no digest. List it here if its default changes the estimates.
+_ALWAYS_IN_DIGEST = {
+    "auto": ["shrink"],
+    "anchored": ["memory", "shrink"],
+    "emq": ["calib_function", "max_iter", "tol"],
+    "hdy": ["bins"],
+    "dys": ["bins", "distance"],
+    "ord": ["bins"],
+    "cdfy": ["bins", "distance"],
+    "quanty": ["distance", "quantiles"],
+    "ms": ["min_gap"],
+    "kdey": ["bandwidth"],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class QuantifierSettings:
+    """One of a monitor's quantifiers: its name in the history, its method and the parameters."""
+
+    name: str
+    method: str
+    parameters: dict[str, Any]
+
+    @classmethod
+    def with_defaults(cls, name: str, method: str, parameters: Mapping[str, Any]) -> Self:
+        """Check the parameters and spell out the others, whose defaults a release may change."""
+        return cls(name, canonical(method), _stored_parameters(build(method, parameters)))
+
+    def build(self) -> Quantifier:
+        """A new quantifier, not yet fitted."""
+        return build(self.method, self.parameters)
+
+    def for_digest(self) -> Self:
+        """Without the parameters that must not change a digest."""
+        defaults = _stored_parameters(build(self.method, {}))
+        always = _ALWAYS_IN_DIGEST.get(self.method, ())
+        kept = {k: v for k, v in self.parameters.items() if k in always or v != defaults.get(k)}
+        return replace(self, parameters=kept)
+
+
+@dataclass(frozen=True, slots=True)
+class EstimationSettings:
+    """All that estimates depend on, besides the panes, the labels and the reference's rows.
+
+    Give a new field a default: stored settings lack it, and it changes no digest at that value.
+    """
+
+    classes: list[str]
+    size: int
+    min_events: int
+    confidence: float
+    reference_by: str | None
+    quantifiers: list[QuantifierSettings]
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        values = json.loads(text)
+        quantifiers = [QuantifierSettings(**table) for table in values["quantifiers"]]
+        return cls(**values | {"quantifiers": quantifiers})
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    def json_for_digest(self) -> str:
+        """As `to_json`, without what was added after the first release and is at its default."""
+        values = asdict(replace(self, quantifiers=[q.for_digest() for q in self.quantifiers]))
+        kept = {f.name: values[f.name] for f in fields(self) if values[f.name] != f.default}
+        return json.dumps(kept, sort_keys=True)
+
+    @property
+    def label_users(self) -> list[str]:
+        """The names of the quantifiers that learn from labels."""
+        return [each.name for each in self.quantifiers if each.build().needs.labels]
+
+
+def _stored_parameters(quantifier: Quantifier) -> dict[str, Any]:
+    parameters = quantifier.get_params(deep=False).items()
+    return {key: value for key, value in parameters if key != "learner" and not callable(value)}
