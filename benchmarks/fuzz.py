@@ -27,7 +27,7 @@ from unittest import mock
 
 import polars as pl
 
-from monitor.events.batch import Lines
+from monitor.events.batch import TextChunk
 from monitor.events.decoder import Decoder
 from monitor.events.schema import EventSchema
 from monitor.sources.file import piece
@@ -155,7 +155,7 @@ def count_records(path, is_table):
         return sum(bool(line.removeprefix(b"\xef\xbb\xbf").strip()) for line in lines)
     count = 0
     for chunk in read_files(path, SCHEMA):
-        if isinstance(chunk, Lines):
+        if isinstance(chunk, TextChunk):
             text = io.StringIO(chunk.data.decode(errors="replace"), newline="")
             rows = csv.reader(text, delimiter=chunk.dialect.separator, strict=True)
             count += sum(any(cell.strip(" \t\ufeff") for cell in row) for row in rows)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.windows.admission import Admission
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import merge
@@ -43,7 +43,7 @@ def filling(classes: int, panes: int, segments: int, batches: int) -> float:
         Batch(
             RANDOM.integers(0, panes * STEP * 10**6, BATCH),
             scores(BATCH, classes),
-            segments={"region": Coded(RANDOM.integers(0, segments, BATCH), names)},
+            segments={"region": Categorical(RANDOM.integers(0, segments, BATCH), names)},
         )
         for _ in range(batches)
     ]

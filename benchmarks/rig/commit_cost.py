@@ -11,7 +11,7 @@ from monitor.config.loading import load_config
 from monitor.engine.pending import PendingCommit
 from monitor.engine.recipes import fit_references
 from monitor.engine.registration import register_monitors
-from monitor.events.batch import Messages
+from monitor.events.batch import MessageChunk
 from monitor.events.decoder import Decoder
 from monitor.sources.protocol import Move, Read, RoundEnd
 from monitor.store.database import open_for_writing
@@ -45,7 +45,9 @@ def _commits(path: Path):
     """A worker's second of live traffic: each segment's newest pane, two positions, a mark."""
     config = load_config(path)
     bodies = make_events(_EVENTS, cycle=_EVENTS)
-    batch = Decoder(config.monitors[0]).decode(Messages("", bodies, range(_EVENTS)), time.time())
+    batch = Decoder(config.monitors[0]).decode(
+        MessageChunk("", bodies, range(_EVENTS)), time.time()
+    )
     batch.times[:] = START * 1_000_000
     streams = [f"kafka:events:{partition}" for partition in range(_PARTITIONS)]
     with open_for_writing(config.database) as database:

@@ -27,7 +27,7 @@ class TableDialect:
 
 
 @dataclass(frozen=True, slots=True)
-class Lines:
+class TextChunk:
     """Whole records of a text file: JSON Lines, or a table's rows without its header."""
 
     origin: str
@@ -38,7 +38,7 @@ class Lines:
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
+class FrameChunk:
     """Rows that are columns already: part of a Parquet file, or a Redis stream's entries."""
 
     origin: str
@@ -48,7 +48,7 @@ class Rows:
 
 
 @dataclass(frozen=True, slots=True)
-class Messages:
+class MessageChunk:
     """Queue messages, each one JSON event."""
 
     origin: str
@@ -72,7 +72,7 @@ class Reject:
     """How many records a source's own reject stands for, itself included."""
 
 
-Chunk = Lines | Rows | Messages | Reject
+Chunk = TextChunk | FrameChunk | MessageChunk | Reject
 """What a source hands over. A `Reject` is a record that it could not even frame."""
 
 
@@ -85,7 +85,7 @@ class Rejects:
 
 
 @dataclass(frozen=True, slots=True)
-class Coded:
+class Categorical:
     """A text column as indexes into its distinct values; -1 where the event has none."""
 
     codes: Array
@@ -104,8 +104,8 @@ class Batch:
     A bare prediction is a score of exactly 1 for its class.
     """
     weights: Array | None = None
-    segments: dict[str, Coded] = field(default_factory=dict)
-    groups: Coded | None = None
+    segments: dict[str, Categorical] = field(default_factory=dict)
+    groups: Categorical | None = None
     """The `reference_by` field."""
     ids: "pl.Series | None" = None
     """`fields.id` as text; null where an event has none."""
@@ -124,8 +124,8 @@ class Batch:
         def pick(column: Array | None) -> Array | None:
             return None if column is None else column[keep]
 
-        def pick_coded(column: Coded) -> Coded:
-            return Coded(column.codes[keep], column.values)
+        def pick_coded(column: Categorical) -> Categorical:
+            return Categorical(column.codes[keep], column.values)
 
         return Batch(
             times=self.times[keep],

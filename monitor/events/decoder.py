@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import Batch, Chunk, Lines, Messages, Reject, Rejects, Rows
+from monitor.events.batch import Batch, Chunk, FrameChunk, MessageChunk, Reject, Rejects, TextChunk
 from monitor.events.columns import as_text, leads_to, text_at
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.judge import Judge
@@ -34,7 +34,7 @@ _UNKNOWN_LABELS_LOGGED = 20
 
 
 def wants(schema: EventSchema, column: str) -> bool:
-    """Whether a column of `Rows` would be read."""
+    """Whether a column of `FrameChunk` would be read."""
     return leads_to(column, wanted_fields(schema))
 
 
@@ -83,7 +83,9 @@ class Decoder:
             self._check_range(judge, times, now, earliest)
 
         def describe(index: int) -> tuple[str, str | bytes]:
-            place = chunk.first_line + index if isinstance(chunk, Lines) else chunk.places[index]
+            place = (
+                chunk.first_line + index if isinstance(chunk, TextChunk) else chunk.places[index]
+            )
             return f"{chunk.origin}:{place}", records.text(index)
 
         batch = Batch(times, scores, weights, segments, parts, ids, labels, probabilities)
@@ -98,12 +100,12 @@ class Decoder:
 
     @cached_property
     def _no_events(self) -> Batch:
-        return self.decode(Lines("", 1, b""), now=0)
+        return self.decode(TextChunk("", 1, b""), now=0)
 
-    def _parse(self, chunk: Lines | Rows | Messages) -> Records:
-        if isinstance(chunk, Messages):
+    def _parse(self, chunk: TextChunk | FrameChunk | MessageChunk) -> Records:
+        if isinstance(chunk, MessageChunk):
             return read_messages(chunk.bodies, self._text_fields, self._scores)
-        if isinstance(chunk, Rows):
+        if isinstance(chunk, FrameChunk):
             return read_frame(chunk.frame, self._fields)
         if chunk.dialect is None:
             return read_json(chunk.data, self._text_fields, self._scores)
@@ -185,7 +187,9 @@ class Decoder:
 
     def _read_weights(self, judge: Judge, field: str, chunk: Chunk) -> Array:
         counts = self._schema.weight_kind == "count"
-        separator = chunk.dialect.separator if isinstance(chunk, Lines) and chunk.dialect else None
+        separator = (
+            chunk.dialect.separator if isinstance(chunk, TextChunk) and chunk.dialect else None
+        )
         weights = read_weights(judge.column(field), counts, separator)
         if counts:
             judge.valid &= weights != 0  # a row that stands for no events is an empty row

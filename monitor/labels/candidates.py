@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import Array, as_matrix
 from monitor.times import MICROSECONDS
 from monitor.windows.priority import scramble
@@ -137,6 +137,6 @@ def from_bytes(blob: bytes) -> pl.DataFrame:
     return pl.read_ipc(bytes(blob))
 
 
-def _named(column: Coded, names: Sequence[str], rows: Array) -> pl.Series:
+def _named(column: Categorical, names: Sequence[str], rows: Array) -> pl.Series:
     """The names of these rows' values; null where they have none."""
     return pl.Series([*names, None], dtype=pl.String).gather(column.codes[rows].astype(np.int64))

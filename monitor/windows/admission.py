@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.windows.segments import Segment
 
 MAX_VALUE_LENGTH = 200
@@ -55,7 +55,7 @@ class Admission:
                 for value in values
             ]
 
-    def _names(self, field: str, column: Coded) -> list[str]:
+    def _names(self, field: str, column: Categorical) -> list[str]:
         names = [Segment(field, value).name for value in column.values]
         strangers = [name not in self._segments for name in names]
         if not any(strangers):
@@ -72,7 +72,7 @@ class Admission:
         return [name if name in self._segments else overflow for name in names]
 
 
-def _by_arrival(column: Coded, wanted: list[bool]) -> list[int]:
+def _by_arrival(column: Categorical, wanted: list[bool]) -> list[int]:
     """The wanted codes that some event has, in the order of their first events."""
     if not any(wanted):
         return []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS
 from monitor.windows.columns import Weighting
@@ -148,6 +148,6 @@ def summarise(
     return accumulator.panes()
 
 
-def _from_one(column: Coded | None) -> Array | int:
+def _from_one(column: Categorical | None) -> Array | int:
     """Codes from 1, with 0 for an event that has no value."""
     return 0 if column is None else column.codes.astype(np.int64) + 1

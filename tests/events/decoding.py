@@ -5,7 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from monitor.events.batch import Lines
+from monitor.events.batch import TextChunk
 from monitor.events.decoder import Decoder
 from monitor.events.formats.tables import find_header
 from monitor.events.schema import EventSchema
@@ -37,14 +37,14 @@ def as_line(record):
 
 def decode_json(*records, **settings):
     return decode(
-        Lines("e", 1, b"".join(as_line(record) + b"\n" for record in records)), **settings
+        TextChunk("e", 1, b"".join(as_line(record) + b"\n" for record in records)), **settings
     )
 
 
 def decode_table(text, **settings):
     data = text if isinstance(text, bytes) else text.encode()
     header = find_header(data, schema(**settings), complete=True)
-    return decode(Lines("e", header.lines + 1, data[header.end :], header.dialect), **settings)
+    return decode(TextChunk("e", header.lines + 1, data[header.end :], header.dialect), **settings)
 
 
 def refused(batch):

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.events.batch import Lines, Messages, Rows, TableDialect
+from monitor.events.batch import FrameChunk, MessageChunk, TableDialect, TextChunk
 from monitor.events.decoder import Decoder
 from tests.events.decoding import NOON, NOW, events, schema
 
@@ -132,8 +132,8 @@ randoms = st.randoms(use_true_random=True)
 @given(DECODERS, randoms)
 def test_a_json_line_is_read_the_same_alone_and_among_others(decoder, random):
     lines = json_lines(random)
-    whole = decoder.decode(Lines("e", 1, b"\n".join(lines)), NOW)
-    alone = [decoder.decode(Lines("e", n, line), NOW) for n, line in enumerate(lines, 1)]
+    whole = decoder.decode(TextChunk("e", 1, b"\n".join(lines)), NOW)
+    alone = [decoder.decode(TextChunk("e", n, line), NOW) for n, line in enumerate(lines, 1)]
     check_same(whole, alone)
     assert len(whole) + whole.rejects.counts.total() >= sum(line.startswith(b"{") for line in lines)
 
@@ -142,8 +142,8 @@ def test_a_json_line_is_read_the_same_alone_and_among_others(decoder, random):
 @given(DECODERS, randoms)
 def test_every_message_is_an_event_or_a_reject(decoder, random):
     bodies = [line.replace(b",", b",\n", random.randrange(2)) for line in json_lines(random)]
-    whole = decoder.decode(Messages("q", bodies, range(8)), NOW)
-    check_same(whole, [decoder.decode(Messages("q", [bodies[n]], [n]), NOW) for n in range(8)])
+    whole = decoder.decode(MessageChunk("q", bodies, range(8)), NOW)
+    check_same(whole, [decoder.decode(MessageChunk("q", [bodies[n]], [n]), NOW) for n in range(8)])
     assert len(whole) + whole.rejects.counts.total() == len(bodies)
 
 
@@ -164,10 +164,10 @@ def test_a_table_row_is_read_the_same_alone_and_among_others(decoder, random, se
             row if b'"' in row else damaged(row[:-1], random, 0.3).replace(b'"', b'x"') + b"\n"
         )
     rows.append(damaged(rows[0].replace(b"\n", b""), random, 1))
-    whole = decoder.decode(Lines("e", 1, b"".join(rows), dialect), NOW)
+    whole = decoder.decode(TextChunk("e", 1, b"".join(rows), dialect), NOW)
     firsts = [1 + b"".join(rows[:n]).count(b"\n") for n in range(len(rows))]
     alone = [
-        decoder.decode(Lines("e", n, row, dialect), NOW)
+        decoder.decode(TextChunk("e", n, row, dialect), NOW)
         for n, row in zip(firsts, rows, strict=True)
     ]
     check_same(whole, alone)
@@ -178,8 +178,10 @@ def test_a_table_row_is_read_the_same_alone_and_among_others(decoder, random, se
 def test_every_row_of_text_columns_is_an_event_or_a_reject(decoder, random):
     rows = [[cell or None for cell in cells(random)] for _ in range(8)]
     frame = pl.DataFrame(rows, schema=dict.fromkeys(POOLS, pl.String), orient="row")
-    whole = decoder.decode(Rows("r", frame, range(8)), NOW)
-    check_same(whole, [decoder.decode(Rows("r", frame[n : n + 1], [n]), NOW) for n in range(8)])
+    whole = decoder.decode(FrameChunk("r", frame, range(8)), NOW)
+    check_same(
+        whole, [decoder.decode(FrameChunk("r", frame[n : n + 1], [n]), NOW) for n in range(8)]
+    )
     assert len(whole) + whole.rejects.counts.total() == 8
 
 
@@ -188,7 +190,7 @@ def test_every_row_of_text_columns_is_an_event_or_a_reject(decoder, random):
 def test_arbitrary_bytes_are_refused_without_a_crash(decoder, lines):
     data = b"\n".join(lines)
     for dialect in (None, TableDialect(",", ("ts", "score", "region"))):
-        batch = decoder.decode(Lines("e", 1, data, dialect), NOW)
+        batch = decoder.decode(TextChunk("e", 1, data, dialect), NOW)
         assert len(batch) == 0
         for reject in batch.rejects.examples:
             assert b"\0" not in (reject.text + reject.detail).encode()
@@ -201,7 +203,7 @@ def test_the_types_guessed_from_the_first_line_decide_nothing(decoder, random):
     firsts = ["", '"score":1', '"score":[1]', '"score":{"ham":1,"spam":0,"eggs":0}', '"m":{"v":1}']
     firsts += ['"p_ham":1,"p_spam":0,"p_eggs":0', '"m":{"v":{"ham":1,"spam":0}}']
     as_text, *guessed = (
-        decoder.decode(Lines("e", 1, b"\n".join([b"{%s}" % first.encode(), *lines])), NOW)
+        decoder.decode(TextChunk("e", 1, b"\n".join([b"{%s}" % first.encode(), *lines])), NOW)
         for first in [firsts[0], *random.sample(firsts[1:], 3)]
     )
     for batch in guessed:
@@ -235,5 +237,5 @@ def test_a_column_of_any_type_in_any_role_gives_events_or_rejects(column):
     good = pl.DataFrame({"ts": [NOON] * 2, "score": 0.5, "w": 1, "y": "ham"})
     for names in (["ts"], ["score"], ["w"], ["q"], ["id", "y", "region"]):
         frame = good.with_columns(column.alias(name) for name in names)
-        batch = decoder.decode(Rows("p", frame, [1, 2]), NOW)
+        batch = decoder.decode(FrameChunk("p", frame, [1, 2]), NOW)
         assert len(batch) + batch.rejects.counts.total() == 2

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.labels import candidates
 from monitor.labels.candidates import CandidateSampler
 from monitor.labels.design import Design, chances, choose
@@ -19,7 +19,7 @@ def events(count, hours=2, seed=0, weighted=False):
         times=np.sort(random.integers(0, hours * HOUR, count)) * 1_000_000,
         scores=random.beta(0.3, 1.5, count),
         weights=random.uniform(1, 20, count) if weighted else None,
-        segments={"region": Coded(random.integers(-1, 1, count), ["eu"])},
+        segments={"region": Categorical(random.integers(-1, 1, count), ["eu"])},
         ids=pl.Series([f"{seed}-{index}" for index in range(count)]),
     )
 

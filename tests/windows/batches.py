@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.windows.admission import Admission
 from monitor.windows.codec import encode
 from monitor.windows.summarise import summarise
@@ -27,10 +27,10 @@ def random_batch(seed, count, classes=2, panes=3, weighted=False, labelled=False
         scores=random_scores(random, count, classes)[originals],
         weights=weights,
         segments={
-            "region": Coded(random.integers(-1, 2, count), ["eu", "us"]),
-            "app": Coded(random.integers(0, 2, count).astype(np.int8), ["ios", "web"]),
+            "region": Categorical(random.integers(-1, 2, count), ["eu", "us"]),
+            "app": Categorical(random.integers(0, 2, count).astype(np.int8), ["ios", "web"]),
         },
-        groups=Coded(random.choice([-1, 0, 1], count, p=[0.05, 0.9, 0.05]), ["v1", "v2"]),
+        groups=Categorical(random.choice([-1, 0, 1], count, p=[0.05, 0.9, 0.05]), ["v1", "v2"]),
         labels=labels if labelled else None,
         label_probabilities=chances if labelled else None,
     )

@@ -1,12 +1,12 @@
 import numpy as np
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.windows.admission import MAX_UNREFERENCED_GROUPS, OTHER_GROUPS, Admission
 from monitor.windows.summarise import summarise
 
 
 def batch_of(values, codes=None):
-    column = Coded(np.arange(len(values)) if codes is None else np.array(codes), values)
+    column = Categorical(np.arange(len(values)) if codes is None else np.array(codes), values)
     count = len(column.codes)
     return Batch(np.arange(count), np.full(count, 0.5), segments={"user": column}, groups=column)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from monitor.errors import UserError
-from monitor.events.batch import Coded
+from monitor.events.batch import Categorical
 from monitor.quantifiers.grid import EDGES
 from monitor.windows.codec import decode, encode
 from monitor.windows.priority import cap_for
@@ -26,7 +26,7 @@ THREE_CLASSES = bytes.fromhex(
 
 
 def two_classes():
-    parts = Coded(np.zeros(4, dtype=int), ["é"])
+    parts = Categorical(np.zeros(4, dtype=int), ["é"])
     return one_pane([0.0, 0.37, 0.37, 1.0], groups=parts, labels=np.array([-1, 1, -1, -1]))
 
 

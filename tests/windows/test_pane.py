@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.grid import CELLS, EDGES, cell_of
 from monitor.windows import priority, slots
 from monitor.windows.codec import decode, encode
@@ -48,7 +48,7 @@ def test_each_event_counts_in_all_and_in_the_segments_that_it_has():
     batch = Batch(
         times=np.array([-1, 0, 59_999_999, 60_000_000]),
         scores=np.full(4, 0.9),
-        segments={"region": Coded(np.array([0, -1, 1, 1]), ["eu", "007", "unused"])},
+        segments={"region": Categorical(np.array([0, -1, 1, 1]), ["eu", "007", "unused"])},
     )
     assert {key: pane.events for key, pane in panes_of(batch).items()} == {
         ("all", -60): 1,
@@ -109,7 +109,7 @@ def test_weights_configured_in_mid_window():
 
 
 def test_parts_are_kept_apart():
-    pane = one_pane([0.1, 0.2, 0.3], groups=Coded(np.array([1, -1, 0]), ["v1", "v2"]))
+    pane = one_pane([0.1, 0.2, 0.3], groups=Categorical(np.array([1, -1, 0]), ["v1", "v2"]))
     scores = {part: sample.scores[:, 1].tolist() for part, sample in pane.samples().items()}
     assert scores == {"": [0.2], "v1": [0.3], "v2": [0.1]}
 
@@ -146,7 +146,7 @@ def test_sparse_batch_takes_memory_by_its_events_not_by_its_span():
     batch = Batch(
         times=np.arange(count) * 10**12,
         scores=np.linspace(0, 1, count),
-        segments={"user": Coded(np.arange(count) % 900, [str(user) for user in range(900)])},
+        segments={"user": Categorical(np.arange(count) % 900, [str(user) for user in range(900)])},
     )
     accumulator = PaneAccumulator(1, None, 2)
     accumulator.add(batch, *names_of(batch))

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.engine.ingest_report import describe_reject
 from monitor.errors import UserError
-from monitor.events.batch import Batch, Coded, Reject
+from monitor.events.batch import Batch, Categorical, Reject
 from monitor.events.decoder import Decoder
 from monitor.events.schema import EventSchema
 from monitor.sources.file.source import read_files
@@ -73,6 +73,6 @@ def _join(batches: Sequence[Batch]) -> Batch:
         index = {value: code for code, value in enumerate(values)}
         # The -1 at the end keeps "no value", whose code is -1, as it is.
         codes = [np.array([*map(index.get, part.values), -1])[part.codes] for part in coded]
-        parts = Coded(np.concatenate(codes), values)
+        parts = Categorical(np.concatenate(codes), values)
     weights = None if batches[0].weights is None else column("weights")
     return Batch(column("times"), column("scores"), weights, groups=parts, labels=column("labels"))

@@ -10,7 +10,7 @@ from monitor.errors import UserError
 from monitor.estimation.assessment import SpanLabels
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.reference_rows import ReferenceRows
-from monitor.events.batch import Batch, Coded
+from monitor.events.batch import Batch, Categorical
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.times import MICROSECONDS, format_duration
@@ -118,7 +118,7 @@ def resampled_trials(
                     times=np.arange(len(rows)),
                     scores=scores[:, 1] if classes == 2 else scores,
                     weights=repeats.astype(float),
-                    groups=Coded(codes[rows], values.tolist()),
+                    groups=Categorical(codes[rows], values.tolist()),
                 )
                 pane = _pane(batch, "sampling", classes)
                 yield Trial(f"{size:,} events", recipe, pane, counts / size)

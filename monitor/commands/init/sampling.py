@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from monitor.events.batch import Chunk, Lines, Rows
+from monitor.events.batch import Chunk, FrameChunk, TextChunk
 from monitor.events.columns import as_text
 from monitor.events.formats.json_records import field_names, read_json
 from monitor.events.formats.table_records import read_rows
@@ -30,10 +30,10 @@ def is_plain(name: str) -> bool:
 
 
 def _columns(chunk: Chunk) -> dict[str, pl.Series]:
-    if isinstance(chunk, Rows):
+    if isinstance(chunk, FrameChunk):
         flat = (pair for column in chunk.frame for pair in _flattened(column.name, column))
         columns = dict(flat)
-    elif not isinstance(chunk, Lines):
+    elif not isinstance(chunk, TextChunk):
         return {}
     elif chunk.dialect:
         named = [(name, at) for at, name in enumerate(chunk.dialect.columns) if name]

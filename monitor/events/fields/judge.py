@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import Coded
+from monitor.events.batch import Categorical
 from monitor.events.columns import as_text, is_absent, nothing
 from monitor.events.fields.segments import explain_value, is_refused, read_values, trimmed
 from monitor.events.fields.wanted import explain_missing
@@ -59,7 +59,7 @@ class Judge:
         names = self.records.names(self.records.indexes[row])
         return explain_missing(role, field, names, self.records.exact_names)
 
-    def values(self, field: str) -> Coded:
+    def values(self, field: str) -> Categorical:
         """A segment field, or `reference_by`."""
         column = self.column(field)
         coded, rows = read_values(column)

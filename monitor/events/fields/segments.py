@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import Coded
+from monitor.events.batch import Categorical
 from monitor.events.columns import as_text, holds, text_at
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
@@ -13,18 +13,18 @@ _FEW = 10_000
 """Up to this many distinct values, checking them in Python beats asking Polars."""
 
 
-def code(text: pl.Series) -> Coded:
+def code(text: pl.Series) -> Categorical:
     """Codes in order of first appearance; -1 for null."""
     if text.null_count() == len(text):
-        return Coded(np.full(len(text), -1, dtype=np.intp), [])
+        return Categorical(np.full(len(text), -1, dtype=np.intp), [])
     values = (text.drop_nulls() if text.has_nulls() else text).unique(maintain_order=True)
     codes = text.cast(pl.Enum(values)).to_physical()
     if codes.has_nulls():
         codes = codes.cast(pl.Int32).fill_null(-1)
-    return Coded(codes.to_numpy().astype(np.intp), values.to_list())
+    return Categorical(codes.to_numpy().astype(np.intp), values.to_list())
 
 
-def read_values(column: pl.Series) -> tuple[Coded, Array]:
+def read_values(column: pl.Series) -> tuple[Categorical, Array]:
     """A column's values without the spaces around them, and the rows whose value is refused."""
     coded = code(as_text(column))
     if len(coded.values) <= _FEW and all(map(_is_plain, coded.values)):
@@ -33,7 +33,7 @@ def read_values(column: pl.Series) -> tuple[Coded, Array]:
     refused = is_refused(tidy)
     merged = code(tidy.scatter(np.flatnonzero(refused), None))
     return (
-        Coded(np.append(merged.codes, -1)[coded.codes], merged.values),
+        Categorical(np.append(merged.codes, -1)[coded.codes], merged.values),
         np.flatnonzero(np.append(refused, False)[coded.codes]),
     )
 
@@ -61,7 +61,7 @@ def explain_value(field: str, column: pl.Series, row: int) -> str:
     return f"{field} has {len(value):,} characters, past the limit of {MAX_VALUE_CHARACTERS}"
 
 
-def compact(coded: Coded) -> Coded:
+def compact(coded: Categorical) -> Categorical:
     """Only the values in use, in order of first appearance, so that a reject names no segment."""
     codes = coded.codes
     first = np.full(len(coded.values) + 1, len(codes))
@@ -70,4 +70,4 @@ def compact(coded: Coded) -> Coded:
     used = used[first[used].argsort()]
     renumbered = np.full(len(first), -1)
     renumbered[used] = np.arange(len(used))
-    return Coded(renumbered[codes], [coded.values[index] for index in used.tolist()])
+    return Categorical(renumbered[codes], [coded.values[index] for index in used.tolist()])

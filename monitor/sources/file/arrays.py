@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Lines
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, TextChunk
 from monitor.quantifiers.sample import Array
 from monitor.sources.file import piece
 from monitor.sources.file.content import Content
@@ -76,7 +76,7 @@ def _cut(data: bytes, origin: str, cursor: Cursor, take_rest: bool) -> Piece | N
                 chunks.append(too_long(f"{origin}:{cursor.line + index}", element))
                 elements[index] = b""
     if any(elements):
-        chunks.insert(0, Lines(origin, cursor.line, b"\n".join(elements) + b"\n"))
+        chunks.insert(0, TextChunk(origin, cursor.line, b"\n".join(elements) + b"\n"))
     return Piece(chunks, Cursor(cursor.offset + end, cursor.line + len(elements), inside))
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import orjson
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Lines, TableDialect
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, TableDialect, TextChunk
 from monitor.events.reasons import Reason
 from monitor.sources.file import piece
 from monitor.sources.file.content import Content, Steps
@@ -124,7 +124,7 @@ def _cut(
         return None
     chunks: list[Chunk] = []
     if not rows.data.isspace():
-        chunks.append(Lines(origin, cursor.line, rows.data, dialect))
+        chunks.append(TextChunk(origin, cursor.line, rows.data, dialect))
     for rank, (index, text) in enumerate(rows.unclosed[:_MOST_EXAMPLES]):
         reject = refuse(Reason.MALFORMED, f"{origin}:{cursor.line + index}", text, _UNCLOSED)
         unshown = 0 if rank else max(0, len(rows.unclosed) - _MOST_EXAMPLES)

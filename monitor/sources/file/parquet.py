@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from monitor.errors import UserError
-from monitor.events.batch import Rows
+from monitor.events.batch import FrameChunk
 from monitor.events.decoder import wants
 from monitor.events.schema import EventSchema
 from monitor.sources.file.content import Content
@@ -43,7 +43,9 @@ def frame_parquet(
             frame = table.select(pl.nth([names.index(name) for name in columns]))
             rows = frame.slice(start, length).collect()
             end = start + rows.height
-            yield Piece((Rows(origin, rows, range(start + 1, end + 1)),), Cursor(end, end + 1))
+            yield Piece(
+                (FrameChunk(origin, rows, range(start + 1, end + 1)),), Cursor(end, end + 1)
+            )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _damaged(error) from None
 

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Lines, Reject, Rows, TableDialect
+from monitor.events.batch import (
+    MAX_RECORD_BYTES,
+    Chunk,
+    FrameChunk,
+    Reject,
+    TableDialect,
+    TextChunk,
+)
 from monitor.events.reasons import Reason
 from monitor.events.rejects import excerpt
 
@@ -44,9 +51,9 @@ class Piece:
 
 def size_of(chunk: Chunk) -> int:
     """About how many bytes of text the chunk stands for."""
-    if isinstance(chunk, Rows):
+    if isinstance(chunk, FrameChunk):
         return chunk.frame.height * _BYTES_PER_ROW
-    return len(chunk.data) if isinstance(chunk, Lines) else 0
+    return len(chunk.data) if isinstance(chunk, TextChunk) else 0
 
 
 def too_long(place: str, record: bytes) -> Reject:

@@ -7,7 +7,7 @@ from typing import Any
 
 from confluent_kafka import Message
 
-from monitor.events.batch import Messages
+from monitor.events.batch import MessageChunk
 from monitor.sources.broker import Places
 
 HANDFUL = 500
@@ -49,9 +49,9 @@ class Haul:
         bodies: list[Any] = list(map(Message.value, messages))
         self.bodies += bodies if all(bodies) else [body or b"" for body in bodies]
 
-    def chunks(self, topic: str) -> list[Messages]:
+    def chunks(self, topic: str) -> list[MessageChunk]:
         places = Places(self._place, range(len(self.bodies)))
-        return [Messages(topic, self.bodies, places)] if self.bodies else []
+        return [MessageChunk(topic, self.bodies, places)] if self.bodies else []
 
     def _place(self, index: int) -> str:
         handful = bisect_right(self._starts, index) - 1

@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from monitor.clock import Clock
-from monitor.events.batch import Messages
+from monitor.events.batch import MessageChunk
 from monitor.events.schema import EventSchema
 from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, Failures, ReadSize
 from monitor.sources.cursor import Cursor
@@ -222,7 +222,10 @@ class KafkaSource:
         return out_of_range
 
     def _moved(
-        self, cursors: dict[int, Cursor], chunks: Sequence[Messages] = (), gaps: Sequence[Gap] = ()
+        self,
+        cursors: dict[int, Cursor],
+        chunks: Sequence[MessageChunk] = (),
+        gaps: Sequence[Gap] = (),
     ) -> Read:
         moves = {p: move for p, cursor in cursors.items() for move in cursor.moves()}
         self._uncommitted.update(moves.keys())

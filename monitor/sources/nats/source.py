@@ -7,7 +7,7 @@ from operator import attrgetter
 from nats.aio.msg import Msg
 
 from monitor.clock import Clock
-from monitor.events.batch import Messages
+from monitor.events.batch import MessageChunk
 from monitor.events.schema import EventSchema
 from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, Failures, Places, ReadSize, address_of
 from monitor.sources.cursor import Cursor, Extent, Head, expired
@@ -133,13 +133,13 @@ class NatsSource:
         dropped_to = min(self._extent().first, _sequence(messages[0].reply) if messages else end)
         return [expired(key, start, dropped_to, counted=False)] if dropped_to > start else []
 
-    def _chunks(self, messages: list[Msg]) -> list[Messages]:
+    def _chunks(self, messages: list[Msg]) -> list[MessageChunk]:
         if not messages:
             return []
         bodies = list(map(attrgetter("data"), messages))
         self._size.learn(bodies[::16])
         places = Places(_sequence, list(map(attrgetter("reply"), messages)))
-        return [Messages(self._config.stream, bodies, places)]
+        return [MessageChunk(self._config.stream, bodies, places)]
 
 
 def _sequence(reply: str) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from pika.channel import Channel
 from pika.spec import Basic
 
-from monitor.events.batch import Messages
+from monitor.events.batch import MessageChunk
 from monitor.sources.broker import READ_WAIT, TIMEOUT, Failures, address_of
 from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
 from monitor.sources.rabbitmq.amqp import Inbox, Link, Prefetch
@@ -92,7 +92,9 @@ class QueueSource:
         self.close()
         return Probe(
             f"RabbitMQ queue {self._failures.place}: {ready:,} messages",
-            [Messages(self._config.origin, sample, range(1, len(sample) + 1))] if sample else [],
+            [MessageChunk(self._config.origin, sample, range(1, len(sample) + 1))]
+            if sample
+            else [],
         )
 
     def close(self) -> None:
@@ -132,4 +134,4 @@ class QueueSource:
     def _take(self) -> Read:
         bodies, _, self._returned = self._inbox.take()
         places = range(self._returned + 1 - len(bodies), self._returned + 1)
-        return Read([Messages(self._config.origin, bodies, places)], receipt=self._returned)
+        return Read([MessageChunk(self._config.origin, bodies, places)], receipt=self._returned)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from pika.channel import Channel
 
-from monitor.events.batch import Messages
+from monitor.events.batch import MessageChunk
 from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, TIMEOUT, Failures, address_of
 from monitor.sources.cursor import Cursor, Extent, Head, expired
 from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, StoredPositions
@@ -77,7 +77,9 @@ class StreamSource:
             return Read()
         gaps = self._gaps(offsets)
         self._cursor.offset = offsets[-1] + 1
-        return Read([Messages(self._config.origin, bodies, offsets)], self._cursor.moves(), gaps)
+        return Read(
+            [MessageChunk(self._config.origin, bodies, offsets)], self._cursor.moves(), gaps
+        )
 
     def acknowledge(self, receipts: Sequence[object]) -> None:
         """The stored offset is all that is needed: the broker keeps nothing for us."""
@@ -96,7 +98,7 @@ class StreamSource:
         size = self._find_end() - sample.offsets[0]
         return Probe(
             f"RabbitMQ stream {self._failures.place}: {size:,} messages",
-            [Messages(self._config.origin, sample.bodies, sample.offsets)],
+            [MessageChunk(self._config.origin, sample.bodies, sample.offsets)],
         )
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import polars as pl
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Messages, Reject, Rows
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, FrameChunk, MessageChunk, Reject
 from monitor.events.decoder import wants
 from monitor.events.reasons import Reason
 from monitor.events.rejects import excerpt
@@ -59,14 +59,14 @@ class EntryReader:
 
     def _alike(self, ids: list[bytes], columns: dict[bytes, list[bytes]]) -> list[Chunk]:
         if self._field in columns:
-            return [Messages(self._origin, columns[self._field], Places(bytes.decode, ids))]
+            return [MessageChunk(self._origin, columns[self._field], Places(bytes.decode, ids))]
         if self._field:
             detail = f"the entry has no field {_text(self._field)!r}: check `field`"
             return [self._reject(ids, columns, row, detail) for row in range(len(ids))]
         if len(columns) == 1:
             # An event needs a time and a score, so one field can only be all of it.
             (bodies,) = columns.values()
-            return [Messages(self._origin, bodies, Places(bytes.decode, ids))]
+            return [MessageChunk(self._origin, bodies, Places(bytes.decode, ids))]
         return self._table(ids, {name: columns[name] for name in self._telling(list(columns))})
 
     def _table(self, ids: list[bytes], columns: dict[bytes, list[bytes]]) -> list[Chunk]:
@@ -76,7 +76,7 @@ class EntryReader:
         sizes = pl.sum_horizontal(pl.all().bin.size())
         if frame.select((sizes <= MAX_RECORD_BYTES).all()).item():
             try:
-                return [Rows(self._origin, frame.cast(pl.String), Places(bytes.decode, ids))]
+                return [FrameChunk(self._origin, frame.cast(pl.String), Places(bytes.decode, ids))]
             except pl.exceptions.PolarsError:
                 pass
         faults = [_fault([values[row] for values in columns.values()]) for row in range(len(ids))]
@@ -86,7 +86,7 @@ class EntryReader:
         ]
         if sound:
             places = [ids[row].decode() for row in sound]
-            chunks.append(Rows(self._origin, frame[sound].cast(pl.String), places))
+            chunks.append(FrameChunk(self._origin, frame[sound].cast(pl.String), places))
         return chunks
 
     def _reject(

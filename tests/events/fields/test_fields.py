@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.events.batch import Rows
+from monitor.events.batch import FrameChunk
 from monitor.events.decoder import wants
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from tests.events.decoding import (
@@ -36,7 +36,9 @@ def test_a_number_is_the_same_segment_in_every_format():
     assert regions(7, "7", 7.0, " 7").segments["region"].values == ["7"]
     for column in (pl.Series([7]), pl.Series([7.0])):
         frame = pl.DataFrame({"ts": [NOON], "score": 0.5, "region": column})
-        assert decode(Rows("p", frame, [1]), segments=["region"]).segments["region"].values == ["7"]
+        assert decode(FrameChunk("p", frame, [1]), segments=["region"]).segments[
+            "region"
+        ].values == ["7"]
 
 
 def test_a_none_value_is_no_segment():
@@ -57,7 +59,7 @@ def test_a_reject_opens_no_segment():
 def test_100_000_distinct_values():
     names = [f"r{number}" for number in range(100_000)]
     frame = pl.DataFrame({"ts": NOON, "score": 0.5, "region": names})
-    batch = decode(Rows("p", frame, range(len(names))), segments=["region"])
+    batch = decode(FrameChunk("p", frame, range(len(names))), segments=["region"])
     assert values(batch.segments["region"]) == names
 
 
@@ -111,7 +113,7 @@ def test_parquet_maps_and_uuids():
     ids = pl.Series([UUID(int=255).bytes, b"sixteen letters!"])
     ids = ids.ext.to(pl.Extension("some.id", pl.Binary))
     frame = pl.DataFrame({"ts": NOON, "score": 0.5, "tags": tags, "id": ids})
-    batch = decode(Rows("p", frame, [1, 2]), segments=["tags.land"], fields={"id": "id"})
+    batch = decode(FrameChunk("p", frame, [1, 2]), segments=["tags.land"], fields={"id": "id"})
     assert values(batch.segments["tags.land"]) == ["de", None]
     assert batch.ids.to_list() == [str(UUID(int=255)), "sixteen letters!"]
 

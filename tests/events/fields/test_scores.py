@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.events.batch import Rows
+from monitor.events.batch import FrameChunk
 from tests.events.decoding import NOON, decode, decode_json, decode_table, only_reject
 
 THREE = ["a", "b", "c"]
@@ -55,7 +55,7 @@ def test_every_form_of_many_scores(fields):
 )
 def test_typed_scores(column):
     frame = pl.DataFrame({"ts": NOON, "Out": pl.DataFrame({"p": column}).to_struct()})
-    batch = decode(Rows("p", frame, [1, 2]), fields={"score": "out.p"})
+    batch = decode(FrameChunk("p", frame, [1, 2]), fields={"score": "out.p"})
     assert (batch.scores.tolist(), only_reject(batch).reason) == ([0.25], "missing_score")
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.events.batch import Lines, Rows
+from monitor.events.batch import FrameChunk, TextChunk
 from monitor.events.decoder import Decoder
 from tests.events.decoding import (
     NOON_SECONDS,
@@ -78,7 +78,7 @@ def test_the_arithmetic_agrees_with_the_standard_library(cases):
         instant.replace(tzinfo=timezone(timedelta(minutes=offset))).isoformat(timespec=precision)
         for instant, offset, precision in cases
     ]
-    chunk = Lines("e", 1, b"\n".join(as_line({"ts": text}) for text in texts))
+    chunk = TextChunk("e", 1, b"\n".join(as_line({"ts": text}) for text in texts))
     epoch = datetime(1970, 1, 1, tzinfo=UTC)
     expected = [
         (datetime.fromisoformat(text) - epoch) // timedelta(microseconds=1) for text in texts
@@ -180,7 +180,7 @@ def test_one_event_from_the_year_2099():
 
 
 def test_an_event_whose_panes_are_pruned_is_too_late():
-    chunk = Lines("e", 1, as_line({"ts": NOON_SECONDS - 0.001}) + b"\n" + as_line({}))
+    chunk = TextChunk("e", 1, as_line({"ts": NOON_SECONDS - 0.001}) + b"\n" + as_line({}))
     batch = Decoder(schema()).decode(chunk, NOW, earliest=NOON_SECONDS)
     assert (len(batch), refused(batch)) == (1, [("e:1", "too_late")])
 
@@ -197,7 +197,7 @@ def test_an_event_whose_panes_are_pruned_is_too_late():
 )
 def test_typed_times(column):
     frame = pl.DataFrame({"ts": column.extend_constant(None, 1), "score": 0.5})
-    batch = decode(Rows("p", frame, [1, 2]), timezone="Europe/Berlin")
+    batch = decode(FrameChunk("p", frame, [1, 2]), timezone="Europe/Berlin")
     assert (batch.times.tolist(), refused(batch)) == ([AT_NOON], [("p:2", "missing_time")])
 
 
@@ -206,5 +206,5 @@ def test_a_typed_time_far_out_of_range_does_not_wrap_around():
         pl.Series([2**62, -(2**62)]).cast(pl.Datetime("ms")),
         pl.Series([date.max.toordinal() * 500, -(2**31) + 1], dtype=pl.Int32).cast(pl.Date),
     ):
-        batch = decode(Rows("p", pl.DataFrame({"ts": column, "score": 0.5}), [1, 2]))
+        batch = decode(FrameChunk("p", pl.DataFrame({"ts": column, "score": 0.5}), [1, 2]))
         assert (len(batch), batch.rejects.counts.total()) == (0, 2)

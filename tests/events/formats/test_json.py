@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from monitor.events.batch import MAX_RECORD_BYTES, MAX_REJECT_TEXT, Lines, Messages, Reject
+from monitor.events.batch import MAX_RECORD_BYTES, MAX_REJECT_TEXT, MessageChunk, Reject, TextChunk
 from monitor.events.decoder import Decoder
 from monitor.events.formats.json_syntax import MAX_DEPTH
 from tests.events.decoding import (
@@ -95,14 +95,14 @@ def test_brackets_in_a_string_are_not_nesting():
 
 def test_an_overlong_message_is_refused_with_bounded_text():
     bodies = [as_line({"x": "y" * MAX_RECORD_BYTES}), as_line({})]
-    batch = decode(Messages("topic", bodies, [17, 18]))
+    batch = decode(MessageChunk("topic", bodies, [17, 18]))
     assert (len(batch), refused(batch)) == (1, [("topic:17", "too_long")])
     assert len(batch.rejects.examples[0].text) == MAX_REJECT_TEXT
 
 
 def test_a_message_may_span_lines_but_is_one_event():
     pretty = json.dumps({"ts": NOON, "score": 0.5}, indent=2).encode()
-    batch = decode(Messages("q", [pretty, b"", as_line({}) + b"\n" + as_line({})], "abc"))
+    batch = decode(MessageChunk("q", [pretty, b"", as_line({}) + b"\n" + as_line({})], "abc"))
     assert (len(batch), refused(batch)) == (1, [("q:b", "malformed"), ("q:c", "malformed")])
 
 
@@ -126,5 +126,5 @@ def test_a_sources_own_reject_is_counted():
 
 
 def test_an_untimed_decoder_needs_no_time():
-    chunk = Lines("e", 1, b'{"score":0.1}\n{"score":0.2,"ts":"soon"}')
+    chunk = TextChunk("e", 1, b'{"score":0.1}\n{"score":0.2,"ts":"soon"}')
     assert Decoder(schema(), timed=False).decode(chunk, NOW).scores.tolist() == [0.1, 0.2]
