@@ -21,7 +21,7 @@ from monitor.labels.candidates import CandidateSampler
 from monitor.labels.design import choose
 from monitor.quantifiers import Anchored
 from monitor.quantifiers.sample import Labelled, Sample, as_matrix
-from monitor.windows.summarise import summarise
+from testkit.panes import summarise
 
 STREAMS = {
     "news-politics": (["other", "politics"], 60 * 24),

@@ -24,7 +24,7 @@ from monitor.quantifiers import registry
 from monitor.quantifiers.sample import Sample
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import merge
-from monitor.windows.summarise import summarise
+from testkit.panes import summarise
 
 PANES = 12
 STEP = 300

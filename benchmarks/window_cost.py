@@ -9,11 +9,12 @@ from collections.abc import Callable
 import numpy as np
 
 from monitor.events.batch import Batch, Categorical
+from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import merge
 from monitor.windows.sliding import WindowMerger
-from monitor.windows.summarise import PaneAccumulator, summarise
+from testkit.panes import summarise
 
 STEP = 300
 BATCH = 60_000

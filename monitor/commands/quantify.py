@@ -27,9 +27,9 @@ from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.registry import build, canonical
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
 from monitor.sources.file.source import read_files
+from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.pane import Pane
-from monitor.windows.summarise import PaneAccumulator
 
 COLUMNS = (
     *("quantifier", "class", "prevalence", "lower", "upper"),

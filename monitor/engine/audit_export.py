@@ -8,7 +8,7 @@ import polars as pl
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.errors import UserError
-from monitor.labels.design import Design, chances, choose
+from monitor.labels.design import AuditDesign, chances, choose
 from monitor.store import audit, monitors
 from monitor.store.database import Database
 from monitor.store.monitors import MonitorState
@@ -93,7 +93,7 @@ def export_pending(
     return len(events)
 
 
-def _with_probabilities(events: pl.DataFrame, designs: list[Design]) -> pl.DataFrame:
+def _with_probabilities(events: pl.DataFrame, designs: list[AuditDesign]) -> pl.DataFrame:
     """Each event with its chance of being in the export that has it."""
     exports = events.partition_by("export", as_dict=True)
     return pl.concat(

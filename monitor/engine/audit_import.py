@@ -15,7 +15,7 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
 from monitor.estimation.settings import EstimationSettings
 from monitor.labels.audit_file import Answers, read_audit
-from monitor.labels.design import Design, chances
+from monitor.labels.design import AuditDesign, chances
 from monitor.labels.randomness import why_not_random
 from monitor.progress import Progress, no_progress
 from monitor.quantifiers.sample import Labelled, Sample
@@ -75,7 +75,9 @@ def import_labels(
     return result
 
 
-def _with_labels(events: pl.DataFrame, answers: Answers, designs: list[Design]) -> pl.DataFrame:
+def _with_labels(
+    events: pl.DataFrame, answers: Answers, designs: list[AuditDesign]
+) -> pl.DataFrame:
     """New labels change their export's response, and so the chance of every label near them."""
     given = pl.Series([answers.labels.get(each) for each in events["id"].to_list()], dtype=pl.Int64)
     events = events.with_columns(label=pl.coalesce(given, "label"))

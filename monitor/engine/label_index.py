@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from monitor.engine.registration import RegisteredMonitor
 from monitor.quantifiers.sample import Array, Labelled
-from monitor.store import audit
-from monitor.store.labelled_panes import labelled_starts
+from monitor.store import audit, panes
 
 _NONE = np.empty(0, dtype=np.int64)
 
@@ -45,8 +44,8 @@ class LabelledPanes:
         for segment in segments:
             if segment not in self._known or self._known[segment].since > since:
                 self._known[segment] = _Known(oldest, oldest, _NONE)
-        gaps = {s: (self._known[s].until, until) for s in segments if self._known[s].until < until}
-        for segment, starts in labelled_starts(connection, self._monitor_id, gaps).items():
+        gaps = [(s, self._known[s].until, until) for s in segments if self._known[s].until < until]
+        for segment, starts in panes.labelled_starts(connection, self._monitor_id, gaps).items():
             known = self._known[segment]
             kept = known.starts[known.starts.searchsorted(oldest) :]
             joined = np.concatenate([kept, np.array(starts, dtype=np.int64)])

@@ -15,9 +15,9 @@ from monitor.store.monitors import MonitorState
 from monitor.store.panes import PaneKey
 from monitor.store.positions import ConflictError
 from monitor.times import MICROSECONDS
+from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.pane import Pane, merge
-from monitor.windows.summarise import PaneAccumulator
 from monitor.windows.watermark import advance_watermark
 
 MAX_REJECTS_PER_COMMIT = 1_000

@@ -14,17 +14,21 @@ from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import Array, as_matrix
 from monitor.times import MICROSECONDS
 from monitor.windows.priority import scramble
+from monitor.windows.segments import ALL
 from monitor.windows.tally import distinct
 
+# These bound what a monitor stores for audits. With the shortest period, they cover ten days.
 PERIODS_KEPT = 1_000
 SHORTEST_PERIOD = 900
-_EVENTS = 2_000
-_SCORES = 20_000
+_EVENTS_PER_PERIOD = 2_000
+_SCORES_PER_PERIOD = 20_000
+# Candidates wait until there are this many periods' worth, so that small batches share one sort.
+_PENDING_PERIODS = 8
 
 
-def cap_for(classes: int) -> int:
+def events_per_period(classes: int) -> int:
     """How many events a period offers. One more is stored, whose priority is the threshold."""
-    return min(_EVENTS, _SCORES // classes)
+    return min(_EVENTS_PER_PERIOD, _SCORES_PER_PERIOD // classes)
 
 
 class CandidateSampler:
@@ -32,10 +36,10 @@ class CandidateSampler:
 
     def __init__(self, window_size: int, classes: int) -> None:
         self._period = max(window_size, SHORTEST_PERIOD)
-        self._rows = cap_for(classes) + 1
+        self._rows = events_per_period(classes) + 1
         self._limits: dict[int, float] = {}
         self._pieces: list[pl.DataFrame] = []
-        self._settled_rows = 0
+        self._compacted_rows = 0
 
     @property
     def size(self) -> int:
@@ -55,12 +59,13 @@ class CandidateSampler:
         if batch.labels is not None:
             priorities[batch.labels >= 0] = np.nan
         periods = batch.times // (self._period * MICROSECONDS) * self._period
-        rows = self._hopeful(periods, priorities)
+        rows = self._within_limits(periods, priorities)
         if not len(rows):
             return
         segments = [
             _named(column, segment_names[field], rows) for field, column in batch.segments.items()
         ]
+        group = _named(batch.groups, group_names, rows) if batch.groups else pl.lit("")
         piece = pl.DataFrame(
             {
                 "period": periods[rows],
@@ -71,23 +76,21 @@ class CandidateSampler:
                 "scores": as_matrix(batch.scores[rows]),
             }
         ).with_columns(
-            part=_named(batch.groups, group_names, rows).fill_null("")
-            if batch.groups
-            else pl.lit(""),
-            segments=pl.concat_list([pl.lit("all"), *segments]).list.drop_nulls(),
+            part=group.fill_null(""),  # The stored name of the reference group.
+            segments=pl.concat_list([pl.lit(ALL), *segments]).list.drop_nulls(),
         )
         self._pieces.append(piece)
-        if sum(map(len, self._pieces)) > 2 * self._settled_rows + 8 * self._rows:
-            self._settle()
+        if sum(map(len, self._pieces)) > 2 * self._compacted_rows + _PENDING_PERIODS * self._rows:
+            self._compact()
 
     def periods(self) -> dict[int, pl.DataFrame]:
         """The candidates of the newest periods that are kept."""
         if not self._pieces:
             return {}
-        frames = self._settle().partition_by("period", as_dict=True)
+        frames = self._compact().partition_by("period", as_dict=True)
         return {start: frame for (start,), frame in sorted(frames.items())[-PERIODS_KEPT:]}
 
-    def _hopeful(self, periods: Array, priorities: Array) -> Array:
+    def _within_limits(self, periods: Array, priorities: Array) -> Array:
         """The rows that may yet be among their period's lowest."""
         numbers, codes = distinct(periods // self._period)
         starts = (numbers * self._period).tolist()
@@ -99,9 +102,9 @@ class CandidateSampler:
                 limits[code] = self._limits[starts[code]] = own[self._rows - 1]
         return rows[priorities[rows] <= limits[codes[rows]]]
 
-    def _settle(self) -> pl.DataFrame:
+    def _compact(self) -> pl.DataFrame:
         kept = lowest(self._pieces)
-        self._pieces, self._settled_rows = [kept], len(kept)
+        self._pieces, self._compacted_rows = [kept], len(kept)
         full = kept.group_by("period").agg(pl.col("priority").max(), pl.len())
         self._limits.update(full.filter(pl.col("len") == self._rows).drop("len").iter_rows())
         return kept
@@ -110,7 +113,7 @@ class CandidateSampler:
 def lowest(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Each period's candidates, in order. Of events that share an id, the earliest is one."""
     rows = pl.concat(frames)
-    cap = cap_for(rows["scores"].to_numpy().shape[1])
+    cap = events_per_period(rows["scores"].to_numpy().shape[1])
     return (
         rows.sort("period", "priority", "time", pl.col("scores").arr.last())
         .unique(["period", "id"], keep="first", maintain_order=True)
@@ -120,7 +123,7 @@ def lowest(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
 def offered(candidates: pl.DataFrame) -> tuple[pl.DataFrame, float | None]:
     """A period's events to choose from, and the priority that they are all below, if any."""
-    cap = cap_for(candidates["scores"].to_numpy().shape[1])
+    cap = events_per_period(candidates["scores"].to_numpy().shape[1])
     if len(candidates) <= cap:
         return candidates, None
     return candidates.head(cap), candidates["priority"][cap]

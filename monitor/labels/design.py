@@ -16,21 +16,22 @@ import polars as pl
 from monitor.labels.candidates import offered
 from monitor.quantifiers.sample import Array
 
+# Stands for infinity, which JSON cannot store.
 _UNBOUNDED = 1e150
-_FLOOR = 0.5
-"""Of the period's mean doubt. A drifting classifier is also wrong where it is sure."""
-_LEAST_FLOOR = 0.02
+# A drifting classifier is also wrong where it is sure, so every event's uncertainty is raised by
+# this share of its period's mean. The least floor is for bare predictions, which have none.
+_FLOOR, _LEAST_FLOOR = 0.5, 0.02
 
 
 @dataclass(frozen=True, slots=True)
-class Design:
+class AuditDesign:
     """All that decided one export's levels. It is stored, so its fields are permanent."""
 
     since: int
     until: int
     scale: float
     periods: dict[str, tuple[float, float, float]]
-    """By start: the period's factor, its floor of doubt, and the threshold of its candidates."""
+    """By start: the period's factor, its floor of uncertainty, and its candidates' threshold."""
 
     def to_json(self) -> str:
         return orjson.dumps(asdict(self)).decode()
@@ -44,7 +45,7 @@ class Design:
         starts, codes = np.unique(events["period"].to_numpy(), return_inverse=True)
         known = [self.periods.get(str(start), (0.0, 0.0, 0.0)) for start in starts]
         factors, floors, thresholds = np.array(known)[codes].T
-        wanted = self.scale * factors * (_doubt(events) + floors)
+        wanted = self.scale * factors * (_uncertainty(events) + floors)
         levels = np.minimum(events["weight"].to_numpy() * np.minimum(wanted, thresholds), 1.0)
         times = events["time"].to_numpy()
         return np.where((times >= self.since) & (times < self.until), levels, 0.0)
@@ -52,10 +53,10 @@ class Design:
 
 def choose(
     periods: Iterable[pl.DataFrame], taken: Container[str], budget: int, since: int, until: int
-) -> tuple[Design, pl.DataFrame | None]:
+) -> tuple[AuditDesign, pl.DataFrame | None]:
     """Up to `budget` events in [since, until) whose ids are not taken; None if there are none.
 
-    The chance follows the event's weight and the doubt in its scores (Neyman allocation). A
+    The chance follows the event's weight and the uncertainty of its class (Neyman allocation). A
     period's share grows as the root of its traffic: between equal shares, which suit a window
     alone, and equal chances, which suit what windows learn from each other.
     """
@@ -64,25 +65,27 @@ def choose(
     for candidates in periods:
         events, threshold = offered(candidates)
         threshold = _UNBOUNDED if threshold is None else threshold
-        doubt = _doubt(events)
+        uncertainty = _uncertainty(events)
         weights = np.maximum(events["weight"].to_numpy(), 1 / threshold)
         factor = float(weights.sum() ** -0.5)
-        floor = max(_FLOOR * float(np.average(doubt, weights=weights)), _LEAST_FLOOR)
+        floor = max(_FLOOR * float(np.average(uncertainty, weights=weights)), _LEAST_FLOOR)
         settings[str(events["period"][0])] = factor, floor, threshold
         free = pl.Series([event_id not in taken for event_id in events["id"].to_list()])
-        events = events.with_columns(cost=pl.col("priority") / (factor * (doubt + floor)))
+        events = events.with_columns(cost=pl.col("priority") / (factor * (uncertainty + floor)))
         events = events.filter(free & pl.col("time").is_between(since, until, closed="left"))
         if best is not None:
             bound = best["cost"][-1] if len(best) > budget else np.inf
             events = pl.concat([best, events.filter(pl.col("cost") < bound)])
         best = events.sort("cost").unique("id", keep="first", maintain_order=True).head(budget + 1)
     if best is None or best.is_empty():
-        return Design(since, until, 0.0, {}), None
+        return AuditDesign(since, until, 0.0, {}), None
     scale = best["cost"][budget] if len(best) > budget else _UNBOUNDED
-    return Design(since, until, scale, settings), best.head(budget).drop("cost")
+    return AuditDesign(since, until, scale, settings), best.head(budget).drop("cost")
 
 
-def chances(designs: Sequence[Design], responses: Sequence[float], events: pl.DataFrame) -> Array:
+def chances(
+    designs: Sequence[AuditDesign], responses: Sequence[float], events: pl.DataFrame
+) -> Array:
     """Each exported event's chance of a label, if that share of each export's rows got one.
 
     The column `export` is the index, among the designs, of the export that has the event.
@@ -99,7 +102,7 @@ def chances(designs: Sequence[Design], responses: Sequence[float], events: pl.Da
     return total
 
 
-def _doubt(events: pl.DataFrame) -> Array:
+def _uncertainty(events: pl.DataFrame) -> Array:
     """The standard deviation of the true class, were the scores right, scaled to at most 1."""
     scores = events["scores"].to_numpy()
     impurity = np.maximum(1.0 - (scores * scores).sum(axis=1), 0.0)

@@ -7,13 +7,15 @@ from scipy.special import betainc
 
 from monitor.quantifiers.sample import Array, Labelled, Sample
 
+# Every window of every segment is checked, so a false warning must be very rare.
 _FALSE_WARNINGS = 1e-4
+# With many labels any difference is significant, but one under 5 points biases little.
 _SMALLEST_GAP = 0.05
 _LEVELS = ("the lowest", "middling", "the highest")
 
 
 def why_not_random(sample: Sample, labelled: Labelled, classes: Sequence[str]) -> str | None:
-    """The plainest difference between the two's scores, if chance does not explain it.
+    """How the labelled events' scores differ from the sample's, if chance does not explain it.
 
     It compares the share of each predicted class, and of each third by confidence. So it sees
     reviews of flagged or of doubtful events, but no choice made on something other than scores.

@@ -7,10 +7,11 @@ import polars as pl
 import sqlalchemy as sa
 
 from monitor.labels import candidates
-from monitor.labels.design import Design
+from monitor.labels.design import AuditDesign
 from monitor.store.audit_tables import audit_candidates, audit_events, audit_exports
 from monitor.store.statements import pieces, upsert
 
+# A period's candidates take up to a few hundred kilobytes.
 _PERIODS_AT_ONCE = 50
 _EVENT_COLUMNS = {
     "export": pl.Int64,
@@ -33,7 +34,7 @@ def add_candidates(
 ) -> None:
     """Merge candidates into the stored ones, and drop the periods past the newest that are kept."""
     ours = audit_candidates.c.monitor_id == monitor_id
-    opened = False
+    any_new = False
     for periods in pieces(sorted(new), _PERIODS_AT_ONCE):
         stored = _candidates(connection, monitor_id, audit_candidates.c.period.in_(periods))
         rows = []
@@ -44,11 +45,11 @@ def add_candidates(
                 if merged.equals(stored[period]):
                     continue
             else:
-                opened = True
+                any_new = True
             blob = candidates.to_bytes(merged)
             rows.append({"monitor_id": monitor_id, "period": period, "events": blob})
         upsert(connection, audit_candidates, rows)
-    if opened:
+    if any_new:
         newest = sa.select(audit_candidates.c.period).where(ours)
         newest = newest.order_by(audit_candidates.c.period.desc())
         last = connection.scalar(newest.offset(candidates.PERIODS_KEPT).limit(1))
@@ -68,14 +69,16 @@ def read_candidates(
         yield from _candidates(connection, monitor_id, period.in_(periods)).values()
 
 
-def designs(connection: sa.Connection, monitor_id: int) -> list[Design]:
+def designs(connection: sa.Connection, monitor_id: int) -> list[AuditDesign]:
     """Every export's design, oldest first."""
     query = sa.select(audit_exports.c.design).where(audit_exports.c.monitor_id == monitor_id)
-    return list(map(Design.from_json, connection.scalars(query.order_by(audit_exports.c.export))))
+    return list(
+        map(AuditDesign.from_json, connection.scalars(query.order_by(audit_exports.c.export)))
+    )
 
 
 def add_export(
-    connection: sa.Connection, monitor_id: int, design: Design, events: pl.DataFrame, now: int
+    connection: sa.Connection, monitor_id: int, design: AuditDesign, events: pl.DataFrame, now: int
 ) -> None:
     """Store an export. The events have the columns of candidates, `export` and `place`."""
     connection.execute(

@@ -39,6 +39,7 @@ audit_events = sa.Table(
     sa.Column("priority", Real, nullable=False),
     sa.Column("weight", Real, nullable=False),
     sa.Column("scores", sa.Text, nullable=False),
+    # The reference group.
     sa.Column("part", name_type(400), nullable=False),
     sa.Column("segments", sa.Text, nullable=False),
     sa.Column("label", sa.SmallInteger),

@@ -9,6 +9,7 @@ from monitor.events.batch import MAX_REJECT_TEXT, Reject
 from monitor.store.statements import upsert
 from monitor.store.tables import counts, rejects
 
+# Enough to see what is wrong, while a stream of bad events cannot fill the disk.
 KEPT_REJECTS = 10_000
 
 EVENT, REJECT, DUPLICATE, GAP, GAP_ENTRY = "event", "reject", "duplicate", "gap", "gap_entry"
@@ -16,6 +17,8 @@ EVENT, REJECT, DUPLICATE, GAP, GAP_ENTRY = "event", "reject", "duplicate", "gap"
 
 @dataclass(frozen=True, slots=True)
 class Count:
+    """A source's total of one kind and reason, and the wall-clock time when it last rose."""
+
     source: str
     kind: str
     reason: str

@@ -1,4 +1,4 @@
-"""A database: its transactions, its locks, and errors that keep the password to themselves."""
+"""A database: its transactions, its locks, and errors that never show the password."""
 
 import sqlite3
 import threading
@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import sqlalchemy as sa
 
@@ -19,7 +19,8 @@ from monitor.store.settings import DatabaseConfig
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 # What the drivers raise for an option that they do not know, or a server of another make.
 _BAD_URL = (sa.exc.ProgrammingError, sa.exc.InvalidRequestError, TypeError, ValueError, OSError)
-_INSUFFICIENT_PRIVILEGE = "42501"
+_INSUFFICIENT_PRIVILEGE = "42501"  # PostgreSQL's SQLSTATE
+# Shorter than the pause of `recompute` between its turns, so that a waiter gets the lock.
 _LOCK_POLL_SECONDS = 0.1
 
 
@@ -46,13 +47,13 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """A transaction that sees one state of the database throughout."""
-        with self._plain_errors(), self._reader.begin() as connection:
+        with self._translated_errors(), self._reader.begin() as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction that commits at the end of the block."""
-        with self._plain_errors(), self._engine.begin() as connection:
+        with self._translated_errors(), self._engine.begin() as connection:
             yield connection
 
     @contextmanager
@@ -63,7 +64,7 @@ class Database:
         who has lost the lock cannot write.
         """
         with (
-            self._plain_errors(),
+            self._translated_errors(),
             self._engine.connect() as connection,
             self._lock(connection, name) as held,
         ):
@@ -72,12 +73,8 @@ class Database:
     @contextmanager
     def locked(self, name: str) -> Iterator[sa.Connection]:
         """As `exclusive`, but waits its turn."""
-        while True:
-            with self.exclusive(name) as connection:
-                if connection is not None:
-                    yield connection
-                    return
-            time.sleep(_LOCK_POLL_SECONDS)
+        with self.locked_unless(name, threading.Event()) as connection:
+            yield cast(sa.Connection, connection)
 
     @contextmanager
     def locked_unless(self, name: str, stop: threading.Event) -> Iterator[sa.Connection | None]:
@@ -99,11 +96,11 @@ class Database:
 
     def revision(self) -> str | None:
         """The stored schema revision; None if there are no tables yet."""
-        with self._plain_errors():
+        with self._translated_errors():
             try:
                 self._engine.connect().close()
             except _BAD_URL as error:
-                cause = self._explain(getattr(error, "orig", error))
+                cause = self._describe(getattr(error, "orig", error))
                 raise UserError(f"{cause}. Check database.url") from None
         with self.read() as connection:
             return migrate.stored_revision(connection, self.description)
@@ -129,23 +126,23 @@ class Database:
         return session_lock(connection, name, self._takeover_after)
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.DisconnectionError as error:
-            raise DatabaseUnavailableError(self._explain(error)) from None
+            raise DatabaseUnavailableError(self._describe(error)) from None
         except sa.exc.DBAPIError as error:
             if isinstance(error, _OUTAGES) or error.connection_invalidated:
-                raise DatabaseUnavailableError(self._explain(error.orig)) from None
+                raise DatabaseUnavailableError(self._describe(error.orig)) from None
             if type(error.orig) is sqlite3.DatabaseError:
-                raise UserError(f"{self._explain(error.orig)}. Check database.url") from None
+                raise UserError(f"{self._describe(error.orig)}. Check database.url") from None
             if getattr(error.orig, "sqlstate", None) == _INSUFFICIENT_PRIVILEGE:
                 raise UserError(
-                    f"{self._explain(error.orig)}. Grant it to the user in database.url"
+                    f"{self._describe(error.orig)}. Grant it to the user in database.url"
                 ) from None
             raise
 
-    def _explain(self, error: BaseException | None) -> str:
+    def _describe(self, error: BaseException | None) -> str:
         cause = str(error).strip().partition("\n")[0]
         for secret in self._secrets:
             cause = cause.replace(secret, "***")

@@ -1,5 +1,6 @@
 """How to connect to each kind of database, so that all three behave alike."""
 
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,15 @@ import sqlalchemy as sa
 
 from monitor.errors import UserError
 
+# Longer than any one transaction of another writer, such as `recompute`.
 SQLITE_BUSY_SECONDS = 30
+# A server that has gone silent must become an error, which the callers then retry.
 _CONNECT_SECONDS = 10
+_POSTGRESQL_TIMEOUTS = {"keepalives_idle": 20, "tcp_user_timeout": 30_000}
+_MARIADB_TIMEOUTS = {"read_timeout": 300, "write_timeout": 300}
+# SQLite would otherwise keep its write-ahead log at the size of the largest backfill.
+_WAL_BYTES = 64 << 20
+# A thread can hold a lock's connection and want another, so a full pool must never block.
 _POOL: dict[str, Any] = {"pool_size": 8, "max_overflow": -1, "hide_parameters": True}
 
 
@@ -31,8 +39,6 @@ def create_engine(url: sa.URL, writable: bool, takeover_after: int | None) -> sa
 
 
 def _sqlite(path: Path, writable: bool) -> sa.Engine:
-    import sqlite3
-
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(
             f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}",
@@ -45,7 +51,7 @@ def _sqlite(path: Path, writable: bool) -> sa.Engine:
             connection.execute("PRAGMA journal_mode = WAL")
             # A broker is acknowledged after the commit, so the commit must survive a power cut.
             connection.execute("PRAGMA synchronous = FULL")
-            connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+            connection.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
         return connection
 
     engine = sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, **_POOL)
@@ -60,26 +66,22 @@ def _sqlite(path: Path, writable: bool) -> sa.Engine:
 
 
 def _postgresql(url: sa.URL, takeover_after: int | None) -> sa.Engine:
-    patience = {
-        "connect_timeout": _CONNECT_SECONDS,
-        "keepalives_idle": 20,
-        "tcp_user_timeout": 30_000,
-    }
     session = ["SET TIME ZONE 'UTC'"]
     if takeover_after:
         session.append(f"SET idle_in_transaction_session_timeout = '{takeover_after}s'")
-    return _server(url, patience | {"client_encoding": "utf8"}, session)
+    return _server(url, _POSTGRESQL_TIMEOUTS | {"client_encoding": "utf8"}, session)
 
 
 def _mariadb(url: sa.URL, takeover_after: int | None) -> sa.Engine:
-    patience = {"connect_timeout": _CONNECT_SECONDS, "read_timeout": 300, "write_timeout": 300}
     session = ["SET time_zone = '+00:00'"]
     if takeover_after:
         session.append(f"SET idle_transaction_timeout = {takeover_after}")
-    return _server(url, patience | {"charset": "utf8mb4"}, session)
+    return _server(url, _MARIADB_TIMEOUTS | {"charset": "utf8mb4"}, session)
 
 
 def _server(url: sa.URL, defaults: dict[str, Any], session: list[str]) -> sa.Engine:
+    """The URL's own options override `defaults`. Each new connection runs `session`."""
+    defaults = {"connect_timeout": _CONNECT_SECONDS, **defaults}
     engine = sa.create_engine(
         url,
         connect_args={key: value for key, value in defaults.items() if key not in url.query},

@@ -1,12 +1,11 @@
 """Writing history. `history.py` reads it."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.store.statements import pieces, upsert
+from monitor.store.statements import by_shared_span, upsert
 from monitor.store.tables import estimates
 
 
@@ -14,14 +13,10 @@ def recipes_used(
     connection: sa.Connection, spans: Mapping[int, tuple[int, int]]
 ) -> dict[tuple[int, int], int]:
     """The recipe of each stored window, by segment id and end, within each segment's span."""
-    sharing: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for segment_id, span in spans.items():
-        sharing[span].append(segment_id)
     query = sa.select(estimates.c.segment_id, estimates.c.window_end, estimates.c.recipe_id)
     return {
         (segment_id, end): recipe_id
-        for (first, last), segment_ids in sharing.items()
-        for piece in pieces(segment_ids)
+        for piece, first, last in by_shared_span((key, *span) for key, span in spans.items())
         for segment_id, end, recipe_id in connection.execute(
             query.where(
                 estimates.c.segment_id.in_(piece),

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from monitor.errors import UserError
 
+# To take the lock, to release it, to limit the holder's silence, and to lift that limit.
 _STATEMENTS = {
     "postgresql": (
         "SELECT pg_try_advisory_lock(hashtextextended(current_schema() || :name, 0))",

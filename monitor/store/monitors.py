@@ -14,6 +14,8 @@ from monitor.times import format_duration
 
 @dataclass(frozen=True, slots=True)
 class MonitorState:
+    """A row of the table `monitors`, whose definition explains the columns."""
+
     id: int
     step: int
     schema_digest: str
@@ -52,6 +54,7 @@ def begin_revision(connection: sa.Connection, monitor_id: int) -> MonitorState:
 
 
 def note_history_changed(connection: sa.Connection, monitor_id: int, **values: Any) -> None:
+    """Tell readers to look again, and set these other columns too."""
     update(connection, monitor_id, history_revision=monitors.c.history_revision + 1, **values)
 
 
@@ -64,7 +67,7 @@ def class_names(connection: sa.Connection, monitor_id: int) -> tuple[str, ...]:
 def refuse_contradiction(
     connection: sa.Connection, name: str, classes: Sequence[str], step: int
 ) -> None:
-    """Stored panes cannot be cut anew, nor their scores be given to other classes."""
+    """Raise UserError if the monitor's stored panes have another step or other classes."""
     stored = find(connection, name)
     if stored is None or stored.newest_event is None:
         return
@@ -86,7 +89,7 @@ def refuse_contradiction(
 def refuse_superseded(
     connection: sa.Connection, stored: MonitorState, classes: Sequence[str], step: int
 ) -> None:
-    """Until there are panes, another worker may register another step or class list."""
+    """Raise UserError if another worker has changed the step or classes before any event came."""
     if stored.step != step or class_names(connection, stored.id) != tuple(classes):
         raise UserError(
             "another worker has registered this monitor with another window.step or other "

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.store import monitors, segments, tables
-from monitor.store.statements import pieces, upsert
+from monitor.store.statements import by_shared_span, pieces, upsert
 from monitor.store.tables import panes
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import Pane, merge
@@ -20,9 +20,12 @@ StoredKey = tuple[int, int]
 
 # A pane of two classes is a few kilobytes, and one of many classes can be a few megabytes.
 _PAGE_BYTES = 16 << 20
-_FIRST_PAGE_ROWS, _PAGE_ROWS = 16, 1_000
+# The panes' size is unknown until some are read, so pages start small and grow.
+_FIRST_PAGE_ROWS, _PAGE_GROWTH, _PAGE_ROWS = 16, 8, 1_000
 _LENGTH = sa.func.length(panes.c.summary)
-_NAMED = panes.join(tables.segments, tables.segments.c.id == panes.c.segment_id)
+_KEYS = sa.select(tables.segments.c.name, panes.c.start).join_from(
+    panes, tables.segments, tables.segments.c.id == panes.c.segment_id
+)
 
 
 def add(
@@ -85,48 +88,65 @@ def _select(
     return [
         row
         for sharers, their_starts in starts.items()
-        for some_ids, some_starts in product(pieces(sharers), pieces(their_starts, 400))
+        for some_ids, some_starts in product(pieces(sharers), pieces(their_starts))
         for row in connection.execute(query, {"segments": some_ids, "starts": some_starts})
     ]
 
 
 def load(
-    connection: sa.Connection,
-    monitor_id: int,
-    ranges: Sequence[tuple[str, int, int]],
+    connection: sa.Connection, monitor_id: int, ranges: Sequence[tuple[str, int, int]]
 ) -> Iterator[tuple[str, int, Pane]]:
     """The panes that start in each segment's [from, to), oldest first, a page at a time."""
+    names, shared = _shared_ranges(connection, monitor_id, ranges)
+    for segment_ids, first, stop in shared:
+        for segment_id, start, summary in _pages(connection, segment_ids, first, stop):
+            yield names[segment_id], start, decode(summary)
+
+
+def labelled_starts(
+    connection: sa.Connection, monitor_id: int, ranges: Sequence[tuple[str, int, int]]
+) -> dict[str, list[int]]:
+    """For each segment, the sorted starts in its [from, to) of the panes that have labels."""
+    names, shared = _shared_ranges(connection, monitor_id, ranges)
+    found: dict[str, list[int]] = {segment: [] for segment, _, _ in ranges}
+    query = sa.select(panes.c.segment_id, panes.c.start).order_by(*panes.primary_key)
+    for segment_ids, first, stop in shared:
+        ours = panes.c.labels > 0, panes.c.segment_id.in_(segment_ids), _starts_in(first, stop)
+        for segment_id, start in connection.execute(query.where(*ours)):
+            found[names[segment_id]].append(start)
+    return found
+
+
+def _shared_ranges(
+    connection: sa.Connection, monitor_id: int, ranges: Sequence[tuple[str, int, int]]
+) -> tuple[dict[int, str], Iterator[tuple[Sequence[int], int, int]]]:
+    """The stored segments' names by id, and the ids that want each range."""
     ids = segments.ids(connection, monitor_id, {segment for segment, _, _ in ranges})
-    names = {segment_id: name for name, segment_id in ids.items()}
-    # Segments mostly want the same range, and then share a query.
-    sharing: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for segment, first, stop in ranges:
-        if segment in ids and first < stop:
-            sharing[first, stop].append(ids[segment])
-    columns = sa.select(panes.c.segment_id, panes.c.start, panes.c.summary)
-    for (first, stop), sharers in sorted(sharing.items()):
-        for piece in pieces(sorted(sharers)):
-            for segment_id, start, summary in _pages(connection, columns, piece, first, stop):
-                yield names[segment_id], start, decode(summary)
+    spans = ((ids[name], a, b) for name, a, b in ranges if name in ids and a < b)
+    return {segment_id: name for name, segment_id in ids.items()}, by_shared_span(spans)
+
+
+def _starts_in(first: int | None, stop: int) -> sa.ColumnElement[bool]:
+    before = panes.c.start < stop
+    return before if first is None else before & (panes.c.start >= first)
 
 
 def _pages(
-    connection: sa.Connection, columns: sa.Select, segment_ids: Sequence[int], first: int, stop: int
+    connection: sa.Connection, segment_ids: Sequence[int], first: int, stop: int
 ) -> Iterator[sa.Row]:
     """Rows by key. No cursor stays open, so the caller may use the connection meanwhile."""
-    ordered = columns.order_by(panes.c.segment_id, panes.c.start)
+    columns = sa.select(panes.c.segment_id, panes.c.start, panes.c.summary)
+    ordered = columns.order_by(*panes.primary_key)
     limit, largest = _FIRST_PAGE_ROWS, 1
     pending = [(segment_ids, first)]
     while pending:
         wanted, since = pending.pop()
-        query = ordered.where(
-            panes.c.segment_id.in_(wanted), panes.c.start >= since, panes.c.start < stop
-        )
+        query = ordered.where(panes.c.segment_id.in_(wanted), _starts_in(since, stop))
         rows = connection.execute(query.limit(limit)).all()
         yield from rows
         if len(rows) == limit:
             largest = max(largest, *(len(summary) for _, _, summary in rows))
-            limit = max(1, min(_PAGE_BYTES // largest, 8 * limit, _PAGE_ROWS))
+            limit = max(1, min(_PAGE_BYTES // largest, _PAGE_GROWTH * limit, _PAGE_ROWS))
             last_id, last_start, _ = rows[-1]
             if later := [segment_id for segment_id in wanted if segment_id > last_id]:
                 pending.append((later, since))
@@ -135,32 +155,24 @@ def _pages(
 
 def changed_since(connection: sa.Connection, monitor_id: int, revision: int) -> list[PaneKey]:
     """Every pane that was written after that revision."""
-    query = sa.select(tables.segments.c.name, panes.c.start).select_from(_NAMED)
-    query = query.where(panes.c.monitor_id == monitor_id, panes.c.revision > revision)
+    query = _KEYS.where(panes.c.monitor_id == monitor_id, panes.c.revision > revision)
     return [(name, start) for name, start in connection.execute(query)]
 
 
 def keys_between(
-    connection: sa.Connection, monitor_id: int, first: int | None, stop: int | None
+    connection: sa.Connection, monitor_id: int, first: int, stop: int
 ) -> list[PaneKey]:
     """Every pane that starts in [first, stop), oldest first."""
-    query = sa.select(tables.segments.c.name, panes.c.start).select_from(_NAMED)
-    query = query.where(panes.c.monitor_id == monitor_id).order_by(panes.c.start)
-    if first is not None:
-        query = query.where(panes.c.start >= first)
-    if stop is not None:
-        query = query.where(panes.c.start < stop)
-    return [(name, start) for name, start in connection.execute(query)]
+    query = _KEYS.where(panes.c.monitor_id == monitor_id, _starts_in(first, stop))
+    return [(name, start) for name, start in connection.execute(query.order_by(panes.c.start))]
 
 
 def starts_between(
     connection: sa.Connection, monitor_id: int, first: int | None, stop: int
 ) -> list[int]:
     """The distinct starts, over all segments, in [first, stop)."""
-    query = sa.select(panes.c.start).where(panes.c.monitor_id == monitor_id, panes.c.start < stop)
-    if first is not None:
-        query = query.where(panes.c.start >= first)
-    return list(connection.scalars(query.distinct()))
+    ours = panes.c.monitor_id == monitor_id, _starts_in(first, stop)
+    return list(connection.scalars(sa.select(panes.c.start).where(*ours).distinct()))
 
 
 def touch(connection: sa.Connection, monitor_id: int, keys: Collection[PaneKey]) -> None:
@@ -182,9 +194,7 @@ def end_within(connection: sa.Connection, monitor_id: int, span: range, size: in
     """Where to end the span so that its panes hold about `size` bytes, and at least one step."""
     query = (
         sa.select(panes.c.start, sa.func.sum(_LENGTH))
-        .where(
-            panes.c.monitor_id == monitor_id, panes.c.start >= span.start, panes.c.start < span.stop
-        )
+        .where(panes.c.monitor_id == monitor_id, _starts_in(span.start, span.stop))
         .group_by(panes.c.start)
         .order_by(panes.c.start)
     )

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from monitor.store.statements import pieces, upsert
+from monitor.store.statements import PARAMETERS, pieces, upsert
 from monitor.store.tables import positions, seen_ids, writers
 
+# Far longer than any ingest loop would wait to repeat a commit.
 _WRITERS_KEPT_SECONDS = 30 * 86_400
 
 
@@ -16,6 +17,7 @@ class ConflictError(Exception):
 
 
 def load(connection: sa.Connection, monitor_id: int) -> dict[str, str]:
+    """The stored positions, by the key of their file or partition."""
     query = sa.select(positions.c.place, positions.c.position)
     rows = connection.execute(query.where(positions.c.monitor_id == monitor_id))
     return {place: position for place, position in rows}
@@ -48,6 +50,7 @@ def forget(connection: sa.Connection, monitor_id: int) -> None:
 
 
 def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[str]) -> set[str]:
+    """Those digests of event ids that are remembered."""
     query = sa.select(seen_ids.c.digest).where(seen_ids.c.monitor_id == monitor_id)
     if (rows := _as_rows(connection, digests)) is not None:
         # One look-up for each, whatever the planner believes of a table that grows fast.
@@ -55,7 +58,7 @@ def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[s
         return set(connection.scalars(sa.select(rows.c.value).where(found.is_not(None))))
     return {
         digest
-        for piece in pieces(digests, 900)
+        for piece in pieces(digests, 2 * PARAMETERS)
         for digest in connection.scalars(query.where(seen_ids.c.digest.in_(piece)))
     }
 
@@ -82,7 +85,10 @@ def remember_ids(
 
 
 def _as_rows(connection: sa.Connection, digests: Sequence[str]) -> sa.TableValuedAlias | None:
-    """All in one parameter: binding each by itself costs more than reading its message."""
+    """The digests as a table, where the database can make one from a single parameter.
+
+    Binding each by itself costs more than reading its message (`benchmarks/source_speed.py`).
+    """
     text = sa.literal(json.dumps(digests))
     if connection.dialect.name == "sqlite":
         return sa.func.json_each(text).table_valued("value")
@@ -92,7 +98,7 @@ def _as_rows(connection: sa.Connection, digests: Sequence[str]) -> sa.TableValue
 
 
 def record_commit(connection: sa.Connection, writer: str, number: int, now: int) -> bool:
-    """False if this commit was made before, and only its answer was lost."""
+    """Record a writer's commit. False if it was made before, and only its answer was lost."""
     last = connection.scalar(sa.select(writers.c.commit_number).where(writers.c.writer == writer))
     if last is not None and last >= number:
         return False

@@ -6,11 +6,14 @@ import sqlalchemy as sa
 
 from monitor.store.tables import recipes, reference_pieces
 
+# Under the smallest packet limit of any supported server.
 _PIECE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
+    """A reference's rows and the estimation settings, as the tables hold them."""
+
     digest: str
     reference_digest: str
     reference_file: str

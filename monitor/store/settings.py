@@ -18,6 +18,8 @@ _DRIVERS = {
 
 
 class DatabaseConfig(Section):
+    """Where the history is kept, and how soon a silent worker loses its locks to another."""
+
     url: SecretStr = Field(default=SecretStr("sqlite:///prevalence.db"), validate_default=True)
     takeover_after: PositiveDuration = 60
 

@@ -1,18 +1,32 @@
 """Statements that the three databases spell differently, or limit in size."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
+# Two lists of this length fit one statement even at the lowest limit, old SQLite's 999.
+PARAMETERS = 490
 
 
-def pieces(items: Sequence[Item], size: int = 500) -> Iterator[Sequence[Item]]:
+def pieces(items: Sequence[_Item], size: int = PARAMETERS) -> Iterator[Sequence[_Item]]:
     """Slices small enough for one statement's parameters."""
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def by_shared_span(
+    spans: Iterable[tuple[int, int, int]],
+) -> Iterator[tuple[Sequence[int], int, int]]:
+    """Turn (segment id, from, to) into (segment ids, from, to), so that segments share a query."""
+    sharing: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for segment_id, first, last in spans:
+        sharing[first, last].append(segment_id)
+    for span, segment_ids in sorted(sharing.items()):
+        yield from ((piece, *span) for piece in pieces(sorted(segment_ids)))
 
 
 def upsert(

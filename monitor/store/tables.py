@@ -12,11 +12,13 @@ monitors = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", name_type(), nullable=False, unique=True),
     sa.Column("step", Seconds, nullable=False),
+    # Of the settings that decide how events are read.
     sa.Column("schema_digest", name_type(64), nullable=False),
     # Every write of events raises it first, which also queues the monitor's writers.
     sa.Column("revision", sa.BigInteger, nullable=False),
     sa.Column("newest_event", Seconds),
     sa.Column("watermark", Seconds),
+    # Panes before the first time were deleted, so events before the second are refused.
     sa.Column("pruned_before", Seconds),
     sa.Column("earliest_event", Seconds),
     # What the last complete evaluation saw. A window is final if it ends by `final_through`.

@@ -8,23 +8,25 @@ import numpy as np
 from monitor.events.batch import Batch, Categorical
 from monitor.windows.segments import Segment
 
+# With its field's name, a segment's name must fit the 400 characters of its column.
 MAX_VALUE_LENGTH = 200
+# Room for a few new model versions. Each costs a summary in every pane.
 MAX_UNREFERENCED_GROUPS = 16
 OTHER_GROUPS = "(other)"
 
 
 class Admission:
-    """First come, first admitted. Thread-safe.
+    """Admits segments and reference groups in their order of arrival, up to a limit. Thread-safe.
 
     `limit` counts the segments of all fields together, but not "all" or the overflow segments.
-    `always_parts` are the values of `reference_by` that the reference has. A few others keep their
+    `referenced` are the values of `reference_by` that the reference has. A few others keep their
     names too, so that a reference added later can correct their events.
     """
 
-    def __init__(self, limit: int, known: Iterable[str], always_parts: Iterable[str]) -> None:
+    def __init__(self, limit: int, known: Iterable[str], referenced: Iterable[str]) -> None:
         self._limit = limit
         self._segments = {name for name in known if Segment.parse(name).has_value}
-        self._referenced = frozenset(always_parts)
+        self._referenced = frozenset(referenced)
         self._unreferenced: set[str] = set()
         self._lock = threading.Lock()
         self.overflowed = False
@@ -41,11 +43,11 @@ class Admission:
             return []
         values = batch.groups.values
         with self._lock:
-            strangers = [
+            unknown = [
                 value not in self._referenced and value not in self._unreferenced
                 for value in values
             ]
-            for code in _by_arrival(batch.groups, strangers):
+            for code in _by_arrival(batch.groups, unknown):
                 if len(self._unreferenced) >= MAX_UNREFERENCED_GROUPS:
                     break
                 if len(values[code]) <= MAX_VALUE_LENGTH:
@@ -57,10 +59,10 @@ class Admission:
 
     def _names(self, field: str, column: Categorical) -> list[str]:
         names = [Segment(field, value).name for value in column.values]
-        strangers = [name not in self._segments for name in names]
-        if not any(strangers):
+        unknown = [name not in self._segments for name in names]
+        if not any(unknown):
             return names
-        for code in _by_arrival(column, strangers):
+        for code in _by_arrival(column, unknown):
             if len(self._segments) >= self._limit:
                 self.overflowed = True
                 break

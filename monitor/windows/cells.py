@@ -8,10 +8,13 @@ from monitor.windows.columns import POSITION_STEPS
 
 _WIDTHS = np.diff(EDGES, prepend=-1.0)
 _STEPS_PER_SCORE = POSITION_STEPS / _WIDTHS
+# A little over half a step, which leaves room for floating-point error.
 _HALF_STEP = np.where(EDGES > 0, 0.51 / _STEPS_PER_SCORE, 0.0)
 _LOWEST = np.maximum(EDGES - (_WIDTHS - 1 / _STEPS_PER_SCORE), np.nextafter(EDGES - _WIDTHS, 1.0))
-_DECIMALS = 6
+# Scores that were logged with up to this many decimals come back from a pane unchanged.
+EXACT_DECIMALS = 6
 
+# The last cell whose scores predict the first class.
 LAST_NEGATIVE_CELL = int(np.searchsorted(EDGES, 0.5))
 
 
@@ -34,6 +37,6 @@ def mean_scores(cells: Array, depths: Array) -> Array:
     """
     highest = EDGES[cells]
     scores = highest - depths * _WIDTHS[cells]
-    rounded = scores.round(_DECIMALS)
+    rounded = scores.round(EXACT_DECIMALS)
     was_rounded = (np.abs(rounded - scores) <= _HALF_STEP[cells]) & (depths > 0)
     return np.minimum(np.maximum(np.where(was_rounded, rounded, scores), _LOWEST[cells]), highest)

@@ -1,4 +1,4 @@
-"""A pane as bytes. The format is permanent; docs/windows.md describes it."""
+"""A pane as bytes. The format is permanent; docs/stored-formats.md describes it."""
 
 import struct
 
@@ -8,13 +8,14 @@ from monitor.errors import UserError
 from monitor.quantifiers.sample import Array
 from monitor.windows.columns import Weighting
 from monitor.windows.pane import Pane
-from monitor.windows.priority import Kept
-from monitor.windows.summary import Group, Summary
+from monitor.windows.priority import PrioritySample
+from monitor.windows.summary import Summary, SummaryKey
 from monitor.windows.tally import Tally
 
 _VERSION = 1
-_PANE = struct.Struct("<BHI")  # version, classes, groups
-_GROUP = struct.Struct("<HBh?HHI")  # part's bytes, weighting, label, stated, keys, columns, rows
+_PANE = struct.Struct("<BHI")  # version, classes, summaries
+# The length of the group's name, weighting, label, stated, keys, columns, rows.
+_SUMMARY = struct.Struct("<HBh?HHI")
 _INTEGERS = {width: np.dtype(f"<u{width}") for width in (1, 2, 4, 8)}
 _WIDTH_OF_BITS = [0] + [1] * 8 + [2] * 8 + [4] * 16 + [8] * 32
 
@@ -22,10 +23,10 @@ _WIDTH_OF_BITS = [0] + [1] * 8 + [2] * 8 + [4] * 16 + [8] * 32
 def encode(pane: Pane) -> bytes:
     """Equal panes give equal bytes."""
     pieces = [_PANE.pack(_VERSION, pane.classes, len(pane.summaries))]
-    for (part, weighting, label, stated), summary in pane.summaries.items():
-        name, sums, kept = part.encode(), summary.tally.sums, summary.kept
+    for (group, weighting, label, stated), summary in pane.summaries.items():
+        name, sums, kept = group.encode(), summary.tally.sums, summary.kept
         shape = sums.shape[1], sums.shape[0], 0 if kept is None else len(kept)
-        pieces += [_GROUP.pack(len(name), weighting, label, stated, *shape), name]
+        pieces += [_SUMMARY.pack(len(name), weighting, label, stated, *shape), name]
         pieces.append(summary.tally.keys.astype("<u2").tobytes())
         pieces += _narrowed(sums)
         if kept is not None:
@@ -45,9 +46,9 @@ def decode(blob: bytes) -> Pane:
         )
     reader = _Reader(blob)
     try:
-        _, classes, groups = reader.fields(_PANE)
-        pane = Pane(classes, dict(_read_group(reader, classes) for _ in range(groups)))
-        if reader.offset != len(blob) or not groups:
+        _, classes, count = reader.fields(_PANE)
+        pane = Pane(classes, dict(_read_summary(reader, classes) for _ in range(count)))
+        if reader.offset != len(blob) or not count:
             raise ValueError("its length is wrong")
     except (ValueError, KeyError, struct.error) as error:
         raise UserError(
@@ -67,6 +68,8 @@ def _narrowed(columns: Array) -> list[bytes]:
 
 
 class _Reader:
+    """Reads a stored pane from front to back."""
+
     def __init__(self, blob: bytes) -> None:
         self._blob = blob
         self.offset = 0
@@ -93,16 +96,16 @@ class _Reader:
         return values
 
 
-def _read_group(reader: _Reader, classes: int) -> tuple[Group, Summary]:
-    length, weighting, label, stated, keys, columns, rows = reader.fields(_GROUP)
-    group = Group(reader.raw(length).decode(), Weighting(weighting), label, stated)
+def _read_summary(reader: _Reader, classes: int) -> tuple[SummaryKey, Summary]:
+    length, weighting, label, stated, keys, columns, rows = reader.fields(_SUMMARY)
+    key = SummaryKey(reader.raw(length).decode(), Weighting(weighting), label, stated)
     tally = Tally(reader.array("<u2", keys).astype(np.int64), reader.narrowed(columns, keys))
     if classes == 2:
-        return group, Summary(tally, None)
+        return key, Summary(tally, None)
     priorities = reader.array("<i8", rows).astype(np.int64)
     strata = reader.array("<u2", rows).astype(np.int64)
     counts = reader.narrowed(1, rows)[0] + 1
-    plain = group.weighting is Weighting.NONE
+    plain = key.weighting is Weighting.NONE
     weights = np.ones(rows) if plain else reader.array("<f8", rows).astype(np.float64)
     scores = reader.array("<f4", rows * classes).astype(np.float32).reshape(rows, classes)
-    return group, Summary(tally, Kept(priorities, counts, strata, weights, scores))
+    return key, Summary(tally, PrioritySample(priorities, counts, strata, weights, scores))

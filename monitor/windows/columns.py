@@ -12,6 +12,7 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 
+# A position is stored as a whole number of these steps.
 POSITION_STEPS = 1 << 16
 _LIMB = float(1 << 28)
 _WEIGHT_UNITS = _LIMB ** np.arange(-1, 2)
@@ -28,7 +29,7 @@ class Weighting(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Totals:
+class RealSums:
     """A tally's columns as real numbers, one entry per key."""
 
     records: Array
@@ -64,16 +65,16 @@ def weights_of(weighting: Weighting, sums: Array) -> Array:
     return _from_limbs(sums[1:], _WEIGHT_UNITS)
 
 
-def from_columns(weighting: Weighting, sums: Array) -> Totals:
+def from_columns(weighting: Weighting, sums: Array) -> RealSums:
     """The inverse of `to_columns`, for sums of its entries."""
     weights = weights_of(weighting, sums)
     if weighting is Weighting.NONE:
-        return Totals(sums[0], weights, weights, sums[1:] / (weights * POSITION_STEPS))
+        return RealSums(sums[0], weights, weights, sums[1:] / (weights * POSITION_STEPS))
     rest, squares = sums[1 + len(_WEIGHT_UNITS) :], weights
     if weighting is Weighting.SAMPLING:
         rest, squares = rest[len(_SQUARE_UNITS) :], _from_limbs(rest, _SQUARE_UNITS)
     by_limb = rest.reshape(-1, len(_WEIGHT_UNITS), rest.shape[1]).swapaxes(0, 1)
-    return Totals(sums[0], weights, squares, _from_limbs(by_limb, _WEIGHT_UNITS) / weights)
+    return RealSums(sums[0], weights, squares, _from_limbs(by_limb, _WEIGHT_UNITS) / weights)
 
 
 def _to_limbs(values: Array, units: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Which windows a change of panes makes due. The work follows the events, never the gaps."""
+"""Which windows to estimate after some panes have changed. A gap in the events costs nothing."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

@@ -8,8 +8,9 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array, Labelled, Sample
 from monitor.windows.columns import Weighting, weights_of
-from monitor.windows.summary import EVERY_RECORD, Group, Summary, combine
+from monitor.windows.summary import EVERY_RECORD, Summary, SummaryKey, combine
 
+# What the Python objects around one summary's arrays take.
 _OVERHEAD_BYTES = 600
 
 
@@ -18,12 +19,12 @@ class Pane:
     """Immutable. The same events give the same pane, to the bit, however they were batched."""
 
     classes: int
-    summaries: Mapping[Group, Summary]
-    """In the order of their groups, so that sums over them are always taken in one order."""
+    summaries: Mapping[SummaryKey, Summary]
+    """In the order of their keys, so that sums over them are always taken in one order."""
 
     @property
     def records(self) -> int:
-        """It grows with every change, so it also tells two versions of a stored pane apart."""
+        """How many records it holds. Two versions of a stored pane always differ in this."""
         return sum(summary.tally.records for _, summary in self._of_every_record())
 
     @property
@@ -31,24 +32,18 @@ class Pane:
         """The records, each counted by its weight if that is a count."""
         return round(
             sum(
-                _weight(group, summary)
-                if group.weighting is Weighting.COUNT
-                else summary.tally.records
-                for group, summary in self._of_every_record()
+                _weight(key, summary) if key.weighting is Weighting.COUNT else summary.tally.records
+                for key, summary in self._of_every_record()
             )
         )
-
-    @property
-    def weight(self) -> float:
-        return sum(_weight(group, summary) for group, summary in self._of_every_record())
 
     @property
     def labels(self) -> int:
         """How many records came with a label."""
         return sum(
             summary.tally.records
-            for group, summary in self.summaries.items()
-            if group.label != EVERY_RECORD
+            for key, summary in self.summaries.items()
+            if key.label != EVERY_RECORD
         )
 
     @property
@@ -59,48 +54,49 @@ class Pane:
     def naive(self) -> Array:
         """The share of each predicted class. A tie goes to the first class."""
         weights = np.zeros(self.classes)
-        for group, summary in self._of_every_record():
-            weights += summary.predicted_weights(group.weighting, self.classes)
+        for key, summary in self._of_every_record():
+            weights += summary.predicted_weights(key.weighting, self.classes)
         return weights / weights.sum()
 
     def samples(self) -> dict[str, Sample]:
-        """The weighted scores, by value of `reference_by` ("" for none)."""
+        """The weighted scores, by reference group ("" without `reference_by`)."""
         pieces = defaultdict(list)
-        for group, summary in self._of_every_record():
-            pieces[group.part].append(summary.sample(group.weighting))
-        return {part: join_samples(samples) for part, samples in pieces.items()}
+        for key, summary in self._of_every_record():
+            pieces[key.group].append(summary.sample(key.weighting))
+        return {group: join_samples(samples) for group, samples in pieces.items()}
 
     def labelled(self) -> dict[str, Labelled]:
-        """The labelled events, by value of `reference_by`. Values without any are left out."""
-        parts = {group.part for group in self.summaries if group.label != EVERY_RECORD}
-        means = self.means() if parts else {}
+        """The labelled events, by reference group. Groups without any are left out."""
+        groups = {key.group for key in self.summaries if key.label != EVERY_RECORD}
+        means = self.means() if groups else {}
         return {
-            part: replace(self._labelled(part), population=means[part]) for part in sorted(parts)
+            group: replace(self._labelled(group), population=means[group])
+            for group in sorted(groups)
         }
 
     def means(self) -> dict[str, Sample]:
         """As `samples`, but with only the mean of the scores."""
         pieces = defaultdict(list)
-        for group, summary in self._of_every_record():
-            pieces[group.part].append(summary.mean(group.weighting, self.classes))
-        return {part: join_samples(samples) for part, samples in pieces.items()}
+        for key, summary in self._of_every_record():
+            pieces[key.group].append(summary.mean(key.weighting, self.classes))
+        return {group: join_samples(samples) for group, samples in pieces.items()}
 
     def for_labels(self) -> "Pane":
         """A pane that is cheaper to merge, and of use only for `labelled` and `means`."""
         summaries = {
-            group: Summary(summary.tally, None) if group.label == EVERY_RECORD else summary
-            for group, summary in self.summaries.items()
+            key: Summary(summary.tally, None) if key.label == EVERY_RECORD else summary
+            for key, summary in self.summaries.items()
         }
         return Pane(self.classes, summaries)
 
-    def _of_every_record(self) -> list[tuple[Group, Summary]]:
+    def _of_every_record(self) -> list[tuple[SummaryKey, Summary]]:
         return [item for item in self.summaries.items() if item[0].label == EVERY_RECORD]
 
-    def _labelled(self, part: str) -> Labelled:
-        own = [item for item in self.summaries.items() if item[0].part == part]
+    def _labelled(self, group: str) -> Labelled:
+        own = [item for item in self.summaries.items() if item[0].group == group]
         labelled = [item for item in own if item[0].label != EVERY_RECORD]
         unstated = [item for item in labelled if not item[0].stated]
-        # Labels of unknown probability stand for the part's weight, or for their share of it
+        # Labels of unknown probability stand for the group's weight, or for their share of it
         # if others have a stated one.
         scale = 1.0
         if unstated:
@@ -111,10 +107,10 @@ class Pane:
                 / sum(summary.tally.records for _, summary in labelled)
             )
         pieces = []
-        for group, summary in labelled:
-            sample = summary.sample(group.weighting)
-            labels = np.full(len(sample.weights), group.label)
-            weights = sample.weights * (1.0 if group.stated else scale)
+        for key, summary in labelled:
+            sample = summary.sample(key.weighting)
+            labels = np.full(len(sample.weights), key.label)
+            weights = sample.weights * (1.0 if key.stated else scale)
             pieces.append(Labelled(sample.scores, labels, summary.records_by_row(sample), weights))
         return join_labelled(pieces)
 
@@ -126,22 +122,24 @@ def merge(panes: Iterable[Pane]) -> Pane:
         return first
     if any(pane.classes != first.classes for pane in others):
         raise ValueError("panes with different numbers of classes cannot be merged")
-    groups = by_group([first, *others])
+    by_key = summaries_by_key([first, *others])
     return Pane(
         first.classes,
-        {group: combine(groups[group], (), group.cap(first.classes)) for group in sorted(groups)},
+        {key: combine(by_key[key], (), key.cap(first.classes)) for key in sorted(by_key)},
     )
 
 
-def by_group(panes: Iterable[Pane]) -> dict[Group, list[Summary]]:
-    groups: dict[Group, list[Summary]] = {}
+def summaries_by_key(panes: Iterable[Pane]) -> dict[SummaryKey, list[Summary]]:
+    """The summaries that a merge of these panes would combine."""
+    by_key: dict[SummaryKey, list[Summary]] = {}
     for pane in panes:
-        for group, summary in pane.summaries.items():
-            groups.setdefault(group, []).append(summary)
-    return groups
+        for key, summary in pane.summaries.items():
+            by_key.setdefault(key, []).append(summary)
+    return by_key
 
 
 def join_samples(samples: Sequence[Sample]) -> Sample:
+    """One sample with the rows of all."""
     if len(samples) == 1:
         return samples[0]
     return Sample(
@@ -152,6 +150,7 @@ def join_samples(samples: Sequence[Sample]) -> Sample:
 
 
 def join_labelled(pieces: Sequence[Labelled]) -> Labelled:
+    """One set of labels with the rows, and the populations, of all."""
     if len(pieces) == 1:
         return pieces[0]
     populations = [piece.population for piece in pieces if piece.population is not None]
@@ -164,5 +163,5 @@ def join_labelled(pieces: Sequence[Labelled]) -> Labelled:
     )
 
 
-def _weight(group: Group, summary: Summary) -> float:
-    return float(weights_of(group.weighting, summary.tally.sums).sum())
+def _weight(key: SummaryKey, summary: Summary) -> float:
+    return float(weights_of(key.weighting, summary.tally.sums).sum())

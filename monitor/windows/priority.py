@@ -1,4 +1,4 @@
-"""More classes: a priority sample of score vectors that no order of arrival changes.
+"""Over two classes: a priority sample of score vectors that no order of arrival changes.
 
 A record's priority is a hash of its content, as a number in (0, 1), over its weight. The sample
 is the records of lowest priority (Duffield, Lund and Thorup's priority sampling). Records that are
@@ -12,16 +12,19 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 
+# The caps and the hash are part of the stored format. At this cap, estimates from a sample stay
+# close to those from all the scores: see `benchmarks/pane_accuracy.py`.
 CAP = 16_384
-"""Stored panes depend on the caps and on the hash."""
-_SCORES_PER_CAP = 32
+# Past this many classes, fewer rows are kept, so that a pane grows no larger.
+_CLASSES_AT_FULL_CAP = 32
 NO_LIMIT = np.iinfo(np.int64).max
+# SplitMix64's constants.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class PrioritySample:
     """Records as rows, in the order of their priority."""
 
     keys: Array
@@ -36,8 +39,8 @@ class Kept:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, rows: slice | Array) -> "Kept":
-        return Kept(*(column[rows] for column in self.columns))
+    def __getitem__(self, rows: slice | Array) -> "PrioritySample":
+        return PrioritySample(*(column[rows] for column in self.columns))
 
     @property
     def columns(self) -> tuple[Array, ...]:
@@ -47,19 +50,16 @@ class Kept:
     def size(self) -> int:
         return sum(column.nbytes for column in self.columns)
 
-    def up_to(self, limit: int) -> "Kept":
+    def up_to(self, limit: int) -> "PrioritySample":
         """The rows whose key is at most `limit`."""
         return self[: self.keys.searchsorted(limit, side="right")]
 
 
 def cap_for(classes: int, labelled: bool) -> int:
-    """The most rows that a summary keeps. Labelled records have a summary per true class.
-
-    Past 32 classes the bytes are held level.
-    """
+    """The most rows that a summary keeps. Labelled records have a summary per true class."""
     if labelled:
         return max(CAP // 2 // classes, 2)
-    return min(CAP, CAP * _SCORES_PER_CAP // classes)
+    return min(CAP, CAP * _CLASSES_AT_FULL_CAP // classes)
 
 
 def scramble(state: Array) -> Array:
@@ -69,7 +69,7 @@ def scramble(state: Array) -> Array:
     return state ^ (state >> np.uint64(31))
 
 
-def to_rows(times: Array, scores: Array, strata: Array, weights: Array | None) -> Kept:
+def to_rows(times: Array, scores: Array, strata: Array, weights: Array | None) -> PrioritySample:
     """One row per record, not yet in order."""
     narrow = scores.astype(np.float32) + np.float32(0)  # Adding zero turns -0.0 into 0.0.
     multipliers = scramble(np.arange(1, narrow.shape[1] + 1, dtype=np.uint64) * _ODD) | np.uint64(1)
@@ -81,16 +81,18 @@ def to_rows(times: Array, scores: Array, strata: Array, weights: Array | None) -
         state = scramble(state) + weights.view(np.uint64)
     priorities = (scramble(state).astype(np.float64) + 1.0) * 2.0**-64 / weights
     counts = np.ones(len(times), dtype=np.int64)
-    return Kept(priorities.view(np.int64), counts, strata, weights, narrow)
+    return PrioritySample(priorities.view(np.int64), counts, strata, weights, narrow)
 
 
-def stack(pieces: Sequence[Kept]) -> Kept:
+def stack(pieces: Sequence[PrioritySample]) -> PrioritySample:
     """The pieces' rows, one after another."""
     columns = zip(*(piece.columns for piece in pieces), strict=True)
-    return Kept(*(np.concatenate(column) for column in columns))
+    return PrioritySample(*(np.concatenate(column) for column in columns))
 
 
-def lowest(added: Sequence[Kept], removed: Sequence[Kept], cap: int) -> Kept:
+def lowest(
+    added: Sequence[PrioritySample], removed: Sequence[PrioritySample], cap: int
+) -> PrioritySample:
     """Up to `cap` rows of lowest priority among some samples' records, less those of others."""
     if len(added) == 1 and not removed:
         return added[0][:cap]
@@ -108,7 +110,9 @@ def lowest(added: Sequence[Kept], removed: Sequence[Kept], cap: int) -> Kept:
     return with_counts(rows, order[firsts[left]], counts[left])
 
 
-def with_counts(rows: Kept, chosen: Array, counts: Array) -> Kept:
+def with_counts(rows: PrioritySample, chosen: Array, counts: Array) -> PrioritySample:
     """The chosen rows, with new counts."""
     scores = rows.scores.take(chosen, axis=0)
-    return Kept(rows.keys[chosen], counts, rows.strata[chosen], rows.weights[chosen], scores)
+    return PrioritySample(
+        rows.keys[chosen], counts, rows.strata[chosen], rows.weights[chosen], scores
+    )

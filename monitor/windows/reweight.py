@@ -1,28 +1,35 @@
-"""More classes: weights that make a pane's sample agree with its exact totals."""
+"""Over two classes: weights that make a pane's sample agree with its exact totals."""
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from monitor.quantifiers.sample import Array, Sample
-from monitor.windows.columns import Totals, Weighting
-from monitor.windows.priority import Kept
+from monitor.windows.cells import EXACT_DECIMALS
+from monitor.windows.columns import RealSums, Weighting
+from monitor.windows.priority import PrioritySample
 
-_DECIMALS = 6
+# A stratum that lacks this many standard errors of its weight did not lose them by chance.
 _SHORTFALL_ERRORS = 4.0
-_ROUNDS = 3
+# The sample starts close to the totals, so a few Newton steps are enough.
+_NEWTON_STEPS = 3
+# Scores sum to 1, so their covariance is singular without a ridge.
 _RIDGE = 1e-3
+# One step changes a weight by at most a factor of e, so that an outlier cannot run away.
 _LARGEST_STEP = 1.0
+# The share of a smooth function's variance within strata that matching the means is taken to leave.
 _LEFT_BY_MEANS = 0.25
 
 
-def exact_sample(kept: Kept, weighting: Weighting) -> Sample:
+def exact_sample(kept: PrioritySample, weighting: Weighting) -> Sample:
     """The rows of a sample that holds every record."""
     weights = kept.counts * kept.weights
     squares = weights * kept.weights if weighting is Weighting.SAMPLING else weights
     return Sample(_widen(kept.scores), weights, squares)
 
 
-def reweighted_sample(kept: Kept, weighting: Weighting, strata: Array, totals: Totals) -> Sample:
+def reweighted_sample(
+    kept: PrioritySample, weighting: Weighting, strata: Array, totals: RealSums
+) -> Sample:
     """Rows that stand for all the records: each stratum has its weight, each score its mean."""
     threshold = kept.keys[-1:].view(np.float64)[0]
     kept = kept[:-1]
@@ -30,28 +37,28 @@ def reweighted_sample(kept: Kept, weighting: Weighting, strata: Array, totals: T
     places = np.searchsorted(strata, kept.strata)
     chances = np.minimum(kept.weights * threshold, 1.0)
     weights = kept.counts * kept.weights / chances
-    # Each row's share of the sampling variance, per unit of weight. It is also how far the row
-    # should give way: one that was certain to be kept stands for itself alone.
-    looseness = weights * (1.0 - chances)
+    # A row's slack is its share of the sampling variance, per unit of weight. Raking changes its
+    # weight in proportion: a row that was certain to be kept stands for itself alone.
+    slack = weights * (1.0 - chances)
 
     missing, missing_scores = _unseen(scores, weights, places, totals, threshold)
     unseen = missing.nonzero()[0]
     scores = np.concatenate([scores, missing_scores[unseen]])
     places = np.concatenate([places, unseen])
     weights = np.concatenate([weights, missing[unseen]])
-    looseness = np.concatenate([looseness, np.full(len(unseen), 1.0 / threshold)])
-    looseness += 1e-6 / threshold
+    slack = np.concatenate([slack, np.full(len(unseen), 1.0 / threshold)])
+    slack += 1e-6 / threshold
 
-    weights = _calibrate(scores, weights, looseness, places, totals)
+    weights = _rake(scores, weights, slack, places, totals)
     own = weights * (totals.variance_weights / totals.weights)[places]
-    sampling = weights * looseness
+    sampling = weights * slack
     return Sample(scores, weights, own + sampling * _unexplained(scores, sampling, places))
 
 
 def _widen(narrow: Array) -> Array:
     """float64 rows that sum to 1. Rounded scores come back to the bit, so that ties hold."""
     scores = narrow.astype(np.float64)
-    rounded = scores.round(_DECIMALS)
+    rounded = scores.round(EXACT_DECIMALS)
     were_rounded = (rounded.astype(np.float32) == narrow).all(axis=1)
     were_rounded &= np.abs(rounded.sum(axis=1) - 1.0) < 1e-9
     return np.where(were_rounded[:, None], rounded, scores / scores.sum(axis=1, keepdims=True))
@@ -71,7 +78,7 @@ def _deviations(values: Array, weights: Array, places: Array) -> Array:
 
 
 def _unseen(
-    scores: Array, weights: Array, places: Array, totals: Totals, threshold: float
+    scores: Array, weights: Array, places: Array, totals: RealSums, threshold: float
 ) -> tuple[Array, Array]:
     """Per stratum, the weight and mean scores of what the sample plainly missed.
 
@@ -87,14 +94,12 @@ def _unseen(
     return np.where(plain, missing, 0.0), rest / mass
 
 
-def _calibrate(
-    scores: Array, weights: Array, looseness: Array, places: Array, totals: Totals
-) -> Array:
+def _rake(scores: Array, weights: Array, slack: Array, places: Array, totals: RealSums) -> Array:
     """Rake towards the strata's weights and the sum of each score, by damped Newton steps."""
     count, classes = len(totals.weights), scores.shape[1]
     wanted = (totals.positions * totals.weights).sum(axis=1)
-    for _ in range(_ROUNDS):
-        give = weights * looseness
+    for _ in range(_NEWTON_STEPS):
+        give = weights * slack
         gaps = totals.weights - np.bincount(places, weights, count)
         shifts = (gaps / np.bincount(places, give, count))[places]
         deviations = _deviations(scores, give, places)
@@ -102,7 +107,7 @@ def _calibrate(
         ridge = _RIDGE * np.trace(spread) / classes + 1e-9 * give.sum()
         gap = wanted - (weights + give * shifts) @ scores
         slopes = np.linalg.solve(spread + ridge * np.eye(classes), gap)
-        steps = looseness * (shifts + deviations @ slopes)
+        steps = slack * (shifts + deviations @ slopes)
         weights = weights * np.exp(np.clip(steps, -_LARGEST_STEP, _LARGEST_STEP))
     return weights * (totals.weights / np.bincount(places, weights, count))[places]
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from monitor.windows.pane import Pane, by_group
+from monitor.windows.pane import Pane, summaries_by_key
 from monitor.windows.priority import NO_LIMIT
-from monitor.windows.summary import Group, Summary, combine
+from monitor.windows.summary import Summary, SummaryKey, combine
 
+# Twice a pane's rows are kept, so that traffic can halve before the window is merged afresh.
 _RESERVE = 2
 
 
@@ -13,14 +14,14 @@ class RunningTotal:
     """Gives, to the bit, what `merge` gives for the panes that are in it.
 
     Sums subtract exactly. A sample does not: when a pane leaves, rows that had been crowded out
-    must take its place. So this keeps every row up to a limit of priority, about twice as many as
-    a pane has, and says so when traffic has fallen too far for those to be enough.
+    must take its place. So this keeps every row up to a limit of priority, and is `exhausted` when
+    traffic has fallen too far for those rows to be enough.
     """
 
     def __init__(self) -> None:
         self._classes = 0
-        self._summaries: dict[Group, Summary] = {}
-        self._limits: dict[Group, int] = {}
+        self._summaries: dict[SummaryKey, Summary] = {}
+        self._limits: dict[SummaryKey, int] = {}
 
     @property
     def size(self) -> int:
@@ -30,17 +31,18 @@ class RunningTotal:
     def exhausted(self) -> bool:
         """Whether it has too few rows left, and must be built again from its panes."""
         return any(
-            summary.kept is not None and len(summary.kept) < group.cap(self._classes)
-            for group in self._limits
-            for summary in [self._summaries[group]]
+            summary.kept is not None and len(summary.kept) < key.cap(self._classes)
+            for key in self._limits
+            for summary in [self._summaries[key]]
         )
 
     def change(self, added: Sequence[Pane], removed: Sequence[Pane] = ()) -> None:
+        """Add some panes, and take out others that were added before."""
         if added:
             self._classes = added[0].classes
-        entering, leaving = by_group(added), by_group(removed)
-        for group in entering.keys() | leaving.keys():
-            self._change(group, entering.get(group, []), leaving.get(group, []))
+        entering, leaving = summaries_by_key(added), summaries_by_key(removed)
+        for key in entering.keys() | leaving.keys():
+            self._change(key, entering.get(key, []), leaving.get(key, []))
 
     def pane(self) -> Pane | None:
         """None if it holds no events."""
@@ -49,26 +51,26 @@ class RunningTotal:
         return Pane(
             self._classes,
             {
-                group: combine([self._summaries[group]], (), group.cap(self._classes))
-                for group in sorted(self._summaries)
+                key: combine([self._summaries[key]], (), key.cap(self._classes))
+                for key in sorted(self._summaries)
             },
         )
 
-    def _change(self, group: Group, added: list[Summary], removed: list[Summary]) -> None:
-        limit = self._limits.pop(group, NO_LIMIT)
+    def _change(self, key: SummaryKey, added: list[Summary], removed: list[Summary]) -> None:
+        limit = self._limits.pop(key, NO_LIMIT)
         if limit != NO_LIMIT:
             added, removed = _up_to(added, limit), _up_to(removed, limit)
-        if group in self._summaries:
-            added = [self._summaries.pop(group), *added]
-        room = _RESERVE * group.cap(self._classes)
+        if key in self._summaries:
+            added = [self._summaries.pop(key), *added]
+        room = _RESERVE * key.cap(self._classes)
         summary = combine(added, removed, room)
         if not len(summary.tally.keys):
             return
-        self._summaries[group] = summary
+        self._summaries[key] = summary
         if summary.kept is not None and len(summary.kept) == room:
-            self._limits[group] = int(summary.kept.keys[-1])
+            self._limits[key] = int(summary.kept.keys[-1])
         elif limit != NO_LIMIT and not summary.complete:
-            self._limits[group] = limit
+            self._limits[key] = limit
 
 
 def _up_to(summaries: list[Summary], limit: int) -> list[Summary]:

@@ -9,28 +9,34 @@ from monitor.windows.running import RunningTotal
 
 Span = tuple[int, int]
 """Pane starts in [from, to)."""
-Load = Callable[[Sequence[tuple[str, int, int]]], Iterable[tuple[str, int, Pane]]]
+LoadPanes = Callable[[Sequence[tuple[str, int, int]]], Iterable[tuple[str, int, Pane]]]
 
+# Enough for the windows of some thousands of two-class segments.
 CACHE_BYTES = 96 << 20
+# One load takes about this many bytes, as judged by the largest pane so far, within these counts.
 _LOAD_BYTES = 16 << 20
 _LOAD_PANES = (8, 1_024)
+# What an entry of `_CachedWindow.members` takes.
 _MEMBER_BYTES = 100
-_HELD_PANES = 64
-_HELD_PAST_SETTLING = 2
+# Most late events land just behind the watermark, so panes are held from this many steps before
+# it. A watermark that lags must not make a window hold all its panes, hence the limit.
+_HELD_BEHIND_WATERMARK, _HELD_PANES = 2, 64
+# Each merge sorts the window's rows again, so even large panes are merged this many at a time.
 _MERGED_AT_ONCE = 16
 
 
 @dataclass(slots=True)
-class _Window:
+class _CachedWindow:
     """One segment's latest window."""
 
     span: Span
     total: RunningTotal = field(default_factory=RunningTotal)
     members: dict[int, int] = field(default_factory=dict)
-    """The records of each pane, as it was when it was added."""
+    """By pane start: how many records the pane had when it was added."""
     held: dict[int, Pane] = field(default_factory=dict)
     """The members likely to change. The store will no longer have the version to subtract."""
     stale: set[int] = field(default_factory=set)
+    """The starts of the panes that have changed since they were added."""
 
     @property
     def size(self) -> int:
@@ -49,7 +55,7 @@ class _Job:
 
     segment: str
     ends: Sequence[int]
-    window: _Window | None = None
+    window: _CachedWindow | None = None
     panes: dict[int, Pane] = field(default_factory=dict)
 
 
@@ -61,12 +67,12 @@ class WindowMerger:
     yielded. For one thread.
     """
 
-    def __init__(self, load: Load, cache_bytes: int = CACHE_BYTES) -> None:
+    def __init__(self, load: LoadPanes, cache_bytes: int = CACHE_BYTES) -> None:
         self._load = load
         self._cache_bytes = cache_bytes
-        self._cache: dict[str, tuple[_Window, int]] = {}
+        self._cache: dict[str, tuple[_CachedWindow, int]] = {}
         self._largest_pane = 0
-        self._size = self._step = self._settled_before = 0
+        self._size = self._step = self._final_before = 0
         self.cached_bytes = 0
 
     def forget(self, changed: Iterable[tuple[str, int]]) -> None:
@@ -81,13 +87,13 @@ class WindowMerger:
                 window.stale.add(start)
 
     def windows(
-        self, wanted: Mapping[str, Sequence[int]], size: int, step: int, settled_before: int
+        self, wanted: Mapping[str, Sequence[int]], size: int, step: int, final_before: int
     ) -> Iterator[tuple[str, int, Pane]]:
         """(segment, end, merged pane) for each wanted end, in order, if the window has events."""
         if (size, step) != (self._size, self._step):
             self._cache, self.cached_bytes = {}, 0
-        self._size, self._step, self._settled_before = size, step, settled_before
-        self._drop_gone(wanted)
+        self._size, self._step, self._final_before = size, step, final_before
+        self._drop_outdated(wanted)
         jobs: list[_Job] = []
         panes = 0
         for segment, ends in wanted.items():
@@ -110,7 +116,7 @@ class WindowMerger:
             return fewest
         return min(max(_LOAD_BYTES // self._largest_pane, fewest), most)
 
-    def _drop_gone(self, wanted: Mapping[str, Sequence[int]]) -> None:
+    def _drop_outdated(self, wanted: Mapping[str, Sequence[int]]) -> None:
         """Drop the windows that have nothing in common with the newest one wanted."""
         newest = max((ends[-1] for ends in wanted.values() if len(ends)), default=None)
         for segment, (window, _) in list(self._cache.items()):
@@ -118,12 +124,12 @@ class WindowMerger:
             if gone and segment not in wanted:
                 self._take(segment)
 
-    def _take(self, segment: str) -> _Window | None:
+    def _take(self, segment: str) -> _CachedWindow | None:
         window, size = self._cache.pop(segment, (None, 0))
         self.cached_bytes -= size
         return window
 
-    def _keep(self, segment: str, window: _Window) -> None:
+    def _keep(self, segment: str, window: _CachedWindow) -> None:
         hold_from = self._hold_from(window)
         window.held = {start: pane for start, pane in window.held.items() if start >= hold_from}
         size = window.size
@@ -132,9 +138,9 @@ class WindowMerger:
             self._cache[segment] = window, size
             self.cached_bytes += size
 
-    def _hold_from(self, window: _Window) -> int:
-        unsettled = self._settled_before - _HELD_PAST_SETTLING * self._step
-        return max(unsettled, window.span[1] - _HELD_PANES * self._step)
+    def _hold_from(self, window: _CachedWindow) -> int:
+        late_from = self._final_before - _HELD_BEHIND_WATERMARK * self._step
+        return max(late_from, window.span[1] - _HELD_PANES * self._step)
 
     def _run(self, jobs: list[_Job]) -> Iterator[tuple[str, int, Pane]]:
         for job in jobs:
@@ -143,7 +149,7 @@ class WindowMerger:
                 job.window = window
         self._build([(job, job.ends[0]) for job in jobs if job.window is None])
         by_segment = {job.segment: job for job in jobs}
-        ranges = [(job.segment, *span) for job in jobs for span in self._needed(job)]
+        ranges = [(job.segment, *span) for job in jobs for span in self._spans_to_load(job)]
         for segment, start, pane in self._stored(ranges):
             by_segment[segment].panes[start] = pane
         for job in jobs:
@@ -169,9 +175,9 @@ class WindowMerger:
 
     def _build(self, wanted: list[tuple[_Job, int]]) -> None:
         """Give each job the window with this end, from its panes as they stream by."""
-        windows: dict[str, _Window] = {}
+        windows: dict[str, _CachedWindow] = {}
         for job, end in wanted:
-            job.window = windows[job.segment] = _Window((end - self._size, end))
+            job.window = windows[job.segment] = _CachedWindow((end - self._size, end))
         waiting: dict[str, list[Pane]] = {segment: [] for segment in windows}
         ranges = [(segment, *window.span) for segment, window in windows.items()]
         unmerged = 0
@@ -185,7 +191,7 @@ class WindowMerger:
                 unmerged = 0
         _add_waiting(windows, waiting)
 
-    def _needed(self, job: _Job) -> list[Span]:
+    def _spans_to_load(self, job: _Job) -> list[Span]:
         """The disjoint spans of the panes that enter, leave or have changed along the job."""
         if job.window is None:
             return []
@@ -212,7 +218,7 @@ class WindowMerger:
         leaving = {*self._outside(old, new), *window.stale}
         entering = {*self._outside(new, old), *(s for s in window.stale if new[0] <= s < end)}
         if abs(end - old[1]) >= self._size:
-            window = job.window = _Window(new)
+            window = job.window = _CachedWindow(new)
             leaving = set()
         window.span, window.stale = new, set()
         removed = []
@@ -236,7 +242,7 @@ class WindowMerger:
         return range(max(span[0], other[1]), span[1], self._step)
 
 
-def _add_waiting(windows: dict[str, _Window], waiting: dict[str, list[Pane]]) -> None:
+def _add_waiting(windows: dict[str, _CachedWindow], waiting: dict[str, list[Pane]]) -> None:
     for segment, panes in waiting.items():
         if panes:
             windows[segment].total.change(panes)

@@ -1,15 +1,16 @@
-"""More classes: a score vector's stratum is its predicted class and a band of confidence."""
+"""Over two classes: a score vector's stratum is its predicted class and a band of confidence."""
 
 import numpy as np
 
 from monitor.quantifiers.sample import Array
 
-_STRATA = 256
+# About this many strata in all, within these bounds for each class. Part of the stored format.
+_STRATA, _FEWEST_BANDS, _MOST_BANDS = 256, 4, 48
 
 
 def bands(classes: int) -> int:
-    """How many strata each predicted class has. Stored panes depend on it."""
-    return min(max(_STRATA // classes, 4), 48)
+    """How many strata each predicted class has."""
+    return min(max(_STRATA // classes, _FEWEST_BANDS), _MOST_BANDS)
 
 
 def stratum_of(scores: Array) -> Array:

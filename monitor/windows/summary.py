@@ -1,4 +1,4 @@
-"""The summary of one group of a pane's records."""
+"""A summary of some of a pane's records. A pane has one for each `SummaryKey`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,20 +9,20 @@ import numpy as np
 from monitor.quantifiers.sample import Array, Sample, as_matrix
 from monitor.windows import cells, priority, reweight, strata, tally
 from monitor.windows.columns import Weighting, from_columns, weights_of
-from monitor.windows.priority import Kept
+from monitor.windows.priority import PrioritySample
 from monitor.windows.tally import Tally
 
 EVERY_RECORD = -1
 
 
-class Group(NamedTuple):
+class SummaryKey(NamedTuple):
     """Which of a pane's records a summary holds."""
 
-    part: str
-    """The value of `reference_by`, or ""."""
+    group: str
+    """The reference group: the value of `reference_by`, or ""."""
     weighting: Weighting
     label: int = EVERY_RECORD
-    """Else the labelled records of this true class, which are also among every record."""
+    """A true class, for its labelled records. Those are also in the summary of EVERY_RECORD."""
     stated: bool = False
     """Whether the labels came with inclusion probabilities, which the weights then include."""
 
@@ -35,7 +35,7 @@ class Summary:
     """Two classes: sums by cell. More: sums by stratum, and a sample of the records."""
 
     tally: Tally
-    kept: Kept | None
+    kept: PrioritySample | None
 
     @property
     def size(self) -> int:
@@ -55,6 +55,7 @@ class Summary:
         return np.bincount(predicted, weights_of(weighting, self.tally.sums), classes)
 
     def sample(self, weighting: Weighting) -> Sample:
+        """Weighted scores that stand for all the records, as quantifiers take them."""
         if self.kept is not None and self.complete:
             return reweight.exact_sample(self.kept, weighting)
         totals = from_columns(weighting, self.tally.sums)

@@ -7,9 +7,11 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 
-_DENSE_SPAN = 8
-"""Keys are counted in a dense array only while it is this many times their number, or less."""
-_ALWAYS_DENSE = 2_048
+# Marking keys in a dense array beats sorting them (`benchmarks/window_cost.py`), as long as the
+# array is small or at most a few times longer than the keys.
+_ALWAYS_DENSE, _DENSE_SPAN = 2_048, 8
+# Small pieces are joined first, since each call to NumPy has a fixed cost. Large ones stay.
+_JOINED_CELLS = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ def total(pieces: Sequence[tuple[Array, Array]]) -> Tally:
     """Add up pieces of (keys, columns), whose keys may repeat and come in any order."""
     keys, indexes = distinct(np.concatenate([keys for keys, _ in pieces]))
     sums = np.zeros((len(pieces[0][1]), len(keys)), dtype=np.int64)
-    if len(pieces) > 1 and sums.size * len(pieces) < 1 << 18:
+    if len(pieces) > 1 and sums.size * len(pieces) < _JOINED_CELLS:
         pieces = [(indexes, np.concatenate([columns for _, columns in pieces], axis=1))]
     done = 0
     for piece_keys, columns in pieces:

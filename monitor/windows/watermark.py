@@ -4,9 +4,9 @@
 def advance_watermark(
     watermark: int | None, read_through: int | None, now: float, lateness: int
 ) -> int | None:
-    """`read_through` is the event time that every file and partition has been read up to.
+    """The new watermark, once every file and partition is read up to `read_through`.
 
-    The clock only caps it, so that a producer's fast clock closes no pane early.
+    It never goes back. The clock only caps it, so that a producer's fast clock closes no pane early.
     """
     if read_through is None:
         return watermark

@@ -7,7 +7,7 @@ import pytest
 from monitor.events.batch import Batch, Categorical
 from monitor.labels import candidates
 from monitor.labels.candidates import CandidateSampler
-from monitor.labels.design import Design, chances, choose
+from monitor.labels.design import AuditDesign, chances, choose
 
 HOUR = 3_600
 
@@ -67,7 +67,7 @@ def test_budget_goes_to_doubtful_events_but_leaves_none_without_a_chance():
     doubtful = np.mean(np.abs(chosen["scores"].to_numpy()[:, 1] - 0.5) < 0.3)
     assert doubtful > 1.3 * np.mean(np.abs(batch.scores - 0.5) < 0.3)
     assert design.levels(pl.concat(sampled(batch).values())).min() > 0.25 * 400 / 4_000
-    stored = Design.from_json(design.to_json())
+    stored = AuditDesign.from_json(design.to_json())
     assert stored.levels(chosen).tolist() == design.levels(chosen).tolist()
 
 

@@ -6,7 +6,7 @@ from monitor.errors import UserError
 from monitor.events.batch import Batch
 from monitor.quantifiers import PAC, Auto, auto_many, auto_softmax
 from monitor.quantifiers.sample import Sample, as_matrix
-from monitor.windows.summarise import summarise
+from testkit.panes import summarise
 from tests.quantifiers.simulated import reference, scores_of, window
 
 

@@ -4,7 +4,7 @@ import pytest
 from monitor.events.batch import Batch
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Sample, as_matrix
-from monitor.windows.summarise import summarise
+from testkit.panes import summarise
 from tests.quantifiers.simulated import reference, window
 
 

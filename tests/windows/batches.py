@@ -5,7 +5,7 @@ import numpy as np
 from monitor.events.batch import Batch, Categorical
 from monitor.windows.admission import Admission
 from monitor.windows.codec import encode
-from monitor.windows.summarise import summarise
+from testkit.panes import summarise
 
 STEP = 60
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from monitor.events.batch import Batch, Categorical
 from monitor.windows.admission import MAX_UNREFERENCED_GROUPS, OTHER_GROUPS, Admission
-from monitor.windows.summarise import summarise
+from testkit.panes import summarise
 
 
 def batch_of(values, codes=None):

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.grid import CELLS, EDGES, cell_of
-from monitor.windows import priority, slots
+from monitor.windows import priority
+from monitor.windows import summary_builder as slots
+from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import merge
-from monitor.windows.summarise import PaneAccumulator
 from tests.windows.batches import (
     STEP,
     blobs,

@@ -14,8 +14,8 @@ from monitor.events.batch import Batch, Categorical
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.times import MICROSECONDS, format_duration
+from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.pane import Pane
-from monitor.windows.summarise import PaneAccumulator
 
 INSTANTS = 120
 SPLITS, BAGS = 6, 20

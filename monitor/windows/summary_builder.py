@@ -1,4 +1,7 @@
-"""Many summaries in the making, filled by whole columns of records at a time."""
+"""Fills many summaries at once, from whole columns of records.
+
+The sums and sorts are written for speed: `benchmarks/window_cost.py` times them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,43 +11,47 @@ import numpy as np
 from monitor.quantifiers.sample import Array
 from monitor.windows import cells, priority, strata
 from monitor.windows.columns import POSITION_STEPS, Weighting, round_weights, to_columns
-from monitor.windows.priority import NO_LIMIT, Kept
+from monitor.windows.priority import NO_LIMIT, PrioritySample
 from monitor.windows.summary import Summary
 from monitor.windows.tally import Tally, total
 
+# Enough for the grid's cells and for the strata of 128 classes.
 _KEY_BITS = 9
-"""Enough for the grid's cells and for the strata of 128 classes."""
+# A dense array is the fastest to add to, but mostly zeros once there are many summaries.
 _DENSE_BYTES = 16 << 20
+# Records wait until there are this many bytes of them, so that small batches share one sort.
 _PENDING_BYTES = 6 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Records:
+class EncodedRecords:
     """Records in the form that summaries add up."""
 
     keys: Array
     """The cell or stratum."""
     columns: Array
-    rows: Kept | None
+    rows: PrioritySample | None
 
-    def __getitem__(self, chosen: Array) -> "Records":
+    def __getitem__(self, chosen: Array) -> "EncodedRecords":
         rows = None if self.rows is None else self.rows[chosen]
-        return Records(self.keys[chosen], self.columns.take(chosen, axis=1), rows)
+        return EncodedRecords(self.keys[chosen], self.columns.take(chosen, axis=1), rows)
 
 
-def to_records(times: Array, scores: Array, weighting: Weighting, weights: Array | None) -> Records:
+def encode_records(
+    times: Array, scores: Array, weighting: Weighting, weights: Array | None
+) -> EncodedRecords:
     weights = None if weights is None else round_weights(weights)
     if scores.ndim == 1:
         keys, steps = cells.locate(scores)
-        return Records(keys, to_columns(weighting, weights, steps), None)
+        return EncodedRecords(keys, to_columns(weighting, weights, steps), None)
     keys = strata.stratum_of(scores)
     rows = priority.to_rows(times, scores, keys, weights)
     steps = np.rint(np.multiply(rows.scores.T, POSITION_STEPS, order="C"))
-    return Records(keys, to_columns(weighting, weights, steps), rows)
+    return EncodedRecords(keys, to_columns(weighting, weights, steps), rows)
 
 
-class Slots:
-    """Summaries of one weighting and cap, numbered from 0."""
+class SummaryBuilder:
+    """Summaries of one weighting and cap. Each has a number, its slot, counted from 0."""
 
     def __init__(self, cap: int) -> None:
         self._sums = _Sums()
@@ -54,7 +61,7 @@ class Slots:
     def size(self) -> int:
         return self._sums.size + self._samples.size
 
-    def add(self, slots: Array, codes: Array, records: Records) -> None:
+    def add(self, slots: Array, codes: Array, records: EncodedRecords) -> None:
         """Add record i to the summary numbered `slots[codes[i]]`."""
         keys = (slots << _KEY_BITS).take(codes)
         keys |= records.keys
@@ -64,14 +71,14 @@ class Slots:
 
     def summaries(self) -> Iterator[Summary]:
         """Every slot's summary, in order."""
-        tally = self._sums.settle()
+        tally = self._sums.compact()
         inner = tally.keys & ((1 << _KEY_BITS) - 1)
         tallies = (
             Tally(inner[span], tally.sums[:, span]) for span in _spans(tally.keys >> _KEY_BITS)
         )
         if not self._samples.size:
             return (Summary(each, None) for each in tallies)
-        slots, rows = self._samples.settle()
+        slots, rows = self._samples.compact()
         return map(Summary, tallies, (rows[span] for span in _spans(slots)))
 
 
@@ -85,7 +92,7 @@ class _Sums:
     def __init__(self) -> None:
         self._dense: Array | None = None
         self._pieces: list[tuple[Array, Array]] = []
-        self._settled_size = 0
+        self._compacted_size = 0
         self.size = 0
 
     def add(self, keys: Array, columns: Array, span: int) -> None:
@@ -95,13 +102,13 @@ class _Sums:
                 np.add.at(sums, keys, values)
             return
         if self._dense is not None:
-            self._restart(self.settle())
+            self._restart(self.compact())
         self._pieces.append((keys, columns))
         self.size += keys.nbytes + columns.nbytes
-        if self.size > 2 * self._settled_size + _PENDING_BYTES:
-            self.settle()
+        if self.size > 2 * self._compacted_size + _PENDING_BYTES:
+            self.compact()
 
-    def settle(self) -> Tally:
+    def compact(self) -> Tally:
         if self._dense is not None:
             keys = np.flatnonzero(self._dense[0] != 0)
             return Tally(keys, self._dense.take(keys, axis=1))
@@ -119,7 +126,7 @@ class _Sums:
 
     def _restart(self, tally: Tally) -> None:
         self._dense, self._pieces = None, [(tally.keys, tally.sums)]
-        self.size = self._settled_size = tally.size
+        self.size = self._compacted_size = tally.size
 
 
 class _Samples:
@@ -127,22 +134,22 @@ class _Samples:
 
     def __init__(self, cap: int) -> None:
         self._cap = cap
-        self._pieces: list[tuple[Array, Kept]] = []
+        self._pieces: list[tuple[Array, PrioritySample]] = []
         self._limits = np.empty(0, dtype=np.int64)
-        self._settled_size = 0
+        self._compacted_size = 0
         self.size = 0
 
-    def add(self, slots: Array, rows: Kept) -> None:
+    def add(self, slots: Array, rows: PrioritySample) -> None:
         unlimited = np.full(max(slots.max() + 1 - len(self._limits), 0), NO_LIMIT)
         self._limits = np.concatenate([self._limits, unlimited])
-        hopeful = np.flatnonzero(rows.keys <= self._limits[slots])
-        rows = priority.with_counts(rows, hopeful, rows.counts[hopeful])
-        self._pieces.append((slots[hopeful], rows))
-        self.size += rows.size + hopeful.nbytes
-        if self.size > 2 * self._settled_size + _PENDING_BYTES:
-            self.settle()
+        candidates = np.flatnonzero(rows.keys <= self._limits[slots])
+        rows = priority.with_counts(rows, candidates, rows.counts[candidates])
+        self._pieces.append((slots[candidates], rows))
+        self.size += rows.size + candidates.nbytes
+        if self.size > 2 * self._compacted_size + _PENDING_BYTES:
+            self.compact()
 
-    def settle(self) -> tuple[Array, Kept]:
+    def compact(self) -> tuple[Array, PrioritySample]:
         """The rows and their slots, in the order of slot and priority."""
         slots = np.concatenate([slots for slots, _ in self._pieces])
         rows = priority.stack([rows for _, rows in self._pieces])
@@ -161,7 +168,7 @@ class _Samples:
         left = ranks < self._cap
         slots, rows = slots[left], priority.with_counts(rows, order[left], counts[left])
         self._pieces = [(slots, rows)]
-        self.size = self._settled_size = rows.size + slots.nbytes
+        self.size = self._compacted_size = rows.size + slots.nbytes
         return slots, rows
 
 
