@@ -33,7 +33,7 @@ def sampled(*batches):
 
 @pytest.fixture
 def small_cap(monkeypatch):
-    monkeypatch.setattr(candidates, "_EVENTS", 100)
+    monkeypatch.setattr(candidates, "_EVENTS_PER_PERIOD", 100)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

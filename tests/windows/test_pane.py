@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.grid import CELLS, EDGES, cell_of
 from monitor.windows import priority
-from monitor.windows import summary_builder as slots
+from monitor.windows import summary_builder
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import merge
@@ -30,8 +30,8 @@ from tests.windows.batches import (
 def test_panes_do_not_depend_on_order_or_batching(seed, classes, kind, pieces):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(priority, "CAP", 32)
-        patch.setattr(slots, "_PENDING_BYTES", 0)
-        patch.setattr(slots, "_DENSE_BYTES", 2 ** (14 + seed % 10))
+        patch.setattr(summary_builder, "_PENDING_BYTES", 0)
+        patch.setattr(summary_builder, "_DENSE_BYTES", 2 ** (14 + seed % 10))
         batch = random_batch(seed, 900, classes, weighted=kind is not None, labelled=True)
         piece_of = np.random.default_rng(seed).integers(0, pieces, len(batch))
         accumulator, stored = PaneAccumulator(STEP, kind, classes), {}
