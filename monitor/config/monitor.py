@@ -11,7 +11,8 @@ from monitor.config.schedule import build_trigger
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.registry import canonical
 from monitor.settings import Duration, LocalPath, Name, PositiveDuration, Section
-from monitor.sources.settings import SourceConfig, check_distinct_positions
+from monitor.sources.registry import AnySourceConfig
+from monitor.sources.settings import check_distinct_positions
 from monitor.times import format_duration
 
 MAX_PANES_PER_WINDOW = 50_000
@@ -86,7 +87,7 @@ class MonitorConfig(EventSchema):
     name: Name
     reference: LocalPath
     window: WindowConfig
-    sources: tuple[SourceConfig, ...] = Field(alias="source", min_length=1)
+    sources: tuple[AnySourceConfig, ...] = Field(alias="source", min_length=1)
     quantifiers: tuple[QuantifierConfig, ...] = Field(
         default=(QuantifierConfig(),), alias="quantifier", min_length=1
     )

@@ -67,7 +67,7 @@ class Ingest:
         self._stop = stop
         self._clock = clock
         self._once = once
-        self._deduplicates = not source.positional and monitor.config.fields.id is not None
+        self._deduplicates = config.id_horizon > 0 and monitor.config.fields.id is not None
         self._writer, self._commits = uuid.uuid4().hex, 0
         self._decoding: deque[tuple[Read, list[Future[Batch]]]] = deque()
         self._pending = self._new_pending()
@@ -79,7 +79,7 @@ class Ingest:
 
     def run(self) -> None:
         """Until told to stop or, with `once`, until the present end."""
-        if not self.source.positional and not self._deduplicates:
+        if not self.config.has_positions and not self._deduplicates:
             log.warning(
                 "%s: events are counted at least once. Set fields.id to remove redeliveries",
                 self.report.where,
@@ -242,8 +242,7 @@ class Ingest:
         return self._admission
 
     def _new_pending(self) -> PendingCommit:
-        horizon = getattr(self.config, "deduplicate_for", 0)
-        return PendingCommit(self.monitor, self.config.label, id_horizon=horizon)
+        return PendingCommit(self.monitor, self.config.label, id_horizon=self.config.id_horizon)
 
     def _state(self) -> MonitorState:
         with self.monitor.database.read() as connection:

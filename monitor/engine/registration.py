@@ -41,7 +41,7 @@ def register_monitors(
             )
             if starts_over and counts.totals(connection, monitor_id):
                 # Nothing was counted, so nothing can count twice. A queue has no second read.
-                again = [s.label for s in config.sources if not getattr(s, "queue", None)]
+                again = [s.label for s in config.sources if s.has_positions]
                 positions.forget(connection, monitor_id)
                 counts.forget(connection, monitor_id, again)
                 notices.append(
@@ -87,7 +87,5 @@ def log_doubts(monitor: RegisteredMonitor) -> None:
 
 def _digest(config: MonitorConfig) -> str:
     schema = config.model_dump_json(include=set(EventSchema.model_fields))
-    formats = [
-        getattr(source, key, None) for source in config.sources for key in ("format", "field")
-    ]
-    return hashlib.sha256(f"{schema}{[value for value in formats if value]}".encode()).hexdigest()
+    formats = [source.record_format for source in config.sources if source.record_format]
+    return hashlib.sha256(f"{schema}{formats}".encode()).hexdigest()

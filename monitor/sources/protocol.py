@@ -1,10 +1,16 @@
 """The contract between the ingest loop and every kind of source."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Generic, TypeVar
 
+from monitor.clock import Clock
 from monitor.events.batch import Chunk
+from monitor.events.schema import EventSchema
+from monitor.sources.settings import SourceConfig
+
+Settings = TypeVar("Settings", bound=SourceConfig)
 
 StoredPositions = Callable[[], Mapping[str, str]]
 """Reads the monitor's committed positions, by key, from the database at the time of the call."""
@@ -59,40 +65,56 @@ class Probe:
     chunks: Sequence[Chunk] = field(default_factory=tuple)
 
 
-class Source(Protocol):
-    """One thread calls everything here, in rounds: `begin_round`, then `read` until `RoundEnd`.
+class Source(ABC, Generic[Settings]):
+    """Hands over records, and the changes of position that pass over them.
 
-    Reads run ahead of commits. After any failure, the source's own or a commit's, the loop
-    drops what is not committed, calls `close`, waits, and calls `open` again. So a source
-    never reconnects or rewinds by itself: it raises `UnavailableError`, or `UserError` for what
-    no retry can mend.
+    One thread calls everything here: `open`, and then rounds, each of `begin_round` and of
+    `read` until that gives a `RoundEnd`. The ingest loop stores a read's events and its moves in
+    one transaction, which is what counts each event once. Reads run ahead of those commits.
+
+    After any failure, the source's own or a commit's, the loop drops what is not committed, calls
+    `close`, waits, and calls `open` again. So a source never reconnects or rewinds by itself: it
+    raises `UnavailableError`, or `UserError` for what no retry can mend. Neither may hold a secret.
+
+    The constructor must not connect. docs/extending/source.md has a whole example.
     """
 
-    positional: bool
-    """False if the broker redelivers instead, so that only `fields.id` can count once."""
-    backlog_unit: str
-    """`bytes` or `messages`."""
+    backlog_unit = "messages"
+    """What `backlog` counts: `messages` or `bytes`."""
 
+    def __init__(
+        self, config: Settings, schema: EventSchema, monitor_name: str, clock: Clock
+    ) -> None:
+        self._config = config
+        self._schema = schema
+        self._monitor_name = monitor_name
+        self._clock = clock
+
+    @abstractmethod
     def open(self, stored: StoredPositions, once: bool) -> None:
-        """Connect and resume. With `once` there is one round, and nothing more will be written."""
+        """Connect, and resume at the stored positions. With `once`, there will be one round."""
 
+    @abstractmethod
     def begin_round(self) -> None:
         """Note the present end of every file or partition. Cheap: an idle daemon repeats it."""
 
+    @abstractmethod
     def read(self) -> Read | RoundEnd:
         """The next few megabytes at most. Returns within about a second, if need be empty."""
 
-    def acknowledge(self, receipts: Sequence[object]) -> None:
-        """These reads, in order, are committed."""
-
-    def keep_alive(self) -> None:
-        """Called about once a second while the loop waits, for heartbeats."""
-
-    def backlog(self) -> int | None:
-        """What is known to be unread, without asking the broker again."""
-
+    @abstractmethod
     def probe(self) -> Probe:
         """Reach the source and sample its first records. Called instead of `open`."""
+
+    def acknowledge(self, receipts: Sequence[object]) -> None:
+        """The reads with these receipts, in order, are committed. For brokers that must be told."""
+
+    def keep_alive(self) -> None:
+        """Called about once a second while the loop waits for the database, for heartbeats."""
+
+    def backlog(self) -> int | None:
+        """What is known to be unread, without asking the broker again. None if unknown."""
+        return None
 
     def close(self) -> None:
         """Release everything. Safe at any point, also twice, and never raises."""

@@ -1,34 +1,55 @@
-"""Which class reads which kind of source."""
+"""The kinds of source, and how a `[[monitor.source]]` table becomes one."""
 
-from importlib import import_module
 from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Annotated
+
+from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
+from pydantic_core import PydanticKnownError
 
 from monitor.clock import Clock
 from monitor.errors import UserError
 from monitor.events.schema import EventSchema
 from monitor.sources.protocol import Source
 from monitor.sources.settings import SourceConfig
+from monitor.spelling import suggestion
 
-# kind -> (what builds it, its client library). Its module and extra are named after it.
-_SOURCES = {
-    "file": ("FileSource", None),
-    "kafka": ("KafkaSource", "confluent_kafka"),
-    "redis": ("RedisSource", "redis"),
-    "rabbitmq": ("rabbitmq_source", "pika"),
-    "nats": ("NatsSource", "nats"),
+SOURCES = {
+    "file": "monitor.sources.file.settings:FileSourceConfig",
+    "kafka": "monitor.sources.kafka.settings:KafkaSourceConfig",
+    "nats": "monitor.sources.nats.settings:NatsSourceConfig",
+    "rabbitmq": "monitor.sources.rabbitmq.settings:RabbitMQSourceConfig",
+    "redis": "monitor.sources.redis.settings:RedisSourceConfig",
 }
+"""Each kind's settings class. It is imported when a configuration names the kind."""
+
+
+def _settings_of_its_kind(table: object, info: ValidationInfo) -> SourceConfig:
+    if isinstance(table, SourceConfig):
+        return table
+    if not isinstance(table, dict):
+        raise PydanticKnownError("model_attributes_type")
+    if "kind" not in table:
+        raise ValueError("the key `kind` is required")
+    kind = str(table["kind"])
+    if kind not in SOURCES:
+        raise ValueError(f"unknown kind {kind!r}: {suggestion(kind, SOURCES)}")
+    return resolve_name(SOURCES[kind]).model_validate(table, context=info.context)
+
+
+AnySourceConfig = Annotated[SourceConfig, PlainValidator(_settings_of_its_kind), SerializeAsAny()]
+"""The type of a field that takes a source of any registered kind."""
 
 
 def create_source(
     config: SourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
 ) -> Source:
     """The source for this configuration, not yet connected."""
-    builder_name, client = _SOURCES[config.kind]
-    if client and find_spec(client) is None:
+    package = config.client_package
+    if package and find_spec(package) is None:
         raise UserError(
-            f"source {config.label!r} needs the Python package {client}, which is not installed: "
+            f"source {config.label!r} needs the Python package {package}, which is not installed: "
             f"run  pip install 'prevalence-monitor[{config.kind}]'  "
             f"(in a clone:  pip install '.[{config.kind}]')"
         )
-    build = getattr(import_module(f"monitor.sources.{config.kind}.source"), builder_name)
-    return build(config, schema, monitor_name, clock)
+    return config.source_class()(config, schema, monitor_name, clock)

@@ -4,13 +4,12 @@ import json
 import time
 
 import pytest
-from pydantic import TypeAdapter
 
 from monitor.events.decoder import Decoder
 from monitor.events.schema import EventSchema, Fields
+from monitor.settings import Section
 from monitor.sources.protocol import RoundEnd
-from monitor.sources.registry import create_source
-from monitor.sources.settings import SourceConfig
+from monitor.sources.registry import AnySourceConfig, create_source
 from testkit.feeds import FEEDS, NatsFeed, RabbitMQFeed, RedisFeed
 from testkit.servers import is_listening
 
@@ -36,10 +35,12 @@ def events(ids, **more):
     ]
 
 
+class _Table(Section):
+    source: AnySourceConfig
+
+
 def configured(settings):
-    return TypeAdapter(SourceConfig, config={"hide_input_in_errors": True}).validate_python(
-        settings
-    )
+    return _Table(source=settings).source
 
 
 def source_for(settings):

@@ -10,7 +10,16 @@ from monitor.sources.protocol import RoundEnd
 from testkit.feeds import FEEDS
 from testkit.proxy import Proxy
 from testkit.servers import free_port, wait_until
-from tests.sources.reader import Reader, Store, decode, events, make_feed, run_once, source_for
+from tests.sources.reader import (
+    Reader,
+    Store,
+    configured,
+    decode,
+    events,
+    make_feed,
+    run_once,
+    source_for,
+)
 
 QUEUES = ["rabbitmq-classic", "rabbitmq-quorum"]
 POSITIONAL = [kind for kind in FEEDS if kind not in QUEUES]
@@ -77,7 +86,7 @@ def test_death_between_commit_and_acknowledgement(feed, store):
         store.commit(reader.pending)
     committed = list(store.ids)
     run_once(feed.source(), store)
-    redelivered = [] if reader.source.positional else committed
+    redelivered = [] if configured(feed.source()).has_positions else committed
     assert store.counted() == sorted([*range(500), *redelivered])
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.errors import UserError
-from monitor.sources.broker import Failures
+from monitor.sources.broker.source import Failures
 from monitor.sources.settings import check_distinct_consumers, check_distinct_positions
 from tests.sources.reader import configured, source_for
 

@@ -19,7 +19,6 @@ from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress, no_progress
 from monitor.quantifiers.sample import Array
-from monitor.sources.file.settings import FileSourceConfig
 from monitor.times import MICROSECONDS, parse_duration
 
 METHODS = (
@@ -83,7 +82,7 @@ def backtest(request: Request, progress: Progress = no_progress) -> Backtest:
         and not (patterns or request.resample)
         and (schema.fields.label or request.label_field)
     ):
-        patterns = [s.pattern for s in monitor.sources if isinstance(s, FileSourceConfig)]
+        patterns = [s.file_pattern for s in monitor.sources if s.file_pattern]
     reference = ReferenceRows.of(read_reference(path, schema))
     settings = _settings(request, schema, monitor, with_labels=bool(patterns))
     if patterns:

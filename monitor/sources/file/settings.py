@@ -6,20 +6,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PrivateAttr, StringConstraints
 
-from monitor.settings import Name, Section
+from monitor.sources.protocol import Source
+from monitor.sources.settings import SourceConfig
 
 FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
 
 
-class FileSourceConfig(Section):
+class FileSourceConfig(SourceConfig):
     """A file, a folder or a glob of event files."""
 
     kind: Literal["file"] = "file"
     path: Annotated[str, StringConstraints(min_length=1, max_length=4096, pattern=r"^\P{Cc}*$")]
     """As written: `*`, `?`, `[...]` and `**` are wildcards."""
-    name: Name | None = None
-    start: Literal["earliest", "latest"] = "earliest"
-    """`latest` passes over what the files hold when the source first runs."""
     format: FileFormat | None = None
     """By default, each file's content tells."""
 
@@ -28,9 +26,21 @@ class FileSourceConfig(Section):
     def model_post_init(self, context: Any) -> None:
         self._folder = os.path.abspath((context or {}).get("folder", "."))
 
+    def source_class(self) -> type[Source]:
+        from monitor.sources.file.source import FileSource
+
+        return FileSource
+
+    def check_beside(self, other: SourceConfig) -> None:
+        """Positions are kept for each file, whichever source names it."""
+
     @property
-    def label(self) -> str:
-        return self.name or self.path
+    def key(self) -> str:
+        return self.path
+
+    @property
+    def record_format(self) -> str | None:
+        return self.format
 
     @property
     def folder(self) -> str:
@@ -38,6 +48,6 @@ class FileSourceConfig(Section):
         return self._folder
 
     @property
-    def pattern(self) -> str:
+    def file_pattern(self) -> str:
         """The path as an absolute glob."""
         return os.path.join(glob.escape(self._folder), os.path.expanduser(self.path))

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 
 from monitor.clock import Clock
 from monitor.errors import UserError
@@ -19,7 +19,7 @@ from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.file.state import Tail, shown_path
 from monitor.sources.file.tracking import Tracker
 from monitor.sources.file.whole import matching_files, read_file
-from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
+from monitor.sources.protocol import Probe, Read, RoundEnd, Source, StoredPositions
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +29,15 @@ _PROBED_FILES = 200
 _PROBED_BYTES = 10 << 20
 
 
-class FileSource:
+class FileSource(Source[FileSourceConfig]):
     """See `Source` for the contract, and docs/files.md for what is counted once and how."""
 
-    positional = True
     backlog_unit = "bytes"
 
     def __init__(
         self, config: FileSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
     ) -> None:
-        self._config = config
-        self._schema = schema
-        self._monitor_name = monitor_name
-        self._clock = clock
+        super().__init__(config, schema, monitor_name, clock)
         self._reported: dict[str, str] = {}
         self._rounds: Rounds | None = None
         self._steps: Generator[None, None, None] | None = None
@@ -77,12 +73,6 @@ class FileSource:
         if self._steps or read.chunks or read.moves or read.gaps:
             return read
         return RoundEnd() if rounds.finished else RoundEnd(finished=())
-
-    def acknowledge(self, receipts: Sequence[object]) -> None:
-        """The stored position is all that a file needs."""
-
-    def keep_alive(self) -> None:
-        """A file needs no heartbeat."""
 
     def backlog(self) -> int | None:
         if self._rounds is None:

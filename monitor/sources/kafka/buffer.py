@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import Message
 
 from monitor.events.batch import MessageChunk
-from monitor.sources.broker import Places
+from monitor.sources.broker.source import Places
 
 HANDFUL = 500
 """Messages to take from the client at a time. Holding thousands keeps Python's garbage collector

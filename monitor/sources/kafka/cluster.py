@@ -15,9 +15,9 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from monitor.sources.broker import READ_WAIT, TIMEOUT, Failures
-from monitor.sources.cursor import Extent, Head
-from monitor.sources.settings import KafkaSourceConfig
+from monitor.sources.broker.cursor import Extent, Head
+from monitor.sources.broker.source import READ_WAIT, TIMEOUT, Failures
+from monitor.sources.kafka.settings import KafkaSourceConfig
 
 _REFUSALS = {
     KafkaError._AUTHENTICATION,

@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from monitor.sources.broker import TIMEOUT, Failures
+from monitor.sources.broker.source import TIMEOUT, Failures
 from monitor.sources.kafka.cluster import Cluster
 
 _SESSION_MS = 10_000

@@ -11,21 +11,18 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from monitor.clock import Clock
 from monitor.events.batch import MessageChunk
 from monitor.events.schema import EventSchema
-from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, Failures, ReadSize
-from monitor.sources.cursor import Cursor
+from monitor.sources.broker.cursor import Cursor
+from monitor.sources.broker.source import READ_WAIT, SAMPLE_SIZE, Failures, ReadSize
 from monitor.sources.kafka.buffer import HANDFUL, Haul
 from monitor.sources.kafka.cluster import Cluster, head_of
 from monitor.sources.kafka.group import Membership
-from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, StoredPositions
-from monitor.sources.settings import KafkaSourceConfig
+from monitor.sources.kafka.settings import KafkaSourceConfig
+from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, Source, StoredPositions
 
 _LOOK_FOR_PARTITIONS_EVERY = 5.0
 
 
-class KafkaSource:
-    positional = True
-    backlog_unit = "messages"
-
+class KafkaSource(Source[KafkaSourceConfig]):
     _cluster: Cluster
     _reader: Consumer
     _stored: StoredPositions
@@ -33,7 +30,7 @@ class KafkaSource:
     def __init__(
         self, config: KafkaSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
     ) -> None:
-        self._config = config
+        super().__init__(config, schema, monitor_name, clock)
         self._group = config.group or f"prevmon-{monitor_name}-{config.topic}"
         self._failures = Failures(config, ",".join(config.brokers))
         self._size = ReadSize(most=100_000)

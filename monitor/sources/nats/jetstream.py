@@ -13,8 +13,8 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from monitor.sources.broker import READ_BYTES, TIMEOUT, Failures
-from monitor.sources.settings import NatsSourceConfig
+from monitor.sources.broker.source import READ_BYTES, TIMEOUT, Failures
+from monitor.sources.nats.settings import NatsSourceConfig
 
 T = TypeVar("T")
 

@@ -1,7 +1,6 @@
 """A NATS JetStream stream, resumed by its sequence number."""
 
 import time
-from collections.abc import Sequence
 from operator import attrgetter
 
 from nats.aio.msg import Msg
@@ -9,24 +8,28 @@ from nats.aio.msg import Msg
 from monitor.clock import Clock
 from monitor.events.batch import MessageChunk
 from monitor.events.schema import EventSchema
-from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, Failures, Places, ReadSize, address_of
-from monitor.sources.cursor import Cursor, Extent, Head, expired
+from monitor.sources.broker.cursor import Cursor, Extent, Head, expired
+from monitor.sources.broker.source import (
+    READ_WAIT,
+    SAMPLE_SIZE,
+    Failures,
+    Places,
+    ReadSize,
+    address_of,
+)
 from monitor.sources.nats.jetstream import JetStream
-from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, StoredPositions
-from monitor.sources.settings import NatsSourceConfig
+from monitor.sources.nats.settings import NatsSourceConfig
+from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, Source, StoredPositions
 
 
-class NatsSource:
-    positional = True
-    backlog_unit = "messages"
-
+class NatsSource(Source[NatsSourceConfig]):
     _stream: JetStream
     _cursor: Cursor
 
     def __init__(
         self, config: NatsSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
     ) -> None:
-        self._config = config
+        super().__init__(config, schema, monitor_name, clock)
         url = config.url.get_secret_value()
         self._failures = Failures(config, address_of(url), url)
         self._size = ReadSize(most=10_000)
@@ -69,9 +72,6 @@ class NatsSource:
         self._failures.note_progress()
         gaps = self._gaps(start, messages)
         return Read(self._chunks(messages), self._cursor.moves(), gaps)
-
-    def acknowledge(self, receipts: Sequence[object]) -> None:
-        """The stored sequence number is all that is needed: the server keeps nothing for us."""
 
     def keep_alive(self) -> None:
         self._stream.answer_pings()

@@ -15,8 +15,8 @@ from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
 from pika.exceptions import AMQPError, ChannelClosedByClient
 
-from monitor.sources.broker import READ_BYTES, TIMEOUT, Failures
-from monitor.sources.settings import RabbitMQSourceConfig
+from monitor.sources.broker.source import READ_BYTES, TIMEOUT, Failures
+from monitor.sources.rabbitmq.settings import RabbitMQSourceConfig
 
 # pika logs each failure several times, with tracebacks. The errors raised here say it once.
 logging.getLogger("pika").setLevel(logging.CRITICAL)

@@ -7,26 +7,27 @@ from typing import Any
 from pika.channel import Channel
 from pika.spec import Basic
 
+from monitor.clock import Clock
 from monitor.events.batch import MessageChunk
-from monitor.sources.broker import READ_WAIT, TIMEOUT, Failures, address_of
-from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
+from monitor.events.schema import EventSchema
+from monitor.sources.broker.source import READ_WAIT, TIMEOUT, Failures, address_of
+from monitor.sources.protocol import Probe, Read, RoundEnd, Source, StoredPositions
 from monitor.sources.rabbitmq.amqp import Inbox, Link, Prefetch
-from monitor.sources.settings import RabbitMQSourceConfig
+from monitor.sources.rabbitmq.settings import RabbitMQSourceConfig
 
 _SAMPLE_SIZE = 100
 _CRASH_NOTICED_WITHIN = 3.0
 
 
-class QueueSource:
-    positional = False
-    backlog_unit = "messages"
-
+class QueueSource(Source[RabbitMQSourceConfig]):
     _link: Link
     _channel: Channel
     _inbox: Inbox
 
-    def __init__(self, config: RabbitMQSourceConfig) -> None:
-        self._config = config
+    def __init__(
+        self, config: RabbitMQSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
+    ) -> None:
+        super().__init__(config, schema, monitor_name, clock)
         url = config.url.get_secret_value()
         self._failures = Failures(config, address_of(url), url)
         self._prefetch = Prefetch(config.prefetch)

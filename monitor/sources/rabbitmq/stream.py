@@ -1,34 +1,34 @@
 """A RabbitMQ stream, resumed by its offset."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from itertools import pairwise
 
 from pika.channel import Channel
 
+from monitor.clock import Clock
 from monitor.events.batch import MessageChunk
-from monitor.sources.broker import READ_WAIT, SAMPLE_SIZE, TIMEOUT, Failures, address_of
-from monitor.sources.cursor import Cursor, Extent, Head, expired
-from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, StoredPositions
+from monitor.events.schema import EventSchema
+from monitor.sources.broker.cursor import Cursor, Extent, Head, expired
+from monitor.sources.broker.source import READ_WAIT, SAMPLE_SIZE, TIMEOUT, Failures, address_of
+from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, Source, StoredPositions
 from monitor.sources.rabbitmq.amqp import Inbox, Link, Prefetch
-from monitor.sources.settings import RabbitMQSourceConfig
+from monitor.sources.rabbitmq.settings import RabbitMQSourceConfig
 
 _LARGEST_CHUNK = 65_535
 _EMPTY_AFTER = 1.0
 
 
-class StreamSource:
+class StreamSource(Source[RabbitMQSourceConfig]):
     """AMQP has no question for a stream's ends, so short-lived consumers look at them."""
-
-    positional = True
-    backlog_unit = "messages"
 
     _link: Link
     _channel: Channel
     _cursor: Cursor
 
-    def __init__(self, config: RabbitMQSourceConfig) -> None:
-        self._config = config
+    def __init__(
+        self, config: RabbitMQSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
+    ) -> None:
+        super().__init__(config, schema, monitor_name, clock)
         url = config.url.get_secret_value()
         self._failures = Failures(config, address_of(url), url)
         self._prefetch = Prefetch(config.prefetch)
@@ -80,9 +80,6 @@ class StreamSource:
         return Read(
             [MessageChunk(self._config.origin, bodies, offsets)], self._cursor.moves(), gaps
         )
-
-    def acknowledge(self, receipts: Sequence[object]) -> None:
-        """The stored offset is all that is needed: the broker keeps nothing for us."""
 
     def keep_alive(self) -> None:
         self._link.turn()

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.sources.cursor import Cursor, Extent, Head
+from monitor.sources.broker.cursor import Cursor, Extent, Head
 from monitor.sources.protocol import Gap
 
 _SEQUENCES = 1 << 64

@@ -13,8 +13,8 @@ from monitor.events.decoder import wants
 from monitor.events.reasons import Reason
 from monitor.events.rejects import excerpt
 from monitor.events.schema import EventSchema
-from monitor.sources.broker import Places
-from monitor.sources.settings import RedisSourceConfig
+from monitor.sources.broker.source import Places
+from monitor.sources.redis.settings import RedisSourceConfig
 
 Entry = tuple[bytes, list[bytes]]
 

@@ -1,7 +1,7 @@
 """A Redis stream, resumed after the last entry's id. It needs no consumer group."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -12,27 +12,24 @@ from redis.retry import Retry
 
 from monitor.clock import Clock
 from monitor.events.schema import EventSchema
-from monitor.sources.broker import SAMPLE_SIZE, TIMEOUT, Failures, ReadSize, address_of
-from monitor.sources.cursor import Cursor
-from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
+from monitor.sources.broker.cursor import Cursor
+from monitor.sources.broker.source import SAMPLE_SIZE, TIMEOUT, Failures, ReadSize, address_of
+from monitor.sources.protocol import Probe, Read, RoundEnd, Source, StoredPositions
 from monitor.sources.redis.cursor import StreamState, advance, id_of, realign
 from monitor.sources.redis.entries import Entry, EntryReader
-from monitor.sources.settings import RedisSourceConfig
+from monitor.sources.redis.settings import RedisSourceConfig
 
 log = logging.getLogger(__name__)
 
 
-class RedisSource:
-    positional = True
-    backlog_unit = "messages"
-
+class RedisSource(Source[RedisSourceConfig]):
     _client: Redis
     _cursor: Cursor
 
     def __init__(
         self, config: RedisSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
     ) -> None:
-        self._config = config
+        super().__init__(config, schema, monitor_name, clock)
         url = config.url.get_secret_value()
         self._failures = Failures(config, address_of(url), url)
         self._entries = EntryReader(config, schema)
@@ -86,12 +83,6 @@ class RedisSource:
         gaps = advance(cursor, state, len(entries), entries[-1][0] if entries else None, asked)
         self._size.learn([b"".join(fields) for _, fields in entries[::16]])
         return Read(self._entries.chunks(entries), cursor.moves(), gaps)
-
-    def acknowledge(self, receipts: Sequence[object]) -> None:
-        """The stored id is all that is needed: the server keeps nothing for us."""
-
-    def keep_alive(self) -> None:
-        """Redis has no heartbeats."""
 
     def backlog(self) -> int | None:
         if not self._state:

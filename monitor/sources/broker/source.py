@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 
 from monitor.errors import UnavailableError, UserError
-from monitor.sources.settings import QueueConfig
+from monitor.sources.broker.settings import BrokerConfig
 
 TIMEOUT = 10.0
 """Seconds that a broker has to answer a request."""
@@ -50,7 +50,7 @@ class Places(Sequence[Any]):
 class Failures:
     """Words a source's errors. Raise them `from None`: a client's own may quote a secret."""
 
-    def __init__(self, config: QueueConfig, address: str, url: str = "") -> None:
+    def __init__(self, config: BrokerConfig, address: str, url: str = "") -> None:
         self.place = f"{config.origin!r} at {address}"
         self.once = False
         self.has_worked = False

@@ -1,0 +1,77 @@
+"""The settings of a source of kind `kafka`."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from monitor.settings import Name
+from monitor.sources.broker.settings import BrokerConfig, StreamName
+from monitor.sources.protocol import Source
+from monitor.sources.settings import SharedConsumer
+
+# The positions in the database are what counts events once, and these would work against them.
+_RESERVED_OPTIONS = {
+    "bootstrap.servers": "set `brokers`",
+    "metadata.broker.list": "set `brokers`",
+    "group.id": "set `group`",
+    "auto.offset.reset": "set `start`",
+    "enable.auto.commit": "offsets are kept in the database",
+    "enable.auto.offset.store": "offsets are kept in the database",
+    "enable.partition.eof": "the end of a partition must be seen",
+}
+
+
+class KafkaSourceConfig(BrokerConfig):
+    """A Kafka topic."""
+
+    client_package = "confluent_kafka"
+
+    brokers: tuple[Name, ...] = Field(min_length=1)
+    topic: Annotated[StreamName, Field(pattern=r"^[A-Za-z0-9._-]+$")]
+    group: StreamName | None = None
+    """By default `prevmon-<monitor>-<topic>`."""
+
+    @field_validator("brokers", mode="before")
+    @classmethod
+    def _split_brokers(cls, brokers: object) -> object:
+        return brokers.split(",") if isinstance(brokers, str) else brokers
+
+    @field_validator("brokers")
+    @classmethod
+    def _refuse_credentials(cls, brokers: tuple[str, ...]) -> tuple[str, ...]:
+        if any("@" in broker for broker in brokers):
+            raise ValueError("write host:port; credentials go in `options`, as sasl.username")
+        return brokers
+
+    @field_validator("options")
+    @classmethod
+    def _flatten_options(cls, options: dict[str, Any]) -> dict[str, Any]:
+        flat = dict(_dotted(options))
+        for option, advice in _RESERVED_OPTIONS.items():
+            if option in flat:
+                raise ValueError(f"{option} cannot be set here: {advice}")
+        return flat
+
+    @property
+    def origin(self) -> str:
+        return self.topic
+
+    def source_class(self) -> type[Source]:
+        from monitor.sources.kafka.source import KafkaSource
+
+        return KafkaSource
+
+    @property
+    def shared_consumer(self) -> SharedConsumer | None:
+        identity = (frozenset(self.brokers), self.topic, self.group)
+        return SharedConsumer(identity, "give each its own `group`") if self.group else None
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    """TOML reads an unquoted `sasl.username` as a table within a table."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,60 @@
+"""The settings of a source of kind `rabbitmq`."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from monitor.settings import PositiveDuration
+from monitor.sources.broker.settings import BrokerConfig, StreamName, url_with_scheme
+from monitor.sources.protocol import Source
+from monitor.sources.settings import SharedConsumer
+
+
+class RabbitMQSourceConfig(BrokerConfig):
+    """A RabbitMQ queue (classic or quorum) or stream."""
+
+    client_package = "pika"
+
+    url: Annotated[SecretStr, url_with_scheme("amqp", "amqps")]
+    queue: StreamName | None = None
+    stream: StreamName | None = None
+    deduplicate_for: PositiveDuration = 3_600
+    """How long a queue's event ids are remembered."""
+    prefetch: int = Field(default=20_000, ge=1, le=65_535)
+    """The most messages that may await their commit."""
+
+    @model_validator(mode="after")
+    def _queue_or_stream(self) -> Self:
+        if (self.queue is None) == (self.stream is None):
+            raise ValueError("set either `queue` (classic or quorum) or `stream`")
+        if self.queue and self.start == "latest":
+            raise ValueError(
+                'a queue has no positions, so it cannot start at "latest": purge it instead'
+            )
+        if self.stream and "deduplicate_for" in self.model_fields_set:
+            raise ValueError("`deduplicate_for` is for queues: a stream counts once by its offsets")
+        return self
+
+    @property
+    def origin(self) -> str:
+        return self.queue or self.stream or ""
+
+    def source_class(self) -> type[Source]:
+        from monitor.sources.rabbitmq.queue import QueueSource
+        from monitor.sources.rabbitmq.stream import StreamSource
+
+        return QueueSource if self.queue else StreamSource
+
+    @property
+    def has_positions(self) -> bool:
+        return not self.queue
+
+    @property
+    def id_horizon(self) -> int:
+        return self.deduplicate_for if self.queue else 0
+
+    @property
+    def shared_consumer(self) -> SharedConsumer | None:
+        identity = (self.url.get_secret_value(), self.queue)
+        advice = "bind one queue for each to the exchange"
+        return SharedConsumer(identity, advice) if self.queue else None
