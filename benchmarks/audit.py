@@ -1,6 +1,6 @@
 """What the audit's choice of events gains over a uniform sample of the same size.
 
-    python benchmarks/audit.py --data DIR
+    python -m benchmarks.audit --data DIR
 
 DIR/streams/*/ hold reference.csv and events.csv.gz. One export covers the whole stream, every row
 gets its true label, and `anchored` estimates each tumbling window of 50 events or more. The last

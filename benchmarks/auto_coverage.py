@@ -1,6 +1,6 @@
 """How often auto's 95% intervals hold the rate that generated the window, and how wide they are.
 
-python benchmarks/auto_coverage.py [--runs N] [--separation D] [--classes K] [--kinds KIND ...]
+python -m benchmarks.auto_coverage [--runs N] [--separation D] [--classes K] [--kinds KIND ...]
 
 Every run draws a new reference and new windows. The rate is that of the last class.
 """
@@ -9,8 +9,8 @@ import argparse
 from itertools import product
 
 import numpy as np
-from simulation import KINDS, many_classes, two_classes
 
+from benchmarks.simulation import KINDS, many_classes, two_classes
 from monitor.quantifiers import Auto
 
 ROWS = (100, 1_000, 10_000)

@@ -1,6 +1,6 @@
 """The fit check: how often it fails under pure label shift, and how many bad windows it flags.
 
-python benchmarks/fit_check.py [--data DIR] [--runs N]
+python -m benchmarks.fit_check [--data DIR] [--runs N]
 
 DIR holds streams/<name>/{reference.csv,events.csv.gz}. Without it only the simulation runs.
 """
@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from simulation import many_classes, two_classes
 
+from benchmarks.simulation import many_classes, two_classes
 from monitor.quantifiers import Auto
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Sample, as_matrix

@@ -1,6 +1,6 @@
 """How often each method's 95% interval holds the true rate, and how wide it is.
 
-    python benchmarks/method_coverage.py
+    python -m benchmarks.method_coverage
 
 Every run draws a new reference and a new window from normal classes. Each cell of the table is the
 coverage in percent and the mean width in points; with more classes, over all of them.

@@ -1,6 +1,6 @@
 """Milliseconds for one estimate from raw scores: ours against each peer's same method.
 
-    python benchmarks/method_speed.py
+    python -m benchmarks.method_speed
 
 Times are the process's CPU time, at best of a few runs. A peer that would take more than
 --patience seconds, judging by the size before, is not run: its last time stands as a lower bound.
@@ -10,9 +10,10 @@ import argparse
 import time
 
 import numpy as np
-import peers
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
+
+from benchmarks import peers
 
 REFERENCE_ROWS = 2_000
 

@@ -1,6 +1,6 @@
 """Table 2 of Castaño, Alonso, González and del Coz (AAAI 2023), ours beside the published.
 
-    python benchmarks/paper_table.py
+    python -m benchmarks.paper_table
 
 Classes are N(−1, 1) and N(+1, 1), the classifier is logistic regression with C = 1, and the
 reference's scores come from 50-fold cross-validation. Each of 40 references of n rows a class

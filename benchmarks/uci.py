@@ -1,6 +1,6 @@
 """Mean absolute error of every method, ours and the peers', on the paper's 37 UCI tasks.
 
-    python benchmarks/uci.py --data DIR
+    python -m benchmarks.uci --data DIR
 
 DIR holds uci-scores.parquet: classifier, task, split, part (reference or pool), score, label. The
 tasks are from the UCI Machine Learning Repository, as chosen by Castaño et al. (AAAI 2023). For
@@ -9,18 +9,17 @@ drawn per class with replacement. Every method sees the same bags.
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import numpy as np
-import peers
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from monitor.quantifiers.registry import METHODS
+from benchmarks import peers
+from monitor.quantifiers.registry import METHODS, build
 from monitor.quantifiers.sample import as_matrix
 
-OURS = [name for name in METHODS if name != "anchored"] + ["emq+bcts"]
+OURS = [name for name in METHODS if not build(name, {}).needs.labels] + list(peers.OUR_VARIANTS)
 KEYS = ["classifier", "task", "split"]
 
 
@@ -35,23 +34,17 @@ def bags(random: np.random.Generator, pool: pl.DataFrame):
 
 
 def measure(table: pl.DataFrame, methods: list[tuple[str, str]], seed: int) -> pl.DataFrame:
-    """One row per method and case. The error is null where a peer raised or gave no number."""
+    """One row per method and case."""
     random, rows = np.random.default_rng(seed), []
     for key, case in table.sort(KEYS, maintain_order=True).group_by(KEYS, maintain_order=True):
         reference = case.filter(part="reference")
         scores = as_matrix(reference["score"].to_numpy().astype(float))
         drawn = list(bags(random, case.filter(part="pool")))
         for library, method in methods:
-            try:
-                predict = peers.fit(library, method, scores, reference["label"].to_numpy())
-                error = float(np.mean([abs(predict(bag)[1] - rate) for bag, rate in drawn]))
-            except Exception as failure:
-                if library == "ours":
-                    raise
-                print(f"{library} {method} failed on {key}: {failure!r}", file=sys.stderr)
-                error = np.nan
+            predict = peers.fit(library, method, scores, reference["label"].to_numpy())
+            error = float(np.mean([abs(predict(bag)[1] - rate) for bag, rate in drawn]))
             rows.append((*key, library, method, error))
-    return pl.DataFrame(rows, [*KEYS, "library", "method", "error"], orient="row").fill_nan(None)
+    return pl.DataFrame(rows, [*KEYS, "library", "method", "error"], orient="row")
 
 
 def print_errors(errors: pl.DataFrame) -> None:
@@ -60,21 +53,18 @@ def print_errors(errors: pl.DataFrame) -> None:
     table = errors.group_by("library", "method").agg(
         *(pl.col("error").filter(pl.col("classifier") == f).mean().alias(f) for f in families),
         all=mean,
-        failed=pl.col("error").null_count(),
     )
     columns = [*families, "all"]
-    print("| Method | Library |", " | ".join(columns), "| Cases failed |")
-    print("|---|---|" + "--:|" * (len(columns) + 1))
+    print("| Method | Library |", " | ".join(columns), "|")
+    print("|---|---|" + "--:|" * len(columns))
     for row in table.sort("all").iter_rows(named=True):
         cells = " | ".join(f"{row[column]:.4f}" for column in columns)
-        print(f"| {row['method']} | {row['library']} | {cells} | {row['failed']} |")
-    auto = table.filter(method="auto")
-    theirs = table.filter(pl.col("library") != "ours", failed=0)
-    if len(auto) and len(theirs):
-        ratios = (
-            f"{column} {auto[column].item() / theirs[column].min():.3f}" for column in columns
-        )
-        print("\nauto's error over the best peer's:", ", ".join(ratios))
+        print(f"| {row['method']} | {row['library']} | {cells} |")
+    theirs = table.filter(pl.col("library") != "ours")
+    for method in ("auto", peers.UNSHRUNK) if len(theirs) else ():
+        ours = table.filter(method=method)
+        ratios = (f"{name} {ours[name].item() / theirs[name].min():.3f}" for name in columns)
+        print(f"\n{method}: error over the best peer's:", ", ".join(ratios))
 
 
 def print_findings(errors: pl.DataFrame) -> None:
