@@ -4,24 +4,27 @@ from monitor.quantifiers.matching import Matching
 
 
 class AC(Matching):
-    """Adjusted count, or BBSE: (count − fpr) / (tpr − fpr), kept in [0, 1] (Forman, 2008).
+    """Adjusted count, or BBSE: the share of predictions, corrected by the reference's error rates.
 
-    With more classes, least squares on the confusion matrix.
+    With two classes it is (share − fpr) / (tpr − fpr), kept in [0, 1]; with more, least squares on
+    the confusion matrix. Forman, "Quantifying Counts and Costs via Classification" (2008).
 
-    >>> AC().fit([0.1, 0.2, 0.3, 0.6, 0.7, 0.9], [0, 0, 0, 0, 1, 1]).predict([0.1] * 3 + [0.9] * 5)
-    array([0.5, 0.5])
-    """
-
-    def _method(self) -> tuple[str, str, int]:
-        return "predictions", "l2", 1
-
-
-class PAC(Matching):
-    """Probabilistic adjusted count, or SMM: AC on mean scores (Bella et al., 2010).
-
-    >>> PAC().fit([0.1, 0.3, 0.7, 0.9], [0, 0, 1, 1]).predict([0.3, 0.4])
+    >>> fitted = AC().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
     array([0.75, 0.25])
     """
 
-    def _method(self) -> tuple[str, str, int]:
-        return "means", "l2", 1
+    representation, distance = "predictions", "l2"
+
+
+class PAC(Matching):
+    """Probabilistic adjusted count, or SMM: `AC` on mean scores in place of predictions.
+
+    Bella et al., "Quantification via Probability Estimators" (2010).
+
+    >>> fitted = PAC().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.75, 0.25])
+    """
+
+    representation, distance = "means", "l2"

@@ -2,35 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
 
 from monitor.errors import UserError
-from monitor.quantifiers.anchored_filter import DriftFilter, Evidence, information, log_posteriors
+from monitor.quantifiers.anchored_filter import DriftFilter, SpanLabels, information, log_posteriors
 from monitor.quantifiers.auto import Auto
 from monitor.quantifiers.calibration import fit_calibration
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.sample import LABELLED_SPANS, Array, Estimate, Labelled, Needs, Sample
+from monitor.quantifiers.unmixing import class_means
 
-MAX_MEMORY = 2_000
-_ROWS_OF_OLDER_SPANS = 1_024
-_LARGEST_SHIFT_VARIANCE = 1.0
+MAX_MEMORY = 2_000  # bounds the history that one estimate reads, and that a late label amends
+_ROWS_OF_OLDER_SPANS = 1_024  # an earlier span only sets the prior, so it may be thinned
+_LARGEST_SHIFT_VARIANCE = 1.0  # in log-odds; unbounded, it explodes for a rate near 0
+_LEAST_POSTERIOR = 1e-4  # times the prior: labels can overrule a score that claims certainty
+_LEAST_INFORMATION = 0.05  # a label counts for something even where the score seems certain
+_WIDTH_AT_95 = 3.92  # of a 95% interval, in standard errors
+_UNSEEN_DRIFT = 1 / 3  # the assumed share of drifts that the fit check cannot see
+_SEEN_DRIFT_BETA = 0.1  # under the others, its p-value is taken to be Beta(0.1, 1): mostly tiny
 
 
 class Anchored(Auto):
-    """Averages the window's scores, recalibrated by its labels and those of earlier windows.
+    """The window's mean score, recalibrated by a few labels from it and from earlier windows.
 
     It weighs label shift, under which `Auto` is right, against models in which the calibration
-    drifts, by how well each has predicted the labels. Without labels it is `Auto`. `memory` is how
-    many window sizes back it looks for them.
+    drifts, by how well each has predicted the labels. Without labels it is `Auto`.
+    It has no paper: docs/anchored.md describes it.
 
-    >>> anchored = Anchored().fit([0.1, 0.1, 0.1, 0.9] * 50 + [0.1, 0.9, 0.9, 0.9] * 50,
-    ...                           [0] * 200 + [1] * 200)
-    >>> window = [0.1] * 6500 + [0.9] * 3500
-    >>> reviewed = ([0.1] * 650 + [0.9] * 350, [0] * 400 + [1] * 600)
-    >>> anchored.estimate(window, labels=[reviewed]).prevalence.round(1)
+    Args:
+        shrink: As for `Auto`.
+        memory: How many window lengths of labels it reads, the window's own included.
+
+    >>> reference = [0.1, 0.1, 0.1, 0.9] * 50 + [0.1, 0.9, 0.9, 0.9] * 50
+    >>> fitted = Anchored().fit(reference, ["ham"] * 200 + ["spam"] * 200)
+    >>> reviewed = ([0.1] * 650 + [0.9] * 350, ["ham"] * 400 + ["spam"] * 600)
+    >>> fitted.estimate([0.1] * 6500 + [0.9] * 3500, labels=[reviewed]).prevalence.round(1)
     array([0.4, 0.6])
     """
 
@@ -50,7 +60,12 @@ class Anchored(Auto):
         labels: Sequence[tuple[Any, Any] | None] = (),
         **options: Any,
     ) -> Estimate:
-        """`labels` holds (X, y) of a random sample of this window, then of each earlier one."""
+        """Each class's prevalence with its interval. `options` are as for `Quantifier.estimate`.
+
+        Args:
+            labels: (X, y) of a random sample of this window's events, then the same for each
+                earlier window, newest first. None stands for a window without labels.
+        """
         unlabelled = super().estimate(X, sample_weight, **options)
         if not any(labels):
             return unlabelled
@@ -61,7 +76,6 @@ class Anchored(Auto):
     def estimate_labelled(
         self, sample: Sample, labels: Sequence[Labelled | None], confidence: float
     ) -> Estimate:
-        """`labels[j]` holds the labels of the window that ended j sizes before this one."""
         labelled = [
             (age, span)
             for age, span in enumerate(labels[: self.memory])
@@ -78,12 +92,12 @@ class Anchored(Auto):
             population = span.population or Sample(
                 span.scores, span.weights, span.weights**2 / span.counts
             )
-            shift = self._shift(*self.means_.unmix(population))
-            drift.observe(*shift, self._evidence(_thinned(span)))
+            shift = self._prior_shift(*self.means_.unmix(population))
+            drift.observe(*shift, self._span_labels(_thinned(span)))
         drift.wait(now)
         if (fit := self.fit_check_.check([sample])[0]) is not None:
             drift.weigh_label_shift(_odds_of_label_shift(fit.pvalue))
-        return self._conclude(drift, sample, own, confidence)
+        return self._combine_models(drift, sample, own, confidence)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -96,7 +110,7 @@ class Anchored(Auto):
         super()._fit_scores(scores, labels, weights)
         self.prior_ = np.bincount(labels, weights) / weights.sum()
         self.calibration_ = fit_calibration("bcts", scores, labels, weights)
-        self.centre_ = np.average(self._base(scores), axis=1, weights=weights)[:, None]
+        self.centre_ = np.average(self._log_odds(scores), axis=1, weights=weights)[:, None]
         self.means_ = _ClassMeans.of(scores, labels, weights)
         self.fit_check_ = FitCheck(scores, labels)
 
@@ -108,54 +122,54 @@ class Anchored(Auto):
         ones = np.ones(len(scores))
         return Labelled(scores, matches.argmax(axis=1), ones, ones)
 
-    def _base(self, scores: Array) -> Array:
-        """Calibrated log-odds, (classes, rows). The bound leaves labels room to overrule them."""
-        logs = np.log(self.calibration_(scores).T + 1e-4 * self.prior_[:, None])
+    def _log_odds(self, scores: Array) -> Array:
+        """The calibrated log-odds, as (classes, rows)."""
+        logs = np.log(self.calibration_(scores).T + _LEAST_POSTERIOR * self.prior_[:, None])
         return np.ascontiguousarray(logs - logs.mean(axis=0))
 
-    def _shift(self, rate: Array, variance: Array) -> tuple[Array, Array]:
+    def _prior_shift(self, rate: Array, variance: Array) -> tuple[Array, Array]:
         """The change of log prior that a label-free rate implies, and its variance."""
-        # A rate within its error of zero is not known to be far smaller than that error.
+        # Lift a rate near zero to about half its error, since its logarithm says little there.
         rate = np.clip(rate, 0, 1)
         rate = (rate + np.sqrt(rate**2 + np.minimum(variance, 0.25))) / 2 + 1e-9
         shift = np.log(rate / rate.sum() / self.prior_)
         if len(rate) == 2:
-            # The two errors are one, and add up in the log-odds.
+            # Two classes' errors mirror each other, so they add up in the log-odds.
             variance = np.full(2, variance[1] * (1 / rate).sum() ** 2 / 2)
         else:
             variance = variance / rate**2
         return shift - shift.mean(), np.minimum(variance, _LARGEST_SHIFT_VARIANCE)
 
-    def _evidence(self, span: Labelled) -> Evidence:
-        """Weighted as the population is, and scaled to the information that the labels carry."""
-        base = self._base(span.scores)
-        uncertainty = 1.05 - (self.calibration_(span.scores) ** 2).sum(axis=1)
+    def _span_labels(self, span: Labelled) -> SpanLabels:
+        """The labels weighted like the population, and scaled to their effective number."""
+        base = self._log_odds(span.scores)
+        uncertainty = 1 + _LEAST_INFORMATION - (self.calibration_(span.scores) ** 2).sum(axis=1)
         scale = uncertainty @ span.weights / (uncertainty @ (span.weights**2 / span.counts))
-        return Evidence(base, base - self.centre_, span.labels, span.weights * scale)
+        return SpanLabels(base, base - self.centre_, span.labels, span.weights * scale)
 
-    def _conclude(
+    def _combine_models(
         self, drift: DriftFilter, sample: Sample, own: Labelled | None, confidence: float
     ) -> Estimate:
-        free = self.estimate_samples([sample], 0.95)[0]
-        shift, shift_variance = self._shift(
-            free.prevalence, ((free.upper - free.lower) / 3.92) ** 2
-        )
-        evidence = None if own is None else self._evidence(own)
-        effects, covariances = drift.observe(shift, shift_variance, evidence)
+        """Take in the window's own labels, and average the models' rates."""
+        unlabelled = self.estimate_samples([sample], 0.95)[0]
+        error = (unlabelled.upper - unlabelled.lower) / _WIDTH_AT_95
+        shift, shift_variance = self._prior_shift(unlabelled.prevalence, error**2)
+        labels = None if own is None else self._span_labels(own)
+        effects, covariances = drift.observe(shift, shift_variance, labels)
 
-        base, shares = self._base(sample.scores), sample.weights / sample.weights.sum()
+        base, shares = self._log_odds(sample.scores), sample.weights / sample.weights.sum()
         spread = base - self.centre_
         posteriors = np.exp(log_posteriors(effects, base, spread))
         slopes = information(posteriors, spread, shares)[:, :-1]
         variances = np.einsum("mce,mef,mcf->mc", slopes, covariances, slopes)
-        # Where the calibration is imperfect, label shift still has to give Auto's answer.
+        # The label-shift model must give Auto's answer, even where the calibration is imperfect.
         shifted = np.exp(log_posteriors(np.append(shift, 0.0)[None], base, spread))[0] @ shares
         rates = posteriors @ shares
-        rates[0] += free.prevalence - shifted
+        rates[0] += unlabelled.prevalence - shifted
         size = sample.effective_size
-        if evidence is not None and own is not None:
+        if labels is not None and own is not None:
             # The labelled events' classes are known, not predicted.
-            predicted = np.exp(log_posteriors(effects, evidence.base, evidence.spread))
+            predicted = np.exp(log_posteriors(effects, labels.base, labels.spread))
             truth = np.arange(len(base))[:, None] == own.labels
             known = min(own.counts.sum() / size, 1.0)
             rates += known * (truth - predicted) @ (own.weights / own.weights.sum())
@@ -169,7 +183,7 @@ class Anchored(Auto):
 
 @dataclass(frozen=True)
 class _ClassMeans:
-    """PAC, which needs no more of an earlier span than its mean score."""
+    """PAC and its variance, for earlier spans: of those, only the mean score is known."""
 
     matrix: Array
     spreads: Array
@@ -178,12 +192,10 @@ class _ClassMeans:
 
     @classmethod
     def of(cls, scores: Array, labels: Array, weights: Array) -> "_ClassMeans":
-        members = (np.arange(scores.shape[1])[:, None] == labels) * weights
-        sizes = members.sum(axis=1)
-        members /= sizes[:, None]
-        matrix = np.linalg.pinv(members @ scores)
+        matrix = np.linalg.pinv(class_means(scores, labels, weights))
         votes = scores @ matrix
-        return cls(matrix, np.maximum(members @ votes**2 - (members @ votes) ** 2, 0), sizes)
+        spreads = class_means(votes**2, labels, weights) - class_means(votes, labels, weights) ** 2
+        return cls(matrix, np.maximum(spreads, 0), np.bincount(labels, weights))
 
     def unmix(self, sample: Sample) -> tuple[Array, Array]:
         rate = np.average(sample.scores, axis=0, weights=sample.weights) @ self.matrix
@@ -192,25 +204,24 @@ class _ClassMeans:
 
 
 def _thinned(span: Labelled) -> Labelled:
-    """An earlier span only sets the prior, for which this many rows are plenty."""
-    stride = -(-len(span.labels) // _ROWS_OF_OLDER_SPANS)
-    kept = slice(None, None, stride)
+    kept = slice(None, None, ceil(len(span.labels) / _ROWS_OF_OLDER_SPANS))
     return Labelled(span.scores[kept], span.labels[kept], span.counts[kept], span.weights[kept])
 
 
 def _odds_of_label_shift(pvalue: float) -> float:
-    """Under label shift the fit's p-value is uniform. Under drift it is taken to be uniform a third
-    of the time, as the check cannot see every drift, and otherwise Beta(0.1, 1)."""
-    return 1 / (1 / 3 + 2 / 3 * 0.1 * max(pvalue, 1e-12) ** -0.9)
+    """How much likelier a fit check's p-value is under label shift than under drift."""
+    seen = _SEEN_DRIFT_BETA * max(pvalue, 1e-12) ** (_SEEN_DRIFT_BETA - 1)
+    return 1 / (_UNSEEN_DRIFT + (1 - _UNSEEN_DRIFT) * seen)
 
 
 def _beta_bounds(
     rate: Array, variance: Array, size: float, confidence: float
 ) -> tuple[Array, Array]:
     """Jeffreys' interval for as many plain labels as would give this variance."""
-    held = np.clip(rate, np.minimum(np.sqrt(variance), 0.5), None)
-    held = np.clip(np.minimum(held, 1 - np.minimum(np.sqrt(variance), 0.5)), 1e-12, 1 - 1e-12)
-    labels = np.minimum(held * (1 - held) / np.maximum(variance, 1e-300), size)
+    error = np.minimum(np.sqrt(variance), 0.5)
+    inner = rate.clip(error, 1 - error).clip(1e-12, 1 - 1e-12)
+    labels = np.minimum(inner * (1 - inner) / np.maximum(variance, 1e-300), size)
     a, b, tail = labels * rate + 0.5, labels * (1 - rate) + 0.5, (1 - confidence) / 2
+    # With less than one label's worth of a class, its absence cannot be ruled out.
     lower = np.where(a < 1.5, 0.0, np.minimum(betaincinv(a, b, tail), rate))
     return lower, np.where(b < 1.5, 1.0, np.maximum(betaincinv(a, b, 1 - tail), rate))

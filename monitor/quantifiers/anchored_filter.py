@@ -14,27 +14,28 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
-from monitor.quantifiers.calibration import log_softmax
 from monitor.quantifiers.sample import Array
 
 # The first model is label shift itself: all of the shift, and no walk or noise. The others differ
-# in the standard deviations, in log-odds per span, of the walk and of the noise.
+# in the standard deviations, in log-odds per span, of the walk and of the noise. Those rise in
+# steps of about three, from a drift that hardly shows to one that swamps a span's labels.
 _WALKS, _NOISES = np.array([(0, 0), *product((0.04, 0.12, 0.35, 1.0), (0.12, 0.35, 1.0))]).T
 _DRIFTS = _WALKS > 0
-_PRIOR = np.where(_DRIFTS, 0.5 / _DRIFTS.sum(), 0.5)
-_SWITCH = 0.02
-"""The chance, per span, that the stream starts to follow another model."""
-_SLOPE_WALK = 1 / 3
-_INTERCEPT_SD, _SLOPE_SD = 1.0, 0.3
-_SHARE_MEAN, _SHARE_SD = 0.5, 0.5
-_NEWTON_STEPS = 12
-_LONGEST_STEP = 1.5
+_PRIOR = np.where(_DRIFTS, 0.5 / _DRIFTS.sum(), 0.5)  # even odds of label shift and of drift
+_SWITCH = 0.02  # the chance per span of a change of model, so that none is ruled out for good
+_SLOPE_WALK = 1 / 3  # of the intercepts' walk: the slope multiplies log-odds of several units
+_INTERCEPT_SD, _SLOPE_SD = 1.0, 0.3  # before any label: about one step of the widest walk
+_SHARE_MEAN, _SHARE_SD = 0.5, 0.5  # before any label: none or all of the shift are both plausible
+_NEWTON_STEPS = 12  # bounds the cost of a span
+_LONGEST_STEP = 1.5  # in log-odds; far from the mode, a full Newton step overshoots
+_CONVERGED = 0.05  # log-likelihood left to gain: too little to change the models' weights much
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
-    """Labelled events."""
+class SpanLabels:
+    """A span's labelled events. `base` and `spread` are (classes, rows)."""
 
     base: Array
     spread: Array
@@ -44,8 +45,10 @@ class Evidence:
 
 
 class DriftFilter:
-    """Each model's state is its intercepts, slope and share. A span's `effect` is what its labels
-    can tell apart: each class's whole offset, then the slope."""
+    """Tracks each model's weight and its state: the intercepts, the slope and the share.
+
+    A span's *effect* is what its labels can measure: each class's total offset, then the slope.
+    """
 
     def __init__(self, classes: int) -> None:
         self._classes = classes
@@ -64,12 +67,13 @@ class DriftFilter:
 
     @property
     def cautious_weights(self) -> Array:
-        """For intervals. Few labels cannot rule out a small drift, so drift keeps half the say."""
+        """Weights for intervals: drift keeps at least half, as few labels cannot rule it out."""
         drifting = np.where(_DRIFTS, self.weights, 0.0) + 1e-300
         share = max(drifting.sum(), 0.5)
         return np.where(_DRIFTS, share * drifting / drifting.sum(), 1 - share)
 
     def wait(self, spans: int) -> None:
+        """Let that many spans pass: the states grow less certain."""
         self._covariance = self._covariance + _diagonal(spans * self._walk)
         stays = (1 - _SWITCH) ** spans
         self.weights = stays * self.weights + (1 - stays) * _PRIOR
@@ -79,20 +83,20 @@ class DriftFilter:
         self._reweigh(np.where(_DRIFTS, 0.0, np.log(odds)))
 
     def observe(
-        self, shift: Array, shift_variance: Array, evidence: Evidence | None
+        self, shift: Array, shift_variance: Array, labelled: SpanLabels | None
     ) -> tuple[Array, Array]:
         """Learn from a span. Returns each model's mean and covariance of the span's effect."""
         classes = self._classes
-        view = np.eye(classes + 1, classes + 2)
-        view[:classes, -1] = shift
+        to_effect = np.eye(classes + 1, classes + 2)
+        to_effect[:classes, -1] = shift
         noise = np.full((len(_PRIOR), classes + 1), 1e-8)
         noise[:, :classes] += _NOISES[:, None] ** 2 / 2 + self.shares[:, None] ** 2 * shift_variance
-        cross = self._covariance @ view.T
-        expected, prior = self._mean @ view.T, view @ cross + _diagonal(noise)
-        if evidence is None:
+        cross = self._covariance @ to_effect.T
+        expected, prior = self._mean @ to_effect.T, to_effect @ cross + _diagonal(noise)
+        if labelled is None:
             return expected, prior
         precision = np.linalg.inv(prior)
-        effect, covariance, log_evidence = _laplace(expected, precision, evidence)
+        effect, covariance, log_evidence = _laplace(expected, precision, labelled)
         gain = cross @ precision
         self._mean = self._mean + np.einsum("mse,me->ms", gain, effect - expected)
         self._covariance = self._covariance - gain @ (prior - covariance) @ gain.transpose(0, 2, 1)
@@ -101,14 +105,12 @@ class DriftFilter:
 
     def _reweigh(self, log_likelihoods: Array) -> None:
         logs = np.log(np.maximum(self.weights, 1e-300)) + log_likelihoods
-        self.weights = np.exp(log_softmax(logs))
+        self.weights = softmax(logs)
 
 
 def log_posteriors(effect: Array, base: Array, spread: Array) -> Array:
     """(models, classes, rows), from (classes, rows). Classes come before rows for speed."""
-    logits = base + effect[:, -1, None, None] * spread + effect[:, :-1, None]
-    logits -= logits.max(axis=1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    return log_softmax(base + effect[:, -1, None, None] * spread + effect[:, :-1, None], axis=1)
 
 
 def information(posteriors: Array, spread: Array, weights: Array) -> Array:
@@ -124,30 +126,32 @@ def information(posteriors: Array, spread: Array, weights: Array) -> Array:
     return matrix
 
 
-def _laplace(expected: Array, precision: Array, evidence: Evidence) -> tuple[Array, Array, Array]:
+def _laplace(expected: Array, precision: Array, labelled: SpanLabels) -> tuple[Array, Array, Array]:
     """The posterior's mode and covariance, and the log probability of the labels."""
-    base, spread, counts = evidence.base, evidence.spread, evidence.counts
-    truth = np.arange(len(base))[:, None] == evidence.labels
+    base, spread, counts = labelled.base, labelled.spread, labelled.counts
+    truth = np.arange(len(base))[:, None] == labelled.labels
     effect, longest = expected, np.full((len(expected), 1), _LONGEST_STEP)
     previous = np.zeros_like(expected)
     for _ in range(_NEWTON_STEPS):
         logs = log_posteriors(effect, base, spread)
         posteriors = np.exp(logs)
         errors = (truth - posteriors) * counts
-        pull = np.einsum("mij,mj->mi", precision, effect - expected)
-        gradient = np.column_stack([errors.sum(axis=2), (errors * spread).sum(axis=(1, 2))]) - pull
+        offset = effect - expected
+        penalty = np.einsum("mij,mj->mi", precision, offset)
+        gradient = np.column_stack([errors.sum(axis=2), (errors * spread).sum(axis=(1, 2))])
+        gradient -= penalty
         covariance = np.linalg.inv(precision + information(posteriors, spread, counts))
         step = np.einsum("mij,mj->mi", covariance, gradient)
         gain = (step * gradient).sum(axis=1) / 2
-        height = (logs * truth).sum(axis=1) @ counts - (pull * (effect - expected)).sum(axis=1) / 2
-        # Far from the mode Newton overshoots, so steps are bounded, and more tightly after a turn.
+        log_density = (logs * truth).sum(axis=1) @ counts - (penalty * offset).sum(axis=1) / 2
+        # A step that turns back has overshot, so the bound on the length is halved.
         longest = np.where((step * previous).sum(axis=1, keepdims=True) < 0, longest / 2, longest)
         previous = step * np.minimum(1, longest / (np.abs(step).max(axis=1, keepdims=True) + 1e-12))
         effect = effect + previous
-        if gain.max() < 0.05:
+        if gain.max() < _CONVERGED:
             break
     volume = np.linalg.slogdet(covariance)[1] + np.linalg.slogdet(precision)[1]
-    return effect, covariance, height + np.minimum(gain, 1.0) + volume / 2
+    return effect, covariance, log_density + np.minimum(gain, 1.0) + volume / 2
 
 
 def _diagonal(rows: Array) -> Array:

@@ -11,18 +11,20 @@ from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
 
 
 class Auto(Quantifier):
-    """Matches the window's mean calibrated posterior to a mixture of the reference's classes.
+    """The default: the mixture of the classes that has the window's mean calibrated posterior.
 
     For m events and n reference rows of a class with rate p, the posterior is taken under the class
-    weight p/m + p²/n, which minimises the error from both samples together. Like PAC, the result is
-    consistent even if the calibration is wrong. Like EMQ, it is efficient if it is right.
+    weight p/m + p²/n, which minimises the error from both samples together. Like `PAC`, the result
+    is consistent even if the calibration is wrong. Like `EMQ`, it is efficient if it is right.
+    It has no paper: docs/accuracy.md describes it.
 
-    With `shrink`, an uncertain estimate moves towards equal shares, as far as is best for rates
-    that vary as under Jeffreys' prior. The move fades with the square of the standard error.
+    Args:
+        shrink: Move an uncertain estimate towards equal shares, by an amount that fades with the
+            square of its standard error. Turn it off for a rare class, or to average many windows.
 
     >>> reference = [0.1, 0.1, 0.1, 0.9] * 500 + [0.1, 0.9, 0.9, 0.9] * 500
-    >>> auto = Auto().fit(reference, [0] * 2000 + [1] * 2000)
-    >>> auto.predict([0.1] * 6500 + [0.9] * 3500).round(2)
+    >>> fitted = Auto().fit(reference, ["ham"] * 2000 + ["spam"] * 2000)
+    >>> fitted.predict([0.1] * 6500 + [0.9] * 3500).round(2)
     array([0.8, 0.2])
     """
 
@@ -42,7 +44,7 @@ class Auto(Quantifier):
 
     def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
         classes = scores.shape[1]
-        # The precision, along the simplex, of a Dirichlet distribution with parameters 1/2.
+        # The prior's precision: that of Jeffreys' prior, Dirichlet(1/2), or next to none.
         precision = classes * (classes / 2 + 1) if self.shrink else 1e-9
         model = TwoClasses if classes == 2 else ManyClasses
         self.model_: TwoClasses | ManyClasses = model(scores, labels, weights, precision)

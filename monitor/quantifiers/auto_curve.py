@@ -1,7 +1,7 @@
 """Two-class calibration for `auto`: log-odds as a smooth curve over the edges of the grid.
 
-The curve is a line in three scalings of the score plus a wiggle. Fits with more and less wiggle are
-averaged by their evidence, so a small reference gets a line and a large one the shape it shows.
+The curve is linear in three scalings of the score, plus Gaussian bumps. Fits with smaller and
+larger bumps are averaged by their marginal likelihood, so only a large reference bends it much.
 """
 
 from dataclasses import dataclass
@@ -13,14 +13,16 @@ from monitor.quantifiers.calibration import newton_minimum, score_floor
 from monitor.quantifiers.grid import EDGES
 from monitor.quantifiers.sample import Array
 
-# Prior standard deviations, in log-odds: the intercept and the three lines, then each bump.
+# Prior standard deviations, in log-odds. The intercept is nearly free, and the first scaling is
+# preferred to the other two. The bumps range from negligible to large, with one fit for each.
 _LINE_PRIORS = (10.0, 3.0, 1.0, 1.0)
 _BUMP_PRIORS = (0.03, 0.25, 0.6, 1.5)
-_BUMP_CENTRES = np.linspace(-2.5, 2.5, 13)
+_BUMP_CENTRES = np.linspace(-2.5, 2.5, 13)  # in standard deviations, to cover nearly all rows
+_LEAST_DIVISOR = 0.1  # a row that dominates its own fit would otherwise move it without bound
 
 
 @dataclass(frozen=True)
-class Curve:
+class LogOddsCurve:
     """Log-likelihood ratios of the second class to the first, at each edge."""
 
     fitted: Array
@@ -28,8 +30,8 @@ class Curve:
     """(2, edges): as fitted without one reference row of that class at that edge."""
 
 
-def fit_curve(counts: Array) -> Curve:
-    """From the reference's (2, edges) rows of each class at each edge."""
+def fit_curve(counts: Array) -> LogOddsCurve:
+    """Fit to (2, edges) counts: the reference's rows of each class at each edge."""
     features = _features(counts)
     fits = [
         _fit(features, counts, np.array([*_LINE_PRIORS, *[bump] * len(_BUMP_CENTRES)]))
@@ -38,7 +40,9 @@ def fit_curve(counts: Array) -> Curve:
     evidence, fitted, left_out = (np.array(column) for column in zip(*fits, strict=True))
     shares = softmax(evidence)
     prior_odds = np.log(counts[1].sum() / counts[0].sum())
-    return Curve(shares @ fitted - prior_odds, np.tensordot(shares, left_out, 1) - prior_odds)
+    return LogOddsCurve(
+        shares @ fitted - prior_odds, np.tensordot(shares, left_out, 1) - prior_odds
+    )
 
 
 def _features(counts: Array) -> Array:
@@ -47,7 +51,7 @@ def _features(counts: Array) -> Array:
     logit = np.log(np.maximum(EDGES, score_floor(np.append(EDGES[seen], 1.0))))
     logit -= np.log(np.maximum(1 - EDGES, score_floor(np.append(1 - EDGES[seen], 1.0))))
     rank = np.interp(logit, logit[seen], (np.cumsum(mass) - mass / 2)[seen])
-    # The arcsinh tames overconfident scores, and the rank any monotone distortion.
+    # The arcsinh suits overconfident scores, and the rank any monotone distortion.
     lines = np.column_stack([np.arcsinh(logit / 2), rank, logit])
     lines -= mass @ lines
     lines /= np.sqrt(mass @ lines**2) + 1e-9
@@ -85,5 +89,5 @@ def _fit(features: Array, counts: Array, priors: Array) -> tuple[float, Array, A
     residuals = chance - targets[:, None]
     average = (counts * residuals) @ features / sizes[:, None]
     change = leverage * residuals - average @ influence.T
-    change /= np.maximum(1 - leverage * chance * (1 - chance), 0.1)
+    change /= np.maximum(1 - leverage * chance * (1 - chance), _LEAST_DIVISOR)
     return -loss(best) - np.linalg.slogdet(hessian)[1] / 2, odds, odds + change

@@ -9,13 +9,16 @@ from monitor.quantifiers.auto_softmax import Rows, fit_softmax, thinned
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
 from monitor.quantifiers.unmixing import Unmixing
 
-_ROUNDS = 3
-_MAX_REFERENCE_SCORES = 1_000_000
-"""Rows × classes. Each estimate reads them all, so a larger reference is thinned."""
-_ALWAYS_KEPT_ROWS = 500
+_ROUNDS = 3  # of reweighting and adjusting; rough weights cost only a little precision
+_MAX_REFERENCE_SCORES = 1_000_000  # rows × classes; every estimate reads them all
+_ALWAYS_KEPT_ROWS = 500  # of a class, so that thinning for many classes leaves a usable reference
+_RATE_PADDING = 0.1  # shared among the classes, so that one estimated at 0 keeps some weight
+_RIDGE = 1e-3  # keeps the covariance invertible, although the statistic's rows sum to 1
 
 
 class ManyClasses:
+    """The fitted model. A *tilt* is the class weights under which posteriors are taken."""
+
     def __init__(self, scores: Array, labels: Array, weights: Array, precision: float) -> None:
         reference = _distinct(scores, labels, weights)
         limit = max(_MAX_REFERENCE_SCORES // scores.shape[1] ** 2, _ALWAYS_KEPT_ROWS)
@@ -40,12 +43,11 @@ class ManyClasses:
     def _estimate(self, sample: Sample, confidence: float) -> Estimate:
         posteriors = self._calibrate(sample.scores)
         point, tilt = self._solve(sample, posteriors)
-        # Rows flatter a model that was fitted to them, which would make intervals miss. So
-        # would the full tilt, whose votes have tails that a small reference does not show.
+        # Intervals would be too narrow on the rows that the model was fitted to. So they would
+        # under the full tilt, whose votes have tails that a small reference does not show.
         rows, tilt = self._held_out, np.sqrt(tilt)
         unmixing = Unmixing.of(_tilted(rows.values, tilt), rows.labels, rows.weights)
-        lower, upper = unmixing.bounds(sample, _tilted(posteriors, tilt), confidence)
-        return Estimate(point, np.minimum(lower, point), np.maximum(upper, point))
+        return unmixing.estimate(point, sample, _tilted(posteriors, tilt), confidence)
 
     def _solve(self, sample: Sample, posteriors: Array) -> tuple[Array, Array]:
         """The prevalences, and the class weights of the statistic that gave them."""
@@ -53,7 +55,7 @@ class ManyClasses:
         shares, size = sample.weights / sample.weights.sum(), sample.effective_size
         point = np.full(classes, 1 / classes)
         for _ in range(_ROUNDS):
-            rates = point + 0.1 / classes
+            rates = point + _RATE_PADDING / classes
             tilt = rates / size + rates**2 / self._sizes
             point = self._adjust(tilt * (shares / (posteriors @ tilt) @ posteriors), tilt)
         return point, tilt
@@ -65,12 +67,12 @@ class ManyClasses:
         means = np.add.reduceat(statistic * self._row_shares[:, None], self._starts)
         deviations = statistic - means[labels]
         covariance = (deviations.T * (self._row_shares * tilt[labels])) @ deviations
-        covariance += np.diag(1e-3 * tilt / self._sizes)
+        covariance += np.diag(_RIDGE * tilt / self._sizes)
         whitened = np.linalg.solve(np.linalg.cholesky(covariance), (means - observed).T)
-        # On the simplex both the misfit and the prior's pull are linear in the point, with no
+        # On the simplex both the misfit and the shrinkage are linear in the point, with no
         # constant. So the best non-negative point near the simplex is a multiple of the best on it.
-        pull = np.sqrt(self._precision) * (np.eye(classes) - 1 / classes)
-        system = np.vstack([whitened, pull])
+        shrinkage = np.sqrt(self._precision) * (np.eye(classes) - 1 / classes)
+        system = np.vstack([whitened, shrinkage])
         system = np.vstack([system / np.abs(system).max(), np.ones(classes)])
         point = nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=30 * classes)[0]
         return point / point.sum()

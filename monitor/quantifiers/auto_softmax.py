@@ -8,19 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 
-from monitor.quantifiers.calibration import log_softmax, score_floor
+from monitor.quantifiers.calibration import score_floor
 from monitor.quantifiers.sample import Array
 
-# Prior standard deviations, in log-odds for each standard deviation of a feature.
+# Prior standard deviations, in log-odds for each standard deviation of a feature. That of the
+# links is tight because they are many: one for each scaling and pair of classes.
 _COMMON_PRIOR, _BIAS_PRIOR, _LINK_PRIOR = 2.0, 3.0, 0.3
-_SCALINGS = 4
-_FOLDS = 8
-# A fit's cost grows with the square of the classes.
-_MANY_CLASSES, _FOLDS_FOR_MANY = 30, 3
+_SCALINGS = 4  # as many as `_scalings` makes
+# Each fold costs a fit, and a fit's cost grows with the rows and the square of the classes.
+_FOLDS, _MANY_CLASSES, _FOLDS_FOR_MANY = 8, 30, 3
 _MAX_TRAINING_ROWS = 6_000
-_ROWS_AT_ONCE = 2_048
-_LEAST_POSTERIOR = 1e-12
+_ROWS_AT_ONCE = 2_048  # bounds the memory of the features
+_LEAST_POSTERIOR = 1e-12  # so that no class is impossible for an event
+_TYPICAL_CURVATURE = 0.1  # a guess at a row's p(1 − p), which only preconditions the solver
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Softmax:
 
 @dataclass(frozen=True)
 class Rows:
-    """Weighted rows of the reference."""
+    """The reference's rows: scores or posteriors, with their class indexes and weights."""
 
     values: Array
     labels: Array
@@ -57,10 +59,10 @@ class Rows:
 
 def thinned(rows: Rows, limit: int) -> Array:
     """The weights of a random subsample that has about `limit` rows of a class at most."""
-    units = _units(rows.weights)
+    counts = _whole_counts(rows.weights)
     crowded = np.bincount(rows.labels) > limit
-    chances = np.where(crowded, limit / np.bincount(rows.labels, units), 1.0)
-    return rows.weights * (np.random.default_rng(1).binomial(units, chances[rows.labels]) / units)
+    chances = np.where(crowded, limit / np.bincount(rows.labels, counts), 1.0)
+    return rows.weights * (np.random.default_rng(1).binomial(counts, chances[rows.labels]) / counts)
 
 
 def fit_softmax(reference: Rows) -> tuple[Softmax, Rows]:
@@ -72,21 +74,21 @@ def fit_softmax(reference: Rows) -> tuple[Softmax, Rows]:
     model = regression.model(best)
 
     # A row that stands for several is dealt out among the folds.
-    units = _units(training.weights)
+    counts = _whole_counts(training.weights)
     folds = _FOLDS if reference.values.shape[1] <= _MANY_CLASSES else _FOLDS_FOR_MANY
-    dealt = np.random.default_rng(2).multinomial(units, np.full(folds, 1 / folds))
-    parts = [(model, reference.weighted(reference.weights - used))]
-    for held in dealt.T / units * training.weights:
-        without = regression.model(regression.solve(training.weights - held, best))
-        parts.append((without, training.weighted(held)))
+    dealt = np.random.default_rng(2).multinomial(counts, np.full(folds, 1 / folds))
+    held_out = [(model, reference.weighted(reference.weights - used))]
+    for held in dealt.T / counts * training.weights:
+        fold_model = regression.model(regression.solve(training.weights - held, best))
+        held_out.append((fold_model, training.weighted(held)))
     return model, Rows(
-        np.concatenate([calibrate(rows.values) for calibrate, rows in parts]),
-        np.concatenate([rows.labels for _, rows in parts]),
-        np.concatenate([rows.weights for _, rows in parts]),
+        np.concatenate([calibrate(rows.values) for calibrate, rows in held_out]),
+        np.concatenate([rows.labels for _, rows in held_out]),
+        np.concatenate([rows.weights for _, rows in held_out]),
     )
 
 
-def _units(weights: Array) -> Array:
+def _whole_counts(weights: Array) -> Array:
     return np.round(weights).clip(1, 1e15).astype(np.int64)
 
 
@@ -96,7 +98,7 @@ def _scalings(scores: Array, floor: float) -> Array:
 
 
 class _Regression:
-    """The penalised likelihood, in coordinates where it is about equally curved every way."""
+    """The penalised likelihood, in whitened coordinates, where L-BFGS needs few steps."""
 
     def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
         classes = scores.shape[1]
@@ -116,7 +118,7 @@ class _Regression:
             standardise[:, 1:].reshape(-1, _SCALINGS, classes).transpose(0, 2, 1) * _COMMON_PRIOR
         )
 
-        curvature = weights * (0.1 / classes)
+        curvature = weights * (_TYPICAL_CURVATURE / classes)
         linked = self._features @ links
         self._link_steps = _whitening((linked.T * curvature) @ linked)
         own = self._features @ common.reshape(len(common), -1)
@@ -140,7 +142,7 @@ class _Regression:
         return self._common @ common + self._links @ links
 
     def _loss(self, point: Array, weights: Array) -> tuple[float, Array]:
-        logs = log_softmax(self._features @ self._coefficients(point) + self._log_sizes)
+        logs = log_softmax(self._features @ self._coefficients(point) + self._log_sizes, axis=1)
         slope = self._features.T @ ((np.exp(logs) - self._targets) * weights[:, None])
         common, links = self._split(point)
         common, links = self._common_steps @ common, self._link_steps @ links

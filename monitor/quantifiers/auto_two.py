@@ -14,19 +14,21 @@ from scipy.special import expit
 from monitor.quantifiers import grid
 from monitor.quantifiers.auto_curve import fit_curve
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, as_matrix
-from monitor.quantifiers.unmixing import Spread, effective_sizes, invert, reading_errors
+from monitor.quantifiers.unmixing import Spread, effective_sizes, rate_bounds, reading_errors
 
-_TILT_STEP = 0.5
-_TILTS = np.arange(-20, 21) * _TILT_STEP
-"""The log-ratios of class weights for which the statistic is tabulated."""
-_ROUNDS = 3
-_SAMPLES_AT_ONCE = 128
-_LEAST_GAP = 1e-9
+_TILT_STEP = 0.5  # fine enough to interpolate a logistic curve
+_TILTS = np.arange(-20, 21) * _TILT_STEP  # up to class weights of 22,000 to 1
+_ROUNDS = 3  # of reweighting and adjusting; rough weights cost only a little precision
+_SAMPLES_AT_ONCE = 128  # bounds the memory of a call
+_LEAST_GAP = 1e-9  # keeps rates finite when the classes' means are equal
+_MOST_PADDING = 0.1  # of a squared rate, so that even a vague estimate guides the weights
+_READING_ODDS = 3  # readings weight the second class down by this, as it tends to be rare
+_MOST_READING_TILT = 4.0  # keeps a very unbalanced reference from saturating the readings
 _WIDTHS = np.diff(grid.EDGES)
 
 
 @dataclass(frozen=True)
-class _Windows:
+class _SamplesOnGrid:
     """Samples with their weight moved to the grid's edges. The first axis is the samples."""
 
     shares: Array
@@ -43,33 +45,35 @@ class _Windows:
 
 
 class TwoClasses:
+    """The fitted model. A *tilt* is the log-ratio of the class weights of a posterior."""
+
     def __init__(self, scores: Array, labels: Array, weights: Array, precision: float) -> None:
-        cells, along = _locate(scores)
+        cells, fraction = _locate(scores)
         members = [weights * (labels == label) for label in (0, 1)]
-        counts = np.array([_to_edges(cells, along, member) for member in members])
-        blur = np.array(
-            [np.bincount(cells, member * along * (1 - along), len(_WIDTHS)) for member in members]
-        )
+        counts = np.array([_to_edges(cells, fraction, member) for member in members])
+        spreads = [member * fraction * (1 - fraction) for member in members]
+        added = np.array([np.bincount(cells, spread, len(_WIDTHS)) for spread in spreads])
         curve = fit_curve(counts)
         self._sizes = counts.sum(axis=1)
         self._prior_variance = 1 / (2 * precision)
         self._statistics = expit(curve.fitted + _TILTS[:, None])
-        self._fitted = _moments(self._statistics[:, None], counts, blur)
-        # Rows flatter a curve that was fitted to them, which would make intervals miss.
-        self._left_out = _moments(expit(curve.left_out + _TILTS[:, None, None]), counts, blur)
-        # Readings need one statistic for all panes. The class that is watched tends to be rare.
-        self._reading_tilt = np.log(self._sizes[1:] / self._sizes[0] / 3).clip(-4.0, 4.0)
+        self._fitted = _moments(self._statistics[:, None], counts, added)
+        # Intervals would be too narrow on the rows that the curve was fitted to.
+        self._left_out = _moments(expit(curve.left_out + _TILTS[:, None, None]), counts, added)
+        # Readings need one statistic for all panes, whatever their rates.
+        tilt = np.log(self._sizes[1:] / self._sizes[0] / _READING_ODDS)
+        self._reading_tilt = tilt.clip(-_MOST_READING_TILT, _MOST_READING_TILT)
 
     def prevalence(self, sample: Sample) -> Array:
-        return as_matrix(self._solve(_gather([sample]))[0])[0]
+        return as_matrix(self._solve(_onto_grid([sample]))[0])[0]
 
     def estimate(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
         estimates: list[Estimate] = []
-        for windows in _in_groups(samples):
-            point, tilt = self._solve(windows)
-            rate, each, variance, spread = self._measure(windows, tilt, self._left_out)
-            sizes = effective_sizes(each, variance, windows.sizes)
-            lower, upper = invert(as_matrix(rate), sizes[:, None], spread, confidence)
+        for group in _in_groups(samples):
+            point, tilt = self._solve(group)
+            rate, event_variance, variance, spread = self._measure(group, tilt, self._left_out)
+            sizes = effective_sizes(event_variance, variance, group.sizes)
+            lower, upper = rate_bounds(as_matrix(rate), sizes[:, None], spread, confidence)
             lower, upper = np.minimum(lower[:, 1], point), np.maximum(upper[:, 1], point)
             estimates += map(
                 Estimate,
@@ -81,45 +85,46 @@ class TwoClasses:
 
     def read(self, samples: Sequence[Sample]) -> list[Reading]:
         readings: list[Reading] = []
-        for windows in _in_groups(samples):
-            rate, _, variance, spread = self._measure(windows, self._reading_tilt, self._fitted)
-            errors = reading_errors(variance[:, None], windows.sizes, spread)
-            readings += map(Reading, as_matrix(rate), errors, windows.sizes.tolist())
+        for group in _in_groups(samples):
+            rate, _, variance, spread = self._measure(group, self._reading_tilt, self._fitted)
+            errors = reading_errors(variance[:, None], group.sizes, spread)
+            readings += map(Reading, as_matrix(rate), errors, group.sizes.tolist())
         return readings
 
-    def _solve(self, windows: _Windows) -> tuple[Array, Array]:
+    def _solve(self, samples: _SamplesOnGrid) -> tuple[Array, Array]:
         """The second class's prevalence, and the tilt that suits it."""
-        tilt = np.zeros(len(windows.sizes))
-        rate, variance = self._adjust(windows, tilt)
+        tilt = np.zeros(len(samples.sizes))
+        rate, variance = self._adjust(samples, tilt)
         for _ in range(_ROUNDS):
-            # The rate is known only to within its error, so neither class may lose all its weight.
-            doubt = np.minimum(4 * variance, 0.1)[:, None] + 1e-8
-            weights = self._class_weights(np.sqrt(as_matrix(rate.clip(0, 1)) ** 2 + doubt), windows)
+            # Pad the rates by two standard errors, so that neither class loses all its weight.
+            padding = np.minimum(2**2 * variance, _MOST_PADDING)[:, None] + 1e-8
+            rates = np.sqrt(as_matrix(rate.clip(0, 1)) ** 2 + padding)
+            weights = self._class_weights(rates, samples)
             tilt = np.log(weights[:, 1] / weights[:, 0])
-            rate, variance = self._adjust(windows, tilt)
-        pull = variance / (variance + self._prior_variance)
-        return (rate + (0.5 - rate) * pull).clip(0.0, 1.0), tilt
+            rate, variance = self._adjust(samples, tilt)
+        shrinkage = variance / (variance + self._prior_variance)
+        return (rate + (0.5 - rate) * shrinkage).clip(0.0, 1.0), tilt
 
-    def _class_weights(self, rates: Array, windows: _Windows) -> Array:
-        return rates / windows.sizes[:, None] + rates**2 / self._sizes
+    def _class_weights(self, rates: Array, samples: _SamplesOnGrid) -> Array:
+        return rates / samples.sizes[:, None] + rates**2 / self._sizes
 
-    def _adjust(self, windows: _Windows, tilt: Array) -> tuple[Array, Array]:
+    def _adjust(self, samples: _SamplesOnGrid, tilt: Array) -> tuple[Array, Array]:
         """The unclipped rate, and its variance about the window's own share."""
-        means, variances, _ = _at(self._fitted, tilt).transpose(1, 0, 2)
+        means, variances, _ = _interpolate(self._fitted, tilt).transpose(1, 0, 2)
         gap = np.maximum(means[:, 1] - means[:, 0], _LEAST_GAP)
-        rate = (windows.mean(_at(self._statistics, tilt)) - means[:, 0]) / gap
-        weights = self._class_weights(as_matrix(rate.clip(0, 1)), windows)
+        rate = (samples.mean(_interpolate(self._statistics, tilt)) - means[:, 0]) / gap
+        weights = self._class_weights(as_matrix(rate.clip(0, 1)), samples)
         return rate, (weights * (variances + _LEAST_GAP)).sum(axis=1) / gap**2
 
     def _measure(
-        self, windows: _Windows, tilt: Array, moments: Array
+        self, samples: _SamplesOnGrid, tilt: Array, moments: Array
     ) -> tuple[Array, Array, Array, Spread]:
-        """The unclipped rate, the variance of a vote and of their mean, and the reference's."""
-        statistic = _at(self._statistics, tilt)
-        means, variances, thirds = _at(moments, tilt).transpose(1, 0, 2)
+        """The unclipped rate, the variances of a vote and of the rate, and the votes' spread."""
+        statistic = _interpolate(self._statistics, tilt)
+        means, variances, thirds = _interpolate(moments, tilt).transpose(1, 0, 2)
         gap = np.maximum(means[:, 1] - means[:, 0], _LEAST_GAP)
-        mean = windows.mean(statistic)
-        each, variance = windows.variances(statistic, mean)
+        mean = samples.mean(statistic)
+        event_variance, variance = samples.variances(statistic, mean)
         lowest = np.minimum((statistic.min(axis=1) - means[:, 0]) / gap, 0.0)
         highest = np.maximum((statistic.max(axis=1) - means[:, 0]) / gap, 1.0)
         variances = (variances + _LEAST_GAP) / gap[:, None] ** 2
@@ -131,7 +136,7 @@ class TwoClasses:
             np.column_stack([1 - highest, lowest]),
             np.column_stack([1 - lowest, highest]),
         )
-        return (mean - means[:, 0]) / gap, each / gap**2, variance / gap**2, spread
+        return (mean - means[:, 0]) / gap, event_variance / gap**2, variance / gap**2, spread
 
 
 def _locate(scores: Array) -> tuple[Array, Array]:
@@ -141,14 +146,15 @@ def _locate(scores: Array) -> tuple[Array, Array]:
     return cells, np.minimum((second - grid.EDGES[cells]) / _WIDTHS[cells], 1.0)
 
 
-def _to_edges(cells: Array, along: Array, weights: Array) -> Array:
-    upper = weights * along
+def _to_edges(cells: Array, fraction: Array, weights: Array) -> Array:
+    """Each weight split between the two edges of its cell, which keeps the mean score."""
+    upper = weights * fraction
     edges = np.bincount(cells, weights - upper, grid.CELLS)
     edges[1:] += np.bincount(cells, upper, grid.CELLS - 1)
     return edges
 
 
-def _gather(samples: Sequence[Sample]) -> _Windows:
+def _onto_grid(samples: Sequence[Sample]) -> _SamplesOnGrid:
     weights, squares = np.empty((2, len(samples), grid.CELLS))
     for index, sample in enumerate(samples):
         place = _locate(sample.scores)
@@ -156,31 +162,33 @@ def _gather(samples: Sequence[Sample]) -> _Windows:
         counted = sample.variance_weights is sample.weights
         squares[index] = weights[index] if counted else _to_edges(*place, sample.variance_weights)
     totals = weights.sum(axis=1, keepdims=True)
-    return _Windows(weights / totals, squares / totals**2, totals[:, 0] ** 2 / squares.sum(axis=1))
+    return _SamplesOnGrid(
+        weights / totals, squares / totals**2, totals[:, 0] ** 2 / squares.sum(axis=1)
+    )
 
 
-def _in_groups(samples: Sequence[Sample]) -> Iterator[_Windows]:
+def _in_groups(samples: Sequence[Sample]) -> Iterator[_SamplesOnGrid]:
     for start in range(0, len(samples), _SAMPLES_AT_ONCE):
-        yield _gather(samples[start : start + _SAMPLES_AT_ONCE])
+        yield _onto_grid(samples[start : start + _SAMPLES_AT_ONCE])
 
 
-def _moments(values: Array, counts: Array, blur: Array) -> Array:
+def _moments(values: Array, counts: Array, added: Array) -> Array:
     """(tilts, 3, classes): each class's mean, variance and third moment of the statistic.
 
-    `blur` takes back the variance that moving rows to the edges of their cells has added.
+    `added` is the variance, in cell widths, that moving rows to their cells' edges has added.
     """
     sizes = counts.sum(axis=1)
     mean = (values * counts).sum(axis=-1) / sizes
     deviations = values - mean[..., None]
     squares = deviations**2 * counts
-    total = squares.sum(axis=-1) - (np.diff(values) ** 2 * blur).sum(axis=-1)
+    total = squares.sum(axis=-1) - (np.diff(values) ** 2 * added).sum(axis=-1)
     variance = np.maximum(total, 0.0) / np.maximum(sizes - 1, sizes / 2)
     return np.stack([mean, variance, (squares * deviations).sum(axis=-1) / sizes], axis=1)
 
 
-def _at(table: Array, tilt: Array) -> Array:
+def _interpolate(table: Array, tilt: Array) -> Array:
     """The table's row for each tilt, interpolated."""
     position = ((tilt - _TILTS[0]) / _TILT_STEP).clip(0, len(_TILTS) - 1)
     below = np.minimum(position.astype(np.intp), len(_TILTS) - 2)
-    along = (position - below).reshape(-1, *[1] * (table.ndim - 1))
-    return table[below] * (1 - along) + table[below + 1] * along
+    fraction = (position - below).reshape(-1, *[1] * (table.ndim - 1))
+    return table[below] * (1 - fraction) + table[below + 1] * fraction

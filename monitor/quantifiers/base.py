@@ -1,4 +1,4 @@
-"""What every quantifier shares: the scikit-learn interface, around a few methods on samples."""
+"""The base class of every quantifier, and loading a saved one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,17 +16,26 @@ from monitor.quantifiers.inputs import check_scores, check_weights, encode_label
 from monitor.quantifiers.parameters import check_choice, check_number
 from monitor.quantifiers.sample import Array, Estimate, Labelled, Needs, Reading, Sample
 
-_FOLDS = 5
+_FOLDS = 5  # scikit-learn's own default
 
 
 class Quantifier(BaseEstimator, ABC):
-    """Estimates the share of each class among unlabelled events.
+    """Estimates the share of each class among unlabelled events. A scikit-learn estimator.
 
     `X` is a classifier's scores, (rows,) for the second of two classes or (rows, classes), or its
-    bare predicted classes. With `learner`, any classifier with `predict_proba`, `X` is features.
+    bare predicted classes. Bad input raises `monitor.errors.UserError`, a `ValueError`.
 
-    Once fitted, `classes_` holds the sorted labels and `warnings_` the doubts about the reference.
+    Args:
+        learner: A classifier with `predict_proba`, which `fit` trains. `X` is then its features.
+            Every quantifier takes this as its first parameter.
+
+    Attributes:
+        classes_: The sorted labels. Every result is in their order.
+        warnings_: Reasons to distrust the estimates, such as a small reference.
     """
+
+    classes_: Array
+    warnings_: list[str]
 
     def __init__(self, learner: Any = None) -> None:
         self.learner = learner
@@ -38,22 +47,26 @@ class Quantifier(BaseEstimator, ABC):
 
     @property
     def method_warnings_(self) -> list[str]:
-        """Those of `warnings_` that concern this method alone, whatever others make of the data."""
+        """Those of `warnings_` that are about this method, and not about the reference."""
         return []
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, cv: Any = None) -> Self:
-        """Learn from the reference. A weight is the number of rows that a row stands for.
+        """Learn from the reference: labelled rows that the classifier was not trained on.
 
-        A learner is scored by cross-validation (`cv` as in scikit-learn; by default five shuffled,
-        stratified folds) and then trained on every row.
+        Args:
+            X: The rows' scores, or their features if there is a `learner`.
+            y: Each row's true class, of any sortable type.
+            sample_weight: How many rows each row stands for.
+            cv: How a `learner` is cross-validated to score the rows, as in scikit-learn; by
+                default five shuffled, stratified folds. It is then trained on every row.
         """
         self._check_parameters()
         classes, labels = encode_labels(y)
         weights = check_weights(sample_weight, len(labels))
         learner = None
         if self.learner is not None:
-            given = {} if sample_weight is None else {"sample_weight": weights}
-            learner, X = _train(self.learner, X, classes[labels], given, cv)
+            params = {} if sample_weight is None else {"sample_weight": weights}
+            learner, X = _train(self.learner, X, classes[labels], params, cv)
         scores = check_scores(X, classes)
         if len(scores) != len(labels):
             raise UserError(f"there are {len(scores):,} rows of scores but {len(labels):,} labels.")
@@ -64,13 +77,13 @@ class Quantifier(BaseEstimator, ABC):
         try:
             self._fit_scores(scores, labels, weights)
         except Exception:
-            del self.classes_  # half fitted must not pass for fitted
+            del self.classes_  # so that a failed fit leaves the quantifier unfitted
             raise
         self.warnings_ += self.method_warnings_
         return self
 
     def predict(self, X: Any, sample_weight: Any = None) -> Array:
-        """One prevalence per class, in the order of `classes_`."""
+        """Each class's prevalence among the events `X`, in the order of `classes_`."""
         return self._prevalence(self._sample(X, sample_weight, "count"))
 
     def estimate(
@@ -81,9 +94,14 @@ class Quantifier(BaseEstimator, ABC):
         confidence: float = 0.95,
         weight_kind: Literal["count", "sampling"] = "count",
     ) -> Estimate:
-        """The prevalences with their intervals.
+        """Each class's prevalence among the events `X`, with its interval.
 
-        A weight of 10 is ten events seen (`count`), or one seen that stands for ten (`sampling`).
+        Args:
+            X: The events, in the same form as for `fit`.
+            sample_weight: How many events each row stands for.
+            confidence: How often the interval should hold the true rate.
+            weight_kind: Whether a weight of 10 is ten events seen ("count"), or one event seen
+                in a sample of one in ten ("sampling"), which gives a wider interval.
         """
         check_number("confidence", confidence, 0.01, 0.999999)
         check_choice("weight_kind", weight_kind, ("count", "sampling"))
@@ -145,7 +163,7 @@ def load_quantifier(path: str | Path) -> Quantifier:
     return quantifier
 
 
-def _train(learner: Any, X: Any, y: Array, given: dict[str, Array], cv: Any) -> tuple[Any, Array]:
+def _train(learner: Any, X: Any, y: Array, params: dict[str, Any], cv: Any) -> tuple[Any, Array]:
     """The learner trained on every row, and each row's out-of-sample scores."""
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
@@ -162,5 +180,5 @@ def _train(learner: Any, X: Any, y: Array, given: dict[str, Array], cv: Any) -> 
         )
     if cv is None:
         cv = StratifiedKFold(min(_FOLDS, sizes.min()), shuffle=True, random_state=0)
-    scores = cross_val_predict(learner, X, y, cv=cv, method="predict_proba", params=given)
-    return clone(learner).fit(X, y, **given), scores
+    scores = cross_val_predict(learner, X, y, cv=cv, method="predict_proba", params=params)
+    return clone(learner).fit(X, y, **params), scores

@@ -1,11 +1,11 @@
-"""Cutting scores into bins in step with the grid, so that a pane and its raw scores agree."""
+"""Bins, predictions and means of scores, the same from a pane as from its raw scores."""
 
 import numpy as np
 
 from monitor.quantifiers.sample import Array
 
 NUDGE = 2e-9
-"""A score, or a grid cell's mean, this little above an edge is on it but for rounding."""
+"""A score this little above a bin's edge counts as on it: the rest is rounding error."""
 
 
 def bin_of(scores: Array, bins: int) -> Array:
@@ -24,8 +24,14 @@ def predicted_classes(scores: Array) -> Array:
 
 def predicted_shares(scores: Array, weights: Array) -> Array:
     """The weighted share of each predicted class."""
-    if scores.shape[1] == 2:
+    if scores.shape[1] == 2:  # faster than argmax: benchmarks/method_speed.py
         second = min((scores[:, 1] > 0.5 + NUDGE) @ weights / weights.sum(), 1.0)
         return np.array([1 - second, second])
     totals = np.bincount(scores.argmax(axis=1), weights, scores.shape[1])
+    return totals / totals.sum()
+
+
+def mean_scores(scores: Array, weights: Array) -> Array:
+    """The weighted mean of each class's score."""
+    totals = weights @ scores
     return totals / totals.sum()

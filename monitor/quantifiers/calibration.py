@@ -7,20 +7,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_softmax
 
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array
 
-# kind: (a slope for each class, biases)
+# kind: (a slope for identity class, biases)
 _SHAPES = {"ts": (False, False), "bcts": (False, True), "nbvs": (True, False), "vs": (True, True)}
 KINDS = tuple(_SHAPES)
 
 # A weak pull towards no change keeps the optimum finite when the classes separate perfectly.
 _RIDGE = 1e-3
-_MAX_NEWTON_STEPS = 100
-_HIGHER_FLOORS = (1e-12, 1e-9, 1e-6, 1e-3)
-_CLEAR_GAIN = 2.0
-"""In log-likelihood: about what one more parameter gains by chance once in twenty times."""
+_MAX_NEWTON_STEPS = 100  # a guard: the search ends when a step gains nothing
+_HIGHER_FLOORS = (1e-12, 1e-9, 1e-6, 1e-3)  # few and far apart, since identity costs a fit
+_CLEAR_GAIN = 2.0  # log-likelihood that one more parameter gains by chance once in twenty times
+_FLOOR_RANGE = (1e-15, 0.01)  # from float64's precision near 1 to the step of two-decimal scores
 
 
 @dataclass(frozen=True)
@@ -35,33 +36,30 @@ class Scaling:
         return np.exp(self.logs(scores))
 
     def logs(self, scores: Array) -> Array:
-        return log_softmax(np.log(np.maximum(scores, self.floor)) * self.slopes + self.biases)
-
-
-def log_softmax(logits: Array) -> Array:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+        return log_softmax(
+            np.log(np.maximum(scores, self.floor)) * self.slopes + self.biases, axis=1
+        )
 
 
 def score_floor(scores: Array) -> float:
-    """What a score of 0 stands for: half of the least that the classifier is seen to report."""
-    return float(np.clip(scores[scores > 0].min() / 2, 1e-15, 0.01))
+    """What replaces a score of 0 under a logarithm: half of the least positive score."""
+    return float(np.clip(scores[scores > 0].min() / 2, *_FLOOR_RANGE))
 
 
 def fit_with_floor(kind: str, scores: Array, labels: Array, weights: Array) -> Scaling:
     """`fit_calibration`, with the floor raised if the labels clearly call for it.
 
-    Naive Bayes says 1e-300 and is wrong. A few such rows flatten the slope for all the others.
+    Naive Bayes can give the true class 1e-300, and a few such rows flatten the slope for all.
     """
     plain = fit_calibration(kind, scores, labels, weights)
 
-    def merit(scaling: Scaling) -> float:
+    def log_likelihood(scaling: Scaling) -> float:
         chosen = scaling.logs(scores)[np.arange(len(labels)), labels]
         return float(weights @ chosen / weights.mean()) + _CLEAR_GAIN * (scaling is plain)
 
     floors = [floor for floor in _HIGHER_FLOORS if floor > plain.floor]
     raised = [fit_calibration(kind, scores, labels, weights, floor) for floor in floors]
-    return max([plain, *raised], key=merit)
+    return max([plain, *raised], key=log_likelihood)
 
 
 def fit_calibration(
@@ -77,15 +75,17 @@ def fit_calibration(
     weights = weights / weights.mean()
     targets = np.eye(classes)[labels]
 
-    # `spread` maps the free parameters to changes of all slopes, then all biases.
-    each = np.eye(2 * classes)
-    slopes = each[:, :classes] if own_slopes else each[:, :classes].sum(axis=1, keepdims=True)
-    spread = np.hstack([slopes, each[:, classes:]]) if biased else slopes
+    # `expand` maps the free parameters to changes of all slopes, then all biases.
+    identity = np.eye(2 * classes)
+    slopes = (
+        identity[:, :classes] if own_slopes else identity[:, :classes].sum(axis=1, keepdims=True)
+    )
+    expand = np.hstack([slopes, identity[:, classes:]]) if biased else slopes
     unchanged = np.repeat([1.0, 0.0], classes)
 
     def log_posteriors(free: Array) -> Array:
-        full = unchanged + spread @ free
-        return log_softmax(logs * full[:classes] + full[classes:])
+        full = unchanged + expand @ free
+        return log_softmax(logs * full[:classes] + full[classes:], axis=1)
 
     def loss(free: Array) -> float:
         chosen = log_posteriors(free)[np.arange(len(labels)), labels]
@@ -101,14 +101,14 @@ def fit_calibration(
         hessian = np.block([[np.diag(second), np.diag(first)], [np.diag(first), np.diag(zeroth)]])
         hessian -= (moments.T * weights) @ moments
         return (
-            spread.T @ gradient + _RIDGE * free,
-            spread.T @ hessian @ spread + _RIDGE * np.eye(len(free)),
+            expand.T @ gradient + _RIDGE * free,
+            expand.T @ hessian @ expand + _RIDGE * np.eye(len(free)),
         )
 
     # From slopes of 0, where no posterior is saturated, Newton's steps are well scaled.
-    start = np.zeros(spread.shape[1])
+    start = np.zeros(expand.shape[1])
     start[: slopes.shape[1]] = -1.0
-    full = unchanged + spread @ newton_minimum(loss, derivatives, start)
+    full = unchanged + expand @ newton_minimum(loss, derivatives, start)
     return Scaling(full[:classes], full[classes:], floor)
 
 

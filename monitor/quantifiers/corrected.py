@@ -1,9 +1,8 @@
-"""Intervals and readings for the classical corrected methods.
+"""The base class that gives the classical corrected methods their intervals and readings.
 
-Near its answer, each method comes down to matching the mean of some statistic of the scores. The
-test of that equation is inverted by `unmixing`. It holds whether or not the method's own
-assumptions do, so the interval is for the true rate even where the estimate is biased, and it is
-then stretched to take in the estimate.
+Near its answer, each method amounts to matching the mean of some statistic of the scores, and
+`unmixing` turns that statistic into an interval. The interval is for the true rate even where the
+method's estimate is biased, so it is stretched to include the estimate.
 """
 
 from abc import abstractmethod
@@ -15,9 +14,9 @@ from monitor.quantifiers import grid
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.representations import Statistic
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, as_matrix
-from monitor.quantifiers.unmixing import Unmixing, class_means
+from monitor.quantifiers.unmixing import LEAST_SINGULAR_VALUE, Unmixing, class_means
 
-Reference = tuple[Array, Array, Array]
+ReferenceArrays = tuple[Array, Array, Array]
 """Rows, class indexes and weights."""
 
 
@@ -42,11 +41,11 @@ class Corrected(Quantifier):
     def _rows(self, scores: Array) -> Array:
         return scores
 
-    def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> Reference:
+    def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> ReferenceArrays:
         return self._rows(scores), labels, weights
 
     def _held_out(self, prevalence: Array, rows: Array, labels: Array) -> Array:
-        """The statistic on the reference's rows, without what it has learnt from each itself."""
+        """The statistic on the reference's rows, as if each row had been left out of the fit."""
         return self._statistic(prevalence)(rows)
 
     def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
@@ -55,7 +54,7 @@ class Corrected(Quantifier):
         self._learn(scores, labels, weights)
         self._reference = self._reference_rows(*condensed(scores, labels, weights))
         classes = len(self.sizes_)
-        self._corners = self._rows(np.eye(classes))
+        self._corners = self._rows(np.eye(classes))  # the most extreme rows possible
         self._even = np.full(classes, 1 / classes)
         _, values, self._offsets = self._linearise(self._even)
         self._unmixing = Unmixing.of(values, *self._reference[1:])
@@ -63,10 +62,9 @@ class Corrected(Quantifier):
     @property
     def method_warnings_(self) -> list[str]:
         rows, labels, weights = self._reference
-        classes = len(self.sizes_)
         values = _on_simplex(self._statistic(self._even)(rows), self._offsets)
-        means = class_means(values, labels, weights, classes)
-        if np.linalg.matrix_rank(means, tol=1e-9) == classes:
+        means = class_means(values, labels, weights)
+        if np.linalg.matrix_rank(means, tol=LEAST_SINGULAR_VALUE) == len(means):
             return []
         return [
             f"{type(self).__name__} cannot tell some classes of this reference apart, as when "
@@ -89,21 +87,18 @@ class Corrected(Quantifier):
 
     def _estimate(self, sample: Sample, confidence: float) -> Estimate:
         rows = self._rows(sample.scores)
-        point = self._solve(rows, sample.weights)
-        if len(point) == 2:
-            # Kept off zero by what one event or one reference row could change.
-            near = point + 1 / sample.effective_size + 1 / self.sizes_[::-1]
+        prevalence = self._solve(rows, sample.weights)
+        if len(prevalence) == 2:
+            # Linearise off zero, by as much as one event or one reference row could change.
+            near = prevalence + 1 / sample.effective_size + 1 / self.sizes_[::-1]
             statistic, values, offsets = self._linearise(near / near.sum())
             unmixing = Unmixing.of(values, *self._reference[1:])
         else:
-            # A reference of many classes does not condense, and is too large to read every time.
-            statistic, offsets, unmixing = (
-                self._statistic(self._even),
-                self._offsets,
-                self._unmixing,
-            )
-        lower, upper = unmixing.bounds(sample, _on_simplex(statistic(rows), offsets), confidence)
-        return Estimate(point, np.minimum(lower, point), np.maximum(upper, point))
+            # A reference of many classes is too large to linearise anew for every window.
+            statistic, offsets = self._statistic(self._even), self._offsets
+            unmixing = self._unmixing
+        values = _on_simplex(statistic(rows), offsets)
+        return unmixing.estimate(prevalence, sample, values, confidence)
 
     def _linearise(self, prevalence: Array) -> tuple[Statistic, Array, Array]:
         """The statistic, its reference values moved onto the simplex, and the offsets used."""
@@ -114,7 +109,7 @@ class Corrected(Quantifier):
         return statistic, _on_simplex(values, offsets), offsets
 
 
-def condensed(scores: Array, labels: Array, weights: Array) -> Reference:
+def condensed(scores: Array, labels: Array, weights: Array) -> ReferenceArrays:
     """A large two-class reference as one row for each class and grid cell; any other as it is."""
     if scores.shape[1] > 2 or len(scores) <= grid.CELLS:
         return scores, labels, weights
@@ -130,4 +125,5 @@ def _centred(values: Array) -> Array:
 
 
 def _on_simplex(values: Array, offsets: Array) -> Array:
+    """The values shifted and scaled so that each row is positive and sums to 1."""
     return (_centred(values) + offsets) / offsets.sum()

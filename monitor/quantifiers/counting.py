@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import numpy as np
+from scipy.special import ndtri
 
 from monitor.quantifiers.base import Quantifier
-from monitor.quantifiers.bins import predicted_classes, predicted_shares
+from monitor.quantifiers.bins import mean_scores, predicted_classes, predicted_shares
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
 
 
@@ -22,15 +22,15 @@ class _Uncorrected(Quantifier):
         """The reference only names the classes."""
 
     def estimate_samples(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
-        z = NormalDist().inv_cdf(0.5 + confidence / 2)
-        return [_wilson(*self._rate_and_size(sample), z) for sample in samples]
+        z = ndtri(0.5 + confidence / 2)
+        return [_wilson_interval(*self._rate_and_size(sample), z) for sample in samples]
 
     def read_samples(self, samples: Sequence[Sample]) -> list[Reading]:
         readings = []
         for sample in samples:
             rate, size = self._rate_and_size(sample)
-            inner = (rate * size + 0.5) / (size + 1)  # no error of zero at a rate of 0 or 1
-            error = np.sqrt(inner * (1 - inner) / size)
+            smoothed = (rate * size + 0.5) / (size + 1)  # so a rate of 0 or 1 has an error
+            error = np.sqrt(smoothed * (1 - smoothed) / size)
             readings.append(Reading(rate, error, sample.effective_size))
         return readings
 
@@ -39,15 +39,18 @@ class _Uncorrected(Quantifier):
         rate, size = self._prevalence(sample), sample.effective_size
         squares = sample.variance_weights @ (self._votes(sample.scores) - rate) ** 2
         variance = squares / sample.weights.sum() ** 2
-        # One more event, as far off as can be, keeps equal votes from claiming certainty.
+        # The ones stand for an extra, extreme event, so that identical votes give a finite size.
         return rate, size * (size * rate * (1 - rate) + 1) / (size**2 * variance + 1)
 
 
 class CC(_Uncorrected):
-    """Classify and count: the share of events predicted as each class (Forman, 2008).
+    """Classify and count: the share of events predicted as each class, with no correction.
 
-    >>> CC().fit([0.1, 0.6, 0.4, 0.9], [0, 0, 1, 1]).predict([0.2, 0.3, 0.4, 0.8])
-    array([0.75, 0.25])
+    Forman, "Quantifying Counts and Costs via Classification" (2008).
+
+    >>> fitted = CC().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.375, 0.625])
     """
 
     def _votes(self, scores: Array) -> Array:
@@ -58,22 +61,26 @@ class CC(_Uncorrected):
 
 
 class PCC(_Uncorrected):
-    """Probabilistic classify and count: the mean score (Bella et al., 2010).
+    """Probabilistic classify and count: each class's mean score, with no correction.
 
-    >>> PCC().fit([0.1, 0.6, 0.4, 0.9], [0, 0, 1, 1]).predict([0.2, 0.3, 0.3, 0.8])
-    array([0.6, 0.4])
+    Bella et al., "Quantification via Probability Estimators" (2010).
+
+    >>> fitted = PCC().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.55, 0.45])
     """
 
     def _votes(self, scores: Array) -> Array:
         return scores
 
     def _prevalence(self, sample: Sample) -> Array:
-        totals = sample.weights @ sample.scores
-        return totals / totals.sum()
+        return mean_scores(sample.scores, sample.weights)
 
 
-def _wilson(rate: Array, size: Array, z: float) -> Estimate:
+def _wilson_interval(rate: Array, size: Array, z: float) -> Estimate:
     pull = z**2 / size
     centre = (rate + pull / 2) / (1 + pull)
-    reach = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return Estimate(rate, np.clip(centre - reach, 0, rate), np.clip(centre + reach, rate, 1))
+    half_width = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    return Estimate(
+        rate, np.clip(centre - half_width, 0, rate), np.clip(centre + half_width, rate, 1)
+    )

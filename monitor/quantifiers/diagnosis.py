@@ -1,4 +1,4 @@
-"""Whether a reference can support an estimate."""
+"""Checks that a reference can support an estimate: errors if not, warnings if barely."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,11 @@ from scipy.optimize import linear_sum_assignment
 
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, as_matrix
+from monitor.quantifiers.unmixing import class_means
 
-MIN_ROWS = 2
-FEW_ROWS = 30
-_CLEAR = 3.0
-"""Standard errors by which a difference must show to be believed."""
+MIN_ROWS = 2  # of a class: the fewest that have a variance
+FEW_ROWS = 30  # of a class: the usual rule of thumb for a mean to be about normal
+_CLEAR = 3.0  # standard errors, which a difference reaches by chance about once in 700 times
 
 
 def diagnose(
@@ -29,8 +29,7 @@ def diagnose(
             "Check that the score column holds the classifier's output."
         )
 
-    means = np.array([weights[labels == k] @ scores[labels == k] for k in range(len(names))])
-    means /= sizes[:, None]
+    means = class_means(scores, labels, weights)
     _require_order(scores, weights, means, sizes, names)
 
     doubts = []
@@ -76,11 +75,11 @@ def _require_order(scores: Array, weights: Array, means: Array, sizes: Array, na
     noise = _variances(scores[:, columns[moved]] - scores[:, moved], weights) @ (1 / sizes[moved])
     # The best of many orders gains something by chance alone.
     needed = max(_CLEAR, np.sqrt(2 * len(moved) * np.log(len(names))))
-    # A weak classifier of ordered or rare classes also gains from another order. But its columns
-    # still say something of their own classes, and no other order is right for every class.
-    lost = np.median(_signal(scores, weights, means, sizes)[moved]) < _CLEAR
-    plain = (means.argmax(axis=1) == columns).all()
-    if gain > needed * np.sqrt(noise) and (lost or plain):
+    # A weak classifier of ordered or rare classes also gains from another order. So refuse only if
+    # the columns say nothing of their own classes, or if the other order suits every class.
+    uninformative = np.median(_signal(scores, weights, means, sizes)[moved]) < _CLEAR
+    suits_all = (means.argmax(axis=1) == columns).all()
+    if gain > needed * np.sqrt(noise) and (uninformative or suits_all):
         rule = " With two classes, the score is the probability of the second." * (len(names) == 2)
         raise UserError(
             "the reference's scores run against its labels, so the classes seem to be in the wrong "

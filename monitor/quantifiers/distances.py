@@ -8,13 +8,14 @@ import numpy as np
 from monitor.quantifiers.sample import Array
 from monitor.quantifiers.simplex import least_absolute, line_minimum, pair, quadratic_minimum
 
-_TINY = 1e-20
-_MAX_NEWTON_STEPS = 100
+_TINY = 1e-20  # keeps the derivatives finite in an empty bin
+_MAX_NEWTON_STEPS = 100  # a guard: the search ends when it stops moving
+_LEAST_VARIANCE = 1e-3  # keeps a feature that is nearly constant from dominating
 
 
 @dataclass(frozen=True)
 class Smooth:
-    """A sum over features of a convex function of the mixture's value m and the window's t."""
+    """A smooth distance, given by its derivatives in the mixture's feature m, for a target t."""
 
     slope: Callable[[Array, Array], Array]
     curvature: Callable[[Array, Array], Array]
@@ -25,8 +26,10 @@ class Smooth:
         matrix, target, costs = matrix[used], target[used], costs[used]
 
         def best_between(first: Array, second: Array) -> float:
-            pulls = costs * (second - first)
-            return line_minimum(lambda t: pulls @ self.slope((1 - t) * first + t * second, target))
+            direction = costs * (second - first)
+            return line_minimum(
+                lambda t: direction @ self.slope((1 - t) * first + t * second, target)
+            )
 
         if len(start) == 2:
             flat = np.abs(matrix[:, 1] - matrix[:, 0]).max(initial=0) < 1e-12
@@ -56,8 +59,8 @@ class Absolute:
     nearest = staticmethod(least_absolute)
 
     def emphasis(self, mixture: Array) -> Array:
-        # A sum of signs reacts to a feature in inverse proportion to the feature's noise.
-        return 1 / np.sqrt(mixture * np.abs(1 - mixture) + 1e-3)
+        # Under L1, a feature counts in inverse proportion to its standard deviation.
+        return 1 / np.sqrt(mixture * np.abs(1 - mixture) + _LEAST_VARIANCE)
 
 
 Distance = Smooth | Absolute

@@ -24,17 +24,22 @@ def MAE(first: Array, second: Array) -> float:
 
 
 class EMQ(Corrected):
-    """The expectation-maximisation quantifier, or SLD (Saerens, Latinne and Decaestecker, 2002).
+    """The expectation-maximisation quantifier, or SLD: the prevalences that are likeliest.
 
-    It finds the prevalences under which the window is likeliest, taking the scores to be
-    posteriors under the reference's class shares. It is biased where they are not, which
-    `calib_function` mends: "ts", "bcts", "vs", "nbvs", or a function from (rows, classes) scores to
-    calibrated ones. A reference of bare predictions is calibrated by its confusion matrix.
+    It takes the scores to be true probabilities under the reference's class shares, and is biased
+    where they are not. A reference of bare predictions is calibrated by its confusion matrix.
+    Saerens et al., "Adjusting the Outputs of a Classifier to New a Priori Probabilities" (2002).
 
-    It stops once `criteria(new, old) < tol` and the step was short for the rarest class too, or
-    after `max_iter` steps.
+    Args:
+        tol: It stops once `criteria` is under this and the step was short for the rarest class too.
+        max_iter: The most steps. The first is an EM step, and the rest are Newton's.
+        calib_function: Calibrates the scores first: "ts" (one temperature), "bcts" (and a bias for
+            each class), "nbvs" (a slope for each class), "vs" (and a bias), or a function from
+            (rows, classes) scores to calibrated ones.
+        criteria: The distance between two successive estimates.
 
-    >>> EMQ().fit([0.2, 0.6, 0.4, 0.8], [0, 0, 1, 1]).predict([0.2] * 13 + [0.8] * 7).round(4)
+    >>> fitted = EMQ().fit([0.2, 0.6, 0.4, 0.8], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.2] * 13 + [0.8] * 7).round(4)
     array([0.75, 0.25])
     """
 
@@ -59,7 +64,10 @@ class EMQ(Corrected):
         max_iter: int = 100,
         criteria: Criteria = MAE,
     ) -> tuple[Array, Array]:
-        """The prevalences, and the posteriors updated to them, from posteriors under `priors`."""
+        """Run the algorithm without a fit. Returns the prevalences and the updated posteriors.
+
+        `posteriors` are the events' scores, and `priors` the class shares that they assume.
+        """
         quantifier = cls(tol=tolerance, max_iter=max_iter, criteria=criteria)
         quantifier._check_parameters()
         priors = np.asarray(priors, dtype=float)
@@ -96,16 +104,17 @@ class EMQ(Corrected):
         return rows
 
     def _solve(self, rows: Array, weights: Array) -> Array:
-        def close(new: Array, old: Array) -> bool:
+        def converged(new: Array, old: Array) -> bool:
             return self.criteria(new, old) < self.tol
 
-        return likelihood.maximise(rows, weights, self.priors_, close, self.max_iter)
+        return likelihood.maximise(rows, weights, self.priors_, converged, self.max_iter)
 
     def _statistic(self, prevalence: Array) -> Statistic:
         return partial(likelihood.gradients, prevalence=prevalence)
 
 
 def _checked(calibrate: Callable[[Array], Array], scores: Array) -> Array:
+    """Apply a user's calibration. Saved quantifiers name this function."""
     calibrated = np.asarray(calibrate(scores.copy()), dtype=float)
     if calibrated.shape != scores.shape or not 0 <= calibrated.min() <= calibrated.max() < np.inf:
         raise UserError(

@@ -14,16 +14,16 @@ from scipy.special import chdtrc, xlogy
 from monitor.quantifiers.fit_bins import ScoreBins, TopClassBins
 from monitor.quantifiers.sample import Array, Fit, Sample, as_matrix
 
-_REFITS = 4
-_TINY = 1e-300
-# The count added to both sides of a bin. Without it nearly empty bins inflate the statistic.
-_PADDING = 1.0
+# The bins' variances depend on the mixture, so it is fitted again; more often with more classes.
+_REFITS, _REFITS_FOR_MANY = 4, 12
+_TINY = 1e-300  # keeps a division defined
+_PADDING = 1.0  # events added to both sides of a bin; else nearly empty bins inflate the statistic
 
 
 class FitCheck:
-    """`impossible` is None, or says why this reference allows no check.
+    """Tests windows against one reference. `classes` names the classes for `histograms`.
 
-    `classes` names the classes in the labels of `histograms`.
+    `impossible` is None, or says why this reference allows no check.
     """
 
     def __init__(self, scores: Array, labels: Array, classes: Sequence[str] | None = None) -> None:
@@ -48,8 +48,8 @@ class FitCheck:
         """Each sample's fit, whatever the other samples are; None where no check is possible."""
         if self.impossible or not samples:
             return [None] * len(samples)
-        observed, event = map(np.array, zip(*map(self._histogram, samples), strict=True))
-        rates, deviances = self._nearest(observed, event)
+        observed, event_share = map(np.array, zip(*map(self._histogram, samples), strict=True))
+        rates, deviances = self._nearest(observed, event_share)
         expected, _ = self._mixture(rates)
         # A class that the fit leaves out has used up no degree of freedom.
         freedom = np.maximum((observed + expected > 0).sum(axis=1) - (rates > 0).sum(axis=1), 1)
@@ -84,35 +84,35 @@ class FitCheck:
         expected = parts.sum(axis=1)
         return expected, ((parts * rows).sum(axis=1) + heaviest**2) / (expected + heaviest)
 
-    def _nearest(self, observed: Array, event: Array) -> tuple[Array, Array]:
+    def _nearest(self, observed: Array, event_share: Array) -> tuple[Array, Array]:
         """The rates of the mixture with the least deviance, and that deviance."""
         classes = len(self._sizes)
         best = rates = np.full((len(observed), classes), 1 / classes)
         least = np.full(len(observed), np.inf)
-        expected, row = self._mixture(rates)
-        for refit in range(_REFITS if classes == 2 else 3 * _REFITS):
-            variances = (row + event) * (expected + _PADDING * (row + event))
+        expected, row_share = self._mixture(rates)
+        for refit in range(_REFITS if classes == 2 else _REFITS_FOR_MANY):
+            unit = row_share + event_share
+            variances = unit * (expected + _PADDING * unit)
             # The classes' histograms are noisy too. Regressing on them as they stand would spread
             # one class's share over its neighbours, so they are first moved towards the window.
-            surprise = (observed - expected) / variances * (refit > 0)
-            moves = rates[:, :, None] / self._sizes * surprise[:, None]
+            residuals = (observed - expected) / variances * (refit > 0)
+            moves = rates[:, :, None] / self._sizes * residuals[:, None]
             moved = self._by_class * np.maximum(1 + moves, 0.0)
             targets = observed - expected + (rates[:, :, None] * moved).sum(axis=1)
             scales = 1 / np.sqrt(variances)
             systems = zip(moved * scales[:, None], targets * scales, strict=True)
             rates = np.array([nnls(a.T, b, maxiter=30 * classes)[0] for a, b in systems])
-            expected, row = self._mixture(rates)
-            deviances = _deviances(observed, event, expected, row).sum(axis=1)
+            expected, row_share = self._mixture(rates)
+            deviances = _deviances(observed, event_share, expected, row_share).sum(axis=1)
             best = np.where((deviances < least)[:, None], rates, best)
             least = np.minimum(deviances, least)
         return best, np.maximum(least, _TINY)
 
 
-def _deviances(observed: Array, event: Array, expected: Array, row: Array) -> Array:
-    """Twice the log-likelihood ratio for two Poisson counts, in units of `event` and of `row`."""
-    unit = row + event
+def _deviances(observed: Array, event_share: Array, expected: Array, row_share: Array) -> Array:
+    """Twice the log-likelihood ratio that a bin's events and rows are Poisson at one rate."""
+    unit = row_share + event_share
     observed, expected = observed + _PADDING * unit, expected + _PADDING * unit
-    pooled = (observed * row + expected * event) / unit
-    return 2 * (
-        xlogy(observed / event, observed / pooled) + xlogy(expected / row, expected / pooled)
-    )
+    pooled = (observed * row_share + expected * event_share) / unit
+    of_window = xlogy(observed / event_share, observed / pooled)
+    return 2 * (of_window + xlogy(expected / row_share, expected / pooled))

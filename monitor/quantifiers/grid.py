@@ -9,18 +9,18 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 
-_STEPS = 320
-_TAIL_STEPS = 8
+STEPS = 320
+_TAIL_STEPS = 8  # 1/40 of the range
 _TAIL = np.unique(
     np.concatenate(
         [
             2.0 ** np.arange(-52, -20, 1.0),
             2.0 ** np.arange(-20, -5.3, 0.25),
-            np.arange(1, _TAIL_STEPS + 1) / _STEPS,
+            np.arange(1, _TAIL_STEPS + 1) / STEPS,
         ]
     )
 )
-_MIDDLE = np.arange(_TAIL_STEPS + 1, _STEPS - _TAIL_STEPS) / _STEPS
+_MIDDLE = np.arange(_TAIL_STEPS + 1, STEPS - _TAIL_STEPS) / STEPS
 _BELOW_ONE = np.nextafter(1.0, 0.0)
 
 EDGES: Array = np.concatenate([[0.0], _TAIL, _MIDDLE, 1.0 - _TAIL[::-1], [_BELOW_ONE, 1.0]])
@@ -29,9 +29,10 @@ CELLS = len(EDGES)
 
 def cell_of(scores: Array) -> Array:
     """The cell of each score in [0, 1]."""
-    # The nudge keeps a score that is an edge but for rounding, such as 0.35, in the lower cell.
-    steps = np.ceil(scores * _STEPS - 1e-9).astype(np.intp)
+    # Arithmetic is faster than a search (benchmarks/method_speed.py). The 1e-9 keeps a score that
+    # is on an edge but for rounding, such as 0.35, in the lower cell.
+    steps = np.ceil(scores * STEPS - 1e-9).astype(np.intp)
     cells = steps + (len(_TAIL) - _TAIL_STEPS)
-    tails = np.flatnonzero((steps <= _TAIL_STEPS) | (steps > _STEPS - _TAIL_STEPS))
+    tails = np.flatnonzero((steps <= _TAIL_STEPS) | (steps > STEPS - _TAIL_STEPS))
     cells[tails] = np.searchsorted(EDGES, scores[tails])
     return cells

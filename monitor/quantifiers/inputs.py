@@ -1,4 +1,4 @@
-"""From what a library user passes to checked arrays."""
+"""Checks the labels, weights and scores that a library user passes, and makes arrays of them."""
 
 from typing import Any
 
@@ -7,10 +7,11 @@ import numpy as np
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, as_matrix
 
-_BLOCK = 32_768
-_EXACT = 1e-12
-_ROUNDING = 1e-6
+_BLOCK = 32_768  # rows checked at a time: few enough to stay in the processor's cache
+_EXACT = 1e-12  # a sum this near to 1 is off only by float64 rounding
+_ROUNDING = 1e-6  # a score this far outside [0, 1] is off only by float32 rounding
 _ROUNDING_OF_SUM_PER_CLASS = 0.0051  # scores written with two decimals
+_MOST_ROUNDING_OF_SUM = 0.1  # so that with many classes a wrong sum is still refused
 
 
 def encode_labels(y: Any) -> tuple[Array, Array]:
@@ -111,7 +112,7 @@ def _numbers(values: Any, name: str) -> Array:
 
 
 def _are_exact_pairs(scores: Array) -> bool:
-    """The usual case, in blocks that stay in the cache: checking is most of PAC's time."""
+    """A fast path for the usual input: checks are most of `pac` in benchmarks/method_speed.py."""
     for start in range(0, len(scores), _BLOCK):
         block = scores[start : start + _BLOCK]
         sums = block[:, 0] + block[:, 1]
@@ -142,11 +143,11 @@ def _probabilities(scores: Array) -> Array:
 
 def _summing_to_one(scores: Array) -> Array:
     classes = scores.shape[1]
-    sums = scores[:, 0] + scores[:, 1] if classes == 2 else scores @ np.ones(classes)
+    sums = scores @ np.ones(classes)
     worst = max(sums.max() - 1, 1 - sums.min())
     if worst < _EXACT:
         return scores
-    if worst > min(_ROUNDING_OF_SUM_PER_CLASS * classes, 0.1):
+    if worst > min(_ROUNDING_OF_SUM_PER_CLASS * classes, _MOST_ROUNDING_OF_SUM):
         row = int(np.abs(sums - 1).argmax())
         raise UserError(
             f"the scores of row {row} sum to {sums[row]:g}, not 1. Give each class's probability."

@@ -6,25 +6,29 @@ from typing import Any
 import numpy as np
 
 from monitor.quantifiers import likelihood
-from monitor.quantifiers.corrected import Corrected, Reference, condensed
+from monitor.quantifiers.corrected import Corrected, ReferenceArrays, condensed
 from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.representations import Statistic
 from monitor.quantifiers.sample import Array, as_matrix
 
-MAX_CENTRES = 20_000
-_TABLE_STEPS = 4096
-_BLOCK = 1 << 16
-"""Kernel values computed at a time: few enough to stay in the processor's cache."""
+MAX_CENTRES = 20_000  # bounds the cost of an event, which is compared with every kernel
+_TABLE_STEPS = 4096  # two-class densities are interpolated, in 20 steps to the least bandwidth
+_BLOCK = 1 << 16  # kernel values computed at a time: few enough to stay in the processor's cache
+_LEAST_LOG_KERNEL = -200  # keeps exp clear of underflow
+_CONVERGED = 1e-6  # far below any sampling error
 
 
 class KDEy(Corrected):
-    """KDEy-ML: the likeliest mixture of Gaussian kernel densities on the simplex.
+    """KDEy-ML: the likeliest mixture of Gaussian kernel densities of the classes' scores.
 
-    Moreo, González and del Coz, "Kernel Density Estimation for Multiclass Quantification". By
-    default `bandwidth` is 0.05 for two classes, and 0.1 for more, where the rows lie further apart.
+    Moreo, González and del Coz, "Kernel Density Estimation for Multiclass Quantification".
 
-    >>> q = KDEy().fit([0.1, 0.2, 0.8, 0.9], [0, 0, 1, 1])
-    >>> q.predict([0.1, 0.1, 0.2, 0.9]).round(4)
+    Args:
+        bandwidth: A kernel's standard deviation. By default 0.05 for two classes, and 0.1 for
+            more, where the reference's rows lie further apart.
+
+    >>> fitted = KDEy().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9]).round(2)
     array([0.75, 0.25])
     """
 
@@ -51,8 +55,8 @@ class KDEy(Corrected):
         beyond = (place - below)[:, None]
         return (1 - beyond) * self._table.take(below, 0) + beyond * self._table.take(below + 1, 0)
 
-    def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> Reference:
-        # Under its own kernel, a reference row looks more typical of its class than an event will.
+    def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> ReferenceArrays:
+        # Leave out a row's own kernel, which makes it look more typical than a new event would.
         centres, labels, weights = self._centres
         return self._likelihoods(centres, leave_out=True), labels, weights
 
@@ -73,23 +77,23 @@ class KDEy(Corrected):
                 rest = np.maximum(1 - 1 / weights[start + rows], 1e-300)
                 kernels[rows, start + rows] += np.log(rest)
             kernels -= kernels.max(axis=1, keepdims=True)
-            np.exp(np.maximum(kernels, -200, out=kernels), out=kernels)
+            np.exp(np.maximum(kernels, _LEAST_LOG_KERNEL, out=kernels), out=kernels)
             densities[start : start + step] = np.add.reduceat(kernels, starts, axis=1)
         densities /= np.bincount(labels, weights)
         return densities / densities.sum(axis=1, keepdims=True) + likelihood.FLOOR
 
     def _solve(self, rows: Array, weights: Array) -> Array:
-        def close(new: Array, old: Array) -> bool:
-            return bool(np.abs(new - old).max() < 1e-6)
+        def converged(new: Array, old: Array) -> bool:
+            return bool(np.abs(new - old).max() < _CONVERGED)
 
-        return likelihood.maximise(rows, weights, self.priors_, close, max_steps=200)
+        return likelihood.maximise(rows, weights, self.priors_, converged, max_steps=200)
 
     def _statistic(self, prevalence: Array) -> Statistic:
         return partial(likelihood.gradients, prevalence=prevalence)
 
 
-def _thinned(scores: Array, labels: Array, weights: Array) -> Reference:
-    """Distinct rows in class order; past MAX_CENTRES, evenly spaced ones of the larger classes."""
+def _thinned(scores: Array, labels: Array, weights: Array) -> ReferenceArrays:
+    """The kernels' centres: the distinct rows by class, thinned evenly if there are too many."""
     most = MAX_CENTRES // scores.shape[1] if len(scores) > MAX_CENTRES else MAX_CENTRES
     parts = []
     for k in range(scores.shape[1]):

@@ -8,11 +8,10 @@ import numpy as np
 from monitor.quantifiers.sample import Array
 from monitor.quantifiers.simplex import line_minimum, pair, quadratic_minimum
 
-FLOOR = 1e-30
-"""Added to likelihoods, so that no event is impossible."""
-_SETTLED = 0.05
+FLOOR = 1e-30  # added to likelihoods, so that no event is impossible
+_SETTLED = 0.05  # within this relative change, the log-likelihood is close to quadratic
 
-Steps = Iterator[tuple[Array, bool]]
+Iterates = Iterator[tuple[Array, bool]]
 """Each new point, and whether the step's length can be trusted to bound the distance left."""
 
 
@@ -20,7 +19,7 @@ def maximise(
     likelihoods: Array,
     weights: Array,
     start: Array,
-    close: Callable[[Array, Array], bool],
+    converged: Callable[[Array, Array], bool],
     max_steps: int,
 ) -> Array:
     """The p that maximises `weights @ log(likelihoods @ p)`, for positive likelihoods.
@@ -34,7 +33,7 @@ def maximise(
     newton = _two_classes if len(start) == 2 else _many_classes
     for step, settled in islice(newton(likelihoods, shares, point), max_steps - 1):
         previous, point = point, step
-        if close(point, previous) and settled:
+        if converged(point, previous) and settled:
             break
     return point
 
@@ -44,7 +43,8 @@ def gradients(likelihoods: Array, prevalence: Array) -> Array:
     return likelihoods / (likelihoods @ prevalence)[:, None]
 
 
-def _two_classes(likelihoods: Array, shares: Array, start: Array) -> Steps:
+def _two_classes(likelihoods: Array, shares: Array, start: Array) -> Iterates:
+    """Newton's steps inside a bracket. A fast path: see benchmarks/method_speed.py."""
     first, second = likelihoods[:, 0], likelihoods[:, 1]
     gaps = second - first
     if max(gaps.max(), -gaps.min()) < 1e-12:
@@ -63,14 +63,15 @@ def _two_classes(likelihoods: Array, shares: Array, start: Array) -> Steps:
         if low < rate + step < high or abs(step) < 1e-15:
             rate += step
         else:
-            # Overshot. Close in fast on an open end, since a rare class may be very rare.
+            # The step left the bracket. Bisect, but nearer to 0 or 1, where a rare class lies.
             share = 0.1 if low == 0 else 0.9 if high == 1 else 0.5
             rate, settled = low + share * (high - low), False
         rate = min(max(rate, 0.0), 1.0)
         yield pair(rate), settled
 
 
-def _many_classes(likelihoods: Array, shares: Array, point: Array) -> Steps:
+def _many_classes(likelihoods: Array, shares: Array, point: Array) -> Iterates:
+    """Newton's steps on the simplex, with a line search until they settle."""
     roots = np.sqrt(shares)
     while True:
         densities = likelihoods @ point
@@ -85,5 +86,5 @@ def _many_classes(likelihoods: Array, shares: Array, point: Array) -> Steps:
 
 
 def _best_between(first: Array, second: Array, shares: Array) -> float:
-    pulls = shares * (first - second)
-    return line_minimum(lambda t: pulls @ (1 / ((1 - t) * first + t * second)), precision=1e-3)
+    direction = shares * (first - second)
+    return line_minimum(lambda t: direction @ (1 / ((1 - t) * first + t * second)), precision=1e-3)

@@ -4,7 +4,6 @@ This is Eq. 9 of Castaño, Alonso, González and del Coz, "An Equivalence Analys
 Quantification Methods" (AAAI 2023). A method is a representation and a distance.
 """
 
-from abc import abstractmethod
 from typing import Any
 
 from monitor.errors import UserError
@@ -22,6 +21,7 @@ from monitor.quantifiers.representations import (
 )
 from monitor.quantifiers.sample import Array
 
+# These two bound the memory of the reference's table, which has bins × classes² numbers.
 MAX_BINS = 100_000
 _MAX_TABLE = 20_000_000
 _DISTANCES_FOR = {
@@ -35,19 +35,22 @@ _DISTANCES_FOR = {
 
 
 class Matching(Corrected):
-    @abstractmethod
-    def _method(self) -> tuple[str, str, int]:
-        """The representation, the distance, and the number of bins or quantiles."""
+    """A method that sets a `representation` and a `distance`, as constants or as parameters."""
+
+    representation: str
+    distance: str
+    bins = 1  # for the representations that have none
+    _size_parameter = "bins"
 
     def _check_parameters(self) -> None:
-        representation, distance, size = self._method()
-        check_choice("representation", representation, _DISTANCES_FOR)
-        check_choice("distance", distance, _DISTANCES_FOR[representation])
-        name = "quantiles" if hasattr(self, "quantiles") else "bins"
-        check_integer(name, size, 2 if representation in ("histogram", "cdf") else 1, MAX_BINS)
+        check_choice("representation", self.representation, _DISTANCES_FOR)
+        check_choice("distance", self.distance, _DISTANCES_FOR[self.representation])
+        least = 2 if self.representation in ("histogram", "cdf") else 1
+        check_integer(self._size_parameter, getattr(self, self._size_parameter), least, MAX_BINS)
 
     def _learn(self, scores: Array, labels: Array, weights: Array) -> None:
-        representation, distance, size = self._method()
+        representation, distance = self.representation, self.distance
+        size = getattr(self, self._size_parameter)
         if size > (most := _MAX_TABLE // scores.shape[1] ** 2):
             raise UserError(f"{scores.shape[1]} classes allow at most {most:,} bins or quantiles.")
         if distance == "emd":  # on a line, earth mover's distance is L1 between the CDFs
@@ -82,13 +85,18 @@ def _represent(
 
 
 class DistributionMatching(Matching):
-    """Any representation with any distance that suits it.
+    """The mixture of the classes that is nearest to the window, in any representation and distance.
 
-    `representation` is predictions, means, histogram, cdf, exact_cdf or quantiles, and `distance`
-    is l1, l2, hellinger, topsoe or emd. `bins` counts the bins or the quantiles.
+    Castaño et al., "An Equivalence Analysis of Binary Quantification Methods" (2023).
 
-    >>> q = DistributionMatching(representation="cdf", distance="l2", bins=4)
-    >>> q.fit([0.1, 0.3, 0.6, 0.9], [0, 0, 1, 1]).predict([0.1, 0.3] * 3 + [0.6, 0.9])
+    Args:
+        representation: "predictions", "means", "histogram", "cdf", "exact_cdf" or "quantiles".
+        distance: "l1" or "l2"; "hellinger" or "topsoe", except with the last two representations;
+            or "emd" (earth mover's) with "histogram".
+        bins: How many bins or quantiles.
+
+    >>> fitted = DistributionMatching(representation="cdf").fit([0.1, 0.6, 0.6, 0.9], [0, 0, 1, 1])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
     array([0.75, 0.25])
     """
 
@@ -102,67 +110,118 @@ class DistributionMatching(Matching):
         super().__init__(learner)
         self.representation, self.distance, self.bins = representation, distance, bins
 
-    def _method(self) -> tuple[str, str, int]:
-        return self.representation, self.distance, self.bins
-
 
 class HDy(Matching):
-    """Histograms under the Hellinger distance (González-Castro et al., 2013)."""
+    """The mixture of the classes' score histograms that is nearest by Hellinger distance.
+
+    González-Castro et al., "Class Distribution Estimation Based on the Hellinger Distance" (2013).
+
+    Args:
+        bins: How many equal bins cover [0, 1]. More bins need a larger reference.
+
+    >>> fitted = HDy().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.75, 0.25])
+    """
+
+    representation, distance = "histogram", "hellinger"
 
     def __init__(self, learner: Any = None, bins: int = 8) -> None:
         super().__init__(learner)
         self.bins = bins
 
-    def _method(self) -> tuple[str, str, int]:
-        return "histogram", "hellinger", self.bins
-
 
 class DyS(Matching):
-    """Histograms under any distance, by default Topsøe's (Maletzke et al., 2019)."""
+    """The mixture of the classes' score histograms that is nearest by a distance of your choice.
+
+    Maletzke et al., "DyS: A Framework for Mixture Models in Quantification" (2019).
+
+    Args:
+        bins: How many equal bins cover [0, 1]. More bins need a larger reference.
+        distance: "topsoe", "hellinger", "l1", "l2" or "emd" (earth mover's).
+
+    >>> fitted = DyS().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.75, 0.25])
+    """
+
+    representation = "histogram"
 
     def __init__(self, learner: Any = None, bins: int = 10, distance: str = "topsoe") -> None:
         super().__init__(learner)
         self.bins, self.distance = bins, distance
 
-    def _method(self) -> tuple[str, str, int]:
-        return "histogram", self.distance, self.bins
-
 
 class ORD(Matching):
-    """Histograms under the earth mover's distance (Maletzke et al., 2019)."""
+    """The mixture of the classes' score histograms that is nearest by earth mover's distance.
+
+    Maletzke et al., "DyS: A Framework for Mixture Models in Quantification" (2019).
+
+    Args:
+        bins: How many equal bins cover [0, 1]. With more, the estimate tends to that of `SORD`.
+
+    >>> fitted = ORD().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.75, 0.25])
+    """
+
+    representation, distance = "histogram", "emd"
 
     def __init__(self, learner: Any = None, bins: int = 64) -> None:
         super().__init__(learner)
         self.bins = bins
 
-    def _method(self) -> tuple[str, str, int]:
-        return "histogram", "emd", self.bins
-
 
 class SORD(Matching):
-    """The earth mover's distance between the scores themselves (Maletzke et al., 2019)."""
+    """`ORD` without bins: the earth mover's distance between the scores themselves.
 
-    def _method(self) -> tuple[str, str, int]:
-        return "exact_cdf", "l1", 1
+    Maletzke et al., "DyS: A Framework for Mixture Models in Quantification" (2019).
+
+    >>> fitted = SORD().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.75, 0.25])
+    """
+
+    representation, distance = "exact_cdf", "l1"
 
 
 class CDFy(Matching):
-    """Binned CDFs, by default under L1: the mixture model of Forman (2005)."""
+    """The mixture of the classes' cumulative score distributions that is nearest to the window's.
+
+    Forman, "Counting Positives Accurately Despite Inaccurate Classification" (2005).
+
+    Args:
+        bins: At how many evenly spaced scores the distributions are compared.
+        distance: "l1", "l2", "hellinger" or "topsoe".
+
+    >>> fitted = CDFy().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.75, 0.25])
+    """
+
+    representation = "cdf"
 
     def __init__(self, learner: Any = None, bins: int = 64, distance: str = "l1") -> None:
         super().__init__(learner)
         self.bins, self.distance = bins, distance
 
-    def _method(self) -> tuple[str, str, int]:
-        return "cdf", self.distance, self.bins
-
 
 class QUANTy(Matching):
-    """The mean score between successive quantiles (Castaño et al., 2023)."""
+    """The mixture whose sorted scores, cut into equal groups, have the window's group means.
+
+    Castaño et al., "An Equivalence Analysis of Binary Quantification Methods" (2023).
+
+    Args:
+        quantiles: How many groups. With one, this is `PAC`.
+        distance: "l2" or "l1", between the groups' means.
+
+    >>> fitted = QUANTy().fit([0.1, 0.6, 0.6, 0.9], ["ham", "ham", "spam", "spam"])
+    >>> fitted.predict([0.1] * 3 + [0.6] * 4 + [0.9])
+    array([0.75, 0.25])
+    """
+
+    representation, _size_parameter = "quantiles", "quantiles"
 
     def __init__(self, learner: Any = None, quantiles: int = 20, distance: str = "l2") -> None:
         super().__init__(learner)
         self.quantiles, self.distance = quantiles, distance
-
-    def _method(self) -> tuple[str, str, int]:
-        return "quantiles", self.distance, self.quantiles

@@ -1,7 +1,7 @@
-"""One result for a window whose events were corrected in parts, each with its own reference.
+"""One result for a window whose events were corrected in groups, each with its own reference.
 
-`weights` are the parts' summed event weights. `unreferenced_weight` is that of the events whose
-`reference_by` value has no reference.
+A reference group is the events that share a value of `reference_by`. `weights` are the groups'
+summed event weights, and `unreferenced_weight` is that of the events whose value has no reference.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, Estimate, Fit, Reading
 
-MAX_UNREFERENCED_SHARE = 0.1
+MAX_UNREFERENCED_SHARE = 0.1  # beyond it, they alone would widen an interval by over 10 points
 
 
 def why_no_estimate(weights: Sequence[float], unreferenced_weight: float) -> str | None:
@@ -28,7 +28,7 @@ def why_no_estimate(weights: Sequence[float], unreferenced_weight: float) -> str
 def combine_estimates(
     estimates: Sequence[Estimate], weights: Sequence[float], unreferenced_weight: float = 0.0
 ) -> Estimate:
-    """The parts' weighted mean. The interval lets unreferenced events be of any class."""
+    """The groups' weighted mean. The interval lets unreferenced events be of any class."""
     if reason := why_no_estimate(weights, unreferenced_weight):
         raise UserError(reason)
     whole = estimates[0] if len(estimates) == 1 else _mix(estimates, _shares(weights))
@@ -51,13 +51,13 @@ def combine_readings(readings: Sequence[Reading], weights: Sequence[float]) -> R
     errors = np.array([reading.error for reading in readings])
     size = 1 / (shares[:, 0] ** 2 / [reading.size for reading in readings]).sum()
     rate = (shares * rates).sum(axis=0)
-    # Parts with different rates add the chance of which part an event falls in.
+    # If the groups' rates differ, chance in which group an event falls adds variance.
     between = (shares * (rates - rate) ** 2).sum(axis=0) / size
     return Reading(rate, np.sqrt(((shares * errors) ** 2).sum(axis=0) + between), float(size))
 
 
 def combine_fits(fits: Sequence[Fit | None], weights: Sequence[float]) -> Fit | None:
-    """The worst part's p-value, corrected for the number of parts checked (Bonferroni)."""
+    """The worst group's p-value, corrected for the number of groups checked (Bonferroni)."""
     checked = [(fit, weight) for fit, weight in zip(fits, weights, strict=True) if fit is not None]
     if not checked:
         return None
@@ -73,16 +73,16 @@ def _mix(estimates: Sequence[Estimate], shares: Array) -> Estimate:
     uppers = np.array([estimate.upper for estimate in estimates])
     point = (shares * points).sum(axis=0)
 
-    def reach(distances: Array, at_limit: Array) -> Array:
-        # Independent errors add in squares. Those of estimates held inside [0, 1] all lean one way.
+    def margin(distances: Array, at_limit: Array) -> Array:
+        # Independent errors add in squares. Those of clipped estimates lean one way, so add up.
         distances = shares * distances
         free = np.sqrt((np.where(at_limit, 0.0, distances) ** 2).sum(axis=0))
         return free + np.where(at_limit, distances, 0.0).sum(axis=0)
 
     return Estimate(
         np.clip(point, 0.0, 1.0),
-        np.clip(point - reach(points - lowers, lowers <= 0), 0.0, 1.0),
-        np.clip(point + reach(uppers - points, uppers >= 1), 0.0, 1.0),
+        np.clip(point - margin(points - lowers, lowers <= 0), 0.0, 1.0),
+        np.clip(point + margin(uppers - points, uppers >= 1), 0.0, 1.0),
     )
 
 

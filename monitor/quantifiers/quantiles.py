@@ -1,9 +1,9 @@
 """QUANTy's representation: the mean score in each of q equally heavy groups of sorted scores.
 
-Algorithm 1 of Castaño et al. walks through the reference for every trial prevalence. Here, with x
-the u-quantile, the sum of the lowest share u of a distribution is u·x − E[max(x − score, 0)]. That
-expectation is linear in the prevalences and is tabulated once, so a trial is a look-up, and it
-brings the derivative with which any number of classes can be solved.
+Algorithm 1 of Castaño et al. walks through the reference for every trial prevalence. Here a trial
+is a look-up. With x the u-quantile, the lowest share u of the scores sums to u·x − shortfall(x),
+where shortfall(x) = E[max(x − score, 0)]. The shortfall is linear in the prevalences, so it is
+tabulated once for each class, and it gives the derivatives that many classes need.
 """
 
 import numpy as np
@@ -15,21 +15,22 @@ from monitor.quantifiers.representations import (
     Representation,
     Statistic,
     columns_of,
-    cumulate,
-    one_row,
+    empirical_cdf,
+    share_of_one_row,
 )
 from monitor.quantifiers.sample import Array
 
-_MAX_KNOTS = 20_000
-"""Shared among the columns. A larger reference is tabulated at its quantiles and on the grid."""
-_MAX_STEPS = 50
-_PRECISION = 1e-7
+_MAX_KNOTS = 20_000  # over all columns; bounds the cost of a trial with a large reference
+_MAX_STEPS = 50  # a guard: the search ends when no step helps
+_PRECISION = 1e-7  # the shortest step tried, far below any sampling error
 
 
 class Quantiles(Representation):
+    """Each score column's group means. A mixture's are not linear in the prevalences."""
+
     def __init__(self, scores: Array, labels: Array, weights: Array, groups: int) -> None:
         self.levels = np.linspace(0, 1, groups + 1)
-        self.one_row = one_row(labels, weights)
+        self.one_row = share_of_one_row(labels, weights)
         self.means = Means(scores, labels, weights)
         columns = columns_of(scores)
         self.columns = [
@@ -62,7 +63,7 @@ class Quantiles(Representation):
         def evaluate(scores: Array) -> Array:
             values = np.zeros(scores.shape)
             for column, (cuts, slopes) in zip(columns_of(scores), tangents, strict=True):
-                values += _broken_line(column, cuts, slopes)
+                values += _piecewise_linear(column, cuts, slopes)
             return values
 
         return evaluate
@@ -81,19 +82,21 @@ class Quantiles(Representation):
             )
             group = cuts[1:-1].searchsorted(own)
             squares = np.append(0, np.cumsum(widths**2))[group] + (own - cuts[group]) ** 2
-            values[rows, labels] -= pull * (squares - _broken_line(own, cuts, means)[rows, labels])
+            values[rows, labels] -= pull * (
+                squares - _piecewise_linear(own, cuts, means)[rows, labels]
+            )
         return values
 
     def _tangent(self, prevalence: Array) -> Array:
         return np.vstack([column.tangent(prevalence, self.levels)[1] for column in self.columns])
 
     def _group_means(self, column: Array, weights: Array) -> Array:
-        values, shares = cumulate(column, weights)
+        values, shares = empirical_cdf(column, weights)
         sums = np.append(0.0, (values * np.diff(shares)).cumsum())
         return np.diff(np.interp(self.levels, shares, sums)) * (len(self.levels) - 1)
 
 
-def _broken_line(scores: Array, cuts: Array, slopes: Array) -> Array:
+def _piecewise_linear(scores: Array, cuts: Array, slopes: Array) -> Array:
     """Continuous functions of the score, from 0, with a row of slopes between each two cuts."""
     rises = slopes * np.diff(cuts)[:, None]
     group = cuts[1:-1].searchsorted(scores)

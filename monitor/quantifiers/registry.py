@@ -10,22 +10,24 @@ from monitor.errors import UserError
 if TYPE_CHECKING:
     from monitor.quantifiers.base import Quantifier
 
-_CLASSES = {
-    "auto": ["Auto"],
-    "anchored": ["Anchored"],
-    "counting": ["CC", "PCC"],
-    "adjusted": ["AC", "PAC"],
-    "emq": ["EMQ"],
-    "matching": ["HDy", "DyS", "ORD", "SORD", "CDFy", "QUANTy"],
-    "median_sweep": ["MS"],
-    "kdey": ["KDEy"],
-}
 METHODS: dict[str, tuple[str, str]] = {
-    name.lower(): (f"monitor.quantifiers.{module}", name)
-    for module, names in _CLASSES.items()
-    for name in names
+    "auto": ("auto", "Auto"),
+    "anchored": ("anchored", "Anchored"),
+    "cc": ("counting", "CC"),
+    "pcc": ("counting", "PCC"),
+    "ac": ("adjusted", "AC"),
+    "pac": ("adjusted", "PAC"),
+    "emq": ("emq", "EMQ"),
+    "hdy": ("matching", "HDy"),
+    "dys": ("matching", "DyS"),
+    "ord": ("matching", "ORD"),
+    "sord": ("matching", "SORD"),
+    "cdfy": ("matching", "CDFy"),
+    "quanty": ("matching", "QUANTy"),
+    "ms": ("median_sweep", "MS"),
+    "kdey": ("kdey", "KDEy"),
 }
-"""Each method's module and class."""
+"""Each method's module in this package, and its class. A new method needs one line here."""
 
 ALIASES = {"acc": "ac", "bbse": "ac", "pacc": "pac", "smm": "pac", "mm": "cdfy", "sld": "emq"}
 
@@ -48,7 +50,7 @@ def build(method: str, parameters: Mapping[str, Any]) -> "Quantifier":
     """An unfitted quantifier, with its parameters checked."""
     name = canonical(method)
     module, class_name = METHODS[name]
-    quantifier: Quantifier = getattr(import_module(module), class_name)()
+    quantifier: Quantifier = getattr(import_module(f"{__package__}.{module}"), class_name)()
     known = sorted(quantifier.get_params(deep=False).keys() - _PYTHON_ONLY)
     for key in parameters:
         if key in known:

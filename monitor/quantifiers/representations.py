@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from monitor.quantifiers.bins import bin_of, predicted_classes, predicted_shares
+from monitor.quantifiers import grid
+from monitor.quantifiers.bins import bin_of, mean_scores, predicted_classes, predicted_shares
 from monitor.quantifiers.distances import Distance
 from monitor.quantifiers.sample import Array
 
@@ -14,7 +15,7 @@ Statistic = Callable[[Array], Array]
 
 
 class Representation(ABC):
-    """Built from the reference: (rows, classes) scores, class indexes and weights."""
+    """A way to describe scores, built from the reference's scores, labels and weights."""
 
     @abstractmethod
     def nearest(self, scores: Array, weights: Array, distance: Distance, start: Array) -> Array:
@@ -22,25 +23,25 @@ class Representation(ABC):
 
     @abstractmethod
     def statistic(self, prevalence: Array, distance: Distance) -> Statistic:
-        """What `nearest` comes down to, to first order, for windows near these prevalences."""
+        """The statistic whose mean `nearest` matches, to first order, near these prevalences."""
 
     def held_out(
         self, prevalence: Array, distance: Distance, scores: Array, labels: Array
     ) -> Array:
-        """The statistic on reference rows, each as if the reference had lacked it.
+        """The statistic of each reference row, as if the reference had lacked that row.
 
-        A statistic with many features fits the reference's noise, and would pass it off as signal.
+        A statistic with many features overfits the reference, which makes intervals too narrow.
         """
         return self.statistic(prevalence, distance)(scores)
 
 
 def columns_of(scores: Array) -> Array:
-    """The columns that say something, as rows: with two classes the first repeats the second."""
+    """The score columns, transposed. Of two, only the second, since it determines the first."""
     return scores.T[1:] if scores.shape[1] == 2 else scores.T
 
 
-def one_row(labels: Array, weights: Array) -> Array:
-    """The share of each class that one reference row is."""
+def share_of_one_row(labels: Array, weights: Array) -> Array:
+    """For each class, the share of its reference rows that a single row makes up."""
     return 1 / np.maximum(np.bincount(labels, weights), 2)
 
 
@@ -84,8 +85,7 @@ class Means(Linear):
     """The mean of each class's score."""
 
     def describe(self, scores: Array, weights: Array) -> Array:
-        totals = weights @ scores
-        return totals / totals.sum()
+        return mean_scores(scores, weights)
 
     def combine(self, scores: Array, table: Array) -> Array:
         return scores @ table
@@ -98,7 +98,7 @@ class Histograms(Linear):
         self, scores: Array, labels: Array, weights: Array, bins: int, cumulative: bool
     ) -> None:
         self.bins, self.cumulative = bins, cumulative
-        self.one_row = one_row(labels, weights)
+        self.one_row = share_of_one_row(labels, weights)
         super().__init__(scores, labels, weights)
 
     def describe(self, scores: Array, weights: Array) -> Array:
@@ -122,7 +122,7 @@ class Histograms(Linear):
     ) -> Array:
         values = np.empty(scores.shape)
         for k, share in enumerate(self.one_row):
-            # Only the features that a row has count for it, and each of them loses that row.
+            # A row is scored only by the bins that it is in, so take one row out of every bin.
             matrix = self.matrix.copy()
             matrix[:, k] = np.maximum(matrix[:, k] - share, 0) / (1 - share)
             table = matrix * distance.emphasis(matrix @ prevalence)[:, None]
@@ -131,27 +131,27 @@ class Histograms(Linear):
 
 
 class Steps(Histograms):
-    """The whole empirical CDF, with a step at every score. With more than two classes, 160 bins."""
+    """The whole empirical CDF, with a step at every score. Binned, for more than two classes."""
 
     def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
         two = scores.shape[1] == 2
-        super().__init__(scores, labels, weights, 320 if two else 160, cumulative=True)
-        self.by_class = [
-            cumulate(scores[labels == k, 1], weights[labels == k]) for k in range(2 * two)
-        ]
+        bins = grid.STEPS if two else grid.STEPS // 2  # with two classes, for the interval only
+        super().__init__(scores, labels, weights, bins, cumulative=True)
+        members = [labels == 0, labels == 1] if two else []
+        self.by_class = [empirical_cdf(scores[rows, 1], weights[rows]) for rows in members]
 
     def nearest(self, scores: Array, weights: Array, distance: Distance, start: Array) -> Array:
         if not self.by_class:
             return super().nearest(scores, weights, distance, start)
-        curves = [*self.by_class, cumulate(scores[:, 1], weights)]
+        curves = [*self.by_class, empirical_cdf(scores[:, 1], weights)]
         knots = np.unique(np.concatenate([values for values, _ in curves]))
         heights = [shares[values.searchsorted(knots[:-1], "right")] for values, shares in curves]
         return distance.nearest(np.array(heights[:2]).T, heights[2], np.diff(knots), start)
 
 
-def cumulate(values: Array, weights: Array) -> tuple[Array, Array]:
+def empirical_cdf(values: Array, weights: Array) -> tuple[Array, Array]:
     """The sorted values, and the share of the weight before each of them and after the last."""
-    if weights.min() == weights.max():
+    if weights.min() == weights.max():  # sort is faster than argsort: benchmarks/method_speed.py
         return np.sort(values), np.arange(len(values) + 1) / len(values)
     order = np.argsort(values)
     totals = np.append(0.0, weights[order].cumsum())

@@ -33,7 +33,7 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Labelled:
-    """The labelled events of a span of time, as weighted score vectors."""
+    """The labelled events of one window length of time (a span), as weighted score vectors."""
 
     scores: Array
     """(rows, classes)."""
@@ -63,7 +63,7 @@ class Needs:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """One prevalence per class with its interval, in the order of the quantifier's `classes_`."""
+    """Each class's prevalence and the ends of its interval, in the order of `classes_`."""
 
     prevalence: Array
     lower: Array
@@ -72,7 +72,7 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """What a change detector needs of one pane, per class."""
+    """One pane's rate of each class, in the form that a change detector needs."""
 
     rate: Array
     """Unbiased and not clipped, so it may leave [0, 1]."""
@@ -92,10 +92,11 @@ class Fit:
 
 
 FIT_FAILS_BELOW = 0.001
+"""The p-value under which a window fails the fit check. Strict, as every window is tested."""
 LABELLED_SPANS = 24
-"""How many of the newest spans that have labels `anchored` reads."""
+"""A quantifier reads at most this many spans that have labels, the newest, to bound its cost."""
 
 
 def as_matrix(scores: Array) -> Array:
-    """(n, classes) from either form of scores; one column is the second of two classes."""
+    """Scores as (rows, classes). A single score a row is that of the second of two classes."""
     return np.column_stack([1.0 - scores, scores]) if scores.ndim == 1 else scores

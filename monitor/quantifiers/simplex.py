@@ -7,11 +7,12 @@ from scipy.optimize import brentq, linprog
 
 from monitor.quantifiers.sample import Array
 
-_RIDGE = 1e-11
-_NO_EFFECT = 1e-12
+_RIDGE = 1e-11  # keeps the system solvable when two classes look the same
+_NO_EFFECT = 1e-12  # a slope or a difference this small is rounding error
 
 
 def pair(second: float) -> Array:
+    """Two classes' prevalences, from that of the second."""
     return np.array([1.0 - second, second])
 
 
@@ -48,20 +49,20 @@ def quadratic_minimum(start: Array, gradient: Array, hessian: Array) -> Array:
             free[crossing[lengths.argmin()]] = False
             continue
         point += step
-        pulls = np.where(free, 0.0, slopes + system @ solution)
-        if pulls.min() >= -_NO_EFFECT:
+        multipliers = np.where(free, 0.0, slopes + system @ solution)
+        if multipliers.min() >= -_NO_EFFECT:
             break
-        free[pulls.argmin()] = True
+        free[multipliers.argmin()] = True
     return point / point.sum()
 
 
 def least_absolute(matrix: Array, target: Array, costs: Array, start: Array) -> Array:
     """The p that minimises `costs @ abs(matrix @ p - target)`; `start` if every p does."""
-    telling = (np.abs(matrix[:, 1:] - matrix[:, :1]).max(axis=1) > _NO_EFFECT) & (costs > 0)
-    if not telling.any():
+    informative = (np.abs(matrix[:, 1:] - matrix[:, :1]).max(axis=1) > _NO_EFFECT) & (costs > 0)
+    if not informative.any():
         return start.copy()
-    matrix, target, costs = matrix[telling], target[telling], costs[telling]
-    if len(start) == 2:
+    matrix, target, costs = matrix[informative], target[informative], costs[informative]
+    if len(start) == 2:  # exact, and faster than linprog: benchmarks/method_speed.py
         gaps = matrix[:, 1] - matrix[:, 0]
         median = weighted_median((target - matrix[:, 0]) / gaps, costs * abs(gaps))
         return pair(min(max(median, 0.0), 1.0))
@@ -81,8 +82,6 @@ def least_absolute(matrix: Array, target: Array, costs: Array, start: Array) -> 
 
 
 def weighted_median(values: Array, weights: Array) -> float:
-    """Where the weight splits evenly between two values, their middle."""
-    order = np.argsort(values)
-    totals = np.cumsum(weights[order])
-    middle = np.searchsorted(totals, totals[-1] / 2 * np.array([1 - 1e-10, 1 + 1e-10]))
-    return float(values[order[middle]].sum() / 2)
+    """The median; the mean of two values if the weight splits evenly between them."""
+    middle = [0.5 - 5e-11, 0.5 + 5e-11]
+    return float(np.quantile(values, middle, weights=weights, method="inverted_cdf").mean())

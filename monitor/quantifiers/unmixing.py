@@ -11,12 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.quantifiers.sample import Array, Reading, Sample
+from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
 
 # Where classes cannot be told apart, this makes votes huge and finite, and intervals [0, 1].
-_LEAST_SINGULAR_VALUE = 1e-9
-# The weight, in rows, of the worst vote that a class might give but the reference does not show.
+LEAST_SINGULAR_VALUE = 1e-9
+# Each class counts this many rows more with the worst possible vote, so that a reference with no
+# errors still leaves room for some.
 _UNSEEN_ROWS = 0.1
+# A reference whose squared margins add up to this cannot tell the classes apart. At 1, one useless
+# reference in twenty would pass by chance, and give confident numbers from then on.
+_NO_SIGNAL = 0.5
+_LEAST_SQUARED_ERROR = 0.01  # in events²: a pane of identical events still has an error
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,13 @@ class Spread:
     @classmethod
     def of(cls, votes: Array, labels: Array, weights: Array, possible: Array) -> "Spread":
         """From the reference's (rows, classes) votes; `possible` holds the extreme ones."""
-        classes = votes.shape[1]
-        sizes = np.bincount(labels, weights, classes)
-        deviations = votes - np.eye(classes)[labels]
+        sizes = np.bincount(labels, weights)
+        deviations = votes - np.eye(len(sizes))[labels]
         squares = deviations**2
-        bessel = sizes / np.maximum(sizes - 1, sizes / 2)
         return cls(
             sizes,
-            class_means(squares, labels, weights, classes) * bessel[:, None],
-            class_means(squares * deviations, labels, weights, classes),
+            class_means(squares, labels, weights) * bessel(sizes)[:, None],
+            class_means(squares * deviations, labels, weights),
             np.minimum(possible.min(axis=0), 0.0),
             np.maximum(possible.max(axis=0), 1.0),
         )
@@ -59,8 +62,8 @@ class Unmixing:
     @classmethod
     def of(cls, statistic: Array, labels: Array, weights: Array) -> "Unmixing":
         """From the statistic on the reference's rows, whose weights are counts."""
-        means = class_means(statistic, labels, weights, statistic.shape[1])
-        matrix = inverse(means)
+        left, singular, right = np.linalg.svd(class_means(statistic, labels, weights))
+        matrix = (right.T / np.maximum(singular, LEAST_SINGULAR_VALUE)) @ left.T
         return cls(matrix, Spread.of(statistic @ matrix, labels, weights, possible=matrix))
 
     def measure(self, sample: Sample, statistic: Array) -> tuple[Array, Array, Array]:
@@ -70,28 +73,32 @@ class Unmixing:
         rate = sample.weights @ votes / total
         squares = (votes - rate) ** 2
         variance = sample.variance_weights @ squares / total**2
-        each = sample.weights @ squares / total
-        return rate, variance, effective_sizes(each, variance, sample.effective_size)
+        event_variance = sample.weights @ squares / total
+        return rate, variance, effective_sizes(event_variance, variance, sample.effective_size)
 
     def read(self, sample: Sample, statistic: Array) -> Reading:
         rate, variance, _ = self.measure(sample, statistic)
         size = sample.effective_size
         return Reading(rate, reading_errors(variance, np.array(size), self.spread), size)
 
-    def bounds(self, sample: Sample, statistic: Array, confidence: float) -> tuple[Array, Array]:
+    def estimate(
+        self, prevalence: Array, sample: Sample, statistic: Array, confidence: float
+    ) -> Estimate:
+        """A method's prevalences with this statistic's interval, stretched to include them."""
         rate, _, sizes = self.measure(sample, statistic)
-        return invert(rate, sizes, self.spread, confidence)
+        lower, upper = rate_bounds(rate, sizes, self.spread, confidence)
+        return Estimate(prevalence, np.minimum(lower, prevalence), np.maximum(upper, prevalence))
 
 
-def class_means(values: Array, labels: Array, weights: Array, classes: int) -> Array:
+def class_means(values: Array, labels: Array, weights: Array) -> Array:
     """(classes, columns): each class's weighted mean of the rows of `values`."""
-    sums = np.column_stack([np.bincount(labels, weights * column, classes) for column in values.T])
-    return sums / np.bincount(labels, weights, classes)[:, None]
+    sums = np.column_stack([np.bincount(labels, weights * column) for column in values.T])
+    return sums / np.bincount(labels, weights)[:, None]
 
 
-def inverse(means: Array) -> Array:
-    left, singular, right = np.linalg.svd(means)
-    return (right.T / np.maximum(singular, _LEAST_SINGULAR_VALUE)) @ left.T
+def bessel(sizes: Array) -> Array:
+    """Bessel's correction of a variance, n / (n − 1), held to 2 for the smallest samples."""
+    return sizes / np.maximum(sizes - 1, sizes / 2)
 
 
 def effective_sizes(event_variance: Array, mean_variance: Array, overall: Array | float) -> Array:
@@ -104,14 +111,16 @@ def effective_sizes(event_variance: Array, mean_variance: Array, overall: Array 
 
 
 def reading_errors(variance: Array, size: Array, spread: Spread) -> Array:
-    """Standard errors from a sample's own variance, of which a few events often show too little."""
+    """Standard errors from a sample's own variance, with a floor, as few events understate it."""
     size = size[..., None]
     least = spread.variances.min(axis=-2) / size
-    unbiased = variance * size / np.maximum(size - 1, size / 2)
-    return np.sqrt(np.maximum(unbiased, np.maximum(least / 2, 0.01 / size**2)))
+    floor = np.maximum(least / 2, _LEAST_SQUARED_ERROR / size**2)
+    return np.sqrt(np.maximum(variance * bessel(size), floor))
 
 
-def invert(rate: Array, sizes: Array, spread: Spread, confidence: float) -> tuple[Array, Array]:
+def rate_bounds(
+    rate: Array, sizes: Array, spread: Spread, confidence: float
+) -> tuple[Array, Array]:
     """The lower and upper bounds of each unclipped rate. Any leading axes are samples.
 
     `sizes` is the window's effective number of events, and must broadcast against `rate`.
@@ -121,8 +130,8 @@ def invert(rate: Array, sizes: Array, spread: Spread, confidence: float) -> tupl
     # While one class's rate is tested, the others keep their proportions.
     others = (np.clip(rate, 0.0, 1.0)[..., None] + 1e-9) * (1 - own)
     others /= others.sum(axis=-2, keepdims=True)
-    own_window, own_up, own_down = _reach(own, 1.0, spread, z)
-    other_window, other_up, other_down = _reach(others, 0.0, spread, z)
+    own_window, own_up, own_down = _margins(own, 1.0, spread, z)
+    other_window, other_up, other_down = _margins(others, 0.0, spread, z)
     scale = z**2 / sizes
     own_window, other_window = scale * own_window, scale * other_window
     lower = _least_rate(rate, scale, own_window, other_window, own_up, other_up)
@@ -130,12 +139,11 @@ def invert(rate: Array, sizes: Array, spread: Spread, confidence: float) -> tupl
     return lower, upper
 
 
-def _reach(mixture: Array, mean: float, spread: Spread, z: float) -> tuple[Array, Array, Array]:
+def _margins(mixture: Array, mean: float, spread: Spread, z: float) -> tuple[Array, Array, Array]:
     """For a mixture of classes: a vote's variance, and how far up and down its true mean may lie.
 
-    The variance of a skewed mean grows on the side of its tail. Letting it do so, as far as
-    Edgeworth's expansion says, gives about the mid-p interval for a count of rare errors, and so
-    also bounds an error that the reference never shows.
+    The margin is wider on the side to which the votes are skewed, by Edgeworth's expansion. For a
+    count of rare errors that gives about the mid-p interval.
     """
     row = mixture / spread.sizes[:, None]
     variance = (mixture * row * spread.variances).sum(axis=-2)
@@ -150,24 +158,22 @@ def _reach(mixture: Array, mean: float, spread: Spread, z: float) -> tuple[Array
         shift = growth * (2 * z**2 + 1) / 6
         return shift + np.sqrt(shift**2 + z**2 * variance)
 
-    each = (mixture * spread.variances).sum(axis=-2)
-    return each, towards(1.0, spread.highest), towards(-1.0, spread.lowest)
+    event_variance = (mixture * spread.variances).sum(axis=-2)
+    return event_variance, towards(1.0, spread.highest), towards(-1.0, spread.lowest)
 
 
 def _least_rate(
-    rate: Array, scale: Array, window_1: Array, window_0: Array, reach_1: Array, reach_0: Array
+    rate: Array, scale: Array, window_1: Array, window_0: Array, margin_1: Array, margin_0: Array
 ) -> Array:
     """The least p in [0, 1] for which (rate - p)² is at most
 
     p(1-p) scale + p window_1 + (1-p) window_0 + p² reach_1² + (1-p)² reach_0².
     """
-    # A rate far past 1 would leave no p at all, so it counts as halfway to being rejected.
-    rate = np.minimum(rate, 1 + np.sqrt(window_1 + reach_1**2) / 2)
-    a = 1 + scale - reach_1**2 - reach_0**2
-    b = 2 * rate + scale + window_1 - window_0 - 2 * reach_0**2
-    c = rate**2 - window_0 - reach_0**2
+    # A rate far past 1 would reject every p, so it is capped at half a margin past 1.
+    rate = np.minimum(rate, 1 + np.sqrt(window_1 + margin_1**2) / 2)
+    a = 1 + scale - margin_1**2 - margin_0**2
+    b = 2 * rate + scale + window_1 - window_0 - 2 * margin_0**2
+    c = rate**2 - window_0 - margin_0**2
     root = 2 * c / np.maximum(b + np.sqrt(np.maximum(b**2 - 4 * a * c, 0.0)), 1e-150)
-    # Classes whose mean votes might as well be equal are consistent with any rate. At 1, one
-    # useless reference in twenty would pass by chance, and give confident numbers from then on.
-    blind = reach_0**2 + reach_1**2 >= 0.5
-    return np.where((rate <= 0) | (c <= 0) | blind, 0.0, np.minimum(root, 1.0))
+    no_signal = margin_0**2 + margin_1**2 >= _NO_SIGNAL
+    return np.where((rate <= 0) | (c <= 0) | no_signal, 0.0, np.minimum(root, 1.0))

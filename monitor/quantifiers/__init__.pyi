@@ -1,0 +1,20 @@
+# What editors and type checkers see of the names that __init__.py loads on first use.
+from monitor.quantifiers.adjusted import AC as AC
+from monitor.quantifiers.adjusted import PAC as PAC
+from monitor.quantifiers.anchored import Anchored as Anchored
+from monitor.quantifiers.auto import Auto as Auto
+from monitor.quantifiers.base import Quantifier as Quantifier
+from monitor.quantifiers.base import load_quantifier as load_quantifier
+from monitor.quantifiers.counting import CC as CC
+from monitor.quantifiers.counting import PCC as PCC
+from monitor.quantifiers.emq import EMQ as EMQ
+from monitor.quantifiers.kdey import KDEy as KDEy
+from monitor.quantifiers.matching import ORD as ORD
+from monitor.quantifiers.matching import SORD as SORD
+from monitor.quantifiers.matching import CDFy as CDFy
+from monitor.quantifiers.matching import DistributionMatching as DistributionMatching
+from monitor.quantifiers.matching import DyS as DyS
+from monitor.quantifiers.matching import HDy as HDy
+from monitor.quantifiers.matching import QUANTy as QUANTy
+from monitor.quantifiers.median_sweep import MS as MS
+from monitor.quantifiers.sample import Estimate as Estimate
