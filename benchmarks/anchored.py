@@ -10,35 +10,13 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from benchmarks.real_streams import FEWEST_EVENTS, STREAMS, read, sample_of, tumbling
 from monitor.quantifiers import Anchored
-from monitor.quantifiers.sample import Labelled, Sample, as_matrix
+from monitor.quantifiers.bins import predicted_shares
+from monitor.quantifiers.sample import Labelled, as_matrix
 
-STREAMS = {
-    "news-politics": (["other", "politics"], 60 * 24),
-    "bank-marketing": (["declined", "subscribed"], 30 * 24),
-    "elec2": (["down", "up"], 7 * 24),
-    "airline-tweets": (["negative", "neutral", "positive"], 6),
-}
 SHARES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 SEEDS = 5
-FEWEST_EVENTS = 50
-
-
-def read(path, classes):
-    frame = pl.read_csv(path, try_parse_dates=True)
-    columns = frame["score"] if len(classes) == 2 else frame.select(f"p_{c}" for c in classes)
-    scores = as_matrix(columns.to_numpy())
-    labels = frame["label"].replace_strict(classes, range(len(classes))).to_numpy()
-    return frame, scores / scores.sum(axis=1, keepdims=True), labels
-
-
-def tumbling(frame, scores, labels, hours):
-    index = frame["ts"].dt.epoch("s").to_numpy() // (hours * 3600)
-    return [(scores[index == i], labels[index == i]) for i in range(index.min(), index.max() + 1)]
-
-
-def sample_of(scores):
-    return Sample(scores, np.ones(len(scores)), np.ones(len(scores)))
 
 
 def follow(quantifier, windows, share, seed, peer=None):
@@ -60,6 +38,7 @@ def follow(quantifier, windows, share, seed, peer=None):
             "anchored": estimate.prevalence,
             "alone": alone,
             "auto": quantifier.predict(scores),
+            "naive": predicted_shares(scores, np.ones(len(scores))),
         }
         if peer:
             answers["ppi"] = peer(scores, labels, drawn) if drawn.sum() > 1 else alone
@@ -113,7 +92,7 @@ def stream_rows(data, shares, peer):
     for name, (classes, hours) in STREAMS.items():
         folder = data / "streams" / name
         quantifier = Anchored().fit(*read(folder / "reference.csv", classes)[1:])
-        windows = tumbling(*read(folder / "events.csv.gz", classes), hours)
+        windows = tumbling(folder / "events.csv.gz", classes, hours)
         for share in shares:
             for seed in range(SEEDS):
                 for row in follow(quantifier, windows, share, seed, peer):

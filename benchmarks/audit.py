@@ -16,20 +16,13 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from benchmarks.real_streams import FEWEST_EVENTS, STREAMS, read
 from monitor.events.batch import Batch
 from monitor.labels.candidates import CandidateSampler
 from monitor.labels.design import choose
 from monitor.quantifiers import Anchored
 from monitor.quantifiers.sample import Labelled, Sample, as_matrix
 from testkit.panes import summarise
-
-STREAMS = {
-    "news-politics": (["other", "politics"], 60 * 24),
-    "bank-marketing": (["declined", "subscribed"], 30 * 24),
-    "elec2": (["down", "up"], 7 * 24),
-    "airline-tweets": (["negative", "neutral", "positive"], 6),
-}
-FEWEST_EVENTS = 50
 
 
 class Stream(NamedTuple):
@@ -43,18 +36,12 @@ class Stream(NamedTuple):
 
 def real_streams(data: Path) -> Iterator[Stream]:
     for name, (classes, hours) in STREAMS.items():
-        tables = []
-        for file in ("reference.csv", "events.csv.gz"):
-            frame = pl.read_csv(data / "streams" / name / file, try_parse_dates=True)
-            if len(classes) == 2:
-                scores = frame["score"].to_numpy()
-            else:
-                scores = frame.select(f"p_{each}" for each in classes).to_numpy()
-                scores = scores / scores.sum(axis=1, keepdims=True)
-            labels = frame["label"].replace_strict(classes, range(len(classes))).to_numpy()
-            tables.append((scores, labels))
+        folder = data / "streams" / name
+        quantifier = Anchored().fit(*read(folder / "reference.csv", classes)[1:])
+        frame, scores, labels = read(folder / "events.csv.gz", classes)
         times = frame["ts"].dt.epoch("s").to_numpy()
-        yield Stream(name, Anchored().fit(*tables[0]), hours * 3_600, times, *tables[1])
+        scores = scores[:, 1] if len(classes) == 2 else scores
+        yield Stream(name, quantifier, hours * 3_600, times, scores, labels)
 
 
 def rare_stream() -> Stream:

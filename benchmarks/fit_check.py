@@ -10,47 +10,42 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
+from benchmarks.real_streams import FEWEST_EVENTS, STREAMS, read, sample_of, tumbling
 from benchmarks.simulation import many_classes, two_classes
 from monitor.quantifiers import Auto
 from monitor.quantifiers.fit_check import FitCheck
-from monitor.quantifiers.sample import FIT_FAILS_BELOW, Sample, as_matrix
+from monitor.quantifiers.sample import FIT_FAILS_BELOW
 
-STREAMS = {
-    "news-politics": ("politics", "60d"),
-    "bank-marketing": ("subscribed", "30d"),
-    "elec2": ("up", "7d"),
-}
+BADLY_WRONG = 0.1
 EVENTS = (100, 10_000, 1_000_000)
 
 
 def power(data: Path) -> None:
-    print("| Stream | Windows | Badly wrong | Flagged | Flagged among the others |")
-    print("|---|---|---|---|---|")
+    print("| Stream | Badly wrong | Flagged | Others | Flagged |")
+    print("|---|--:|--:|--:|--:|")
     totals = np.zeros(4, dtype=int)
-    for name, (positive, size) in STREAMS.items():
+    for name, (classes, hours) in STREAMS.items():
+        if len(classes) > 2:
+            continue
         folder = data / "streams" / name
-        reference = pl.read_csv(folder / "reference.csv")
-        scores, labels = reference["score"].to_numpy(), (reference["label"] == positive).to_numpy()
-        auto, check = Auto().fit(scores, labels), FitCheck(scores, labels.astype(int))
-        events = pl.read_csv(folder / "events.csv.gz", try_parse_dates=True)
+        _, *reference = read(folder / "reference.csv", classes)
+        auto, check = Auto().fit(*reference), FitCheck(*reference)
         counts = np.zeros(4, dtype=int)
-        for _, window in events.group_by(pl.col("ts").dt.truncate(size)):
-            if len(window) < 50:
+        for scores, labels in tumbling(folder / "events.csv.gz", classes, hours):
+            if len(labels) < FEWEST_EVENTS:
                 continue
-            ones = np.ones(len(window))
-            sample = Sample(as_matrix(window["score"].to_numpy()), ones, ones)
-            truth = (window["label"] == positive).mean()
-            estimate = auto.estimate_samples([sample], 0.95)[0]
-            inside = estimate.lower[1] <= truth <= estimate.upper[1]
-            wrong = abs(estimate.prevalence[1] - truth) > 0.1 and not inside
-            flagged = check.check([sample])[0].pvalue < FIT_FAILS_BELOW
-            counts += [1, wrong, wrong and flagged, flagged and not wrong]
+            truth = np.bincount(labels, minlength=len(classes)) / len(labels)
+            estimate = auto.estimate(scores)
+            missed = (truth < estimate.lower) | (truth > estimate.upper)
+            wrong = (missed & (abs(estimate.prevalence - truth) > BADLY_WRONG)).any()
+            flagged = check.check([sample_of(scores)])[0].pvalue < FIT_FAILS_BELOW
+            counts += [wrong, wrong and flagged, not wrong, flagged and not wrong]
         print(f"| {name} | {' | '.join(map(str, counts))} |")
         totals += counts
     print(f"| all | {' | '.join(map(str, totals))} |")
-    print(f"\nFlagged {totals[2] / totals[1]:.1%} of the badly wrong windows.\n")
+    caught, false_flags = totals[1::2] / totals[::2]
+    print(f"\nFlagged {caught:.1%} of the badly wrong windows and {false_flags:.1%} of the rest.\n")
 
 
 def level(runs: int) -> None:

@@ -18,7 +18,6 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from monitor.errors import UserError
 from monitor.events.batch import Batch
 from monitor.quantifiers import registry
 from monitor.quantifiers.sample import Sample
@@ -99,10 +98,7 @@ def differences(cases: Iterator[Case], methods: list[str]) -> dict[str, list[tup
     for scores, labels, windows in cases:
         samples = [through_panes(window) for window in windows]
         for name in methods:
-            try:
-                quantifier = registry.build(*METHODS[name]).fit(scores, labels)
-            except UserError:
-                continue
+            quantifier = registry.build(*METHODS[name]).fit(scores, labels)
             estimates = quantifier.estimate_samples(samples, 0.95)
             for window, merged in zip(windows, estimates, strict=True):
                 gap = np.abs(merged.prevalence - quantifier.predict(window)).max()

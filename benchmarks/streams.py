@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import peers
-from benchmarks.anchored import STREAMS, read
+from benchmarks.real_streams import STREAMS, read
 from testkit.project import Project
 
 SEGMENTS = {"bank-marketing": ["channel"], "airline-tweets": ["airline"]}

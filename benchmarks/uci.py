@@ -21,6 +21,13 @@ from monitor.quantifiers.sample import as_matrix
 
 OURS = [name for name in METHODS if not build(name, {}).needs.labels] + list(peers.OUR_VARIANTS)
 KEYS = ["classifier", "task", "split"]
+QUAPY_BCTS = ("QuaPy", "emq+bcts")
+QUAPY_CANNOT_CALIBRATE = {
+    ("forest", "tictactoe"),
+    ("naive_bayes", "balance.1"),
+    ("naive_bayes", "balance.3"),
+}
+"""Its optimiser steps to a temperature of 0 and raises. A second table leaves these out for all."""
 
 
 def bags(random: np.random.Generator, pool: pl.DataFrame):
@@ -41,6 +48,8 @@ def measure(table: pl.DataFrame, methods: list[tuple[str, str]], seed: int) -> p
         scores = as_matrix(reference["score"].to_numpy().astype(float))
         drawn = list(bags(random, case.filter(part="pool")))
         for library, method in methods:
+            if (library, method) == QUAPY_BCTS and key[:2] in QUAPY_CANNOT_CALIBRATE:
+                continue
             predict = peers.fit(library, method, scores, reference["label"].to_numpy())
             error = float(np.mean([abs(predict(bag)[1] - rate) for bag, rate in drawn]))
             rows.append((*key, library, method, error))
@@ -48,6 +57,10 @@ def measure(table: pl.DataFrame, methods: list[tuple[str, str]], seed: int) -> p
 
 
 def print_errors(errors: pl.DataFrame) -> None:
+    """The methods that ran on every one of these cases."""
+    cases = errors.n_unique(KEYS)
+    errors = errors.filter(pl.len().over("library", "method") == cases)
+    print(f"\nOn {cases} cases:\n")
     families = sorted(errors["classifier"].unique())
     mean = pl.col("error").mean()
     table = errors.group_by("library", "method").agg(
@@ -92,6 +105,8 @@ def main() -> None:
     methods += [(library, name) for library in options.peers for name in peers.PEERS[library]]
     errors = measure(pl.read_parquet(options.data / "uci-scores.parquet"), methods, options.seed)
     print_errors(errors)
+    if "QuaPy" in options.peers:
+        print_errors(errors.filter(pl.len().over(KEYS) == len(methods)))
     print_findings(errors)
 
 

@@ -1,4 +1,8 @@
-"""EMQ on a window of a million events: ours from stored panes, QuaPy's from the raw scores."""
+"""EMQ on a window of a million events, ours against QuaPy's.
+
+The like-for-like ratio gives both the raw scores. The other gives ours the stored panes, so it
+leaves out the work that ingest did to make them.
+"""
 
 import sys
 import timeit
@@ -24,10 +28,11 @@ def emq(folder):
     config = load_config(project.config)
     recipe = fit_reference(config.monitors[0])
     peer = peers.fit("QuaPy", "emq", recipe.rows.scores, recipe.rows.labels)
+    ours_on_scores = peers.fit("ours", "emq", recipe.rows.scores, recipe.rows.labels)
     scores = as_matrix(events["score"].to_numpy())
     with open_for_reading(config.database) as database:
 
-        def ours():
+        def ours_on_panes():
             """Reads and merges the twelve panes each time, and makes the interval too."""
             with database.read() as connection:
                 stored = panes.load(connection, 1, [("all", START, START + 3600)])
@@ -35,11 +40,15 @@ def emq(folder):
             samples = list(window.samples().values())
             return recipe.quantifier("emq", "").estimate_samples(samples, 0.95)[0].prevalence
 
-        if abs(ours() - peer(scores)).max() > 0.002:
-            sys.exit("the two estimates differ")
-        our_seconds = np.median(timeit.repeat(ours, number=1, repeat=50))
-    peer_seconds = np.median(timeit.repeat(lambda: peer(scores), number=1, repeat=5))
-    print(
-        f"EMQ on a million events: {1000 * our_seconds:.1f} ms, "
-        f"QuaPy {1000 * peer_seconds:.0f} ms. {peer_seconds / our_seconds:.0f} times as fast"
-    )
+        if abs([ours_on_panes(), ours_on_scores(scores)] - peer(scores)).max() > 0.002:
+            sys.exit("the estimates differ")
+        on_panes = milliseconds(ours_on_panes, repeat=50)
+    on_scores = milliseconds(lambda: ours_on_scores(scores), repeat=9)
+    theirs = milliseconds(lambda: peer(scores), repeat=9)
+    print(f"EMQ on a million events. QuaPy from the raw scores: {theirs:.0f} ms")
+    print(f"Ours from the same scores: {on_scores:.1f} ms, {theirs / on_scores:.1f} times as fast")
+    print(f"Ours from stored panes: {on_panes:.1f} ms, {theirs / on_panes:.0f} times as fast")
+
+
+def milliseconds(work, repeat):
+    return 1000 * np.median(timeit.repeat(work, number=1, repeat=repeat))
