@@ -1,11 +1,11 @@
 """The methods by the names that the configuration and the command line give them."""
 
-from collections.abc import Collection, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from monitor.errors import UserError
+from monitor.spelling import suggestion
 
 if TYPE_CHECKING:
     from monitor.quantifiers.base import Quantifier
@@ -39,10 +39,7 @@ def canonical(method: str) -> str:
     name = method.strip().lower()
     name = ALIASES.get(name, name)
     if name not in METHODS:
-        raise UserError(
-            f"there is no method {method!r}.{_suggestion(name, [*METHODS, *ALIASES])} "
-            f"The methods are {', '.join(METHODS)}."
-        )
+        raise UserError(f"there is no method {method!r}: {suggestion(name, [*METHODS, *ALIASES])}")
     return name
 
 
@@ -51,18 +48,13 @@ def build(method: str, parameters: Mapping[str, Any]) -> "Quantifier":
     name = canonical(method)
     module, class_name = METHODS[name]
     quantifier: Quantifier = getattr(import_module(f"{__package__}.{module}"), class_name)()
-    known = sorted(quantifier.get_params(deep=False).keys() - _PYTHON_ONLY)
+    known = quantifier.get_params(deep=False).keys() - _PYTHON_ONLY
     for key in parameters:
-        if key in known:
-            continue
-        if key in quantifier.get_params(deep=False):
+        if key not in quantifier.get_params(deep=False):
+            advice = suggestion(key, known) if known else "it takes none"
+            raise UserError(f"{name} has no parameter {key!r}: {advice}")
+        if key in _PYTHON_ONLY:
             raise UserError(f"{key!r} is a Python object, so only the library can set it.")
-        takes = f"It takes {', '.join(known)}." if known else "It takes none."
-        raise UserError(f"{name} has no parameter {key!r}.{_suggestion(key, known)} {takes}")
     quantifier.set_params(**parameters)
     quantifier._check_parameters()
     return quantifier
-
-
-def _suggestion(word: str, choices: Collection[str]) -> str:
-    return "".join(f" Did you mean {near!r}?" for near in get_close_matches(word, choices, n=1))

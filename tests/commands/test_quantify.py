@@ -181,7 +181,7 @@ def test_header_alone_is_no_events():
         ("--classes=spam,ham", "wrong order"),
         ("--classes=spam", "--classes: "),
         ("--classes=ham,spam,ham", "listed twice"),
-        ("--method=emk", "Did you mean 'emq'"),
+        ("--method=emk", "did you mean 'emq'"),
         ("--method=emq:bcts", "write parameters as in"),
         ("--method=hdy:bins=many", "bins must be"),
         ("--confidence=95", "--confidence must be"),

@@ -15,6 +15,7 @@ from monitor.errors import UserError
 from monitor.quantifiers import grid, load_quantifier
 from monitor.quantifiers.registry import build
 from monitor.quantifiers.sample import Labelled, Sample, as_matrix
+from tests.quantifiers.docstrings import check_docstring
 from tests.quantifiers.simulated import CORRECTED, EVERY_METHOD, reference, window
 
 SHARES = {2: np.array([0.85, 0.15]), 4: np.array([0.6, 0.25, 0.1, 0.05])}
@@ -240,3 +241,8 @@ def test_labels_matter_only_to_a_method_that_declares_that_it_needs_them(method,
 
     assert heeded(0) == heeded(needs.windows - 1) == needs.labels
     assert not heeded(needs.windows)
+
+
+@every_method
+def test_docstring_describes_the_parameters_and_its_example_runs(method):
+    check_docstring(type(build(method, {})))

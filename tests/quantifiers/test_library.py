@@ -1,10 +1,8 @@
 """The package as a library: its names, its imports and its examples."""
 
-import doctest
 import re
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +14,9 @@ from sklearn.svm import LinearSVC
 from monitor import quantifiers
 from monitor.errors import UserError
 from monitor.quantifiers.registry import METHODS, build
+from tests.quantifiers.docstrings import check_docstring
+
+ROOT = Path(__file__).parents[2]
 
 
 def loaded_by(statement):
@@ -31,17 +32,35 @@ def test_samples_grid_and_registry_load_no_slow_library():
 def test_quantifiers_load_nothing_of_the_daemon():
     loaded = loaded_by("from monitor.quantifiers import *")
     packages = {name.split(".")[1] for name in loaded if name.startswith("monitor.")}
-    assert packages == {"quantifiers", "errors"}
+    assert packages == {"quantifiers", "errors", "spelling"}
     assert not {"sqlalchemy", "apscheduler", "prometheus_client", "typer"} & set(loaded)
 
 
-@pytest.mark.parametrize(
-    "module", ["counting", "adjusted", "matching", "emq", "kdey", "median_sweep"]
-)
-def test_docstring_examples(module):
-    result = doctest.testmod(import_module(f"monitor.quantifiers.{module}"))
-    assert result.attempted
-    assert not result.failed
+def test_example_of_distribution_matching_runs():
+    check_docstring(quantifiers.DistributionMatching)
+
+
+def test_type_checker_sees_the_lazily_loaded_names(tmp_path):
+    """Outside the repository, where mypy reads the installed package only if it has py.typed."""
+    program = """
+from monitor.quantifiers import EMQ, Missing
+
+reveal_type(EMQ(tol="tight").fit([0.1, 0.9], [0, 1]).estimate([0.5]))
+"""
+    command = [sys.executable, "-m", "mypy", "-c", program]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert 'has no attribute "Missing"' in report
+    assert 'Argument "tol" to "EMQ" has incompatible type "str"' in report
+    assert 'Revealed type is "monitor.quantifiers.sample.Estimate"' in report
+
+
+def test_stub_names_what_the_package_loads():
+    stub = (ROOT / "monitor/quantifiers/__init__.pyi").read_text(encoding="utf-8")
+    names = {}
+    exec(stub, names)
+    del names["__builtins__"]
+    assert names == {name: getattr(quantifiers, name) for name in names}
+    assert names.keys() >= {"Auto", "DistributionMatching", "Estimate", "load_quantifier"}
 
 
 def test_a_method_is_its_class_in_lower_case():
@@ -57,8 +76,9 @@ def test_aliases():
 @pytest.mark.parametrize(
     ("method", "parameters", "message"),
     [
-        ("emk", {}, "Did you mean 'emq'"),
-        ("hdy", {"bin": 4}, "Did you mean 'bins'"),
+        ("emk", {}, "did you mean 'emq'"),
+        ("hdy", {"bin": 4}, "did you mean 'bins'"),
+        ("forest", {}, "choose from ac, acc, anchored"),
         ("cc", {"bins": 4}, "takes none"),
         ("emq", {"learner": "forest"}, "only the library"),
         ("emq", {"calib_function": "platt"}, "one of ts, bcts"),
@@ -97,7 +117,7 @@ def test_frozen_learner_is_not_trained_again():
 
 
 def test_examples_of_the_library_page_run():
-    page = (Path(__file__).parents[2] / "docs" / "library.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/library.md").read_text(encoding="utf-8")
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
