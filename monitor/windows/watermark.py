@@ -6,7 +6,7 @@ def advance_watermark(
 ) -> int | None:
     """The new watermark, once every file and partition is read up to `read_through`.
 
-    """The new watermark, once all files and partitions are read up to `read_through`.
+    It never goes back. The clock caps it, so that a producer's fast clock closes no pane early.
     """
     if read_through is None:
         return watermark

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.grid import CELLS, EDGES, cell_of
-from monitor.windows import priority
-from monitor.windows import summary_builder
+from monitor.windows import priority, summary_builder
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import merge
