@@ -14,7 +14,6 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
 
 from monitor.spelling import suggestion
 from monitor.times import parse_duration
@@ -38,7 +37,7 @@ class Section(BaseModel):
                 f"unknown key {key!r}: {suggestion(key, keys)}" for key in table if key not in keys
             ]
             if problems:
-                raise PydanticCustomError("unknown_key", "{text}", {"text": "; ".join(problems)})
+                raise ValueError("; ".join(problems))
         return table
 
     def keys_at_default(self) -> set[str]:

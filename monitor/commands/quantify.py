@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from monitor.engine.ingest_report import describe_reject
 from monitor.errors import UserError
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
@@ -21,6 +20,7 @@ from monitor.estimation.settings import EstimationSettings, QuantifierSettings
 from monitor.events.batch import Reject
 from monitor.events.decoder import Decoder
 from monitor.events.reference import read_reference, reference_classes
+from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema, Fields
 from monitor.progress import Progress, no_progress
 from monitor.quantifiers.parameters import check_number

@@ -5,18 +5,13 @@ import time
 from collections import Counter
 
 from monitor.events.batch import Batch, Reject
+from monitor.events.rejects import describe_reject
 from monitor.logs import Throttle
 from monitor.sources.protocol import Gap
 
 log = logging.getLogger(__name__)
 
-_SHOWN_TEXT = 200
 _ENOUGH_TO_TELL = 30
-
-
-def describe_reject(reject: Reject) -> str:
-    text = f" The record: {reject.text[:_SHOWN_TEXT]}" if reject.text else ""
-    return f"{reject.place}: {reject.detail.rstrip('.')}.{text}"
 
 
 class IngestReport:

@@ -9,9 +9,9 @@ from contextlib import closing
 from monitor.clock import Clock
 from monitor.config.root import Config
 from monitor.engine.ingest import Ingest
-from monitor.engine.ingest_report import describe_reject
 from monitor.engine.pipeline import MonitorStages, Pipeline, PreparedConfig
 from monitor.errors import UserError
+from monitor.events.rejects import describe_reject
 from monitor.progress import Progress, no_progress
 from monitor.store import counts
 from monitor.store.database import open_for_writing

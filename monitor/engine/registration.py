@@ -9,7 +9,6 @@ from monitor.clock import Clock
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.recipes import to_recipe
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.events.schema import EventSchema
 from monitor.store import counts, monitors, positions, recipes
 from monitor.store.database import Database
 from monitor.times import format_time
@@ -86,6 +85,5 @@ def log_doubts(monitor: RegisteredMonitor) -> None:
 
 
 def _digest(config: MonitorConfig) -> str:
-    schema = config.model_dump_json(include=set(EventSchema.model_fields))
     formats = [source.record_format for source in config.sources if source.record_format]
-    return hashlib.sha256(f"{schema}{formats}".encode()).hexdigest()
+    return hashlib.sha256(f"{config.json_for_digest()}{formats}".encode()).hexdigest()

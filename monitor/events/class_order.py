@@ -13,6 +13,7 @@ from monitor.events.fields.labels import class_indexes, label_key, truth_of
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.rejects import listed
 from monitor.events.schema import MAX_CLASSES, EventSchema, Fields, fold
+from monitor.validation import plain_message
 
 
 def infer_classes(table: pl.DataFrame, label: str, fields: Fields) -> tuple[str, ...]:
@@ -75,7 +76,7 @@ def _checked(names: Sequence[str]) -> tuple[str, ...]:
     try:
         return EventSchema(classes=tuple(names)).classes
     except ValidationError as error:
-        problem = error.errors()[0]["msg"]
+        problem = plain_message(error.errors()[0])
         raise UserError(f"{listed(names)} cannot be the names of classes: {problem}") from None
 
 

@@ -7,13 +7,14 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 import polars as pl
 
+from monitor.advice import Setting
 from monitor.events.batch import Batch, Chunk, FrameChunk, MessageChunk, Reject, Rejects, TextChunk
 from monitor.events.columns import as_text, leads_to, text_at
 from monitor.events.fields.event_times import TimeReader
-from monitor.events.fields.judge import Judge
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.scores import ScoreReader, one_hot
 from monitor.events.fields.segments import compact
+from monitor.events.fields.validator import RowValidator
 from monitor.events.fields.wanted import wanted_fields
 from monitor.events.fields.weights import explain_weight, read_label_probabilities, read_weights
 from monitor.events.formats.headers import positions_of
@@ -64,23 +65,23 @@ class Decoder:
             return replace(self._no_events, rejects=rejects)
 
         records = self._parse(chunk)
-        judge = Judge(records)
+        validator = RowValidator(records)
         fields = self._schema.fields
-        weights = self._read_weights(judge, fields.weight, chunk) if fields.weight else None
-        times = self._read_times(judge)
+        weights = self._read_weights(validator, fields.weight, chunk) if fields.weight else None
+        times = self._read_times(validator)
         scores = (
-            self._read_scores(judge, self._scores)
+            self._read_scores(validator, self._scores)
             if self._scores
-            else self._read_predictions(judge)
+            else self._read_predictions(validator)
         )
         if weights is not None and fields.weight:
-            _check_weights(judge, fields.weight, weights)
-        segments = {field: judge.values(field) for field in self._schema.segments}
-        parts = judge.values(self._schema.reference_by) if self._schema.reference_by else None
-        ids = judge.ids(fields.id) if fields.id else None
-        labels, probabilities = self._read_labels(judge, chunk.origin)
+            _check_weights(validator, fields.weight, weights)
+        segments = {field: validator.values(field) for field in self._schema.segments}
+        parts = validator.values(self._schema.reference_by) if self._schema.reference_by else None
+        ids = validator.ids(fields.id) if fields.id else None
+        labels, probabilities = self._read_labels(validator, chunk.origin)
         if self._times:
-            self._check_range(judge, times, now, earliest)
+            self._check_range(validator, times, now, earliest)
 
         def describe(index: int) -> tuple[str, str | bytes]:
             place = (
@@ -89,14 +90,14 @@ class Decoder:
             return f"{chunk.origin}:{place}", records.text(index)
 
         batch = Batch(times, scores, weights, segments, parts, ids, labels, probabilities)
-        if not judge.valid.all():
-            batch = batch.where(judge.valid)
+        if not validator.valid.all():
+            batch = batch.where(validator.valid)
             batch = replace(
                 batch,
                 segments={field: compact(coded) for field, coded in batch.segments.items()},
                 groups=batch.groups and compact(batch.groups),
             )
-        return replace(batch, rejects=collect(judge.take_faults(), describe))
+        return replace(batch, rejects=collect(validator.take_faults(), describe))
 
     @cached_property
     def _no_events(self) -> Batch:
@@ -111,28 +112,33 @@ class Decoder:
             return read_json(chunk.data, self._text_fields, self._scores)
         return read_rows(chunk.data, chunk.dialect, self._positions(tuple(chunk.dialect.columns)))
 
-    def _read_times(self, judge: Judge) -> Array:
+    def _read_times(self, validator: RowValidator) -> Array:
         if self._times is None:
-            return np.zeros(judge.length, dtype=np.int64)
+            return np.zeros(validator.length, dtype=np.int64)
         field = self._schema.fields.time
-        column = judge.column(field)
+        column = validator.column(field)
         times = self._times.read(column)
-        rows = judge.refuse_missing(Reason.MISSING_TIME, np.flatnonzero(times < 0), "time", field)
-        judge.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column))
+        rows = validator.refuse_missing(
+            Reason.MISSING_TIME, np.flatnonzero(times < 0), "time", field
+        )
+        validator.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column))
         return times
 
-    def _check_range(self, judge: Judge, times: Array, now: float, earliest: int | None) -> None:
+    def _check_range(
+        self, validator: RowValidator, times: Array, now: float, earliest: int | None
+    ) -> None:
         limit = self._schema.max_future
-        judge.refuse(
+        validator.refuse(
             Reason.FUTURE,
             np.flatnonzero(times > int((now + limit) * MICROSECONDS)),
             lambda row: (
                 f"{format_time(times[row] // MICROSECONDS)} is more than {format_duration(limit)} "
-                "ahead of this machine's clock: check the producer's clock, or raise max_future"
+                "ahead of this machine's clock: check the producer's clock, "
+                f"or raise {Setting.MAX_FUTURE}"
             ),
         )
         if earliest is not None:
-            judge.refuse(
+            validator.refuse(
                 Reason.TOO_LATE,
                 np.flatnonzero(times < earliest * MICROSECONDS),
                 lambda row: (
@@ -141,11 +147,11 @@ class Decoder:
                 ),
             )
 
-    def _read_scores(self, judge: Judge, reader: ScoreReader) -> Array:
-        records = judge.records
-        scores = reader.read(records.columns, judge.length, guessed=records.reread is not None)
+    def _read_scores(self, validator: RowValidator, reader: ScoreReader) -> Array:
+        records = validator.records
+        scores = reader.read(records.columns, validator.length, guessed=records.reread is not None)
         values = scores.values
-        rows = np.flatnonzero(scores.invalid & judge.valid)
+        rows = np.flatnonzero(scores.invalid & validator.valid)
         if not len(rows):
             return values
         if records.reread:
@@ -161,54 +167,56 @@ class Decoder:
             names = records.names(records.indexes[row])
             if any(leads_to(name, reader.class_fields) for name in names):
                 return f"there is no number in {listed(reader.class_fields)}"
-            return judge.explain_missing("score", reader.field, row)
+            return validator.explain_missing("score", reader.field, row)
 
-        judge.refuse(Reason.MISSING_SCORE, rows[invalid[missing]], explain_no_score)
-        judge.refuse(
+        validator.refuse(Reason.MISSING_SCORE, rows[invalid[missing]], explain_no_score)
+        validator.refuse(
             Reason.BAD_SCORE,
             rows[invalid[~missing]],
             lambda row: reader.explain(columns, scores, int(rows.searchsorted(row))),
         )
         return values
 
-    def _read_predictions(self, judge: Judge) -> Array:
+    def _read_predictions(self, validator: RowValidator) -> Array:
         field, classes = self._schema.fields.prediction or "", self._schema.classes
-        column = as_text(judge.column(field))
+        column = as_text(validator.column(field))
         indexes = class_indexes(column, classes)
         rows = np.flatnonzero(indexes < 0)
-        judge.refuse(
+        validator.refuse(
             Reason.BAD_PREDICTION,
-            judge.refuse_missing(Reason.MISSING_SCORE, rows, "prediction", field),
+            validator.refuse_missing(Reason.MISSING_SCORE, rows, "prediction", field),
             lambda row: (
                 f"{field} is {shown(column[row])}, not one of the classes {listed(classes)}"
             ),
         )
         return one_hot(indexes, len(classes))
 
-    def _read_weights(self, judge: Judge, field: str, chunk: Chunk) -> Array:
+    def _read_weights(self, validator: RowValidator, field: str, chunk: Chunk) -> Array:
         counts = self._schema.weight_kind == "count"
         separator = (
             chunk.dialect.separator if isinstance(chunk, TextChunk) and chunk.dialect else None
         )
-        weights = read_weights(judge.column(field), counts, separator)
+        weights = read_weights(validator.column(field), counts, separator)
         if counts:
-            judge.valid &= weights != 0  # a row that stands for no events is an empty row
+            validator.valid &= weights != 0  # a row that stands for no events is an empty row
         return weights
 
-    def _read_labels(self, judge: Judge, origin: str) -> tuple[Array | None, Array | None]:
+    def _read_labels(
+        self, validator: RowValidator, origin: str
+    ) -> tuple[Array | None, Array | None]:
         fields = self._schema.fields
         if not fields.label:
             return None, None
-        column = as_text(judge.column(fields.label))
+        column = as_text(validator.column(fields.label))
         labels = class_indexes(column, self._schema.classes)
         if (unknown := labels == UNKNOWN_LABEL).any():
             self._report_unknown_labels(column.filter(unknown), origin)
             labels[unknown] = NO_LABEL
         if not fields.label_probability:
             return labels, None
-        given = judge.column(fields.label_probability)
+        given = validator.column(fields.label_probability)
         probabilities, rows = read_label_probabilities(given, labels >= 0)
-        judge.refuse(
+        validator.refuse(
             Reason.BAD_LABEL_PROBABILITY,
             rows,
             lambda row: (
@@ -234,6 +242,10 @@ class Decoder:
                 )
 
 
-def _check_weights(judge: Judge, field: str, weights: Array) -> None:
-    rows = judge.refuse_missing(Reason.BAD_WEIGHT, np.flatnonzero(~(weights > 0)), "weight", field)
-    judge.refuse(Reason.BAD_WEIGHT, rows, partial(explain_weight, field, judge.column(field)))
+def _check_weights(validator: RowValidator, field: str, weights: Array) -> None:
+    rows = validator.refuse_missing(
+        Reason.BAD_WEIGHT, np.flatnonzero(~(weights > 0)), "weight", field
+    )
+    validator.refuse(
+        Reason.BAD_WEIGHT, rows, partial(explain_weight, field, validator.column(field))
+    )

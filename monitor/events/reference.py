@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.class_order import infer_classes
 from monitor.events.columns import holds, is_absent
@@ -57,7 +58,7 @@ def _from_table(
     if label in sources:
         raise UserError(
             f"{shown(label)} cannot be both the true class and the classifier's output: "
-            "give the true classes a column of their own, and name it in fields.label"
+            f"give the true classes a column of their own, and name it in {Setting.LABEL_FIELD}"
         )
     _check_columns(table, schema, sources)
     if table.is_empty():
@@ -111,8 +112,8 @@ def _columns(table: pl.DataFrame) -> str:
 def _check_columns(table: pl.DataFrame, schema: EventSchema, sources: list[str]) -> None:
     if schema.reference_by and schema.reference_by not in table:
         raise UserError(
-            f"there is no column {shown(schema.reference_by)} for reference_by, "
-            f"only {_columns(table)}: add it, or remove reference_by"
+            f"there is no column {shown(schema.reference_by)} for {Setting.REFERENCE_BY}, "
+            f"only {_columns(table)}: add it, or remove {Setting.REFERENCE_BY}"
         )
     field, *class_fields = sources
     needed = class_fields[1:] if len(class_fields) == 2 else class_fields
@@ -121,12 +122,12 @@ def _check_columns(table: pl.DataFrame, schema: EventSchema, sources: list[str])
     if schema.fields.prediction:
         raise UserError(
             f"there is no column {shown(field)}, only {_columns(table)}: "
-            "the reference needs the same fields.prediction as the events"
+            f"the reference needs the same {Setting.PREDICTION_FIELD} as the events"
         )
     lacking = listed(name for name in class_fields if name not in table)
     raise UserError(
         f"there is no column {shown(field)} and no {lacking}, only {_columns(table)}: "
-        "rename the scores, or name their column in fields.score"
+        f"rename the scores, or name their column in {Setting.SCORE_FIELD}"
     )
 
 
@@ -159,7 +160,8 @@ def _check_classes(table: pl.DataFrame, field: str, indexes: Array, schema: Even
         others = f" ({len(unknown):,} rows are like this)" if len(unknown) > 1 else ""
         raise UserError(
             f"line {table[LINE][row]}: {field} is {shown(table[field][row])}, not one of the "
-            f"classes {listed(schema.classes)}{others}: write the class's name, or mend `classes`"
+            f"classes {listed(schema.classes)}{others}: write the class's name, "
+            f"or mend the list in {Setting.CLASSES}"
         )
 
 
@@ -184,8 +186,8 @@ def _check_scale_is_needed(scores: Scores, reader: ScoreReader) -> None:
     """Probabilities are valid percentages and logits too, so no single row would show this."""
     if "probability" in reader.scales_that_fit(scores.written, scores.single):
         raise UserError(
-            f'score_scale is "{reader.scale}", but every score here is between 0 and 1: '
-            "write the reference on the events' scale, or remove score_scale"
+            f'{Setting.SCORE_SCALE} is "{reader.scale}", but every score here is between 0 and 1: '
+            f"write the reference on the events' scale, or remove {Setting.SCORE_SCALE}"
         )
 
 

@@ -7,7 +7,9 @@ from monitor.events.batch import MAX_REJECT_TEXT, MAX_REJECTS_PER_BATCH, Reject,
 from monitor.events.reasons import Reason
 from monitor.quantifiers.sample import Array
 
+# A message should fit in a line or two of a terminal, however large the input is.
 _SHOWN_CHARACTERS = 60
+_SHOWN_RECORD_CHARACTERS = 200
 _SHOWN_NAMES = 12
 
 
@@ -41,6 +43,12 @@ def listed(names: Iterable[object]) -> str:
     every = list(names)
     more = f" and {len(every) - _SHOWN_NAMES:,} more" if len(every) > _SHOWN_NAMES else ""
     return ", ".join(map(shown, every[:_SHOWN_NAMES])) + more
+
+
+def describe_reject(reject: Reject) -> str:
+    """A reject for a message: its place, what is wrong, and the start of its record."""
+    text = f" The record: {reject.text[:_SHOWN_RECORD_CHARACTERS]}" if reject.text else ""
+    return f"{reject.place}: {reject.detail.rstrip('.')}.{text}"
 
 
 def collect(faults: Sequence[Fault], describe: Callable[[int], tuple[str, str | bytes]]) -> Rejects:

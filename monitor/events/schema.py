@@ -3,18 +3,28 @@
 import re
 import unicodedata
 import zoneinfo
-from difflib import get_close_matches
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from monitor.advice import Setting
 from monitor.settings import Duration, Name, Section
+from monitor.spelling import nearest
 
 MAX_CLASSES = 100
 MAX_SEGMENT_FIELDS = 16
 MAX_FIELD_DEPTH = 8
 
 ScoreScale = Literal["probability", "percent", "logit", "log_probability"]
+
+# The first release put these keys in the stored digest whatever their values. Never add to them.
+_ALWAYS_IN_DIGEST = {
+    *("classes", "fields", "segments", "reference_by", "weight_kind", "score_scale"),
+    *("timezone", "time_format", "max_future"),
+}
+_ROLES_ALWAYS_IN_DIGEST = {
+    *("time", "score", "prediction", "weight", "id", "label", "label_probability"),
+}
 
 _DIRECTIVE = re.compile(r"%(?:[-_0]?[A-Za-z]|[:#]z|\.?[369]?f|%)?")
 _DIRECTIVE_LETTERS = frozenset("aAbBdDeFfHhIjklMmpPRSTYyz%")
@@ -39,15 +49,17 @@ class Fields(Section):
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         if self.prediction and self.score != "score":
-            raise ValueError("set fields.score or fields.prediction, not both")
+            raise ValueError(
+                f"{Setting.SCORE_FIELD.advise()} or {Setting.PREDICTION_FIELD}, not both"
+            )
         if self.label_probability and not self.label:
-            raise ValueError("fields.label_probability needs fields.label")
+            raise ValueError(f"{Setting.LABEL_PROBABILITY_FIELD} needs {Setting.LABEL_FIELD}")
         roles: dict[str, str] = {}
         for role, name in self.named().items():
             if roles.setdefault(name, role) != role:
                 raise ValueError(
-                    f"fields.{roles[name]} and fields.{role} are both {name!r}: "
-                    "each needs a field of its own"
+                    f"{Setting.for_field(roles[name])} and {Setting.for_field(role)} "
+                    f"are both {name!r}: each needs a field of its own"
                 )
         return self
 
@@ -69,6 +81,12 @@ class EventSchema(Section):
     timezone: str = "UTC"
     time_format: str | None = Field(default=None, max_length=100)
     max_future: Duration = 86_400
+
+    def json_for_digest(self) -> str:
+        """How events are read. A key added after the first release counts only off its default."""
+        keys = EventSchema.model_fields.keys() - (self.keys_at_default() - _ALWAYS_IN_DIGEST)
+        later_roles = self.fields.keys_at_default() - _ROLES_ALWAYS_IN_DIGEST
+        return self.model_dump_json(include=keys, exclude={"fields": later_roles})
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -108,8 +126,7 @@ class EventSchema(Section):
         for machine_specific in ("localtime", "factory"):
             zones.pop(machine_specific, None)
         if name.lower() not in zones:
-            nearest = get_close_matches(name.lower(), zones, n=1, cutoff=0.6)
-            example = zones[nearest[0]] if nearest else "Europe/Berlin"
+            example = nearest(name, zones.values()) or "Europe/Berlin"
             raise ValueError(f'{name!r} is not a time zone: use an IANA name such as "{example}"')
         return zones[name.lower()]
 
@@ -140,15 +157,18 @@ class EventSchema(Section):
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
+        weight, kind = Setting.WEIGHT_FIELD, Setting.WEIGHT_KIND
         if self.fields.weight and not self.weight_kind:
             raise ValueError(
-                'fields.weight needs weight_kind: "count" if a record stands for that many '
+                f'{weight} needs {kind}: "count" if a record stands for that many '
                 'events, or "sampling" if its weight is one over its chance of being logged'
             )
         if self.weight_kind and not self.fields.weight:
-            raise ValueError("weight_kind needs fields.weight, the field that holds the weight")
+            raise ValueError(f"{kind} needs {weight}, the field that holds the weight")
         if self.fields.prediction and self.score_scale != "probability":
-            raise ValueError("score_scale does not apply to fields.prediction: remove one")
+            raise ValueError(
+                f"{Setting.SCORE_SCALE} does not apply to {Setting.PREDICTION_FIELD}: remove one"
+            )
         for name in (*self.fields.named().values(), *self.segments, self.reference_by or ""):
             if name.count(".") >= MAX_FIELD_DEPTH:
                 raise ValueError(f"{name!r} is nested past the limit of {MAX_FIELD_DEPTH} levels")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, Estimate, Fit, Reading
 
@@ -20,8 +21,8 @@ def why_no_estimate(weights: Sequence[float], unreferenced_weight: float) -> str
     if share <= MAX_UNREFERENCED_SHARE:
         return None
     return (
-        f"{share:.1%} of the events have a reference_by value that the reference lacks, and the "
-        f"limit is {MAX_UNREFERENCED_SHARE:.0%}. Add reference rows for that value."
+        f"{share:.1%} of the events have a {Setting.REFERENCE_BY} value that the reference lacks, "
+        f"and the limit is {MAX_UNREFERENCED_SHARE:.0%}. Add reference rows for that value."
     )
 
 

@@ -8,10 +8,10 @@ from itertools import chain
 
 import numpy as np
 
-from monitor.engine.ingest_report import describe_reject
 from monitor.errors import UserError
 from monitor.events.batch import Batch, Categorical, Reject
 from monitor.events.decoder import Decoder
+from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
 from monitor.sources.file.source import read_files
 from monitor.sources.file.whole import matching_files

@@ -15,11 +15,11 @@ from monitor.commands.check.outlook import describe_reference, describe_windows
 from monitor.config.loading import load_config
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
-from monitor.engine.ingest_report import describe_reject
 from monitor.engine.recipes import fit_reference
 from monitor.errors import UnavailableError, UserError
 from monitor.events.batch import Batch
 from monitor.events.decoder import Decoder
+from monitor.events.rejects import describe_reject
 from monitor.sources.registry import create_source
 from monitor.sources.settings import SourceConfig
 from monitor.store import migrate, monitors

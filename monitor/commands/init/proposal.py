@@ -11,13 +11,13 @@ from pydantic import ValidationError
 from monitor.commands import traffic
 from monitor.commands.init import inference
 from monitor.commands.init.sampling import is_plain, text_table
-from monitor.engine.ingest_report import describe_reject
 from monitor.errors import UserError
 from monitor.events.batch import Batch, Chunk, Reject
 from monitor.events.columns import matching
 from monitor.events.decoder import Decoder
 from monitor.events.formats.tables import LINE, read_table
 from monitor.events.reference import read_reference, reference_classes
+from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema, Fields
 from monitor.quantifiers.diagnosis import diagnose
 from monitor.sources.file.settings import FileSourceConfig

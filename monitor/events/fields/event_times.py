@@ -6,6 +6,7 @@ import re
 import numpy as np
 import polars as pl
 
+from monitor.advice import Setting
 from monitor.events.columns import as_numbers, as_text, holds, text_at
 from monitor.events.fields.iso_times import NO_TIME, parse_iso
 from monitor.events.fields.spelled_times import parse_spelled
@@ -93,24 +94,22 @@ class TimeReader:
             r"(0\d|1[0-8])\d\d-|19[0-6]\d-", value
         ):
             return f"{start}, which is not between 1970 and 9999"
+        setting = Setting.TIME_FORMAT
         if self._format is not None:
-            return f'{start}, which does not match time_format = "{self._format}"'
+            return f"{start}, which does not match " + setting.with_value(f'"{self._format}"')
         if date := _DAY_OR_MONTH_FIRST.fullmatch(value):
-            day_first, month_first = _formats_of(date)
-            return (
-                f"{start}, and the order of day and month is never guessed: set "
-                f'time_format = "{day_first}" or "{month_first}"'
-            )
+            fix = setting.advise('"{}" or "{}"'.format(*_formats_of(date)))
+            return f"{start}, and the order of day and month is never guessed: {fix}"
         if re.search(_SHORTENED, value):
             return f"{start}, which a spreadsheet has rounded: export it with all its digits"
         if re.fullmatch(r"\s*-?\d{1,8}([.,]\d*)?\s*", value):
             return (
                 f"{start}, too small for an epoch time: if it is a spreadsheet's serial number, "
-                'format the column as a date; if it counts seconds, set time_format = "%s"'
+                "format the column as a date; if it counts seconds, " + setting.advise('"%s"')
             )
         return (
             f"{start}, which is not a valid time: write it as 2026-03-01T12:00:00Z "
-            "or an epoch number, or set time_format"
+            f"or an epoch number, or {setting.advise()}"
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from monitor.advice import Setting
 from monitor.events.columns import (
     ABSENT,
     Columns,
@@ -231,7 +232,8 @@ class ScoreReader:
         if value.startswith(("[", "{", "(")):
             return f"{start}: it needs a number for each of the classes {listed(self.classes)}"
         if fold(value) in map(fold, self.classes) and not value.isdigit():
-            return f"{start}, which is not a number: for a bare class set fields.prediction"
+            fix = Setting.PREDICTION_FIELD.advise()
+            return f"{start}, which is not a number: for a bare class {fix}"
         if fold(value) not in ABSENT:
             if count == 2 or not re.fullmatch(r"[-+\d.,eE%]+", value):
                 return f"{start}, which is not a number"
@@ -253,7 +255,10 @@ def one_hot(indexes: Array, classes: int) -> Array:
 
 def _scale_advice(scales: list[str]) -> str:
     """The end of a sentence that names the setting for each likely scale."""
-    options = [f'for {_SCALE_NAMES[scale]} set score_scale = "{scale}"' for scale in scales[:2]]
+    options = [
+        f"for {_SCALE_NAMES[scale]} " + Setting.SCORE_SCALE.advise(f'"{scale}"')
+        for scale in scales[:2]
+    ]
     return f": {'; '.join(options)}" if options else ""
 
 

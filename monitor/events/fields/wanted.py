@@ -1,13 +1,16 @@
 """Which fields a schema reads, and what to say when one is not there."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 
+from monitor.advice import Setting
 from monitor.events.columns import matching
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import EventSchema
+from monitor.spelling import nearest
 
-_OTHER_NAMES = {
+# A record may have any number of keys, and comparing spellings is slow.
+_MAX_NAMES_SEARCHED = 1_000
+_USUAL_NAMES = {
     "time": ("timestamp", "time", "ts", "@timestamp", "datetime", "date", "created_at"),
     "score": ("score", "scores", "probability", "probabilities", "proba", "probs", "prob"),
 }
@@ -24,20 +27,16 @@ def wanted_fields(schema: EventSchema) -> set[str]:
 
 
 def explain_missing(role: str, field: str, names: Sequence[str], exact: bool) -> str:
-    """That a record with these fields has no value for `fields.<role>`, and the likely fix."""
+    """Say that a record with the fields `names` has no value in `field`, and the likely fix."""
     if field in names or (not exact and matching(names, field)):
         return f"{field} has no value"
-    return f"there is no field {shown(field)}, only {listed(names) or 'none'}: " + (
-        f"set fields.{role} = {shown(nearest)}"
-        if (nearest := _nearest(role, field, names))
-        else f"name the right one in fields.{role}"
-    )
+    setting, likely = Setting.for_field(role), _likely_field(role, field, names)
+    fix = setting.advise(shown(likely)) if likely else f"name the right one in {setting}"
+    return f"there is no field {shown(field)}, only {listed(names) or 'none'}: {fix}"
 
 
-def _nearest(role: str, field: str, names: Sequence[str]) -> str | None:
-    by_last_part = {name.rpartition(".")[2].lower(): name for name in names[:1000]}
-    for usual in (field.lower(), *_OTHER_NAMES.get(role, ())):
-        if usual in by_last_part:
-            return by_last_part[usual]
-    close = get_close_matches(role, by_last_part, n=1)
-    return by_last_part[close[0]] if close else None
+def _likely_field(role: str, field: str, names: Sequence[str]) -> str | None:
+    by_last_key = {name.rpartition(".")[2].lower(): name for name in names[:_MAX_NAMES_SEARCHED]}
+    usual = (name for name in (field.lower(), *_USUAL_NAMES.get(role, ())) if name in by_last_key)
+    key = next(usual, None) or nearest(role, by_last_key)
+    return by_last_key[key] if key else None

@@ -18,7 +18,7 @@ from monitor.quantifiers.sample import Array
 _UUID_GROUPS = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 
 
-class Judge:
+class RowValidator:
     """Keeps each record's first fault."""
 
     def __init__(self, records: Records) -> None:
@@ -42,7 +42,7 @@ class Judge:
         )
 
     def take_faults(self) -> list[Fault]:
-        """Their explanations refer back to this judge: kept, that cycle would hold the chunk."""
+        """Hand the faults over: they refer to this object, and a cycle would keep the chunk."""
         faults, self.faults = self.faults, []
         return faults
 

@@ -1,0 +1,85 @@
+"""pydantic's errors in plain words, each with the key or the option that is at fault."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from monitor.advice import option_for
+from monitor.errors import UserError
+from monitor.spelling import suggestion
+
+_PLAIN_WORDS = {
+    "missing": "this key is required",
+    "union_tag_not_found": "the key `kind` is required",
+    "model_type": "this must be a table, as in { key = value }",
+    "model_attributes_type": "this must be a table, as in { key = value }",
+    "string_type": "this must be text in quotes",
+    "string_pattern_mismatch": "this must not hold control characters",
+    "tuple_type": 'this must be a list, as in ["a", "b"], or a [[table]] in double brackets',
+}
+
+KeyPath = Sequence[str | int]
+"""The keys and list indexes that lead to a value."""
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def validated(model: type[_Model], values: dict[str, Any], under: KeyPath = ()) -> _Model:
+    """The model, or a UserError for the first fault. `under` is the table that holds `values`."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise UserError(describe_faults(error, values, under)[0]) from None
+
+
+def describe_faults(error: ValidationError, document: Any, under: KeyPath = ()) -> list[str]:
+    """A line for each fault that pydantic found in `document`."""
+    lines = []
+    for details in filter(_is_cause, error.errors()):
+        path, message = _without_kinds(details["loc"], document), plain_message(details)
+        lines.append(f"{name_of((*under, *path))}: {message}" if path else message)
+    return lines
+
+
+def name_of(path: KeyPath) -> str:
+    """A value's place, as `monitor[0].window.size`, or the option that gave the value."""
+    option = option_for(".".join(key for key in path if isinstance(key, str)))
+    steps = (f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+    return option or "".join(steps).removeprefix(".")
+
+
+def plain_message(details: ErrorDetails) -> str:
+    """What is wrong with one value. The text of our own validators is passed on as it is."""
+    kind, context = details["type"], details.get("ctx", {})
+    if kind == "value_error":
+        return str(context["error"])
+    if kind == "union_tag_invalid":
+        known = re.findall(r"'(\w+)'", context["expected_tags"])
+        return f"unknown kind {context['tag']!r}: {suggestion(context['tag'], known)}"
+    pydantic_text = details["msg"].replace(" after validation", "")
+    reworded = re.sub(r"^(Input|Value|Tuple|String) should", "this must", pydantic_text)
+    return _PLAIN_WORDS.get(kind, reworded)
+
+
+def _is_cause(details: ErrorDetails) -> bool:
+    """pydantic also calls a list too short when it only lost its invalid items."""
+    if details["type"] != "too_short" or "actual_length" not in details.get("ctx", {}):
+        return True
+    return len(details["input"]) < details["ctx"]["min_length"]
+
+
+def _without_kinds(path: KeyPath, node: Any) -> KeyPath:
+    """pydantic puts a table's `kind` into the path, where the file has no such key."""
+    keys = []
+    for key in path:
+        if isinstance(node, dict) and key == node.get("kind"):
+            node = {name: value for name, value in node.items() if name != "kind"}
+            continue
+        keys.append(key)
+        if isinstance(node, dict):
+            node = node.get(key)
+        elif isinstance(node, list) and isinstance(key, int):
+            node = node[key]
+    return keys
