@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import polars as pl
 
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.errors import UserError
-from monitor.labels.design import AuditDesign, chances, choose
+from monitor.labels.design import choose
+from monitor.labels.exports import as_export, with_export_chances
 from monitor.store import audit, monitors
 from monitor.store.database import Database
 from monitor.store.monitors import MonitorState
 
-Write = Callable[[pl.DataFrame], None]
+WriteEvents = Callable[[pl.DataFrame], None]
 
 
 def audited_monitor(config: Config, name: str | None) -> MonitorConfig:
@@ -31,6 +31,7 @@ def audited_monitor(config: Config, name: str | None) -> MonitorConfig:
 
 
 def stored_state(database: Database, config: MonitorConfig) -> MonitorState:
+    """The monitor's row. Raises UserError if it has no events, or has other classes or steps."""
     with database.read() as connection:
         monitors.refuse_contradiction(connection, config.name, config.classes, config.window.step)
         state = monitors.find(connection, config.name)
@@ -48,7 +49,7 @@ def export_new(
     config: MonitorConfig,
     budget: int,
     span: tuple[int | None, int | None],
-    write: Write,
+    write: WriteEvents,
     now: int,
 ) -> int:
     """Write up to `budget` events that no export has had, and return how many.
@@ -68,18 +69,18 @@ def export_new(
             design, events = choose(periods, taken, budget, since, until)
         if events is None:
             raise UserError(_why_none(config, exported_before=bool(taken)))
-        # Shuffled, so that the top of the file is a random sample if nobody gets to the end.
-        order = np.random.default_rng(len(earlier)).permutation(len(events))
-        events = events.sort("id")[order].with_row_index("place")
-        events = events.with_columns(export=pl.lit(len(earlier)))
-        write(_with_probabilities(events, [*earlier, design]))
+        events = as_export(events, len(earlier))
+        write(with_export_chances(events, [*earlier, design]))
         with writer.begin():
             audit.add_export(writer, state.id, design, events, now)
     return len(events)
 
 
 def export_pending(
-    database: Database, config: MonitorConfig, span: tuple[int | None, int | None], write: Write
+    database: Database,
+    config: MonitorConfig,
+    span: tuple[int | None, int | None],
+    write: WriteEvents,
 ) -> int:
     """Write the exported events that have no label yet, and return how many."""
     state = stored_state(database, config)
@@ -89,17 +90,8 @@ def export_pending(
     events = events.filter(pl.col("label").is_null(), pl.col("time") >= (span[0] or 0))
     if span[1] is not None:
         events = events.filter(pl.col("time") < span[1])
-    write(_with_probabilities(events, designs) if len(events) else events)
+    write(with_export_chances(events, designs) if len(events) else events)
     return len(events)
-
-
-def _with_probabilities(events: pl.DataFrame, designs: list[AuditDesign]) -> pl.DataFrame:
-    """Each event with its chance of being in the export that has it."""
-    exports = events.partition_by("export", as_dict=True)
-    return pl.concat(
-        own.with_columns(probability=chances(designs[: index + 1], [0.0] * index + [1.0], own))
-        for (index,), own in exports.items()
-    )
 
 
 def _why_none(config: MonitorConfig, exported_before: bool) -> str:

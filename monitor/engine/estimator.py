@@ -1,46 +1,55 @@
 """From stored panes to rows of history, for the windows that it is given."""
 
-from collections import defaultdict
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 
-from monitor.engine.label_history import Anchoring
+from monitor.engine.label_history import LabelHistory
 from monitor.engine.recipes import load_reference
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.labels.randomness import window_warning
+from monitor.logs import Throttle
 from monitor.store import panes, segments
 from monitor.store.monitors import MonitorState
 from monitor.windows.pane import Pane
 from monitor.windows.sliding import WindowMerger
 
+log = logging.getLogger(__name__)
+
+# Windows estimated together share NumPy calls and a transaction. These bound that one's memory.
 _WINDOWS_AT_ONCE = 500
 _BYTES_AT_ONCE = 8 << 20
-_OLD_RECIPES_KEPT = 4
+# Late events rarely reach back over more changes of reference than this.
+_OLD_REFERENCES_KEPT = 4
 
-Window = tuple[str, int, Pane]
+_MergedWindow = tuple[str, int, Pane]
+"""A segment, a window's end, and the merge of its panes."""
 
 
 @dataclass(frozen=True, slots=True)
-class Estimated:
-    """A group of windows, small enough for one transaction."""
+class EstimatedWindows:
+    """As many windows as go into one transaction."""
 
     windows: Sequence[tuple[int, int]]
     """Their segment ids and ends."""
     rows: Sequence[Mapping[str, Any]]
 
 
-class Estimator:
+class WindowEstimator:
     """Keeps merged panes between runs, so that a step costs the same for any window size."""
 
     def __init__(self, monitor: RegisteredMonitor) -> None:
         self._monitor = monitor
-        self._old_recipes: dict[int, FittedReference] = {}
-        self._merger = WindowMerger(self._load)
-        self._anchoring = Anchoring(monitor)
+        self._old_references = LRUCache[int, FittedReference](_OLD_REFERENCES_KEPT)
+        self._merger = WindowMerger(lambda ranges: panes.load(self._connection, monitor.id, ranges))
+        self._labels = LabelHistory(monitor)
+        self._throttle = Throttle()
         self._seen_revision: int | None = None
         self._connection: sa.Connection
         self._state: MonitorState
@@ -52,13 +61,15 @@ class Estimator:
         if self._seen_revision is not None and self._seen_revision != state.revision:
             changed = panes.changed_since(connection, self._monitor.id, self._seen_revision)
         self._merger.forget(changed)
-        self._anchoring.begin(connection, changed)
+        self._labels.begin(connection, changed)
         self._seen_revision = state.revision
 
-    def estimate(self, wanted: Mapping[str, Sequence[int]], recipe_id: int) -> Iterator[Estimated]:
-        """The rows of these windows, but for those that are empty or need a pruned pane."""
-        recipe, state = self._recipe(recipe_id), self._state
-        size = recipe.settings.size
+    def estimate(
+        self, wanted: Mapping[str, Sequence[int]], recipe_id: int
+    ) -> Iterator[EstimatedWindows]:
+        """Estimate each segment's window ends, except windows that are empty or partly pruned."""
+        reference, state = self._reference(recipe_id), self._state
+        size = reference.settings.size
         if state.pruned_before is not None:
             first = state.pruned_before + size
             wanted = {name: [end for end in ends if end >= first] for name, ends in wanted.items()}
@@ -66,76 +77,59 @@ class Estimator:
         if not wanted:
             return
         ids = segments.ids(self._connection, self._monitor.id, wanted)
-        settled = min(e[0] for e in wanted.values()) - size
+        final_before = min(ends[0] for ends in wanted.values()) - size
         if state.watermark is not None:
-            settled = state.watermark // state.step * state.step
-        merged = self._merger.windows(wanted, size, state.step, settled)
-        for group in _groups(merged):
-            keys = [(segment, end) for segment, end, _ in group]
-            imported = dict(zip(keys, self._anchoring.imported_counts(keys, size), strict=True))
-            assessments = self._assess(recipe, group)
+            final_before = state.watermark // state.step * state.step
+        for windows in _in_batches(self._merger.windows(wanted, size, state.step, final_before)):
+            keys = [(segment, end) for segment, end, _ in windows]
+            imported = self._labels.imported_counts(keys, size)
+            labels = None
+            if reference.label_users:
+                labels = self._labels.labels(keys, size, reference.look_back)
+            assessments = assess(reference, [pane for _, _, pane in windows], labels)
             rows: list[dict[str, Any]] = []
-            for (segment, end, pane), assessment in zip(group, assessments, strict=True):
+            for index, (segment, end, pane) in enumerate(windows):
+                self._check_labels(segment, pane, assessments[index], reference)
                 window = {
                     "segment_id": ids[segment],
                     "window_end": end,
                     "window_start": end - size,
                     "recipe_id": recipe_id,
-                    "labels": pane.labels + imported[segment, end],
+                    "labels": pane.labels + imported[index],
                 }
-                rows += _rows(window, assessment, recipe.names)
-            yield Estimated([(ids[segment], end) for segment, end, _ in group], rows)
+                rows += _rows(window, assessments[index], reference.names)
+            yield EstimatedWindows([(ids[segment], end) for segment, end in keys], rows)
 
-    def _assess(self, recipe: FittedReference, group: Sequence[Window]) -> list[Assessment]:
-        merged = [pane for _, _, pane in group]
-        blocks = None
-        if recipe.label_users:
-            keys = [(segment, end) for segment, end, _ in group]
-            blocks = self._anchoring.blocks(keys, recipe.settings.size, recipe.look_back)
-        assessments = assess(recipe, merged, blocks)
-        for (segment, _, pane), assessment in zip(group, assessments, strict=True):
-            if doubt := self._anchoring.doubt(segment, pane):
-                for name in recipe.label_users:
-                    assessment.notes.setdefault(name, doubt)
-        return assessments
+    def _check_labels(
+        self, segment: str, window: Pane, assessment: Assessment, reference: FittedReference
+    ) -> None:
+        """If the labels on its events look hand-picked, say so in the log and in the notes."""
+        if warning := window_warning(window, reference.settings.classes):
+            for name in reference.label_users:
+                assessment.notes.setdefault(name, warning)
+            if self._throttle.allows("labels"):
+                log.warning("%s, segment %s: %s", self._monitor.config.name, segment, warning)
 
-    def _recipe(self, recipe_id: int) -> FittedReference:
+    def _reference(self, recipe_id: int) -> FittedReference:
         if recipe_id == self._monitor.recipe_id:
             return self._monitor.reference
-        if recipe_id not in self._old_recipes:
-            if len(self._old_recipes) == _OLD_RECIPES_KEPT:
-                del self._old_recipes[next(iter(self._old_recipes))]
-            recipe = load_reference(self._connection, recipe_id)
-            recipe.failures = self._monitor.reference.failures
-            self._old_recipes[recipe_id] = recipe
-        return self._old_recipes[recipe_id]
-
-    def _load(self, ranges: Sequence[tuple[str, int, int]]) -> Iterable[Window]:
-        return panes.load(self._connection, self._monitor.id, ranges)
+        if recipe_id not in self._old_references:
+            old = self._old_references[recipe_id] = load_reference(self._connection, recipe_id)
+            old.failures = self._monitor.reference.failures
+        return self._old_references[recipe_id]
 
 
-def by_recipe(
-    due: Mapping[str, Sequence[int]], used: Mapping[tuple[str, int], int], current: int
-) -> dict[int, dict[str, list[int]]]:
-    """A stored window keeps the recipe that it was first made with; a new one gets `current`."""
-    plan: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for segment, ends in due.items():
-        for end in ends:
-            plan[used.get((segment, end), current)][segment].append(end)
-    return plan
-
-
-def _groups(windows: Iterable[Window]) -> Iterator[list[Window]]:
-    group: list[Window] = []
+def _in_batches(windows: Iterable[_MergedWindow]) -> Iterator[list[_MergedWindow]]:
+    batch: list[_MergedWindow] = []
     size = 0
     for window in windows:
-        group.append(window)
+        batch.append(window)
         size += window[2].size
-        if len(group) == _WINDOWS_AT_ONCE or size >= _BYTES_AT_ONCE:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+        if len(batch) == _WINDOWS_AT_ONCE or size >= _BYTES_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _rows(

@@ -2,30 +2,30 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from monitor.engine.estimator import Estimator, by_recipe
+from monitor.engine.estimator import WindowEstimator
 from monitor.engine.registration import RegisteredMonitor
+from monitor.engine.retention import prune
 from monitor.progress import Progress, no_progress
-from monitor.store import estimates, history, monitors, panes, recipes, segments
+from monitor.store import estimates, monitors, panes, recipes, segments
 from monitor.store.monitors import MonitorState
-from monitor.store.statements import pieces
 from monitor.windows.due import due_windows, pane_end
-
-_SEGMENTS_PRUNED_AT_ONCE = 20
 
 AfterEvaluation = Callable[[sa.Connection, int | None], None]
 """Called under the evaluation lock, with its connection and the watermark."""
 
 
 def evaluation_lock(monitor: RegisteredMonitor) -> str:
+    """The name of the lock that whoever writes the monitor's history must hold."""
     return f"evaluate {monitor.config.name}"
 
 
 class Evaluation:
-    """Any number of workers may call `run`: one at a time does the work."""
+    """Brings a monitor's history up to date. Of several workers, one at a time does the work."""
 
     def __init__(
         self,
@@ -35,13 +35,14 @@ class Evaluation:
     ) -> None:
         self.monitor = monitor
         self.progress: float | None = None
+        """The share of the present run that is done; None between runs."""
         self.last_progress = time.monotonic()
         self._stop = stop or threading.Event()
         self._afterwards = afterwards
-        self._estimator = Estimator(monitor)
+        self._estimator = WindowEstimator(monitor)
 
     def run(self, wait: bool = False, progress: Progress = no_progress) -> int | None:
-        """How many windows were written; None if another process is evaluating."""
+        """Return how many windows were written, or None if another process is evaluating."""
         database, name = self.monitor.database, evaluation_lock(self.monitor)
         lock = database.locked_unless(name, self._stop) if wait else database.exclusive(name)
         with lock as writer:
@@ -55,7 +56,9 @@ class Evaluation:
                 if not self._stop.is_set():
                     self._conclude(writer, state)
             except BaseException:
-                self._estimator = Estimator(self.monitor)  # it may be half-way through a merge
+                self._estimator = WindowEstimator(
+                    self.monitor
+                )  # it may be half-way through a merge
                 raise
             finally:
                 self._note_progress(None)
@@ -69,8 +72,7 @@ class Evaluation:
         self._estimator.begin(reader, state)
         due = self._due(reader, state)
         total, written = sum(map(len, due.values())), 0
-        plan = by_recipe(due, self._recipes_used(reader, due), self.monitor.recipe_id)
-        for recipe_id, wanted in plan.items():
+        for recipe_id, wanted in self._by_recipe(reader, due).items():
             for estimated in self._estimator.estimate(wanted, recipe_id):
                 with writer.begin():
                     estimates.write(writer, estimated.rows)
@@ -94,19 +96,24 @@ class Evaluation:
             state.step,
         )
 
-    def _recipes_used(
+    def _by_recipe(
         self, reader: sa.Connection, due: Mapping[str, Sequence[int]]
-    ) -> dict[tuple[str, int], int]:
+    ) -> Mapping[int, Mapping[str, Sequence[int]]]:
+        """A stored window keeps the recipe that it was made with. A new one gets the current."""
+        current = self.monitor.recipe_id
         if len(recipes.reaches(reader, self.monitor.id)) == 1:
-            return {}
+            return {current: due}
         ids = segments.ids(reader, self.monitor.id, due)
-        names = {segment_id: name for name, segment_id in ids.items()}
         spans = {ids[name]: (ends[0], ends[-1]) for name, ends in due.items()}
         used = estimates.recipes_used(reader, spans)
-        return {(names[segment_id], end): recipe for (segment_id, end), recipe in used.items()}
+        plan: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for name, ends in due.items():
+            for end in ends:
+                plan[used.get((ids[name], end), current)][name].append(end)
+        return plan
 
     def _conclude(self, writer: sa.Connection, state: MonitorState) -> None:
-        """Only now is the work marked done, so a run that was cut short is made again."""
+        """Mark the work done, which a run that was cut short never does, then alert and prune."""
         if state.revision != state.evaluated_revision:
             newest = state.newest_event
             with writer.begin():
@@ -122,46 +129,7 @@ class Evaluation:
             sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
             self._afterwards(writer, state.watermark)
             if not self._stop.is_set():  # or the alerts may not have read every final pane
-                self._prune_panes(writer, state)
-                self._prune_estimates(writer, state)
-
-    def _prune_estimates(self, writer: sa.Connection, evaluated: MonitorState) -> None:
-        retention = self.monitor.config.retention.estimates
-        if retention is None or evaluated.watermark is None:
-            return
-        before = evaluated.watermark - retention
-        with writer.begin():
-            first = history.first_window_end(writer, self.monitor.id)
-            if first is None or first >= before:
-                return
-            ids = history.segment_ids(writer, self.monitor.id)
-        # `all` goes last: its first window is what tells that something is left to prune.
-        for piece in pieces(list(reversed(ids.values())), _SEGMENTS_PRUNED_AT_ONCE):
-            with writer.begin():
-                estimates.prune(writer, piece, before)
-                monitors.note_history_changed(writer, self.monitor.id)
-            if self._stop.is_set():
-                return
-
-    def _prune_panes(self, writer: sa.Connection, evaluated: MonitorState) -> None:
-        """Drop panes past their retention, once history and the alerts have read them."""
-        retention, step = self.monitor.config.retention.panes, evaluated.step
-        if retention is None or evaluated.watermark is None:
-            return
-        earliest = (evaluated.watermark - retention) // step * step
-        if evaluated.earliest_event is not None and earliest <= evaluated.earliest_event:
-            return
-        with writer.begin():
-            before = earliest + step - max(recipes.reaches(writer, self.monitor.id).values())
-            if not panes.any_before(writer, self.monitor.id, before):
-                return
-            monitors.begin_revision(writer, self.monitor.id)
-            unread = panes.changed_since(writer, self.monitor.id, evaluated.revision)
-            if all(start >= earliest for _, start in unread):
-                panes.prune(writer, self.monitor.id, before)
-                monitors.update(
-                    writer, self.monitor.id, pruned_before=before, earliest_event=earliest
-                )
+                prune(writer, state, self.monitor.config.retention, self._stop)
 
     def _note_progress(self, share: float | None) -> None:
         self.progress, self.last_progress = share, time.monotonic()

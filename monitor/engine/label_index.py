@@ -15,7 +15,9 @@ _NONE = np.empty(0, dtype=np.int64)
 
 
 @dataclass(slots=True)
-class _Known:
+class _KnownStarts:
+    """The starts of one segment's labelled panes in [since, until)."""
+
     since: int
     until: int
     starts: Array
@@ -26,7 +28,7 @@ class LabelledPanes:
 
     def __init__(self, monitor_id: int) -> None:
         self._monitor_id = monitor_id
-        self._known: dict[str, _Known] = {}
+        self._known: dict[str, _KnownStarts] = {}
 
     def forget(self, earliest: Mapping[str, int]) -> None:
         """Each segment's panes from that start on may have changed."""
@@ -39,17 +41,18 @@ class LabelledPanes:
         self, connection: sa.Connection, segments: Collection[str], since: int, until: int
     ) -> None:
         """Read what is missing of [since, until), and let go of what lies far before it."""
+        # A quarter more is kept, so that a late event seldom has it all read again.
         oldest = since - (until - since) // 4
         self._known = {name: known for name, known in self._known.items() if known.until > oldest}
         for segment in segments:
             if segment not in self._known or self._known[segment].since > since:
-                self._known[segment] = _Known(oldest, oldest, _NONE)
+                self._known[segment] = _KnownStarts(oldest, oldest, _NONE)
         gaps = [(s, self._known[s].until, until) for s in segments if self._known[s].until < until]
         for segment, starts in panes.labelled_starts(connection, self._monitor_id, gaps).items():
             known = self._known[segment]
             kept = known.starts[known.starts.searchsorted(oldest) :]
             joined = np.concatenate([kept, np.array(starts, dtype=np.int64)])
-            self._known[segment] = _Known(max(known.since, oldest), until, joined)
+            self._known[segment] = _KnownStarts(max(known.since, oldest), until, joined)
 
     def times(self, segment: str) -> Array:
         return self._known[segment].starts if segment in self._known else _NONE
@@ -72,13 +75,14 @@ class ImportedLabels:
             self._revision, self._since = revision, None
 
     def reach_back_to(self, since: int) -> None:
+        """Make sure that the labels from that time on are held."""
         if not self._revision or (self._since is not None and self._since <= since):
             return
         classes = len(self._monitor.config.classes)
         events = audit.exported(self._connection, self._monitor.id, classes, since)
         events = events.sort("time", "id").with_row_index("row")
         self._since = since
-        self._parts = events["part"].to_numpy()
+        self._groups = events["part"].to_numpy()
         self._scores, self._labels = events["scores"].to_numpy(), events["label"].to_numpy()
         self._weights = (events["weight"] / events["probability"]).to_numpy()
         members = events.select("row", "time", pl.col("segments")).explode("segments")
@@ -91,17 +95,22 @@ class ImportedLabels:
         """The sorted times of the segment's labelled events."""
         return self._by_segment.get(segment, (_NONE, _NONE))[0]
 
+    def count(self, segment: str, start: int, end: int) -> int:
+        """How many of the segment's events in [start, end) have a label."""
+        times = self.times(segment)
+        return int(times.searchsorted(end) - times.searchsorted(start)) if len(times) else 0
+
     def between(self, segment: str, start: int, end: int) -> dict[str, Labelled]:
-        """The labels of events in [start, end), by value of `reference_by`."""
+        """The labels of events in [start, end), by reference group."""
         times, rows = self._by_segment.get(segment, (_NONE, _NONE))
         rows = rows[times.searchsorted(start) : times.searchsorted(end)]
         if not len(rows):
             return {}
-        parts = self._parts[rows]
+        groups = self._groups[rows]
         return {
-            part: Labelled(
+            group: Labelled(
                 self._scores[own], self._labels[own], np.ones(len(own)), self._weights[own]
             )
-            for part in sorted(set(parts))
-            for own in [rows[parts == part]]
+            for group in sorted(set(groups))
+            for own in [rows[groups == group]]
         }

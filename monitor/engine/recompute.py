@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from monitor.clock import Clock
 from monitor.config.root import Config
-from monitor.engine.estimator import Estimator
+from monitor.engine.estimator import WindowEstimator
 from monitor.engine.evaluation import evaluation_lock
 from monitor.engine.recipes import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
@@ -21,8 +21,10 @@ from monitor.windows.due import due_windows
 
 log = logging.getLogger(__name__)
 
+# The evaluation lock is held for one turn of a few seconds. The pause after it is a little longer
+# than the interval at which a running daemon asks for the lock.
 _WINDOWS_PER_TURN = 2_000
-_TURN_SECONDS = 0.15
+_PAUSE_SECONDS = 0.15
 
 
 def recompute(
@@ -34,22 +36,20 @@ def recompute(
     clock: Clock = time.time,
     progress: Progress = no_progress,
 ) -> None:
-    """The windows that end from `since` to `until`. Alerts are left as they were."""
+    """Rebuild the windows that end from `since` to `until`. Alerts are left as they were."""
     check_range(since, until)
     chosen = config.select(name)
-    recipes = dict(zip((m.name for m in config.monitors), fit_references(config), strict=True))
+    fitted = dict(zip((m.name for m in config.monitors), fit_references(config), strict=True))
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
     with open_for_writing(config.database) as database:
         chosen = tuple(monitor for monitor in chosen if _has_events(database, monitor.name))
-        for monitor in register_monitors(
-            database, chosen, [recipes[m.name] for m in chosen], clock
-        ):
+        for monitor in register_monitors(database, chosen, [fitted[m.name] for m in chosen], clock):
             if not stop.is_set():
                 Recomputation(monitor, since, until).run(stop, progress)
 
 
 def _has_events(database: Database, name: str) -> bool:
-    """Attaching a monitor without events would change its step and positions under a daemon."""
+    """Registering a monitor without events would change its step and positions under a daemon."""
     with database.read() as connection:
         state = monitors.find(connection, name)
     if state is None or state.newest_event is None:
@@ -59,11 +59,11 @@ def _has_events(database: Database, name: str) -> bool:
 
 
 class Recomputation:
-    """Each window is replaced in one transaction, so stopping anywhere leaves history whole."""
+    """Rebuilds one monitor's windows, each in one transaction, so it is safe to stop."""
 
     def __init__(self, monitor: RegisteredMonitor, since: int | None, until: int | None) -> None:
         self._monitor = monitor
-        self._estimator = Estimator(monitor)
+        self._estimator = WindowEstimator(monitor)
         self._size, self._step = monitor.config.window.size, monitor.config.window.step
         with monitor.database.read() as reader:
             state = monitors.state(reader, monitor.id)
@@ -96,8 +96,7 @@ class Recomputation:
             with database.locked_unless(evaluation_lock(self._monitor), stop) as writer:
                 if writer is not None:
                     self._rebuild(writer, first, last)
-            # The pause lets a running daemon have its turn at the lock.
-            if writer is None or (last < self._last and stop.wait(_TURN_SECONDS)):
+            if writer is None or (last < self._last and stop.wait(_PAUSE_SECONDS)):
                 log.warning(
                     "%s: stopped after %s windows. Go on with --since %s",
                     name,

@@ -8,16 +8,15 @@ from typing import TypeVar
 import numpy as np
 
 from monitor.estimation.fitted_reference import FittedReference, GroupedWindow
+from monitor.estimation.span_labels import SpanLabels
 from monitor.quantifiers.parts import combine_estimates, combine_fits, combine_readings
-from monitor.quantifiers.sample import Array, Estimate, Fit, Labelled, Reading, Sample
+from monitor.quantifiers.sample import Array, Estimate, Fit, Reading, Sample
 from monitor.windows.pane import Pane, join_labelled
 
 # An exception's text has no limit, and a note is stored with every row of its window.
 _MAX_NOTE_LENGTH = 1000
 
 _Result = TypeVar("_Result")
-SpanLabels = Mapping[str, Labelled]
-"""The labels of one segment over one window length, by reference group."""
 
 
 @dataclass(slots=True)

@@ -17,6 +17,7 @@ from monitor.events.rejects import shown
 from monitor.times import format_time
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# A spreadsheet shows a number of twelve digits or more in scientific notation.
 _SAFE_NUMBER = re.compile(r"0|[1-9]\d{0,10}")
 _ALTERED = re.compile(
     rf"""
@@ -35,6 +36,8 @@ _SHORTENED = re.compile(r"\d(?:[.,]\d+)?e\+\d+", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Answers:
+    """What a filled-in audit file says."""
+
     labels: dict[str, int]
     """By id."""
     blank: list[str]
@@ -72,7 +75,7 @@ def audit_csv(events: pl.DataFrame, classes: Sequence[str], with_scores: bool) -
 
 
 def save_audit(path: Path, content: bytes) -> None:
-    """Never over another file, which may hold a week of someone's labels."""
+    """Write a new file, never over another, which may hold a week of someone's labels."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise UserError(f"{path}: an export is CSV, which any spreadsheet opens: name it .csv")
     try:

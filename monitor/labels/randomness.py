@@ -6,12 +6,27 @@ import numpy as np
 from scipy.special import betainc
 
 from monitor.quantifiers.sample import Array, Labelled, Sample
+from monitor.windows.pane import Pane, join_labelled, join_samples
 
 # Every window of every segment is checked, so a false warning must be very rare.
 _FALSE_WARNINGS = 1e-4
 # With many labels any difference is significant, but one under 5 points biases little.
 _SMALLEST_GAP = 0.05
+# Fewer labels than this cannot show a pattern.
+_FEWEST_LABELS = 3
 _LEVELS = ("the lowest", "middling", "the highest")
+
+
+def window_warning(window: Pane, classes: Sequence[str]) -> str | None:
+    """A warning if the labels that came on a window's events look hand-picked."""
+    if window.labels < _FEWEST_LABELS:
+        return None
+    events = join_samples(list(window.samples().values()))
+    reason = why_not_random(events, join_labelled(list(window.labelled().values())), classes)
+    return reason and (
+        f"the labels do not look like a random sample: {reason}. Label events at random, "
+        "or give each one's chance of a label in fields.label_probability"
+    )
 
 
 def why_not_random(sample: Sample, labelled: Labelled, classes: Sequence[str]) -> str | None:

@@ -10,7 +10,7 @@ import pytest
 from monitor.config.loading import load_config
 from monitor.engine.audit_export import export_new, export_pending
 from monitor.engine.audit_import import import_labels
-from monitor.engine.label_history import Anchoring
+from monitor.engine.label_history import LabelHistory
 from monitor.engine.recipes import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.errors import UserError
@@ -170,13 +170,13 @@ def test_each_label_counts_once_however_windows_overlap(tmp_path):
     config = load_config(project.config)
     with open_for_writing(config.database) as database:
         [monitor] = register_monitors(database, config.monitors, fit_references(config), lambda: 0)
-        anchoring = Anchoring(monitor)
+        labels = LabelHistory(monitor)
         with database.read() as connection:
-            anchoring.begin(connection, [])
+            labels.begin(connection, [])
             windows = [("all", START + 1_800 + 60 * late) for late in range(5)]
-            for blocks in anchoring.blocks(windows, 600, 5):
+            for blocks in labels.labels(windows, 600, 5):
                 assert sum(block[""].counts.sum() for block in blocks if block) == 90 + 40
-            [blocks] = anchoring.blocks(windows[:1], 600, 3)
+            [blocks] = labels.labels(windows[:1], 600, 3)
     assert [block[""].weights.sum() for block in blocks] == pytest.approx([300] * 3, rel=0.5)
     population = blocks[1][""].population
     assert population.weights.tolist() == [300]

@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from monitor.errors import UserError
-from monitor.estimation.assessment import SpanLabels
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.reference_rows import ReferenceRows
+from monitor.estimation.span_labels import SpanLabels
 from monitor.events.batch import Batch, Categorical
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import LABELLED_SPANS, Array

@@ -1,0 +1,55 @@
+"""Delete the panes and estimates that are older than a monitor's `retention`."""
+
+import threading
+
+import sqlalchemy as sa
+
+from monitor.config.monitor import RetentionConfig
+from monitor.store import estimates, history, monitors, panes, recipes
+from monitor.store.monitors import MonitorState
+from monitor.store.statements import pieces
+
+# Small transactions, so that a first pruning of years does not hold up ingest.
+_SEGMENTS_AT_ONCE = 20
+
+
+def prune(
+    writer: sa.Connection, state: MonitorState, retention: RetentionConfig, stop: threading.Event
+) -> None:
+    """Call it under the evaluation lock, once history and alerts have caught up with `state`."""
+    if state.watermark is not None and retention.panes is not None:
+        _prune_panes(writer, state, (state.watermark - retention.panes) // state.step * state.step)
+    if state.watermark is not None and retention.estimates is not None:
+        _prune_estimates(writer, state.id, state.watermark - retention.estimates, stop)
+
+
+def _prune_panes(writer: sa.Connection, state: MonitorState, earliest: int) -> None:
+    """Keep the panes that an event from `earliest` on could need to amend a window."""
+    if state.earliest_event is not None and earliest <= state.earliest_event:
+        return
+    with writer.begin():
+        before = earliest + state.step - max(recipes.reaches(writer, state.id).values())
+        if not panes.any_before(writer, state.id, before):
+            return
+        monitors.begin_revision(writer, state.id)
+        unread = panes.changed_since(writer, state.id, state.revision)
+        if all(start >= earliest for _, start in unread):
+            panes.prune(writer, state.id, before)
+            monitors.update(writer, state.id, pruned_before=before, earliest_event=earliest)
+
+
+def _prune_estimates(
+    writer: sa.Connection, monitor_id: int, before: int, stop: threading.Event
+) -> None:
+    with writer.begin():
+        first = history.first_window_end(writer, monitor_id)
+        if first is None or first >= before:
+            return
+        ids = history.segment_ids(writer, monitor_id)
+    # `all` goes last: its first window is what tells that something is left to prune.
+    for piece in pieces(list(reversed(ids.values())), _SEGMENTS_AT_ONCE):
+        with writer.begin():
+            estimates.prune(writer, piece, before)
+            monitors.note_history_changed(writer, monitor_id)
+        if stop.is_set():
+            return
