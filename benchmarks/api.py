@@ -26,8 +26,9 @@ import sqlalchemy as sa
 from monitor.config.loading import load_config
 from monitor.engine.recipes import fit_references
 from monitor.engine.registration import register_monitors
-from monitor.serve.snapshot import Health
-from monitor.serve.snapshots import Snapshots, start_server
+from monitor.serve.health import Health
+from monitor.serve.server import start_server
+from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store import monitors, segments
 from monitor.store.database import open_for_writing
 from monitor.times import format_time
@@ -160,7 +161,7 @@ def slow_clients(address, count):
 
 def measure_scrape(folder):
     with filled(folder, "sqlite:///prevalence.db", 1000, 20) as (config, live):
-        snapshots = Snapshots(live.database, time.time)
+        snapshots = SnapshotCache(live.database)
 
         def refresh():
             began = time.perf_counter()
@@ -174,7 +175,7 @@ def measure_scrape(folder):
         report("a refresh of 1,000 segments, with a new final window", changed)
         report("the same, with nothing new", [refresh() for _ in range(20)])
 
-        server = start_server(config.server, live.database, snapshots, lambda: Health(ready=True))
+        server = start_server(config.server, snapshots, lambda: Health(ready=True), time.time)
         done = threading.Event()
 
         def hold_the_interpreter():

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, ConfigOption, Format, FormatOption, MonitorOption
+from monitor.cli import options
+from monitor.cli.options import Format
+from monitor.cli.output import print_rows, remark
 from monitor.cli.progress import progress_bar
 
 
@@ -14,8 +16,8 @@ def backtest(
         list[str] | None,
         typer.Argument(help="Labelled events. Default: the monitor's files, if it has labels."),
     ] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-    monitor: MonitorOption = None,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
+    monitor: options.MonitorOption = None,
     reference: Annotated[
         Path | None, typer.Option("--reference", "-r", help="Use this, and no configuration.")
     ] = None,
@@ -37,11 +39,10 @@ def backtest(
     label_share: Annotated[
         float, typer.Option(min=0, max=1, help="The share of labels that `anchored` is shown.")
     ] = 0.05,
-    format: FormatOption = Format.TABLE,
+    format: options.FormatOption = Format.TABLE,
     plot: Annotated[Path | None, typer.Option(help="Also draw it, as .png or .svg.")] = None,
 ) -> None:
     """Compare methods and windows by error, bias, coverage and width, and recommend one."""
-    from monitor.cli.output import print_rows, remark
     from monitor.commands.backtest import run
     from monitor.commands.backtest.plot import plot_backtest
     from monitor.commands.backtest.scoring import COLUMNS

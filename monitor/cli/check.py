@@ -6,23 +6,24 @@ import textwrap
 import time
 from dataclasses import asdict
 
-from monitor.cli.options import DEFAULT_CONFIG, ConfigOption, Format, FormatOption, MonitorOption
+from monitor.cli import options
+from monitor.cli.options import Format
+from monitor.cli.output import print_rows, printable
+from monitor.errors import UserError
 
 COLUMNS = ("monitor", "subject", "status", "message")
 
 
 def check(
-    config: ConfigOption = DEFAULT_CONFIG,
-    monitor: MonitorOption = None,
-    format: FormatOption = Format.TABLE,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
+    monitor: options.MonitorOption = None,
+    format: options.FormatOption = Format.TABLE,
 ) -> None:
     """Try the configuration, database, references and sources, and say what precision to expect.
 
     Nothing is consumed or changed. The status is 2 if there is an error.
     """
-    from monitor.cli.output import print_rows, printable
     from monitor.commands.check.checking import check_configuration
-    from monitor.errors import UserError
 
     findings, heading = [], None
     for finding in check_configuration(config, monitor, time.time):

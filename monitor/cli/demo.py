@@ -4,17 +4,17 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, ConfigOption
+from monitor.cli import options
+from monitor.daemon.signals import Requests
 
 
 def demo(
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
     once: Annotated[
         bool, typer.Option("--once", help="Backfill, show the comparison and exit.")
     ] = False,
 ) -> None:
     """Try it on a resampled phishing stream with a scripted campaign. Writes into ./demo."""
-    from monitor.daemon.signals import Requests
 
     requests = Requests()
     requests.listen()

@@ -2,72 +2,84 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from monitor.cli.options import (
-    DEFAULT_CONFIG,
-    ConfigOption,
-    Format,
-    FormatOption,
-    MonitorOption,
-    SinceOption,
-    UntilOption,
-)
+from monitor.cli import options
+from monitor.cli.options import Format
+from monitor.cli.output import print_rows, remark
+from monitor.store.filter import Filter
+from monitor.times import parse_range
 
-TABLE_ROWS = 50
+_TABLE_ROWS = 50  # about a screenful
+_TABLE_COLUMNS = (
+    *("monitor", "segment", "quantifier", "class", "window_end", "events"),
+    *("prevalence", "lower", "upper", "naive", "fit", "final"),
+)
+_FIT_WORDS = {None: None, False: "ok", True: "FAILED"}
 
 
 def history(
-    config: ConfigOption = DEFAULT_CONFIG,
-    monitor: MonitorOption = None,
-    segment: Annotated[
-        str | None, typer.Option(help="Only this segment: all, or a name such as region=eu.")
-    ] = None,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
+    monitor: options.MonitorOption = None,
+    segment: options.SegmentOption = None,
     quantifier: Annotated[str | None, typer.Option(help="Only this quantifier.")] = None,
-    class_name: Annotated[str | None, typer.Option("--class", help="Only this class.")] = None,
-    since: SinceOption = None,
-    until: UntilOption = None,
+    class_name: options.ClassOption = None,
+    since: options.SinceOption = None,
+    until: options.UntilOption = None,
     final: Annotated[bool, typer.Option("--final", help="Only final windows.")] = False,
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=10**9, help=f"Only the newest rows. A table's default is {TABLE_ROWS}."
-        ),
-    ] = None,
-    format: FormatOption = Format.TABLE,
+    limit: Annotated[int | None, options.limit_option(_TABLE_ROWS)] = None,
+    format: options.FormatOption = Format.TABLE,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw a chart in this .png or .svg file.")
     ] = None,
 ) -> None:
     """Show stored estimates. --since and --until bound a window's end, inclusively."""
-    from monitor.cli.history_table import print_history_table
-    from monitor.cli.output import print_rows, remark
-    from monitor.config.loading import load_config
-    from monitor.reports import listing
-    from monitor.store.database import open_for_reading
-    from monitor.store.history import COLUMNS, Filter
-    from monitor.times import parse_range
+    from monitor.reports.history import history_rows, why_no_history
+    from monitor.reports.reader import open_reader
+    from monitor.store.history import COLUMNS
 
     first, last = parse_range(since, until, time.time())
-    wanted = Filter(monitor, segment, quantifier, class_name, first, last, final)
-    settings = load_config(config)
-    with open_for_reading(settings.database) as database:
+    wanted = Filter(
+        monitor=monitor,
+        segment=segment,
+        quantifier=quantifier,
+        class_name=class_name,
+        final_only=final,
+        since=first,
+        until=last,
+    )
+    with open_reader(config) as reader:
         if plot is not None:
             from monitor.reports.history_plot import plot_history
 
-            remark(plot_history(database, wanted, settings.monitors, limit, plot))
-            if format is Format.TABLE:
-                return
-        if format is Format.TABLE:
-            rows = list(
-                listing.history_rows(database, wanted, settings.monitors, limit or TABLE_ROWS)
-            )
-            print_history_table(rows, cut=limit is None and len(rows) == TABLE_ROWS)
-            shown = len(rows)
-        else:
-            stream = listing.history_rows(database, wanted, settings.monitors, limit)
-            shown = print_rows(stream, COLUMNS, format, times=("window_start", "window_end"))
-        if not shown:
-            remark(listing.why_no_history(database, wanted))
+            remark(plot_history(reader, wanted, limit, plot))
+        if format is not Format.TABLE:
+            rows = history_rows(reader, wanted, limit)
+            if not print_rows(rows, COLUMNS, format, times=("window_start", "window_end")):
+                remark(why_no_history(reader, wanted))
+        elif plot is None:
+            if newest := list(history_rows(reader, wanted, limit or _TABLE_ROWS)):
+                _print_table(newest, cut=limit is None and len(newest) == _TABLE_ROWS)
+            else:
+                remark(why_no_history(reader, wanted))
+
+
+def _print_table(rows: list[dict[str, Any]], cut: bool) -> None:
+    """For a person at a terminal: fewer columns, the fit in words, and what those mean."""
+    optional = [name for name in ("labels", "note") if any(row[name] for row in rows)]
+    worded = ({**row, "fit": _FIT_WORDS[row["fit_failed"]]} for row in rows)
+    print_rows(worded, [*_TABLE_COLUMNS, *optional], Format.TABLE, times=("window_end",))
+    if any(row["fit_failed"] for row in rows):
+        remark(
+            "FAILED: the scores are no mixture of the reference's classes, so a label-free "
+            "estimate may be far off. Renew the reference, or see `prevmon audit`."
+        )
+    if any(row["fit_failed"] is None and row["prevalence"] is not None for row in rows):
+        remark("Where an estimate has - under fit, no fit check was possible.")
+    if cut:
+        remark(
+            f"These are the newest {len(rows)} rows. Narrow them with --segment, --class or "
+            "--quantifier, raise --limit, or get all with --format csv."
+        )

@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG
+from monitor.cli import options
+from monitor.cli.output import remark
+from monitor.errors import UserError
 
 
 def init(
@@ -23,7 +25,7 @@ def init(
     ] = None,
     config: Annotated[
         Path, typer.Option("--config", "-c", "--output", "-o", help="The file to write.")
-    ] = DEFAULT_CONFIG,
+    ] = options.DEFAULT_CONFIG,
     name: Annotated[str | None, typer.Option(help="The monitor's name.")] = None,
     time_field: Annotated[
         str | None, typer.Option("--time", metavar="FIELD", help="The events' time field.")
@@ -40,10 +42,8 @@ def init(
     timezone: Annotated[str | None, typer.Option(help="Of times that name no zone.")] = None,
 ) -> None:
     """Write a configuration for a reference and some events. It overwrites nothing."""
-    from monitor.cli.output import remark
     from monitor.commands.init.proposal import Hints
     from monitor.commands.init.writing import write_configuration
-    from monitor.errors import UserError
 
     if not events and not paths:
         raise UserError("name the events, as in: prevmon init --reference FILE --events 'logs/*'")
@@ -53,5 +53,5 @@ def init(
     print(text, flush=True)
     for warning in warnings:
         remark(f"Warning: {warning}")
-    option = "" if config == DEFAULT_CONFIG else f" -c {shlex.quote(str(config))}"
+    option = "" if config == options.DEFAULT_CONFIG else f" -c {shlex.quote(str(config))}"
     remark(f"Wrote {config}. Next: `prevmon check{option}`, then `prevmon run{option}`.")

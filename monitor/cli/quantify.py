@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import Format, FormatOption
+from monitor.cli import options
+from monitor.cli.options import Format
+from monitor.cli.output import print_rows, remark
 from monitor.cli.progress import progress_bar
 
 
@@ -57,10 +59,9 @@ def quantify(
     reference_by: Annotated[
         str | None, typer.Option(help="Correct events with the reference rows sharing this field.")
     ] = None,
-    format: FormatOption = Format.TABLE,
+    format: options.FormatOption = Format.TABLE,
 ) -> None:
     """Estimate each class's share of some events, with no configuration and no database."""
-    from monitor.cli.output import print_rows, remark
     from monitor.commands.quantify import COLUMNS, quantify_files
 
     with progress_bar() as progress:

@@ -1,26 +1,20 @@
 """`prevmon recompute`."""
 
-from monitor.cli.options import (
-    DEFAULT_CONFIG,
-    ConfigOption,
-    MonitorOption,
-    SinceOption,
-    UntilOption,
-)
+import time
+
+from monitor.cli import options
 from monitor.cli.progress import progress_bar
+from monitor.daemon.signals import Requests
+from monitor.times import parse_range
 
 
 def recompute(
-    config: ConfigOption = DEFAULT_CONFIG,
-    monitor: MonitorOption = None,
-    since: SinceOption = None,
-    until: UntilOption = None,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
+    monitor: options.MonitorOption = None,
+    since: options.SinceOption = None,
+    until: options.UntilOption = None,
 ) -> None:
     """Rebuild history from stored panes, with the present reference and quantifiers."""
-    import time
-
-    from monitor.daemon.signals import Requests
-    from monitor.times import parse_range
 
     first, last = parse_range(since, until, time.time())
     requests = Requests()

@@ -5,64 +5,43 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import (
-    DEFAULT_CONFIG,
-    ConfigOption,
-    Format,
-    FormatOption,
-    MonitorOption,
-    SinceOption,
-    UntilOption,
-)
+from monitor.cli import options
+from monitor.cli.options import Format
+from monitor.cli.output import print_rows, remark
+from monitor.store.filter import Filter
+from monitor.times import parse_range
 
-TABLE_ROWS = 20
-TABLE_TEXT = 100
+_TABLE_ROWS = 20  # fewer than other tables, since a terminal folds each of these long lines
+_TABLE_TEXT = 100  # characters of a record: enough to recognise it
 
 
 def rejects(
-    config: ConfigOption = DEFAULT_CONFIG,
-    monitor: MonitorOption = None,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
+    monitor: options.MonitorOption = None,
     source: Annotated[str | None, typer.Option(help="Only this source.")] = None,
     reason: Annotated[str | None, typer.Option(help="Only this reason.")] = None,
-    since: SinceOption = None,
-    until: UntilOption = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=10**9, help=f"Only the newest rows. A table's default is {TABLE_ROWS}."
-        ),
-    ] = None,
-    format: FormatOption = Format.TABLE,
+    since: options.SinceOption = None,
+    until: options.UntilOption = None,
+    limit: Annotated[int | None, options.limit_option(_TABLE_ROWS)] = None,
+    format: options.FormatOption = Format.TABLE,
 ) -> None:
     """Show the records that were refused, and why. --since and --until go by arrival."""
-    from monitor.cli.output import print_rows, remark
-    from monitor.config.loading import load_config
-    from monitor.reports.listing import list_rejects
-    from monitor.store.database import open_for_reading
+    from monitor.reports.reader import open_reader
+    from monitor.reports.rejects import newest_rejects
     from monitor.store.rejects import COLUMNS
-    from monitor.times import parse_range
 
     first, last = parse_range(since, until, time.time())
+    wanted = Filter(monitor=monitor, source=source, reason=reason, since=first, until=last)
     table = format is Format.TABLE
-    settings = load_config(config)
-    with open_for_reading(settings.database) as database:
-        found = list_rejects(
-            database,
-            settings.monitors,
-            monitor=monitor,
-            source=source,
-            reason=reason,
-            since=first,
-            until=last,
-            limit=limit or (TABLE_ROWS if table else None),
-        )
-    for row in found.rows:
-        if table and len(row["text"]) > TABLE_TEXT:
-            row["text"] = row["text"][: TABLE_TEXT - 3] + "..."
-    if found.rows or not table:
-        print_rows(found.rows, COLUMNS, format, times=("received_at",))
-    totals = ", ".join(f"{name} {total:,}" for name, total in sorted(found.totals.items()))
+    with open_reader(config) as reader:
+        rows, totals = newest_rejects(reader, wanted, limit or (_TABLE_ROWS if table else None))
+    for row in rows:
+        if table and len(row["text"]) > _TABLE_TEXT:
+            row["text"] = row["text"][: _TABLE_TEXT - 3] + "..."
+    if rows or not table:
+        print_rows(rows, COLUMNS, format, times=("received_at",))
     if totals:
-        remark(f"{len(found.rows):,} shown of {sum(found.totals.values()):,} in all: {totals}.")
+        by_reason = ", ".join(f"{name} {total:,}" for name, total in sorted(totals.items()))
+        remark(f"{len(rows):,} shown of {totals.total():,} in all: {by_reason}.")
     else:
         remark("No record was refused.")

@@ -1,24 +1,23 @@
 """`prevmon run`."""
 
+import logging
 from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, ConfigOption
+from monitor.cli import options
 from monitor.cli.progress import progress_bar
+from monitor.daemon.signals import Requests
 
 
 def run(
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
     once: Annotated[
         bool, typer.Option("--once", help="Read to the present end, evaluate and exit.")
     ] = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log each evaluation.")] = False,
 ) -> None:
     """Run the daemon: read events, estimate on a schedule, serve metrics and raise alerts."""
-    import logging
-
-    from monitor.daemon.signals import Requests
 
     requests = Requests()
     requests.listen()

@@ -18,8 +18,9 @@ from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
-from monitor.serve.snapshot import Health
-from monitor.serve.snapshots import Snapshots, start_server
+from monitor.serve.health import Health
+from monitor.serve.server import start_server
+from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store import monitors
 from monitor.store.database import Database, open_for_writing
 
@@ -44,7 +45,7 @@ class Daemon:
         self._prepared = prepared
         self._database = database
         self._clock = clock
-        self._snapshots = Snapshots(database, clock)
+        self._snapshots = SnapshotCache(database)
         self._publishing = threading.Lock()
         self._service: Service | None = None
         self._monitors: Sequence[RegisteredMonitor] = ()
@@ -58,7 +59,7 @@ class Daemon:
     def run(self, requests: Requests) -> None:
         config = self._prepared.config
         with ExitStack() as running:
-            server = start_server(config.server, self._database, self._snapshots, self._health)
+            server = start_server(config.server, self._snapshots, self._health, self._clock)
             running.callback(server.stop)
             pipeline = self._pipeline(self._prepared)
             self._publish(pipeline.monitors)

@@ -16,7 +16,7 @@ from monitor.engine.pipeline import MonitorStages, Pipeline
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
-from monitor.serve.snapshot import MonitorHealth, SourceHealth
+from monitor.serve.health import MonitorHealth, SourceHealth
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """`prevmon history --plot`: estimates with their intervals, beside the naive count."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,14 +9,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from monitor.config.monitor import MonitorConfig
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array
 from monitor.reports.figures import COLOURS, check_plot_path, saved_figure
-from monitor.reports.listing import history_rows, why_no_history
+from monitor.reports.history import history_rows, why_no_history
+from monitor.reports.reader import Reader
 from monitor.store import history
-from monitor.store.database import Database
-from monitor.store.history import Filter, Row
+from monitor.store.filter import Filter
+from monitor.store.history import Row
+from monitor.windows.segments import ALL
 
 MAX_PANELS = 12
 MAX_ROWS = 1_000_000
@@ -26,27 +27,21 @@ _Panel = tuple[str, str, str]
 _COLUMNS = ("window_end", "prevalence", "lower", "upper", "naive", "fit_failed")
 
 
-def plot_history(
-    database: Database,
-    wanted: Filter,
-    configured: Sequence[MonitorConfig],
-    limit: int | None,
-    path: Path,
-) -> str:
+def plot_history(reader: Reader, wanted: Filter, limit: int | None, path: Path) -> str:
     """Draw a panel for each monitor and class of one segment. Returns a line for the user."""
     check_plot_path(path)
-    wanted = replace(wanted, segment=wanted.segment or history.ALL)
-    with database.read() as connection:
+    wanted = replace(wanted, segment=wanted.segment or ALL)
+    with reader.database.read() as connection:
         stored = history.stored_monitors(connection)
     # Of two classes, each is the other's mirror.
     mirrors = {(m.name, m.classes[0]) for m in stored if len(m.classes) == 2}
     panels = _gather(
         row
-        for row in history_rows(database, wanted, configured, limit)
+        for row in history_rows(reader, wanted, limit)
         if wanted.class_name is not None or (row["monitor"], row["class"]) not in mirrors
     )
     if not panels:
-        raise UserError(f"nothing to plot. {why_no_history(database, wanted)}")
+        raise UserError(f"nothing to plot. {why_no_history(reader, wanted)}")
     drawn = list(panels)[:MAX_PANELS]
     with saved_figure(path, (11, 1.6 + 2.6 * len(drawn))) as figure:
         for axes, panel in zip(figure.subplots(len(drawn), squeeze=False).flat, drawn, strict=True):

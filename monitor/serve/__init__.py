@@ -1,1 +1,1 @@
-"""Metrics, the HTTP API, the status page and notifications."""
+"""What the daemon serves over HTTP: metrics, probes, the JSON API and the status page."""

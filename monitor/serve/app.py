@@ -12,24 +12,25 @@ from monitor.clock import Clock
 from monitor.errors import UnavailableError, UserError
 from monitor.serve.api import create_api
 from monitor.serve.guard import BrowserGuard, TokenCheck
+from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, version
-from monitor.serve.queries import Queries
-from monitor.serve.snapshot import Health, Snapshot
+from monitor.serve.snapshot_cache import SnapshotCache
 
 _PAGE = Path(__file__).parent / "page"
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _READ = ["GET", "HEAD"]
+_GZIP_LEVEL = 1  # the fastest, since a scrape is compressed on the thread that answers all others
+_RETRY_AFTER = {"Retry-After": "5"}  # seconds; as often as the page polls
 
 
 def create_app(
-    snapshot: Callable[[], Snapshot],
+    snapshots: SnapshotCache,
     health: Callable[[], Health],
-    queries: Queries,
     clock: Clock,
     token: str | None,
     loopback: bool,
 ) -> FastAPI:
-    """The token covers all that holds data: `/metrics` and `/api`."""
+    """The application. The token guards everything that holds data: `/metrics` and `/api`."""
     app = FastAPI(
         title="prevalence-monitor",
         summary="Read-only estimates, history and alerts. Times are RFC 3339 in UTC.",
@@ -39,17 +40,17 @@ def create_app(
     )
     app.add_middleware(BrowserGuard, private_names_only=loopback and token is None)
     needs_token = [Depends(TokenCheck(token))]
-    app.include_router(create_api(snapshot, health, queries, clock), dependencies=needs_token)
+    app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
     _add_page(app)
     _add_error_answers(app)
 
     # These three are coroutines that never wait, so no query can be ahead of them in a queue.
     @app.api_route("/metrics", methods=_READ, include_in_schema=False, dependencies=needs_token)
     async def metrics(request: Request) -> Response:
-        body = snapshot().metrics + render_health(health())
+        body = snapshots.current.metrics + render_health(health())
         headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
         if "gzip" in request.headers.get("accept-encoding", "").replace(" ", "").split(","):
-            body, headers["Content-Encoding"] = gzip.compress(body, 1, mtime=0), "gzip"
+            body, headers["Content-Encoding"] = gzip.compress(body, _GZIP_LEVEL, mtime=0), "gzip"
         return Response(body, headers=headers)
 
     @app.api_route("/healthz", methods=_READ, include_in_schema=False)
@@ -67,12 +68,12 @@ def create_app(
 
 
 def _probe(fault: str | None) -> Response:
-    """Fixed words only, since a probe needs no token."""
+    """A probe needs no token, so `fault` must be fixed words that give nothing away."""
     return PlainTextResponse(f"{fault or 'ok'}\n", 503 if fault else 200)
 
 
 def _add_page(app: FastAPI) -> None:
-    """From memory, so that an upgrade under a running daemon cannot mix two versions."""
+    """Serve the page from memory, so that an upgrade under a running daemon cannot mix versions."""
 
     def add(url: str, content: bytes, media_type: str) -> None:
         async def file(_: Request) -> Response:
@@ -103,4 +104,4 @@ def _add_error_answers(app: FastAPI) -> None:
 
     @app.exception_handler(UnavailableError)
     async def unavailable(_: Request, error: UnavailableError) -> Response:
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "5"})
+        return JSONResponse({"detail": str(error)}, 503, _RETRY_AFTER)

@@ -2,15 +2,18 @@
 
 import math
 import platform
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from typing import Any, TypeVar
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from monitor.serve.snapshot import Health, MonitorSnapshot, Row
+from monitor.serve.health import Health, MonitorHealth, SourceHealth
+from monitor.serve.snapshot import MonitorSnapshot, SourceCounts
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -35,145 +38,145 @@ _WINDOW_METRICS = (
     ("fit_failed", "fit_failed", _SEGMENT, "1 if the fit check failed, else 0."),
 )
 
-_Samples = Iterable[tuple[Sequence[str | None], float | None]]
+_Subject = TypeVar("_Subject")
+_MetricTable = Mapping[str, tuple[str, Callable[[_Subject], float | None]]]
+"""By name: the help, and how to read the value."""
+
+_MONITOR_METRICS: _MetricTable[MonitorSnapshot] = {
+    "firing_alerts": ("Alerts that fire now.", lambda m: len(m.firing)),
+    "window_size_seconds": ("The window's size.", lambda m: m.config.window.size),
+    "window_step_seconds": ("The window's step.", lambda m: m.config.window.step),
+    "watermark_timestamp_seconds": ("The watermark.", lambda m: m.watermark),
+}
+_SOURCE_METRICS: _MetricTable[SourceCounts] = {
+    "events_total": ("Events counted.", lambda s: s.events),
+    "events_duplicate_total": (
+        "Redeliveries that were dropped by their id.",
+        lambda s: s.duplicates,
+    ),
+    "source_gaps_total": (
+        "Times that entries were dropped before they were read.",
+        lambda s: s.gaps,
+    ),
+    "source_last_arrival_timestamp_seconds": (
+        "When the source last gave an event.",
+        lambda s: s.last_arrival,
+    ),
+}
+_PROCESS_METRICS: _MetricTable[Health] = {
+    "ready": ("1 if /readyz succeeds.", lambda h: h.ready and h.database_up),
+    "stalled": (
+        "1 if ingest or evaluation has stopped making progress.",
+        lambda h: bool(h.stalled),
+    ),
+    "database_up": ("1 if the database answers.", lambda h: h.database_up),
+    "reload_failed": ("1 if the last reload was refused.", lambda h: bool(h.reload_error)),
+}
+_SOURCE_HEALTH_METRICS: _MetricTable[SourceHealth] = {
+    "source_up": ("1 if the source can be read.", lambda s: s.up),
+    "source_backlog_bytes": ("Unread bytes.", lambda s: s.backlog if s.unit == "bytes" else None),
+    "source_backlog_messages": (
+        "Unread messages.",
+        lambda s: s.backlog if s.unit == "messages" else None,
+    ),
+}
+_EVALUATION_METRICS: _MetricTable[MonitorHealth] = {
+    "evaluation_duration_seconds": (
+        "How long the last evaluation took.",
+        lambda m: m.evaluation_seconds,
+    ),
+    "evaluation_last_success_timestamp_seconds": (
+        "When an evaluation last ended well.",
+        lambda m: m.last_success,
+    ),
+    "evaluation_failures_total": (
+        "Evaluations that failed since the process started.",
+        lambda m: m.evaluation_failures,
+    ),
+}
 
 
-class _Families(Collector):
-    def __init__(self, families: Iterable[Metric]) -> None:
-        self._families = families
+@dataclass
+class _ReadyCollector(Collector):
+    """Hands metrics that are already built to prometheus_client's formatter."""
 
-    def collect(self) -> Iterable[Metric]:
-        return self._families
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
 
 
 @cache
 def version() -> str:
+    """The installed package's version."""
     return metadata.version("prevalence-monitor")
 
 
 def render_windows(monitors: Sequence[MonitorSnapshot]) -> bytes:
     """The newest final windows: most of a scrape, and the part that changes least often."""
     rows = [row for monitor in monitors for row in monitor.current]
+    families = []
+    for name, column, labels, text in _WINDOW_METRICS:
+        # History repeats a window's own values for each quantifier and class. The keys drop those.
+        samples = {tuple([row[label] for label in labels]): row[column] for row in rows}
+        families.append(_family(name, text, labels, samples))
+    return _render(*families)
+
+
+def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int]) -> bytes:
+    """The rest of what the database knows. `waiting` counts notifications by receiver."""
+    firing = {(m.config.name, *watched): 0 for m in monitors for watched in m.watched}
+    firing |= {tuple(alert[label] for label in _ALERT): 1 for m in monitors for alert in m.firing}
+    sources = {(m.config.name, source.label): source for m in monitors for source in m.sources}
+    rejects = {(*key, why): n for key, s in sources.items() for why, n in s.rejects.items()}
+    receivers = {(receiver,): count for receiver, count in waiting.items()}
     return _render(
-        _family(name, text, labels, _distinct(rows, labels, column))
-        for name, column, labels, text in _WINDOW_METRICS
+        _family("alert_firing", "1 while the alert fires.", _ALERT, firing),
+        *_families(_MONITOR_METRICS, _MONITOR, {(m.config.name,): m for m in monitors}),
+        *_families(_SOURCE_METRICS, _SOURCE, sources),
+        _family("events_rejected_total", "Records refused.", (*_SOURCE, "reason"), rejects),
+        _family(
+            "notifications_waiting", "Notifications not yet delivered.", ["receiver"], receivers
+        ),
     )
-
-
-def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Iterable[tuple[str, int]]) -> bytes:
-    """The rest of what the database knows."""
-    return _render(_count_families(monitors, waiting))
 
 
 def render_health(health: Health) -> bytes:
     """What this process knows of itself."""
-    return _render(_health_families(health))
+    build = {(version(), platform.python_version()): 1}
+    monitors = health.monitors
+    sources = {(m.name, source.label): source for m in monitors for source in m.sources}
+    failures = {(m.name, name): n for m in monitors for name, n in m.quantifier_failures.items()}
+    return _render(
+        _family("build_info", "Versions, as labels.", ("version", "python_version"), build),
+        *_families(_PROCESS_METRICS, (), {(): health}),
+        *_families(_SOURCE_HEALTH_METRICS, _SOURCE, sources),
+        *_families(_EVALUATION_METRICS, _MONITOR, {(m.name,): m for m in monitors}),
+        _family(
+            "quantifier_failures_total",
+            "Estimates that failed since the process started.",
+            ("monitor", "quantifier"),
+            failures,
+        ),
+        *ProcessCollector(registry=None).collect(),
+    )
 
 
-def _count_families(
-    monitors: Sequence[MonitorSnapshot], waiting: Iterable[tuple[str, int]]
+def _families(
+    table: _MetricTable[_Subject], labels: Sequence[str], subjects: Mapping[Any, _Subject]
 ) -> Iterator[Metric]:
-    firing = {(m.name, *watched): 0 for m in monitors for watched in m.watched}
-    firing |= {tuple(alert[label] for label in _ALERT): 1 for m in monitors for alert in m.firing}
-    yield _family("alert_firing", "1 while the alert fires.", _ALERT, firing.items())
-    for name, text, values in (
-        ("firing_alerts", "Alerts that fire now.", [len(m.firing) for m in monitors]),
-        ("window_size_seconds", "The window's size.", [m.size for m in monitors]),
-        ("window_step_seconds", "The window's step.", [m.step for m in monitors]),
-        ("watermark_timestamp_seconds", "The watermark.", [m.watermark for m in monitors]),
-    ):
-        yield _family(name, text, _MONITOR, zip(([m.name] for m in monitors), values, strict=True))
-
-    sources = [((m.name, source.label), source) for m in monitors for source in m.sources]
-    yield _family("events_total", "Events counted.", _SOURCE, ((k, s.events) for k, s in sources))
-    yield _family(
-        "events_rejected_total",
-        "Records refused.",
-        (*_SOURCE, "reason"),
-        (((*k, reason), count) for k, s in sources for reason, count in s.rejects.items()),
-    )
-    yield _family(
-        "events_duplicate_total",
-        "Redeliveries that were dropped by their id.",
-        _SOURCE,
-        ((k, s.duplicates) for k, s in sources),
-    )
-    yield _family(
-        "source_gaps_total",
-        "Times that entries were dropped before they were read.",
-        _SOURCE,
-        ((k, s.gaps) for k, s in sources),
-    )
-    yield _family(
-        "source_last_arrival_timestamp_seconds",
-        "When the source last gave an event.",
-        _SOURCE,
-        ((k, s.last_arrival) for k, s in sources),
-    )
-    yield _family(
-        "notifications_waiting",
-        "Notifications not yet delivered.",
-        ("receiver",),
-        (([receiver], count) for receiver, count in waiting),
-    )
+    """The table's metrics, each with a sample for every subject. The keys are label values."""
+    for name, (text, read) in table.items():
+        yield _family(name, text, labels, {key: read(each) for key, each in subjects.items()})
 
 
-def _health_families(health: Health) -> Iterator[Metric]:
-    build = [((version(), platform.python_version()), 1)]
-    yield _family("build_info", "Versions, as labels.", ("version", "python_version"), build)
-    for name, text, value in (
-        ("ready", "1 if /readyz succeeds.", health.ready and health.database_up),
-        ("stalled", "1 if ingest or evaluation has stopped making progress.", bool(health.stalled)),
-        ("database_up", "1 if the database answers.", health.database_up),
-        ("reload_failed", "1 if the last reload was refused.", bool(health.reload_error)),
-    ):
-        yield _family(name, text, (), [((), value)])
-
-    sources = [((m.name, source.label), source) for m in health.monitors for source in m.sources]
-    yield _family(
-        "source_up", "1 if the source can be read.", _SOURCE, ((k, s.up) for k, s in sources)
-    )
-    for unit in ("bytes", "messages"):
-        backlogs = [(k, s.backlog) for k, s in sources if s.unit == unit]
-        yield _family(f"source_backlog_{unit}", f"Unread {unit}.", _SOURCE, backlogs)
-
-    monitors = [((monitor.name,), monitor) for monitor in health.monitors]
-    yield _family(
-        "evaluation_duration_seconds",
-        "How long the last evaluation took.",
-        _MONITOR,
-        ((k, m.evaluation_seconds) for k, m in monitors),
-    )
-    yield _family(
-        "evaluation_last_success_timestamp_seconds",
-        "When an evaluation last ended well.",
-        _MONITOR,
-        ((k, m.last_success) for k, m in monitors),
-    )
-    yield _family(
-        "evaluation_failures_total",
-        "Evaluations that failed since the process started.",
-        _MONITOR,
-        ((k, m.evaluation_failures) for k, m in monitors),
-    )
-    yield _family(
-        "quantifier_failures_total",
-        "Estimates that failed since the process started.",
-        ("monitor", "quantifier"),
-        (((*k, name), count) for k, m in monitors for name, count in m.quantifier_failures.items()),
-    )
-    yield from ProcessCollector(registry=None).collect()
-
-
-def _distinct(rows: Sequence[Row], labels: Sequence[str], column: str) -> _Samples:
-    """History repeats a window's own values for each quantifier and class."""
-    return {tuple([row[label] for label in labels]): row[column] for row in rows}.items()
-
-
-def _family(name: str, text: str, labels: Sequence[str], samples: _Samples) -> Metric:
+def _family(
+    name: str, text: str, labels: Sequence[str], samples: Mapping[Any, float | None]
+) -> Metric:
+    """One metric. The keys of `samples` are tuples of label values."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"prevmon_{name}", text, labels=labels)
-    for values, number in samples:
+    for values, number in samples.items():
         if number is not None and math.isfinite(number):
             family.add_metric([_label(value) for value in values], number)
     return family
@@ -184,5 +187,5 @@ def _label(value: str | None) -> str:
     return (value or "").encode(errors="backslashreplace").decode()
 
 
-def _render(families: Iterable[Metric]) -> bytes:
-    return generate_latest(_Families(family for family in families if family.samples))
+def _render(*families: Metric) -> bytes:
+    return generate_latest(_ReadyCollector([family for family in families if family.samples]))

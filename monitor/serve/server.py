@@ -6,20 +6,29 @@ import ipaddress
 import logging
 import socket
 import threading
+from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from monitor.clock import Clock
+from monitor.config.root import ServerConfig
 from monitor.errors import UserError
+from monitor.serve.app import create_app
+from monitor.serve.health import Health
+from monitor.serve.snapshot_cache import SnapshotCache
 
-_GRACE_SECONDS = 2
+log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 2  # for requests under way at a stop; short, so that no client can delay it
+_BACKLOG = 512  # connections that may wait to be accepted, so that a burst is not refused
 
 
 def bind(host: str, port: int) -> socket.socket:
     """A listening socket. Port 0 takes any free one."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, backlog=512)
+        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
     except OSError as error:
         advice = (
             "another program, perhaps another prevmon, has that port. Stop it, or set another"
@@ -35,6 +44,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def is_loopback(listener: socket.socket) -> bool:
+    """Whether only this machine can reach the socket."""
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
@@ -98,3 +108,19 @@ class Server:
     def _cut_clients(self) -> None:
         for connection in list(self._server.server_state.connections):
             connection.transport.abort()
+
+
+def start_server(
+    config: ServerConfig, snapshots: SnapshotCache, health: Callable[[], Health], clock: Clock
+) -> Server:
+    """Serve on a thread of its own. Raises UserError if the address cannot be had."""
+    listener = bind(config.host, config.port)
+    token = None if config.token is None else config.token.get_secret_value()
+    loopback = is_loopback(listener)
+    if token is None and not loopback:
+        log.warning(
+            "Listening on %s without a token, so anyone who can reach this port can read the "
+            "estimates and alerts. Set `token` under [server].",
+            config.listen,
+        )
+    return Server(create_app(snapshots, health, clock, token, loopback), listener)

@@ -1,11 +1,19 @@
-"""What the server shows. Nothing here changes once it is made, so any thread may read it."""
+"""What the database held at one moment. A snapshot never changes, so any thread may read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-Row = Mapping[str, Any]
-"""A row of history or an alert, by column name, with times in epoch seconds."""
+import sqlalchemy as sa
+
+from monitor.alerts.settings import ChangeConfig, RejectsConfig, ThresholdConfig
+from monitor.config.monitor import MonitorConfig
+from monitor.engine.registration import RegisteredMonitor
+from monitor.events.reasons import Reason
+from monitor.reports.names import check_known
+from monitor.store import alerts, counts, history, monitors
+from monitor.store.filter import Filter
+from monitor.store.history import Row
+from monitor.windows.segments import ALL
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,37 +21,39 @@ class SourceCounts:
     """What the database has counted of one source, over all workers and restarts."""
 
     label: str
-    events: int = 0
-    rejects: Mapping[str, int] = field(default_factory=dict)
+    events: int
+    rejects: Mapping[str, int]
     """By reason."""
-    duplicates: int = 0
-    gaps: int = 0
-    last_arrival: int | None = None
+    duplicates: int
+    gaps: int
+    last_arrival: int | None
 
 
 @dataclass(frozen=True, slots=True)
 class MonitorSnapshot:
     """One monitor as the database had it after the last evaluation."""
 
-    name: str
-    classes: Sequence[str]
-    quantifiers: Sequence[str]
-    size: int
-    step: int
-    min_events: int
-    confidence: float
-    no_fit_check: str | None = None
-    """Why no fit check is possible, if none is."""
-    watermark: int | None = None
-    first_window_end: int | None = None
-    last_window_end: int | None = None
+    registered: RegisteredMonitor
+    watermark: int | None
+    history_version: tuple[int, int | None]
+    """Changes whenever the next three fields may have."""
+    first_window_end: int | None
+    last_window_end: int | None
     """Of the newest window, final or not."""
-    current: Sequence[Row] = ()
+    current: Sequence[Row]
     """The history rows of the newest final window."""
-    firing: Sequence[Row] = ()
-    watched: Sequence[tuple[str, str, str, str]] = ()
+    firing: Sequence[Row]
+    watched: Sequence[tuple[str, str, str, str]]
     """The segment, name, kind and class of alerts that are known not to fire unless in `firing`."""
-    sources: Sequence[SourceCounts] = ()
+    sources: Sequence[SourceCounts]
+
+    @property
+    def config(self) -> MonitorConfig:
+        return self.registered.config
+
+    @property
+    def final_window_end(self) -> int | None:
+        return self.current[0]["window_end"] if self.current else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,47 +66,60 @@ class Snapshot:
     metrics: bytes = b""
     """The above in Prometheus's text format, rendered once rather than for each scrape."""
 
-
-@dataclass(frozen=True, slots=True)
-class SourceHealth:
-    """One configured source, as this process sees it."""
-
-    label: str
-    kind: str
-    up: bool
-    backlog: int | None = None
-    unit: str = "bytes"
-    """Of the backlog: `bytes` or `messages`."""
-    error: str | None = None
-    """Why it is down. Shown on the page, so it holds no secret."""
+    def select(self, name: str | None) -> list[MonitorSnapshot]:
+        """The monitor of that name, or all of them. Raises UserError for an unknown name."""
+        check_known("monitor", name, (monitor.config.name for monitor in self.monitors))
+        return [monitor for monitor in self.monitors if name in (None, monitor.config.name)]
 
 
-@dataclass(frozen=True, slots=True)
-class MonitorHealth:
-    """One monitor's ingest and evaluation in this process."""
+def read_monitor(
+    connection: sa.Connection, monitor: RegisteredMonitor, previous: MonitorSnapshot | None
+) -> MonitorSnapshot:
+    """A new snapshot. The estimates are read only if they have changed since `previous`."""
+    config, state = monitor.config, monitors.state(connection, monitor.id)
+    version = (state.history_revision, state.final_through)
+    if previous is not None and previous.history_version == version:
+        first, last, current = previous.first_window_end, previous.last_window_end, previous.current
+    else:
+        first = history.first_window_end(connection, monitor.id)
+        last = history.last_window_end(connection, monitor.id)
+        stored = history.StoredMonitor(monitor.id, config.name, config.classes, state.final_through)
+        current = history.newest_final_window(connection, stored)
+    totals = counts.totals(connection, monitor.id)
+    return MonitorSnapshot(
+        registered=monitor,
+        watermark=state.watermark,
+        history_version=version,
+        first_window_end=first,
+        last_window_end=last,
+        current=current,
+        firing=alerts.list_alerts(connection, Filter(monitor=config.name, firing_only=True)),
+        watched=tuple(_watched(config)),
+        sources=[_source_counts(source.label, totals) for source in config.sources],
+    )
 
-    name: str
-    sources: Sequence[SourceHealth] = ()
-    evaluation_seconds: float | None = None
-    """How long the last evaluation took."""
-    last_success: float | None = None
-    """When an evaluation last ended well, or found that another worker was evaluating."""
-    evaluation_failures: int = 0
-    quantifier_failures: Mapping[str, int] = field(default_factory=dict)
-    """By quantifier name, since the process started."""
-    progress: float | None = None
-    """The share of the due windows that a running evaluation has done. None between runs."""
+
+def _watched(config: MonitorConfig) -> Iterator[tuple[str, str, str, str]]:
+    """Only for the whole stream: a 0 for each segment, rule and class would be many series."""
+    for rule in config.alerts:
+        if isinstance(rule, RejectsConfig) or rule.covers(ALL):
+            classes = [""]
+            if isinstance(rule, ChangeConfig | ThresholdConfig):
+                classes = [config.classes[index] for index in rule.watched(config.classes)]
+            yield from ((ALL, rule.label, rule.kind, name) for name in classes)
 
 
-@dataclass(frozen=True, slots=True)
-class Health:
-    """What only this process knows. Made anew for each request, without the database."""
-
-    ready: bool = False
-    """Start-up is over and the process is not stopping."""
-    database_up: bool = True
-    monitors: Sequence[MonitorHealth] = ()
-    stalled: str | None = None
-    """What has stopped making progress, if anything has. It fails `/healthz`."""
-    reload_error: str | None = None
-    """Why the last reload was refused, until one succeeds."""
+def _source_counts(label: str, totals: Sequence[counts.Count]) -> SourceCounts:
+    ours = [count for count in totals if count.source == label]
+    events = [count for count in ours if count.kind == counts.EVENT]
+    # Each reason starts at 0, or Prometheus's rate() would miss its first rejects.
+    rejects = {reason.value: 0 for reason in Reason}
+    rejects |= {count.reason: count.total for count in ours if count.kind == counts.REJECT}
+    return SourceCounts(
+        label=label,
+        events=sum(count.total for count in events),
+        rejects=rejects,
+        duplicates=sum(count.total for count in ours if count.kind == counts.DUPLICATE),
+        gaps=sum(count.total for count in ours if count.kind == counts.GAP),
+        last_arrival=max((count.updated_at for count in events), default=None),
+    )

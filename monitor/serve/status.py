@@ -1,11 +1,13 @@
 """The daemon's state as one document: the database's snapshot joined with this process's health."""
 
 from monitor.serve import models
+from monitor.serve.health import Health, MonitorHealth
 from monitor.serve.metrics import version
-from monitor.serve.snapshot import Health, MonitorHealth, MonitorSnapshot, Snapshot
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot
 
 
-def describe(snapshot: Snapshot, health: Health) -> models.Status:
+def describe_status(snapshot: Snapshot, health: Health) -> models.Status:
+    """The answer of `/api/v1/monitors`."""
     healths = {monitor.name: monitor for monitor in health.monitors}
     return models.Status(
         version=version(),
@@ -15,7 +17,7 @@ def describe(snapshot: Snapshot, health: Health) -> models.Status:
         reload_error=health.reload_error,
         notifications_waiting=dict(snapshot.waiting),
         monitors=[
-            _monitor(monitor, healths.get(monitor.name, MonitorHealth(monitor.name)))
+            _monitor(monitor, healths.get(monitor.config.name, MonitorHealth(monitor.config.name)))
             for monitor in snapshot.monitors
         ],
     )
@@ -41,18 +43,19 @@ def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
                 last_arrival=counts.last_arrival,
             )
         )
+    config = monitor.config
     return models.Monitor(
-        name=monitor.name,
-        classes=monitor.classes,
-        quantifiers=monitor.quantifiers,
-        size_seconds=monitor.size,
-        step_seconds=monitor.step,
-        min_events=monitor.min_events,
-        confidence=monitor.confidence,
-        no_fit_check=monitor.no_fit_check,
+        name=config.name,
+        classes=config.classes,
+        quantifiers=[quantifier.label for quantifier in config.quantifiers],
+        size_seconds=config.window.size,
+        step_seconds=config.window.step,
+        min_events=config.window.min_events,
+        confidence=config.confidence,
+        no_fit_check=monitor.registered.reference.no_fit_check,
         watermark=monitor.watermark,
         first_window_end=monitor.first_window_end,
-        final_window_end=monitor.current[0]["window_end"] if monitor.current else None,
+        final_window_end=monitor.final_window_end,
         last_window_end=monitor.last_window_end,
         firing_alerts=len(monitor.firing),
         last_evaluation=health.last_success and int(health.last_success),

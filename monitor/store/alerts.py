@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.alerts.records import Alert
 from monitor.store.alert_tables import alerts
+from monitor.store.filter import Filter
 from monitor.store.statements import upsert
 
 COLUMNS = (
@@ -18,31 +19,23 @@ COLUMNS = (
 
 def list_alerts(
     connection: sa.Connection,
-    monitor: str | Collection[str] | None = None,
-    firing_only: bool = False,
-    since: int | None = None,
-    until: int | None = None,
+    wanted: Filter,
     limit: int | None = None,
-    *,
-    segment: str | None = None,
-    alert: str | None = None,
-    kind: str | None = None,
-    class_name: str | None = None,
+    among: Collection[str] | None = None,
 ) -> list[dict[str, Any]]:
-    """The alerts that fired at some time in the range, newest first, with `COLUMNS`."""
-    query = sa.select(*(alerts.c[name] for name in COLUMNS))
-    if monitor is not None:
-        query = query.where(
-            alerts.c.monitor.in_([monitor] if isinstance(monitor, str) else monitor)
-        )
-    wanted = {"segment": segment, "alert": alert, "kind": kind, "class": class_name}
-    query = query.where(*(alerts.c[key] == value for key, value in wanted.items() if value))
-    if firing_only:
+    """The matching alerts, newest first, with `COLUMNS`. `among` narrows the monitors."""
+    names = (wanted.monitor, wanted.segment, wanted.alert, wanted.kind, wanted.class_name)
+    query = sa.select(*(alerts.c[name] for name in COLUMNS)).where(
+        *(alerts.c[key] == name for key, name in zip(COLUMNS[:5], names, strict=True) if name)
+    )
+    if among is not None:
+        query = query.where(alerts.c.monitor.in_(among))
+    if wanted.firing_only:
         query = query.where(alerts.c.resolved_at.is_(None))
-    if since is not None:
-        query = query.where(alerts.c.resolved_at.is_(None) | (alerts.c.resolved_at >= since))
-    if until is not None:
-        query = query.where(alerts.c.fired_at <= until)
+    if wanted.since is not None:
+        query = query.where(alerts.c.resolved_at.is_(None) | (alerts.c.resolved_at >= wanted.since))
+    if wanted.until is not None:
+        query = query.where(alerts.c.fired_at <= wanted.until)
     newest_first = [alerts.c[key].desc() for key in ("fired_at", *COLUMNS[:5])]
     rows = connection.execute(query.order_by(*newest_first).limit(limit))
     return [dict(zip(COLUMNS, row, strict=True)) for row in rows]

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
+from monitor.store.filter import Filter
 from monitor.store.monitors import class_names
 from monitor.store.tables import estimates, monitors, segments
+from monitor.windows.segments import ALL
 
 VIEW_COLUMNS = (
     *("monitor", "segment", "quantifier", "class", "window_start", "window_end", "events"),
     *("prevalence", "lower", "upper", "fit_pvalue", "labels", "final", "naive"),
 )
 COLUMNS = (*VIEW_COLUMNS, "misfit", "fit_failed", "note")
-ALL = "all"
 
 Row = dict[str, Any]
+"""A row of the history, the alerts or the rejects, by column name. Times are epoch seconds."""
 
 _e = estimates.c
 _VALUES = sa.select(
@@ -36,21 +38,7 @@ class StoredMonitor:
     final_through: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
-    """Which rows are wanted. The times are inclusive bounds on a window's end."""
-
-    monitor: str | None = None
-    segment: str | None = None
-    quantifier: str | None = None
-    class_name: str | None = None
-    since: int | None = None
-    until: int | None = None
-    final_only: bool = False
-    every: int | None = None
-
-
-class Key(NamedTuple):
+class RowKey(NamedTuple):
     """A row's place in the order of history."""
 
     monitor: str
@@ -60,7 +48,7 @@ class Key(NamedTuple):
     class_name: str
 
     @classmethod
-    def of(cls, row: Row) -> "Key":
+    def of(cls, row: Row) -> "RowKey":
         return cls(
             row["monitor"], row["segment"], row["window_end"], row["quantifier"], row["class"]
         )
@@ -125,7 +113,7 @@ def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> li
     return _rows(monitor, names, sorted(found, key=lambda row: (places[row[0]], row[2], row[3])))
 
 
-def page(connection: sa.Connection, wanted: Filter, limit: int, after: Key | None) -> list[Row]:
+def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | None) -> list[Row]:
     """The next rows, by monitor, segment, window end, quantifier and class."""
     rows: list[Row] = []
     # MariaDB sorts a whole series if the order names a column that the filter fixes.
@@ -194,7 +182,7 @@ def _scopes(
         yield monitor, conditions, segment_ids(connection, monitor.id, wanted.segment)
 
 
-def _past(key: Key, monitor: StoredMonitor) -> list[sa.ColumnElement[bool]]:
+def _past(key: RowKey, monitor: StoredMonitor) -> list[sa.ColumnElement[bool]]:
     """The plain bound comes first: SQLite seeks by the first one it meets."""
     index = monitor.classes.index(key.class_name) if key.class_name in monitor.classes else -1
     later_class = sa.and_(_e.quantifier == key.quantifier, _e.class_index > index)

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from monitor.cli.main import app
 from monitor.errors import UserError
-from monitor.reports import listing
+from monitor.reports import history
 from testkit.project import PREVMON, make_events
 
 COLUMNS = (
@@ -28,7 +28,7 @@ def rows_of(project, line):
 
 
 def test_csv_and_json_give_every_row_of_the_view(eventful, monkeypatch):
-    monkeypatch.setattr(listing, "_PAGE_ROWS", 7)
+    monkeypatch.setattr(history, "PAGE_ROWS", 7)
     view = eventful.history()
     rows = rows_of(eventful, "history")
     assert [dict(list(row.items())[:14]) for row in rows] == view

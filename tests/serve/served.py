@@ -11,8 +11,9 @@ from monitor.config.loading import load_config
 from monitor.config.root import ServerConfig
 from monitor.engine.recipes import fit_references
 from monitor.engine.registration import register_monitors
-from monitor.serve.snapshot import Health, MonitorHealth, SourceHealth
-from monitor.serve.snapshots import Snapshots, start_server
+from monitor.serve.health import Health, MonitorHealth, SourceHealth
+from monitor.serve.server import start_server
+from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events
 
@@ -43,7 +44,7 @@ def eventful_project(folder, database="sqlite:///prevalence.db", regions=("eu", 
 class Served:
     database: object
     monitors: list
-    snapshots: Snapshots
+    snapshots: SnapshotCache
     health: Health
     server: object = None
     client: httpx.Client = None
@@ -84,12 +85,10 @@ def serving(project, **server_keys):
             )
             for monitor in config.monitors
         ]
-        served = Served(
-            database, monitors, Snapshots(database, time.time), Health(True, monitors=healths)
-        )
+        served = Served(database, monitors, SnapshotCache(database), Health(True, monitors=healths))
         served.refresh()
         settings = ServerConfig(**{"listen": "127.0.0.1:0", **server_keys})
-        served.server = start_server(settings, database, served.snapshots, lambda: served.health)
+        served.server = start_server(settings, served.snapshots, lambda: served.health, time.time)
         try:
             url = f"http://127.0.0.1:{served.server.port}"
             with httpx.Client(base_url=url, timeout=60, trust_env=False) as served.client:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from monitor.serve import snapshots
 from monitor.serve.metrics import render_counts, render_windows
+from monitor.store import outbox
 from monitor.store.database import DatabaseUnavailableError
 from testkit.project import START, make_events
 from tests.serve.served import samples, serving
@@ -75,7 +75,7 @@ def test_one_none_value_or_a_lone_surrogate_in_a_label_fails_no_scrape(served):
         current=[{**monitor.current[0], "segment": name, "lower": None, "upper": float("nan")}],
         firing=[{**monitor.firing[0], "class": None}],
     )
-    text = (render_windows([odd]) + render_counts([odd], [])).decode()
+    text = (render_windows([odd]) + render_counts([odd], {})).decode()
     (estimate,) = samples(text, "prevmon_prevalence_ratio")
     assert estimate.labels["segment"] == 'region=\\ud800"\\\n'
     assert "lower_ratio" not in text
@@ -153,7 +153,7 @@ def test_a_failed_refresh_keeps_the_old_snapshot(served, monkeypatch):
     def away(*_):
         raise DatabaseUnavailableError("away")
 
-    monkeypatch.setattr(snapshots.outbox, "waiting", away)
+    monkeypatch.setattr(outbox, "waiting", away)
     with pytest.raises(DatabaseUnavailableError):
         served.refresh()
     assert served.samples("prevmon_prevalence_ratio")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from monitor.serve.snapshot import MonitorHealth, SourceHealth
+from monitor.serve.health import MonitorHealth, SourceHealth
 from testkit.project import make_events
 from tests.serve.served import eventful_project, serving
 

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.config.root import ServerConfig
 from monitor.errors import UserError
-from monitor.reports.queries import DatabaseQueries
+from monitor.serve import api
 from monitor.serve.server import bind, is_loopback
 from testkit.project import START, make_events, wait_for
 from tests.serve.served import serving
@@ -108,7 +108,7 @@ def test_slow_queries_do_not_delay_a_scrape(served, monkeypatch):
         release.wait(60)
         return [], None
 
-    monkeypatch.setattr(DatabaseQueries, "history", stuck)
+    monkeypatch.setattr(api, "history_page", stuck)
     with ThreadPoolExecutor(50) as clients:
         try:
             answers = [clients.submit(served.api, "history") for _ in range(50)]

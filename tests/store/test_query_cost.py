@@ -4,13 +4,15 @@ import pytest
 import sqlalchemy as sa
 
 from monitor.store import history, monitors, segments
-from monitor.store.history import Filter, Key
+from monitor.store.filter import Filter
+from monitor.store.history import RowKey
 from monitor.store.tables import estimates
 from tests.serve.served import serving
 
+SERIES = {"monitor": "mail", "segment": "region=eu", "quantifier": "auto", "class_name": "spam"}
 QUERIES = {
     "a range of one series": lambda connection: history.page(
-        connection, Filter("mail", "region=eu", "auto", "spam", 20, 40), 100, None
+        connection, Filter(**SERIES, since=20, until=40), 100, None
     ),
     "a first page": lambda connection: history.page(connection, Filter(), 10, None),
     "the newest rows": lambda connection: history.newest_ends(connection, Filter(), 10),
@@ -18,7 +20,10 @@ QUERIES = {
         connection, *history.stored_monitors(connection)
     ),
     "a last page": lambda connection: history.page(
-        connection, Filter(since=1), 4, Key("mail", "all", last_end(connection) - 5, "auto", "ham")
+        connection,
+        Filter(since=1),
+        4,
+        RowKey("mail", "all", last_end(connection) - 5, "auto", "ham"),
     ),
 }
 

@@ -18,8 +18,10 @@ from monitor.errors import UserError
 from monitor.store import history
 from monitor.store.alerts import list_alerts
 from monitor.store.database import open_for_reading
+from monitor.store.filter import Filter
 from monitor.store.locks import file_lock
 from monitor.times import format_time
+from monitor.windows.segments import ALL
 
 _INTRODUCTION = """\
 A logistic regression, trained on the phishing data that river bundles, scores web pages.
@@ -64,17 +66,17 @@ def _serve(path: Path, files: DemoFiles, requests: Requests, clock: Clock) -> No
 
 def _comparison(config: Config, traffic: Traffic, now: int) -> str:
     monitor = config.monitors[0]
-    wanted = history.Filter(
-        monitor.name,
-        "all",
-        monitor.quantifiers[0].label,
-        monitor.classes[1],
+    wanted = Filter(
+        monitor=monitor.name,
+        segment=ALL,
+        quantifier=monitor.quantifiers[0].label,
+        class_name=monitor.classes[1],
         since=now - _SHOWN_HOURS * HOUR,
         final_only=True,
     )
     with open_for_reading(config.database) as database, database.read() as connection:
         rows = history.page(connection, wanted, CYCLE, None)
-        alerts = list_alerts(connection, monitor.name, since=now - CYCLE)
+        alerts = list_alerts(connection, Filter(monitor=monitor.name, since=now - CYCLE))
     lines = ["", "Share of phishing   scripted   naive count   corrected estimate"]
     for row in rows:
         if row["window_end"] % HOUR == 0 and row["prevalence"] is not None:

@@ -1,0 +1,26 @@
+"""The records that were refused."""
+
+from collections import Counter
+
+from monitor.reports.reader import Reader
+from monitor.store import counts, history, rejects
+from monitor.store.filter import Filter
+from monitor.store.history import Row
+
+
+def newest_rejects(
+    reader: Reader, wanted: Filter, limit: int | None
+) -> tuple[list[Row], Counter[str]]:
+    """Up to `limit` of the kept examples, oldest first, and the totals by reason.
+
+    The totals are exact and cover all time, so they include the rejects that were not kept.
+    """
+    totals: Counter[str] = Counter()
+    with reader.checked(wanted) as connection:
+        for monitor in history.stored_monitors(connection, wanted.monitor):
+            for count in counts.totals(connection, monitor.id):
+                reason = {counts.REJECT: count.reason, counts.GAP: counts.GAP}.get(count.kind)
+                matches = wanted.source in (None, count.source) and wanted.reason in (None, reason)
+                if reason and matches:
+                    totals[reason] += count.total
+        return rejects.newest(connection, wanted, limit), totals

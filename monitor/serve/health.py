@@ -1,0 +1,49 @@
+"""What this process knows of itself. The daemon makes it anew for each request."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class SourceHealth:
+    """One configured source, as this process sees it."""
+
+    label: str
+    kind: str
+    up: bool
+    backlog: int | None = None
+    unit: str = "bytes"
+    """Of the backlog: `bytes` or `messages`."""
+    error: str | None = None
+    """Why it is down. Shown on the page, so it holds no secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class MonitorHealth:
+    """One monitor's ingest and evaluation in this process."""
+
+    name: str
+    sources: Sequence[SourceHealth] = ()
+    evaluation_seconds: float | None = None
+    """How long the last evaluation took."""
+    last_success: float | None = None
+    """When an evaluation last ended well, or found that another worker was evaluating."""
+    evaluation_failures: int = 0
+    quantifier_failures: Mapping[str, int] = field(default_factory=dict)
+    """By quantifier name, since the process started."""
+    progress: float | None = None
+    """The share of the due windows that a running evaluation has done. None between runs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """The whole process. Making it does not need the database."""
+
+    ready: bool = False
+    """Start-up is over and the process is not stopping."""
+    database_up: bool = True
+    monitors: Sequence[MonitorHealth] = ()
+    stalled: str | None = None
+    """What has stopped making progress, if anything has. It fails `/healthz`."""
+    reload_error: str | None = None
+    """Why the last reload was refused, until one succeeds."""

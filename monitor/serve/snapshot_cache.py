@@ -1,0 +1,39 @@
+"""The newest snapshot, kept in step with the database so that a scrape runs no query."""
+
+import threading
+from collections.abc import Sequence
+
+from monitor.engine.registration import RegisteredMonitor
+from monitor.reports.reader import Reader
+from monitor.serve.metrics import render_counts, render_windows
+from monitor.serve.snapshot import Snapshot, read_monitor
+from monitor.store import outbox
+from monitor.store.database import Database
+
+
+class SnapshotCache:
+    """Holds the snapshot as `current`. That is replaced whole, so reading it needs no lock."""
+
+    def __init__(self, database: Database) -> None:
+        self.current = Snapshot()
+        self._database = database
+        self._lock = threading.Lock()
+        self._window_metrics = b""
+
+    def refresh(self, monitors: Sequence[RegisteredMonitor]) -> None:
+        """Look at the database again. If it is away, this raises and the old snapshot stays."""
+        with self._lock:
+            old = self.current
+            previous = {monitor.config.name: monitor for monitor in old.monitors}
+            with self._database.read() as connection:
+                new = [read_monitor(connection, m, previous.get(m.config.name)) for m in monitors]
+                waiting = outbox.waiting(connection, [m.config.name for m in monitors])
+            if [m.current for m in new] != [m.current for m in old.monitors]:
+                self._window_metrics = render_windows(new)
+            if new != old.monitors or waiting != old.waiting:
+                metrics = self._window_metrics + render_counts(new, waiting)
+                self.current = Snapshot(new, waiting, metrics)
+
+    def reader(self) -> Reader:
+        """For what the snapshot does not hold. It knows the monitors of the last refresh."""
+        return Reader(self._database, [monitor.config for monitor in self.current.monitors])

@@ -1,0 +1,40 @@
+"""What a command or a request asks for. The same object goes from there to the SQL statement."""
+
+from dataclasses import dataclass
+
+from monitor.times import check_range
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    """Which rows of the history, the alerts or the rejects are wanted. The defaults match all.
+
+    `since` and `until` are inclusive, in epoch seconds. They bound a window's end, the time in
+    which an alert was firing, or a reject's arrival.
+    """
+
+    monitor: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    # For history and alerts.
+    segment: str | None = None
+    class_name: str | None = None
+
+    # For history.
+    quantifier: str | None = None
+    final_only: bool = False
+    every: int | None = None
+    """Only the windows that end on a multiple of this many seconds."""
+
+    # For alerts.
+    alert: str | None = None
+    kind: str | None = None
+    firing_only: bool = False
+
+    # For rejects.
+    source: str | None = None
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        check_range(self.since, self.until)
