@@ -13,6 +13,8 @@ _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 16
 
 
 class _Formatter(logging.Formatter):
+    """The journal adds the time itself, and reads a priority from the start of each line."""
+
     def __init__(self, journal: bool) -> None:
         super().__init__()
         self._journal = journal

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import options
-from monitor.daemon.signals import Requests
+from monitor.daemon.signals import SignalRequests
 
 
 def demo(
@@ -16,7 +16,7 @@ def demo(
 ) -> None:
     """Try it on a resampled phishing stream with a scripted campaign. Writes into ./demo."""
 
-    requests = Requests()
+    requests = SignalRequests()
     requests.listen()
     from monitor.commands.demo.tour import run_demo
 

@@ -4,7 +4,7 @@ import time
 
 from monitor.cli import options
 from monitor.cli.progress import progress_bar
-from monitor.daemon.signals import Requests
+from monitor.daemon.signals import SignalRequests
 from monitor.times import parse_range
 
 
@@ -17,7 +17,7 @@ def recompute(
     """Rebuild history from stored panes, with the present reference and quantifiers."""
 
     first, last = parse_range(since, until, time.time())
-    requests = Requests()
+    requests = SignalRequests()
     requests.listen()
     from monitor.config.loading import load_config
     from monitor.engine import recompute

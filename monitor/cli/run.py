@@ -7,7 +7,7 @@ import typer
 
 from monitor.cli import options
 from monitor.cli.progress import progress_bar
-from monitor.daemon.signals import Requests
+from monitor.daemon.signals import SignalRequests
 
 
 def run(
@@ -19,7 +19,7 @@ def run(
 ) -> None:
     """Run the daemon: read events, estimate on a schedule, serve metrics and raise alerts."""
 
-    requests = Requests()
+    requests = SignalRequests()
     requests.listen()
     if verbose:
         logging.getLogger("monitor").setLevel(logging.DEBUG)

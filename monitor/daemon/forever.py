@@ -13,7 +13,7 @@ from monitor.clock import Clock
 from monitor.config.loading import load_config
 from monitor.daemon import systemd
 from monitor.daemon.service import Service
-from monitor.daemon.signals import Requests
+from monitor.daemon.signals import SignalRequests
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
@@ -26,18 +26,23 @@ from monitor.store.database import Database, open_for_writing
 
 log = logging.getLogger(__name__)
 
+# How soon a reload request or a stall is noticed.
 _TICK_SECONDS = 0.5
+# Without systemd's watchdog, a stage is stuck after the first. With it, never before the second,
+# since a source's read may take a second or more.
 _STALL_SECONDS, _SHORTEST_STALL_SECONDS = 300, 5
 
 
-def run_forever(path: Path, requests: Requests, clock: Clock = time.time) -> None:
-    """Returns once asked to stop."""
+def run_forever(path: Path, requests: SignalRequests, clock: Clock = time.time) -> None:
+    """Run the daemon on the configuration at `path`, until asked to stop."""
     prepared = PreparedConfig.of(load_config(path), clock)
     with open_for_writing(prepared.config.database, daemon=True) as database:
         Daemon(path, prepared, database, clock).run(requests)
 
 
 class Daemon:
+    """Holds the server and the running service, and replaces that service on a reload."""
+
     def __init__(
         self, path: Path, prepared: PreparedConfig, database: Database, clock: Clock
     ) -> None:
@@ -56,7 +61,7 @@ class Daemon:
         self._tick_seconds = min(_TICK_SECONDS, (self._watchdog or 60) / 4)
         self._throttle = Throttle()
 
-    def run(self, requests: Requests) -> None:
+    def run(self, requests: SignalRequests) -> None:
         config = self._prepared.config
         with ExitStack() as running:
             server = start_server(config.server, self._snapshots, self._health, self._clock)
@@ -85,9 +90,9 @@ class Daemon:
         log.info("stopped")
 
     def _pipeline(
-        self, prepared: PreparedConfig, attached: Sequence[RegisteredMonitor] = ()
+        self, prepared: PreparedConfig, registered: Sequence[RegisteredMonitor] = ()
     ) -> Pipeline:
-        return Pipeline(prepared, self._database, self._clock, False, threading.Event(), attached)
+        return Pipeline(prepared, self._database, self._clock, False, threading.Event(), registered)
 
     def _start(self, pipeline: Pipeline) -> None:
         self._service = Service(pipeline, self._publish, self._clock)
@@ -120,7 +125,7 @@ class Daemon:
     def _reload(self) -> None:
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
-            self._replace(self._prepare_again())
+            self._replace(self._load_while_ticking())
         except (UserError, UnavailableError) as error:
             self._reload_error = str(error)
             for line in self._reload_error.splitlines():
@@ -136,7 +141,7 @@ class Daemon:
         status = f"Reload refused: {self._reload_error}" if self._reload_error else "Running"
         systemd.notify("READY=1", f"STATUS={status}")
 
-    def _prepare_again(self) -> PreparedConfig:
+    def _load_while_ticking(self) -> PreparedConfig:
         """Fitting can take longer than the watchdog waits, and the old service runs meanwhile."""
         with ThreadPoolExecutor(1, thread_name_prefix="reload") as thread:
             loading = thread.submit(self._load_reloadable)

@@ -20,7 +20,9 @@ from monitor.serve.health import MonitorHealth, SourceHealth
 
 log = logging.getLogger(__name__)
 
+# Long enough for a last commit, and well within the time that systemd gives a stop.
 _STOP_SECONDS = 20
+# A usual interval between scrapes.
 _COUNTER_SECONDS = 15
 
 
@@ -80,7 +82,7 @@ class ScheduledEvaluation:
 
 
 class Service:
-    """Starts on creation. `publish` is called with the monitors after each evaluation."""
+    """A running pipeline. It starts on creation, and calls `publish` after each evaluation."""
 
     def __init__(
         self,
@@ -121,12 +123,12 @@ class Service:
             self._publish_monitors(self._pipeline.monitors)
 
     def _refresh_counters(self) -> None:
-        """However rarely evaluation is scheduled. Ingest reports a database that is away."""
+        """Keep the counters fresh, however rare evaluation is. Ingest reports an outage."""
         with suppress(UnavailableError):
             self._publish()
 
     def evaluate_when_caught_up(self) -> None:
-        """Once after start-up, so that the first results need not wait for the schedule."""
+        """Evaluate once the backlog is read, so that first results do not wait for the schedule."""
         for evaluation in list(self._catching_up):
             # The second round is the one that moves the watermark over the first one's events.
             if all(ingest.report.rounds >= 2 for ingest in evaluation.stages.ingests):

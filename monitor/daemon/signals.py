@@ -5,7 +5,7 @@ import threading
 from types import FrameType
 
 
-class Requests:
+class SignalRequests:
     """SIGTERM and SIGINT ask to stop, and SIGHUP to reload."""
 
     def __init__(self) -> None:

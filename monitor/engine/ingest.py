@@ -14,6 +14,13 @@ from concurrent.futures import Executor, Future
 from typing import TypeVar
 
 from polars.exceptions import PanicException
+from tenacity import (
+    Retrying,
+    retry_if_exception_type,
+    stop_after_delay,
+    stop_never,
+    wait_exponential,
+)
 
 from monitor.clock import Clock
 from monitor.engine.ingest_report import IngestReport
@@ -33,20 +40,26 @@ from monitor.windows.admission import Admission
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
+_Result = TypeVar("_Result")
 
-ROUND_SECONDS = 0.5
-COMMIT_SECONDS = 1.0
-ONCE_PATIENCE_SECONDS = 60
+# The pause between rounds, which bounds both the delay of new events and the cost of idling.
+_ROUND_SECONDS = 0.5
+# A commit rewrites every pane that it touches, so events are gathered for this long.
+_COMMIT_SECONDS = 1.0
+# A backfill commits sooner, once it holds this much.
+_PENDING_BYTES, _PENDING_PANES = 48 << 20, 20_000
+# Enough to keep the decoding threads busy while this one fills panes.
 _READS_AHEAD = 3
-_PENDING_BYTES = 48 << 20
-_PENDING_PANES = 20_000
-_ADMISSION_SECONDS = 600
-_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.2, 10.0
+# Silent segments give up their places only after days, so this need not be often.
+_ADMISSION_RENEWAL_SECONDS = 600
+# Waits double up to these limits. The database's is short because the source needs heartbeats.
+_FIRST_WAIT_SECONDS, _SOURCE_WAIT_SECONDS, _DATABASE_WAIT_SECONDS = 0.2, 10.0, 1.0
+# A single run outlasts a server's restart, but must not hang a cron job.
+_ONCE_RETRY_SECONDS = 60
 
 
 class Ingest:
-    """One thread calls `run`; chunks are decoded on the executor meanwhile."""
+    """Reads one source into the database. One thread calls `run`, and `decoders` work beside it."""
 
     def __init__(
         self,
@@ -73,12 +86,13 @@ class Ingest:
         self._pending = self._new_pending()
         self._admission: Admission | None = None
         self._admitted_at = self._committed_at = self._worked_at = 0.0
-        self._retry_seconds = _FIRST_RETRY_SECONDS
+        self._retry_seconds = _FIRST_WAIT_SECONDS
         self._last_end: RoundEnd | None = None
         self._marked: object = None
+        """What the last stored mark depended on. While that stays, a round need not commit."""
 
     def run(self) -> None:
-        """Until told to stop or, with `once`, until the present end."""
+        """Read until told to stop or, with `once`, until the present end."""
         if not self.config.has_positions and not self._deduplicates:
             log.warning(
                 "%s: events are counted at least once. Set fields.id to remove redeliveries",
@@ -87,12 +101,13 @@ class Ingest:
         while not self._stop.is_set():
             try:
                 self.open()
-                while self.read_round() and not self._once and not self._stop.wait(ROUND_SECONDS):
-                    pass
+                while self.read_round() and not self._once:
+                    if self._stop.wait(_ROUND_SECONDS):
+                        break
                 return
             except ConflictError as conflict:
                 log.info("%s: %s; resuming from the database", self.report.where, conflict)
-                self._retry_seconds = _FIRST_RETRY_SECONDS
+                self._retry_seconds = _FIRST_WAIT_SECONDS
             except (Exception, PanicException) as error:
                 self._note_failure(error)
             finally:
@@ -111,7 +126,7 @@ class Ingest:
     def read_round(self) -> bool:
         """Read and commit all that the source holds now. False if told to stop before its end."""
         # Taken before the ends are noted: every stream that reaches its end has seen this time.
-        state = self._patiently(self._state)
+        state = self._retry_database(self._state)
         self._committed_at = time.monotonic()
         self.source.begin_round()
         while not self._stop.is_set():
@@ -127,7 +142,7 @@ class Ingest:
             decode, earliest = self._decoder.decode, state.earliest_event
             batches = [self._decoders.submit(decode, c, now, earliest) for c in read.chunks]
             self._decoding.append((read, batches))
-            self._settle(state, _READS_AHEAD)
+            self._collect(state, _READS_AHEAD)
             if not (read.chunks or read.moves):
                 self._flush(state)
             elif self._commit_is_due():
@@ -136,12 +151,13 @@ class Ingest:
         return False
 
     def finish(self) -> None:
-        """After every source has reached its end: all the events that there are have been read."""
+        """Move the watermark over all that was read. Call it once every source is at its end."""
         if self._last_end is not None:
-            self._flush(self._patiently(self._state), self._last_end)
+            self._flush(self._retry_database(self._state), self._last_end)
 
     def _flush(self, state: MonitorState, end: RoundEnd | None = None) -> None:
-        self._settle(state, 0)
+        """Commit all that was read and, at a round's end, the event time that it has reached."""
+        self._collect(state, 0)
         mark, marked = state.newest_event, self._marked
         if end is not None and mark is not None:
             # While the clock caps the watermark, each pane that it lets close needs a commit.
@@ -153,10 +169,10 @@ class Ingest:
         self._commit()
         self._marked = marked
         if end is not None:
-            self._worked()
+            self._note_success()
 
-    def _settle(self, state: MonitorState, leave: int) -> None:
-        """Add decoded reads to what is pending, in the order that they were read."""
+    def _collect(self, state: MonitorState, leave: int) -> None:
+        """Add all but the newest `leave` reads to the pending commit, once they are decoded."""
         while len(self._decoding) > leave:
             read, batches = self._decoding.popleft()
             for future in batches:
@@ -175,7 +191,7 @@ class Ingest:
     def _commit_is_due(self) -> bool:
         accumulator = self._pending.accumulator
         return (
-            time.monotonic() - self._committed_at >= COMMIT_SECONDS
+            time.monotonic() - self._committed_at >= _COMMIT_SECONDS
             or accumulator.size + self._pending.candidates.size >= _PENDING_BYTES
             or accumulator.pane_count >= _PENDING_PANES
         )
@@ -184,56 +200,70 @@ class Ingest:
         pending, self._pending = self._pending, self._new_pending()
         if pending.has_changes:
             self._commits += 1
-            self._patiently(lambda: pending.commit(self._writer, self._commits, self._clock()))
-            self._worked()
+            self._retry_database(lambda: pending.commit(self._writer, self._commits, self._clock()))
+            self._note_success()
         if pending.receipts:
             self.source.acknowledge(pending.receipts)
         self._committed_at = time.monotonic()
 
-    def _patiently(self, action: Callable[[], Result]) -> Result:
-        """Wait for the database, reading nothing meanwhile, so that memory stays bounded."""
-        began, delay = time.monotonic(), _FIRST_RETRY_SECONDS
-        while True:
+    def _retry_database(self, action: Callable[[], _Result]) -> _Result:
+        """Wait out a database outage. Nothing is read meanwhile, so that memory stays bounded."""
+
+        def attempt() -> _Result:
             try:
-                result = action()
+                return action()
             except DatabaseUnavailableError as error:
                 self.report.database_failed(error)
-                gives_up = self._once and time.monotonic() - began > ONCE_PATIENCE_SECONDS
-                if gives_up or self._stop.wait(delay):
-                    raise
-                delay = min(2 * delay, 1.0)
-                self.report.beat()
-                self.source.keep_alive()
-            else:
-                self.report.database_reached()
-                return result
+                raise
+
+        result = Retrying(
+            retry=retry_if_exception_type(DatabaseUnavailableError),
+            wait=wait_exponential(_FIRST_WAIT_SECONDS, _DATABASE_WAIT_SECONDS),
+            stop=stop_after_delay(_ONCE_RETRY_SECONDS) if self._once else stop_never,
+            sleep=self._wait_for_database,
+            reraise=True,
+        )(attempt)
+        self.report.database_reached()
+        return result
+
+    def _wait_for_database(self, seconds: float) -> None:
+        if self._stop.wait(seconds):
+            raise DatabaseUnavailableError(self.report.database_error)
+        self.report.beat()
+        self.source.keep_alive()
 
     def _note_failure(self, error: BaseException) -> None:
-        # A single run waits out a passing fault, but not a source that it never reached.
-        passing = isinstance(error, UnavailableError) and (self._worked_at > 0 or self.report.up)
-        self._worked_at = self._worked_at or (time.monotonic() if passing else 0.0)
-        if self._once and not (
-            passing and time.monotonic() - self._worked_at < ONCE_PATIENCE_SECONDS
-        ):
-            if isinstance(error, UnavailableError | UserError):
+        """Report the error, or raise it if it ends a single run."""
+        expected = isinstance(error, UnavailableError | UserError)
+        if self._once and not (isinstance(error, UnavailableError) and self._worked_lately()):
+            if expected:
                 raise type(error)(f"{self.report.where}: {error}") from None
             raise error
         if isinstance(error, DatabaseUnavailableError):
             self.report.database_failed(error)
         else:
-            self.report.source_failed(error, isinstance(error, UnavailableError | UserError))
+            self.report.source_failed(error, expected)
 
-    def _worked(self) -> None:
-        self._worked_at, self._retry_seconds = time.monotonic(), _FIRST_RETRY_SECONDS
+    def _worked_lately(self) -> bool:
+        """A single run waits out a passing fault, but not a source that it never reached."""
+        if not self._worked_at and self.report.up:
+            self._worked_at = time.monotonic()
+        return bool(self._worked_at) and time.monotonic() - self._worked_at < _ONCE_RETRY_SECONDS
+
+    def _note_success(self) -> None:
+        self._worked_at, self._retry_seconds = time.monotonic(), _FIRST_WAIT_SECONDS
 
     def _back_off(self) -> None:
         self.report.beat(self._retry_seconds)
         self._stop.wait(self._retry_seconds)
-        self._retry_seconds = min(2 * self._retry_seconds, _LAST_RETRY_SECONDS)
+        self._retry_seconds = min(2 * self._retry_seconds, _SOURCE_WAIT_SECONDS)
 
     def _current_admission(self, state: MonitorState) -> Admission:
         """Renewed now and then, to learn of places that silent segments have given up."""
-        if self._admission is None or time.monotonic() - self._admitted_at > _ADMISSION_SECONDS:
+        if (
+            self._admission is None
+            or time.monotonic() - self._admitted_at > _ADMISSION_RENEWAL_SECONDS
+        ):
             with self.monitor.database.read() as connection:
                 known = active_segments(connection, self.monitor, state)
             limit, referenced = self.monitor.config.max_segments, self.monitor.reference.groups

@@ -11,11 +11,12 @@ from monitor.sources.protocol import Gap
 
 log = logging.getLogger(__name__)
 
-_ENOUGH_TO_TELL = 30
+# A segment field that none of the first so many events has is probably misspelt.
+_EVENTS_BEFORE_WARNING = 30
 
 
 class IngestReport:
-    """Written by the source's thread, read by any."""
+    """Counts and logs what happens to one source. Its own thread writes it, and any may read."""
 
     def __init__(self, monitor: str, source: str) -> None:
         self.where = f"{monitor}, source {source}"
@@ -32,7 +33,7 @@ class IngestReport:
         self.last_progress = time.monotonic()
         self._throttle = Throttle()
         self._segment_fields: set[str] = set()
-        """Those that were seen, or whose absence was reported."""
+        """The segment fields that were seen, or whose absence was reported."""
 
     @property
     def share_read(self) -> float:
@@ -51,7 +52,7 @@ class IngestReport:
         for field, column in batch.segments.items():
             if column.values:
                 self._segment_fields.add(field)
-            elif self.events >= _ENOUGH_TO_TELL and field not in self._segment_fields:
+            elif self.events >= _EVENTS_BEFORE_WARNING and field not in self._segment_fields:
                 self._segment_fields.add(field)
                 log.warning(
                     "%s: no event so far has the segment field %r, so they count only in `all`",
@@ -96,10 +97,10 @@ class IngestReport:
         self.up, self.error = True, None
 
     def source_failed(self, error: BaseException, expected: bool) -> None:
-        news = self.error is None
+        is_new = self.error is None
         self.up = False
         self.error = str(error) if expected else f"{type(error).__name__}: see the log"
-        if self._throttle.allows("source") or news:
+        if self._throttle.allows("source") or is_new:
             log.error(
                 "%s: %s; trying again", self.where, error, exc_info=None if expected else error
             )

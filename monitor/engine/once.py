@@ -30,7 +30,7 @@ def run_once(
     stop: threading.Event | None = None,
     progress: Progress = no_progress,
 ) -> None:
-    """Raises UserError, after storing what it read, if a source's every event was refused."""
+    """Read, evaluate and notify once. Raises UserError if a source's every event was refused."""
     stop = stop or threading.Event()
     prepared = PreparedConfig.of(config, clock)
     with (

@@ -18,9 +18,12 @@ from monitor.times import MICROSECONDS
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.pane import Pane, merge
+from monitor.windows.segments import Segment
 from monitor.windows.watermark import advance_watermark
 
+# All rejects are counted, but writing out more examples than this would slow a commit.
 MAX_REJECTS_PER_COMMIT = 1_000
+# A segment that is only active on some days of the week must keep its place.
 _SEGMENT_SILENCE = 7 * 86_400
 
 
@@ -79,7 +82,7 @@ class PendingCommit:
         self.candidates.add(batch, segment_names, group_names)
 
     def commit(self, writer: str, number: int, now: float) -> None:
-        """Safe to repeat with the same number after an error: it is applied at most once."""
+        """Store it all. After an error, repeat it with the same number: it applies at most once."""
         monitor = self.monitor
         if self._panes is None:
             self._panes = self.accumulator.panes()
@@ -133,22 +136,23 @@ class PendingCommit:
 def active_segments(
     connection: sa.Connection, monitor: RegisteredMonitor, state: MonitorState
 ) -> set[str]:
-    """Those that count against `max_segments`. One that stays silent gives up its place."""
+    """The segments that count against `max_segments`. A silent one gives up its place."""
     silence = max(_SEGMENT_SILENCE, 2 * monitor.config.window.size)
     since = None if state.watermark is None else state.watermark - silence
-    return {name for name in segments.last_panes(connection, monitor.id, since) if "=" in name}
+    recent = segments.last_panes(connection, monitor.id, since)
+    return {name for name in recent if Segment.parse(name).has_value}
 
 
 def _within_limit(
     new: Mapping[PaneKey, Pane], active: set[str], limit: int
 ) -> Mapping[PaneKey, Pane]:
-    """Other sources and workers admit segments too, so the limit is settled here."""
-    arrivals = sorted({segment for segment, _ in new if "=" in segment} - active)
+    """Pool the new segments past the limit, which other sources and workers also fill."""
+    arrivals = sorted(s for s in {s for s, _ in new} - active if Segment.parse(s).has_value)
     surplus = set(arrivals[max(limit - len(active), 0) :])
     if not surplus:
         return new
     pooled: dict[PaneKey, list[Pane]] = {}
     for (segment, start), pane in new.items():
-        name = f"{segment.partition('=')[0]}:overflow" if segment in surplus else segment
+        name = Segment(Segment.parse(segment).field).name if segment in surplus else segment
         pooled.setdefault((name, start), []).append(pane)
     return {key: merge(group) for key, group in pooled.items()}

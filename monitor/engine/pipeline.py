@@ -1,6 +1,5 @@
 """Everything that one configuration runs: each monitor's ingest loops and its evaluation."""
 
-import logging
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from monitor.engine.alerting import Alerting
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
 from monitor.engine.recipes import fit_references
-from monitor.engine.registration import RegisteredMonitor, log_doubts, register_monitors
+from monitor.engine.registration import RegisteredMonitor, log_warnings, register_monitors
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.delivery import Delivery
@@ -21,8 +20,7 @@ from monitor.sources.protocol import Source
 from monitor.sources.registry import create_source
 from monitor.store.database import Database
 
-log = logging.getLogger(__name__)
-
+# Polars parses outside the interpreter's lock, so two threads keep the reading thread fed.
 _DECODERS = 2
 
 
@@ -56,7 +54,7 @@ def _sources(monitor: MonitorConfig, clock: Clock) -> list[Source]:
 
 @dataclass(frozen=True, slots=True)
 class MonitorStages:
-    """One monitor's."""
+    """The ingest loops and the evaluation of one monitor."""
 
     monitor: RegisteredMonitor
     ingests: Sequence[Ingest]
@@ -73,18 +71,18 @@ class Pipeline:
         clock: Clock,
         once: bool,
         stop: threading.Event,
-        attached: Sequence[RegisteredMonitor] = (),
+        registered: Sequence[RegisteredMonitor] = (),
     ) -> None:
-        """Given monitors that are `attached` already, this does not need the database."""
+        """Given monitors that are `registered` already, this does not need the database."""
         config = prepared.config
         self.stop = stop
-        self.monitors = attached or register_monitors(
+        self.monitors = registered or register_monitors(
             database, config.monitors, prepared.references, clock
         )
         self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
         self.stages = []
         for monitor, sources in zip(self.monitors, prepared.sources, strict=True):
-            log_doubts(monitor)
+            log_warnings(monitor)
             ingests = [
                 Ingest(monitor, source_config, source, self._decoders, stop, clock, once)
                 for source_config, source in zip(monitor.config.sources, sources, strict=True)

@@ -1,4 +1,4 @@
-"""A configured monitor joined to its rows in the database."""
+"""Enter the configured monitors in the database, at a start or a reload."""
 
 import hashlib
 import logging
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class RegisteredMonitor:
+    """A monitor's configuration, with its ids in the database and its fitted reference."""
+
     config: MonitorConfig
     id: int
     database: Database
@@ -32,7 +34,7 @@ def register_monitors(
     clock: Clock,
 ) -> list[RegisteredMonitor]:
     """Register the monitors and their recipes, all or none."""
-    live, notices, warnings = [], [], []
+    registered, notices, warnings = [], [], []
     with database.locked("register") as connection, connection.begin():
         for config, reference in zip(configs, fitted, strict=True):
             monitor_id, starts_over = monitors.register(
@@ -60,23 +62,23 @@ def register_monitors(
                     f"{config.name}: window.size reaches back to pruned panes, so new windows "
                     f"that end before {format_time(whole)} get no row"
                 )
-            live.append(RegisteredMonitor(config, monitor_id, database, reference, recipe_id))
+            registered.append(RegisteredMonitor(config, monitor_id, database, reference, recipe_id))
     for notice in notices:
         log.info("%s", notice)
     for warning in warnings:
         log.warning("%s", warning)
-    return live
+    return registered
 
 
 def _first_whole_window(state: monitors.MonitorState, config: MonitorConfig) -> int | None:
-    """Its end, if a size that has grown puts it beyond the next window."""
+    """The end of the first window with no pruned pane, if that is later than the next window."""
     if state.pruned_before is None or state.evaluated_through is None:
         return None
     end = state.pruned_before + config.window.size
     return end if end > state.evaluated_through + state.step else None
 
 
-def log_doubts(monitor: RegisteredMonitor) -> None:
+def log_warnings(monitor: RegisteredMonitor) -> None:
     """Say at start-up what limits the trust in this monitor's estimates."""
     for warning in monitor.reference.warnings:
         log.warning("%s: %s", monitor.config.name, warning)
@@ -85,5 +87,6 @@ def log_doubts(monitor: RegisteredMonitor) -> None:
 
 
 def _digest(config: MonitorConfig) -> str:
+    """It changes with any setting that decides how events are read."""
     formats = [source.record_format for source in config.sources if source.record_format]
     return hashlib.sha256(f"{config.json_for_digest()}{formats}".encode()).hexdigest()

@@ -9,7 +9,7 @@ from polars.exceptions import PanicException
 
 from monitor.config.loading import load_config
 from monitor.daemon.forever import Daemon
-from monitor.daemon.signals import Requests
+from monitor.daemon.signals import SignalRequests
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
 from monitor.engine.pipeline import Pipeline, PreparedConfig
@@ -23,7 +23,7 @@ from testkit.project import START, Project, make_events, wait_for
 @contextmanager
 def running(project):
     """The daemon on a thread of this process: its requests, and a way to ask for its health."""
-    prepared, requests = PreparedConfig.of(load_config(project.config), time.time), Requests()
+    prepared, requests = PreparedConfig.of(load_config(project.config), time.time), SignalRequests()
     with open_for_writing(prepared.config.database, daemon=True) as database:
         daemon = Daemon(project.config, prepared, database, time.time)
         thread = threading.Thread(target=daemon.run, args=(requests,))

@@ -12,7 +12,7 @@ from monitor.commands.demo.files import DemoFiles, demo_config
 from monitor.commands.demo.traffic import CYCLE, HOUR, Traffic
 from monitor.config.root import Config
 from monitor.daemon.forever import run_forever
-from monitor.daemon.signals import Requests
+from monitor.daemon.signals import SignalRequests
 from monitor.engine.once import run_once
 from monitor.errors import UserError
 from monitor.store import history
@@ -31,7 +31,7 @@ the true rate can follow a script: two days, with a campaign aimed at region=eu.
 _SHOWN_HOURS = 18
 
 
-def run_demo(path: Path, once: bool, requests: Requests, clock: Clock = time.time) -> None:
+def run_demo(path: Path, once: bool, requests: SignalRequests, clock: Clock = time.time) -> None:
     config = demo_config(path)
     folder = path.absolute().parent / "demo"
     folder.mkdir(exist_ok=True)
@@ -50,7 +50,7 @@ def run_demo(path: Path, once: bool, requests: Requests, clock: Clock = time.tim
             _serve(path, files, requests, clock)
 
 
-def _serve(path: Path, files: DemoFiles, requests: Requests, clock: Clock) -> None:
+def _serve(path: Path, files: DemoFiles, requests: SignalRequests, clock: Clock) -> None:
     def produce() -> None:
         while not requests.stop.wait(1):
             files.append_until(int(clock()))

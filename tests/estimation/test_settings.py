@@ -1,0 +1,52 @@
+"""A recipe's digest outlasts new settings, and still notices every change."""
+
+from dataclasses import dataclass, replace
+
+import pytest
+
+from monitor.estimation.settings import EstimationSettings, QuantifierSettings
+from monitor.quantifiers.auto import Auto
+
+RELEASED = (
+    '{"classes": ["ham", "spam"], "confidence": 0.95, "min_events": 30, "quantifiers": '
+    '[{"method": "auto", "name": "auto", "parameters": {"shrink": true}}], '
+    '"reference_by": null, "size": 600}'
+)
+
+
+def settings(kind=EstimationSettings, **parameters):
+    quantifier = QuantifierSettings.with_defaults("auto", "auto", parameters)
+    return kind(["ham", "spam"], 600, 30, 0.95, None, [quantifier])
+
+
+@pytest.fixture
+def a_later_parameter(monkeypatch):
+    class Later(Auto):
+        def __init__(self, learner=None, shrink=True, novelty=3):
+            super().__init__(learner, shrink)
+            self.novelty = novelty
+
+    monkeypatch.setattr("monitor.quantifiers.auto.Auto", Later)
+
+
+def test_the_digest_is_of_the_text_that_the_first_release_stored():
+    assert settings().json_for_digest() == RELEASED
+    assert EstimationSettings.from_json(RELEASED).json_for_digest() == RELEASED
+    assert settings(shrink=False).json_for_digest() != RELEASED
+
+
+@pytest.mark.usefixtures("a_later_parameter")
+def test_a_new_parameter_changes_the_digest_only_away_from_its_default():
+    assert '"novelty": 3' in settings().to_json()
+    assert settings().json_for_digest() == settings(novelty=3).json_for_digest() == RELEASED
+    assert settings(novelty=4).json_for_digest() != RELEASED
+
+
+def test_a_new_setting_changes_the_digest_only_away_from_its_default():
+    @dataclass(frozen=True)
+    class Later(EstimationSettings):
+        novelty: str | None = None
+
+    assert Later.from_json(RELEASED) == settings(Later)
+    assert settings(Later).json_for_digest() == RELEASED
+    assert replace(settings(Later), novelty="on").json_for_digest() != RELEASED
