@@ -113,7 +113,7 @@ class Source(ABC, Generic[Settings]):
         """Called about once a second while the loop waits for the database, for heartbeats."""
 
     def backlog(self) -> int | None:
-        """What is known to be unread, without asking the broker again. None if unknown."""
+        """What is known to be unread, without asking the broker again. Called after a read."""
         return None
 
     def close(self) -> None:

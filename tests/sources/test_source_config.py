@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.errors import UserError
-from monitor.sources.broker.source import Failures
+from monitor.sources.broker.errors import BrokerErrors
 from monitor.sources.settings import check_distinct_consumers, check_distinct_positions
 from tests.sources.reader import configured, source_for
 
@@ -35,7 +35,7 @@ def test_a_mistake_is_explained_without_the_password(settings, message):
 )
 def test_no_name_or_message_holds_the_password(settings):
     config = configured(settings)
-    error = Failures(config, "broker", settings.get("url", "")).unavailable("bad hunter2")
+    error = BrokerErrors(config).unavailable("bad hunter2")
     assert "hunter2" not in f"{config!r} {config.label} {config.key} {error}"
 
 

@@ -1,8 +1,10 @@
 """The settings that every source with a broker has."""
 
+import re
 from abc import abstractmethod
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, StringConstraints
 
@@ -11,6 +13,8 @@ from monitor.sources.settings import SourceConfig
 
 # With its kind and partition, a position's key must fit in 255 characters.
 StreamName = Annotated[str, StringConstraints(min_length=1, max_length=230, pattern=r"^\P{Cc}*$")]
+
+_SECRET_NAME = re.compile(r"pass|secret|token|seed|jaas|key.*(pem|data)|oauthbearer\.config", re.I)
 
 
 class BrokerConfig(SourceConfig):
@@ -27,9 +31,18 @@ class BrokerConfig(SourceConfig):
         """The name of the topic, stream or queue."""
 
     @property
+    @abstractmethod
+    def address(self) -> str:
+        """Where the broker is, without credentials."""
+
+    @property
     def key(self) -> str:
         """It has no address in it, so a broker that moves is not read twice."""
         return f"{self.kind}:{self.position_key or self.origin}"
+
+    def secrets(self) -> Iterator[str]:
+        """What no message may show."""
+        return _secrets_in(self.options)
 
     def check_beside(self, other: SourceConfig) -> None:
         if self.key == other.key:
@@ -37,6 +50,34 @@ class BrokerConfig(SourceConfig):
                 f"two sources read {self.key}: remove one, or give one a `position_key` "
                 "if they hold different events"
             )
+
+
+class BrokerUrlConfig(BrokerConfig):
+    """The settings of a source whose broker is named by a URL, which may hold credentials."""
+
+    url: SecretStr
+
+    @property
+    def address(self) -> str:
+        parts = urlsplit(self.url.get_secret_value())
+        return parts.netloc.rpartition("@")[2] or parts.path
+
+    def secrets(self) -> Iterator[str]:
+        yield from super().secrets()
+        parts = urlsplit(self.url.get_secret_value())
+        # A lone name before the @ is a token.
+        yield parts.password or parts.username or ""
+        for name, value in parse_qsl(parts.query):
+            if _SECRET_NAME.search(name) or _SECRET_NAME.search(value):
+                yield value
+
+
+def _secrets_in(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets_in(value)
+        elif _SECRET_NAME.search(name) and not isinstance(value, bool):
+            yield str(value)
 
 
 def url_with_scheme(*schemes: str) -> AfterValidator:

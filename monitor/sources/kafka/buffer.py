@@ -1,4 +1,7 @@
-"""Kafka messages to one chunk, with as little work for each as can be."""
+"""Collects Kafka messages into one chunk, with no Python code run for each message.
+
+That is what keeps Kafka's row in benchmarks/source_speed.py near the bare client.
+"""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -10,13 +13,13 @@ from confluent_kafka import Message
 from monitor.events.batch import MessageChunk
 from monitor.sources.broker.source import Places
 
-HANDFUL = 500
+POLL_SIZE = 500
 """Messages to take from the client at a time. Holding thousands keeps Python's garbage collector
 busy, and makes each cost three times as much."""
 
 
-class Haul:
-    """Keeps the bodies of several handfuls, and lets go of their message objects."""
+class MessageBuffer:
+    """Keeps the bodies of several polls, and lets go of their message objects."""
 
     def __init__(self) -> None:
         self.bodies: list[bytes] = []
@@ -24,18 +27,20 @@ class Haul:
         """Errors and ends of partitions."""
         self.firsts: dict[int, Message] = {}
         self.lasts: dict[int, Message] = {}
+        """With `firsts`, each partition's outermost messages."""
         self._starts: list[int] = []
         self._places: list[tuple[Sequence[Any], Sequence[Any]]] = []
 
     def add(self, messages: list[Any]) -> None:
         if any(map(Message.error, messages)):
-            sound = [message.error() is None for message in messages]
-            self.notices += compress(messages, [not is_sound for is_sound in sound])
-            messages = list(compress(messages, sound))
+            valid = [message.error() is None for message in messages]
+            self.notices += compress(messages, [not is_valid for is_valid in valid])
+            messages = list(compress(messages, valid))
         if not messages:
             return
         partitions: list[Any] = list(map(Message.partition, messages))
         offsets: Sequence[Any] = range(messages[0].offset(), messages[-1].offset() + 1)
+        # A run from one partition, without holes, needs no look at each message's offset.
         if len(offsets) == len(messages) == partitions.count(partitions[0]):
             lasts = {partitions[0]: messages[-1]}
         else:
@@ -54,7 +59,7 @@ class Haul:
         return [MessageChunk(topic, self.bodies, places)] if self.bodies else []
 
     def _place(self, index: int) -> str:
-        handful = bisect_right(self._starts, index) - 1
-        partitions, offsets = self._places[handful]
-        within = index - self._starts[handful]
+        poll = bisect_right(self._starts, index) - 1
+        partitions, offsets = self._places[poll]
+        within = index - self._starts[poll]
         return f"{partitions[within]}@{offsets[within]}"

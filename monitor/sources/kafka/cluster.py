@@ -15,8 +15,9 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from monitor.sources.broker.cursor import Extent, Head
-from monitor.sources.broker.source import READ_WAIT, TIMEOUT, Failures
+from monitor.sources.broker.errors import BrokerErrors
+from monitor.sources.broker.limits import READ_WAIT, TIMEOUT
+from monitor.sources.cursor import Extent, Head
 from monitor.sources.kafka.settings import KafkaSourceConfig
 
 _REFUSALS = {
@@ -27,19 +28,23 @@ _REFUSALS = {
     KafkaError.GROUP_AUTHORIZATION_FAILED,
 }
 _READER_DEFAULTS = {
+    # By default, a full queue stops the fetching for a whole second.
     "fetch.queue.backoff.ms": 10,
     # A partition that has just been assigned waits behind the fetch that is under way.
     "fetch.wait.max.ms": 200,
+    # Half the default, to bound the memory that a backlog takes.
     "queued.max.messages.kbytes": 32_768,
 }
 
 
 class Cluster:
-    def __init__(self, config: KafkaSourceConfig, group: str, failures: Failures) -> None:
+    """Asks for the topic's partitions and offsets, and makes consumers with the user's options."""
+
+    def __init__(self, config: KafkaSourceConfig, group: str, errors: BrokerErrors) -> None:
         self.topic = config.topic
-        self._failures = failures
+        self._errors = errors
         self._group = group
-        self._errors: list[KafkaError] = []
+        self._reported: list[KafkaError] = []
         self._settings: dict[str, Any] = {
             "client.id": "prevmon",
             "log_level": 0,
@@ -49,12 +54,12 @@ class Cluster:
         }
         committed = self._settings.get("isolation.level") != "read_uncommitted"
         self._isolation = IsolationLevel["READ_COMMITTED" if committed else "READ_UNCOMMITTED"]
-        reporting: dict[str, Any] = {"error_cb": self._errors.append}
+        reporting: dict[str, Any] = {"error_cb": self._reported.append}
         with self._checking_options():
             self._admin = AdminClient(self._settings | reporting)
 
     def consumer(self, defaults: dict[str, Any]) -> Consumer:
-        ours = {
+        fixed = {
             "group.id": self._group,
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
@@ -62,7 +67,7 @@ class Cluster:
             "auto.offset.reset": "error",
         }
         with self._checking_options():
-            return Consumer({**defaults, **self._settings, **ours})
+            return Consumer({**defaults, **self._settings, **fixed})
 
     def reader(self) -> Consumer:
         """A consumer that is given its partitions by hand, and joins no group."""
@@ -76,22 +81,22 @@ class Cluster:
                 return self.partitions(wait)
             except KafkaException:
                 self._admin.poll(0)
-                codes = {error.code() for error in self._errors}
-                hopeless = codes & {KafkaError._ALL_BROKERS_DOWN, *_REFUSALS}
-                if hopeless or time.monotonic() > deadline:
+                codes = {error.code() for error in self._reported}
+                is_hopeless = codes & {KafkaError._ALL_BROKERS_DOWN, *_REFUSALS}
+                if is_hopeless or time.monotonic() > deadline:
                     raise
                 wait *= 2
 
     def partitions(self, timeout: float = TIMEOUT) -> list[int]:
         topic = self._admin.list_topics(self.topic, timeout=timeout).topics[self.topic]
         self._admin.poll(0)
-        self._errors.clear()
+        self._reported.clear()
         if topic.error:
-            raise self.explain(topic.error)
+            raise self.translate(topic.error)
         return sorted(topic.partitions)
 
     def ends(self, partitions: Collection[int]) -> dict[int, int]:
-        """An open transaction's messages lie beyond the end: they cannot be read yet."""
+        """Each partition's end. An open transaction's messages lie beyond it."""
         return self._offsets(partitions, OffsetSpec.latest())
 
     def extents(self, partitions: Collection[int]) -> dict[int, Extent]:
@@ -105,19 +110,18 @@ class Cluster:
         if not partitions:
             return []
         found, wanted = [], dict.fromkeys(partitions, count)
-        quick = {**_READER_DEFAULTS, "max.partition.fetch.bytes": 65_536, "queued.min.messages": 1}
-        with closing(self.consumer(quick)) as consumer:
+        small = {**_READER_DEFAULTS, "max.partition.fetch.bytes": 65_536, "queued.min.messages": 1}
+        with closing(self.consumer(small)) as consumer:
             firsts = self._offsets(partitions, OffsetSpec.earliest())
             consumer.incremental_assign([TopicPartition(self.topic, *p) for p in firsts.items()])
             while wanted:
                 message = consumer.poll(READ_WAIT)
+                self._errors.check_progress(message is not None)
                 if message is None:
-                    self._failures.note_silence()
                     continue
-                self._failures.note_progress()
                 error, partition = message.error(), message.partition()
                 if error and error.code() != KafkaError._PARTITION_EOF:
-                    raise self.explain(error)
+                    raise self.translate(error)
                 if partition not in wanted:
                     continue
                 if not error:
@@ -128,16 +132,16 @@ class Cluster:
                     consumer.incremental_unassign([TopicPartition(self.topic, partition)])
         return found
 
-    def explain(self, error: KafkaError) -> Exception:
-        """A request only times out. Why it did is in what the connections have reported."""
+    def translate(self, error: KafkaError) -> Exception:
+        """A failed request only says that it timed out. The connections have reported why."""
         if error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):
-            return self._failures.missing("topic")
+            return self._errors.missing("topic")
         self._admin.poll(0)
-        causes = [e for e in (*self._errors, error) if e.code() != KafkaError._ALL_BROKERS_DOWN]
+        causes = [e for e in (*self._reported, error) if e.code() != KafkaError._ALL_BROKERS_DOWN]
         for cause in causes:
             if cause.code() in _REFUSALS:
-                return self._failures.refused(cause.str())
-        return self._failures.unavailable((causes or [error])[0].str())
+                return self._errors.refused(cause.str())
+        return self._errors.unavailable((causes or [error])[0].str())
 
     def _offsets(self, partitions: Collection[int], which: OffsetSpec) -> dict[int, int]:
         answers = self._admin.list_offsets(
@@ -159,7 +163,7 @@ class Cluster:
             yield
         except (KafkaException, TypeError, ValueError) as error:
             cause = error.args[0].str() if isinstance(error, KafkaException) else error
-            raise self._failures.mistake(cause, "`options` takes librdkafka's settings") from None
+            raise self._errors.mistake(cause, "`options` takes librdkafka's settings") from None
 
 
 def head_of(message: Message) -> Head:

@@ -8,10 +8,11 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from monitor.sources.broker.source import TIMEOUT, Failures
+from monitor.sources.broker.errors import BrokerErrors
+from monitor.sources.broker.limits import TIMEOUT
 from monitor.sources.kafka.cluster import Cluster
 
-_SESSION_MS = 10_000
+_SESSION_MS = 10_000  # A dead worker's partitions move after this. The client's default is 45 s.
 
 
 class Membership:
@@ -21,9 +22,9 @@ class Membership:
     thread commits what it has read. The next owner then finds the final position in the database.
     """
 
-    def __init__(self, cluster: Cluster, options: Mapping[str, Any], failures: Failures) -> None:
+    def __init__(self, cluster: Cluster, options: Mapping[str, Any], errors: BrokerErrors) -> None:
         self._cluster = cluster
-        self._failures = failures
+        self._errors = errors
         classic = options.get("group.protocol", "classic") == "classic"
         strategy = str(options.get("partition.assignment.strategy", ""))
         self._incremental = not classic or "cooperative" in strategy
@@ -37,29 +38,32 @@ class Membership:
         self._unpublished: dict[int, int] = {}
         self._failure: KafkaException | None = None
         self._leaving = False
-        self._nudged = threading.Event()
-        self._last_nudge = time.monotonic()
+        self._poll_wanted = threading.Event()
+        self._last_request = time.monotonic()
         self._consumer.subscribe(
-            [cluster.topic], on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose
+            [cluster.topic],
+            on_assign=self._on_assign,
+            on_revoke=self._on_revoke,
+            on_lost=self._on_lost,
         )
         self._thread = threading.Thread(target=self._serve, name="kafka-group", daemon=True)
         self._thread.start()
 
-    def nudge(self) -> None:
+    def _request_poll(self) -> None:
         """Polls happen only on request, so that a worker that hangs is dropped from the group."""
         now = time.monotonic()
-        self._last_nudge, pause = now, now - self._last_nudge
+        self._last_request, pause = now, now - self._last_request
         if self._failure:
-            raise self._cluster.explain(self._failure.args[0])
+            raise self._cluster.translate(self._failure.args[0])
         if pause > self._session:
-            raise self._failures.unavailable(
+            raise self._errors.unavailable(
                 f"this worker stood still for {pause:.0f} s, so its partitions may have moved"
             )
-        self._nudged.set()
+        self._poll_wanted.set()
 
     def claim(self, busy: Collection[int]) -> set[int]:
         """The partitions to read. Those, and the `busy` ones, are kept until the next call."""
-        self.nudge()
+        self._request_poll()
         with self._changed:
             self._in_use = self._owned | set(busy)
             self._changed.notify_all()
@@ -74,22 +78,22 @@ class Membership:
         with self._changed:
             self._leaving = True
             self._changed.notify_all()
-        self._nudged.set()
+        self._poll_wanted.set()
         # Leaving waits for a broker that may be gone. The thread finishes that by itself.
         self._thread.join(timeout=2)
 
     def _serve(self) -> None:
         try:
-            while self._nudged.wait() and not self._leaving:
-                self._nudged.clear()
+            while self._poll_wanted.wait() and not self._leaving:
+                self._poll_wanted.clear()
                 self._commit_offsets()
                 message = self._consumer.poll(0)
                 if message is not None and message.error():
                     raise KafkaException(message.error())
         except KafkaException as failure:
             self._failure = failure
-            while not self._leaving and self._nudged.wait():
-                self._nudged.clear()
+            while not self._leaving and self._poll_wanted.wait():
+                self._poll_wanted.clear()
         finally:
             with suppress(KafkaException):
                 self._consumer.close()
@@ -105,21 +109,22 @@ class Membership:
                     asynchronous=True,
                 )
 
-    def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        # The source's own consumer does the fetching, so this one is assigned nothing.
         (consumer.incremental_assign if self._incremental else consumer.assign)([])
         with self._changed:
             self._owned |= {partition.partition for partition in partitions}
 
-    def _give_up(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._lose(consumer, partitions, patience=TIMEOUT)
+    def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._on_lost(consumer, partitions, wait=TIMEOUT)
 
-    def _lose(
-        self, consumer: Consumer, partitions: list[TopicPartition], patience: float = 0
+    def _on_lost(
+        self, consumer: Consumer, partitions: list[TopicPartition], wait: float = 0
     ) -> None:
         gone = {partition.partition for partition in partitions}
         with self._changed:
             self._owned -= gone
-            self._changed.wait_for(lambda: self._leaving or not gone & self._in_use, patience)
+            self._changed.wait_for(lambda: self._leaving or not gone & self._in_use, wait)
         if self._incremental:
             consumer.incremental_unassign([])
         else:

@@ -57,6 +57,10 @@ class KafkaSourceConfig(BrokerConfig):
     def origin(self) -> str:
         return self.topic
 
+    @property
+    def address(self) -> str:
+        return ",".join(self.brokers)
+
     def source_class(self) -> type[Source]:
         from monitor.sources.kafka.source import KafkaSource
 

@@ -7,32 +7,39 @@ import ssl
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.js.api import AckPolicy, DeliverPolicy
+from nats.js.errors import APIError
 
-from monitor.sources.broker.source import READ_BYTES, TIMEOUT, Failures
+from monitor.errors import UnavailableError
+from monitor.sources.broker.errors import BrokerErrors
+from monitor.sources.broker.limits import READ_BYTES, TIMEOUT
 from monitor.sources.nats.settings import NatsSourceConfig
 
-T = TypeVar("T")
-
-_NO_SUCH_STREAM = 10059
-_NO_SUCH_MESSAGE = 10037
-# The server removes a consumer that has not been asked for this long, so a crash leaves none.
+_NO_SUCH_STREAM, _NO_SUCH_MESSAGE = 10059, 10037
+# The server removes a consumer that is idle for this many seconds, so a crash leaves none behind.
 _CONSUMER_LIFE = 60
+_BRIEF_WAIT = 1  # Seconds to wait for an answer that the source can do without.
 
 
 class JetStream:
-    """The client runs only during a call, on the caller's thread."""
+    """A connection, and an ephemeral pull consumer. It runs only during a call, on that thread.
 
-    def __init__(self, config: NatsSourceConfig, failures: Failures) -> None:
+    Messages are pulled by hand: the client's `fetch` cannot limit a batch's bytes, and costs more
+    for each message (`benchmarks/source_speed.py --source nats-fetch`).
+    """
+
+    def __init__(self, config: NatsSourceConfig, errors: BrokerErrors) -> None:
         self._config = config
-        self._failures = failures
+        self._errors = errors
         self._loop = asyncio.new_event_loop()
         self._client = Client()
-        self._trouble: Exception | None = None
+        self._manager = self._client.jsm(timeout=TIMEOUT)
+        self._reported: Exception | None = None
         self._work: asyncio.Task[Any] | None = None
         self._inbox = ""
         self._consumer = ""
@@ -46,13 +53,22 @@ class JetStream:
         self._run(self._connect(self._client_options()))
 
     def info(self) -> dict[str, Any]:
-        return self._request(f"STREAM.INFO.{self._config.stream}")
+        """The stream's `config` and `state`. The client's `stream_info` would drop `first_ts`."""
 
-    def next_sequence(self, start: int) -> int | None:
-        """The first message of ours from `start` on, by the word of the stream's leader."""
-        query = {"seq": start, "next_by_subj": self._config.subject or ">"}
-        answer = self._request(f"STREAM.MSG.GET.{self._config.stream}", query)
-        return answer["message"]["seq"] if "message" in answer else None
+        async def request() -> dict[str, Any]:
+            subject = f"$JS.API.STREAM.INFO.{self._config.stream}"
+            answer = json.loads((await self._client.request(subject, timeout=TIMEOUT)).data)
+            if "error" in answer:
+                raise APIError.from_error(answer["error"])
+            return answer
+
+        return self._run(request())
+
+    def has_message(self, start: int, end: int) -> bool:
+        """Whether the stream's leader holds a message of ours from `start` up to before `end`."""
+        stream, subject = self._config.stream, self._config.subject or ">"
+        message = self._run(self._manager.get_msg(stream, start, subject, next=True))
+        return message is not None and message.seq < end
 
     def fetch(self, start: int, count: int) -> list[Msg]:
         """Messages that are there now. `start` is where to begin if no consumer is under way."""
@@ -65,14 +81,15 @@ class JetStream:
         batch, self._batch = self._batch, []
         self._delivered += len(batch)
         if batch and batch[-1].metadata.sequence.consumer != self._delivered:
-            raise self._failures.unavailable("messages went missing on the way from the server")
+            raise self._errors.unavailable("messages went missing on the way from the server")
         return batch
 
     def drop_consumer(self) -> None:
         consumer, self._consumer = self._consumer, ""
         if consumer:
-            subject = f"$JS.API.CONSUMER.DELETE.{self._config.stream}.{consumer}"
-            self._run(self._client.publish(subject, reply=self._client.new_inbox()))
+            # If this fails, the consumer has gone already, or the server will remove it.
+            with suppress(UnavailableError):
+                self._run(self._manager.delete_consumer(self._config.stream, consumer), _BRIEF_WAIT)
 
     def answer_pings(self) -> None:
         self._run(asyncio.sleep(0.002))
@@ -81,7 +98,7 @@ class JetStream:
         with suppress(Exception):
             self.drop_consumer()
         with suppress(Exception):
-            self._loop.run_until_complete(asyncio.wait_for(self._client.close(), 1))
+            self._loop.run_until_complete(asyncio.wait_for(self._client.close(), _BRIEF_WAIT))
         while tasks := asyncio.all_tasks(self._loop):
             for task in tasks:
                 task.cancel()
@@ -95,14 +112,14 @@ class JetStream:
             if "tls" in options:
                 options["tls"] = _tls_context(**options["tls"])
         except (TypeError, OSError) as error:
-            raise self._failures.mistake(
+            raise self._errors.mistake(
                 error,
                 "`options` takes the arguments of nats-py's connect, and "
                 "tls = { cafile, certfile, keyfile, password }",
             ) from None
         # nats-py would try for ever with 0 attempts, and tries twice with 1.
         once = {"allow_reconnect": False, "max_reconnect_attempts": 1, "reconnect_time_wait": 0}
-        return {**options, **once, "error_cb": self._note_trouble, "closed_cb": self._interrupt}
+        return {**options, **once, "error_cb": self._note_error, "closed_cb": self._interrupt}
 
     async def _connect(self, options: dict[str, Any]) -> None:
         try:
@@ -110,25 +127,22 @@ class JetStream:
         except (TypeError, ValueError, ImportError) as error:
             if isinstance(error, OSError):
                 raise
-            raise self._failures.mistake(error, "check `url` and `options`") from None
+            raise self._errors.mistake(error, "check `url` and `options`") from None
         self._inbox = self._client.new_inbox()
         await self._client.subscribe(f"{self._inbox}.*", cb=self._receive)
 
     def _create_consumer(self, start: int) -> None:
-        settings = {
-            "deliver_policy": "by_start_sequence",
-            "opt_start_seq": max(start, 1),
-            "filter_subject": self._config.subject or "",
-            "ack_policy": "none",
-            "inactive_threshold": _CONSUMER_LIFE * 10**9,
-            "mem_storage": True,
-            "num_replicas": 1,
-        }
-        stream = self._config.stream
-        made = self._request(
-            f"CONSUMER.CREATE.{stream}", {"stream_name": stream, "config": settings}
+        request = self._manager.add_consumer(
+            self._config.stream,
+            deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=max(start, 1),
+            filter_subject=self._config.subject,
+            ack_policy=AckPolicy.NONE,
+            inactive_threshold=_CONSUMER_LIFE,
+            mem_storage=True,
+            num_replicas=1,
         )
-        self._consumer, self._delivered, self._batch = made["name"], 0, []
+        self._consumer, self._delivered, self._batch = self._run(request).name, 0, []
 
     async def _pull(self, count: int) -> None:
         self._wanted = count
@@ -140,7 +154,7 @@ class JetStream:
             reply=f"{self._inbox}.{self._consumer}",
         )
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._batch_ended.wait(), 1)
+            await asyncio.wait_for(self._batch_ended.wait(), _BRIEF_WAIT)
 
     async def _receive(self, message: Msg) -> None:
         # A status has no reply subject. Any of them means that no more is coming.
@@ -151,42 +165,42 @@ class JetStream:
                 return
         self._batch_ended.set()
 
-    async def _note_trouble(self, error: Exception) -> None:
-        self._trouble = error
+    async def _note_error(self, error: Exception) -> None:
+        self._reported = error
         if "permissions violation" in str(error).lower():
             await self._interrupt()
 
     async def _interrupt(self) -> None:
-        """The client lets a request that cannot be answered wait for its time-out."""
+        """End a request that cannot be answered. The client would let it wait for its time-out."""
         if self._work and self._inbox:
             self._work.cancel()
 
-    def _request(self, api: str, query: dict[str, Any] | None = None) -> dict[str, Any]:
-        body = json.dumps(query).encode() if query else b""
-        answer = json.loads(self._run(self._client.request(f"$JS.API.{api}", body, TIMEOUT)).data)
-        error = answer.get("error")
-        if not error or error.get("err_code") == _NO_SUCH_MESSAGE:
-            return answer
-        if error.get("err_code") == _NO_SUCH_STREAM:
-            raise self._failures.missing("stream")
-        if error.get("code") == 400 and not self._failures.has_worked:
-            raise self._failures.mistake(error.get("description"), "check `stream` and `subject`")
-        raise self._failures.unavailable(error.get("description"))
-
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        self._work = self._loop.create_task(asyncio.wait_for(work, 2 * TIMEOUT))
+    def _run(self, work: Coroutine[Any, Any, Any], seconds: float | None = None) -> Any:
+        """The result of `work`, or None if the server has no such message."""
+        # Longer than the client's own time-out, whose error says more.
+        self._work = self._loop.create_task(asyncio.wait_for(work, seconds or 2 * TIMEOUT))
         try:
             return self._loop.run_until_complete(self._work)
-        except nats.errors.NoRespondersError:
-            raise self._failures.unavailable("JetStream is not running there") from None
         except (nats.errors.Error, OSError, asyncio.CancelledError) as error:
-            cause = self._trouble or self._client.last_error or error
-            refused = isinstance(cause, ssl.SSLCertVerificationError) or any(
-                word in str(cause).lower() for word in ("authorization", "permissions", "secure")
-            )
-            raise (self._failures.refused if refused else self._failures.unavailable)(
-                cause
-            ) from None
+            if isinstance(error, APIError) and error.err_code == _NO_SUCH_MESSAGE:
+                return None
+            raise self._translate(error) from None
+
+    def _translate(self, error: BaseException) -> Exception:
+        if isinstance(error, APIError) and error.code:
+            if error.err_code == _NO_SUCH_STREAM:
+                return self._errors.missing("stream")
+            if error.code == 400 and not self._errors.has_worked:
+                return self._errors.mistake(error.description, "check `stream` and `subject`")
+            return self._errors.unavailable(error.description)
+        if isinstance(error, APIError | nats.errors.NoRespondersError):
+            return self._errors.unavailable("JetStream is not running there")
+        cause = self._reported or self._client.last_error or error
+        if isinstance(cause, ssl.SSLCertVerificationError) or any(
+            word in str(cause).lower() for word in ("authorization", "permissions", "secure")
+        ):
+            return self._errors.refused(cause)
+        return self._errors.unavailable(cause)
 
 
 def _tls_context(

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field, SecretStr
 
-from monitor.sources.broker.settings import BrokerConfig, StreamName, url_with_scheme
+from monitor.sources.broker.settings import BrokerUrlConfig, StreamName, url_with_scheme
 from monitor.sources.protocol import Source
 
 
-class NatsSourceConfig(BrokerConfig):
+class NatsSourceConfig(BrokerUrlConfig):
     """A NATS JetStream stream."""
 
     client_package = "nats"

@@ -15,21 +15,25 @@ from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
 from pika.exceptions import AMQPError, ChannelClosedByClient
 
-from monitor.sources.broker.source import READ_BYTES, TIMEOUT, Failures
+from monitor.sources.broker.errors import BrokerErrors
+from monitor.sources.broker.limits import READ_BYTES, TIMEOUT
 from monitor.sources.rabbitmq.settings import RabbitMQSourceConfig
 
 # pika logs each failure several times, with tracebacks. The errors raised here say it once.
 logging.getLogger("pika").setLevel(logging.CRITICAL)
 
-_PREFETCH_BYTES = 32 << 20
+SIZE_SAMPLE = 5  # Messages whose sizes set the prefetch. A queue takes a round trip for each.
+_PREFETCH_BYTES = 32 << 20  # Several reads' worth, so that the broker sends on during a commit.
+_CLOSE_SECONDS = 2  # Short, since closing delays both a restart and the daemon's exit.
 _ACCESS_REFUSED, _NOT_FOUND, _NOT_ALLOWED, _NOT_IMPLEMENTED = 403, 404, 530, 540
 
 
 class Inbox:
     """What a consumer has received and the source has not taken yet, as columns."""
 
-    def __init__(self, overflow: Callable[["Inbox"], None] = lambda _: None) -> None:
-        self._overflow = overflow
+    def __init__(self) -> None:
+        self.on_overflow: Callable[[Inbox], None] = lambda _: None
+        """Called when it holds far more than the prefetch was meant to let in."""
         self.bodies: list[bytes] = []
         self.offsets: list[Any] = []
         """A stream's offsets; None for each message of a queue."""
@@ -47,7 +51,7 @@ class Inbox:
         self.size += len(body)
         self.last_tag = method.delivery_tag
         if self.size > 4 * _PREFETCH_BYTES and len(self.bodies) > 1:
-            self._overflow(self)
+            self.on_overflow(self)
 
     def take(self) -> tuple[list[bytes], list[Any], int]:
         """The oldest few megabytes: bodies, offsets, and the last one's delivery tag."""
@@ -59,7 +63,7 @@ class Inbox:
 
 
 class Prefetch:
-    """The broker limits what it sends ahead by count only, so the count must suit the size."""
+    """How many messages the broker may send ahead. It has no limit in bytes, so this adapts."""
 
     def __init__(self, most: int) -> None:
         self._most = self.messages = most
@@ -73,19 +77,22 @@ class Prefetch:
         self._most = max(1, min(self._most, len(inbox.bodies) * _PREFETCH_BYTES // inbox.size))
 
 
-class Link:
-    """The client runs only during a call, on the caller's thread."""
+class AmqpConnection:
+    """A connection that runs only during a call, on that thread.
+
+    pika's own blocking connection would wait for ever for a broker that has stopped answering.
+    """
 
     _connection: AsyncioConnection
 
     def __init__(
-        self, config: RabbitMQSourceConfig, failures: Failures, prefetch: Prefetch
+        self, config: RabbitMQSourceConfig, errors: BrokerErrors, prefetch: Prefetch
     ) -> None:
         self._config = config
         self._prefetch = prefetch
-        self._failures = failures
+        self._errors = errors
         self._loop = asyncio.new_event_loop()
-        self._trouble: BaseException | str | None = None
+        self._close_reason: BaseException | str | None = None
 
     def connect(self) -> None:
         parameters = self._parameters()
@@ -95,10 +102,12 @@ class Link:
                 parameters, callback, self._note_closed, self._note_closed, self._loop
             )
 
-        self.ask(start)
+        self._request(start)
 
     def channel(self) -> Channel:
-        channel = self.ask(lambda callback: self._connection.channel(on_open_callback=callback))
+        channel = self._request(
+            lambda callback: self._connection.channel(on_open_callback=callback)
+        )
         channel.add_on_close_callback(self._note_closed)
         channel.add_on_cancel_callback(
             partial(self._note_closed, reason="the broker cancelled the consumer")
@@ -106,13 +115,21 @@ class Link:
         return channel
 
     def counts(self, channel: Channel) -> Any:
-        """Its `message_count` and `consumer_count`."""
-        return self.ask(channel.queue_declare, queue=self._config.origin, passive=True).method
+        """The `message_count` and `consumer_count` of the queue or stream."""
+        return self._request(channel.queue_declare, queue=self._config.origin, passive=True).method
 
-    def consume(self, channel: Channel, prefetch: int, start: int | str | None = None) -> Inbox:
-        inbox = Inbox(self._overflow)
-        self.ask(channel.basic_qos, prefetch_count=prefetch)
-        self.ask(
+    def consume(
+        self,
+        channel: Channel,
+        prefetch: int,
+        start: int | str | None = None,
+        inbox: Inbox | None = None,
+    ) -> Inbox:
+        """Have messages sent to `inbox`, or to a new one. `start` is an offset in a stream."""
+        inbox = inbox or Inbox()
+        inbox.on_overflow = self._overflow
+        self._request(channel.basic_qos, prefetch_count=prefetch)
+        self._request(
             channel.basic_consume,
             queue=self._config.origin,
             on_message_callback=inbox.receive,
@@ -121,48 +138,53 @@ class Link:
         return inbox
 
     def acknowledge(self, channel: Channel, tag: int) -> None:
-        self._raise_trouble()
+        self._raise_if_closed()
         channel.basic_ack(tag, multiple=True)
-        self.turn()
+        self.run()
 
-    def ask(self, request: Callable[..., object], **arguments: object) -> Any:
+    def _request(self, request: Callable[..., object], **arguments: object) -> Any:
         """Send a request and wait for its answer. Earlier deliveries arrive before it."""
-        self._raise_trouble()
+        self._raise_if_closed()
         answers: list[Any] = []
         request(callback=answers.append, **arguments)
-        if not self.wait(lambda: bool(answers), TIMEOUT):
-            raise self._failures.unavailable(f"no answer within {TIMEOUT:.0f} s")
+        self.expect(lambda: answers)
         return answers[0]
 
-    def wait(self, done: Callable[[], bool], timeout: float) -> bool:
+    def expect(self, done: Callable[[], object], what: str = "answer") -> None:
+        """Run the client until `done`, and fail if that takes too long."""
+        self.wait(done, TIMEOUT)
+        if not done():
+            raise self._errors.unavailable(f"no {what} within {TIMEOUT:.0f} s")
+
+    def wait(self, done: Callable[[], object], timeout: float) -> None:
         """Run the client until `done`, for `timeout` seconds at most."""
         deadline = time.monotonic() + timeout
         while not done() and (left := deadline - time.monotonic()) > 0:
-            self.turn(min(left, 0.002 + (timeout - left) / 10))
-        return done()
+            # Look often at first, and less often the longer it takes.
+            self.run(min(left, 0.002 + (timeout - left) / 10))
 
-    def turn(self, seconds: float = 0) -> None:
-        """Let the client send and receive."""
+    def run(self, seconds: float = 0) -> None:
+        """Let the client send and receive, for so long."""
         timer = self._loop.call_later(seconds, self._loop.stop)
         self._loop.run_forever()
         timer.cancel()
-        self._raise_trouble()
+        self._raise_if_closed()
 
     def close(self) -> None:
         # An orderly close delivers the last acknowledgements, and frees the rest at once.
         if hasattr(self, "_connection"):
             with suppress(AMQPError):
                 self._connection.close()
-            deadline = time.monotonic() + 2
+            deadline = time.monotonic() + _CLOSE_SECONDS
             while not self._connection.is_closed and time.monotonic() < deadline:
                 with suppress(Exception):
-                    self.turn(0.005)
+                    self.run(0.005)
             if not self._connection.is_closed:
                 # The broker holds our messages until the socket goes, and pika has no public abort.
                 with suppress(Exception):
                     self._connection._terminate_stream(AMQPError("abandoned"))
             with suppress(Exception):
-                self.turn(0.001)
+                self.run(0.001)
         self._loop.close()
 
     def _parameters(self) -> pika.URLParameters:
@@ -173,7 +195,7 @@ class Link:
         try:
             return pika.URLParameters(url)
         except (ValueError, TypeError, SyntaxError, AttributeError, OSError) as error:
-            raise self._failures.mistake(error, "`options` takes pika's URL parameters") from None
+            raise self._errors.mistake(error, "`options` takes pika's URL parameters") from None
 
     def _overflow(self, inbox: Inbox) -> None:
         self._prefetch.shrink_for(inbox)
@@ -182,26 +204,26 @@ class Link:
 
     def _note_closed(self, _closed: object, reason: BaseException | str) -> None:
         if not isinstance(reason, ChannelClosedByClient):
-            self._trouble = self._trouble or reason
+            self._close_reason = self._close_reason or reason
 
-    def _raise_trouble(self) -> None:
-        if self._trouble is None:
+    def _raise_if_closed(self) -> None:
+        if self._close_reason is None:
             return
-        cause = _innermost(self._trouble)
+        cause = _innermost(self._close_reason)
         code, text = getattr(cause, "reply_code", None), getattr(cause, "reply_text", cause)
         if code == _NOT_FOUND and "home node" not in str(text):
-            raise self._failures.missing("queue" if self._config.queue else "stream")
+            raise self._errors.missing("queue" if self._config.queue else "stream")
         if code == _NOT_IMPLEMENTED and "stream" in str(text):
-            raise self._failures.mistake("it is a stream", "name it with `stream`, not `queue`")
+            raise self._errors.mistake("it is a stream", "name it with `stream`, not `queue`")
         if "invalid arg 'x-stream-offset'" in str(text):
-            raise self._failures.mistake("it is no stream", "name it with `queue`, not `stream`")
+            raise self._errors.mistake("it is no stream", "name it with `queue`, not `stream`")
         if (
             code in (_ACCESS_REFUSED, _NOT_ALLOWED)
             or isinstance(cause, ssl.SSLCertVerificationError)
             or any(word in str(cause) for word in ("ACCESS_REFUSED", "NOT_ALLOWED"))
         ):
-            raise self._failures.refused(text)
-        raise self._failures.unavailable(text)
+            raise self._errors.refused(text)
+        raise self._errors.unavailable(text)
 
 
 def _innermost(error: object) -> object:

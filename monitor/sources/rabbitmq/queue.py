@@ -1,138 +1,95 @@
-"""A classic or quorum queue. It has no positions: what is not acknowledged comes again."""
+"""The source that reads a classic or quorum queue of RabbitMQ."""
 
 import time
 from collections.abc import Sequence
 from typing import Any
 
-from pika.channel import Channel
 from pika.spec import Basic
 
-from monitor.clock import Clock
 from monitor.events.batch import MessageChunk
-from monitor.events.schema import EventSchema
-from monitor.sources.broker.source import READ_WAIT, TIMEOUT, Failures, address_of
-from monitor.sources.protocol import Probe, Read, RoundEnd, Source, StoredPositions
-from monitor.sources.rabbitmq.amqp import Inbox, Link, Prefetch
-from monitor.sources.rabbitmq.settings import RabbitMQSourceConfig
+from monitor.sources.broker.limits import READ_WAIT
+from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
+from monitor.sources.rabbitmq.amqp import SIZE_SAMPLE, Inbox
+from monitor.sources.rabbitmq.source import RabbitMQSource
 
-_SAMPLE_SIZE = 100
-_CRASH_NOTICED_WITHIN = 3.0
+_PROBED_MESSAGES = 100  # Few, since each takes a round trip and is marked as redelivered.
+_CRASH_NOTICED_WITHIN = 3.0  # Seconds that a single run waits for other consumers to go.
 
 
-class QueueSource(Source[RabbitMQSourceConfig]):
-    _link: Link
-    _channel: Channel
-    _inbox: Inbox
+class QueueSource(RabbitMQSource):
+    """A queue has no positions: what is not acknowledged comes again.
 
-    def __init__(
-        self, config: RabbitMQSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
-    ) -> None:
-        super().__init__(config, schema, monitor_name, clock)
-        url = config.url.get_secret_value()
-        self._failures = Failures(config, address_of(url), url)
-        self._prefetch = Prefetch(config.prefetch)
-        # Delivery tags count a channel's messages from 1, so they serve as positions within it.
-        self._returned = self._acknowledged = 0
-        self._end: int | None = None
+    Delivery tags count a channel's messages from 1, so they mark progress within a connection.
+    """
 
     def open(self, stored: StoredPositions, once: bool) -> None:
-        self._connect(once)
-        self._returned = self._acknowledged = 0
+        super().open(stored, once)
+        self._returned = self._acknowledged = self._end = 0
         # A crashed worker's messages come back only when the broker has noticed its death.
         deadline = time.monotonic() + (_CRASH_NOTICED_WITHIN if once else 0)
-        while self._link.counts(self._channel).consumer_count and time.monotonic() < deadline:
-            self._link.turn(0.1)
-        # A stream would quietly skip its backlog for this consumer, but refuses a single get.
-        first = self._get(5)
-        self._inbox = self._link.consume(self._channel, self._prefetch.choose(first))
-        self._inbox.bodies[:0] = first
-        self._inbox.size += sum(map(len, first))
-        self._inbox.last_tag = max(self._inbox.last_tag, len(first))
-        self._failures.has_worked = True
+        while self._amqp.counts(self._channel).consumer_count and time.monotonic() < deadline:
+            self._amqp.run(0.1)
+        # A stream would quietly skip its backlog for a consumer, but refuses a single get.
+        self._inbox = self._get(SIZE_SAMPLE)
+        prefetch = self._prefetch.choose(self._inbox.bodies)
+        self._amqp.consume(self._channel, prefetch, inbox=self._inbox)
+        self._errors.has_worked = True
 
     def begin_round(self) -> None:
         self._end = self._present_end()
-        if self._failures.once:
+        if self._errors.once:
             # No later round would find what a quorum queue has handed out but not yet sent.
-            self._link.wait(lambda: self._inbox.is_full, READ_WAIT)
+            self._amqp.wait(lambda: self._inbox.is_full, READ_WAIT)
             self._end = self._present_end()
 
     def read(self) -> Read | RoundEnd:
-        inbox, end = self._inbox, self._end or 0
-        if self._returned >= end:
+        if self._returned >= self._end:
             return RoundEnd()
-        room = self._acknowledged + self._prefetch.messages
-        if self._returned >= room:
-            self._link.turn(0.005)
+        room = self._acknowledged + self._prefetch.messages - self._returned
+        if room <= 0:
+            # An empty read makes the ingest loop commit, which lets the broker send more.
+            self._amqp.run(0.005)
             return Read()
-        # A part of the prefetch lets the broker send the next while this one is committed.
-        enough = min(end, room, self._returned + max(1, self._prefetch.messages // 4))
-        self._link.wait(lambda: inbox.is_full or inbox.last_tag >= enough, READ_WAIT)
-        if inbox.bodies:
-            return self._take()
-        # Other consumers, or a time to live, may have taken what was counted.
-        self._end = min(end, self._present_end())
-        return Read()
+        self._await_messages(self._inbox, min(room, self._end - self._returned))
+        if not self._inbox.bodies:
+            # Other consumers, or a time to live, may have taken what was counted.
+            self._end = min(self._end, self._present_end())
+            return Read()
+        bodies, _, self._returned = self._inbox.take()
+        return Read(self._chunks(bodies, self._returned), receipt=self._returned)
 
     def acknowledge(self, receipts: Sequence[Any]) -> None:
         tag = max(filter(None, receipts), default=0)
         if tag > self._acknowledged:
             self._acknowledged = tag
-            self._link.acknowledge(self._channel, tag)
-
-    def keep_alive(self) -> None:
-        self._link.turn()
+            self._amqp.acknowledge(self._channel, tag)
 
     def backlog(self) -> int | None:
-        return None if self._end is None else max(0, self._end - self._returned)
+        return max(0, self._end - self._returned)
 
-    def probe(self) -> Probe:
-        self._connect(once=True)
-        ready = self._link.counts(self._channel).message_count
-        sample = self._get(_SAMPLE_SIZE)
-        self.close()
-        return Probe(
-            f"RabbitMQ queue {self._failures.place}: {ready:,} messages",
-            [MessageChunk(self._config.origin, sample, range(1, len(sample) + 1))]
-            if sample
-            else [],
-        )
+    def _sample(self) -> Probe:
+        ready = self._amqp.counts(self._channel).message_count
+        sample = self._get(_PROBED_MESSAGES)
+        self.close()  # This gives the sample back to the queue.
+        description = f"RabbitMQ queue {self._errors.place}: {ready:,} messages"
+        return Probe(description, self._chunks(sample.bodies, sample.last_tag))
 
-    def close(self) -> None:
-        self._end = None
-        if hasattr(self, "_link"):
-            self._link.close()
-            del self._link
-
-    def _connect(self, once: bool) -> None:
-        self._failures.once = once
-        self._link = Link(self._config, self._failures, self._prefetch)
-        self._link.connect()
-        self._channel = self._link.channel()
-
-    def _get(self, count: int) -> list[bytes]:
+    def _get(self, count: int) -> Inbox:
         """Up to `count` messages, asked for one by one, and not acknowledged."""
         inbox, empty = Inbox(), list[object]()
         self._channel.add_callback(empty.append, [Basic.GetEmpty])
-        asked = 0
-
-        def answered() -> bool:
-            return bool(empty) or len(inbox.bodies) == asked
-
-        while asked < count and not empty:
+        while (got := len(inbox.bodies)) < count and not empty:
             self._channel.basic_get(self._config.origin, inbox.receive)
-            asked += 1
-            if not self._link.wait(answered, TIMEOUT):
-                raise self._failures.unavailable(f"no answer within {TIMEOUT:.0f} s")
-        return inbox.bodies
+            self._amqp.expect(lambda: empty or len(inbox.bodies) > got)
+        return inbox
 
     def _present_end(self) -> int:
-        ready = self._link.counts(self._channel).message_count
+        """The delivery tag that the queue's last message will get."""
+        ready = self._amqp.counts(self._channel).message_count
         # Messages that had left the queue, but not its channel, arrive before a second answer.
-        self._link.counts(self._channel)
+        self._amqp.counts(self._channel)
         return self._inbox.last_tag + ready
 
-    def _take(self) -> Read:
-        bodies, _, self._returned = self._inbox.take()
-        places = range(self._returned + 1 - len(bodies), self._returned + 1)
-        return Read([MessageChunk(self._config.origin, bodies, places)], receipt=self._returned)
+    def _chunks(self, bodies: list[bytes], last_tag: int) -> list[MessageChunk]:
+        tags = range(last_tag + 1 - len(bodies), last_tag + 1)
+        return [MessageChunk(self._config.origin, bodies, tags)] if bodies else []

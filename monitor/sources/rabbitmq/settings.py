@@ -5,12 +5,14 @@ from typing import Annotated, Self
 from pydantic import Field, SecretStr, model_validator
 
 from monitor.settings import PositiveDuration
-from monitor.sources.broker.settings import BrokerConfig, StreamName, url_with_scheme
+from monitor.sources.broker.settings import BrokerUrlConfig, StreamName, url_with_scheme
 from monitor.sources.protocol import Source
 from monitor.sources.settings import SharedConsumer
 
+MAX_PREFETCH = 65_535  # AMQP has 16 bits for it.
 
-class RabbitMQSourceConfig(BrokerConfig):
+
+class RabbitMQSourceConfig(BrokerUrlConfig):
     """A RabbitMQ queue (classic or quorum) or stream."""
 
     client_package = "pika"
@@ -20,7 +22,7 @@ class RabbitMQSourceConfig(BrokerConfig):
     stream: StreamName | None = None
     deduplicate_for: PositiveDuration = 3_600
     """How long a queue's event ids are remembered."""
-    prefetch: int = Field(default=20_000, ge=1, le=65_535)
+    prefetch: int = Field(default=20_000, ge=1, le=MAX_PREFETCH)
     """The most messages that may await their commit."""
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""Following a Redis stream, whose ids tell order but not distance. Pure.
+"""Following a Redis stream, whose ids tell order but not distance.
 
 The stream counts what was ever added to it, and the cursor what it has passed. Their difference
 should be unread, so whatever is missing from it was trimmed or deleted.
@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.sources.broker.cursor import Cursor, Extent, Head
+from monitor.sources.cursor import Cursor, Extent, Head
 from monitor.sources.protocol import Gap
 
-_SEQUENCES = 1 << 64
+_SEQUENCES = 1 << 64  # The second part of an entry's id has 64 bits.
 
 
 def offset_of(entry_id: bytes) -> int:
@@ -26,10 +26,12 @@ def id_of(offset: int) -> str:
 
 @dataclass(frozen=True, slots=True)
 class StreamState:
+    """What XINFO STREAM tells."""
+
     extent: Extent
     length: int
     added: int | None
-    """Redis 7 began to count these."""
+    """How many entries were ever added. None before Redis 7."""
 
     @classmethod
     def of(cls, info: Mapping[str, Any]) -> "StreamState":
@@ -55,7 +57,7 @@ def realign(cursor: Cursor, state: StreamState, latest: bool) -> list[Gap]:
 def advance(
     cursor: Cursor, state: StreamState, got: int, last_id: bytes | None, asked: int
 ) -> list[Gap]:
-    """Pass over the entries that a request for `asked` of them gave while in this `state`."""
+    """Move past the `got` entries that came of the `asked`, and give the gaps that show."""
     extent, start = state.extent, cursor.offset
     reached = offset_of(last_id) + 1 if last_id else start
     caught_up = got < asked or reached == extent.end
@@ -67,7 +69,7 @@ def advance(
     if not caught_up and extent.first < start:
         cursor.passed = None if cursor.passed is None else cursor.passed + got
         return []
-    # In both cases that remain, all that is unread and still there is known.
+    # Now the unread entries that remain are known: those just read, or else the whole stream.
     present = got if caught_up else state.length
     lost = 0 if cursor.passed is None else state.added - cursor.passed - present
     cursor.passed = state.added - present + got

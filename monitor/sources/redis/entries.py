@@ -17,14 +17,19 @@ from monitor.sources.broker.source import Places
 from monitor.sources.redis.settings import RedisSourceConfig
 
 Entry = tuple[bytes, list[bytes]]
+EntryColumns = dict[bytes, list[bytes]]
 
 
 class EntryReader:
-    """How an entry is read depends on that entry alone, never on its neighbours."""
+    """Turns entries into columns, without a dictionary for each (benchmarks/source_speed.py).
+
+    How an entry is read depends on that entry alone, never on its neighbours.
+    """
 
     def __init__(self, config: RedisSourceConfig, schema: EventSchema) -> None:
         self._origin = config.stream
         self._field = config.field.encode() if config.field else None
+        # Bounded, since a producer may invent a field's name for each entry.
         self._wants = lru_cache(1_024)(partial(wants, schema))
 
     def chunks(self, entries: Sequence[Entry]) -> list[Chunk]:
@@ -32,44 +37,48 @@ class EntryReader:
             return []
         ids, lists = list(map(itemgetter(0), entries)), list(map(itemgetter(1), entries))
         width, flat = len(lists[0]), list(chain.from_iterable(lists))
-        alike = set(map(len, lists)) == {width} and all(
-            flat[at::width].count(flat[at]) == len(lists) for at in range(0, width, 2)
-        )
-        if alike:
-            return self._alike(ids, {flat[at]: flat[at + 1 :: width] for at in range(0, width, 2)})
+        names_at = range(0, width, 2)
+        if set(map(len, lists)) == {width} and all(
+            flat[at::width].count(flat[at]) == len(lists) for at in names_at
+        ):
+            # The usual case: every entry has the same fields, in the same order.
+            return self._from_columns(ids, {flat[at]: flat[at + 1 :: width] for at in names_at})
         groups: dict[tuple[bytes, ...], list[list[bytes]]] = defaultdict(list)
         for entry_id, items in entries:
             fields = dict(zip(items[::2], items[1::2], strict=True))
-            names = self._telling(list(fields))
+            names = self._wanted_fields(list(fields))
             groups[names].append([entry_id, *(fields[name] for name in names)])
         chunks = []
         for names, rows in groups.items():
             ids, *columns = map(list, zip(*rows, strict=True))
-            chunks += self._alike(ids, dict(zip(names, columns, strict=True)))
+            chunks += self._from_columns(ids, dict(zip(names, columns, strict=True)))
         return chunks
 
-    def _telling(self, names: list[bytes]) -> tuple[bytes, ...]:
-        """The fields to keep. A stream may have any number of others, each a group of its own."""
+    def _wanted_fields(self, names: list[bytes]) -> tuple[bytes, ...]:
+        """The fields to keep. Dropping the others lets unlike entries share a chunk."""
         if self._field:
             kept = [self._field] if self._field in names else []
         else:
             kept = [name for name in names if self._wants(_text(name))]
-        # A lone field may be taken for JSON, so none must be left alone that was not.
-        return tuple(sorted(kept) if len(kept) > (not self._field) else names)
+        # A lone field is read as JSON, so dropping must not leave one alone.
+        fewest = 1 if self._field else 2
+        return tuple(sorted(kept) if len(kept) >= fewest else names)
 
-    def _alike(self, ids: list[bytes], columns: dict[bytes, list[bytes]]) -> list[Chunk]:
+    def _from_columns(self, ids: list[bytes], columns: EntryColumns) -> list[Chunk]:
         if self._field in columns:
             return [MessageChunk(self._origin, columns[self._field], Places(bytes.decode, ids))]
         if self._field:
             detail = f"the entry has no field {_text(self._field)!r}: check `field`"
-            return [self._reject(ids, columns, row, detail) for row in range(len(ids))]
+            rows = range(len(ids))
+            return [self._reject(ids, columns, row, detail, Reason.MALFORMED) for row in rows]
         if len(columns) == 1:
             # An event needs a time and a score, so one field can only be all of it.
             (bodies,) = columns.values()
             return [MessageChunk(self._origin, bodies, Places(bytes.decode, ids))]
-        return self._table(ids, {name: columns[name] for name in self._telling(list(columns))})
+        wanted = self._wanted_fields(list(columns))
+        return self._table(ids, {name: columns[name] for name in wanted})
 
-    def _table(self, ids: list[bytes], columns: dict[bytes, list[bytes]]) -> list[Chunk]:
+    def _table(self, ids: list[bytes], columns: EntryColumns) -> list[Chunk]:
         frame = pl.DataFrame(
             {_text(name): pl.Series(values, dtype=pl.Binary) for name, values in columns.items()}
         )
@@ -78,24 +87,19 @@ class EntryReader:
             try:
                 return [FrameChunk(self._origin, frame.cast(pl.String), Places(bytes.decode, ids))]
             except pl.exceptions.PolarsError:
-                pass
+                pass  # Some value is not UTF-8. The search below finds it.
         faults = [_fault([values[row] for values in columns.values()]) for row in range(len(ids))]
-        sound = [row for row, fault in enumerate(faults) if not fault]
+        valid = [row for row, fault in enumerate(faults) if not fault]
         chunks: list[Chunk] = [
             self._reject(ids, columns, row, *fault) for row, fault in enumerate(faults) if fault
         ]
-        if sound:
-            places = [ids[row].decode() for row in sound]
-            chunks.append(FrameChunk(self._origin, frame[sound].cast(pl.String), places))
+        if valid:
+            places = [ids[row].decode() for row in valid]
+            chunks.append(FrameChunk(self._origin, frame[valid].cast(pl.String), places))
         return chunks
 
     def _reject(
-        self,
-        ids: list[bytes],
-        columns: dict[bytes, list[bytes]],
-        row: int,
-        detail: str,
-        reason: Reason = Reason.MALFORMED,
+        self, ids: list[bytes], columns: EntryColumns, row: int, detail: str, reason: Reason
     ) -> Reject:
         text = b" ".join(name + b"=" + values[row] for name, values in columns.items())
         return Reject(reason.value, f"{self._origin}:{ids[row].decode()}", excerpt(text), detail)

@@ -5,11 +5,11 @@ from typing import Annotated
 from pydantic import SecretStr
 
 from monitor.settings import Name
-from monitor.sources.broker.settings import BrokerConfig, StreamName, url_with_scheme
+from monitor.sources.broker.settings import BrokerUrlConfig, StreamName, url_with_scheme
 from monitor.sources.protocol import Source
 
 
-class RedisSourceConfig(BrokerConfig):
+class RedisSourceConfig(BrokerUrlConfig):
     """A Redis stream."""
 
     client_package = "redis"

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.errors import UserError
-from monitor.sources.broker.cursor import Cursor, Extent, Head
+from monitor.sources.cursor import Cursor, Extent, Head
 from monitor.sources.redis.cursor import StreamState, advance, offset_of, realign
 from testkit.feeds import RedisFeed
 from tests.sources.reader import Reader, Store, events, make_feed, require, run_once

@@ -1,4 +1,4 @@
-"""A position in a numbered log, and where to go on when the log has changed under it. Pure."""
+"""A position in a numbered log, and where to go on when the log has changed under it."""
 
 import json
 import zlib
@@ -30,7 +30,7 @@ class Extent:
 
 
 class Cursor:
-    """Runs ahead of the stored position, and gives the moves that bring that up to date."""
+    """How far a log has been read. `moves` brings the stored position up to it."""
 
     def __init__(self, key: str, positions: Mapping[str, str]) -> None:
         self.key = key
@@ -55,16 +55,17 @@ class Cursor:
         return [] if old == text else [Move(self.key, old, text)]
 
     def is_of_another_log(self, extent: Extent) -> bool:
-        """Reading again from the start counts twice if this is wrong, so it asks for evidence."""
+        """Whether the log was made anew. A wrong yes would count twice, so this needs evidence."""
         now, before = extent.head, self.head
         if now and before and now.offset == before.offset:
             return now.digest != before.digest
         return extent.end < self.offset and not (now and before and now.offset > before.offset)
 
     def align(self, extent: Extent, latest: bool = False, counted: bool = True) -> list[Gap]:
-        """Move into the extent, and say what that passes over.
+        """Move into the extent, and give the gaps that this passes over.
 
-        `counted` is False where an offset need not have been a message for this source.
+        A new cursor starts at the end if `latest`. `counted` is False if a gap's size is unknown,
+        because an offset need not have held a message for this source.
         """
         gaps = []
         if self.is_new:
