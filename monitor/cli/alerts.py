@@ -10,7 +10,6 @@ from monitor.cli import options
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, remark
 from monitor.store.filter import Filter
-from monitor.times import parse_range
 
 _TABLE_ROWS = 50  # about a screenful
 
@@ -24,13 +23,16 @@ class Kind(StrEnum):
 
 
 def alerts(
+    context: typer.Context,
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
     segment: options.SegmentOption = None,
     alert: Annotated[str | None, typer.Option(help="Only the rule of this name.")] = None,
     kind: Annotated[Kind | None, typer.Option(help="Only this kind.", case_sensitive=False)] = None,
     class_name: options.ClassOption = None,
-    firing: Annotated[bool, typer.Option("--firing", help="Only what has not resolved.")] = False,
+    firing_only: Annotated[
+        bool, typer.Option("--firing", help="Only what has not resolved.")
+    ] = False,
     since: options.SinceOption = None,
     until: options.UntilOption = None,
     limit: Annotated[int | None, options.limit_option(_TABLE_ROWS)] = None,
@@ -41,17 +43,7 @@ def alerts(
     from monitor.reports.reader import open_reader
     from monitor.store.alerts import COLUMNS
 
-    first, last = parse_range(since, until, time.time())
-    wanted = Filter(
-        monitor=monitor,
-        segment=segment,
-        class_name=class_name,
-        alert=alert,
-        kind=kind and kind.value,
-        firing_only=firing,
-        since=first,
-        until=last,
-    )
+    wanted = Filter.parse(context.params, time.time())
     table = format is Format.TABLE
     limit = limit or (_TABLE_ROWS if table else None)
     with open_reader(config) as reader:

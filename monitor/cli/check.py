@@ -11,7 +11,8 @@ from monitor.cli.options import Format
 from monitor.cli.output import print_rows, printable
 from monitor.errors import UserError
 
-COLUMNS = ("monitor", "subject", "status", "message")
+_COLUMNS = ("monitor", "subject", "status", "message")
+_NARROWEST_TEXT = 40  # characters; a message is not wrapped into a column too thin to read
 
 
 def check(
@@ -34,15 +35,16 @@ def check(
                 print(f"\nMonitor {printable(heading or '')}")
             _print_line(f"{finding.status:<8} {finding.subject:<14}", printable(finding.message))
     if format is not Format.TABLE:
-        print_rows(map(asdict, findings), COLUMNS, format)
+        print_rows(map(asdict, findings), _COLUMNS, format)
     if errors := [finding.message for finding in findings if finding.status == "error"]:
         count = "1 error:" if len(errors) == 1 else f"{len(errors)} errors. The first:"
         raise UserError(f"{config} has {count} {errors[0]}")
 
 
 def _print_line(start: str, message: str) -> None:
+    """On a terminal, wrap the message so that it stays to the right of `start`."""
     if sys.stdout.isatty():
-        width = max(shutil.get_terminal_size().columns - len(start), 40)
+        width = max(shutil.get_terminal_size().columns - len(start), _NARROWEST_TEXT)
         lines = textwrap.wrap(message, width, break_long_words=False, break_on_hyphens=False)
         message = f"\n{' ' * len(start)}".join(lines)
     print(start + message, flush=True)

@@ -15,9 +15,8 @@ def demo(
     ] = False,
 ) -> None:
     """Try it on a resampled phishing stream with a scripted campaign. Writes into ./demo."""
-
     requests = SignalRequests()
-    requests.listen()
+    requests.listen()  # before the slow imports, so that an early signal is not lost
     from monitor.commands.demo.tour import run_demo
 
     run_demo(config, once, requests)

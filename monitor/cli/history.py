@@ -10,7 +10,6 @@ from monitor.cli import options
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, remark
 from monitor.store.filter import Filter
-from monitor.times import parse_range
 
 _TABLE_ROWS = 50  # about a screenful
 _TABLE_COLUMNS = (
@@ -21,6 +20,7 @@ _FIT_WORDS = {None: None, False: "ok", True: "FAILED"}
 
 
 def history(
+    context: typer.Context,
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
     segment: options.SegmentOption = None,
@@ -28,7 +28,7 @@ def history(
     class_name: options.ClassOption = None,
     since: options.SinceOption = None,
     until: options.UntilOption = None,
-    final: Annotated[bool, typer.Option("--final", help="Only final windows.")] = False,
+    final_only: Annotated[bool, typer.Option("--final", help="Only final windows.")] = False,
     limit: Annotated[int | None, options.limit_option(_TABLE_ROWS)] = None,
     format: options.FormatOption = Format.TABLE,
     plot: Annotated[
@@ -40,16 +40,7 @@ def history(
     from monitor.reports.reader import open_reader
     from monitor.store.history import COLUMNS
 
-    first, last = parse_range(since, until, time.time())
-    wanted = Filter(
-        monitor=monitor,
-        segment=segment,
-        quantifier=quantifier,
-        class_name=class_name,
-        final_only=final,
-        since=first,
-        until=last,
-    )
+    wanted = Filter.parse(context.params, time.time())
     with open_reader(config) as reader:
         if plot is not None:
             from monitor.reports.history_plot import plot_history

@@ -23,6 +23,9 @@ from monitor.cli.run import run
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import configure_logging
 
+# At the default thresholds, scanning the libraries' objects costs more than reading a message.
+_GC_THRESHOLDS = (50_000, 20, 20)
+
 app = typer.Typer(
     help="Tell what share of a classified stream really is X, and when that changes.",
     no_args_is_help=True,
@@ -53,8 +56,8 @@ def _options(
     configure_logging()
 
 
-def _allow_any_script() -> None:
-    """Segment values, class names and paths may be in any script, whatever the locale."""
+def _use_utf8() -> None:
+    """Segment values, class names and paths may be in any alphabet, whatever the locale."""
     if sys.getfilesystemencoding() == "ascii":
         # Only at its start can Python be told to take arguments and paths as UTF-8.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
@@ -64,11 +67,11 @@ def _allow_any_script() -> None:
 
 
 def main() -> None:
-    _allow_any_script()
+    """Run a command. An error that the user can mend gives one message and status 2."""
+    _use_utf8()
     # Our matrices are small: BLAS threads would only spin beside the decoders.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # At the default threshold, scanning the libraries' objects costs more than reading a message.
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(*_GC_THRESHOLDS)
     try:
         app(prog_name="prevmon")
     except (UserError, UnavailableError) as error:

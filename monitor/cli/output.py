@@ -1,4 +1,4 @@
-"""Rows on standard output, as a table, CSV or JSON."""
+"""What commands give back: rows as a table, CSV or JSON, and remarks on standard error."""
 
 import csv
 import math
@@ -8,18 +8,22 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
-from rich.cells import cell_len
 
 from monitor.cli.options import Format
 from monitor.times import format_time
 
-Row = Mapping[str, Any]
+INTERRUPTED = 130
+"""The shell's status after Ctrl-C, so that a script does not go on as if the work were done."""
 
+_SMALLEST_DECIMAL = 0.0001  # with four decimals, a smaller rate could read as zero
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
 
 
 def print_rows(
-    rows: Iterable[Row], columns: Sequence[str], format: Format, times: Collection[str] = ()
+    rows: Iterable[Mapping[str, Any]],
+    columns: Sequence[str],
+    format: Format,
+    times: Collection[str] = (),
 ) -> int:
     """Print the named columns and return the number of rows. CSV and JSON are streamed.
 
@@ -56,6 +60,7 @@ def printable(text: str) -> str:
 
 
 def _plain(value: Any) -> Any:
+    """A Python value, with None for NaN and infinity."""
     if hasattr(value, "item"):  # a NumPy scalar
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -94,17 +99,19 @@ def _print_csv(rows: Iterable[list[Any]], columns: Sequence[str]) -> None:
 
 def _print_table(rows: Iterable[list[Any]], columns: Sequence[str]) -> None:
     """Aligned and never cut to the terminal's width, so that no digit or name is lost."""
+    import tabulate
+
+    tabulate.MIN_PADDING = 0  # or each column is two spaces wider than its header
     body = list(rows)
     numeric = [any(type(row[at]) in (int, float) for row in body) for at in range(len(columns))]
-    lines = [list(columns), *([_table_cell(value) for value in row] for row in body)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
-        cells = []
-        for text, width, to_right in zip(line, widths, numeric, strict=True):
-            padding = " " * (width - cell_len(text))
-            cells.append(padding + text if to_right else text + padding)
-        print("  ".join(cells).rstrip())
+    table = tabulate.tabulate(
+        [[_table_cell(value) for value in row] for row in body],
+        list(columns),
+        colalign=["right" if is_numeric else "left" for is_numeric in numeric],
+        disable_numparse=True,  # a class named "1e5" is text
+        preserve_whitespace=True,
+    )
+    print(table)
 
 
 def _table_cell(value: Any) -> str:
@@ -113,5 +120,5 @@ def _table_cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.1e}" if 0 < abs(value) < 0.0001 else f"{value:.4f}"
+        return f"{value:.1e}" if 0 < abs(value) < _SMALLEST_DECIMAL else f"{value:.4f}"
     return printable(str(value))

@@ -25,13 +25,11 @@ def progress_bar() -> Iterator[Progress]:
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        steps: list[str] = []
 
         def show(step: str, share: float | None, detail: str) -> None:
-            if steps[-1:] != [step]:
-                steps.append(step)
-                for finished in bar.task_ids:
-                    bar.remove_task(finished)
+            if bar.tasks and bar.tasks[0].description != step:
+                bar.remove_task(bar.task_ids[0])
+            if not bar.tasks:
                 bar.add_task(step, total=None if share is None else 1.0, detail=detail)
             bar.update(bar.task_ids[0], completed=share, detail=detail)
 

@@ -1,6 +1,5 @@
 """`prevmon quantify`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,18 +9,7 @@ from monitor.cli import options
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, remark
 from monitor.cli.progress import progress_bar
-
-
-class Scale(StrEnum):
-    PROBABILITY = "probability"
-    PERCENT = "percent"
-    LOGIT = "logit"
-    LOG_PROBABILITY = "log_probability"
-
-
-class WeightKind(StrEnum):
-    COUNT = "count"
-    SAMPLING = "sampling"
+from monitor.events.choices import ScoreScale, WeightKind
 
 
 def quantify(
@@ -45,7 +33,9 @@ def quantify(
     ] = None,
     confidence: Annotated[float, typer.Option(help="The intervals' level.")] = 0.95,
     score_field: Annotated[str, typer.Option(help="The field with the score.")] = "score",
-    score_scale: Annotated[Scale, typer.Option(help="How scores are written.")] = Scale.PROBABILITY,
+    score_scale: Annotated[
+        ScoreScale, typer.Option(help="How scores are written.")
+    ] = "probability",
     prediction_field: Annotated[
         str | None, typer.Option(help="The field with a bare predicted class, in place of a score.")
     ] = None,
@@ -78,8 +68,8 @@ def quantify(
                 "weight": weight_field,
             },
             settings={
-                "score_scale": score_scale.value,
-                "weight_kind": weight_kind and weight_kind.value,
+                "score_scale": score_scale,
+                "weight_kind": weight_kind,
                 "reference_by": reference_by,
             },
             progress=progress,

@@ -3,6 +3,7 @@
 import time
 
 from monitor.cli import options
+from monitor.cli.output import INTERRUPTED
 from monitor.cli.progress import progress_bar
 from monitor.daemon.signals import SignalRequests
 from monitor.times import parse_range
@@ -15,10 +16,9 @@ def recompute(
     until: options.UntilOption = None,
 ) -> None:
     """Rebuild history from stored panes, with the present reference and quantifiers."""
-
     first, last = parse_range(since, until, time.time())
     requests = SignalRequests()
-    requests.listen()
+    requests.listen()  # before the slow imports, so that an early signal is not lost
     from monitor.config.loading import load_config
     from monitor.engine import recompute
 
@@ -27,4 +27,4 @@ def recompute(
             load_config(config), monitor, first, last, requests.stop, progress=progress
         )
     if requests.stop.is_set():
-        raise SystemExit(130)
+        raise SystemExit(INTERRUPTED)

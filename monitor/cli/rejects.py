@@ -9,13 +9,13 @@ from monitor.cli import options
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, remark
 from monitor.store.filter import Filter
-from monitor.times import parse_range
 
 _TABLE_ROWS = 20  # fewer than other tables, since a terminal folds each of these long lines
 _TABLE_TEXT = 100  # characters of a record: enough to recognise it
 
 
 def rejects(
+    context: typer.Context,
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
     source: Annotated[str | None, typer.Option(help="Only this source.")] = None,
@@ -30,8 +30,7 @@ def rejects(
     from monitor.reports.rejects import newest_rejects
     from monitor.store.rejects import COLUMNS
 
-    first, last = parse_range(since, until, time.time())
-    wanted = Filter(monitor=monitor, source=source, reason=reason, since=first, until=last)
+    wanted = Filter.parse(context.params, time.time())
     table = format is Format.TABLE
     with open_reader(config) as reader:
         rows, totals = newest_rejects(reader, wanted, limit or (_TABLE_ROWS if table else None))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import options
+from monitor.cli.output import INTERRUPTED
 from monitor.cli.progress import progress_bar
 from monitor.daemon.signals import SignalRequests
 
@@ -18,9 +19,8 @@ def run(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log each evaluation.")] = False,
 ) -> None:
     """Run the daemon: read events, estimate on a schedule, serve metrics and raise alerts."""
-
     requests = SignalRequests()
-    requests.listen()
+    requests.listen()  # before the slow imports, so that an early signal is not lost
     if verbose:
         logging.getLogger("monitor").setLevel(logging.DEBUG)
     if once:
@@ -30,7 +30,7 @@ def run(
         with progress_bar() as progress:
             run_once(load_config(config), stop=requests.stop, progress=progress)
         if requests.interrupted:
-            raise SystemExit(130)  # a script must not go on as if history were complete
+            raise SystemExit(INTERRUPTED)
     else:
         from monitor.daemon.forever import run_forever
 

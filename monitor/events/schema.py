@@ -3,11 +3,12 @@
 import re
 import unicodedata
 import zoneinfo
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
 from monitor.advice import Setting
+from monitor.events.choices import ScoreScale, WeightKind
 from monitor.settings import Duration, Name, Section
 from monitor.spelling import nearest
 
@@ -15,7 +16,6 @@ MAX_CLASSES = 100
 MAX_SEGMENT_FIELDS = 16
 MAX_FIELD_DEPTH = 8
 
-ScoreScale = Literal["probability", "percent", "logit", "log_probability"]
 
 # The first release put these keys in the stored digest whatever their values. Never add to them.
 _ALWAYS_IN_DIGEST = {
@@ -76,7 +76,7 @@ class EventSchema(Section):
     fields: Fields = Fields()
     segments: tuple[Name, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
     reference_by: Name | None = None
-    weight_kind: Literal["count", "sampling"] | None = None
+    weight_kind: WeightKind | None = None
     score_scale: ScoreScale = "probability"
     timezone: str = "UTC"
     time_format: str | None = Field(default=None, max_length=100)

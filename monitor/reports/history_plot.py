@@ -19,11 +19,14 @@ from monitor.store.filter import Filter
 from monitor.store.history import Row
 from monitor.windows.segments import ALL
 
-MAX_PANELS = 12
-MAX_ROWS = 1_000_000
+_MAX_PANELS = 12  # they are stacked, and a taller picture is of no use
+_MAX_ROWS = 1_000_000  # all are held in memory
+_WIDTH, _PANEL_HEIGHT, _MARGINS = 11, 2.6, 1.6  # inches
 
 _Panel = tuple[str, str, str]
 """A monitor, a segment and a class."""
+_Series = dict[str, list[tuple[float, ...]]]
+"""By quantifier, its rows, as `_COLUMNS`."""
 _COLUMNS = ("window_end", "prevalence", "lower", "upper", "naive", "fit_failed")
 
 
@@ -33,17 +36,17 @@ def plot_history(reader: Reader, wanted: Filter, limit: int | None, path: Path) 
     wanted = replace(wanted, segment=wanted.segment or ALL)
     with reader.database.read() as connection:
         stored = history.stored_monitors(connection)
-    # Of two classes, each is the other's mirror.
-    mirrors = {(m.name, m.classes[0]) for m in stored if len(m.classes) == 2}
-    panels = _gather(
+    # With two classes the first is one minus the second, so it is drawn only on request.
+    redundant = {(m.name, m.classes[0]) for m in stored if len(m.classes) == 2}
+    panels = _by_panel(
         row
         for row in history_rows(reader, wanted, limit)
-        if wanted.class_name is not None or (row["monitor"], row["class"]) not in mirrors
+        if wanted.class_name is not None or (row["monitor"], row["class"]) not in redundant
     )
     if not panels:
         raise UserError(f"nothing to plot. {why_no_history(reader, wanted)}")
-    drawn = list(panels)[:MAX_PANELS]
-    with saved_figure(path, (11, 1.6 + 2.6 * len(drawn))) as figure:
+    drawn = list(panels)[:_MAX_PANELS]
+    with saved_figure(path, (_WIDTH, _MARGINS + _PANEL_HEIGHT * len(drawn))) as figure:
         for axes, panel in zip(figure.subplots(len(drawn), squeeze=False).flat, drawn, strict=True):
             _draw(axes, panel, panels[panel])
         figure.axes[-1].set_xlabel("Window end (UTC)")
@@ -53,42 +56,44 @@ def plot_history(reader: Reader, wanted: Filter, limit: int | None, path: Path) 
     return f"Wrote {path}"
 
 
-def _gather(rows: Iterable[Row]) -> dict[_Panel, dict[str, list[tuple[float, ...]]]]:
-    panels: dict[_Panel, dict[str, list[tuple[float, ...]]]] = defaultdict(dict)
+def _by_panel(rows: Iterable[Row]) -> dict[_Panel, _Series]:
+    panels: dict[_Panel, _Series] = defaultdict(dict)
     for number, row in enumerate(rows):
-        if number == MAX_ROWS:
+        if number == _MAX_ROWS:
             raise UserError(
-                f"a plot takes at most {MAX_ROWS:,} rows: narrow it with --since or --quantifier"
+                f"a plot takes at most {_MAX_ROWS:,} rows: narrow it with --since or --quantifier"
             )
         series = panels[row["monitor"], row["segment"], row["class"]]
         series.setdefault(row["quantifier"], []).append(tuple(row[name] for name in _COLUMNS))
     return panels
 
 
-def _draw(axes: Axes, panel: _Panel, series: dict[str, list[tuple[float, ...]]]) -> None:
+def _draw(axes: Axes, panel: _Panel, series: _Series) -> None:
     tables = {name: np.array(rows, dtype=float) for name, rows in series.items()}
-    together = np.concatenate(list(tables.values()))
-    windows = together[np.unique(together[:, 0], return_index=True)[1]]
+    all_rows = np.concatenate(list(tables.values()))
+    windows = all_rows[np.unique(all_rows[:, 0], return_index=True)[1]]
     step = np.diff(windows[:, 0]).min() if len(windows) > 1 else 1.0
 
     times, *_, naive, _ = _with_gaps(windows, step)
-    handles = axes.plot(times, naive, ".-", color="#7b8494", lw=1, ms=4, markevery=_lone(naive))
+    handles = axes.plot(times, naive, ".-", color="#7b8494", lw=1, ms=4, markevery=_isolated(naive))
     labels = ["naive count"]
     for number, (name, table) in enumerate(tables.items()):
         colour = COLOURS[number % len(COLOURS)]
         times, prevalence, lower, upper, _, _ = _with_gaps(table, step)
-        lone = _lone(prevalence)
+        isolated = _isolated(prevalence)
         axes.fill_between(times, lower, upper, color=colour, alpha=0.15, lw=0)
-        axes.vlines(times[lone], lower[lone], upper[lone], color=colour, alpha=0.3, lw=3)
-        handles += axes.plot(times, prevalence, ".-", color=colour, lw=1.5, markevery=lone)
+        axes.vlines(
+            times[isolated], lower[isolated], upper[isolated], color=colour, alpha=0.3, lw=3
+        )
+        handles += axes.plot(times, prevalence, ".-", color=colour, lw=1.5, markevery=isolated)
         labels.append(f"{name}, with its interval")
-    failed = together[together[:, -1] == 1]
+    failed = all_rows[all_rows[:, -1] == 1]
     if len(failed):
         handles += axes.plot(_times(failed[:, 0]), failed[:, 1], "x", color="#c22828", ms=4)
         labels.append("fit check failed")
 
     monitor, segment, class_name = panel
-    axes.set_title(_drawable(f"{monitor}: share of {class_name} in {segment}"), loc="left")
+    axes.set_title(_without_controls(f"{monitor}: share of {class_name} in {segment}"), loc="left")
     axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     axes.set_ylim(0, min(axes.get_ylim()[1], 1.02))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share * 100:.6g}%"))
@@ -108,12 +113,12 @@ def _times(seconds: Array) -> Array:
     return seconds.astype(np.int64).astype("datetime64[s]")
 
 
-def _lone(values: Array) -> list[int]:
+def _isolated(values: Array) -> list[int]:
     """The points with no neighbour, which a line would not show."""
     known = np.pad(np.isfinite(values), 1)
     return np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()
 
 
-def _drawable(text: str) -> str:
+def _without_controls(text: str) -> str:
     """SVG is XML, which has no way to write most control characters."""
     return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)

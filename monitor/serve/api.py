@@ -23,10 +23,10 @@ from monitor.serve.parameters import (
     SeriesParameters,
     decode_cursor,
     encode_cursor,
-    to_filter,
 )
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.serve.status import describe_status
+from monitor.store.filter import Filter
 from monitor.store.history import Row
 from monitor.times import format_time, parse_time
 
@@ -78,7 +78,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
         """Estimates, ordered by monitor, segment, window end, quantifier and class."""
 
         def body() -> dict[str, Any]:
-            wanted = to_filter(query, clock())
+            wanted = Filter.parse(dict(query), clock())
             after = decode_cursor(query.cursor) if query.cursor else None
             rows, last = history_page(snapshots.reader(), wanted, query.limit, after)
             cursor = None if last is None else encode_cursor(last)
@@ -91,7 +91,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
         """The alerts that were firing at some time in the range, newest first."""
 
         def body() -> dict[str, Any]:
-            wanted, reader = to_filter(query, clock()), snapshots.reader()
+            wanted, reader = Filter.parse(dict(query), clock()), snapshots.reader()
             rows, more = newest_alerts(reader, wanted, query.limit, removed_monitors=True)
             return {"alerts": _format_times(rows, "fired_at", "resolved_at"), "truncated": more}
 

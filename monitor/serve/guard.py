@@ -1,4 +1,4 @@
-"""Who may ask, and what a browser may do with the answer."""
+"""Access control: the bearer token, the check of the host name, and headers for browsers."""
 
 import hmac
 import ipaddress
@@ -45,7 +45,7 @@ class TokenCheck:
 
 
 class BrowserGuard:
-    """Adds the security headers, and can refuse the host names that DNS rebinding needs."""
+    """Middleware that adds security headers, and can refuse public hosts to stop DNS rebinding."""
 
     def __init__(self, app: ASGIApp, private_names_only: bool) -> None:
         self._app = app
@@ -68,7 +68,7 @@ class BrowserGuard:
 
 
 def _is_private(host: str) -> bool:
-    """Whether no web site can have this name."""
+    """Whether the host is an address or a local name, which no public web site can have."""
     try:
         name = urlsplit(f"//{host}").hostname or ""
         if "." in name and not name.endswith(_PRIVATE_SUFFIXES):

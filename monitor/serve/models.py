@@ -1,4 +1,4 @@
-"""The API's answers, as the OpenAPI description gives them."""
+"""The API's answers. Class names and docstrings here are public: they are in /openapi.json."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""The API's query parameters, and the filters and cursors that they stand for."""
+"""The API's query parameters, named as `Filter`'s fields are, and the cursor of a page."""
 
 import base64
 
@@ -8,9 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from monitor.errors import UserError
 from monitor.reports.history import PAGE_ROWS
 from monitor.reports.names import check_storable
-from monitor.store.filter import Filter
 from monitor.store.history import RowKey
-from monitor.times import parse_duration, parse_range
 from monitor.windows.segments import ALL
 
 _MAX_ROWS = 20_000  # an answer is built in memory, and stays there until the client has read it
@@ -67,15 +65,6 @@ class ScoreParameters(_Parameters):
     monitor: str
     segment: str = ALL
     window_end: str | None = Field(None, description="By default, the newest final window's.")
-
-
-def to_filter(parameters: HistoryParameters | AlertParameters, now: float) -> Filter:
-    """Every parameter but those for paging is a field of the filter, under the same name."""
-    fields = parameters.model_dump(exclude={"limit", "cursor"})
-    fields["since"], fields["until"] = parse_range(parameters.since, parameters.until, now)
-    if fields.get("every") is not None:
-        fields["every"] = parse_duration(fields["every"])
-    return Filter(**fields)
 
 
 def encode_cursor(key: RowKey) -> str:

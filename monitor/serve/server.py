@@ -53,7 +53,7 @@ def _address(host: str, port: int) -> str:
 
 
 class _SleepingServer(uvicorn.Server):
-    """Waits to be stopped. Uvicorn's own loop wakes ten times a second, even when idle."""
+    """Sleeps until it is stopped. Uvicorn's own loop wakes ten times a second, even when idle."""
 
     def __init__(self, config: uvicorn.Config) -> None:
         super().__init__(config)

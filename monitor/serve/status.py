@@ -1,9 +1,9 @@
 """The daemon's state as one document: the database's snapshot joined with this process's health."""
 
 from monitor.serve import models
-from monitor.serve.health import Health, MonitorHealth
+from monitor.serve.health import Health, MonitorHealth, SourceHealth
 from monitor.serve.metrics import version
-from monitor.serve.snapshot import MonitorSnapshot, Snapshot
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot, SourceCounts
 
 
 def describe_status(snapshot: Snapshot, health: Health) -> models.Status:
@@ -25,24 +25,6 @@ def describe_status(snapshot: Snapshot, health: Health) -> models.Status:
 
 def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
     healths = {source.label: source for source in health.sources}
-    sources = []
-    for counts in monitor.sources:
-        source = healths.get(counts.label)
-        sources.append(
-            models.Source(
-                name=counts.label,
-                kind=source.kind if source else None,
-                up=source.up if source else None,
-                error=source.error if source else None,
-                backlog=source.backlog if source else None,
-                backlog_unit=source.unit if source else None,
-                events=counts.events,
-                rejects={reason: count for reason, count in counts.rejects.items() if count},
-                duplicates=counts.duplicates,
-                gaps=counts.gaps,
-                last_arrival=counts.last_arrival,
-            )
-        )
     config = monitor.config
     return models.Monitor(
         name=config.name,
@@ -60,5 +42,22 @@ def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
         firing_alerts=len(monitor.firing),
         last_evaluation=health.last_success and int(health.last_success),
         evaluation_progress=health.progress,
-        sources=sources,
+        sources=[_source(counts, healths.get(counts.label)) for counts in monitor.sources],
+    )
+
+
+def _source(counts: SourceCounts, health: SourceHealth | None) -> models.Source:
+    """A source has no health while the daemon starts or reloads."""
+    return models.Source(
+        name=counts.label,
+        kind=health and health.kind,
+        up=health and health.up,
+        error=health and health.error,
+        backlog=health and health.backlog,
+        backlog_unit=health and health.unit,
+        events=counts.events,
+        rejects={reason: count for reason, count in counts.rejects.items() if count},
+        duplicates=counts.duplicates,
+        gaps=counts.gaps,
+        last_arrival=counts.last_arrival,
     )

@@ -1,8 +1,10 @@
 """What a command or a request asks for. The same object goes from there to the SQL statement."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
-from monitor.times import check_range
+from monitor.times import check_range, parse_duration, parse_range
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,3 +40,12 @@ class Filter:
 
     def __post_init__(self) -> None:
         check_range(self.since, self.until)
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any], now: float) -> Self:
+        """From those options of a command or a request that have a field's name. Times are text."""
+        given = {field.name: options[field.name] for field in fields(cls) if field.name in options}
+        given["since"], given["until"] = parse_range(given["since"], given["until"], now)
+        if given.get("every") is not None:
+            given["every"] = parse_duration(given["every"])
+        return cls(**given)

@@ -1,9 +1,9 @@
-"""Reading history. Every query follows the estimates' primary key, so none grows with the table."""
+"""Reading history. The queries seek by the estimates' primary key, and do not scan the table."""
 
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
 
@@ -23,15 +23,16 @@ Row = dict[str, Any]
 """A row of the history, the alerts or the rejects, by column name. Times are epoch seconds."""
 
 _e = estimates.c
-_VALUES = sa.select(
-    *(_e.segment_id, _e.window_end, _e.quantifier, _e.class_index, _e.window_start, _e.events),
-    *(_e.prevalence, _e.lower, _e.upper, _e.fit_pvalue, _e.labels, _e.naive, _e.misfit, _e.note),
-)
+_STORED = [name for name in COLUMNS if name in _e]
+"""The columns that are read as they are stored. `_rows` works out the others."""
+_VALUES = sa.select(_e.segment_id, _e.class_index, *(_e[name] for name in _STORED))
 _IN_SEGMENT = _e.segment_id == sa.bindparam("segment")
 
 
 @dataclass(frozen=True, slots=True)
 class StoredMonitor:
+    """What is needed of a monitor to read its history, even if it is no longer configured."""
+
     id: int
     name: str
     classes: tuple[str, ...]
@@ -48,7 +49,7 @@ class RowKey(NamedTuple):
     class_name: str
 
     @classmethod
-    def of(cls, row: Row) -> "RowKey":
+    def of(cls, row: Row) -> Self:
         return cls(
             row["monitor"], row["segment"], row["window_end"], row["quantifier"], row["class"]
         )
@@ -67,40 +68,42 @@ def stored_monitors(connection: sa.Connection, name: str | None = None) -> list[
 def segment_ids(
     connection: sa.Connection, monitor_id: int, name: str | None = None
 ) -> dict[str, int]:
-    """By name, `all` first. The ids follow the order of arrival, which must not show."""
+    """Ordered by name, `all` first. Ids follow arrival, on which no output may depend."""
     query = sa.select(segments.c.name, segments.c.id).where(segments.c.monitor_id == monitor_id)
     if name is not None:
         query = query.where(segments.c.name == name)
     found = [(found, segment_id) for found, segment_id in connection.execute(query)]
-    return dict(sorted(found, key=lambda segment: _rank(segment[0])))
+    return dict(sorted(found, key=lambda segment: _segment_order(segment[0])))
 
 
 def has_quantifier(connection: sa.Connection, monitor_id: int, name: str) -> bool:
-    query = sa.select(_e.window_end).where(_in_all(monitor_id), _e.quantifier == name)
+    """Whether any window has an estimate by it. This looks at the newest windows first."""
+    query = sa.select(_e.window_end).where(_in_segment_all(monitor_id), _e.quantifier == name)
     return connection.scalar(query.order_by(_e.window_end.desc()).limit(1)) is not None
 
 
 def quantifier_names(connection: sa.Connection, monitor_id: int) -> list[str]:
-    query = sa.select(_e.quantifier).where(_in_all(monitor_id)).distinct()
+    """Every quantifier in the history. Unlike the other queries, this scans a whole segment."""
+    query = sa.select(_e.quantifier).where(_in_segment_all(monitor_id)).distinct()
     return sorted(connection.scalars(query))
 
 
 def first_window_end(connection: sa.Connection, monitor_id: int) -> int | None:
-    query = sa.select(_e.window_end).where(_in_all(monitor_id))
+    query = sa.select(_e.window_end).where(_in_segment_all(monitor_id))
     return connection.scalar(query.order_by(_e.window_end).limit(1))
 
 
 def last_window_end(
     connection: sa.Connection, monitor_id: int, until: int | None = None
 ) -> int | None:
-    query = sa.select(_e.window_end).where(_in_all(monitor_id))
+    query = sa.select(_e.window_end).where(_in_segment_all(monitor_id))
     if until is not None:
         query = query.where(_e.window_end <= until)
     return connection.scalar(query.order_by(_e.window_end.desc()).limit(1))
 
 
 def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> list[Row]:
-    """The rows of every segment that has events in it."""
+    """The rows of the newest final window, for every segment that has events in it."""
     if monitor.final_through is None:
         return []
     end = last_window_end(connection, monitor.id, monitor.final_through)
@@ -110,24 +113,30 @@ def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> li
     places = {number: place for place, number in enumerate(names)}
     ours = sa.select(segments.c.id).where(segments.c.monitor_id == monitor.id)
     found = connection.execute(_VALUES.where(_e.segment_id.in_(ours), _e.window_end == end)).all()
-    return _rows(monitor, names, sorted(found, key=lambda row: (places[row[0]], row[2], row[3])))
+    in_order = sorted(
+        found, key=lambda row: (places[row.segment_id], row.quantifier, row.class_index)
+    )
+    return _rows(monitor, names, in_order)
 
 
 def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | None) -> list[Row]:
-    """The next rows, by monitor, segment, window end, quantifier and class."""
+    """Up to `limit` rows past `after`, by monitor, segment, window end, quantifier and class."""
     rows: list[Row] = []
     # MariaDB sorts a whole series if the order names a column that the filter fixes.
     filters = ((_e.quantifier, wanted.quantifier), (_e.class_index, wanted.class_name))
     order = (_e.window_end, *(column for column, fixed in filters if fixed is None))
-    for monitor, conditions, ids in _scopes(connection, wanted):
+    for monitor, conditions, ids in _monitors_to_read(connection, wanted):
         query = _VALUES.where(*conditions).order_by(*order)
         for segment, segment_id in ids.items():
             rest = query
             if after is not None:
-                if (monitor.name, _rank(segment)) < (after.monitor, _rank(after.segment)):
+                if (monitor.name, _segment_order(segment)) < (
+                    after.monitor,
+                    _segment_order(after.segment),
+                ):
                     continue
                 if (monitor.name, segment) == (after.monitor, after.segment):
-                    rest = _VALUES.where(*_past(after, monitor), *conditions).order_by(*order)
+                    rest = _VALUES.where(*_rows_after(after, monitor), *conditions).order_by(*order)
             found = connection.execute(rest.limit(limit - len(rows)), {"segment": segment_id})
             rows += _rows(monitor, {segment_id: segment}, found.all())
             if len(rows) == limit:
@@ -137,8 +146,8 @@ def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | 
 
 def newest_ends(connection: sa.Connection, wanted: Filter, count: int) -> list[int]:
     """The window end of each of the newest `count` rows, oldest first."""
-    ends: list[int] = []
-    for _, conditions, ids in _scopes(connection, wanted):
+    ends: list[int] = []  # a heap, with the oldest first
+    for _, conditions, ids in _monitors_to_read(connection, wanted):
         query = sa.select(_e.window_end).where(*conditions)
         query = query.order_by(_e.window_end.desc()).limit(count)
         for segment_id in ids.values():
@@ -148,17 +157,17 @@ def newest_ends(connection: sa.Connection, wanted: Filter, count: int) -> list[i
     return sorted(ends)
 
 
-def _rank(segment: str) -> tuple[bool, str]:
+def _segment_order(segment: str) -> tuple[bool, str]:
     return segment != ALL, segment
 
 
-def _in_all(monitor_id: int) -> sa.ColumnElement[bool]:
-    """The segment `all` has every window that any other has."""
+def _in_segment_all(monitor_id: int) -> sa.ColumnElement[bool]:
+    """A condition for the monitor's segment `all`, which has every window that any other has."""
     ours = (segments.c.monitor_id == monitor_id, segments.c.name == ALL)
     return _e.segment_id == sa.select(segments.c.id).where(*ours).scalar_subquery()
 
 
-def _scopes(
+def _monitors_to_read(
     connection: sa.Connection, wanted: Filter
 ) -> Iterator[tuple[StoredMonitor, list[sa.ColumnElement[bool]], dict[str, int]]]:
     """Each monitor that can match, the conditions on one segment's rows, and its segments."""
@@ -182,8 +191,8 @@ def _scopes(
         yield monitor, conditions, segment_ids(connection, monitor.id, wanted.segment)
 
 
-def _past(key: RowKey, monitor: StoredMonitor) -> list[sa.ColumnElement[bool]]:
-    """The plain bound comes first: SQLite seeks by the first one it meets."""
+def _rows_after(key: RowKey, monitor: StoredMonitor) -> list[sa.ColumnElement[bool]]:
+    """Conditions for the rest of a segment. The plain bound is first: SQLite seeks by that one."""
     index = monitor.classes.index(key.class_name) if key.class_name in monitor.classes else -1
     later_class = sa.and_(_e.quantifier == key.quantifier, _e.class_index > index)
     return [
@@ -193,29 +202,18 @@ def _past(key: RowKey, monitor: StoredMonitor) -> list[sa.ColumnElement[bool]]:
 
 
 def _rows(monitor: StoredMonitor, segment_names: dict[int, str], found: Iterable[Any]) -> list[Row]:
-    rows = []
-    for values in found:
-        segment_id, end, quantifier, class_index, start, events, *rest = values
-        prevalence, lower, upper, fit_pvalue, labels, naive, misfit, note = rest
-        rows.append(
-            {
-                "monitor": monitor.name,
-                "segment": segment_names[segment_id],
-                "quantifier": quantifier,
-                "class": monitor.classes[class_index],
-                "window_start": start,
-                "window_end": end,
-                "events": events,
-                "prevalence": prevalence,
-                "lower": lower,
-                "upper": upper,
-                "fit_pvalue": fit_pvalue,
-                "labels": labels,
-                "final": monitor.final_through is not None and end <= monitor.final_through,
-                "naive": naive,
-                "misfit": misfit,
-                "fit_failed": None if fit_pvalue is None else fit_pvalue < FIT_FAILS_BELOW,
-                "note": note,
-            }
+    rows, blank = [], dict.fromkeys(COLUMNS)
+    for segment_id, class_index, *values in found:
+        row: Row = blank.copy()  # which keeps the columns in order
+        row.update(zip(_STORED, values, strict=True))
+        row["monitor"] = monitor.name
+        row["segment"] = segment_names[segment_id]
+        row["class"] = monitor.classes[class_index]
+        row["final"] = (
+            monitor.final_through is not None and row["window_end"] <= monitor.final_through
         )
+        row["fit_failed"] = (
+            None if row["fit_pvalue"] is None else row["fit_pvalue"] < FIT_FAILS_BELOW
+        )
+        rows.append(row)
     return rows

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from monitor.errors import UserError
+from monitor.events.choices import ScoreScale
 from monitor.events.columns import as_numbers, is_absent, matching, name_key
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import class_indexes, label_key
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.rejects import listed, shown
-from monitor.events.schema import MAX_CLASSES, EventSchema, ScoreScale
+from monitor.events.schema import MAX_CLASSES, EventSchema
 from monitor.times import MICROSECONDS
 
 _TIME_NAMES = ("ts", "timestamp", "@timestamp", "event_time", "time", "datetime", "date")
