@@ -21,9 +21,10 @@ benchmark: .venv-bench/.installed
 
 install: .venv/.installed
 
-.venv-bench/.installed: uv.lock benchmarks/requirements.txt | $(UV)
+.venv-bench/.installed: uv.lock benchmarks/requirements.txt benchmarks/overrides.txt | $(UV)
 	UV_PROJECT_ENVIRONMENT=.venv-bench $(UV) sync --quiet --frozen --all-extras --python $(PYTHON)
-	$(UV) pip install --quiet --python .venv-bench -r benchmarks/requirements.txt
+	$(UV) pip install --quiet --python .venv-bench -r benchmarks/requirements.txt \
+		--override benchmarks/overrides.txt
 	touch $@
 
 .venv/.installed: pyproject.toml uv.lock | $(UV)
