@@ -69,10 +69,10 @@ class TwoClasses:
 
     def estimate(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
         estimates: list[Estimate] = []
-        for group in _in_groups(samples):
-            point, tilt = self._solve(group)
-            rate, event_variance, variance, spread = self._measure(group, tilt, self._left_out)
-            sizes = effective_sizes(event_variance, variance, group.sizes)
+        for block in _in_blocks(samples):
+            point, tilt = self._solve(block)
+            rate, event_variance, variance, spread = self._measure(block, tilt, self._left_out)
+            sizes = effective_sizes(event_variance, variance, block.sizes)
             lower, upper = rate_bounds(as_matrix(rate), sizes[:, None], spread, confidence)
             lower, upper = np.minimum(lower[:, 1], point), np.maximum(upper[:, 1], point)
             estimates += map(
@@ -85,10 +85,10 @@ class TwoClasses:
 
     def read(self, samples: Sequence[Sample]) -> list[Reading]:
         readings: list[Reading] = []
-        for group in _in_groups(samples):
-            rate, _, variance, spread = self._measure(group, self._reading_tilt, self._fitted)
-            errors = reading_errors(variance[:, None], group.sizes, spread)
-            readings += map(Reading, as_matrix(rate), errors, group.sizes.tolist())
+        for block in _in_blocks(samples):
+            rate, _, variance, spread = self._measure(block, self._reading_tilt, self._fitted)
+            errors = reading_errors(variance[:, None], block.sizes, spread)
+            readings += map(Reading, as_matrix(rate), errors, block.sizes.tolist())
         return readings
 
     def _solve(self, samples: _SamplesOnGrid) -> tuple[Array, Array]:
@@ -162,12 +162,11 @@ def _onto_grid(samples: Sequence[Sample]) -> _SamplesOnGrid:
         counted = sample.variance_weights is sample.weights
         squares[index] = weights[index] if counted else _to_edges(*place, sample.variance_weights)
     totals = weights.sum(axis=1, keepdims=True)
-    return _SamplesOnGrid(
-        weights / totals, squares / totals**2, totals[:, 0] ** 2 / squares.sum(axis=1)
-    )
+    sizes = totals[:, 0] ** 2 / squares.sum(axis=1)
+    return _SamplesOnGrid(weights / totals, squares / totals**2, sizes)
 
 
-def _in_groups(samples: Sequence[Sample]) -> Iterator[_SamplesOnGrid]:
+def _in_blocks(samples: Sequence[Sample]) -> Iterator[_SamplesOnGrid]:
     for start in range(0, len(samples), _SAMPLES_AT_ONCE):
         yield _onto_grid(samples[start : start + _SAMPLES_AT_ONCE])
 

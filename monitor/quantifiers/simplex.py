@@ -83,5 +83,7 @@ def least_absolute(matrix: Array, target: Array, costs: Array, start: Array) -> 
 
 def weighted_median(values: Array, weights: Array) -> float:
     """The median; the mean of two values if the weight splits evenly between them."""
-    middle = [0.5 - 5e-11, 0.5 + 5e-11]
-    return float(np.quantile(values, middle, weights=weights, method="inverted_cdf").mean())
+    order = np.argsort(values)  # faster than np.quantile: see `ms` in benchmarks/method_speed.py
+    totals = np.cumsum(weights[order])
+    middle = np.searchsorted(totals, totals[-1] / 2 * np.array([1 - 1e-10, 1 + 1e-10]))
+    return float(values[order[middle]].sum() / 2)
