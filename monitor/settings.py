@@ -18,6 +18,9 @@ from pydantic import (
 from monitor.spelling import suggestion
 from monitor.times import parse_duration
 
+# Names go into database columns and metric labels.
+MAX_NAME_LENGTH = 100
+
 
 class Section(BaseModel):
     """A table of the configuration file. An unknown key is an error."""
@@ -71,5 +74,6 @@ PositiveDuration = Annotated[Duration, Field(gt=0)]
 LocalPath = Annotated[Path, AfterValidator(beside_configuration)]
 Name = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$"),
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH),
+    StringConstraints(pattern=r"^\P{Cc}*$"),  # no control characters
 ]

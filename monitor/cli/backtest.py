@@ -46,14 +46,15 @@ def backtest(
     from monitor.commands.backtest import run
     from monitor.commands.backtest.plot import plot_backtest
     from monitor.commands.backtest.scoring import COLUMNS
+    from monitor.config.loading import load_config
     from monitor.reports.figures import check_plot_path
 
     if plot:
         check_plot_path(plot)
     with progress_bar() as progress:
         result = run.backtest(
-            run.Request(
-                config=config,
+            run.BacktestRequest(
+                config=None if reference or classes else load_config(config),
                 monitor=monitor,
                 reference=reference,
                 classes=classes,

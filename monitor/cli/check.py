@@ -25,9 +25,10 @@ def check(
     Nothing is consumed or changed. The status is 2 if there is an error.
     """
     from monitor.commands.check.checking import check_configuration
+    from monitor.config.loading import load_config
 
     findings, heading = [], None
-    for finding in check_configuration(config, monitor, time.time):
+    for finding in check_configuration(load_config(config), monitor, time.time):
         findings.append(finding)
         if format is Format.TABLE:
             if finding.monitor != heading:

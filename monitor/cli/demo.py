@@ -1,10 +1,12 @@
 """`prevmon demo`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from monitor.cli import options
+from monitor.cli.progress import progress_bar
 from monitor.daemon.signals import SignalRequests
 
 
@@ -19,4 +21,4 @@ def demo(
     requests.listen()  # before the slow imports, so that an early signal is not lost
     from monitor.commands.demo.tour import run_demo
 
-    run_demo(config, once, requests)
+    run_demo(config, once, requests, partial(print, flush=True), progress_bar)

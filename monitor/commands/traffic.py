@@ -8,35 +8,38 @@ from monitor.events.batch import Batch
 from monitor.quantifiers.sample import Array, as_matrix
 from monitor.times import MICROSECONDS, parse_duration
 
-_WINDOWS = [
-    (parse_duration(size), parse_duration(step))
-    for size, step in [
-        ("1h", "5m"),
-        ("3h", "30m"),
-        ("6h", "1h"),
-        ("12h", "1h"),
-        ("1d", "2h"),
-        ("3d", "6h"),
-        ("7d", "1d"),
-        ("14d", "1d"),
-        ("30d", "3d"),
-        ("60d", "5d"),
-        ("90d", "10d"),
-        ("180d", "15d"),
-        ("360d", "30d"),
-    ]
-]
-_SHORT_WINDOW = (600, 60)
-_ENOUGH_EVENTS = 300
-_ENOUGH_OF_EACH_CLASS = 15
-_PLENTY_OF_EVENTS = 10_000
+# The window sizes that `init` proposes, shortest first, each with its step.
+_STEPS = {
+    "1h": "5m",
+    "3h": "30m",
+    "6h": "1h",
+    "12h": "1h",
+    "1d": "2h",
+    "3d": "6h",
+    "7d": "1d",
+    "14d": "1d",
+    "30d": "3d",
+    "60d": "5d",
+    "90d": "10d",
+    "180d": "15d",
+    "360d": "30d",
+}
+_WINDOWS = [(parse_duration(size), parse_duration(step)) for size, step in _STEPS.items()]
+# A stream that has plenty of events in ten minutes can afford to see changes sooner.
+_SHORT_WINDOW, _PLENTY_OF_EVENTS = (600, 60), 10_000
+# These keep the standard error of a share under 3 points, and near a quarter of a rare share.
+_ENOUGH_EVENTS, _ENOUGH_OF_EACH_CLASS = 300, 15
+# Events that share this few times were scored in batches, and say nothing of a rate.
+_FEW_TIMES = 10
 
 
 def seconds_of(batches: Sequence[Batch]) -> Array:
+    """The time of every event, in seconds."""
     return np.concatenate([batch.times for batch in batches]) / MICROSECONDS
 
 
 def scores_of(batches: Sequence[Batch]) -> Array:
+    """The scores of every event, with a column for each class."""
     return np.concatenate([as_matrix(batch.scores) for batch in batches if len(batch)])
 
 
@@ -45,9 +48,7 @@ def events_per_window(seconds: Array, size: int, counts: Array | None = None) ->
     counts = np.ones(len(seconds)) if counts is None else counts
     span = np.ptp(seconds)
     if span < size:
-        # Events that share a few timestamps are a batch, and say nothing of a rate.
-        is_flow = len(np.unique(seconds)) > 10
-        return float(counts.sum() * (size / span if is_flow else 1))
+        return float(counts.sum() * (size / span if len(np.unique(seconds)) > _FEW_TIMES else 1))
     _, windows = np.unique((seconds - seconds.min()) // size, return_inverse=True)
     return float(np.median(np.bincount(windows, counts)[:-1]))
 

@@ -15,8 +15,13 @@ from monitor.sources.registry import AnySourceConfig
 from monitor.sources.settings import check_distinct_positions
 from monitor.times import format_duration
 
+DEFAULT_CONFIDENCE = 0.95
+# With fewer events, an interval spans too much of [0, 1] to say anything.
+DEFAULT_MIN_EVENTS = 30
+# These two bound the memory and the time of an evaluation.
 MAX_PANES_PER_WINDOW = 50_000
 MAX_SEGMENTS = 100_000
+# The width of the database's column.
 MAX_SOURCE_LABEL = 255
 
 
@@ -31,7 +36,7 @@ class WindowConfig(Section):
     size: PositiveDuration
     step: PositiveDuration
     lateness: Duration = 60
-    min_events: int = Field(default=30, ge=1)
+    min_events: int = Field(default=DEFAULT_MIN_EVENTS, ge=1)
 
     @model_validator(mode="before")
     @classmethod
@@ -94,7 +99,7 @@ class MonitorConfig(EventSchema):
     alerts: Alerts = Field(default=DEFAULT_ALERTS, alias="alert")
     max_segments: int = Field(default=1000, ge=1, le=MAX_SEGMENTS)
     schedule: str = "15s"
-    confidence: float = Field(default=0.95, ge=0.5, lt=1)
+    confidence: float = Field(default=DEFAULT_CONFIDENCE, ge=0.5, lt=1)
     retention: RetentionConfig = RetentionConfig()
 
     @field_validator("retention", mode="before")

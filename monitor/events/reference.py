@@ -176,8 +176,7 @@ def _read_scores(table: pl.DataFrame, reader: ScoreReader) -> Array:
         return scores.values
     row = int(invalid[0])
     # The whole file tells the scale better than one row: 0.4 and -2.5 together are logits.
-    numeric = ~np.isnan(np.where(scores.single, scores.written[:, -1], scores.written.sum(axis=1)))
-    problem = reader.explain(columns, scores, row, evidence=numeric)
+    problem = reader.explain(columns, scores, row, evidence=scores.numeric)
     others = f" ({len(invalid):,} of {table.height:,} rows are refused)" if len(invalid) > 1 else ""
     raise UserError(f"line {table[LINE][row]}{others}: {problem}")
 

@@ -82,6 +82,10 @@ class EventSchema(Section):
     time_format: str | None = Field(default=None, max_length=100)
     max_future: Duration = 86_400
 
+    def with_fields(self, **names: str) -> Self:
+        """A copy that reads some roles from other fields. It is not validated again."""
+        return self.model_copy(update={"fields": self.fields.model_copy(update=names)})
+
     def json_for_digest(self) -> str:
         """How events are read. A key added after the first release counts only off its default."""
         keys = EventSchema.model_fields.keys() - (self.keys_at_default() - _ALWAYS_IN_DIGEST)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from monitor.commands.backtest import trials
-from monitor.commands.backtest.run import Request, backtest
+from monitor.commands.backtest.run import BacktestRequest, backtest
+from monitor.config.loading import load_config
 from monitor.errors import UserError
 from monitor.estimation.reference_rows import ReferenceRows
 from testkit.project import START, make_events
@@ -13,7 +14,8 @@ from testkit.project import START, make_events
 def run(project, **changes):
     defaults = {"monitor": None, "reference": None, "classes": None, "events": (), "windows": ()}
     defaults |= {"resample": False, "methods": ("cc", "auto"), "label_field": None}
-    return backtest(Request(config=project.config, label_share=0.1, **defaults | changes))
+    config = load_config(project.config)
+    return backtest(BacktestRequest(config=config, label_share=0.1, **defaults | changes))
 
 
 def recommended(result):
@@ -38,10 +40,10 @@ def test_resampled_windows_are_kept_apart_from_the_rows_fitted_on(monkeypatch):
     rows = ReferenceRows(
         np.column_stack([1 - scores, scores]), np.arange(200) % 2, np.full(200, "")
     )
-    monkeypatch.setattr(trials, "_pane", lambda batch, *_: set(batch.scores))
+    monkeypatch.setattr(trials, "pane_of", lambda batches, *_: set(batches[0].scores))
     drawn = list(trials.resampled_trials(rows, lambda half: set(half.scores[:, 1]), [1000]))
-    assert len(drawn) == trials.SPLITS * trials.BAGS
-    assert all(trial.pane and not trial.pane & trial.recipe for trial in drawn)
+    assert len(drawn) == trials.SPLITS * trials.DRAWS_PER_SPLIT
+    assert all(trial.pane and not trial.pane & trial.reference for trial in drawn)
 
 
 def test_a_classifier_that_has_drifted_calls_for_anchored(project):
@@ -57,6 +59,26 @@ def test_a_rate_that_moves_fast_calls_for_the_short_window(project):
         project.append(make_events(400, 300, (0.1, 0.5)[index % 2], START + 300 * index, index))
     result = run(project, label_field="truth", windows=("5m", "30m"))
     assert (recommended(result)["method"], recommended(result)["window"]) == ("auto", "5m")
+
+
+def test_only_quantifiers_that_need_labels_are_added_and_shown_some(project, monkeypatch):
+    monkeypatch.setattr("monitor.commands.backtest.run.USUAL_METHODS", ("cc",))
+    table = '[[monitor.quantifier]]\nname = "mine"\nmethod = "anchored"'
+    project.configure(keys='fields = { label = "truth" }', tables=table)
+    project.append(make_events(600, 900))
+    result = run(project, methods=(), windows=("5m",))
+    assert {row["method"] for row in result.rows} == {"cc", "anchored", "mine"}
+    shown = [remark for remark in result.remarks if "was shown" in remark]
+    assert shown == [f"{name} was shown 10% of the labels." for name in ("anchored", "mine")]
+
+
+def test_with_a_reference_alone_advice_says_where_a_setting_goes(project):
+    reference = project.folder / "percent.csv"
+    reference.write_text("label,score\n" + "ham,12\nspam,87\n" * 10)
+    with pytest.raises(UserError, match=r'score_scale = "percent" \(in a configuration file\)'):
+        run(project, reference=reference)
+    with pytest.raises(UserError, match="mend the list in --classes"):
+        run(project, reference=reference, classes="ham,eggs")
 
 
 def test_events_without_labels_are_refused_with_the_way_out(project):

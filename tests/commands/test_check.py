@@ -13,7 +13,7 @@ from testkit.project import Project, make_events
 def findings(project, subject=None, status=None):
     return [
         finding.message
-        for finding in check_configuration(project.config, None, time.time)
+        for finding in check_configuration(load_config(project.config), None, time.time)
         if subject in (None, finding.subject) and status in (None, finding.status)
     ]
 

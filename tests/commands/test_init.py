@@ -153,6 +153,43 @@ def test_names_that_need_escaping_in_toml(init):
     assert monitor.classes == tuple(names.values())
 
 
+def test_control_characters_in_paths_and_field_names_leave_a_valid_file(init, tmp_path):
+    assert init(lambda e: plain(e) | {"re\x7fgion": e["region"]}).segments == ()
+    odd = "".join(map(chr, [*range(1, 32), 0x7F, 0x85, 0x2028, 0xFEFF])) + "'\"\\#.jsonl"
+    reference, path = (tmp_path / "reference.jsonl").rename(tmp_path / odd), tmp_path / "odd.toml"
+    write_configuration(path, reference, ["events.jsonl"], None, Hints(), time.time())
+    assert load_config(path).monitors[0].reference == reference
+
+
+def test_whole_text_of_the_file(init, tmp_path):
+    init(lambda e: {"at": e["ts"], "score": e["score"], "region": e["region"], "n": 1})
+    lines = [" ".join(line.split()) for line in (tmp_path / "config.toml").read_text().splitlines()]
+    assert lines == [
+        "# Try it with `prevmon check`. Paths are relative to this file.",
+        "",
+        "[[monitor]]",
+        'name = "spam"',
+        'classes = ["ham", "spam"] # a lone score is the probability of the second',
+        'reference = "reference.jsonl" # labelled, out-of-sample scores',
+        'fields.time = "at"',
+        'segments = ["region"] # a series for each value',
+        'window = { size = "1h", step = "5m" } # about 600 events in each',
+        '# fields.weight = "n" # if a record stands for several events',
+        '# weight_kind = "count" # or "sampling"',
+        "",
+        "[[monitor.source]]",
+        'kind = "file"',
+        'path = "events.jsonl" # a file, a folder or a glob',
+    ]
+
+
+def test_advice_names_the_option_and_leaves_the_value_alone(init):
+    with pytest.raises(UserError, match=r"ts is 'set time_format', .* or pass --time-format$"):
+        init(lambda e: {"ts": "set time_format", "score": e["score"]})
+    with pytest.raises(UserError, match=r"^--timezone: 'Europe/Berln' is not a time zone"):
+        init(plain, timezone="Europe/Berln")
+
+
 def test_paths_are_relative_to_the_file_that_is_written(init, tmp_path):
     monitor = init(plain, config="etc/prevmon.toml")
     assert monitor.reference.samefile(tmp_path / "reference.jsonl")

@@ -1,6 +1,8 @@
 """`prevmon quantify`, on files as users have them."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -192,3 +194,40 @@ def test_header_alone_is_no_events():
 def test_bad_option_is_named(option, message):
     with pytest.raises(UserError, match=message):
         run(option)
+
+
+def test_file_names_and_values_that_look_like_settings_are_left_alone():
+    with pytest.raises(UserError, match=r"^no file matches 'fields\.csv'$"):
+        run(events=["fields.csv"])
+    write("fields.jsonl", score=[*map(str, EVENTS[:500]), "score_scale"])
+    assert "fields.jsonl:501: score is 'score_scale', which" in run(events=["fields.jsonl"])[1]
+
+
+def test_the_detail_of_a_reject_names_the_option():
+    write("events.jsonl", score=[*EVENTS[:500], 87.0])
+    assert 'for percentages pass --score-scale "percent"' in run(events=["events.jsonl"])[1]
+
+
+def test_a_note_names_the_option():
+    write("reference.csv", score=SCORES[:, 1], label=NAMES[LABELS], model=["old"] * len(LABELS))
+    write("events.csv", score=EVENTS, model=["new"] * len(EVENTS))
+    with pytest.raises(UserError, match="have a --reference-by value that the reference lacks"):
+        run("--reference-by", "model")
+
+
+def test_globs_that_overlap_count_each_file_once():
+    write("a.jsonl", score=EVENTS[:2_000])
+    write("b.jsonl", score=EVENTS[2_000:])
+    assert spam(events=["a.jsonl", "*.jsonl"]) == spam()
+
+
+def test_a_run_imports_no_sql_layer():
+    script = (
+        "import sys; from monitor.cli.main import app; "
+        "app(['quantify', '-r', 'reference.csv', 'events.csv'], standalone_mode=False); "
+        "print(*sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    imported = set(done.stdout.split())
+    assert "monitor.estimation.assessment" in imported, done.stderr
+    assert not imported & {"sqlalchemy", "monitor.store", "monitor.engine"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from monitor.commands.backtest.scoring import Row
+from monitor.commands.backtest.scoring import BacktestRow
 from monitor.reports.figures import COLOURS, saved_figure
 
 _PANELS = {
@@ -16,13 +16,14 @@ _PANELS = {
 }
 
 
-def plot_backtest(rows: Sequence[Row], confidence: float, path: Path) -> None:
+def plot_backtest(rows: Sequence[BacktestRow], confidence: float, path: Path) -> None:
+    """Draw the table into a PNG or SVG file."""
     methods = list(dict.fromkeys(row["method"] for row in rows))
     with saved_figure(path, (12, 1.8 + 0.4 * len(methods))) as figure:
         _draw(figure, rows, methods, confidence)
 
 
-def _draw(figure: Figure, rows: Sequence[Row], methods: list[str], confidence: float) -> None:
+def _draw(figure: Figure, rows: Sequence[BacktestRow], methods: list[str], level: float) -> None:
     windows = list(dict.fromkeys(row["window"] for row in rows))
     panels = dict(zip(_PANELS, figure.subplots(1, len(_PANELS), sharey=True), strict=True))
     for column, axes in panels.items():
@@ -37,7 +38,7 @@ def _draw(figure: Figure, rows: Sequence[Row], methods: list[str], confidence: f
         if column in ("error", "width"):
             axes.set_xlim(left=0)
     panels["bias"].axvline(0, color="#7b8494", lw=1)
-    panels["coverage"].axvline(100 * confidence, color="#7b8494", lw=1)
+    panels["coverage"].axvline(100 * level, color="#7b8494", lw=1)
     panels["error"].set_yticks(range(len(methods)), methods)
     panels["error"].invert_yaxis()
     handles, labels = panels["error"].get_legend_handles_labels()

@@ -1,54 +1,38 @@
-"""`prevmon check`: everything that a run needs, looked at without changing anything."""
+"""Try everything that a run needs, without changing anything."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
-
-import numpy as np
+from dataclasses import replace
 
 from monitor.clock import Clock
+from monitor.commands.check.finding import Finding
 from monitor.commands.check.outlook import describe_reference, describe_windows
-from monitor.config.loading import load_config
+from monitor.commands.reading import ReadCounts
+from monitor.commands.traffic import seconds_of
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.recipes import fit_reference
 from monitor.errors import UnavailableError, UserError
 from monitor.events.batch import Batch
 from monitor.events.decoder import Decoder
-from monitor.events.rejects import describe_reject
 from monitor.sources.registry import create_source
-from monitor.sources.settings import SourceConfig
 from monitor.store import migrate, monitors
 from monitor.store.database import Database
-from monitor.times import MICROSECONDS, format_time
-
-Status = Literal["ok", "warning", "error"]
+from monitor.times import format_time
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    monitor: str | None
-    subject: str
-    status: Status
-    message: str
-
-
-def check_configuration(path: Path, only: str | None, clock: Clock) -> Iterator[Finding]:
-    """A configuration that cannot be loaded is a UserError. Any other fault is a finding."""
-    config = load_config(path)
+def check_configuration(config: Config, only: str | None, clock: Clock) -> Iterator[Finding]:
+    """Check the monitor named `only`, or all. A fault is a finding, and the checks go on."""
     chosen = config.select(only)
-    yield Finding(None, "configuration", "ok", f"{path} is valid")
+    yield Finding("configuration", "ok", f"{config.origin} is valid")
     try:
-        yield Finding(None, "database", "ok", _describe_database(config, chosen))
+        yield Finding("database", "ok", _describe_database(config, chosen))
     except (UserError, UnavailableError) as error:
-        yield Finding(None, "database", "error", str(error))
+        yield Finding("database", "error", str(error))
     for monitor in chosen:
-        for subject, status, message in _check_monitor(monitor, clock):
-            yield Finding(monitor.name, subject, status, message)
+        for finding in _check_monitor(monitor, clock):
+            yield replace(finding, monitor=monitor.name)
 
 
 def _describe_database(config: Config, chosen: Sequence[MonitorConfig]) -> str:
@@ -74,57 +58,45 @@ def _describe_database(config: Config, chosen: Sequence[MonitorConfig]) -> str:
         return f"{where} is up to date, and its history agrees with the configuration"
 
 
-def _check_monitor(monitor: MonitorConfig, clock: Clock) -> Iterator[tuple[str, Status, str]]:
-    recipe = None
+def _check_monitor(monitor: MonitorConfig, clock: Clock) -> Iterator[Finding]:
+    reference = None
     try:
-        recipe = fit_reference(monitor)
+        reference = fit_reference(monitor)
     except UserError as error:
-        yield "reference", "error", str(error)
+        yield Finding("reference", "error", str(error))
     else:
-        for line in describe_reference(recipe):
-            yield "reference", "ok", line
-        for warning in recipe.warnings:
-            yield "reference", "warning", warning
-        if recipe.no_fit_check:
-            yield "reference", "warning", f"no fit check is possible: {recipe.no_fit_check}"
+        yield from describe_reference(reference)
 
     sampled: list[Batch] = []
-    for source in monitor.sources:
+    for config in monitor.sources:
         try:
-            description, batches = _sample(monitor, source, clock)
+            with closing(create_source(config, monitor, monitor.name, clock)) as source:
+                probe = source.probe()
         except (UserError, UnavailableError) as error:
-            yield "source", "error", f"{source.label}: {error}"
+            yield Finding("source", "error", f"{config.label}: {error}")
             continue
-        yield "source", "ok", f"{source.label}: {description}"
-        for status, message in _judge_sample(monitor, batches):
-            yield "events", status, message
-        sampled += [batch for batch in batches if len(batch)]
-    if recipe:
-        for subject, is_doubt, message in describe_windows(monitor, recipe, sampled):
-            yield subject, "warning" if is_doubt else "ok", message
+        yield Finding("source", "ok", f"{config.label}: {probe.description}")
+        decoder = Decoder(monitor)
+        batches = [decoder.decode(chunk, clock()) for chunk in probe.chunks]
+        yield from _describe_sample(monitor, batches)
+        sampled += filter(len, batches)
+    if reference:
+        yield from describe_windows(monitor, reference, sampled)
 
 
-def _sample(monitor: MonitorConfig, config: SourceConfig, clock: Clock) -> tuple[str, list[Batch]]:
-    with closing(create_source(config, monitor, monitor.name, clock)) as source:
-        probe = source.probe()
-    decoder = Decoder(monitor)
-    return probe.description, [decoder.decode(chunk, clock()) for chunk in probe.chunks]
-
-
-def _judge_sample(monitor: MonitorConfig, batches: Sequence[Batch]) -> Iterator[tuple[Status, str]]:
-    accepted = sum(map(len, batches))
-    reasons = sum((batch.rejects.counts for batch in batches), Counter())
-    if accepted:
-        times = np.concatenate([batch.times for batch in batches]) // MICROSECONDS
-        span = f"from {format_time(times.min())} to {format_time(times.max())}"
-        yield "ok", f"a sample of {accepted:,} decodes, {span}"
-        for field in monitor.segments:
-            if not any(batch.segments[field].values for batch in batches if len(batch)):
-                yield "warning", f"no sampled event has the segment field {field!r}"
-    elif not reasons:
-        yield "warning", "there is none to sample yet"
-    examples = [reject for batch in batches for reject in batch.rejects.examples]
-    for reason, count in reasons.most_common():
-        first = next((describe_reject(one) for one in examples if one.reason == reason), "")
-        share = f"{count:,} of {accepted + reasons.total():,}"
-        yield "warning" if accepted else "error", f"{share} refused as {reason}, such as {first}"
+def _describe_sample(monitor: MonitorConfig, batches: Sequence[Batch]) -> Iterator[Finding]:
+    counts = ReadCounts(batches)
+    if counts.events:
+        seconds = seconds_of(batches)
+        span = f"from {format_time(seconds.min())} to {format_time(seconds.max())}"
+        yield Finding("events", "ok", f"a sample of {counts.events:,} decodes, {span}")
+        for key in monitor.segments:
+            if not any(batch.segments[key].values for batch in batches if len(batch)):
+                message = f"no sampled event has the segment field {key!r}"
+                yield Finding("events", "warning", message)
+    elif not counts.rejects:
+        yield Finding("events", "warning", "there is none to sample yet")
+    for reason, count in counts.rejects.most_common():
+        example = counts.examples.get(reason, "")
+        message = f"{count:,} of {counts.records:,} refused as {reason}, such as {example}"
+        yield Finding("events", "warning" if counts.events else "error", message)

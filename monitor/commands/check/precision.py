@@ -6,16 +6,17 @@ import numpy as np
 
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.base import Quantifier
-from monitor.quantifiers.registry import build
 from monitor.quantifiers.sample import Array, Sample
 
+# Four times the data halves a standard error, which is easy to see in the widths.
 TIMES_MORE = 4
-_LEAST_SHARE = 1e-4
+# Keeps a weight above zero on the rows of a class that the sample seems to lack.
+_MIN_SHARE = 1e-4
 
 
 @dataclass(frozen=True, slots=True)
 class Widths:
-    """Of the interval of one class, under the first quantifier."""
+    """The width of one class's interval: now, and with TIMES_MORE the events or reference rows."""
 
     class_index: int
     rate: float
@@ -25,36 +26,27 @@ class Widths:
 
 
 def expected_widths(
-    recipe: FittedReference, part: str, events: float, scores: Array | None
+    reference: FittedReference, group: str, events: float, scores: Array | None
 ) -> Widths:
-    """For a window that is the reference mixed at the rate of `scores`, or else at its own.
+    """The first quantifier's widths on the reference, mixed at the rate of `scores` or its own.
 
     The class is the second of two, or the one whose interval is widest.
     """
-    rows = recipe.rows.groups == part
-    reference, labels = recipe.rows.scores[rows], recipe.rows.labels[rows]
-    sizes = np.bincount(labels)
-    fitted = recipe.quantifier(recipe.names[0], part)
-    rates = sizes / sizes.sum()
-    if scores is not None:
-        rates = fitted.predict(scores).clip(_LEAST_SHARE)
-        rates /= rates.sum()
+    rows = reference.rows.where(reference.rows.groups == group)
+    sizes = np.bincount(rows.labels)
+    fitted = reference.quantifier(reference.names[0], group)
+    rates = sizes if scores is None else fitted.predict(scores).clip(_MIN_SHARE)
+    rates = rates / rates.sum()
 
     def widths(quantifier: Quantifier, size: float) -> Array:
-        weights = (size * rates / sizes)[labels]
-        window = Sample(reference, weights, weights)
-        [estimate] = quantifier.estimate_samples([window], recipe.settings.confidence)
+        weights = (size * rates / sizes)[rows.labels]
+        window = Sample(rows.scores, weights, weights)
+        [estimate] = quantifier.estimate_samples([window], reference.settings.confidence)
         return estimate.upper - estimate.lower
 
-    settings = recipe.settings.quantifiers[0]
-    larger = build(settings.method, settings.parameters)
-    larger.fit(reference, labels, sample_weight=np.full(len(labels), float(TIMES_MORE)))
+    larger = reference.settings.quantifiers[0].build()
+    larger.fit(rows.scores, rows.labels, sample_weight=np.full(sizes.sum(), float(TIMES_MORE)))
     now = widths(fitted, events)
     at = 1 if len(sizes) == 2 else int(now.argmax())
-    return Widths(
-        at,
-        float(rates[at]),
-        float(now[at]),
-        float(widths(fitted, TIMES_MORE * events)[at]),
-        float(widths(larger, events)[at]),
-    )
+    more_events, more_rows = widths(fitted, TIMES_MORE * events), widths(larger, events)
+    return Widths(at, rates[at], now[at], more_events[at], more_rows[at])

@@ -9,6 +9,7 @@ from monitor.config.root import Config
 from monitor.errors import UserError
 from monitor.times import format_time
 
+# A wheel holds a copy of the configuration at the root of the repository.
 _IN_WHEEL = Path(__file__).with_name("config.toml")
 _TEMPLATE = _IN_WHEEL if _IN_WHEEL.is_file() else Path(__file__).parents[3] / "config.toml"
 _DAY = 24 * HOUR
@@ -46,6 +47,7 @@ class DemoFiles:
         self.traffic.reference().write_csv(folder / "reference.csv")
 
     def append_until(self, now: int) -> None:
+        """Write the events of every second before `now` that is not written yet."""
         while self._written < now:
             stop = min(now, (self._written // _DAY + 1) * _DAY)
             path = self._folder / "events" / f"{format_time(self._written)[:10]}.jsonl"

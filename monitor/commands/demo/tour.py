@@ -5,6 +5,8 @@ import shlex
 import sys
 import threading
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from monitor.clock import Clock
@@ -15,6 +17,7 @@ from monitor.daemon.forever import run_forever
 from monitor.daemon.signals import SignalRequests
 from monitor.engine.once import run_once
 from monitor.errors import UserError
+from monitor.progress import Progress
 from monitor.store import history
 from monitor.store.alerts import list_alerts
 from monitor.store.database import open_for_reading
@@ -28,10 +31,19 @@ A logistic regression, trained on the phishing data that river bundles, scores w
 The stream and the reference are resampled from the pages that it was not trained on, so that
 the true rate can follow a script: two days, with a campaign aimed at region=eu.
 """
+# After the first backfill, these hours hold the whole campaign and some calm on either side.
 _SHOWN_HOURS = 18
 
 
-def run_demo(path: Path, once: bool, requests: SignalRequests, clock: Clock = time.time) -> None:
+def run_demo(
+    path: Path,
+    once: bool,
+    requests: SignalRequests,
+    show: Callable[[str], None],
+    progress_display: Callable[[], AbstractContextManager[Progress]],
+    clock: Clock = time.time,
+) -> None:
+    """`show` takes the text for the user. The progress display is open only for the backfill."""
     config = demo_config(path)
     folder = path.absolute().parent / "demo"
     folder.mkdir(exist_ok=True)
@@ -39,13 +51,14 @@ def run_demo(path: Path, once: bool, requests: SignalRequests, clock: Clock = ti
         if not alone:
             raise UserError(f"another demo is running in {folder}: stop it first")
         files = DemoFiles(folder, int(clock()))
-        print(_INTRODUCTION, flush=True)
+        show(_INTRODUCTION)
         files.append_until(int(clock()))
-        run_once(config, clock, requests.stop)
+        with progress_display() as progress:
+            run_once(config, clock, requests.stop, progress)
         if requests.stop.is_set():
             return
-        print(_comparison(config, files.traffic, int(clock())))
-        print(_where_next(config, path, once), flush=True)
+        show(_comparison(config, files.traffic, int(clock())))
+        show(_where_next(config, path, once))
         if not once:
             _serve(path, files, requests, clock)
 

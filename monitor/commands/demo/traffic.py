@@ -13,10 +13,12 @@ from monitor.quantifiers.sample import Array
 
 CLASSES = ("legitimate", "phishing")
 HOUR = 3_600
+# The script repeats with this period, and the first start backfills one cycle.
 CYCLE = 48 * HOUR
-"""The script repeats with this period, and the first start backfills one cycle."""
+# Late in the cycle, so that the alerts have learnt the usual rate before it begins.
 CAMPAIGN = (33 * HOUR, 39 * HOUR)
 
+# The rest of the script is invented, to make a campaign that is plain to see in one region.
 _EVENTS_PER_SECOND = 2
 _REFERENCE_ROWS = 6_000
 _REGIONS = np.array(["eu", "us", "apac"])
@@ -28,6 +30,8 @@ _RAMP = HOUR // 2
 
 @dataclass(frozen=True, slots=True)
 class Traffic:
+    """Draws a reference and events from a trained model's scores, as the script says."""
+
     scores: tuple[Array, Array]
     """The model's scores of the pages that it was not trained on, by true class."""
     origin: int

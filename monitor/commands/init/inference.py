@@ -1,4 +1,4 @@
-"""Which field holds what, told from names and values. Where it is in doubt, it is asked for."""
+"""Infer which field holds what, from names and values. In doubt, ask for an option."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,11 +6,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
+from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.choices import ScoreScale
 from monitor.events.columns import as_numbers, is_absent, matching, name_key
 from monitor.events.fields.event_times import TimeReader
-from monitor.events.fields.labels import class_indexes, label_key
+from monitor.events.fields.labels import label_key
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import MAX_CLASSES, EventSchema
@@ -21,12 +22,22 @@ LABEL_NAMES = ("label", "true_label", "y_true", "ground_truth", "truth", "actual
 _TIME_LIKE = re.compile(r"time|date|(?:^|[._])(?:ts|at)$")
 _SCORE_LIKE = re.compile(r"score|prob|logit|confidence|pred|(?:^|\.)(?:p|y_?hat)$")
 _ID_LIKE = re.compile(r"(?:^|[._])(?:id|uuid|guid|index|ip|email|user|token|unnamed:_\d+)$")
-_MOST = 0.9
-_YEAR = 365 * 86_400
-_YEAR_2000 = 946_684_800
-_MAX_SEGMENT_VALUES = 50
-_MAX_SEGMENT_LENGTH = 60
-_EVENTS_PER_SEGMENT = 10
+_NOT_IN_A_CONFIGURATION = re.compile(r"[=\x00-\x1f\x7f-\x9f]|\$\{|.{101}")
+_VECTOR = r'^\s*(?:\[(?:[\s,]*[-+\d.eE]+){2,}\s*\]|\{(?:[\s,]*"[^"]*"\s*:\s*[-+\d.eE]+){2,}\s*\})'
+# This many values tell a column's type. A few stray ones must not change it, so most will do.
+_SAMPLED_VALUES, _MOST = 2_000, 0.9
+# Many numbers pass for epoch times. Unless its name says so, a time lies in this range of years.
+_YEAR_2000, _YEAR_AHEAD = 946_684_800, 365 * 86_400
+# A segment field has a few short values that recur. More or longer ones are ids or free text.
+_MAX_SEGMENT_VALUES, _MAX_SEGMENT_LENGTH, _EVENTS_PER_SEGMENT = 50, 60, 10
+# A larger number is a time or an id. Whole numbers with this many values may be percentages.
+_MAX_SCORE, _MIN_DISTINCT_PERCENTAGES = 1e6, 20
+# The share of scores that must be valid on a scale. The later two ask more: logits may fit them.
+_VALID_SHARES: dict[ScoreScale, float] = {
+    "probability": _MOST,
+    "percent": 0.99,
+    "log_probability": 0.99,
+}
 
 
 def named(columns: Sequence[str], names: Sequence[str]) -> str | None:
@@ -38,86 +49,85 @@ def named(columns: Sequence[str], names: Sequence[str]) -> str | None:
     return None
 
 
-def stated(table: pl.DataFrame, name: str, option: str, what: str) -> str:
+def stated(table: pl.DataFrame, name: str, setting: Setting, what: str) -> str:
+    """The column that the user named in an option."""
     if found := matching(table.columns, name):
         return found[0]
-    raise UserError(f"{option}: there is no {shown(name)} in {what}, only {listed(table.columns)}")
+    raise UserError(f"{setting}: there is no {shown(name)} in {what}, only {listed(table.columns)}")
 
 
 def time_field(events: pl.DataFrame, schema: EventSchema, now: float) -> str:
+    """The field whose values are times. A usual name breaks a tie."""
     reader = TimeReader(schema)
+    time_like = [name for name in events.columns if _is_like(_TIME_LIKE, name)]
 
     def holds_times(name: str) -> bool:
-        seconds = reader.read(events[name].head(2_000)) // MICROSECONDS
-        earliest = 0 if _TIME_LIKE.search(name_key(name)) else _YEAR_2000
-        return bool(((seconds >= earliest) & (seconds < now + _YEAR)).mean() > 0.5)
+        seconds = reader.read(events[name].head(_SAMPLED_VALUES)) // MICROSECONDS
+        earliest = 0 if name in time_like else _YEAR_2000
+        return bool(((seconds >= earliest) & (seconds < now + _YEAR_AHEAD)).mean() > 0.5)
 
-    valid = [name for name in events.columns if not _is_id(name) and holds_times(name)]
+    valid = [name for name in events.columns if not _is_like(_ID_LIKE, name) and holds_times(name)]
     if usual := named(valid, _TIME_NAMES):
         return usual
     if suspect := named(events.columns, _TIME_NAMES):
         check_times(events[suspect], schema)
-    likely = [name for name in valid if _TIME_LIKE.search(name_key(name))] or valid
-    for name in events.columns if not likely else ():
-        if _TIME_LIKE.search(name_key(name)):
+    likely = [name for name in valid if name in time_like] or valid
+    if not likely:
+        for name in time_like:
             check_times(events[name], schema)
     return _the_one(likely, "time", "the events", events.columns)
 
 
 def check_times(column: pl.Series, schema: EventSchema) -> None:
-    fields = schema.fields.model_copy(update={"time": column.name})
-    reader, column = TimeReader(schema.model_copy(update={"fields": fields})), column.drop_nulls()
-    times = reader.read(column)
-    if len(times) and (times < 0).mean() > 0.5:
-        problem = reader.explain(column, int(np.argmax(times < 0)))
-        raise UserError(re.sub(r"set time_format(?: =)?", "pass --time-format", problem))
+    """Raise UserError, with the reason, if most of the values cannot be read as times."""
+    reader, column = TimeReader(schema.with_fields(time=column.name)), column.drop_nulls()
+    unread = reader.read(column) < 0
+    if len(unread) and unread.mean() > 0.5:
+        raise UserError(reader.explain(column, int(unread.argmax())))
 
 
 def label_field(reference: pl.DataFrame) -> str:
+    """The column of true classes: one with a usual name, or the only one with few values."""
     if usual := named(reference.columns, LABEL_NAMES):
         return usual
     few = [
         column.name
         for column in reference
         if 2 <= column.n_unique() <= min(MAX_CLASSES, len(column) // 2)
-        and not _SCORE_LIKE.search(name_key(column.name))
-        and not _is_fractional(column)
+        and not (_is_like(_SCORE_LIKE, column.name) or _is_fractional(column))
     ]
     return _the_one(few, "label", "the reference", reference.columns)
 
 
 def score_field(
-    table: pl.DataFrame, labels: pl.Series, what: str, prefer: Collection[str]
+    events: pl.DataFrame, labels: pl.Series, in_reference: Collection[str]
 ) -> tuple[str, str]:
-    """The role, `score` or `prediction`, and its field. `prefer` are the other file's fields."""
-    if found := matching(table.columns, "score"):
-        return role_of(table[found[0]], labels), found[0]
+    """The role, `score` or `prediction`, and its field. One that the reference has is preferred."""
+    if found := matching(events.columns, "score"):
+        return role_of(events[found[0]], labels), found[0]
     keys = {name_key(f"p_{name}") for name in labels.drop_nulls().unique()}
-    per_class = [name for name in table.columns if name_key(name).startswith("p_")]
-    if len(per_class) > 1 or keys.intersection(map(name_key, per_class)):
+    per_class = [key for key in map(name_key, events.columns) if key.startswith("p_")]
+    if len(per_class) > 1 or keys.intersection(per_class):
         return "score", "score"
-    vectors = [column.name for column in table if _is_vector(column)]
+    vectors = [column.name for column in events if _is_vector(column)]
     members = tuple(f"{name}." for name in vectors)
-    scores = vectors + [
-        column.name
-        for column in table
-        if _is_fractional(column) and not column.name.startswith(members)
-    ]
-    predictions = [column.name for column in table if role_of(column, labels) == "prediction"]
+    numbers = [column.name for column in events if _is_fractional(column)]
+    scores = vectors + [name for name in numbers if not name.startswith(members)]
+    predictions = [column.name for column in events if role_of(column, labels) == "prediction"]
     for role, names in (("score", scores), ("prediction", predictions)):
-        shared = [name for name in names if matching(prefer, name)]
-        for narrowed in (_score_like(shared), _score_like(names), shared):
-            if narrowed:
-                return role, _the_one(narrowed, "score", what, table.columns)
-    role, names = ("score", scores) if scores else ("prediction", predictions)
-    return role, _the_one(names, "score", what, table.columns)
+        shared = [name for name in names if matching(in_reference, name)]
+        alike = [name for name in names if _is_like(_SCORE_LIKE, name)]
+        if narrowed := [name for name in shared if name in alike] or alike or shared:
+            return role, _the_one(narrowed, "score", "the events", events.columns)
+    role = "score" if scores else "prediction"
+    return role, _the_one(scores or predictions, "score", "the events", events.columns)
 
 
 def role_of(column: pl.Series, labels: pl.Series) -> str:
-    classes = {label_key(name) for name in labels.drop_nulls().unique()}
-    values = column.drop_nulls().head(1_000)
-    is_class = [label_key(value) in classes for value in values]
-    return "prediction" if is_class and np.mean(is_class) > 0.999 else "score"
+    """`prediction` if the column's first values are all among the labels, else `score`."""
+    classes = set(map(label_key, labels.drop_nulls().unique()))
+    values = set(map(label_key, column.drop_nulls().head(1_000)))
+    return "prediction" if values and values <= classes else "score"
 
 
 def score_scale(table: pl.DataFrame, schema: EventSchema) -> ScoreScale:
@@ -126,14 +136,8 @@ def score_scale(table: pl.DataFrame, schema: EventSchema) -> ScoreScale:
     found = {field: matching(table.columns, field) for field in reader.fields}
     columns = {field: table[names[0]] for field, names in found.items() if names}
     scores = reader.read(columns, table.height)
-    written = np.where(scores.single, scores.written[:, -1], scores.written.sum(axis=1))
-    given = ~np.isnan(written)
-    needs: dict[ScoreScale, float] = {
-        "probability": _MOST,
-        "percent": 0.99,
-        "log_probability": 0.99,
-    }
-    for scale, share in needs.items():
+    given = scores.numeric
+    for scale, share in _VALID_SHARES.items():
         values = reader.probabilities(scores.written[given], scores.single[given], scale)
         if not given.any() or (~np.isnan(values)).mean() >= share:
             return scale
@@ -153,61 +157,51 @@ def segment_fields(
             2 <= len(distinct) <= min(_MAX_SEGMENT_VALUES, len(values) // _EVENTS_PER_SEGMENT)
             and len(values) > len(column) // 2
             and not matching(taken, column.name)
-            and not _SCORE_LIKE.search(name_key(column.name))
-            and not _TIME_LIKE.search(name_key(column.name))
-            and not re.search(r"[=\x00-\x1f]|\$\{|.{101}", column.name)
+            and not (_is_like(_SCORE_LIKE, column.name) or _is_like(_TIME_LIKE, column.name))
+            and not _NOT_IN_A_CONFIGURATION.search(column.name)
             and not distinct.str.contains(rf"^[\[{{]|(?s).{{{_MAX_SEGMENT_LENGTH}}}").any()
             and not _is_fractional(distinct)
-            and not holds_classes(distinct, classes, by_name=True)
+            and not _are_class_names(distinct, classes)
         ):
             found[column.name] = len(distinct)
     return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
-def holds_classes(column: pl.Series, classes: Sequence[str], by_name: bool = False) -> bool:
-    values = column.filter(~is_absent(column)).unique()
-    if by_name:
-        return {label_key(value) for value in values} <= set(map(label_key, classes))
-    return bool(len(values) and (class_indexes(values, classes) >= 0).all())
-
-
 def is_numeric(column: pl.Series) -> bool:
-    numbers = as_numbers(column.drop_nulls().head(2_000))
+    """Whether most of a text column's values are numbers."""
+    numbers = as_numbers(column.drop_nulls().head(_SAMPLED_VALUES))
     return bool(len(numbers) and np.isfinite(numbers).mean() >= _MOST)
 
 
-def _is_id(name: str) -> bool:
-    return _ID_LIKE.search(name_key(name)) is not None
+def _is_like(pattern: re.Pattern[str], name: str) -> bool:
+    return pattern.search(name_key(name)) is not None
+
+
+def _are_class_names(values: pl.Series, classes: Sequence[str]) -> bool:
+    return set(map(label_key, values.filter(~is_absent(values)))) <= set(map(label_key, classes))
 
 
 def _is_fractional(column: pl.Series) -> bool:
     if not is_numeric(column):
         return False
-    numbers = as_numbers(column.drop_nulls().head(2_000))
+    numbers = as_numbers(column.drop_nulls().head(_SAMPLED_VALUES))
     numbers = numbers[np.isfinite(numbers)]
-    is_whole = (numbers == numbers.round()).all()
-    is_percent = _SCORE_LIKE.search(name_key(column.name)) and len(np.unique(numbers)) > 20
-    return bool(np.abs(numbers).max() < 1e6 and (is_percent or not is_whole))
+    is_varied = len(np.unique(numbers)) > _MIN_DISTINCT_PERCENTAGES
+    is_percent = is_varied and _is_like(_SCORE_LIKE, column.name)
+    return bool(np.abs(numbers).max() < _MAX_SCORE and (is_percent or (numbers % 1).any()))
 
 
 def _is_vector(column: pl.Series) -> bool:
-    number = r"[-+\d.eE]+"
-    pattern = (
-        rf'^\s*(?:\[(?:[\s,]*{number}){{2,}}\s*\]|\{{(?:[\s,]*"[^"]*"\s*:\s*{number}){{2,}}\s*\}})'
-    )
     values = column.drop_nulls().head(200)
     has_fractions = values.str.contains(r"\d\.\d").any()
-    return bool(has_fractions and values.str.contains(pattern).sum() >= _MOST * len(values))
-
-
-def _score_like(names: Sequence[str]) -> list[str]:
-    return [name for name in names if _SCORE_LIKE.search(name_key(name))]
+    return bool(has_fractions and values.str.contains(_VECTOR).sum() >= _MOST * len(values))
 
 
 def _the_one(found: Sequence[str], role: str, what: str, fields: Sequence[str]) -> str:
     if len(found) == 1:
         return found[0]
+    fix = Setting.for_field(role).advise()
     if found:
-        raise UserError(f"in {what}, any of {listed(found)} may be the {role}: pass --{role}")
+        raise UserError(f"in {what}, any of {listed(found)} may be the {role}: {fix}")
     among = f" among {listed(fields)}" if fields else ""
-    raise UserError(f"in {what}, no field{among} looks like the {role}: pass --{role}")
+    raise UserError(f"in {what}, no field{among} looks like the {role}: {fix}")

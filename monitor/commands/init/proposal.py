@@ -1,30 +1,35 @@
-"""What `prevmon init` makes of a reference and some events."""
+"""Infer a monitor's settings from a reference and some events, and try them on both."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
-from pydantic import ValidationError
 
+from monitor.advice import Setting
 from monitor.commands import traffic
 from monitor.commands.init import inference
 from monitor.commands.init.sampling import is_plain, text_table
+from monitor.commands.options import schema_from_options
+from monitor.commands.reading import ReadCounts
 from monitor.errors import UserError
-from monitor.events.batch import Batch, Chunk, Reject
-from monitor.events.columns import matching
+from monitor.events.batch import Chunk, Reject
+from monitor.events.columns import is_absent, matching
 from monitor.events.decoder import Decoder
+from monitor.events.fields.labels import class_indexes
 from monitor.events.formats.tables import LINE, read_table
-from monitor.events.reference import read_reference, reference_classes
+from monitor.events.reference import read_reference
 from monitor.events.rejects import describe_reject
-from monitor.events.schema import EventSchema, Fields
+from monitor.events.schema import EventSchema
 from monitor.quantifiers.diagnosis import diagnose
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.file.source import probe_files
+from monitor.validation import validated
 
-_MOST_SEGMENT_FIELDS = 3
-_FEW_VALUES = 20
+# Every segment costs storage and time, so only the coarsest fields are switched on.
+_MAX_SEGMENT_FIELDS, _FEW_VALUES = 3, 20
+# The other candidates go into a comment of one line.
+_MAX_OTHER_SEGMENTS = 8
 _MODEL_NAMES = ("model", "model_version", "model_id", "model_name", "version")
 _WEIGHT_NAMES = ("weight", "sample_weight", "count", "n")
 
@@ -42,6 +47,8 @@ class Hints:
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """The settings to write, those to suggest in comments, and the doubts about the files."""
+
     schema: EventSchema
     size: int
     step: int
@@ -53,17 +60,17 @@ class Proposal:
 
 
 def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> Proposal:
+    """Raises UserError if a setting is in doubt, or if the files do not decode under it."""
     chunks = _sample(globs, None)
     events = text_table(chunks)
     if events.is_empty():
-        raise UserError(_no_events(globs, chunks))
+        rejects = (describe_reject(chunk) for chunk in chunks if isinstance(chunk, Reject))
+        nothing = f"there are no events in {', '.join(globs)}: name a file that holds some"
+        raise UserError(next(rejects, nothing))
     expected = [*filter(None, [hints.label]), *inference.LABEL_NAMES, *events.columns]
     rows = read_table(reference, expected)
     rows = _without(rows, [name for name in rows.columns if name == LINE or not is_plain(name)])
-    try:
-        schema = _schema(reference, rows, events, hints, now)
-    except ValidationError as error:
-        raise UserError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    schema = _schema(reference, rows, events, hints, now)
 
     usable = read_reference(reference, schema)
     try:
@@ -71,19 +78,16 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
     except UserError as error:
         raise UserError(f"{reference}: {error}") from None
     batches = [Decoder(schema).decode(chunk, now) for chunk in _sample(globs, schema)]
-    warnings += _refusals(batches)
+    warnings += _refusals(ReadCounts(batches))
 
     optional = _optional(rows, events, schema)
-    taken = [
-        *schema.fields.named().values(),
-        *(optional.get(key, "") for key in ("label", "weight")),
-    ]
+    taken = [*schema.fields.named().values(), optional.get("label", ""), optional.get("weight", "")]
     candidates = inference.segment_fields(events, schema.classes, taken)
     chosen = [
         name
         for name, values in candidates.items()
         if values <= _FEW_VALUES and not inference.is_numeric(events[name])
-    ][:_MOST_SEGMENT_FIELDS]
+    ][:_MAX_SEGMENT_FIELDS]
     seconds = traffic.seconds_of(batches)
     size, step = traffic.suitable_window(seconds, traffic.scores_of(batches))
     return Proposal(
@@ -91,7 +95,7 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         size,
         step,
         traffic.events_per_window(seconds, size),
-        [name for name in candidates if name not in chosen][:8],
+        [name for name in candidates if name not in chosen][:_MAX_OTHER_SEGMENTS],
         optional,
         warnings,
     )
@@ -105,28 +109,25 @@ def _sample(globs: Sequence[str], schema: EventSchema | None) -> list[Chunk]:
 def _schema(
     path: Path, reference: pl.DataFrame, events: pl.DataFrame, hints: Hints, now: float
 ) -> EventSchema:
-    settings: dict[str, Any] = {
-        "time_format": hints.time_format,
-        "timezone": hints.timezone or "UTC",
-    }
-    timing = EventSchema(classes=("a", "b"), **settings)
+    settings = {"time_format": hints.time_format, "timezone": hints.timezone or "UTC"}
+    timing = validated(EventSchema, {"classes": ("a", "b"), **settings})
     if hints.time:
-        time = inference.stated(events, hints.time, "--time", "the events")
+        time = inference.stated(events, hints.time, Setting.TIME_FIELD, "the events")
         inference.check_times(events[time], timing)
     else:
         time = inference.time_field(events, timing, now)
     if hints.label:
-        label = inference.stated(reference, hints.label, "--label", str(path))
+        label = inference.stated(reference, hints.label, Setting.LABEL_FIELD, str(path))
     else:
         label = inference.label_field(reference)
 
     labels, rest = reference[label], _without(reference, [label])
     if hints.score:
-        field = inference.stated(events, hints.score, "--score", "the events")
+        field = inference.stated(events, hints.score, Setting.SCORE_FIELD, "the events")
         role = inference.role_of(events[field], labels)
     else:
         unlabelled = _without(events, [time, *matching(events.columns, label)])
-        role, field = inference.score_field(unlabelled, labels, "the events", rest.columns)
+        role, field = inference.score_field(unlabelled, labels, rest.columns)
     if matching([label], field):
         raise UserError(
             f"{field!r} is the true class in {path} but the prediction in the events: "
@@ -135,12 +136,11 @@ def _schema(
     # The reference may call the events' field plainly `score` or `prediction`.
     own = field if matching(rest.columns, field) else role
     labelled = {} if label == "label" else {"label": label}
-    classes = reference_classes(path, Fields.model_validate({role: own, **labelled}))
+    of_reference = schema_from_options(path, None, {role: own, **labelled}, {})
     if role == "score":
-        as_reference = EventSchema(classes=classes, fields=Fields(score=own))
-        settings["score_scale"] = inference.score_scale(rest, as_reference)
-    fields = Fields.model_validate({"time": time, role: field, **labelled})
-    return EventSchema(classes=classes, fields=fields, **settings)
+        settings["score_scale"] = inference.score_scale(rest, of_reference)
+    fields = {"time": time, role: field, **labelled}
+    return schema_from_options(path, of_reference.classes, fields, settings)
 
 
 def _without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -150,8 +150,10 @@ def _without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
 def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema) -> dict[str, str]:
     found = {}
     label = inference.named(events.columns, ["label"])
-    if label and not schema.fields.label and inference.holds_classes(events[label], schema.classes):
-        found["label"] = label
+    if label and not schema.fields.label:
+        values = events[label].filter(~is_absent(events[label]))
+        if len(values) and (class_indexes(values, schema.classes) >= 0).all():
+            found["label"] = label
     weight = inference.named(events.columns, _WEIGHT_NAMES)
     if weight and inference.is_numeric(events[weight]):
         found["weight"] = weight
@@ -161,25 +163,13 @@ def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema
     return {key: name for key, name in found.items() if name not in schema.fields.named().values()}
 
 
-def _no_events(globs: Sequence[str], chunks: Sequence[Chunk]) -> str:
-    for chunk in chunks:
-        if isinstance(chunk, Reject):
-            return describe_reject(chunk)
-    return f"there are no events in {', '.join(globs)}: name a file that holds some"
-
-
-def _refusals(batches: Sequence[Batch]) -> list[str]:
-    accepted = sum(map(len, batches))
-    refused = sum(batch.rejects.counts.total() for batch in batches)
-    if not refused and not accepted:
+def _refusals(counts: ReadCounts) -> list[str]:
+    """A warning if some of the sample is refused, and a UserError if most of it is."""
+    if not counts.records:
         raise UserError("there are no events yet: name a file that holds some")
-    if not refused:
-        return []
-    first = next(reject for batch in batches for reject in batch.rejects.examples)
-    text = (
-        f"{refused:,} of {accepted + refused:,} sampled events would be refused, "
-        f"such as {describe_reject(first)}"
-    )
-    if refused > accepted:
+    refused = counts.rejects.total()
+    share = f"{refused:,} of {counts.records:,}"
+    text = f"{share} sampled events would be refused, such as {counts.first_reject}"
+    if refused > counts.events:
         raise UserError(text)
-    return [text]
+    return [text] if refused else []

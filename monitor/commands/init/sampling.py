@@ -9,9 +9,8 @@ from monitor.events.columns import as_text
 from monitor.events.formats.json_records import field_names, read_json
 from monitor.events.formats.table_records import read_rows
 
-_LINES_FOR_NAMES = 500
-_MOST_FIELDS = 200
-_MOST_ROWS = 50_000
+# These bound the time and the memory of `init`, however large or wide the sample is.
+_LINES_FOR_NAMES, _MAX_FIELDS, _MAX_ROWS = 500, 200, 50_000
 
 
 def text_table(chunks: Sequence[Chunk]) -> pl.DataFrame:
@@ -20,12 +19,12 @@ def text_table(chunks: Sequence[Chunk]) -> pl.DataFrame:
     if not frames:
         return pl.DataFrame()
     table = pl.concat(frames, how="diagonal")
-    table = table.gather_every(table.height // _MOST_ROWS + 1)
+    table = table.gather_every(table.height // _MAX_ROWS + 1)
     return pl.DataFrame({column.name: column.replace("", None) for column in table})
 
 
 def is_plain(name: str) -> bool:
-    """Polars reads some names as patterns. No time, score or label is called so."""
+    """False for the names that Polars reads as patterns. No time, score or label has one."""
     return name not in ("", "*") and not (name.startswith("^") and name.endswith("$"))
 
 
@@ -37,12 +36,12 @@ def _columns(chunk: Chunk) -> dict[str, pl.Series]:
         return {}
     elif chunk.dialect:
         named = [(name, at) for at, name in enumerate(chunk.dialect.columns) if name]
-        columns = dict(read_rows(chunk.data, chunk.dialect, dict(named[:_MOST_FIELDS])).columns)
+        columns = dict(read_rows(chunk.data, chunk.dialect, dict(named[:_MAX_FIELDS])).columns)
     else:
         lines = chunk.data.split(b"\n")
         spread = lines[:: len(lines) // _LINES_FOR_NAMES + 1]
         found = {name: None for line in spread for name in field_names(line, parents=True)}
-        names = list(filter(is_plain, found))[:_MOST_FIELDS]
+        names = list(filter(is_plain, found))[:_MAX_FIELDS]
         columns = dict(read_json(chunk.data, names, None).columns) if names else {}
     return {name: as_text(column) for name, column in columns.items() if is_plain(name)}
 

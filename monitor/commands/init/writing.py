@@ -1,22 +1,36 @@
-"""Writing a proposal as a short, commented configuration file."""
+"""Write a proposal as a short, commented configuration file."""
 
 import glob
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import tomlkit
+
+from monitor.advice import Setting, named_as_options
 from monitor.commands.init.proposal import Hints, Proposal, propose
+from monitor.config.monitor import MAX_SOURCE_LABEL
 from monitor.errors import UserError
 from monitor.events.fields.labels import truth_of
 from monitor.events.schema import Fields
+from monitor.settings import MAX_NAME_LENGTH
 from monitor.sources.file.whole import matching_files
 from monitor.times import format_duration
 
+OPTIONS = {
+    Setting.TIME_FIELD: "--time",
+    Setting.SCORE_FIELD: "--score",
+    Setting.PREDICTION_FIELD: "--score",
+    Setting.LABEL_FIELD: "--label",
+    Setting.TIME_FORMAT: "--time-format",
+    Setting.TIMEZONE: "--timezone",
+}
 _COMMENT_COLUMN = 44
+_LINUX_PATH_MAX = 4096
 
 
+@named_as_options(OPTIONS)
 def write_configuration(
     path: Path, reference: Path, events: Sequence[str], name: str | None, hints: Hints, now: float
 ) -> tuple[str, list[str]]:
@@ -24,18 +38,14 @@ def write_configuration(
     taken = UserError(f"{path} exists, and is left as it is: name another file with -c")
     if os.path.lexists(path):
         raise taken
-    if name is not None and not (0 < len(name.strip()) <= 100 and name.isprintable()):
-        raise UserError("--name needs 1 to 100 printable characters")
-    if not all(0 < len(written) <= 4096 and written.isprintable() for written in events):
+    if name is not None and not (0 < len(name.strip()) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise UserError(f"--name needs 1 to {MAX_NAME_LENGTH} printable characters")
+    if not all(0 < len(written) <= _LINUX_PATH_MAX and written.isprintable() for written in events):
         raise UserError("the events' path is empty or holds characters that cannot be printed")
     globs = _as_globs(events)
     proposal = propose(reference, globs, hints, now)
-    lines = _lines(
-        proposal,
-        name or _name(proposal, reference),
-        _seen_from(path, str(reference)),
-        [_seen_from(path, written) for written in globs],
-    )
+    reference_path, *event_paths = (_seen_from(path, each) for each in (str(reference), *globs))
+    lines = _lines(proposal, name or _name(proposal, reference), reference_path, event_paths)
     text = "\n".join(lines) + "\n"
     if "${" in text:
         raise UserError("a name or path holds '${', which a configuration reads as a variable")
@@ -84,19 +94,16 @@ def _name(proposal: Proposal, reference: Path) -> str:
     if len(classes) == 2 and truth_of(classes[1]) is None and not classes[1].isdigit():
         return classes[1]
     folder = re.sub(r"[^\w.-]+", "-", reference.absolute().parent.name).strip("-.")
-    return folder[:100] or "classifier"
+    return folder[:MAX_NAME_LENGTH] or "classifier"
 
 
 def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) -> Iterator[str]:
     schema = proposal.schema
     yield "# Try it with `prevmon check`. Paths are relative to this file."
-    yield ""
-    yield "[[monitor]]"
-    yield _line("name", name)
-    if schema.fields.prediction or len(schema.classes) > 2:
-        yield _line("classes", schema.classes)
-    else:
-        yield _line("classes", schema.classes, "a lone score is the probability of the second")
+    yield from ("", "[[monitor]]", _line("name", name))
+    one_score = len(schema.classes) == 2 and not schema.fields.prediction
+    note = "a lone score is the probability of the second" if one_score else ""
+    yield _line("classes", schema.classes, note)
     yield _line("reference", reference, "labelled, out-of-sample scores")
     defaults = Fields().named()
     for role, field in schema.fields.named().items():
@@ -110,7 +117,7 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
     if schema.timezone != "UTC":
         yield _line("timezone", schema.timezone, "of times that name no zone")
 
-    others = ", ".join(map(_value, proposal.other_segments))
+    others = ", ".join(tomlkit.string(field).as_string() for field in proposal.other_segments)
     if schema.segments:
         note = f"also possible: {others}" if others else "a series for each value"
         yield _line("segments", schema.segments, note)
@@ -118,8 +125,8 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
         yield _line("# segments", proposal.other_segments, "a series for each value")
     size, step = format_duration(proposal.size), format_duration(proposal.step)
     typical = float(f"{proposal.events_per_window:.2g}")
-    window = f'window = {{ size = "{size}", step = "{step}" }}'
-    yield f"{window:<{_COMMENT_COLUMN}}  # about {typical:,.0f} events in each"
+    window = tomlkit.value(f'{{ size = "{size}", step = "{step}" }}')
+    yield _line("window", window, f"about {typical:,.0f} events in each")
 
     optional = proposal.optional
     if "reference_by" in optional:
@@ -131,23 +138,12 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
         yield _line("# weight_kind", "count", 'or "sampling"')
     for number, path in enumerate(globs):
         yield from ("", "[[monitor.source]]", _line("kind", "file"))
-        if len(path) > 255:
+        if len(path) > MAX_SOURCE_LABEL:
             yield _line("name", f"files-{number + 1}")
         yield _line("path", path, "a file, a folder or a glob")
 
 
-def _line(key: str, value: str | Sequence[str], note: str = "") -> str:
-    text = f"{key} = {_value(value)}"
+def _line(key: str, value: object, note: str = "") -> str:
+    """Line by line, since a TOML document has no place for keys that are commented out."""
+    text = f"{key} = {tomlkit.item(value).as_string()}"
     return f"{text:<{_COMMENT_COLUMN}}  # {note}" if note else text
-
-
-def _value(value: str | Sequence[str]) -> str:
-    if not isinstance(value, str):
-        return f"[{', '.join(map(_value, value))}]"
-    quoted = json.dumps(value, ensure_ascii=False)
-    return "".join(
-        letter
-        if letter.isprintable() or 0xD800 <= ord(letter) < 0xE000
-        else f"\\U{ord(letter):08x}"
-        for letter in quoted
-    )

@@ -45,6 +45,11 @@ class Scores:
     """Probabilities as in `Batch.scores`, NaN where the record has no valid ones."""
 
     @property
+    def numeric(self) -> Array:
+        """Where a record has all its numbers, whether or not they are in range."""
+        return ~np.isnan(np.where(self.single, self.written[:, -1], self.written.sum(axis=1)))
+
+    @property
     def invalid(self) -> Array:
         return np.isnan(self.values if self.values.ndim == 1 else self.values[:, 0])
 

@@ -123,15 +123,22 @@ def probe_files(config: FileSourceConfig, schema: EventSchema | None) -> Probe:
     return Probe(f"{files}, {sum(stamp.size for stamp in stamps.values()):,} bytes", chunks)
 
 
-def read_files(path_or_glob: str | os.PathLike[str], schema: EventSchema | None) -> Iterator[Chunk]:
-    """Every record of every file named. A file that cannot be read to its end is a UserError."""
+def read_files(
+    path_or_glob: str | os.PathLike[str], schema: EventSchema | None, seen: set[str] | None = None
+) -> Iterator[Chunk]:
+    """Every record of every file named. A file that cannot be read to its end is a UserError.
+
+    Files in `seen` are passed over, and the others are added to it.
+    """
+    seen = set() if seen is None else seen
     written = os.fspath(path_or_glob)
     paths = matching_files(os.getcwd(), written)
     if not paths:
         if os.path.exists(written) and not os.path.isdir(written):
             raise UserError(f"{written} is a pipe or a device: save the events to a file first")
         raise UserError(f"no file matches {written!r}")
-    for path in paths:
+    for path in sorted(set(paths) - seen):
+        seen.add(path)
         name = path if os.path.isabs(os.path.expanduser(written)) else os.path.relpath(path)
         try:
             yield from read_file(path, name, schema)

@@ -1,0 +1,78 @@
+"""From whole files to batches and a pane, for the commands that have no database."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from monitor.errors import UserError
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.events.batch import Batch
+from monitor.events.decoder import Decoder
+from monitor.events.rejects import describe_reject
+from monitor.events.schema import EventSchema
+from monitor.progress import Progress
+from monitor.sources.file.source import read_files
+from monitor.windows.accumulator import PaneAccumulator
+from monitor.windows.admission import Admission
+from monitor.windows.pane import Pane
+
+# A step in seconds that outlasts the year 9999, so that every event falls in the first pane.
+_ALL_TIME = 10**12
+
+
+class ReadCounts:
+    """How many records became events, and how many were refused."""
+
+    def __init__(self, batches: Iterable[Batch] = ()) -> None:
+        self.events = 0
+        self.rejects: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}
+        """The first reject of each reason, in words and in the order of reading."""
+        for batch in batches:
+            self.add(batch)
+
+    def add(self, batch: Batch) -> None:
+        self.events += len(batch)
+        self.rejects += batch.rejects.counts
+        for reject in batch.rejects.examples:
+            self.examples.setdefault(reject.reason, describe_reject(reject))
+
+    @property
+    def records(self) -> int:
+        return self.events + self.rejects.total()
+
+    @property
+    def first_reject(self) -> str:
+        return next(iter(self.examples.values()), "")
+
+
+def read_batches(
+    patterns: Sequence[str],
+    schema: EventSchema,
+    counts: ReadCounts,
+    progress: Progress,
+    timed: bool = True,
+) -> Iterator[Batch]:
+    """The events of each file once, added to `counts`. Raises UserError if there are none."""
+    decoder, now = Decoder(schema, timed), time.time()
+    seen: set[str] = set()
+    for pattern in patterns:
+        for chunk in read_files(pattern, schema, seen):
+            batch = decoder.decode(chunk, now)
+            counts.add(batch)
+            progress("Reading", None, f"{counts.events:,} events")
+            yield batch
+    if not counts.records:
+        raise UserError(f"there are no events in {', '.join(patterns)}")
+    if not counts.events:
+        raise UserError(f"every event was refused. {counts.first_reject}")
+
+
+def pane_of(batches: Iterable[Batch], reference: FittedReference, weight_kind: str | None) -> Pane:
+    """One pane for all these events, without segments."""
+    admission = Admission(0, [], reference.groups)
+    accumulator = PaneAccumulator(_ALL_TIME, weight_kind, len(reference.settings.classes))
+    for batch in batches:
+        accumulator.add(batch, {}, admission.group_names(batch))
+    (pane,) = accumulator.panes().values()
+    return pane
