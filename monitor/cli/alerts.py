@@ -9,7 +9,6 @@ import typer
 from monitor.cli import options
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, remark
-from monitor.store.filter import Filter
 
 _TABLE_ROWS = 50  # about a screenful
 
@@ -42,6 +41,7 @@ def alerts(
     from monitor.reports.alerts import newest_alerts
     from monitor.reports.reader import open_reader
     from monitor.store.alerts import COLUMNS
+    from monitor.store.filter import Filter
 
     wanted = Filter.parse(context.params, time.time())
     table = format is Format.TABLE

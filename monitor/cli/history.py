@@ -9,7 +9,6 @@ import typer
 from monitor.cli import options
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, remark
-from monitor.store.filter import Filter
 
 _TABLE_ROWS = 50  # about a screenful
 _TABLE_COLUMNS = (
@@ -38,6 +37,7 @@ def history(
     """Show stored estimates. --since and --until bound a window's end, inclusively."""
     from monitor.reports.history import history_rows, why_no_history
     from monitor.reports.reader import open_reader
+    from monitor.store.filter import Filter
     from monitor.store.history import COLUMNS
 
     wanted = Filter.parse(context.params, time.time())

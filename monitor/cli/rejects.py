@@ -8,7 +8,6 @@ import typer
 from monitor.cli import options
 from monitor.cli.options import Format
 from monitor.cli.output import print_rows, remark
-from monitor.store.filter import Filter
 
 _TABLE_ROWS = 20  # fewer than other tables, since a terminal folds each of these long lines
 _TABLE_TEXT = 100  # characters of a record: enough to recognise it
@@ -28,6 +27,7 @@ def rejects(
     """Show the records that were refused, and why. --since and --until go by arrival."""
     from monitor.reports.reader import open_reader
     from monitor.reports.rejects import newest_rejects
+    from monitor.store.filter import Filter
     from monitor.store.rejects import COLUMNS
 
     wanted = Filter.parse(context.params, time.time())
