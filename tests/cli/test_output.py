@@ -70,3 +70,14 @@ def test_a_table_does_not_pass_escape_sequences_to_the_terminal():
 def test_a_table_aligns_wide_letters_and_keeps_a_rare_rate_from_reading_zero():
     rows = [{"a": "東京", "b": 0.00002}, {"a": "x", "b": 0.5}]
     assert printed(rows, "ab", Format.TABLE).splitlines()[2:] == ["東京  2.0e-05", "x      0.5000"]
+
+
+def test_a_table_leaves_text_as_it_is_and_cuts_nothing(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    rows = [{"a": text, "b": "x" * 300} for text in ("1e5", "007", " yes")]
+    lines = printed(rows, "ab", Format.TABLE).splitlines()
+    assert lines[2:] == [f"{text}  {'x' * 300}" for text in ("1e5 ", "007 ", " yes")]
+
+
+def test_a_table_without_rows_keeps_its_header():
+    assert printed([], ["one", "b"], Format.TABLE) == "one  b\n---  -\n"
