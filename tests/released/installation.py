@@ -25,7 +25,7 @@ RECEIVER_KINDS = {
 START_UP_SECONDS = 120
 
 
-class Recorder(ThreadingHTTPServer):
+class RecordingReceiver(ThreadingHTTPServer):
     """A receiver of every kind, at /<kind>. It answers 503 until `accepting` is set."""
 
     def __init__(self):

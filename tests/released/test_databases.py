@@ -8,7 +8,7 @@ from testkit.databases import KINDS, fresh_database
 from testkit.project import PREVMON
 from tests.released.comparing import TOLERANCE, differences, row_differences, with_parsed
 from tests.released.fixtures import RELEASES, Fixtures
-from tests.released.installation import Installation, Recorder
+from tests.released.installation import Installation, RecordingReceiver
 
 # River's detectors keep their input to three decimals, so the last one may round the other way.
 STATE_TOLERANCE = 2e-3
@@ -52,7 +52,7 @@ def upgrade(request, tmp_path_factory):
     release, kind = request.param
     fixtures = Fixtures(release)
     seen = SimpleNamespace(released=fixtures.read_json("expected")[kind])
-    with fresh_database(kind) as url, Recorder() as recorder:
+    with fresh_database(kind) as url, RecordingReceiver() as recorder:
         folder = tmp_path_factory.mktemp("upgrade")
         installation = Installation(PREVMON, folder, url, RECEIVER_URL=recorder.url)
         installation.append(fixtures.read_files("project"))

@@ -7,17 +7,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from testkit.databases import KINDS, fresh_database
-from tests.released.installation import Installation, Recorder, wait_for
-from tests.released.make.traffic import FIRST, LATER, SECOND, Traffic
+from tests.released.installation import Installation, RecordingReceiver, wait_for
+from tests.released.make.traffic import FIRST, LATER, SECOND, SimulatedTraffic
 
 CONFIG = Path(__file__).with_name("config.toml").read_text()
 AUDIT_ROWS, AUDIT_ROWS_IMPORTED = 60, 25
 
 
 def make(prevmon, fixtures):
-    traffic, expected, projects = Traffic(), {}, []
+    traffic, expected, projects = SimulatedTraffic(), {}, []
     for kind in KINDS:
-        with TemporaryDirectory() as folder, fresh_database(kind) as url, Recorder() as recorder:
+        with (
+            TemporaryDirectory() as folder,
+            fresh_database(kind) as url,
+            RecordingReceiver() as recorder,
+        ):
             installation = Installation(prevmon, folder, url, RECEIVER_URL=recorder.url)
             _fill(installation, traffic)
             fixtures.dump_database("files", installation.url)

@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 from testkit.databases import KINDS, fresh_database
 from tests.released.brokers import empty_brokers
 from tests.released.installation import Installation
-from tests.released.make.traffic import START, Traffic, json_lines
+from tests.released.make.traffic import START, SimulatedTraffic, json_lines
 
 MESSAGES, MESSAGES_READ = 60, 40
 
 
 def make(prevmon, fixtures):
-    traffic = Traffic()
+    traffic = SimulatedTraffic()
     files = {
         "config.toml": Path(__file__).with_name("queues.toml").read_bytes(),
         "reference.csv": traffic.references["mail.csv"],

@@ -19,7 +19,7 @@ FIRST, SECOND, LATER = range(3)
 TOPICS = ("news", "sport", "weather")
 
 
-class Traffic:
+class SimulatedTraffic:
     def __init__(self):
         self._random = np.random.default_rng(0)
         self.stages = [defaultdict(bytes) for _ in (FIRST, SECOND, LATER)]

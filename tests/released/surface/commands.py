@@ -38,6 +38,8 @@ def _properties(term, explanation):
     notes = notes[1].split("; ") if notes else []
     choices = re.search(r"[\[<](\w+(?:\|\w+)+)[\]>]", term)
     properties = {"required": "required" in notes}
+    if "list[" in term:
+        properties["repeatable"] = True
     if choices:
         properties["choices"] = dict.fromkeys(choices[1].split("|"), True)
     for note in notes:

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from testkit.feeds import KafkaFeed
-from tests.released.installation import Installation, Recorder, wait_for
-from tests.released.make.traffic import Traffic, json_lines
+from tests.released.installation import Installation, RecordingReceiver, wait_for
+from tests.released.make.traffic import SimulatedTraffic, json_lines
 
 ALERT_KINDS = ("change", "threshold", "misfit", "stale", "rejects")
 CALM_MINUTES, MINUTES = 30, 45
@@ -39,7 +39,7 @@ REQUESTS = (
 
 
 def describe(prevmon, folder):
-    with Recorder() as recorder, KafkaFeed() as kafka:
+    with RecordingReceiver() as recorder, KafkaFeed() as kafka:
         installation = Installation(
             prevmon,
             folder,
@@ -70,7 +70,7 @@ def describe(prevmon, folder):
 
 def _files():
     """The events end now, since only recent alerts are sent. The last ones rise and do not fit."""
-    traffic, start = Traffic(), (int(time.time()) // 60 - MINUTES) * 60
+    traffic, start = SimulatedTraffic(), (int(time.time()) // 60 - MINUTES) * 60
     events = [
         {"ts": start + second, "score": traffic.score(second % 10 == 0), "id": second}
         for second in range(MINUTES * 60)
