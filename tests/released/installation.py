@@ -72,6 +72,8 @@ class Installation:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as file:
                 file.write(content)
+            # A cut line is refused once its file is a day old, so the file gets this clock's time.
+            os.utime(path, (time.time(), time.time()))
 
     def command(self, *arguments):
         """The standard output of a command that must succeed."""
