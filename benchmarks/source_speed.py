@@ -4,6 +4,7 @@
 
 Both are whole processes. "Start-up" is a second run that finds nothing to read, and the steady
 rate leaves it out on both sides. CPU time is the process's own, without the broker's.
+`nats-fetch` is `nats` against a client that uses nats-py's `fetch`.
 """
 
 import argparse
@@ -26,6 +27,7 @@ EVENTS = {
     "redis": 1_000_000,
     "redis-fields": 1_000_000,
     "nats": 500_000,
+    "nats-fetch": 500_000,
     "rabbitmq-stream": 200_000,
     "rabbitmq-classic": 200_000,
 }
@@ -55,10 +57,11 @@ def compare(kind: str, count: int, folder: Path) -> str:
     is_queue = kind in ("rabbitmq-classic", "rabbitmq-quorum")
     # As dense as the standard load, which has ten million events in five hours.
     events = make_events(count, cycle=0 if is_queue else 200, span=1 + count * 18 // 10_000)
-    with FEEDS[kind](folder) as feed:
+    with FEEDS[kind.removesuffix("-fetch")](folder) as feed:
+        source = json.dumps(feed.source() | ({"kind": "nats_fetch"} if "fetch" in kind else {}))
 
         def bare(messages):
-            command = [sys.executable, "-P", BARE_CLIENT, json.dumps(feed.source()), str(messages)]
+            command = [sys.executable, "-P", BARE_CLIENT, source, str(messages)]
             return cost_of(lambda: subprocess.run(command, check=True, timeout=600))
 
         feed.publish(events)

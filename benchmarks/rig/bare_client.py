@@ -75,6 +75,23 @@ def read_nats(source, count):
     asyncio.run(read())
 
 
+def read_nats_fetch(source, count):
+    """With the pull consumer's `fetch`, which the NATS source does without."""
+    import asyncio
+
+    import nats
+    from nats.js.api import AckPolicy, ConsumerConfig
+
+    async def read(count):
+        async with await nats.connect(source["url"]) as client:
+            stream, config = source["stream"], ConsumerConfig(ack_policy=AckPolicy.NONE)
+            pull = await client.jetstream().pull_subscribe(f"{stream}.>", None, stream, config)
+            while count > 0:
+                count -= len(await pull.fetch(min(count, 10_000)))
+
+    asyncio.run(read(count))
+
+
 if __name__ == "__main__":
     source = json.loads(sys.argv[1])
     globals()[f"read_{source['kind']}"](source, int(sys.argv[2]))

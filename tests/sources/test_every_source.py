@@ -2,17 +2,19 @@
 
 import threading
 import time
+from pkgutil import resolve_name
 
 import pytest
 
 from monitor.errors import UnavailableError, UserError
-from monitor.sources.protocol import RoundEnd
+from monitor.sources.broker.settings import BrokerConfig
+from monitor.sources.protocol import RoundEnd, Source
+from monitor.sources.registry import SOURCES
 from testkit.feeds import FEEDS
 from testkit.proxy import Proxy
 from testkit.servers import free_port, wait_until
 from tests.sources.reader import (
     Reader,
-    Store,
     configured,
     decode,
     events,
@@ -21,9 +23,23 @@ from tests.sources.reader import (
     source_for,
 )
 
-QUEUES = ["rabbitmq-classic", "rabbitmq-quorum"]
-POSITIONAL = [kind for kind in FEEDS if kind not in QUEUES]
-BROKERS = ["kafka", "redis", "rabbitmq-classic", "rabbitmq-stream", "nats"]
+
+def kind_of(feed_name):
+    return feed_name.partition("-")[0]
+
+
+EVERY = [name for kind in SOURCES for name in FEEDS if kind_of(name) == kind]
+WITHOUT_POSITIONS = ["rabbitmq-classic", "rabbitmq-quorum"]
+POSITIONAL = [name for name in EVERY if name not in WITHOUT_POSITIONS]
+# The two that are left out connect exactly as another feed of their kind does.
+BROKERS = [
+    name
+    for name in EVERY
+    if issubclass(resolve_name(SOURCES[kind_of(name)]), BrokerConfig)
+    and name not in ("redis-fields", "rabbitmq-quorum")
+]
+# Kafka's test cluster creates any topic that is asked for, and cannot delete one.
+REAL_BROKERS = [name for name in BROKERS if name != "kafka"]
 
 
 def on(kinds):
@@ -36,12 +52,12 @@ def feed(request, tmp_path):
         yield feed
 
 
-@pytest.fixture
-def store():
-    return Store()
+@pytest.mark.parametrize("kind", SOURCES)
+def test_every_registered_kind_has_a_feed(kind):
+    assert kind in map(kind_of, FEEDS), f"{kind} has no feed: add one to testkit/feeds.py"
 
 
-@on(FEEDS)
+@on(EVERY)
 def test_once_reads_to_the_present_end_and_the_next_run_goes_on_from_there(feed, store):
     feed.publish(events(range(3_000)))
     end = run_once(feed.source(), store)
@@ -55,7 +71,7 @@ def test_once_reads_to_the_present_end_and_the_next_run_goes_on_from_there(feed,
     assert not store.rejects
 
 
-@on(FEEDS)
+@on(EVERY)
 def test_a_source_that_began_empty_is_followed(feed, store):
     with Reader(feed.source(), store) as reader:
         reader.follow_to(0)
@@ -63,12 +79,13 @@ def test_a_source_that_began_empty_is_followed(feed, store):
             feed.publish(events(range(start, start + 20)))
             reader.source.keep_alive()
             reader.follow_to(start + 20)
-        assert reader.source.backlog() == 0
+        knows_backlog = type(reader.source).backlog is not Source.backlog
+        assert reader.source.backlog() == (0 if knows_backlog else None)
     assert store.counted() == list(range(60))
     assert not store.gaps
 
 
-@on(FEEDS)
+@on(EVERY)
 def test_what_was_read_but_not_committed_is_read_again(feed, store):
     feed.publish(events(range(500)))
     with Reader(feed.source(), store, once=True) as reader:
@@ -78,7 +95,7 @@ def test_what_was_read_but_not_committed_is_read_again(feed, store):
     assert store.counted() == list(range(500))
 
 
-@on(FEEDS)
+@on(EVERY)
 def test_death_between_commit_and_acknowledgement(feed, store):
     feed.publish(events(range(500)))
     with Reader(feed.source(), store, once=True) as reader:
@@ -90,7 +107,7 @@ def test_death_between_commit_and_acknowledgement(feed, store):
     assert store.counted() == sorted([*range(500), *redelivered])
 
 
-@on(FEEDS)
+@on(EVERY)
 def test_an_undecodable_message_is_a_reject_and_blocks_nothing(feed, store):
     feed.publish([*events(range(5)), b'{"ts": 17', b"\xff\x00\xfe", *events(range(5, 10))])
     run_once(feed.source(), store)
@@ -101,7 +118,7 @@ def test_an_undecodable_message_is_a_reject_and_blocks_nothing(feed, store):
     assert all(feed.name in reject.place for reject in store.rejects)
 
 
-@on(FEEDS)
+@on(EVERY)
 def test_a_probe_samples_and_consumes_nothing(feed, store):
     feed.publish(events(range(40)))
     source = source_for(feed.source())
@@ -135,10 +152,10 @@ def test_a_stream_that_was_deleted_and_created_again_is_read_whole(feed, store, 
     run_once(feed.source(), store)
     run_once(feed.source(), store)
     assert store.counted() == [*range(40), *range(1_000, 1_000 + later)]
-    assert store.gaps or feed.port is None
+    assert store.gaps or feed.source()["kind"] == "file"
 
 
-@on(["redis", "rabbitmq-classic", "rabbitmq-stream", "nats"])
+@on(REAL_BROKERS)
 def test_a_stream_that_is_created_again_under_a_reader(feed, store):
     feed.publish(events(range(40)))
     with Reader(feed.source(), store) as reader:
@@ -223,14 +240,15 @@ def test_a_broker_that_is_down_is_unavailable_and_no_password_is_shown(feed, sto
     assert error.value.__cause__ is None
 
 
-@on(["redis", "rabbitmq-classic", "rabbitmq-stream", "nats"])
+@on(REAL_BROKERS)
 def test_a_misspelt_name_ends_a_single_run(feed, store):
     settings = {k: f"{v}-typo" if v == feed.name else v for k, v in feed.source().items()}
     with pytest.raises(UserError, match=r"-typo.*no such"):
         run_once(settings, store)
 
 
-@on(["rabbitmq-classic", "rabbitmq-stream", "nats"])
+# Redis takes a missing stream for an empty one, which its own tests check.
+@on([name for name in REAL_BROKERS if name != "redis"])
 def test_a_daemon_waits_for_a_stream_that_does_not_exist_yet(feed, store):
     feed.delete()
     try:

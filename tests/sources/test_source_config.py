@@ -1,7 +1,11 @@
-"""The configuration of queue sources."""
+"""The settings of sources."""
+
+import subprocess
+import sys
 
 import pytest
 
+from monitor.config.loading import load_config
 from monitor.errors import UserError
 from monitor.sources.broker.errors import BrokerErrors
 from monitor.sources.settings import check_distinct_consumers, check_distinct_positions
@@ -61,3 +65,27 @@ def test_a_missing_extra_gets_the_command_that_installs_it(monkeypatch):
     monkeypatch.setattr("monitor.sources.registry.find_spec", lambda _: None)
     with pytest.raises(UserError, match=r"pip install .*\[kafka\]"):
         source_for(KAFKA)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('kind = "kafak"', "source[0]: unknown kind 'kafak': did you mean 'kafka'?"),
+        ('path = "a"', "source[0]: the key `kind` is required"),
+        ('kind = "redis"\nurl = "redis://cache"', "source[0].stream: this key is required"),
+    ],
+)
+def test_a_mistake_names_its_place_in_the_file(project, table, message):
+    project.configure(source=f"[[monitor.source]]\n{table}")
+    with pytest.raises(UserError) as error:
+        load_config(project.config)
+    assert str(error.value) == f"{project.config}: monitor[0].{message}"
+
+
+def test_no_kinds_settings_import_its_client():
+    script = (
+        "import pkgutil, sys; from monitor.sources.registry import SOURCES; "
+        "clients = {pkgutil.resolve_name(name).client_package for name in SOURCES.values()}; "
+        "print(clients & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

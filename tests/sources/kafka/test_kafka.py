@@ -10,7 +10,7 @@ from monitor.errors import UnavailableError, UserError
 from monitor.sources.protocol import RoundEnd
 from testkit.feeds import KafkaFeed
 from testkit.servers import wait_until
-from tests.sources.reader import Conflict, Reader, Store, events, run_once
+from tests.sources.reader import Conflict, Reader, events, run_once
 
 # The test cluster takes a session's length over each rebalance.
 BRISK = {"session.timeout.ms": 4_000, "heartbeat.interval.ms": 200}
@@ -25,11 +25,6 @@ PROTOCOLS = {
 def feed():
     with KafkaFeed(compression="none") as feed:
         yield feed
-
-
-@pytest.fixture
-def store():
-    return Store()
 
 
 def member(feed, store, options=BRISK):

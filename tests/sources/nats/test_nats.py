@@ -5,18 +5,13 @@ import pytest
 from monitor.errors import UserError
 from testkit.feeds import NatsFeed
 from testkit.servers import wait_until
-from tests.sources.reader import Reader, Store, events, make_feed, require, run_once
+from tests.sources.reader import Reader, events, make_feed, require, run_once
 
 
 @pytest.fixture
 def feed(tmp_path):
     with make_feed("nats", tmp_path) as feed:
         yield feed
-
-
-@pytest.fixture
-def store():
-    return Store()
 
 
 def consumers(feed):

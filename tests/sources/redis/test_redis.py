@@ -17,11 +17,6 @@ def feed(tmp_path):
         yield feed
 
 
-@pytest.fixture
-def store():
-    return Store()
-
-
 def flat(number, **more):
     return {"ts": 1_700_000_000, "score": 0.5, "id": number, **more}
 
