@@ -51,7 +51,6 @@ class Daemon:
         self._database = database
         self._clock = clock
         self._snapshots = SnapshotCache(database)
-        self._publishing = threading.Lock()
         self._service: Service | None = None
         self._monitors: Sequence[RegisteredMonitor] = ()
         self._stopping: list[Service] = []
@@ -67,16 +66,14 @@ class Daemon:
             server = start_server(config.server, self._snapshots, self._health, self._clock)
             running.callback(server.stop)
             pipeline = self._pipeline(self._prepared)
-            self._publish(pipeline.monitors)
+            self._snapshots.refresh(pipeline.monitors)
             self._start(pipeline)
             running.callback(self._shut_down)
-            host = f"[{config.server.host}]" if ":" in config.server.host else config.server.host
             log.info(
-                "monitoring %s into %s; status page and /metrics at http://%s:%d",
+                "monitoring %s into %s; status page and /metrics at %s",
                 ", ".join(monitor.name for monitor in config.monitors),
                 self._database.description,
-                host,
-                server.port,
+                server.url,
             )
             self._ready = True
             systemd.notify("READY=1", "STATUS=Running")
@@ -95,7 +92,7 @@ class Daemon:
         return Pipeline(prepared, self._database, self._clock, False, threading.Event(), registered)
 
     def _start(self, pipeline: Pipeline) -> None:
-        self._service = Service(pipeline, self._publish, self._clock)
+        self._service = Service(pipeline, self._snapshots.refresh, self._clock)
         self._monitors = pipeline.monitors
 
     def _stop(self) -> None:
@@ -173,11 +170,7 @@ class Daemon:
         self._prepared = prepared
         self._start(pipeline)
         with suppress(UnavailableError):  # the service publishes again by itself
-            self._publish(pipeline.monitors)
-
-    def _publish(self, live: Sequence[RegisteredMonitor]) -> None:
-        with self._publishing:
-            self._snapshots.refresh(live)
+            self._snapshots.refresh(pipeline.monitors)
 
     def _stalled(self) -> str | None:
         seconds = max(self._watchdog or _STALL_SECONDS, _SHORTEST_STALL_SECONDS)

@@ -2,17 +2,15 @@
 
 import math
 import platform
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import metadata
-from typing import Any, TypeVar
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from monitor.serve.health import Health, MonitorHealth, SourceHealth
+from monitor.serve.health import Health, MonitorHealth
 from monitor.serve.snapshot import MonitorSnapshot, SourceCounts
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -21,8 +19,6 @@ _SEGMENT = ("monitor", "segment")
 _CLASS = (*_SEGMENT, "class")
 _SERIES = (*_SEGMENT, "quantifier", "class")
 _ALERT = (*_SEGMENT, "alert", "kind", "class")
-_SOURCE = ("monitor", "source")
-_MONITOR = ("monitor",)
 
 # Name, the history column that it shows, labels, help.
 _WINDOW_METRICS = (
@@ -38,72 +34,31 @@ _WINDOW_METRICS = (
     ("fit_failed", "fit_failed", _SEGMENT, "1 if the fit check failed, else 0."),
 )
 
-_Subject = TypeVar("_Subject")
-_MetricTable = Mapping[str, tuple[str, Callable[[_Subject], float | None]]]
-"""By name: the help, and how to read the value."""
-
-_MONITOR_METRICS: _MetricTable[MonitorSnapshot] = {
-    "firing_alerts": ("Alerts that fire now.", lambda m: len(m.firing)),
-    "window_size_seconds": ("The window's size.", lambda m: m.config.window.size),
-    "window_step_seconds": ("The window's step.", lambda m: m.config.window.step),
-    "watermark_timestamp_seconds": ("The watermark.", lambda m: m.watermark),
-}
-_SOURCE_METRICS: _MetricTable[SourceCounts] = {
-    "events_total": ("Events counted.", lambda s: s.events),
-    "events_duplicate_total": (
-        "Redeliveries that were dropped by their id.",
-        lambda s: s.duplicates,
-    ),
-    "source_gaps_total": (
-        "Times that entries were dropped before they were read.",
-        lambda s: s.gaps,
-    ),
-    "source_last_arrival_timestamp_seconds": (
-        "When the source last gave an event.",
-        lambda s: s.last_arrival,
-    ),
-}
-_PROCESS_METRICS: _MetricTable[Health] = {
-    "ready": ("1 if /readyz succeeds.", lambda h: h.ready and h.database_up),
-    "stalled": (
-        "1 if ingest or evaluation has stopped making progress.",
-        lambda h: bool(h.stalled),
-    ),
-    "database_up": ("1 if the database answers.", lambda h: h.database_up),
-    "reload_failed": ("1 if the last reload was refused.", lambda h: bool(h.reload_error)),
-}
-_SOURCE_HEALTH_METRICS: _MetricTable[SourceHealth] = {
-    "source_up": ("1 if the source can be read.", lambda s: s.up),
-    "source_backlog_bytes": ("Unread bytes.", lambda s: s.backlog if s.unit == "bytes" else None),
-    "source_backlog_messages": (
-        "Unread messages.",
-        lambda s: s.backlog if s.unit == "messages" else None,
-    ),
-}
-_EVALUATION_METRICS: _MetricTable[MonitorHealth] = {
-    "evaluation_duration_seconds": (
-        "How long the last evaluation took.",
-        lambda m: m.evaluation_seconds,
-    ),
-    "evaluation_last_success_timestamp_seconds": (
-        "When an evaluation last ended well.",
-        lambda m: m.last_success,
-    ),
-    "evaluation_failures_total": (
-        "Evaluations that failed since the process started.",
-        lambda m: m.evaluation_failures,
-    ),
-}
+_Value = tuple[str, float | None, str]
+"""A metric's name without its prefix, its value, and its help."""
 
 
-@dataclass
-class _ReadyCollector(Collector):
-    """Hands metrics that are already built to prometheus_client's formatter."""
+class _Exposition(Collector):
+    """Gathers samples into metric families. A name that ends in `_total` is a counter."""
 
-    families: list[Metric]
+    def __init__(self) -> None:
+        self._families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
+
+    def add(self, labels: Mapping[str, str | None], *values: _Value) -> None:
+        # A None or a lone surrogate would fail the whole scrape.
+        texts = [
+            (text or "").encode(errors="backslashreplace").decode() for text in labels.values()
+        ]
+        for name, value, help_text in values:
+            if value is None or not math.isfinite(value):
+                continue
+            if name not in self._families:
+                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+                self._families[name] = kind(f"prevmon_{name}", help_text, labels=list(labels))
+            self._families[name].add_metric(texts, value)
 
     def collect(self) -> list[Metric]:
-        return self.families
+        return list(self._families.values())
 
 
 @cache
@@ -115,77 +70,109 @@ def version() -> str:
 def render_windows(monitors: Sequence[MonitorSnapshot]) -> bytes:
     """The newest final windows: most of a scrape, and the part that changes least often."""
     rows = [row for monitor in monitors for row in monitor.current]
-    families = []
-    for name, column, labels, text in _WINDOW_METRICS:
+    metrics = _Exposition()
+    for name, column, labels, help_text in _WINDOW_METRICS:
         # History repeats a window's own values for each quantifier and class. The keys drop those.
         samples = {tuple([row[label] for label in labels]): row[column] for row in rows}
-        families.append(_family(name, text, labels, samples))
-    return _render(*families)
+        for key, value in samples.items():
+            metrics.add(dict(zip(labels, key, strict=True)), (name, value, help_text))
+    return generate_latest(metrics)
 
 
 def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int]) -> bytes:
     """The rest of what the database knows. `waiting` counts notifications by receiver."""
-    firing = {(m.config.name, *watched): 0 for m in monitors for watched in m.watched}
-    firing |= {tuple(alert[label] for label in _ALERT): 1 for m in monitors for alert in m.firing}
-    sources = {(m.config.name, source.label): source for m in monitors for source in m.sources}
-    rejects = {(*key, why): n for key, s in sources.items() for why, n in s.rejects.items()}
-    receivers = {(receiver,): count for receiver, count in waiting.items()}
-    return _render(
-        _family("alert_firing", "1 while the alert fires.", _ALERT, firing),
-        *_families(_MONITOR_METRICS, _MONITOR, {(m.config.name,): m for m in monitors}),
-        *_families(_SOURCE_METRICS, _SOURCE, sources),
-        _family("events_rejected_total", "Records refused.", (*_SOURCE, "reason"), rejects),
-        _family(
-            "notifications_waiting", "Notifications not yet delivered.", ["receiver"], receivers
+    metrics = _Exposition()
+    for monitor in monitors:
+        name, window = monitor.config.name, monitor.config.window
+        firing = {(name, *watched): 0 for watched in monitor.watched}
+        firing |= {tuple(alert[label] for label in _ALERT): 1 for alert in monitor.firing}
+        for key, value in firing.items():
+            labels = dict(zip(_ALERT, key, strict=True))
+            metrics.add(labels, ("alert_firing", value, "1 while the alert fires."))
+        metrics.add(
+            {"monitor": name},
+            ("firing_alerts", len(monitor.firing), "Alerts that fire now."),
+            ("window_size_seconds", window.size, "The window's size."),
+            ("window_step_seconds", window.step, "The window's step."),
+            ("watermark_timestamp_seconds", monitor.watermark, "The watermark."),
+        )
+        for source in monitor.sources:
+            _add_source_counts(metrics, {"monitor": name, "source": source.label}, source)
+    for receiver, count in waiting.items():
+        help_text = "Notifications not yet delivered."
+        metrics.add({"receiver": receiver}, ("notifications_waiting", count, help_text))
+    return generate_latest(metrics)
+
+
+def _add_source_counts(metrics: _Exposition, labels: dict[str, str], source: SourceCounts) -> None:
+    last = source.last_arrival
+    metrics.add(
+        labels,
+        ("events_total", source.events, "Events counted."),
+        (
+            "events_duplicate_total",
+            source.duplicates,
+            "Redeliveries that were dropped by their id.",
         ),
+        (
+            "source_gaps_total",
+            source.gaps,
+            "Times that entries were dropped before they were read.",
+        ),
+        ("source_last_arrival_timestamp_seconds", last, "When the source last gave an event."),
     )
+    for reason, count in source.rejects.items():
+        metrics.add(
+            labels | {"reason": reason}, ("events_rejected_total", count, "Records refused.")
+        )
 
 
 def render_health(health: Health) -> bytes:
     """What this process knows of itself."""
-    build = {(version(), platform.python_version()): 1}
-    monitors = health.monitors
-    sources = {(m.name, source.label): source for m in monitors for source in m.sources}
-    failures = {(m.name, name): n for m in monitors for name, n in m.quantifier_failures.items()}
-    return _render(
-        _family("build_info", "Versions, as labels.", ("version", "python_version"), build),
-        *_families(_PROCESS_METRICS, (), {(): health}),
-        *_families(_SOURCE_HEALTH_METRICS, _SOURCE, sources),
-        *_families(_EVALUATION_METRICS, _MONITOR, {(m.name,): m for m in monitors}),
-        _family(
-            "quantifier_failures_total",
-            "Estimates that failed since the process started.",
-            ("monitor", "quantifier"),
-            failures,
-        ),
-        *ProcessCollector(registry=None).collect(),
+    metrics = _Exposition()
+    versions = {"version": version(), "python_version": platform.python_version()}
+    metrics.add(versions, ("build_info", 1, "Versions, as labels."))
+    metrics.add(
+        {},
+        ("ready", health.ready and health.database_up, "1 if /readyz succeeds."),
+        ("stalled", bool(health.stalled), "1 if ingest or evaluation has stopped making progress."),
+        ("database_up", health.database_up, "1 if the database answers."),
+        ("reload_failed", bool(health.reload_error), "1 if the last reload was refused."),
     )
+    for monitor in health.monitors:
+        _add_monitor_health(metrics, monitor)
+    return generate_latest(metrics) + generate_latest(ProcessCollector(registry=None))
 
 
-def _families(
-    table: _MetricTable[_Subject], labels: Sequence[str], subjects: Mapping[Any, _Subject]
-) -> Iterator[Metric]:
-    """The table's metrics, each with a sample for every subject. The keys are label values."""
-    for name, (text, read) in table.items():
-        yield _family(name, text, labels, {key: read(each) for key, each in subjects.items()})
-
-
-def _family(
-    name: str, text: str, labels: Sequence[str], samples: Mapping[Any, float | None]
-) -> Metric:
-    """One metric. The keys of `samples` are tuples of label values."""
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"prevmon_{name}", text, labels=labels)
-    for values, number in samples.items():
-        if number is not None and math.isfinite(number):
-            family.add_metric([_label(value) for value in values], number)
-    return family
-
-
-def _label(value: str | None) -> str:
-    """A None or a lone surrogate would fail the whole scrape."""
-    return (value or "").encode(errors="backslashreplace").decode()
-
-
-def _render(*families: Metric) -> bytes:
-    return generate_latest(_ReadyCollector([family for family in families if family.samples]))
+def _add_monitor_health(metrics: _Exposition, monitor: MonitorHealth) -> None:
+    labels, success = {"monitor": monitor.name}, monitor.last_success
+    seconds, failures = monitor.evaluation_seconds, monitor.evaluation_failures
+    metrics.add(
+        labels,
+        ("evaluation_duration_seconds", seconds, "How long the last evaluation took."),
+        (
+            "evaluation_last_success_timestamp_seconds",
+            success,
+            "When an evaluation last ended well.",
+        ),
+        (
+            "evaluation_failures_total",
+            failures,
+            "Evaluations that failed since the process started.",
+        ),
+    )
+    for source in monitor.sources:
+        metrics.add(
+            labels | {"source": source.label},
+            ("source_up", source.up, "1 if the source can be read."),
+            (f"source_backlog_{source.unit}", source.backlog, f"Unread {source.unit}."),
+        )
+    for name, count in monitor.quantifier_failures.items():
+        metrics.add(
+            labels | {"quantifier": name},
+            (
+                "quantifier_failures_total",
+                count,
+                "Estimates that failed since the process started.",
+            ),
+        )
