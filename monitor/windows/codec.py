@@ -1,6 +1,7 @@
 """A pane as bytes. The format is permanent; docs/stored-formats.md describes it."""
 
 import struct
+from io import BytesIO
 
 import numpy as np
 
@@ -44,11 +45,11 @@ def decode(blob: bytes) -> Pane:
         raise UserError(
             f"a stored pane has format {blob[0]}, from a newer release: upgrade prevalence-monitor"
         )
-    reader = _Reader(blob)
+    stream = BytesIO(blob)
     try:
-        _, classes, count = reader.fields(_PANE)
-        pane = Pane(classes, dict(_read_summary(reader, classes) for _ in range(count)))
-        if reader.offset != len(blob) or not count:
+        _, classes, count = _PANE.unpack(stream.read(_PANE.size))
+        pane = Pane(classes, dict(_read_summary(stream, classes) for _ in range(count)))
+        if stream.read(1) or not count:
             raise ValueError("its length is wrong")
     except (ValueError, KeyError, struct.error) as error:
         raise UserError(
@@ -67,45 +68,30 @@ def _narrowed(columns: Array) -> list[bytes]:
     ]
 
 
-class _Reader:
-    """Reads a stored pane from front to back."""
-
-    def __init__(self, blob: bytes) -> None:
-        self._blob = blob
-        self.offset = 0
-
-    def fields(self, layout: struct.Struct) -> tuple:
-        values = layout.unpack_from(self._blob, self.offset)
-        self.offset += layout.size
-        return values
-
-    def raw(self, count: int) -> bytes:
-        self.offset += count
-        return bytes(self._blob[self.offset - count : self.offset])
-
-    def array(self, dtype: np.dtype | str, count: int) -> Array:
-        values = np.frombuffer(self._blob, dtype, count, self.offset)
-        self.offset += values.nbytes
-        return values
-
-    def narrowed(self, columns: int, count: int) -> Array:
-        values = np.zeros((columns, count), dtype=np.int64)
-        for index, width in enumerate(self.raw(columns)):
-            if width:
-                values[index] = self.array(_INTEGERS[width], count)
-        return values
+def _read_array(stream: BytesIO, dtype: np.dtype | str, count: int) -> Array:
+    return np.frombuffer(stream.read(np.dtype(dtype).itemsize * count), dtype, count)
 
 
-def _read_summary(reader: _Reader, classes: int) -> tuple[SummaryKey, Summary]:
-    length, weighting, label, stated, keys, columns, rows = reader.fields(_SUMMARY)
-    key = SummaryKey(reader.raw(length).decode(), Weighting(weighting), label, stated)
-    tally = Tally(reader.array("<u2", keys).astype(np.int64), reader.narrowed(columns, keys))
+def _read_narrowed(stream: BytesIO, columns: int, count: int) -> Array:
+    values = np.zeros((columns, count), dtype=np.int64)
+    for index, width in enumerate(_read_array(stream, "u1", columns).tolist()):
+        if width:
+            values[index] = _read_array(stream, _INTEGERS[width], count)
+    return values
+
+
+def _read_summary(stream: BytesIO, classes: int) -> tuple[SummaryKey, Summary]:
+    header = _SUMMARY.unpack(stream.read(_SUMMARY.size))
+    length, weighting, label, stated, keys, columns, rows = header
+    key = SummaryKey(stream.read(length).decode(), Weighting(weighting), label, stated)
+    cells = _read_array(stream, "<u2", keys).astype(np.int64)
+    tally = Tally(cells, _read_narrowed(stream, columns, keys))
     if classes == 2:
         return key, Summary(tally, None)
-    priorities = reader.array("<i8", rows).astype(np.int64)
-    strata = reader.array("<u2", rows).astype(np.int64)
-    counts = reader.narrowed(1, rows)[0] + 1
+    priorities = _read_array(stream, "<i8", rows).astype(np.int64)
+    strata = _read_array(stream, "<u2", rows).astype(np.int64)
+    counts = _read_narrowed(stream, 1, rows)[0] + 1
     plain = key.weighting is Weighting.NONE
-    weights = np.ones(rows) if plain else reader.array("<f8", rows).astype(np.float64)
-    scores = reader.array("<f4", rows * classes).astype(np.float32).reshape(rows, classes)
+    weights = np.ones(rows) if plain else _read_array(stream, "<f8", rows).astype(np.float64)
+    scores = _read_array(stream, "<f4", rows * classes).astype(np.float32).reshape(rows, classes)
     return key, Summary(tally, PrioritySample(priorities, counts, strata, weights, scores))
