@@ -52,4 +52,4 @@ def create_source(
             f"run  pip install 'prevalence-monitor[{config.kind}]'  "
             f"(in a clone:  pip install '.[{config.kind}]')"
         )
-    return config.source_class()(config, schema, monitor_name, clock)
+    return resolve_name(config.source_class)(config, schema, monitor_name, clock)

@@ -3,12 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
 from itertools import combinations
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from monitor.settings import Name, Section
-
-if TYPE_CHECKING:
-    from monitor.sources.protocol import Source
 
 
 class SharedConsumer(NamedTuple):
@@ -25,17 +22,16 @@ class SourceConfig(Section):
     Its module is imported when a configuration is loaded, so it must not import a client library.
     """
 
+    source_class: ClassVar[str]
+    """The `Source` that reads it, as `module:Class`. It is imported only to read or probe."""
     client_package: ClassVar[str | None] = None
     """The optional package that the kind needs. The extra that installs it has the kind's name."""
+    duplicate_advice: ClassVar[str] = "remove one"
 
     kind: str
     name: Name | None = None
     start: Literal["earliest", "latest"] = "earliest"
     """Where to begin while the database has no position."""
-
-    @abstractmethod
-    def source_class(self) -> type["Source"]:
-        """The class that reads this source. Import it here if it needs `client_package`."""
 
     @property
     @abstractmethod
@@ -78,7 +74,7 @@ class SourceConfig(Section):
     def check_beside(self, other: "SourceConfig") -> None:
         """Raise a ValueError if one monitor cannot have both sources."""
         if self.key == other.key:
-            raise ValueError(f"two sources read {self.key}: remove one")
+            raise ValueError(f"two sources read {self.key}: {self.duplicate_advice}")
 
 
 def check_distinct_positions(sources: Iterable[SourceConfig]) -> None:

@@ -3,10 +3,10 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr, StringConstraints
+from pydantic import Field, SecretStr, StringConstraints, field_validator
 
 from monitor.settings import Name
 from monitor.sources.settings import SourceConfig
@@ -19,6 +19,8 @@ _SECRET_NAME = re.compile(r"pass|secret|token|seed|jaas|key.*(pem|data)|oauthbea
 
 class BrokerConfig(SourceConfig):
     """The settings of a source that reads a topic, stream or queue."""
+
+    duplicate_advice = "remove one, or give one a `position_key` if they hold different events"
 
     position_key: Name | None = None
     """Tells apart two brokers that hold a stream of one name."""
@@ -44,18 +46,29 @@ class BrokerConfig(SourceConfig):
         """What no message may show."""
         return _secrets_in(self.options)
 
-    def check_beside(self, other: SourceConfig) -> None:
-        if self.key == other.key:
-            raise ValueError(
-                f"two sources read {self.key}: remove one, or give one a `position_key` "
-                "if they hold different events"
-            )
-
 
 class BrokerUrlConfig(BrokerConfig):
     """The settings of a source whose broker is named by a URL, which may hold credentials."""
 
+    schemes: ClassVar[tuple[str, ...]]
+
     url: SecretStr
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: SecretStr) -> SecretStr:
+        # The parser's own messages quote the URL, so none of them is passed on.
+        try:
+            parts = urlsplit(url.get_secret_value())
+            readable = parts.scheme == "unix" or (parts.hostname and parts.port != 0)
+        except ValueError:
+            readable = False
+        if not readable or parts.scheme not in cls.schemes or _is_cut_short(parts):
+            raise ValueError(
+                f"write {cls.schemes[0]}://user:password@host:port, with the scheme "
+                f"{' or '.join(cls.schemes)}, and percent-encode any / ? # or @ in the password"
+            )
+        return url
 
     @property
     def address(self) -> str:
@@ -78,26 +91,6 @@ def _secrets_in(options: Mapping[str, object]) -> Iterator[str]:
             yield from _secrets_in(value)
         elif _SECRET_NAME.search(name) and not isinstance(value, bool):
             yield str(value)
-
-
-def url_with_scheme(*schemes: str) -> AfterValidator:
-    """Validates a broker's URL without ever quoting it."""
-
-    def check(url: SecretStr) -> SecretStr:
-        # The parser's own messages quote the URL, so none of them is passed on.
-        try:
-            parts = urlsplit(url.get_secret_value())
-            readable = parts.scheme == "unix" or (parts.hostname and parts.port != 0)
-        except ValueError:
-            readable = False
-        if not readable or parts.scheme not in schemes or _is_cut_short(parts):
-            raise ValueError(
-                f"write {schemes[0]}://user:password@host:port, with the scheme "
-                f"{' or '.join(schemes)}, and percent-encode any / ? # or @ in the password"
-            )
-        return url
-
-    return AfterValidator(check)
 
 
 def _is_cut_short(parts: SplitResult) -> bool:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PrivateAttr, StringConstraints
 
-from monitor.sources.protocol import Source
 from monitor.sources.settings import SourceConfig
 
 FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
@@ -14,6 +13,8 @@ FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
 
 class FileSourceConfig(SourceConfig):
     """A file, a folder or a glob of event files."""
+
+    source_class = "monitor.sources.file.source:FileSource"
 
     kind: Literal["file"] = "file"
     path: Annotated[str, StringConstraints(min_length=1, max_length=4096, pattern=r"^\P{Cc}*$")]
@@ -25,11 +26,6 @@ class FileSourceConfig(SourceConfig):
 
     def model_post_init(self, context: Any) -> None:
         self._folder = os.path.abspath((context or {}).get("folder", "."))
-
-    def source_class(self) -> type[Source]:
-        from monitor.sources.file.source import FileSource
-
-        return FileSource
 
     def check_beside(self, other: SourceConfig) -> None:
         """Positions are kept for each file, whichever source names it."""

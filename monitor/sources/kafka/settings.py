@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from monitor.settings import Name
 from monitor.sources.broker.settings import BrokerConfig, StreamName
-from monitor.sources.protocol import Source
 from monitor.sources.settings import SharedConsumer
 
 # The positions in the database are what counts events once, and these would work against them.
@@ -25,6 +24,7 @@ _RESERVED_OPTIONS = {
 class KafkaSourceConfig(BrokerConfig):
     """A Kafka topic."""
 
+    source_class = "monitor.sources.kafka.source:KafkaSource"
     client_package = "confluent_kafka"
 
     brokers: tuple[Name, ...] = Field(min_length=1)
@@ -32,14 +32,10 @@ class KafkaSourceConfig(BrokerConfig):
     group: StreamName | None = None
     """By default `prevmon-<monitor>-<topic>`."""
 
-    @field_validator("brokers", mode="before")
+    @field_validator("brokers", mode="wrap")
     @classmethod
-    def _split_brokers(cls, brokers: object) -> object:
-        return brokers.split(",") if isinstance(brokers, str) else brokers
-
-    @field_validator("brokers")
-    @classmethod
-    def _refuse_credentials(cls, brokers: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_brokers(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
+        brokers = validate(given.split(",") if isinstance(given, str) else given)
         if any("@" in broker for broker in brokers):
             raise ValueError("write host:port; credentials go in `options`, as sasl.username")
         return brokers
@@ -60,11 +56,6 @@ class KafkaSourceConfig(BrokerConfig):
     @property
     def address(self) -> str:
         return ",".join(self.brokers)
-
-    def source_class(self) -> type[Source]:
-        from monitor.sources.kafka.source import KafkaSource
-
-        return KafkaSource
 
     @property
     def shared_consumer(self) -> SharedConsumer | None:

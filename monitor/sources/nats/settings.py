@@ -2,26 +2,21 @@
 
 from typing import Annotated
 
-from pydantic import Field, SecretStr
+from pydantic import Field
 
-from monitor.sources.broker.settings import BrokerUrlConfig, StreamName, url_with_scheme
-from monitor.sources.protocol import Source
+from monitor.sources.broker.settings import BrokerUrlConfig, StreamName
 
 
 class NatsSourceConfig(BrokerUrlConfig):
     """A NATS JetStream stream."""
 
+    source_class = "monitor.sources.nats.source:NatsSource"
     client_package = "nats"
+    schemes = ("nats", "tls")
 
-    url: Annotated[SecretStr, url_with_scheme("nats", "tls")]
     stream: Annotated[StreamName, Field(pattern=r"^[^\s.*>/\\\p{Cc}]+$")]
     subject: Annotated[StreamName, Field(pattern=r"^[^\s\p{Cc}]+$")] | None = None
 
     @property
     def origin(self) -> str:
         return self.stream
-
-    def source_class(self) -> type[Source]:
-        from monitor.sources.nats.source import NatsSource
-
-        return NatsSource

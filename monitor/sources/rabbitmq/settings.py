@@ -1,12 +1,11 @@
 """The settings of a source of kind `rabbitmq`."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, model_validator
 
 from monitor.settings import PositiveDuration
-from monitor.sources.broker.settings import BrokerUrlConfig, StreamName, url_with_scheme
-from monitor.sources.protocol import Source
+from monitor.sources.broker.settings import BrokerUrlConfig, StreamName
 from monitor.sources.settings import SharedConsumer
 
 MAX_PREFETCH = 65_535  # AMQP has 16 bits for it.
@@ -16,8 +15,8 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
     """A RabbitMQ queue (classic or quorum) or stream."""
 
     client_package = "pika"
+    schemes = ("amqp", "amqps")
 
-    url: Annotated[SecretStr, url_with_scheme("amqp", "amqps")]
     queue: StreamName | None = None
     stream: StreamName | None = None
     deduplicate_for: PositiveDuration = 3_600
@@ -41,11 +40,10 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
     def origin(self) -> str:
         return self.queue or self.stream or ""
 
-    def source_class(self) -> type[Source]:
-        from monitor.sources.rabbitmq.queue import QueueSource
-        from monitor.sources.rabbitmq.stream import StreamSource
-
-        return QueueSource if self.queue else StreamSource
+    @property
+    def source_class(self) -> str:  # type: ignore[override]
+        reader = "queue:QueueSource" if self.queue else "stream:StreamSource"
+        return f"monitor.sources.rabbitmq.{reader}"
 
     @property
     def has_positions(self) -> bool:
