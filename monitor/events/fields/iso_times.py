@@ -1,4 +1,4 @@
-"""RFC 3339 by arithmetic on bytes, many times faster than a general time parser.
+"""RFC 3339 by arithmetic on bytes. benchmarks/time_parsing.py compares it with Polars' parser.
 
 Values of one length form a matrix with a row for each character, so every step works on one
 contiguous byte per event.

@@ -8,9 +8,8 @@ from monitor.events.columns import as_text, holds, text_at
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
+# Ample for a name or an id. A longer value is free text, which would bloat every metric label.
 MAX_VALUE_CHARACTERS = 200
-_FEW = 10_000
-"""Up to this many distinct values, checking them in Python beats asking Polars."""
 
 
 def code(text: pl.Series) -> Categorical:
@@ -27,7 +26,7 @@ def code(text: pl.Series) -> Categorical:
 def read_values(column: pl.Series) -> tuple[Categorical, Array]:
     """A column's values without the spaces around them, and the rows whose value is refused."""
     coded = code(as_text(column))
-    if len(coded.values) <= _FEW and all(map(_is_plain, coded.values)):
+    if all(map(_is_plain, coded.values)):  # a shortcut: see benchmarks/segment_values.py
         return coded, np.empty(0, dtype=np.intp)
     tidy = trimmed(pl.Series(coded.values, dtype=pl.String))
     refused = is_refused(tidy)
