@@ -9,6 +9,8 @@ from monitor.clock import Clock
 from monitor.times import format_time
 
 _JOURNAL_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
+# A lasting fault stays in sight without flooding the log.
+_REPEAT_SECONDS = 60
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
@@ -40,12 +42,12 @@ class _StandardError(logging.Handler):
             self.handleError(record)
 
 
-def configure_logging(level: int = logging.INFO) -> None:
-    """Our own messages from `level` up, and other libraries' errors, to standard error."""
+def configure_logging() -> None:
+    """Our own messages from INFO up, and other libraries' errors, to standard error."""
     handler = _StandardError()
     handler.setFormatter(_Formatter(journal=_is_journal()))
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
-    logging.getLogger("monitor").setLevel(level)
+    logging.getLogger("monitor").setLevel(logging.INFO)
     # These report each failed connection at length, and we report it once ourselves.
     for library in ("pika", "nats", "sqlalchemy.pool"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
@@ -60,16 +62,15 @@ def _is_journal() -> bool:
 
 
 class Throttle:
-    """Lets a repeated message through at most once in a period, for each of a few keys."""
+    """Lets a repeated message through at most once a minute, for each of a few keys."""
 
-    def __init__(self, seconds: float = 60, clock: Clock = time.monotonic) -> None:
-        self._seconds = seconds
+    def __init__(self, clock: Clock = time.monotonic) -> None:
         self._clock = clock
         self._last: dict[str, float] = {}
 
     def allows(self, key: str) -> bool:
         now = self._clock()
-        if key in self._last and now - self._last[key] < self._seconds:
+        if key in self._last and now - self._last[key] < _REPEAT_SECONDS:
             return False
         self._last[key] = now
         return True

@@ -7,20 +7,22 @@ from monitor.errors import UserError
 
 MICROSECONDS = 1_000_000
 _UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
-_PART = r"(\d+(?:\.\d+)?)\s*([smhd])\s*"
+_NUMBER_AND_UNIT = r"(\d+(?:\.\d+)?)\s*([smhd])\s*"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A century: anything longer is a typo, and a time that far back is still a valid date.
 _LONGEST = 36_500 * _UNITS["d"]
 
 
 def parse_duration(text: str) -> int:
     """Whole seconds in `90s`, `5m`, `1.5h` or `1d12h`."""
     spelling = text.strip().lower()
-    if not re.fullmatch(f"(?:{_PART})+", spelling):
+    if not re.fullmatch(f"(?:{_NUMBER_AND_UNIT})+", spelling):
         raise UserError(f'{text!r} is not a duration: write a number and s, m, h or d, as in "5m"')
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, spelling))
+    terms = re.findall(_NUMBER_AND_UNIT, spelling)
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in terms)
     if seconds > _LONGEST:
         raise UserError(f"{text!r} is longer than the limit of {format_duration(_LONGEST)}")
-    if abs(seconds - round(seconds)) > 1e-6:
+    if abs(seconds - round(seconds)) > 1 / MICROSECONDS:
         raise UserError(f"{text!r} is not a whole number of seconds")
     return round(seconds)
 
@@ -54,10 +56,6 @@ def parse_time(text: str, now: float) -> int:
 def parse_range(since: str | None, until: str | None, now: float) -> tuple[int | None, int | None]:
     """`--since` and `--until`, against one reading of the clock."""
     first, last = (None if text is None else parse_time(text, now) for text in (since, until))
-    return first, last
-
-
-def check_range(since: int | None, until: int | None) -> None:
-    """Refuse a range that ends before it begins."""
-    if since is not None and until is not None and since > until:
+    if first is not None and last is not None and first > last:
         raise UserError("since is later than until, so nothing can match: swap them")
+    return first, last

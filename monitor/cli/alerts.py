@@ -1,5 +1,3 @@
-"""`prevmon alerts`."""
-
 import time
 from enum import StrEnum
 from typing import Annotated
@@ -7,8 +5,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import options
-from monitor.cli.options import Format
-from monitor.cli.output import print_rows, remark
+from monitor.cli.output import Format, print_rows, remark
 
 _TABLE_ROWS = 50  # about a screenful
 

@@ -1,5 +1,3 @@
-"""`prevmon audit export` and `prevmon audit import`."""
-
 import sys
 import time
 from pathlib import Path
@@ -8,8 +6,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import options
-from monitor.cli.output import remark
-from monitor.cli.progress import progress_bar
+from monitor.cli.output import progress_bar, remark
 from monitor.errors import UserError
 from monitor.times import parse_range
 
@@ -43,11 +40,13 @@ def export(
 ) -> None:
     """Write a CSV of events to label. No event is chosen twice."""
     from monitor.commands.audit import export_audit
+    from monitor.config.loading import load_config
 
     now = int(time.time())
     span = parse_range(since, until, now)
     target = output or sys.stdout.buffer
-    remark(export_audit(config, monitor, None if pending else budget, span, target, scores, now))
+    new_events = None if pending else budget
+    remark(export_audit(load_config(config), monitor, new_events, span, target, scores, now))
 
 
 @app.command("import")
@@ -58,9 +57,10 @@ def import_(
 ) -> None:
     """Store the labels of an exported file, and amend the windows that they bear on."""
     from monitor.commands.audit import import_audit
+    from monitor.config.loading import load_config
 
     with progress_bar() as progress:
-        done = import_audit(config, monitor, file, progress)
+        done = import_audit(load_config(config), monitor, file, progress)
     print(
         f"{done.new:,} new labels, {done.corrected:,} corrected, {done.unchanged:,} unchanged; "
         f"{done.blank:,} rows left empty, {len(done.problems):,} refused."

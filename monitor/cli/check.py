@@ -1,5 +1,3 @@
-"""`prevmon check`."""
-
 import shutil
 import sys
 import textwrap
@@ -7,8 +5,7 @@ import time
 from dataclasses import asdict
 
 from monitor.cli import options
-from monitor.cli.options import Format
-from monitor.cli.output import print_rows, printable
+from monitor.cli.output import Format, print_rows, printable
 from monitor.errors import UserError
 
 _COLUMNS = ("monitor", "subject", "status", "message")

@@ -1,12 +1,10 @@
-"""`prevmon demo`."""
-
 from functools import partial
 from typing import Annotated
 
 import typer
 
 from monitor.cli import options
-from monitor.cli.progress import progress_bar
+from monitor.cli.output import progress_bar
 from monitor.daemon.signals import SignalRequests
 
 

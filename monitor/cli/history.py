@@ -1,5 +1,3 @@
-"""`prevmon history`."""
-
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,8 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from monitor.cli import options
-from monitor.cli.options import Format
-from monitor.cli.output import print_rows, remark
+from monitor.cli.output import Format, print_rows, remark
 
 _TABLE_ROWS = 50  # about a screenful
 _TABLE_COLUMNS = (

@@ -1,5 +1,3 @@
-"""`prevmon init`."""
-
 import shlex
 import time
 from pathlib import Path
@@ -9,7 +7,6 @@ import typer
 
 from monitor.cli import options
 from monitor.cli.output import remark
-from monitor.errors import UserError
 
 
 def init(
@@ -45,8 +42,6 @@ def init(
     from monitor.commands.init.proposal import Hints
     from monitor.commands.init.writing import write_configuration
 
-    if not events and not paths:
-        raise UserError("name the events, as in: prevmon init --reference FILE --events 'logs/*'")
     hints = Hints(time_field, score, label, time_format, timezone)
     named = [*(events or ()), *(paths or ())]
     text, warnings = write_configuration(config, reference, named, name, hints, time.time())

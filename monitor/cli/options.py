@@ -1,19 +1,11 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-
-class Format(StrEnum):
-    """How rows are printed."""
-
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
-
+from monitor.cli.output import Format
 
 _MAX_LIMIT = 10**9  # within the integers that every database takes after LIMIT
 

@@ -1,15 +1,17 @@
-"""What commands give back: rows as a table, CSV or JSON, and remarks on standard error."""
+"""What commands give back: rows on standard output, remarks and progress on standard error."""
 
 import csv
 import math
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
 from typing import Any
 
 import orjson
 
-from monitor.cli.options import Format
+from monitor.progress import Progress, no_progress
 from monitor.times import format_time
 
 INTERRUPTED = 130
@@ -17,6 +19,14 @@ INTERRUPTED = 130
 
 _SMALLEST_DECIMAL = 0.0001  # with four decimals, a smaller rate could read as zero
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
+
+
+class Format(StrEnum):
+    """How rows are printed."""
+
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
 
 
 def print_rows(
@@ -50,6 +60,35 @@ def print_rows(
 def remark(text: str) -> None:
     """A line for the person, on standard error, so that it never mixes with the data."""
     print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A callback that draws a bar, if standard error is a terminal, until the block ends."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich import console, progress
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[detail]}", markup=False),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+
+        def show(step: str, share: float | None, detail: str) -> None:
+            if bar.tasks and bar.tasks[0].description != step:
+                bar.remove_task(bar.task_ids[0])
+            if not bar.tasks:
+                bar.add_task(step, total=None if share is None else 1.0, detail=detail)
+            bar.update(bar.task_ids[0], completed=share, detail=detail)
+
+        yield show
 
 
 def printable(text: str) -> str:

@@ -1,14 +1,10 @@
-"""`prevmon quantify`."""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor.cli import options
-from monitor.cli.options import Format
-from monitor.cli.output import print_rows, remark
-from monitor.cli.progress import progress_bar
+from monitor.cli.output import Format, print_rows, progress_bar, remark
 from monitor.events.choices import ScoreScale, WeightKind
 
 

@@ -1,10 +1,7 @@
-"""`prevmon recompute`."""
-
 import time
 
 from monitor.cli import options
-from monitor.cli.output import INTERRUPTED
-from monitor.cli.progress import progress_bar
+from monitor.cli.output import INTERRUPTED, progress_bar
 from monitor.daemon.signals import SignalRequests
 from monitor.times import parse_range
 

@@ -1,13 +1,10 @@
-"""`prevmon rejects`."""
-
 import time
 from typing import Annotated
 
 import typer
 
 from monitor.cli import options
-from monitor.cli.options import Format
-from monitor.cli.output import print_rows, remark
+from monitor.cli.output import Format, print_rows, remark
 
 _TABLE_ROWS = 20  # fewer than other tables, since a terminal folds each of these long lines
 _TABLE_TEXT = 100  # characters of a record: enough to recognise it

@@ -1,13 +1,10 @@
-"""`prevmon run`."""
-
 import logging
 from typing import Annotated
 
 import typer
 
 from monitor.cli import options
-from monitor.cli.output import INTERRUPTED
-from monitor.cli.progress import progress_bar
+from monitor.cli.output import INTERRUPTED, progress_bar
 from monitor.daemon.signals import SignalRequests
 
 

@@ -5,19 +5,18 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import polars as pl
 
-from monitor.config.loading import load_config
+from monitor.config.root import Config
 from monitor.engine.audit_export import audited_monitor, export_new, export_pending
 from monitor.labels.audit_file import audit_csv, save_audit
 from monitor.progress import Progress
 from monitor.store.database import open_for_reading, open_for_writing
-from monitor.times import check_range
 
 if TYPE_CHECKING:
     from monitor.engine.audit_import import ImportResult
 
 
 def export_audit(
-    config_path: Path,
+    config: Config,
     monitor_name: str | None,
     budget: int | None,
     span: tuple[int | None, int | None],
@@ -29,8 +28,6 @@ def export_audit(
 
     With no budget, write the events that were exported before and still have no label.
     """
-    check_range(*span)
-    config = load_config(config_path)
     monitor = audited_monitor(config, monitor_name)
 
     def write(events: pl.DataFrame) -> None:
@@ -57,12 +54,11 @@ def export_audit(
 
 
 def import_audit(
-    config_path: Path, monitor_name: str | None, file: Path, progress: Progress
+    config: Config, monitor_name: str | None, file: Path, progress: Progress
 ) -> "ImportResult":
     """Store the labels of an exported file, and amend the windows that they bear on."""
     from monitor.engine.audit_import import import_labels  # loads scikit-learn; an export need not
 
-    config = load_config(config_path)
     monitor = audited_monitor(config, monitor_name)
     open_for_reading(config.database).close()  # refuses to create or upgrade a database
     with open_for_writing(config.database) as database:

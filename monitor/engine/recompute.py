@@ -16,7 +16,7 @@ from monitor.engine.registration import RegisteredMonitor, register_monitors
 from monitor.progress import Progress, no_progress
 from monitor.store import estimates, monitors, panes, segments
 from monitor.store.database import Database, open_for_reading, open_for_writing
-from monitor.times import check_range, format_time
+from monitor.times import format_time
 from monitor.windows.due import due_windows
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,6 @@ def recompute(
     progress: Progress = no_progress,
 ) -> None:
     """Rebuild the windows that end from `since` to `until`. Alerts are left as they were."""
-    check_range(since, until)
     chosen = config.select(name)
     fitted = dict(zip((m.name for m in config.monitors), fit_references(config), strict=True))
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database

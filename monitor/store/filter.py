@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from monitor.times import check_range, parse_duration, parse_range
+from monitor.times import parse_duration, parse_range
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,9 +37,6 @@ class Filter:
     # For rejects.
     source: str | None = None
     reason: str | None = None
-
-    def __post_init__(self) -> None:
-        check_range(self.since, self.until)
 
     @classmethod
     def parse(cls, options: Mapping[str, Any], now: float) -> Self:

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from monitor.cli.options import Format
-from monitor.cli.output import print_rows
+from monitor.cli.output import Format, print_rows
 
 
 def printed(rows, columns, format, **options):

@@ -35,6 +35,8 @@ def write_configuration(
     path: Path, reference: Path, events: Sequence[str], name: str | None, hints: Hints, now: float
 ) -> tuple[str, list[str]]:
     """The text that was written, and the doubts about the files. Overwrites nothing."""
+    if not events:
+        raise UserError("name the events, as in: prevmon init --reference FILE --events 'logs/*'")
     taken = UserError(f"{path} exists, and is left as it is: name another file with -c")
     if os.path.lexists(path):
         raise taken
