@@ -29,9 +29,9 @@ import polars as pl
 
 from monitor.events.batch import TextChunk
 from monitor.events.decoder import Decoder
+from monitor.events.formats import framing
 from monitor.events.schema import EventSchema
-from monitor.sources.file import piece
-from monitor.sources.file.source import read_files
+from monitor.sources.file.whole import read_files
 from testkit.file_model import RacingWorld, World
 from testkit.tail import START, Tail, append
 
@@ -139,7 +139,7 @@ def read_in_pieces(pick, folder, data, whole=False):
     if not whole and pick.random() < 0.3:
         data = gzip.compress(data, 1)
     cuts = [] if whole else sorted(pick.randint(0, len(data)) for _ in range(pick.randrange(4)))
-    with mock.patch.object(piece, "CHUNK_BYTES", 4 << 20 if whole else pick.choice([8, 90, 700])):
+    with mock.patch.object(framing, "CHUNK_BYTES", 4 << 20 if whole else pick.choice([8, 90, 700])):
         for start, stop in pairwise([0, *cuts, len(data)]):
             append(folder / "events.txt", data[start:stop])
             recorder.poll()

@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from monitor.sources.file import piece
+from monitor.events.formats import framing
 from testkit.tail import HEADER, Tail, line, row
 
 BANNER_ID = 10**6
@@ -38,7 +38,7 @@ class World:
 
     def run(self, steps):
         chunk = self.random.choice([64, 300, 4096, 4 << 20])
-        with mock.patch.object(piece, "CHUNK_BYTES", chunk):
+        with mock.patch.object(framing, "CHUNK_BYTES", chunk):
             self.tail.poll()
             self._live(steps)
             self.tail.poll(after=100)

@@ -11,7 +11,7 @@ from monitor.events.decoder import Decoder
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress
-from monitor.sources.file.source import read_files
+from monitor.sources.file.whole import read_files
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.pane import Pane

@@ -1,9 +1,9 @@
-"""What the decoder takes and what it gives."""
+"""The chunks that sources hand to the decoder, and the batches of events that it gives."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -12,23 +12,29 @@ from monitor.quantifiers.sample import Array
 if TYPE_CHECKING:
     import polars as pl
 
-MAX_RECORD_BYTES = 1 << 20
-MAX_REJECT_TEXT = 1_000
-MAX_REJECTS_PER_BATCH = 100
+MAX_RECORD_BYTES = 1 << 20  # Far more than an event needs. It bounds what a framer has to hold.
+MAX_REJECT_TEXT = 1_000  # Enough to recognise a record, without storing a flood of junk.
+MAX_REJECTS_PER_BATCH = 100  # Examples are written one by one, so past this they are only counted.
+_BYTES_PER_ROW = 50  # A short event, written as JSON.
+
+StatedFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
+"""A format as a user names it, to overrule detection."""
 
 
 @dataclass(frozen=True, slots=True)
 class TableDialect:
-    """How a delimited file is written. Plain values, so that it can be kept in a position."""
+    """How a table of delimited text is written."""
 
     separator: str
     columns: tuple[str, ...]
     quote: str = '"'
+    trust_quotes: bool = False
+    """Whether any row may span lines. For tables read whole, where a stray quote is an error."""
 
 
 @dataclass(frozen=True, slots=True)
 class TextChunk:
-    """Whole records of a text file: JSON Lines, or a table's rows without its header."""
+    """Whole records as text: JSON Lines, or a table's strictly quoted rows without its header."""
 
     origin: str
     first_line: int
@@ -70,10 +76,19 @@ class Reject:
     """What is wrong and the likely fix."""
     count: int = 1
     """How many records a source's own reject stands for, itself included."""
+    line: int = field(default=0, compare=False)
+    """The number of the line or element, if a framer refused it."""
 
 
 Chunk = TextChunk | FrameChunk | MessageChunk | Reject
 """What a source hands over. A `Reject` is a record that it could not even frame."""
+
+
+def text_size(chunks: Sequence[Chunk]) -> int:
+    """About how many bytes of text the chunks of a stream stand for."""
+    rows = sum(chunk.frame.height for chunk in chunks if isinstance(chunk, FrameChunk))
+    text = sum(len(chunk.data) for chunk in chunks if isinstance(chunk, TextChunk))
+    return text + rows * _BYTES_PER_ROW
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""A chunk from any source to a batch of valid events and its rejects."""
+"""Decoding a chunk from any source into a batch of valid events and its rejects."""
 
 import logging
 from dataclasses import replace
@@ -17,7 +17,7 @@ from monitor.events.fields.segments import compact
 from monitor.events.fields.validator import RowValidator
 from monitor.events.fields.wanted import wanted_fields
 from monitor.events.fields.weights import explain_weight, read_label_probabilities, read_weights
-from monitor.events.formats.headers import positions_of
+from monitor.events.formats.headers import column_indexes
 from monitor.events.formats.json_records import read_json, read_messages
 from monitor.events.formats.records import Records, read_frame
 from monitor.events.formats.table_records import read_rows
@@ -27,11 +27,9 @@ from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS, format_duration, format_time
 
-__all__ = ["Decoder", "wanted_fields", "wants"]
-
 log = logging.getLogger(__name__)
 
-_UNKNOWN_LABELS_LOGGED = 20
+_UNKNOWN_LABELS_LOGGED = 20  # Enough to show a mistake, without flooding the log.
 
 
 def wants(schema: EventSchema, column: str) -> bool:
@@ -39,9 +37,18 @@ def wants(schema: EventSchema, column: str) -> bool:
     return leads_to(column, wanted_fields(schema))
 
 
-class Decoder:
-    """Thread-safe. A record's fate depends on that record alone, never on its neighbours.
+def event_fields(schema: EventSchema | None) -> list[str]:
+    """The fields that a header is looked for by. The time and score come first, as its example."""
+    if schema is None:
+        return []
+    first = [schema.fields.time, schema.fields.prediction or schema.fields.score]
+    return list(dict.fromkeys([*first, *sorted(wanted_fields(schema))]))
 
+
+class Decoder:
+    """Parses chunks and validates their records against a schema. It is thread-safe.
+
+    Whether a record becomes an event depends on that record alone, never on its neighbours.
     With `timed=False` no time field is read, and every event's time is 0.
     """
 
@@ -54,7 +61,7 @@ class Decoder:
         others = [named[role] for role in named if role != "score" and (timed or role != "time")]
         others += [*schema.segments, *filter(None, [schema.reference_by])]
         self._text_fields = tuple(dict.fromkeys(others))
-        self._positions = lru_cache(maxsize=256)(partial(positions_of, fields=self._fields))
+        self._column_indexes = lru_cache(maxsize=256)(partial(column_indexes, fields=self._fields))
         self._unknown_labels: set[str] = set()
 
     def decode(self, chunk: Chunk, now: float, earliest: int | None = None) -> Batch:
@@ -77,7 +84,7 @@ class Decoder:
         if weights is not None and fields.weight:
             _check_weights(validator, fields.weight, weights)
         segments = {field: validator.values(field) for field in self._schema.segments}
-        parts = validator.values(self._schema.reference_by) if self._schema.reference_by else None
+        groups = validator.values(self._schema.reference_by) if self._schema.reference_by else None
         ids = validator.ids(fields.id) if fields.id else None
         labels, probabilities = self._read_labels(validator, chunk.origin)
         if self._times:
@@ -89,7 +96,7 @@ class Decoder:
             )
             return f"{chunk.origin}:{place}", records.text(index)
 
-        batch = Batch(times, scores, weights, segments, parts, ids, labels, probabilities)
+        batch = Batch(times, scores, weights, segments, groups, ids, labels, probabilities)
         if not validator.valid.all():
             batch = batch.where(validator.valid)
             batch = replace(
@@ -110,7 +117,9 @@ class Decoder:
             return read_frame(chunk.frame, self._fields)
         if chunk.dialect is None:
             return read_json(chunk.data, self._text_fields, self._scores)
-        return read_rows(chunk.data, chunk.dialect, self._positions(tuple(chunk.dialect.columns)))
+        return read_rows(
+            chunk.data, chunk.dialect, self._column_indexes(tuple(chunk.dialect.columns))
+        )
 
     def _read_times(self, validator: RowValidator) -> Array:
         if self._times is None:

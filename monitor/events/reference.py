@@ -14,9 +14,10 @@ from monitor.events.columns import holds, is_absent
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.scores import ScoreReader, Scores, one_hot
 from monitor.events.fields.segments import explain_value, read_values
-from monitor.events.formats.tables import LINE, read_table
+from monitor.events.formats.tables import LINE
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import EventSchema, Fields, fold
+from monitor.events.table_file import read_table
 from monitor.quantifiers.sample import Array
 
 MAX_SKIPPED_SHARE = 0.1

@@ -6,8 +6,11 @@ from datetime import datetime
 import numpy as np
 
 from monitor.events.batch import TextChunk
-from monitor.events.decoder import Decoder
-from monitor.events.formats.tables import find_header
+from monitor.events.decoder import Decoder, event_fields
+from monitor.events.formats.detection import detect
+from monitor.events.formats.framing import LastRecord
+from monitor.events.formats.reading import frame
+from monitor.events.formats.streams import BytesInMemory, ByteStream, run_to_end
 from monitor.events.schema import EventSchema
 
 NOON = "2026-03-01T12:00:00Z"
@@ -41,10 +44,21 @@ def decode_json(*records, **settings):
     )
 
 
+def start_of(data, final=True, **settings):
+    stream, fields = ByteStream(BytesInMemory(data)), event_fields(schema(**settings))
+    return run_to_end(detect(stream, "e", fields, final=final, any_header=True))
+
+
 def decode_table(text, **settings):
+    """The rows as one batch, with the framer's own rejects after the decoder's."""
     data = text if isinstance(text, bytes) else text.encode()
-    header = find_header(data, schema(**settings), complete=True)
-    return decode(TextChunk("e", header.lines + 1, data[header.end :], header.dialect), **settings)
+    start, stream = start_of(data, **settings), ByteStream(BytesInMemory(data))
+    [framed] = frame(stream, "e", start.layout, start.cursor, LastRecord.TAKE, [])
+    rows, *unframed = framed.chunks
+    batch = decode(rows, **settings)
+    batch.rejects.examples += unframed
+    batch.rejects.counts.update(reject.reason for reject in unframed)
+    return batch
 
 
 def refused(batch):

@@ -16,6 +16,12 @@ from hypothesis import strategies as st
 
 from monitor.events.batch import FrameChunk, MessageChunk, TableDialect, TextChunk
 from monitor.events.decoder import Decoder
+from monitor.events.formats.detection import Layout
+from monitor.events.formats.framing import LastRecord, StreamCursor
+from monitor.events.formats.lines import unify_line_ends
+from monitor.events.formats.quoting import strict_rows
+from monitor.events.formats.reading import frame
+from monitor.events.formats.streams import BytesInMemory, ByteStream
 from tests.events.decoding import NOON, NOW, events, schema
 
 many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "12")))
@@ -150,7 +156,7 @@ def test_every_message_is_an_event_or_a_reject(decoder, random):
 @many
 @given(DECODERS, randoms, st.sampled_from(",;\t|"))
 def test_a_table_row_is_read_the_same_alone_and_among_others(decoder, random, separator):
-    dialect = TableDialect(separator, tuple(POOLS))
+    dialect = TableDialect(separator, tuple(POOLS), trust_quotes=True)
     rows = []
     for _ in range(8):
         out = io.StringIO()
@@ -164,13 +170,18 @@ def test_a_table_row_is_read_the_same_alone_and_among_others(decoder, random, se
             row if b'"' in row else damaged(row[:-1], random, 0.3).replace(b'"', b'x"') + b"\n"
         )
     rows.append(damaged(rows[0].replace(b"\n", b""), random, 1))
-    whole = decoder.decode(TextChunk("e", 1, b"".join(rows), dialect), NOW)
-    firsts = [1 + b"".join(rows[:n]).count(b"\n") for n in range(len(rows))]
-    alone = [
-        decoder.decode(TextChunk("e", n, row, dialect), NOW)
-        for n, row in zip(firsts, rows, strict=True)
-    ]
-    check_same(whole, alone)
+    rows[-1] += b"\n"
+
+    def decode(line, data):
+        strict = strict_rows(unify_line_ends(data, at_end=True), dialect, LastRecord.TAKE)
+        unclosed = [(line + index, text) for index, text in strict.unclosed]
+        return decoder.decode(TextChunk("e", line, strict.data, dialect), NOW), unclosed
+
+    whole, unclosed = decode(1, b"".join(rows))
+    firsts = [1 + len(b"".join(rows[:n]).splitlines()) for n in range(len(rows))]
+    alone = [decode(n, row) for n, row in zip(firsts, rows, strict=True)]
+    check_same(whole, [batch for batch, _ in alone])
+    assert unclosed == [line for _, lines in alone for line in lines]
 
 
 @many
@@ -189,8 +200,11 @@ def test_every_row_of_text_columns_is_an_event_or_a_reject(decoder, random):
 @given(DECODERS, st.lists(st.binary(max_size=30) | st.text('{}[]",:\\ \r\t1a').map(str.encode)))
 def test_arbitrary_bytes_are_refused_without_a_crash(decoder, lines):
     data = b"\n".join(lines)
-    for dialect in (None, TableDialect(",", ("ts", "score", "region"))):
-        batch = decoder.decode(TextChunk("e", 1, data, dialect), NOW)
+    table = Layout("table", TableDialect(",", ("ts", "score", "region")))
+    steps = frame(ByteStream(BytesInMemory(data)), "e", table, StreamCursor(), LastRecord.TAKE, [])
+    rows = [chunk for step in filter(None, steps) for chunk in step.chunks]
+    for chunk in (TextChunk("e", 1, data), *rows):
+        batch = decoder.decode(chunk, NOW)
         assert len(batch) == 0
         for reject in batch.rejects.examples:
             assert b"\0" not in (reject.text + reject.detail).encode()

@@ -10,9 +10,10 @@ import pytest
 
 from monitor.errors import UserError
 from monitor.events.formats import tables
-from monitor.events.formats.tables import LINE, read_table
+from monitor.events.formats.tables import LINE
 from monitor.events.reference import read_reference, reference_classes
 from monitor.events.schema import Fields
+from monitor.events.table_file import read_table
 from tests.events.decoding import schema
 
 CLASSES = ["sain", "gâté"]

@@ -17,13 +17,14 @@ from monitor.events.batch import Chunk, Reject
 from monitor.events.columns import is_absent, matching
 from monitor.events.decoder import Decoder
 from monitor.events.fields.labels import class_indexes
-from monitor.events.formats.tables import LINE, read_table
+from monitor.events.formats.tables import LINE
 from monitor.events.reference import read_reference
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
+from monitor.events.table_file import read_table
 from monitor.quantifiers.diagnosis import diagnose
 from monitor.sources.file.settings import FileSourceConfig
-from monitor.sources.file.source import probe_files
+from monitor.sources.file.whole import probe_files
 from monitor.validation import validated
 
 # Every segment costs storage and time, so only the coarsest fields are switched on.

@@ -1,1 +1,6 @@
-"""From bytes to records: encodings, compression, tables, JSON and Parquet."""
+"""From bytes to records, in the same way for event files, references and audit files.
+
+`streams` decompresses, `detection` tells the format, and `reading` cuts a stream into chunks of
+whole records. The `*_records` modules parse a chunk into columns. `tables` does all of this for
+a small file at once. Nothing here knows where the bytes come from.
+"""

@@ -1,14 +1,15 @@
 """Finding a table's header: its row, its separator and its quote."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from monitor.errors import UserError
 from monitor.events.batch import TableDialect
 from monitor.events.columns import matching, name_key
+from monitor.events.formats.quoting import split_row
 from monitor.events.rejects import shown
 
 MAX_HEADER_LINE = 100
@@ -17,115 +18,137 @@ MAX_COLUMNS = 10_000
 _SEPARATORS = ",;\t|"
 _USUAL_NAMES = frozenset(["ts", "time", "timestamp", "score", "label", "prediction", "id"])
 _VALUE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?%?|\d{1,4}[-/.]\d\d?[-/.]\d.*")
-
-Cells = Sequence[str]
+_LONGEST_NAME, _LONGEST_VALUE = 300, 40  # A longer cell is neither, and is slow to examine.
+_MAX_HEADING_LINES = 3  # A spreadsheet's heading may be wrapped within its cell.
+_SURE_NAMES = 2  # One known name may be a word in a title. Two in a row are a header.
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """Where a delimited file's rows begin, and how they are written."""
+    """How a table is written, and where its rows begin."""
 
     dialect: TableDialect
     end: int
-    """The byte offset of the first row."""
+    """The offset of the first row."""
     lines: int
     """The number of lines before the first row."""
+    known_at: int
+    """Where the header is known for one: `end`, or sooner if the first of its lines is enough."""
 
 
-@dataclass(frozen=True, order=True, slots=True)
-class Candidate:
-    """A row that may be the header. The greatest is the likeliest."""
+class HeaderRank(NamedTuple):
+    """How much a row looks like the header. The greatest is the likeliest."""
 
     known_names: int
-    agreeing_rows: int
-    earliness: int
+    rows_of_same_width: int
+    negated_row: int
 
     @property
     def row(self) -> int:
-        return -self.earliness
+        return -self.negated_row
 
 
-def best_row(rows: Sequence[Cells], expected: Collection[str]) -> Candidate | None:
-    """The row with the most expected names, or else the first that is all names and full width."""
-    keys = {name_key(name) for name in expected}
+class RepeatedHeader(NamedTuple):
+    """The offsets of a header line in the middle of a table, and the dialect of the rows below."""
+
+    start: int
+    end: int
+    dialect: TableDialect
+
+
+def find_header(head: bytes, fields: Sequence[str]) -> Header:
+    """The likeliest header among the first lines. Raises UserError if there is no usable one."""
+    # Nearly always it is the first line, and weighing a hundred lines is slow for many files.
+    first_line = head[: head.find(b"\n") + 1]
+    header, known_names = _likeliest(first_line, fields)
+    if known_names < _SURE_NAMES or first_line.count(b'"') % 2:
+        header, _ = _likeliest(head, fields)
+        if header and known_names >= _SURE_NAMES:
+            header = replace(header, known_at=len(first_line))
+    if header:
+        check_unambiguous(header.dialect.columns, fields)
+        return header
+    if b"\0" in head[:1000]:
+        raise UserError("this is not UTF-8 text: save it as UTF-8")
+    first = head.strip()[:200].partition(b"\n")[0].decode(errors="replace")
+    raise UserError(
+        f"there is no header in the first {MAX_HEADER_LINE} lines, which begin {shown(first)}: "
+        f'add a line that names the columns, as in "{",".join(fields[:2]) or "ts,score"}"'
+    )
+
+
+def _likeliest(head: bytes, fields: Collection[str]) -> tuple[Header | None, int]:
+    """The best header under any separator and quote, and how many known names it has."""
+    lines = head.split(b"\n", MAX_HEADER_LINE)[:MAX_HEADER_LINE]
+    lines = [line.removeprefix("\ufeff".encode()).rstrip(b"\r") + b"\n" for line in lines]
+    best: tuple[HeaderRank, TableDialect, list[str], int] | None = None
+    for quote in "\"'":
+        for separator in _SEPARATORS:
+            dialect = TableDialect(separator, (), quote)
+            rows, last_lines = zip(*_row_at_each_line(lines, dialect), strict=True)
+            rank = best_row(rows, fields)
+            # An apostrophe is taken for the quote only if that uncovers more names.
+            if rank and (not best or (rank > best[0] if quote == '"' else rank[0] > best[0][0])):
+                best = rank, dialect, rows[rank.row], last_lines[rank.row]
+    if best is None:
+        return None, 0
+    rank, dialect, cells, count = best
+    # With a tab as its separator, a lone column may have decimal commas.
+    separator = dialect.separator if len(cells) > 1 else "\t"
+    end = min(sum(len(line) + 1 for line in head.split(b"\n", count)[:count]), len(head))
+    dialect = TableDialect(separator, column_names(cells), dialect.quote)
+    return Header(dialect, end, count, known_at=end), rank.known_names
+
+
+def _row_at_each_line(
+    lines: Sequence[bytes], dialect: TableDialect
+) -> Iterator[tuple[list[str], int]]:
+    """The cells of the row that would start on each line, and the number of its last line."""
+    quote = dialect.quote.encode()
+    for number, line in enumerate(lines):
+        if quote not in line:
+            yield line[:-1].decode(errors="replace").split(dialect.separator), number + 1
+            continue
+        text = b"".join(lines[number : number + _MAX_HEADING_LINES])
+        row = split_row(text, 0, len(text), dialect)
+        if not row.is_closed:  # The quote is taken to close at the end of its line.
+            text = line[:-1] + quote + b"\n"
+            row = split_row(text, 0, len(text), dialect)
+        cells = [
+            cell[1:-1].replace(2 * quote, quote) if cell.startswith(quote) else cell
+            for cell in row.fields
+        ]
+        last_line = number + max(1, text.count(b"\n", 0, row.end))
+        yield [cell.decode(errors="replace") for cell in cells], last_line
+
+
+def best_row(rows: Sequence[Sequence[str]], fields: Collection[str]) -> HeaderRank | None:
+    """The row that names most fields, or else the first that is all names and of full width."""
+    keys = {name_key(name) for name in fields}
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
     widths = Counter(len(row) for row, cells in zip(rows, filled, strict=True) if cells)
     usual = Counter(len(cells) for cells in filled if len(cells) > 1).most_common(1)
-    best = None
-    past_names = False
+    ranks = []
+    values_have_begun = False
     for number, cells in enumerate(filled):
-        names = {name_key(cell) for cell in cells if len(cell) <= 300}
+        names = {name_key(cell) for cell in cells if len(cell) <= _LONGEST_NAME}
         known = sum(
             name in keys if keys else name in _USUAL_NAMES or name.startswith("p_")
             for name in names
         )
         unnamed_index = bool(cells) and not rows[number][0].strip()  # as pandas and R write it
         wide = len(cells) + unnamed_index >= (usual[0][0] if usual else 1)
-        has_values = any(_VALUE.fullmatch(cell) for cell in cells if len(cell) <= 40)
+        has_values = any(_VALUE.fullmatch(cell) for cell in cells if len(cell) <= _LONGEST_VALUE)
         unsplit = len(cells) == 1 and any(mark in cells[0] for mark in _SEPARATORS)
         is_text = not any("\0" in cell for cell in cells)
-        if known or (wide and is_text and not (has_values or past_names or unsplit)):
-            agreeing = widths[len(rows[number])] if len(cells) > 1 else 0
-            candidate = Candidate(known, agreeing, -number)
-            best = candidate if best is None else max(best, candidate)
-        past_names |= wide and has_values
-    return best
+        if known or (wide and is_text and not (has_values or values_have_begun or unsplit)):
+            same_width = widths[len(rows[number])] if len(cells) > 1 else 0
+            ranks.append(HeaderRank(known, same_width, -number))
+        values_have_begun |= wide and has_values
+    return max(ranks, default=None)
 
 
-def locate(head: bytes, expected: Collection[str]) -> tuple[Header, int] | None:
-    """The likeliest header among the first lines, and how many expected names it has."""
-    first = _locate(head[: head.find(b"\n") + 1], expected)
-    if first and first[1] >= 2 and not head[: first[0].end].count(b'"') % 2:
-        return first
-    return _locate(head, expected)
-
-
-def _locate(head: bytes, expected: Collection[str]) -> tuple[Header, int] | None:
-    lines = head.split(b"\n", MAX_HEADER_LINE)[:MAX_HEADER_LINE]
-    texts = [line.decode(errors="replace").removeprefix("\ufeff").rstrip("\r") for line in lines]
-    best: tuple[Candidate, str, str, Cells, int] | None = None
-    for quote in "\"'":
-        for separator in _SEPARATORS:
-            rows, ends = zip(*_rows(texts, separator, quote), strict=True)
-            candidate = best_row(rows, expected)
-            if candidate is None or (
-                best and quote == "'" and candidate.known_names <= best[0].known_names
-            ):
-                continue
-            if best is None or candidate > best[0]:
-                best = candidate, separator, quote, rows[candidate.row], ends[candidate.row]
-    if best is None:
-        return None
-    candidate, separator, quote, cells, count = best
-    columns = column_names(cells)
-    if len(columns) == 1 and len(cells) == 1:
-        separator = "\t"  # so that a lone column may have decimal commas
-    end = min(sum(len(line) + 1 for line in lines[:count]), len(head))
-    return Header(TableDialect(separator, columns, quote), end, count), candidate.known_names
-
-
-def _rows(lines: Sequence[str], separator: str, quote: str) -> Iterator[tuple[Cells, int]]:
-    """The row that would start on each line, and the number of its last line."""
-    for number, line in enumerate(lines):
-        # Only a quote left open, as in a heading of two lines, reaches into the next line.
-        for span in (lines[number : number + 3], [line]):
-            reader = csv.reader(
-                [f"{text}\n" for text in span],
-                delimiter=separator,
-                quotechar=quote,
-                skipinitialspace=True,
-                strict=len(span) > 1,
-            )
-            try:
-                yield next(reader), number + reader.line_num
-                break
-            except csv.Error:
-                continue
-        else:
-            yield [], number + 1
-
-
-def column_names(cells: Cells) -> tuple[str, ...]:
+def column_names(cells: Sequence[str]) -> tuple[str, ...]:
     """A header's names, without the empty columns at its end."""
     names = [cell.strip() for cell in cells]
     while not names[-1]:
@@ -135,7 +158,7 @@ def column_names(cells: Cells) -> tuple[str, ...]:
     return tuple(names)
 
 
-def check_unambiguous(columns: Cells, fields: Collection[str]) -> None:
+def check_unambiguous(columns: Sequence[str], fields: Collection[str]) -> None:
     """Refuse a header in which two columns have an equal claim to a field."""
     for field in fields:
         found = matching(columns, field)
@@ -143,7 +166,7 @@ def check_unambiguous(columns: Cells, fields: Collection[str]) -> None:
             raise UserError(f"the header has {shown(field)} twice: rename or remove one of them")
 
 
-def positions_of(columns: Cells, fields: Collection[str]) -> dict[str, int]:
+def column_indexes(columns: Sequence[str], fields: Collection[str]) -> dict[str, int]:
     """The column of each field that has one."""
     first = {name_key(name): at for at, name in reversed(list(enumerate(columns)))}
     return {
@@ -151,3 +174,19 @@ def positions_of(columns: Cells, fields: Collection[str]) -> dict[str, int]:
         for field in fields
         if name_key(field) in first
     }
+
+
+def find_reordered_header(data: bytes, dialect: TableDialect) -> RepeatedHeader | None:
+    """The first line that names the same columns in another order, as in joined files."""
+    if max(dialect.columns, key=len).encode() not in data:
+        return None
+    padding = f"\ufeff \r\n{dialect.quote}"
+    names = b"|".join(re.escape(name.encode()) for name in dialect.columns)
+    cell = rb"""(?:\xef\xbb\xbf)?[ "']*+(?:%b)[ "']*+""" % names
+    separator = re.escape(dialect.separator.encode())
+    for line in re.finditer(rb"(?m)^%b(?:%b%b)+\r?\n" % (cell, separator, cell), data):
+        cells = line[0].decode(errors="replace").split(dialect.separator)
+        columns = tuple(name.strip(padding) for name in cells)
+        if columns != dialect.columns and sorted(columns) == sorted(dialect.columns):
+            return RepeatedHeader(line.start(), line.end(), replace(dialect, columns=columns))
+    return None

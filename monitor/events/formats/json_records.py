@@ -3,6 +3,7 @@
 Every field is read as text, so that its type may vary from line to line. Scores are the
 exception, for speed: they are read as the first record has them, and the rows where that gives no
 valid score are read again as text. The guess decides how long a chunk takes, never its result.
+benchmarks/speed/backfill.py measures this path.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -24,7 +25,7 @@ from monitor.quantifiers.sample import Array
 
 _UNPARSABLE = "the line holds a value that the JSON parser cannot take"
 
-Types = Mapping[str, Any]
+_Types = Mapping[str, Any]
 """Polars types by field."""
 _Parsed = tuple[Columns, Array, list[Fault]]
 """The columns, each row's line, and the lines that have no row."""
@@ -55,13 +56,13 @@ def read_json(data: bytes, fields: Collection[str], scores: ScoreReader | None) 
     )
 
 
-def _read(lines: LineIndex, types: Types, refused: list[Fault]) -> _Parsed:
+def _read(lines: LineIndex, types: _Types, refused: list[Fault]) -> _Parsed:
     """Parse all lines at once if that works, and else those that pass a closer look."""
     if not refused and json_syntax.all_look_like_objects(lines):
         columns = _try_parse(lines.data, types, len(lines))
         if columns is not None:
             return columns, np.arange(len(lines)), []
-    good, indexes, malformed = json_syntax.vet(lines, refused)
+    good, indexes, malformed = json_syntax.sort_out(lines, refused)
     faults = [*refused, malformed]
     columns = _try_parse(good, types, len(indexes))
     if columns is None:
@@ -82,7 +83,7 @@ def _in_order(columns: Columns, indexes: Array) -> tuple[Columns, Array]:
 def read_messages(
     bodies: Sequence[bytes], fields: Collection[str], scores: ScoreReader | None
 ) -> Records:
-    """The same for messages, which may span lines and must not be empty."""
+    """As `read_json`, for messages. Each is one record, which may span lines but not be empty."""
     data = b"\n".join([*bodies, b""])
     if np.count_nonzero(np.frombuffer(data, dtype=np.uint8) == ord("\n")) > len(bodies):
         # Like a newline, a tab is space between tokens and a fault within a string.
@@ -148,7 +149,7 @@ def _is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
-def _try_parse(data: bytes, types: Types, expected_rows: int) -> Columns | None:
+def _try_parse(data: bytes, types: _Types, expected_rows: int) -> Columns | None:
     try:
         columns = _parse(data, types)
     except pl.exceptions.PolarsError:
@@ -156,7 +157,7 @@ def _try_parse(data: bytes, types: Types, expected_rows: int) -> Columns | None:
     return columns if all(len(column) == expected_rows for column in columns.values()) else None
 
 
-def _parse(data: bytes, types: Types) -> Columns:
+def _parse(data: bytes, types: _Types) -> Columns:
     """A dotted name is a key as it stands, or else a path. A value of another type is null."""
     if not data:
         return {name: pl.Series(name, dtype=dtype) for name, dtype in types.items()}
@@ -200,7 +201,7 @@ def _schema(types: Mapping[tuple[str, ...], Any]) -> dict[str, Any]:
 
 
 def _without_unparsable(lines: LineIndex, indexes: Array) -> tuple[bytes, Array, Fault]:
-    """Find by halving the lines that are valid JSON but that Polars still refuses."""
+    """Drop the lines that are valid JSON but that Polars still refuses, found by bisection."""
 
     def parsable(rows: Array) -> Array:
         if _try_parse(lines.select(rows), {"": pl.String}, len(rows)) is not None:

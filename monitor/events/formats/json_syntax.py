@@ -1,4 +1,4 @@
-"""Which lines are JSON objects that Polars can parse. It gives up on a whole chunk for one."""
+"""Finding the lines that Polars cannot parse as JSON objects, since one fails a whole chunk."""
 
 import math
 import re
@@ -7,12 +7,14 @@ import numpy as np
 import orjson
 
 from monitor.events.batch import MAX_RECORD_BYTES
+from monitor.events.formats.framing import TOO_LONG
 from monitor.events.formats.records import LineIndex
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
 
 MAX_DEPTH = 128
+"""Far deeper than any event, and far short of the depth that overflows Polars' stack."""
 
 _SPACE = r"[ \t\r]*"
 _ESCAPE = (
@@ -52,7 +54,7 @@ _BOM = "\ufeff".encode()
 
 
 def past_limits(lines: LineIndex) -> list[Fault]:
-    """The lines that no parser may see: deep nesting overflows Polars' stack."""
+    """The lines that are too long or too deeply nested to be given to any parser."""
     long = np.flatnonzero(lines.lengths > 2 * MAX_DEPTH)
     if not len(long):
         return []
@@ -62,7 +64,7 @@ def past_limits(lines: LineIndex) -> list[Fault]:
     counts = openers.searchsorted(lines.ends[long]) - openers.searchsorted(lines.starts[long])
     too_deep = [line for line in long[counts > MAX_DEPTH] if _depth(lines[line]) > MAX_DEPTH]
     faults = [
-        overlong(too_long),
+        Fault(Reason.TOO_LONG, too_long, lambda _: TOO_LONG),
         Fault(
             Reason.TOO_DEEP,
             np.array(too_deep, dtype=np.intp),
@@ -72,12 +74,6 @@ def past_limits(lines: LineIndex) -> list[Fault]:
     return [fault for fault in faults if len(fault.rows)]
 
 
-def overlong(rows: Array) -> Fault:
-    """The fault of records past the limit on length."""
-    detail = f"the record is longer than the limit of {MAX_RECORD_BYTES:,} bytes"
-    return Fault(Reason.TOO_LONG, rows, lambda _: detail)
-
-
 def _depth(line: bytes) -> int:
     brackets = np.frombuffer(_WHOLE_STRING.sub(b"", line), dtype=np.uint8) | 0x20
     steps = (brackets == ord("{")).astype(np.int32) - (brackets == ord("}"))
@@ -85,7 +81,7 @@ def _depth(line: bytes) -> int:
 
 
 def all_look_like_objects(lines: LineIndex) -> bool:
-    """A quick test that spares most hopeless parses, and those that would go wrong silently."""
+    """A quick test, which rules out most parses that would fail and all that would misread."""
     last = lines.bytes[lines.ends - 1]
     if (returns := last == ord("\r")).any():
         last = lines.bytes[lines.ends - 1 - returns]
@@ -96,11 +92,11 @@ def all_look_like_objects(lines: LineIndex) -> bool:
     )
 
 
-def vet(lines: LineIndex, refused: list[Fault]) -> tuple[bytes, Array, Fault]:
+def sort_out(lines: LineIndex, refused: list[Fault]) -> tuple[bytes, Array, Fault]:
     """The good lines, ready to parse; their indexes; and the malformed ones.
 
-    A pattern passes the ordinary lines at once. Another refuses the hopeless ones.
-    Only the rest are looked at one by one.
+    One pattern passes the ordinary lines, and another refuses those that are plainly no object.
+    Only the rest are parsed one by one. benchmarks/hostile_inputs.py has the case for this.
     """
     first = lines[0]
     good = lines.match(_FLAT if first.count(b"{") + first.count(b"[") <= 1 else _NESTED)
@@ -131,6 +127,7 @@ def mend(line: bytes) -> bytes:
 
 
 def _mend_token(match: re.Match[bytes]) -> bytes:
+    """NaN becomes null, and a number past 128-bit integers or doubles becomes a string."""
     token = match[0]
     if token.startswith(b'"'):
         # Polars itself reads some lone surrogates as NUL, which no field that is used may hold.

@@ -1,6 +1,6 @@
-"""What every format is parsed into, before any value is judged."""
+"""The columns that every format is parsed into, before any value is validated."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,7 +32,7 @@ class Records:
 
 
 def read_frame(frame: pl.DataFrame, fields: Collection[str]) -> Records:
-    """Rows that are columns already."""
+    """The records of a chunk that is in columns already."""
     found = {field: find_column(frame.get_columns(), field) for field in fields}
 
     def text(row: int) -> str:
@@ -45,6 +45,14 @@ def read_frame(frame: pl.DataFrame, fields: Collection[str]) -> Records:
         text,
         names=lambda _: frame.columns,
     )
+
+
+def flattened(columns: Iterable[pl.Series], prefix: str = "") -> Iterator[tuple[str, pl.Series]]:
+    """Each column, and after a struct each of its members under a dotted name."""
+    for column in columns:
+        yield prefix + column.name, column
+        if column.dtype == pl.Struct:
+            yield from flattened(column.struct.unnest(), f"{prefix}{column.name}.")
 
 
 class LineIndex:
@@ -84,7 +92,7 @@ class LineIndex:
         return b"".join([view[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)])
 
     def match(self, pattern: str) -> Array:
-        """Which lines, less their line end, match. One that is not UTF-8 holds NULs here."""
+        """A mask of the lines that match. Line ends are left out, and bad bytes read as NULs."""
         from_text = self.data if self.is_utf8 else utf8_or_nul(self.data).encode()
         # Polars would take a first line such as "x^2" for the start of compressed data.
         lines = pl.read_lines(b"\n" + from_text).to_series()[1:]

@@ -1,41 +1,34 @@
-"""The rows of a delimited file to text columns."""
+"""Parsing a chunk of a table's rows into text columns."""
 
-import re
 from collections.abc import Mapping
-from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from monitor.events.batch import MAX_RECORD_BYTES, TableDialect
 from monitor.events.columns import holds, name_key, utf8_or_nul
-from monitor.events.formats.json_syntax import overlong
+from monitor.events.formats.framing import TOO_LONG
 from monitor.events.formats.records import LineIndex, Records
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
 
-_NEWLINE, _RETURN = ord("\n"), ord("\r")
-_BAD_QUOTE = "a quote is not closed at the end of its field: write a quote inside a field twice"
 _SWALLOWED = (
     "a quote here is closed on a later line, yet each line up to there looks like a whole row: "
     "export the file with quoting, or remove the quotes"
 )
 
 
-def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) -> Records:
-    """The columns at these positions, by field. A row may end early, but not run over."""
+def read_rows(data: bytes, dialect: TableDialect, indexes: Mapping[str, int]) -> Records:
+    """The columns at these indexes, by field, of rows that a framer has strictly quoted.
+
+    A row may end early, but not run over. Empty rows and repeated headers are left out.
+    """
     original = lines = LineIndex(data)
     if not lines.is_utf8:
         lines = LineIndex(utf8_or_nul(lines.data).encode())
-    faults = []
-    quotes = _quotes(lines, dialect)
-    if not _is_strict(lines, quotes, dialect):
-        strict, unclosed = _requote(lines, dialect)
-        faults.append(Fault(Reason.MALFORMED, unclosed, lambda _: _BAD_QUOTE))
-        lines = LineIndex(strict)
-        quotes = _quotes(lines, dialect)
-
+    has_quotes = dialect.quote.encode() in lines.data
+    quotes = lines.find(dialect.quote) if has_quotes else np.empty(0, dtype=np.intp)
     last_lines = np.arange(len(lines))
     if len(quotes):
         last_lines = last_lines[quotes.searchsorted(lines.ends) & 1 == 0]
@@ -45,7 +38,7 @@ def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) 
         last = last_lines[first_lines.searchsorted(line)]
         return original.data[original.starts[line] : original.ends[last]].removesuffix(b"\r")
 
-    columns = _split(lines.data, dialect, positions, len(last_lines))
+    columns = _split(lines.data, dialect, indexes, len(last_lines))
     too_long = original.ends[last_lines] - original.starts[first_lines] > MAX_RECORD_BYTES
     too_wide = _too_wide(lines, quotes, lines.ends[last_lines], dialect) & ~too_long
     swallowing = _swallows_rows(lines, first_lines, last_lines, dialect) & ~(too_long | too_wide)
@@ -55,7 +48,7 @@ def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) 
         keep[row] = (
             bool(lines[first_lines[row]].strip(filler)) or first_lines[row] < last_lines[row]
         )
-    keep[_repeated_headers(columns, dialect, positions)] = False
+    keep[_repeated_headers(columns, dialect, indexes)] = False
     if not keep.all():
         columns = {field: column.filter(keep) for field, column in columns.items()}
 
@@ -63,8 +56,8 @@ def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) 
         f"the row has more fields than the header's {len(dialect.columns)}: "
         f"put quotes around a value that holds {dialect.separator!r}"
     )
-    faults += [
-        overlong(first_lines[too_long]),
+    faults = [
+        Fault(Reason.TOO_LONG, first_lines[too_long], lambda _: TOO_LONG),
         Fault(Reason.MALFORMED, first_lines[too_wide], lambda _: detail),
         Fault(Reason.MALFORMED, first_lines[swallowing], lambda _: _SWALLOWED),
     ]
@@ -72,83 +65,25 @@ def read_rows(data: bytes, dialect: TableDialect, positions: Mapping[str, int]) 
 
 
 def _split(
-    data: bytes, dialect: TableDialect, positions: Mapping[str, int], rows: int
+    data: bytes, dialect: TableDialect, indexes: Mapping[str, int], rows: int
 ) -> dict[str, pl.Series]:
-    if not positions or not rows:
+    if not indexes or not rows:
         return {}
     # A header of our own fixes the width, and keeps Polars from sniffing the first row's bytes.
     header = dialect.separator.join(map(str, range(len(dialect.columns))))
     frame = pl.read_csv(
         header.encode() + b"\n" + data,
-        columns=[str(position) for position in sorted(set(positions.values()))],
+        columns=[str(index) for index in sorted(set(indexes.values()))],
         separator=dialect.separator,
         quote_char=dialect.quote if dialect.quote.encode() in data else None,
         infer_schema=False,
         truncate_ragged_lines=True,
     )
-    return {field: frame.get_column(str(position)) for field, position in positions.items()}
-
-
-def _quotes(lines: LineIndex, dialect: TableDialect) -> Array:
-    if dialect.quote.encode() not in lines.data:
-        return np.empty(0, dtype=np.intp)
-    return lines.find(dialect.quote)
-
-
-def _is_strict(lines: LineIndex, quotes: Array, dialect: TableDialect) -> bool:
-    """Whether quotes are as RFC 4180 has them, so that counting them tells inside from outside."""
-    if len(quotes) % 2:
-        return False
-    bounds = np.zeros(256, dtype=bool)
-    bounds[[ord(dialect.separator), ord(dialect.quote), _NEWLINE]] = True
-    after = quotes[1::2] + 1
-    returns = lines.bytes[after] == _RETURN
-    return bool(
-        bounds[lines.bytes[quotes[::2] - 1]].all()
-        and (bounds[lines.bytes[after]] | returns).all()
-        and (lines.bytes[after[returns] + 1] == _NEWLINE).all()
-    )
-
-
-def _requote(lines: LineIndex, dialect: TableDialect) -> tuple[bytes, Array]:
-    """The same rows on the same lines, strictly quoted; and the lines blanked as hopeless."""
-    quote, separator = dialect.quote.encode(), dialect.separator.encode()
-    field = _field_pattern(separator, quote)
-    pieces, unclosed = [], []
-    done = 0
-    while (at := lines.data.find(quote, done)) >= 0:
-        start = lines.data.rfind(b"\n", 0, at) + 1
-        pieces.append(lines.data[done:start])
-        cells, done = [], start
-        while match := field.match(lines.data, done):
-            inside = match[1]
-            if inside is None:
-                loose = match[3] if match[2] is None else match[2].replace(b"\\" + quote, quote)
-                inside = loose.replace(quote, quote * 2)
-            cells.append(quote + inside + quote)
-            done = match.end()
-            if match[4] != separator:
-                break
-        else:
-            cells, done = [], lines.data.index(b"\n", start) + 1
-            unclosed.append(start)
-        pieces.append(separator.join(cells) + b"\n")
-    return b"".join([*pieces, lines.data[done:]]), lines.ends.searchsorted(unclosed)
-
-
-@lru_cache
-def _field_pattern(separator: bytes, quote: bytes) -> re.Pattern[bytes]:
-    pattern = (
-        rb'(?: *+"((?:[^"]++|"")*+)" *+'  # well quoted, but for spaces around it
-        rb'| *+"((?:[^"\\\n]++|\\.)*+)" *+'  # with backslash escapes, as Spark and MySQL write
-        rb'|((?: *+"[^",\n]*+"|(?! *+"))[^,\n]*?))'  # not quoted, though it may hold quotes
-        rb"(,|\r?\n)"
-    )
-    return re.compile(pattern.replace(b",", re.escape(separator)).replace(b'"', quote))
+    return {field: frame.get_column(str(index)) for field, index in indexes.items()}
 
 
 def _too_wide(lines: LineIndex, quotes: Array, ends: Array, dialect: TableDialect) -> Array:
-    """Rows with a value past the last column, as when a decimal comma splits a score."""
+    """A mask of the rows with a value past the last column, such as half a `0,93`."""
     separators = lines.find(dialect.separator)
     if len(quotes):
         separators = separators[quotes.searchsorted(separators) & 1 == 0]
@@ -162,7 +97,7 @@ def _too_wide(lines: LineIndex, quotes: Array, ends: Array, dialect: TableDialec
     too_wide = extra > 0
     rows = np.flatnonzero(too_wide)
     starts = separators[through[rows] - extra[rows]]
-    stops = ends[rows] - (lines.bytes[ends[rows] - 1] == _RETURN)
+    stops = ends[rows] - (lines.bytes[ends[rows] - 1] == ord("\r"))
     too_wide[rows] = stops - starts > extra[rows]
     filler = f" \t\r{dialect.separator}{dialect.quote}".encode()
     for at in np.flatnonzero(too_wide[rows]).tolist():
@@ -171,7 +106,7 @@ def _too_wide(lines: LineIndex, quotes: Array, ends: Array, dialect: TableDialec
 
 
 def _swallows_rows(lines: LineIndex, first: Array, last: Array, dialect: TableDialect) -> Array:
-    """TSV is often written unquoted, and then two stray quotes would hide the rows between them."""
+    """A mask of the rows that are really several, joined by two stray quotes in unquoted TSV."""
     width = len(dialect.columns)
     if dialect.separator != "\t" or width < 2 or len(last) == len(lines):
         return np.zeros(len(last), dtype=bool)
@@ -191,14 +126,14 @@ def _all_blank(columns: Mapping[str, pl.Series], rows: int) -> Array:
 
 
 def _repeated_headers(
-    columns: Mapping[str, pl.Series], dialect: TableDialect, positions: Mapping[str, int]
+    columns: Mapping[str, pl.Series], dialect: TableDialect, indexes: Mapping[str, int]
 ) -> list[int]:
-    """Files that were joined end to end have their header in the middle."""
+    """The rows that repeat the header, as in files that were joined end to end."""
     if not columns:
         return []
-    names = {field: name_key(dialect.columns[position]) for field, position in positions.items()}
-    last = max(positions, key=positions.__getitem__)
-    rows = columns[last].str.contains(dialect.columns[positions[last]], literal=True).arg_true()
+    names = {field: name_key(dialect.columns[index]) for field, index in indexes.items()}
+    last = max(indexes, key=indexes.__getitem__)
+    rows = columns[last].str.contains(dialect.columns[indexes[last]], literal=True).arg_true()
     return [
         row
         for row in rows

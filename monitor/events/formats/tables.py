@@ -1,133 +1,81 @@
-"""Headers of event files, and small files read whole: references and audit files."""
+"""A small table of any format, such as a reference or an audit file, read whole as text."""
 
-import gzip
-import io
-import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
-import orjson
 import polars as pl
 
 from monitor.errors import UserError
-from monitor.events.batch import MAX_RECORD_BYTES
-from monitor.events.columns import as_text, leads_to, matching
-from monitor.events.fields.wanted import wanted_fields
-from monitor.events.formats import json_syntax
+from monitor.events.batch import Chunk, Reject, TextChunk
+from monitor.events.columns import as_text, leads_to, matching, nothing
+from monitor.events.formats.detection import binary_format, detect
 from monitor.events.formats.encodings import decode_text
-from monitor.events.formats.headers import (
-    MAX_COLUMNS,
-    MAX_HEADER_LINE,
-    Header,
-    check_unambiguous,
-    locate,
-)
+from monitor.events.formats.framing import LastRecord
+from monitor.events.formats.headers import MAX_COLUMNS, check_unambiguous
 from monitor.events.formats.json_records import field_names, read_json
-from monitor.events.formats.records import Records
+from monitor.events.formats.parquet import count_rows, scan_parquet
+from monitor.events.formats.reading import frame
+from monitor.events.formats.records import flattened
+from monitor.events.formats.streams import BytesInMemory, ByteStream, run_to_end
 from monitor.events.formats.table_records import read_rows
-from monitor.events.rejects import shown
-from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import Array
 
-__all__ = ["LINE", "Header", "find_header", "read_table"]
-
 LINE = "#line"
-"""The column of `read_table` that holds each row's line or row number, from 1."""
+"""The column of a parsed table that holds each row's line or row number, from 1."""
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_BYTES = 256 << 20
 
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-_Table = tuple[Sequence[str], dict[int, pl.Series], Array]
-"""The columns' names, the values of those that were asked for, and the line numbers."""
-_Choose = Callable[[Sequence[str]], list[int]]
-
-
-def find_header(head: bytes, schema: EventSchema | None, complete: bool) -> Header | None:
-    """The header in a delimited file's first bytes. None: it may be in bytes yet to come."""
-    enough = complete or head.count(b"\n") >= MAX_HEADER_LINE or len(head) > MAX_RECORD_BYTES
-    expected = wanted_fields(schema) if schema else set()
-    found = locate(head if complete else head[: head.rfind(b"\n") + 1], expected)
-    if found and (enough or found[1] >= 2):
-        check_unambiguous(found[0].dialect.columns, expected)
-        return found[0]
-    if not enough:
-        return None
-    raise _no_header(head, f"{schema.fields.time},{schema.fields.score}" if schema else "ts,score")
+_TextTable = tuple[Sequence[str], dict[str, pl.Series], Array]
+"""The names of all columns, the values of the chosen ones, and each row's line number."""
+_Choose = Callable[[Sequence[str]], list[str]]
+"""From the names of all columns to those that are to be read."""
 
 
-def _no_header(head: bytes, example: str) -> UserError:
-    if b"\0" in head[:1000]:
-        return UserError("this is not UTF-8 text: save it as UTF-8")
-    first = head.strip()[:200].partition(b"\n")[0].decode(errors="replace")
-    return UserError(
-        f"there is no header in the first {MAX_HEADER_LINE} lines, which begin {shown(first)}: "
-        f'add a line that names the columns, as in "{example}"'
-    )
-
-
-def read_table(
-    path: Path | str, expected: Collection[str] = (), only_expected: bool = False
-) -> pl.DataFrame:
-    """A whole file as text columns, null where empty, and the column LINE.
+def parse_table(data: bytes, expected: Sequence[str], only_expected: bool) -> pl.DataFrame:
+    """Text columns, null where empty, and the column LINE. A malformed record is a UserError.
 
     The `expected` names find the header, and a column that is one of them but for case or spacing
     is renamed to it. With `only_expected` the other columns are all null, which saves time.
     Nested values appear as JSON, and an object's members also under dotted names.
     """
 
-    def choose(names: Sequence[str]) -> list[int]:
+    def choose(names: Sequence[str]) -> list[str]:
         check_unambiguous(names, expected)
-        return [
-            at for at, name in enumerate(names) if not only_expected or leads_to(name, expected)
-        ]
+        return [name for name in names if not only_expected or leads_to(name, expected)]
 
-    try:
-        data = _read_bytes(Path(path))
-        if data.startswith(b"PAR1"):
-            names, columns, lines = _parquet(data, choose)
-        elif data.startswith(_WORKBOOK_STARTS):
-            names, columns, lines = _workbook(data, expected, choose)
-        else:
-            text = _as_utf8(data)
-            is_json = text.lstrip().startswith((b"{", b"[")) and not _is_title(text)
-            names, columns, lines = (
-                _json(text, choose) if is_json else _delimited(text, expected, choose)
-            )
-        _check_rows(len(lines))
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
+    data = _decompressed(data)
+    binary = binary_format(data)
+    if binary == "parquet":
+        names, columns, lines = _parquet(ByteStream(BytesInMemory(data)), choose)
+    elif binary == "workbook":
+        names, columns, lines = _workbook(data, expected, choose)
+    else:  # Detection refuses the other binary formats by name.
+        data = _as_utf8(data) if binary in (None, "utf-16") else data
+        names, columns, lines = _text(data, expected, choose)
+    _check_rows(len(lines))
 
     renamed = {found[0]: name for name in expected if (found := matching(names, name))}
-    frame = {LINE: pl.Series(lines, dtype=pl.Int64)}
-    for at, name in enumerate(names):
-        column = columns.get(at, pl.Series(dtype=pl.String).extend_constant(None, len(lines)))
-        if name:
-            frame.setdefault(renamed.get(name, name), column.alias("").replace("", None))
-    return pl.DataFrame(frame).select(pl.exclude(LINE), LINE)
+    table = {LINE: pl.Series(lines, dtype=pl.Int64)}
+    for name in filter(None, names):
+        column = columns.get(name, nothing(len(lines)))
+        table.setdefault(renamed.get(name, name), column.alias("").replace("", None))
+    return pl.DataFrame(table).select(pl.exclude(LINE), LINE)
 
 
-def _is_title(text: bytes) -> bool:
-    """Such as "[draft] scores", as against the start of a JSON array."""
-    start = text[:1000].lstrip()
-    return start.startswith(b"[") and start[1:].lstrip()[:1] not in (b"{", b"[", b"]")
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_TABLE_BYTES + 1)
-        if data.startswith(b"\x1f\x8b") and len(data) <= MAX_TABLE_BYTES:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
-    if len(data) > MAX_TABLE_BYTES:
+def _decompressed(data: bytes) -> bytes:
+    stream = ByteStream(BytesInMemory(data))
+    content = run_to_end(stream.read(0, MAX_TABLE_BYTES + 1))
+    if max(len(data), len(content)) > MAX_TABLE_BYTES:
         raise UserError(
             f"the file is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB: "
             "leave out the columns that are not needed, or take a random sample of the rows"
         )
-    return data
+    try:
+        stream.check_intact(must_be_complete=True)
+    except UserError as error:
+        raise UserError(f"cannot be read: {error}") from None
+    return content
 
 
 def _as_utf8(data: bytes) -> bytes:
@@ -136,8 +84,6 @@ def _as_utf8(data: bytes) -> bytes:
         raise UserError(
             "this is not text in UTF-8, UTF-16 or Windows-1252: save it as CSV in UTF-8"
         )
-    if not text.strip():
-        raise UserError("the file is empty")
     return text.encode()
 
 
@@ -148,79 +94,89 @@ def _check_rows(rows: int) -> None:
         )
 
 
-def _delimited(text: bytes, expected: Collection[str], choose: _Choose) -> _Table:
-    found = locate(text[: 2 * MAX_RECORD_BYTES], expected)
-    if found is None:
-        raise _no_header(text, ",".join(list(expected)[:2]) or "label,score")
-    header = found[0]
-    names = header.dialect.columns
-    _check_rows(text.count(b"\n") // 10)  # before any work; the exact count comes later
-    records = read_rows(text[header.end :], header.dialect, {str(at): at for at in choose(names)})
-    _raise_first_fault(records, "line", header.lines + 1)
-    columns = {int(at): column for at, column in records.columns.items()}
-    return names, columns, records.indexes + header.lines + 1
+def _text(data: bytes, expected: Sequence[str], choose: _Choose) -> _TextTable:
+    stream = ByteStream(BytesInMemory(data))
+    start = run_to_end(detect(stream, "", expected, any_header=True))
+    if start is None:
+        raise UserError("the file is empty, or ends before its first record")
+    layout = start.layout
+    if layout is None:
+        raise UserError(start.refusal)
+    is_array = layout.framing == "array"
+    if is_array and data.lstrip().startswith(b"[") and not data.rstrip().endswith(b"]"):
+        raise UserError("this is not a valid JSON array: it does not end with its closing bracket")
+    if layout.dialect:
+        layout = replace(layout, dialect=replace(layout.dialect, trust_quotes=True))
+
+    def chunks() -> Iterable[Chunk]:
+        for framed in frame(stream, "", layout, start.cursor, LastRecord.TAKE, expected):
+            yield from framed.chunks if framed else ()
+
+    names = layout.dialect.columns if layout.dialect else _json_names(chunks())
+    return names, *_parse(chunks(), choose(names), "element" if is_array else "line")
 
 
-def _json(text: bytes, choose: _Choose) -> _Table:
-    unit = "line"
-    if text.lstrip().startswith(b"["):
-        try:
-            elements = orjson.loads(json_syntax.mend(text))
-            text, unit = b"\n".join(map(orjson.dumps, elements)), "element"
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
-            raise UserError(f"this is not a valid JSON array: {error}") from None
-    _check_rows(text.count(b"\n") // 2)
-    found: dict[str, None] = {}
-    for line in text.split(b"\n"):
-        found.update(dict.fromkeys(field_names(line, parents=True)))
-        if len(found) > MAX_COLUMNS:
-            raise UserError(
-                f"the file has more fields than the limit of {MAX_COLUMNS:,}: "
-                "write one object for each row"
-            )
-    names = list(found)
-    chosen = choose(names)
-    records = read_json(text, [names[at] for at in chosen] or [LINE], None)
-    _raise_first_fault(records, unit, 1)
-    return names, {at: records.columns[names[at]] for at in chosen}, records.indexes + 1
+def _json_names(chunks: Iterable[Chunk]) -> list[str]:
+    names: dict[str, None] = {}
+    rows = 0
+    for chunk in chunks:
+        lines = chunk.data.split(b"\n") if isinstance(chunk, TextChunk) else []
+        for line in filter(bytes.strip, lines):
+            names.update(dict.fromkeys(field_names(line, parents=True)))
+            _check_rows(rows := rows + 1)
+            if len(names) > MAX_COLUMNS:
+                raise UserError(
+                    f"the file has more fields than the limit of {MAX_COLUMNS:,}: "
+                    "write one object for each row"
+                )
+    return list(names)
 
 
-def _raise_first_fault(records: Records, unit: str, first: int) -> None:
-    if faults := [fault for fault in records.faults if len(fault.rows)]:
-        fault = min(faults, key=lambda fault: fault.rows[0])
-        index = int(fault.rows[0])
-        raise UserError(f"{unit} {first + index}: {fault.explain(index)}")
+def _parse(
+    chunks: Iterable[Chunk], names: Sequence[str], unit: str
+) -> tuple[dict[str, pl.Series], Array]:
+    """These columns of all chunks, and each row's line. The earliest fault is raised."""
+    columns = {name: nothing(0) for name in names}
+    lines = np.empty(0, dtype=np.int64)
+    faults: list[tuple[int, str]] = []
+    for chunk in chunks:
+        if isinstance(chunk, Reject):  # It follows the chunk that it was taken out of.
+            faults.append((chunk.line, chunk.detail))
+        elif faults:
+            break
+        elif isinstance(chunk, TextChunk):
+            if dialect := chunk.dialect:
+                indexes = {name: dialect.columns.index(name) for name in names}
+                records = read_rows(chunk.data, dialect, indexes)
+            else:
+                records = read_json(chunk.data, names or [LINE], None)
+            firsts = [(int(fault.rows[0]), fault) for fault in records.faults if len(fault.rows)]
+            faults += [(chunk.first_line + at, fault.explain(at)) for at, fault in firsts]
+            for name, column in columns.items():
+                column.append(records.columns[name])
+            lines = np.concatenate([lines, records.indexes + chunk.first_line])
+            _check_rows(len(lines))
+    if faults:
+        line, detail = min(faults)
+        raise UserError(f"{unit} {line}: {detail}")
+    return columns, lines
 
 
-def _parquet(data: bytes, choose: _Choose) -> _Table:
-    try:
-        scan = pl.scan_parquet(data)
-        rows = scan.select(pl.len()).collect().item()
-        _check_rows(rows)
-        stored = scan.collect_schema().names()
-        chosen = [stored[at] for at in choose(stored)]
-        frame = pl.read_parquet(data, columns=chosen) if chosen else pl.DataFrame()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise UserError(f"the Parquet file is damaged ({shown(error)}): write it again") from None
-    flat = dict(pair for column in frame for pair in _flattened(column.name, column))
-    names = list(dict.fromkeys([*stored, *flat]))
-    columns = {at: as_text(flat[name]) for at, name in enumerate(names) if name in flat}
-    return names, columns, np.arange(1, rows + 1)
+def _parquet(stream: ByteStream, choose: _Choose) -> _TextTable:
+    rows = count_rows(stream)
+    _check_rows(rows)
+    with scan_parquet(stream) as table:
+        stored = table.collect_schema().names()
+        chosen = table.select(pl.nth([stored.index(name) for name in choose(stored)])).collect()
+    columns = {name: as_text(column) for name, column in flattened(chosen)}
+    return list(dict.fromkeys([*stored, *columns])), columns, np.arange(1, rows + 1)
 
 
-def _flattened(name: str, column: pl.Series) -> Iterator[tuple[str, pl.Series]]:
-    yield name, column
-    if column.dtype == pl.Struct:
-        for member in column.struct.unnest():
-            yield from _flattened(f"{name}.{member.name}", member)
-
-
-def _workbook(data: bytes, expected: Collection[str], choose: _Choose) -> _Table:
-    from monitor.events.formats.workbooks import (
-        read_workbook,  # seldom needed, so not at every start
-    )
+def _workbook(data: bytes, expected: Sequence[str], choose: _Choose) -> _TextTable:
+    from monitor.events.formats.workbooks import read_workbook  # Slow to import, and seldom needed.
 
     names, cells, header_row = read_workbook(data, expected, MAX_TABLE_BYTES)
     filled = cells.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
     rows = filled.arg_true().to_numpy().astype(np.int64)
-    return names, {at: cells.to_series(at)[rows] for at in choose(names)}, rows + header_row + 1
+    columns = {name: cells.to_series(names.index(name))[rows] for name in choose(names)}
+    return names, columns, rows + header_row + 1

@@ -13,22 +13,27 @@ _WILDCARD = re.compile(r"[*?[]")
 _ROTATION = re.compile(r"(?:[._-]\d[\d._:TZ-]*)(?:\.gz)?$")
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".swp", ".crc", "~")
 _DATABASE = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", "-journal", ".lock")
-_TICK_NS = 50_000_000
-_COARSE_TICK_NS = 2_000_000_000
+_TICK_NS = 50_000_000  # Well above the few milliseconds in which a kernel's file times advance.
+_COARSE_TICK_NS = 2_000_000_000  # For file systems that keep whole seconds. FAT keeps even ones.
 
 
-class Stamp(NamedTuple):
+class FileStatus(NamedTuple):
     """What `stat` says of a file. While it stays the same, so does the content."""
 
     identity: tuple[int, int]
+    """The device and the inode."""
     size: int
     modified: int
     changed: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
+    def of(cls, status: os.stat_result) -> "FileStatus":
         identity = (status.st_dev, status.st_ino)
         return cls(identity, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    @property
+    def inode(self) -> int:
+        return self.identity[1]
 
     @property
     def settled(self) -> bool:
@@ -37,13 +42,13 @@ class Stamp(NamedTuple):
         return abs(time.time_ns() - self.changed) > tick
 
 
-def stamp_of(path: str) -> Stamp | None:
-    """None unless a regular file is there."""
+def status_of(path: str) -> FileStatus | None:
+    """The status of a regular file; None if there is none."""
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return Stamp.of(status) if stat.S_ISREG(status.st_mode) else None
+    return FileStatus.of(status) if stat.S_ISREG(status.st_mode) else None
 
 
 def before_rotation(path: str) -> str:
@@ -52,13 +57,15 @@ def before_rotation(path: str) -> str:
 
 
 def may_open(name: str, neighbours: Container[str]) -> bool:
-    """Closing any descriptor of a SQLite file would drop this process's locks on it."""
+    """False for SQLite's files: closing one would drop this process's locks on it."""
     return not name.endswith(_DATABASE) and f"{name}-wal" not in neighbours
 
 
 @dataclass(slots=True)
 class _Folder:
-    stamp: Stamp | None
+    """The names in a folder. They are good for as long as its status stays the same."""
+
+    status: FileStatus | None
     files: set[str] = field(default_factory=set)
     folders: set[str] = field(default_factory=set)
     links: set[str] = field(default_factory=set)
@@ -74,7 +81,7 @@ class Listing:
         self._folders: dict[str, _Folder] = {}
         self._visited: dict[str, _Folder] = {}
         self._found: dict[str, bool] | None = None
-        self._watched: dict[str, Stamp | None] = {}
+        self._watched: dict[str, FileStatus | None] = {}
         self.errors: dict[str, OSError] = {}
         """The folders that could not be listed."""
         while len(self._parts) > 1 and self._is_literal(self._parts[0]):
@@ -82,9 +89,12 @@ class Listing:
         self._root = os.path.abspath(self._root)
 
     def paths(self) -> dict[str, bool]:
-        """Each path, and whether it is only a rotated name. The same object while nothing moves."""
+        """Each path, and whether it matches only as a rotated name.
+
+        The very same dictionary is returned for as long as no folder changes.
+        """
         if self._found is not None and all(
-            _folder_stamp(path) == stamp for path, stamp in self._watched.items()
+            _folder_status(path) == status for path, status in self._watched.items()
         ):
             return self._found
         self._visited, self._watched, self.errors = {}, {}, {}
@@ -92,7 +102,7 @@ class Listing:
         for path, rotated in self._walk(self._root, self._pattern()):
             found[path] = found.get(path, True) and rotated
         self._folders = self._visited
-        stable = all(stamp is None or stamp.settled for stamp in self._watched.values())
+        stable = all(status is None or status.settled for status in self._watched.values())
         self._found = found if stable and not self.errors else None
         return found
 
@@ -135,10 +145,10 @@ class Listing:
     def _folder(self, path: str) -> _Folder:
         if path in self._visited:
             return self._visited[path]
-        stamp = self._watched[path] = _folder_stamp(path)
+        status = self._watched[path] = _folder_status(path)
         folder = self._folders.get(path)
-        if folder is None or stamp is None or folder.stamp != stamp:
-            folder = _Folder(stamp if stamp and stamp.settled else None)
+        if folder is None or status is None or folder.status != status:
+            folder = _Folder(status if status and status.settled else None)
             try:
                 with os.scandir(path) as entries:
                     for entry in entries:
@@ -150,14 +160,14 @@ class Listing:
             except (FileNotFoundError, NotADirectoryError):
                 pass
             except OSError as error:
-                self.errors[path], folder.stamp = error, None
+                self.errors[path], folder.status = error, None
         self._visited[path] = folder
         return folder
 
 
-def _folder_stamp(path: str) -> Stamp | None:
+def _folder_status(path: str) -> FileStatus | None:
     try:
-        return Stamp.of(os.stat(path))
+        return FileStatus.of(os.stat(path))
     except OSError:
         return None
 

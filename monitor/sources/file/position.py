@@ -1,4 +1,4 @@
-"""The stored form of a file's position, and the monitor's set of them."""
+"""A file's position, its stored form, and the set of a monitor's positions."""
 
 import itertools
 import json
@@ -9,8 +9,8 @@ from typing import Any
 
 from monitor.errors import UserError
 from monitor.events.batch import TableDialect
-from monitor.sources.file.layout import Layout
-from monitor.sources.file.piece import Cursor
+from monitor.events.formats.detection import Layout
+from monitor.events.formats.framing import StreamCursor
 from monitor.sources.protocol import Move, StoredPositions
 
 VERSION = 1
@@ -18,58 +18,59 @@ _PREFIX = "file:"
 
 
 @dataclass(frozen=True, slots=True)
-class Position:
+class FilePosition:
     """How far one content has been read, and how to know that content under any name."""
 
     layout: Layout
-    cursor: Cursor
-    marks: Mapping[int, str] = field(default_factory=dict)
+    cursor: StreamCursor
+    checksums: Mapping[int, str] = field(default_factory=dict)
     """Digests of the bytes before some offsets, up to the cursor."""
     copies: Mapping[int, str] = field(default_factory=dict)
-    """The length and last mark of files that were found to be copies."""
-    seal: str = ""
-    """Of a Parquet file, or a gzip file that was read to its end."""
-    home: str = ""
-    """The name under which the glob last matched the file."""
+    """By length, the checksum at the end of each file that was found to be a copy."""
+    file_checksum: str = ""
+    """Set for a Parquet file, and for a gzip file that was read to its end."""
+    original_path: str = ""
+    """The name under which the glob last matched the file, before any rotation."""
     path: str = ""
     """Where it was last seen. Like the inode, only a hint."""
     inode: int = 0
     modified: int = 0
     unread: int = 0
-    """Stored bytes that were known to lie past the cursor."""
-    gone: int | None = None
+    """Bytes on disk that were known to lie past the cursor."""
+    gone_since: int | None = None
     """Since when no file has held this content."""
 
 
-def encode(position: Position) -> str:
+def encode(position: FilePosition) -> str:
     dialect = position.layout.dialect
+    # The keys are those of the first release, and must stay.
     return dump(
         {
             "framing": position.layout.framing,
             "dialect": dialect and [dialect.separator, dialect.quote, dialect.columns],
-            "cursor": [position.cursor.offset, position.cursor.line, position.cursor.inside],
-            "marks": list(position.marks.items()),
+            "cursor": [position.cursor.offset, position.cursor.line, position.cursor.mid_record],
+            "marks": list(position.checksums.items()),
             "copies": list(position.copies.items()),
-            "seal": position.seal,
-            "home": position.home,
+            "seal": position.file_checksum,
+            "home": position.original_path,
             "path": position.path,
             "inode": position.inode,
             "modified": position.modified,
             "unread": position.unread,
-            "gone": position.gone,
+            "gone": position.gone_since,
         }
     )
 
 
-def decode(text: str) -> Position:
+def decode(text: str) -> FilePosition:
     stored = load(text)
     dialect = None
     if stored["dialect"]:
         separator, quote, columns = stored["dialect"]
         dialect = TableDialect(separator, tuple(columns), quote)
-    return Position(
+    return FilePosition(
         Layout(stored["framing"], dialect),
-        Cursor(*stored["cursor"]),
+        StreamCursor(*stored["cursor"]),
         dict(stored["marks"]),
         dict(stored["copies"]),
         *(stored[key] for key in ("seal", "home", "path", "inode", "modified", "unread", "gone")),
@@ -77,6 +78,7 @@ def decode(text: str) -> Position:
 
 
 def dump(values: dict[str, Any]) -> str:
+    """Versioned JSON, as stored."""
     return json.dumps({"version": VERSION, **values}, separators=(",", ":"))
 
 
@@ -89,20 +91,20 @@ def load(text: str) -> dict[str, Any]:
     return stored
 
 
-class Ledger:
+class PositionLedger:
     """The positions as they will be once every move handed out so far is committed."""
 
     def __init__(self, stored: StoredPositions) -> None:
-        self.positions: dict[str, Position] = {}
+        self.positions: dict[str, FilePosition] = {}
         self._stored = stored
         self._texts: dict[str, str] = {}
-        self._by_lead: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_fingerprint: defaultdict[str, set[str]] = defaultdict(set)
         self._moved: set[str] = set()
         self._moves: dict[str, Move] = {}
         self.refresh()
 
     def refresh(self, in_use: Container[str] = ()) -> None:
-        """Learn what other sources have committed. For a position in use, a commit will tell."""
+        """Load what other sources have committed. A change to a key in use fails our commit."""
         stored = self._stored()
         self._moved = {key for key in self._moved if key in self._texts or key in stored}
         for key in (stored.keys() | self._texts.keys()) - self._moved:
@@ -113,19 +115,20 @@ class Ledger:
     def text(self, key: str) -> str | None:
         return self._texts.get(key)
 
-    def with_lead(self, lead: str) -> list[str]:
-        return sorted(self._by_lead.get(lead, ()))
+    def with_fingerprint(self, fingerprint: str) -> list[str]:
+        return sorted(self._by_fingerprint.get(fingerprint, ()))
 
-    def new_key(self, lead: str) -> str:
-        """Two sources that meet one file choose one key, so only one of their commits holds."""
-        keys = (f"{_PREFIX}{lead}:{number}" for number in itertools.count())
+    def new_key(self, fingerprint: str) -> str:
+        """The first free key. Two sources that meet one file pick the same, so one commit fails."""
+        keys = (f"{_PREFIX}{fingerprint}:{number}" for number in itertools.count())
         return next(key for key in keys if key not in self._texts)
 
-    def put(self, key: str, position: Position | None) -> None:
+    def put(self, key: str, position: FilePosition | None) -> None:
+        """Change a position, or with None forget it."""
         if position != self.positions.get(key):
             self.put_text(key, None if position is None else encode(position), position)
 
-    def put_text(self, key: str, text: str | None, position: Position | None = None) -> None:
+    def put_text(self, key: str, text: str | None, position: FilePosition | None = None) -> None:
         if text == self._texts.get(key):
             return
         old = self._moves[key].old if key in self._moves else self._texts.get(key)
@@ -137,19 +140,19 @@ class Ledger:
         moves, self._moves = self._moves, {}
         return [move for move in moves.values() if move.old != move.new]
 
-    def _keep(self, key: str, text: str | None, position: Position | None) -> None:
+    def _keep(self, key: str, text: str | None, position: FilePosition | None) -> None:
         if text is None:
             self._texts.pop(key, None)
         else:
             self._texts[key] = text
         if position:
             self.positions[key] = position
-            self._by_lead[lead_of(key)].add(key)
+            self._by_fingerprint[fingerprint_of(key)].add(key)
         elif self.positions.pop(key, None):
-            self._by_lead[lead_of(key)].discard(key)
-            if not self._by_lead[lead_of(key)]:
-                del self._by_lead[lead_of(key)]
+            self._by_fingerprint[fingerprint_of(key)].discard(key)
+            if not self._by_fingerprint[fingerprint_of(key)]:
+                del self._by_fingerprint[fingerprint_of(key)]
 
 
-def lead_of(key: str) -> str:
+def fingerprint_of(key: str) -> str:
     return key.split(":")[1]

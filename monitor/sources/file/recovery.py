@@ -7,103 +7,110 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from monitor.errors import UserError
-from monitor.sources.file.content import Steps
-from monitor.sources.file.listing import may_open, stamp_of
-from monitor.sources.file.marks import Likeness, extend_marks, likeness
-from monitor.sources.file.piece import Cursor
-from monitor.sources.file.position import Position, lead_of
-from monitor.sources.file.state import Tail
-from monitor.sources.file.tracking import Tracked
+from monitor.events.formats.framing import StreamCursor
+from monitor.events.formats.streams import Pausable
+from monitor.sources.file.checksums import ContentMatch, checksums_up_to, match_content
+from monitor.sources.file.listing import may_open, status_of
+from monitor.sources.file.position import FilePosition, fingerprint_of
+from monitor.sources.file.state import TailState, fingerprint
+from monitor.sources.file.tracking import TrackedFile
 from monitor.sources.protocol import Gap
 
-_CLOCK_SLACK_NS = 60 * 10**9
-_MAX_SUBFOLDERS = 100
+_CLOCK_SLACK_NS = 60 * 10**9  # A copy may carry a time a little before the original's last write.
+_MAX_SUBFOLDERS = 100  # Bounds the search where a log lies in a folder of many folders.
+# A file that has gone may come back from an archive. Positions are kept for both of these.
 _KEPT_GONE = 1_000
 _KEEP_GONE_FOR = 86_400
 
 
-def recover(tail: Tail) -> Steps[None]:
+def recover(tail: TailState) -> Pausable[None]:
     """Give each lost position the file that now holds its content, or record that none does."""
     positions, tracker = tail.ledger.positions, tail.tracker
     for file in tracker.files.values():
         if file.copy_of in tail.lost:
             file.not_before = 0
             tracker.changed.add(file)
-    candidates: defaultdict[str, list[Tracked]] = defaultdict(list)
+    candidates: defaultdict[str, list[TrackedFile]] = defaultdict(list)
     for file in [*(file for file in tracker.changed if file.key is None), *_neighbours(tail)]:
         # A file that cannot be read is reported in its own turn, if the glob names it.
         with contextlib.suppress(UserError, OSError), tracker.opened(file) as content:
-            if opening := (yield from tail.opening(file, content)):
-                candidates[opening.lead].append(file)
+            if start := (yield from tail.start_of(file, content)):
+                candidates[fingerprint(content, start)].append(file)
         yield
 
     longest_first = sorted(tail.lost, key=lambda key: (-positions[key].cursor.offset, key))
-    for wanted in (Likeness.CONTINUES, Likeness.SHORTER):
+    for wanted in (ContentMatch.CONTINUES, ContentMatch.SHORTER):
         for key in longest_first:
-            if key in tail.lost and (wanted is Likeness.CONTINUES or _truncated(tail, key)):
-                yield from _adopt(tail, key, candidates[lead_of(key)], wanted)
-    fresh = {tail.name(file.path) for file in tracker.files.values() if file.key is None}
+            if key in tail.lost and (wanted is ContentMatch.CONTINUES or _was_truncated(tail, key)):
+                yield from _adopt(tail, key, candidates[fingerprint_of(key)], wanted)
+    fresh = {tail.config.name_of(file.path) for file in tracker.files.values() if file.key is None}
     for key in sorted(tail.lost):
         _give_up(tail, key, fresh)
     tail.lost.clear()
     _forget_old(tail)
 
 
-def _adopt(tail: Tail, key: str, candidates: list[Tracked], wanted: Likeness) -> Steps[None]:
+def _adopt(
+    tail: TailState, key: str, candidates: list[TrackedFile], wanted: ContentMatch
+) -> Pausable[None]:
+    """Give the position to the likeliest candidate that matches it in the wanted way."""
     position = tail.ledger.positions[key]
 
-    def rank(file: Tracked) -> tuple[bool, bool, int]:
-        is_same = file.stamp.identity[1] == position.inode
-        return not is_same, file.path.endswith(".gz"), file.stamp.modified
+    def rank(file: TrackedFile) -> tuple[bool, bool, int]:
+        is_same = file.status.inode == position.inode
+        return not is_same, file.path.endswith(".gz"), file.status.modified
 
     for file in sorted(candidates, key=rank):
-        if file.key is not None or (wanted is Likeness.SHORTER and not _may_lag(file, position)):
+        is_ruled_out = wanted is ContentMatch.SHORTER and not _may_be_earlier_copy(file, position)
+        if file.key is not None or is_ruled_out:
             continue
         with tail.tracker.opened(file) as content:
-            if (yield from likeness(content, position)) is not wanted:
+            if (yield from match_content(content, position)) is not wanted:
                 continue
-            if wanted is Likeness.SHORTER:
+            if wanted is ContentMatch.SHORTER:
                 length = yield from content.length()
-                marks = yield from extend_marks(content, position, length)
-                cursor = Cursor(length, position.cursor.line)
-                position = replace(position, cursor=cursor, marks=marks, unread=0)
+                checksums = yield from checksums_up_to(content, position, length)
+                cursor = StreamCursor(length, position.cursor.line)
+                position = replace(position, cursor=cursor, checksums=checksums, unread=0)
         if not file.listed:
-            file.home = tail.path(position.home)
+            file.original_path = tail.config.path_of(position.original_path)
         tail.bind(tail.tracker.add(file), key)
         tail.ledger.put(key, tail.located(position, file))
         return
 
 
-def _truncated(tail: Tail, key: str) -> bool:
+def _was_truncated(tail: TailState, key: str) -> bool:
     position = tail.ledger.positions[key]
-    stamp = stamp_of(tail.path(position.path)) if position.path == position.home else None
-    return stamp is not None and stamp.identity[1] == position.inode
+    if position.path != position.original_path:
+        return False
+    status = status_of(tail.config.path_of(position.path))
+    return status is not None and status.inode == position.inode
 
 
-def _may_lag(file: Tracked, position: Position) -> bool:
-    """Lines that were read between copytruncate's copy and its truncation are in no file."""
-    is_recent = file.stamp.modified >= position.modified - _CLOCK_SLACK_NS
-    return is_recent and file.stamp.identity[1] != position.inode
+def _may_be_earlier_copy(file: TrackedFile, position: FilePosition) -> bool:
+    """copytruncate's copy lacks the lines that were read between the copy and the truncation."""
+    is_recent = file.status.modified >= position.modified - _CLOCK_SLACK_NS
+    return is_recent and file.status.inode != position.inode
 
 
-def _neighbours(tail: Tail) -> Iterator[Tracked]:
+def _neighbours(tail: TailState) -> Iterator[TrackedFile]:
     """Untracked files, beside a lost one or one folder down, with its inode or a name like its."""
-    by_folder: defaultdict[str, list[Position]] = defaultdict(list)
+    by_folder: defaultdict[str, list[FilePosition]] = defaultdict(list)
     for key in tail.lost:
         position = tail.ledger.positions[key]
-        by_folder[os.path.dirname(tail.path(position.home))].append(position)
+        by_folder[os.path.dirname(tail.config.path_of(position.original_path))].append(position)
     seen = set(tail.tracker.files)
     for folder, lost in by_folder.items():
         inodes = {position.inode for position in lost}
-        stems = tuple({os.path.basename(position.home).split(".")[0] for position in lost})
+        stems = tuple({os.path.basename(position.original_path).split(".")[0] for position in lost})
         since = min(position.modified for position in lost) - _CLOCK_SLACK_NS
         for entry in _entries(folder, depth=1):
             with contextlib.suppress(OSError):
                 is_likely = entry.inode() in inodes or entry.name.startswith(stems)
-                stamp = stamp_of(entry.path) if is_likely else None
-                if stamp and stamp.identity not in seen and stamp.modified >= since:
-                    seen.add(stamp.identity)
-                    yield Tracked(entry.path, entry.path, stamp, listed=False)
+                status = status_of(entry.path) if is_likely else None
+                if status and status.identity not in seen and status.modified >= since:
+                    seen.add(status.identity)
+                    yield TrackedFile(entry.path, entry.path, status, listed=False)
 
 
 def _entries(folder: str, depth: int) -> list[os.DirEntry[str]]:
@@ -119,29 +126,30 @@ def _entries(folder: str, depth: int) -> list[os.DirEntry[str]]:
     return found
 
 
-def _give_up(tail: Tail, key: str, fresh: set[str]) -> None:
+def _give_up(tail: TailState, key: str, fresh: set[str]) -> None:
+    """Mark a position as gone, with a gap if lines were lost. `fresh` are the unknown files."""
     position = tail.ledger.positions[key]
-    line = f"{position.cursor.line - 1:,}"
+    name, line = position.original_path, f"{position.cursor.line - 1:,}"
     if position.unread:
         fate = f"went away with at least {position.unread:,} bytes unread after line {line}"
-        tail.gaps.append(Gap(f"{position.home} {fate}"))
-    elif position.path == position.home and position.home in fresh:
+        tail.gaps.append(Gap(f"{name} {fate}"))
+    elif position.path == name and name in fresh:
         tail.gaps.append(
             Gap(
-                f"{position.home} was truncated or replaced, and no copy of it was found. Anything "
+                f"{name} was truncated or replaced, and no copy of it was found. Anything "
                 f"that followed line {line} is lost, and what it holds now is read as a new file"
             )
         )
-    tail.ledger.put(key, replace(position, gone=int(tail.clock()), unread=0))
+    tail.ledger.put(key, replace(position, gone_since=int(tail.clock()), unread=0))
 
 
-def _forget_old(tail: Tail) -> None:
-    """A content that has gone may come back, as from an archive, so the latest are kept."""
+def _forget_old(tail: TailState) -> None:
+    """Drop the positions of files that went long ago, unless a file still repeats them."""
     copied = {file.copy_of for file in tail.tracker.files.values()}
     gone = [
-        (position.gone, key)
+        (position.gone_since, key)
         for key, position in tail.ledger.positions.items()
-        if position.gone is not None and key not in copied and key not in tail.holders
+        if position.gone_since is not None and key not in copied and key not in tail.holders
     ]
     for since, key in sorted(gone)[:-_KEPT_GONE]:
         if since < tail.clock() - _KEEP_GONE_FOR:

@@ -1,38 +1,36 @@
-"""One round of a file source: known files first, then lost ones, then new ones."""
+"""The rounds of a file source: known files first, then lost ones, then new ones."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 
 from monitor.errors import UserError
-from monitor.events.batch import Reject
-from monitor.events.reasons import Reason
-from monitor.sources.file.content import ChangedError, Content, GzipContent, Steps, digest
-from monitor.sources.file.framing import SETTLED_AFTER
-from monitor.sources.file.listing import stamp_of
-from monitor.sources.file.marks import still_holds
-from monitor.sources.file.parquet import has_footer
-from monitor.sources.file.piece import refuse
+from monitor.events.formats.detection import Layout
+from monitor.events.formats.parquet import check_footer, has_footer
+from monitor.events.formats.streams import Pausable
+from monitor.sources.file.checksums import is_same_content
+from monitor.sources.file.content import Content, FileChangedError, digest
+from monitor.sources.file.listing import status_of
 from monitor.sources.file.position import dump, load
 from monitor.sources.file.reading import read_on
 from monitor.sources.file.recognition import first_position, recognise
 from monitor.sources.file.recovery import recover
-from monitor.sources.file.state import Tail
-from monitor.sources.file.tracking import Tracked
+from monitor.sources.file.state import SETTLED_AFTER, TailState, fingerprint
+from monitor.sources.file.tracking import TrackedFile
+from monitor.sources.file.whole import unreadable
 
 log = logging.getLogger(__name__)
 
-_ATTEMPTS = 5
-_RETRY_AFTER = 10
-_REMEMBERED_PROBLEMS = 10_000
+_ATTEMPTS = 5  # Files that keep changing under the reader are left to the next round.
+_RETRY_AFTER = 10  # Seconds. A permission or a mount may be mended without the file changing.
 
 
-def unreadable(name: str, error: Exception) -> Reject:
-    cause = error.strerror if isinstance(error, OSError) else None
-    return refuse(Reason.UNREADABLE, name, b"", f"the file is not read: {cause or error}")
+class RoundRunner:
+    """Reads, in each round, every file that has changed.
 
+    Beside the positions it stores one marker for the source, which says that it has run before.
+    """
 
-class Rounds:
-    def __init__(self, tail: Tail, reported: dict[str, str]) -> None:
+    def __init__(self, tail: TailState, reported: MutableMapping[str, str]) -> None:
         self.tail = tail
         self.finished = False
         """Whether the last round reached the end of every file."""
@@ -43,22 +41,23 @@ class Rounds:
         self._resumed = False
 
     def begin(self, thorough: bool = False) -> None:
+        """Note which files have changed. A `thorough` look takes in the quiet ones too."""
         tail = self.tail
         if not self._resumed:
             tail.tracker.rotated_since = self._rotated_since()
-        for file in tail.tracker.survey(tail.clock(), thorough):
+        for file in tail.tracker.scan(tail.clock(), thorough):
             tail.unbind(file)
         if not self._resumed:
             self._resume()
         for file in tail.tracker.changed:
             file.unread = self._unread(file)
 
-    def run(self) -> Steps[None]:
+    def run(self) -> Pausable[None]:
         self.finished = False
         for _ in range(_ATTEMPTS):
             try:
                 yield from self._read_changed()
-            except ChangedError:
+            except FileChangedError:
                 self.begin(thorough=True)
             else:
                 self.finished = True
@@ -70,49 +69,49 @@ class Rounds:
         self.tail.skipping = self.tail.skipping and not self.finished
 
     def _rotated_since(self) -> int:
-        """Rotated files from before the source first ran were not asked for."""
+        """The time of the newest rotated file when the source first ran. Older ones are skipped."""
         tail, since = self.tail, 0
         text = tail.ledger.text(self._marker)
         if text and load(text)["path"] == tail.config.path:
             since = load(text)["rotated_since"]
         else:
             for path, rotated in tail.tracker.listing.paths().items():
-                stamp = stamp_of(path) if rotated else None
-                since = max(since, stamp.modified if stamp else 0)
+                status = status_of(path) if rotated else None
+                since = max(since, status.modified if status else 0)
         self._marker_text = dump({"path": tail.config.path, "rotated_since": since})
         if not tail.skipping:
             tail.ledger.put_text(self._marker, self._marker_text)
         return since
 
     def _resume(self) -> None:
-        """Pair positions with files by inode. That is a guess until the marks confirm it."""
+        """Pair positions with files by inode. That is a guess until the checksums confirm it."""
         tail, self._resumed = self.tail, True
-        by_inode = {file.stamp.identity[1]: file for file in tail.tracker.files.values()}
-        present = [item for item in tail.ledger.positions.items() if item[1].gone is None]
+        by_inode = {file.status.inode: file for file in tail.tracker.files.values()}
+        present = [item for item in tail.ledger.positions.items() if item[1].gone_since is None]
         for key, position in sorted(present, key=lambda item: -item[1].modified):
             file = by_inode.get(position.inode)
-            if not tail.tracker.listing.covers(tail.path(position.home)):
+            if not tail.tracker.listing.covers(tail.config.path_of(position.original_path)):
                 continue
             if file and file.key is None:
                 tail.bind(file, key)
             else:
                 tail.lost.add(key)
 
-    def _unread(self, file: Tracked) -> int:
+    def _unread(self, file: TrackedFile) -> int:
         position = self.tail.ledger.positions.get(file.key or "")
         if position is None:
-            return 0 if file.copy_of else file.stamp.size
-        if position.seal:
+            return 0 if file.copy_of else file.status.size
+        if position.file_checksum:
             return position.unread
-        ahead = file.stamp.size - position.cursor.offset
+        ahead = file.status.size - position.cursor.offset
         return ahead if ahead > 0 else position.unread
 
-    def _read_changed(self) -> Steps[None]:
+    def _read_changed(self) -> Pausable[None]:
         tail, tracker = self.tail, self.tail.tracker
         refreshed = False
         while tracker.changed or tail.lost:
             for file in _oldest_first(tracker.changed, bound=True):
-                yield from self._attend(file, self._continue)
+                yield from self._visit(file, self._read_known)
             if tail.lost:
                 yield from recover(tail)
                 continue
@@ -120,13 +119,14 @@ class Rounds:
                 tail.ledger.refresh(tail.holders)
                 refreshed = True
             for file in _oldest_first(tracker.changed, bound=False):
-                yield from self._attend(file, self._start)
+                yield from self._visit(file, self._read_unknown)
 
-    def _attend(
-        self, file: Tracked, step: Callable[[Tracked, Content], Steps[bool]]
-    ) -> Steps[None]:
+    def _visit(
+        self, file: TrackedFile, step: Callable[[TrackedFile, Content], Pausable[bool]]
+    ) -> Pausable[None]:
+        """Run a step on the open file. One that returns False leaves the file marked changed."""
         tail, tracker = self.tail, self.tail.tracker
-        is_settled = file.stamp.settled
+        is_settled = file.status.settled
         tracker.due.pop(file, None)
         try:
             with tracker.opened(file, keep=not tail.once and file.copy_of is None) as content:
@@ -144,56 +144,53 @@ class Rounds:
             tracker.due[file] = 0
         yield
 
-    def _continue(self, file: Tracked, content: Content) -> Steps[bool]:
-        """False if the file turns out to hold other content than its position's."""
+    def _read_known(self, file: TrackedFile, content: Content) -> Pausable[bool]:
+        """Read on in a file that has a position. False if it now holds other content."""
         tail, key = self.tail, file.key or ""
         position = tail.ledger.positions[key]
-        if (yield from still_holds(content, position)):
+        if (yield from is_same_content(content, position)):
             yield from read_on(tail, file, content, key, position)
             return True
-        file.unread = file.stamp.size
+        file.unread = file.status.size
         tail.unbind(file)
         if not file.listed and file.detached_at is None:
             tail.tracker.drop(file)
         return False
 
-    def _start(self, file: Tracked, content: Content) -> Steps[bool]:
+    def _read_unknown(self, file: TrackedFile, content: Content) -> Pausable[bool]:
+        """Find the position of a file that has none, or give it a new one, and read it."""
         tail = self.tail
         if file.copy_of and tail.clock() < file.not_before:
             tail.tracker.due[file] = file.not_before
             return True
-        opening = yield from tail.opening(file, content)
-        if opening is None:
-            if content.damage:
-                raise UserError(f"it is a damaged gzip file ({content.damage}): restore it")
-            if tail.once and isinstance(content, GzipContent) and not content.complete:
-                raise UserError("it is a gzip file that ends too early: let its writer finish")
-            if file.stamp.size and not tail.once and tail.quiet(content) < SETTLED_AFTER:
+        start = yield from tail.start_of(file, content)
+        if start is None:
+            content.check_intact(must_be_complete=tail.once)
+            if file.status.size and not tail.once and tail.seconds_quiet(content) < SETTLED_AFTER:
                 tail.tracker.due[file] = tail.clock() + SETTLED_AFTER
             return True
-        if opening.layout and opening.layout.framing == "parquet" and not has_footer(content):
-            if tail.once:
-                raise UserError("it is a Parquet file without its footer: let its writer finish")
-            return True
-        if not (yield from recognise(tail, file, content, opening.lead)):
-            position = first_position(tail, file, content, opening)
-            key = tail.ledger.new_key(opening.lead)
-            yield from read_on(tail, file, content, key, position, opening)
+        if start.layout == Layout("parquet"):
+            if not (tail.once or has_footer(content)):
+                return True
+            check_footer(content)
+        known_by = fingerprint(content, start)
+        if not (yield from recognise(tail, file, content, known_by)):
+            position = first_position(tail, file, content, start)
+            key = tail.ledger.new_key(known_by)
+            yield from read_on(tail, file, content, key, position, start)
         elif file.key:
             yield from read_on(tail, file, content, file.key, tail.ledger.positions[file.key])
         return True
 
     def _report(self, path: str, error: Exception) -> None:
-        """Once for each file and cause, since the file is tried again whenever it changes."""
-        reject = unreadable(self.tail.name(path), error)
+        """Report a problem once for each file and cause, however often the file is tried."""
+        reject = unreadable(self.tail.config.name_of(path), error)
         if self._reported.get(path) != reject.detail:
-            if len(self._reported) >= _REMEMBERED_PROBLEMS:
-                del self._reported[next(iter(self._reported))]
             self._reported[path] = reject.detail
             log.warning("%s: %s", reject.place, reject.detail)
             self.tail.chunks.append(reject)
 
 
-def _oldest_first(files: set[Tracked], bound: bool) -> list[Tracked]:
+def _oldest_first(files: set[TrackedFile], bound: bool) -> list[TrackedFile]:
     chosen = (file for file in files if (file.key is not None) == bound)
-    return sorted(chosen, key=lambda file: (file.stamp.modified, file.path))
+    return sorted(chosen, key=lambda file: (file.status.modified, file.path))

@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import PrivateAttr, StringConstraints
 
+from monitor.events.batch import StatedFormat
 from monitor.sources.settings import SourceConfig
-
-FileFormat = Literal["jsonl", "json", "csv", "tsv", "parquet"]
 
 
 class FileSourceConfig(SourceConfig):
@@ -19,7 +18,7 @@ class FileSourceConfig(SourceConfig):
     kind: Literal["file"] = "file"
     path: Annotated[str, StringConstraints(min_length=1, max_length=4096, pattern=r"^\P{Cc}*$")]
     """As written: `*`, `?`, `[...]` and `**` are wildcards."""
-    format: FileFormat | None = None
+    format: StatedFormat | None = None
     """By default, each file's content tells."""
 
     _folder: str = PrivateAttr(default=".")
@@ -42,6 +41,18 @@ class FileSourceConfig(SourceConfig):
     def folder(self) -> str:
         """Where a relative path starts. Its own name holds no wildcards, whatever it looks like."""
         return self._folder
+
+    @property
+    def is_absolute(self) -> bool:
+        return os.path.isabs(os.path.expanduser(self.path))
+
+    def name_of(self, path: str) -> str:
+        """A file's path as it is stored and shown. A relative one survives a move of the folder."""
+        return path if self.is_absolute else os.path.relpath(path, self._folder)
+
+    def path_of(self, name: str) -> str:
+        """The reverse of `name_of`."""
+        return os.path.normpath(os.path.join(self._folder, name))
 
     @property
     def file_pattern(self) -> str:

@@ -5,85 +5,94 @@ from dataclasses import dataclass, field, replace
 
 from monitor.clock import Clock
 from monitor.events.batch import Chunk
-from monitor.events.schema import EventSchema
-from monitor.sources.file.content import Content, Steps
-from monitor.sources.file.framing import ending_for
-from monitor.sources.file.layout import Layout, Opening, examine
-from monitor.sources.file.piece import Ending
-from monitor.sources.file.position import Ledger, Position
+from monitor.events.formats.detection import Layout, StreamStart, detect
+from monitor.events.formats.framing import LastRecord
+from monitor.events.formats.streams import Pausable
+from monitor.sources.file.content import Content, digest
+from monitor.sources.file.position import FilePosition, PositionLedger
 from monitor.sources.file.settings import FileSourceConfig
-from monitor.sources.file.tracking import Tracked, Tracker
+from monitor.sources.file.tracking import FileTracker, TrackedFile
 from monitor.sources.protocol import Gap
+
+SETTLED_AFTER = 2
+"""Seconds without a write after which a file no longer looks as if it is being copied."""
+_ROW_WHOLE_AFTER = 3_600
+"""A row cut within its last field looks whole, and a buffered writer can leave it so for long."""
+_ABANDONED_AFTER = 86_400
+"""After a day, nobody is going to finish a last line."""
 
 
 @dataclass(slots=True)
-class Tail:
-    """Lives from a source's `open` to its `close`."""
+class TailState:
+    """The state of a file source, from its `open` to its `close`."""
 
     config: FileSourceConfig
-    schema: EventSchema
+    fields: list[str]
+    """As `event_fields` gives them: the time is the first."""
     clock: Clock
     once: bool
-    ledger: Ledger
-    tracker: Tracker
+    ledger: PositionLedger
+    tracker: FileTracker
     skipping: bool = False
     """Whether new files are passed over, as in the first round of `start = "latest"`."""
-    holders: dict[str, Tracked] = field(default_factory=dict)
-    """The file that holds each position's content, where one is tracked."""
+    holders: dict[str, TrackedFile] = field(default_factory=dict)
+    """By position key, the tracked file that holds that position's content."""
     lost: set[str] = field(default_factory=set)
-    """Positions whose file has gone or was rewritten, and has not been looked for yet."""
+    """Keys of positions whose file has gone or was rewritten, and has not been looked for yet."""
     chunks: list[Chunk] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     size: int = 0
-    """Roughly the bytes in `chunks`."""
+    """The `text_size` of the chunks."""
 
-    def bind(self, file: Tracked, key: str) -> None:
+    def bind(self, file: TrackedFile, key: str) -> None:
+        """Make this file the holder of a position, in place of any other."""
         if previous := self.holders.get(key):
             previous.key = None
             self.tracker.changed.add(previous)
         file.key, file.copy_of, self.holders[key] = key, None, file
         self.lost.discard(key)
 
-    def unbind(self, file: Tracked) -> None:
+    def unbind(self, file: TrackedFile) -> None:
         if file.key is not None:
             del self.holders[file.key]
             self.lost.add(file.key)
             file.key = None
 
-    def located(self, position: Position, file: Tracked) -> Position:
+    def located(self, position: FilePosition, file: TrackedFile) -> FilePosition:
+        """The position, with its hints pointing to this file."""
         return replace(
             position,
-            home=self.name(file.home),
-            path=self.name(file.path) if file.detached_at is None else "",
-            inode=file.stamp.identity[1],
-            modified=file.stamp.modified,
-            gone=None,
+            original_path=self.config.name_of(file.original_path),
+            path=self.config.name_of(file.path) if file.detached_at is None else "",
+            inode=file.status.inode,
+            modified=file.status.modified,
+            gone_since=None,
         )
 
-    def name(self, path: str) -> str:
-        """A path as it is stored and shown. A relative one survives a move of the project."""
-        return shown_path(self.config, path)
-
-    def path(self, name: str) -> str:
-        return os.path.normpath(os.path.join(self.config.folder, name))
-
-    def quiet(self, content: Content) -> float:
+    def seconds_quiet(self, content: Content) -> float:
         return self.clock() - os.fstat(content.descriptor).st_mtime
 
-    def ending(
-        self, file: Tracked, content: Content, layout: Layout | None
-    ) -> tuple[Ending, float | None]:
-        is_table = layout is not None and layout.dialect is not None
-        doubtful = is_table and not (file.rotated or content.compressed)
-        return ending_for(self.quiet(content), self.once, doubtful)
+    def last_record(
+        self, file: TrackedFile, content: Content, layout: Layout | None = None
+    ) -> tuple[LastRecord, float | None]:
+        """What to do now with a last record that has no line end, and how soon that changes."""
+        is_live_table = layout and layout.dialect and not (file.rotated or content.gzip)
+        whole_after = _ROW_WHOLE_AFTER if is_live_table else SETTLED_AFTER
+        quiet = self.seconds_quiet(content)
+        if quiet >= _ABANDONED_AFTER:
+            return LastRecord.TAKE, None
+        if self.once or quiet >= whole_after:
+            return LastRecord.TAKE_IF_WHOLE, _ABANDONED_AFTER - quiet
+        return LastRecord.WAIT, whole_after - quiet
 
-    def opening(self, file: Tracked, content: Content) -> Steps[Opening | None]:
-        final = self.ending(file, content, None)[0] is not Ending.WAIT
-        name = os.path.basename(file.path)
-        return (yield from examine(content, name, self.schema, self.config.format, final))
+    def start_of(self, file: TrackedFile, content: Content) -> Pausable[StreamStart | None]:
+        """How the file begins; None until it has a record."""
+        final = self.last_record(file, content)[0] is not LastRecord.WAIT
+        start = yield from detect(content, file.path, self.fields, self.config.format, final=final)
+        return start if start and start.prefix else None
 
 
-def shown_path(config: FileSourceConfig, path: str) -> str:
-    if os.path.isabs(os.path.expanduser(config.path)):
-        return path
-    return os.path.relpath(path, config.folder)
+def fingerprint(content: Content, start: StreamStart) -> str:
+    """Equal for a file and its copies. Other files that begin alike may share it."""
+    is_parquet = start.layout == Layout("parquet")
+    return digest(content.file_checksum().encode() if is_parquet else start.prefix)

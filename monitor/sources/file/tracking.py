@@ -1,38 +1,43 @@
-"""The files that a source has its eye on, and the few that it keeps open."""
+"""The files that a source watches, which of them have changed, and the few that stay open."""
 
 import heapq
 import os
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from monitor.sources.file.content import ChangedError, Content, open_content
-from monitor.sources.file.listing import Listing, Stamp, before_rotation, stamp_of
+from monitor.sources.file.content import Content, FileChangedError, open_content
+from monitor.sources.file.listing import FileStatus, Listing, before_rotation, status_of
 
 MAX_OPEN_FILES = 32
+"""So that many sources together stay far below the usual limit of 1,024 descriptors."""
 _BUSY_FOR = 300
 """Seconds after its last change for which a file is looked at in every round."""
+# These two bound the `stat` calls of an idle round, however many files there are.
 _MOST_BUSY = 300
 _QUIET_PER_ROUND = 100
+# Seconds without a write for which a file that lost its name stays open, for its writer to finish.
 _FOLLOW_MOVED_FOR = 60
-_FOLLOW_DELETED_FOR = 5
+_FOLLOW_DELETED_FOR = 5  # Shorter, since its disk space is not freed until then.
 
 
 @dataclass(slots=True, eq=False)
-class Tracked:
+class TrackedFile:
     """A file, whatever it is called at the moment."""
 
     path: str
-    home: str
+    original_path: str
     """The name under which the glob matched it, before any rotation."""
-    stamp: Stamp
+    status: FileStatus
     listed: bool = True
+    """Whether the glob names it, rather than its having been found by content."""
     detached_at: float | None = None
     """Since when it is reached only through its descriptor."""
     key: str | None = None
-    """The position that it holds."""
+    """The key of the position that it holds."""
     copy_of: str | None = None
+    """The key of the position whose content it repeats."""
     copy_length: int = 0
     not_before: float = 0.0
     """A large copy that is still growing is not compared again until then."""
@@ -40,97 +45,104 @@ class Tracked:
 
     @property
     def rotated(self) -> bool:
-        return self.path != self.home or self.detached_at is not None
+        return self.path != self.original_path or self.detached_at is not None
 
 
-class Tracker:
+class FileTracker:
+    """Follows the files of a listing by inode, and notes those that need reading."""
+
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
-        self.files: dict[tuple[int, int], Tracked] = {}
+        self.files: dict[tuple[int, int], TrackedFile] = {}
         self.rotated_since = 0
         """A file under a rotated name is older than the source unless modified after this."""
-        self.changed: set[Tracked] = set()
-        self.due: dict[Tracked, float] = {}
+        self.changed: set[TrackedFile] = set()
+        self.due: dict[TrackedFile, float] = {}
         """When to look again at a file, even if it has not changed."""
         self.errors: dict[str, OSError] = {}
         self._paths: dict[str, bool] | None = None
-        self._busy: set[Tracked] = set()
-        self._quiet: deque[Tracked] = deque()
-        self._unseen: list[str] = []
-        self._open: OrderedDict[Tracked, Content] = OrderedDict()
+        self._busy: set[TrackedFile] = set()
+        self._quiet: deque[TrackedFile] = deque()
+        self._untracked_paths: list[str] = []
+        self._open: dict[TrackedFile, Content] = {}  # The least recently used comes first.
 
-    def survey(self, now: float, thorough: bool = False) -> list[Tracked]:
+    def scan(self, now: float, thorough: bool = False) -> list[TrackedFile]:
         """Note what has changed, and return the files that are no longer there."""
         paths = self.listing.paths()
-        for ripe in [file for file, due in self.due.items() if due <= now]:
-            self.changed.add(ripe)
-            del self.due[ripe]
-        if not thorough and paths is self._paths and self._glance(now):
+        for due_file in [file for file, due in self.due.items() if due <= now]:
+            self.changed.add(due_file)
+            del self.due[due_file]
+        if not thorough and paths is self._paths and self._quick_scan(now):
             return []
-        self._unseen, self.errors = [], dict(self.listing.errors)
-        present: set[Tracked] = set()
+        self._untracked_paths, self.errors = [], dict(self.listing.errors)
+        present: set[TrackedFile] = set()
         for path in sorted(paths, key=lambda path: (paths[path], path)):
-            stamp = self._stamp(path)
-            file = stamp and self.files.get(stamp.identity)
-            if stamp is None or (paths[path] and not file and stamp.modified <= self.rotated_since):
-                self._unseen.append(path)
+            status = self._status(path)
+            file = status and self.files.get(status.identity)
+            if status is None or (
+                paths[path] and not file and status.modified <= self.rotated_since
+            ):
+                self._untracked_paths.append(path)
             elif file not in present:
-                home = before_rotation(path) if paths[path] else path
-                file = file or self.add(Tracked(path, home, stamp))
+                original = before_rotation(path) if paths[path] else path
+                file = file or self.add(TrackedFile(path, original, status))
                 if file.path != path or not file.listed:
                     self.changed.add(file)
-                file.path, file.home, file.listed, file.detached_at = path, home, True, None
-                self._note(file, stamp)
+                file.path, file.original_path = path, original
+                file.listed, file.detached_at = True, None
+                self._update(file, status)
                 present.add(file)
         lost = [file for file in self.files.values() if file not in present]
         lost = [file for file in lost if not self._follow(file, now)]
         for file in lost:
             self.drop(file)
-        newest = heapq.nlargest(_MOST_BUSY, self.files.values(), lambda file: file.stamp.modified)
+        newest = heapq.nlargest(_MOST_BUSY, self.files.values(), lambda file: file.status.modified)
         self._busy = {file for file in newest if self._is_busy(file, now)}
         self._paths, self._quiet = paths, deque(self.files.values())
         return lost
 
-    def add(self, file: Tracked) -> Tracked:
-        self.files[file.stamp.identity] = file
+    def add(self, file: TrackedFile) -> TrackedFile:
+        self.files[file.status.identity] = file
         self.changed.add(file)
         self._paths = None
         return file
 
-    def drop(self, file: Tracked) -> None:
-        if self.files.get(file.stamp.identity) is file:
-            del self.files[file.stamp.identity]
+    def drop(self, file: TrackedFile) -> None:
+        if self.files.get(file.status.identity) is file:
+            del self.files[file.status.identity]
         self.changed.discard(file)
         self.due.pop(file, None)
         self._paths = None
         self.release([file])
 
     @contextmanager
-    def opened(self, file: Tracked, keep: bool = False) -> Iterator[Content]:
-        """With `keep` it stays open, so that it can be read on wherever it is moved."""
+    def opened(self, file: TrackedFile, keep: bool = False) -> Iterator[Content]:
+        """The file's content. With `keep` it stays open, to be read on wherever it is moved."""
         content = self._open.pop(file, None)
         keep = keep or content is not None
         if content is None:
             content = _open(file)
         try:
-            content = content.renewed()
+            content = content.refreshed()
             yield content
         finally:
             self._open[file] = content
-            keep = keep and self.files.get(file.stamp.identity) is file
+            keep = keep and self.files.get(file.status.identity) is file
+            # A file without a name could not be opened again, so it is never the one to close.
             spare = (other for other in self._open if other.detached_at is None)
             if not keep:
                 self.release([file])
             elif len(self._open) > MAX_OPEN_FILES:
                 self.release([next(spare, file)])
 
-    def release(self, files: Iterable[Tracked] | None = None) -> None:
+    def release(self, files: Iterable[TrackedFile] | None = None) -> None:
+        """Close these files, or all."""
         for file in list(self._open if files is None else files):
             if content := self._open.pop(file, None):
                 content.close()
 
-    def _glance(self, now: float) -> bool:
-        """Look at the busy files and a few of the others. False if a full survey is needed."""
+    def _quick_scan(self, now: float) -> bool:
+        """Look at the busy files and a few of the others. False if a full scan is needed."""
         turn = [self._quiet[index] for index in range(min(_QUIET_PER_ROUND, len(self._quiet)))]
         self._quiet.rotate(-len(turn))
         for file in self._busy.union(turn, self._open):
@@ -138,63 +150,63 @@ class Tracker:
                 if not self._follow(file, now):
                     return False
                 continue
-            stamp = self._stamp(file.path)
-            if stamp is None or stamp.identity != file.stamp.identity:
+            status = self._status(file.path)
+            if status is None or status.identity != file.status.identity:
                 return False
-            if stamp != file.stamp:
-                self._note(file, stamp)
+            if status != file.status:
+                self._update(file, status)
                 self._busy.add(file)
             elif not self._is_busy(file, now):
                 self._busy.discard(file)
-        if self._unseen:  # A dangling link, or an old rotated file: one of them in each round.
-            self._unseen.insert(0, self._unseen.pop())
-            stamp = self._stamp(self._unseen[0])
-            return stamp is None or stamp.modified <= self.rotated_since
+        if self._untracked_paths:  # Dangling links and old rotated files: one in each round.
+            self._untracked_paths.insert(0, self._untracked_paths.pop())
+            status = self._status(self._untracked_paths[0])
+            return status is None or status.modified <= self.rotated_since
         return True
 
-    def _is_busy(self, file: Tracked, now: float) -> bool:
-        return now - file.stamp.modified / 1e9 < _BUSY_FOR
+    def _is_busy(self, file: TrackedFile, now: float) -> bool:
+        return now - file.status.modified / 1e9 < _BUSY_FOR
 
-    def _follow(self, file: Tracked, now: float) -> bool:
+    def _follow(self, file: TrackedFile, now: float) -> bool:
         """Whether a file that the glob does not name can still be reached."""
         if file.detached_at is None:
-            stamp = self._stamp(file.path)
-            if not file.listed and stamp and stamp.identity == file.stamp.identity:
-                self._note(file, stamp)
+            status = self._status(file.path)
+            if not file.listed and status and status.identity == file.status.identity:
+                self._update(file, status)
                 return True
             if file.path in self.errors or os.path.dirname(file.path) in self.errors:
                 return True
         if file not in self._open:
             return False
         try:
-            status = os.fstat(self._open[file].descriptor)
+            stat = os.fstat(self._open[file].descriptor)
         except OSError:  # A network file system does not keep a deleted file for its readers.
             return False
-        if file.detached_at is None or Stamp.of(status) != file.stamp:
-            file.detached_at, file.listed, file.stamp = now, False, Stamp.of(status)
+        if file.detached_at is None or FileStatus.of(stat) != file.status:
+            file.detached_at, file.listed, file.status = now, False, FileStatus.of(stat)
             self.changed.add(file)
-        patience = _FOLLOW_MOVED_FOR if status.st_nlink else _FOLLOW_DELETED_FOR
+        patience = _FOLLOW_MOVED_FOR if stat.st_nlink else _FOLLOW_DELETED_FOR
         return file in self.changed or now - file.detached_at <= patience
 
-    def _note(self, file: Tracked, stamp: Stamp) -> None:
-        if stamp != file.stamp:
-            file.stamp = stamp
+    def _update(self, file: TrackedFile, status: FileStatus) -> None:
+        if status != file.status:
+            file.status = status
             self.changed.add(file)
 
-    def _stamp(self, path: str) -> Stamp | None:
+    def _status(self, path: str) -> FileStatus | None:
         try:
-            return stamp_of(path)
+            return status_of(path)
         except OSError as error:
             self.errors[path] = error
             return None
 
 
-def _open(file: Tracked) -> Content:
+def _open(file: TrackedFile) -> Content:
     try:
         content = open_content(file.path)
     except (FileNotFoundError, NotADirectoryError):
-        raise ChangedError from None
-    if Stamp.of(os.fstat(content.descriptor)).identity != file.stamp.identity:
+        raise FileChangedError from None
+    if FileStatus.of(os.fstat(content.descriptor)).identity != file.status.identity:
         content.close()
-        raise ChangedError
+        raise FileChangedError
     return content

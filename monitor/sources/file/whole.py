@@ -1,53 +1,97 @@
-"""Reading files from start to end with no positions, for commands that have no database."""
+"""Reading files from their start with no positions, for commands that have no database."""
 
 import os
 from collections.abc import Iterator
 from contextlib import closing
 
 from monitor.errors import UserError
-from monitor.events.batch import Chunk
+from monitor.events.batch import Chunk, Reject, text_size
+from monitor.events.decoder import event_fields
+from monitor.events.formats.framing import LastRecord
+from monitor.events.formats.reading import read_chunks
+from monitor.events.reasons import Reason
+from monitor.events.rejects import excerpt
 from monitor.events.schema import EventSchema
-from monitor.sources.file.content import GzipContent, finish, open_content
-from monitor.sources.file.framing import frame
-from monitor.sources.file.layout import examine
-from monitor.sources.file.listing import Listing, stamp_of
-from monitor.sources.file.parquet import has_footer
-from monitor.sources.file.piece import Cursor, Ending
-from monitor.sources.file.settings import FileFormat
+from monitor.sources.file.content import FileChangedError, open_content
+from monitor.sources.file.listing import Listing, status_of
+from monitor.sources.file.settings import FileSourceConfig
+from monitor.sources.protocol import Probe
+
+# A probe is a sample, which has to be quick however many files there are.
+_PROBED_FILES = 200
+_PROBED_BYTES = 10 << 20
 
 
 def matching_files(folder: str, path: str) -> list[str]:
-    """In order of name, and a file with several names once."""
+    """The files that a glob names, in order of name. A file with several names comes once."""
     listing = Listing(folder, path)
     named = sorted(path for path, rotated in listing.paths().items() if not rotated)
     try:
         for error in listing.errors.values():
             raise error
-        stamps = {path: stamp_of(path) for path in named}
+        statuses = {path: status_of(path) for path in named}
     except OSError as error:
         raise UserError(f"cannot read {error.filename}: {error.strerror}") from None
-    return sorted({stamp.identity: path for path, stamp in stamps.items() if stamp}.values())
+    return sorted({status.identity: path for path, status in statuses.items() if status}.values())
 
 
-def read_file(
-    path: str,
-    name: str,
-    schema: EventSchema | None,
-    stated: FileFormat | None = None,
-    ending: Ending = Ending.TAKE,
+def read_files(
+    path_or_glob: str | os.PathLike[str], schema: EventSchema | None, seen: set[str] | None = None
 ) -> Iterator[Chunk]:
-    """Raises UserError or OSError, without the file's name, where it can go no further."""
-    with closing(open_content(path)) as content:
-        opening = finish(examine(content, os.path.basename(path), schema, stated, final=True))
-        if opening:
-            if opening.layout is None:
-                raise UserError(opening.refusal)
-            if opening.layout.framing == "parquet" and not has_footer(content):
-                raise UserError("it is a Parquet file without its footer: let its writer finish")
-            cursor = Cursor(opening.start, opening.line)
-            for found in frame(content, name, opening.layout, cursor, ending, schema):
-                yield from found.chunks if found else ()
-        if content.damage:
-            raise UserError(f"it is a damaged gzip file ({content.damage}): restore it")
-        if isinstance(content, GzipContent) and not content.complete and ending is Ending.TAKE:
-            raise UserError("it is a gzip file that ends too early: let its writer finish")
+    """Every record of every file named. A file that cannot be read to its end is a UserError.
+
+    Files in `seen` are passed over, and the others are added to it.
+    """
+    seen = set() if seen is None else seen
+    written = os.fspath(path_or_glob)
+    paths = matching_files(os.getcwd(), written)
+    if not paths:
+        if os.path.exists(written) and not os.path.isdir(written):
+            raise UserError(f"{written} is a pipe or a device: save the events to a file first")
+        raise UserError(f"no file matches {written!r}")
+    for path in sorted(set(paths) - seen):
+        seen.add(path)
+        name = path if os.path.isabs(os.path.expanduser(written)) else os.path.relpath(path)
+        try:
+            with closing(open_content(path)) as content:
+                yield from read_chunks(content, name, event_fields(schema))
+        except OSError as error:
+            raise UserError(f"cannot read {name}: {error.strerror}") from None
+        except (UserError, FileChangedError) as error:
+            raise UserError(f"{name}: {error}") from None
+
+
+def probe_files(config: FileSourceConfig, schema: EventSchema | None) -> Probe:
+    """The first chunk of each of the newest files. Without a schema, every column is kept."""
+    paths = matching_files(config.folder, config.path)
+    statuses = {path: status for path in paths if (status := status_of(path))}
+    if not statuses:
+        raise no_match(config)
+    chunks: list[Chunk] = []
+    fields, last = event_fields(schema), LastRecord.TAKE_IF_WHOLE
+    for path in sorted(statuses, key=lambda path: -statuses[path].modified)[:_PROBED_FILES]:
+        name = config.name_of(path)
+        try:
+            with closing(open_content(path)) as content:
+                for chunk in read_chunks(content, name, fields, config.format, last):
+                    chunks.append(chunk)
+                    if not isinstance(chunk, Reject):
+                        break
+        except (UserError, OSError, FileChangedError) as error:
+            chunks.append(unreadable(name, error))
+        if text_size(chunks) > _PROBED_BYTES:
+            break
+    files = "1 file" if len(statuses) == 1 else f"{len(statuses):,} files"
+    return Probe(f"{files}, {sum(status.size for status in statuses.values()):,} bytes", chunks)
+
+
+def no_match(config: FileSourceConfig) -> UserError:
+    where = "" if config.is_absolute else f" in {config.folder}"
+    return UserError(f"no file matches {config.path!r}{where}: correct the path")
+
+
+def unreadable(name: str, error: Exception) -> Reject:
+    """The one reject that stands for a file that cannot be read."""
+    cause = error.strerror if isinstance(error, OSError) else None
+    detail = f"the file is not read: {cause or error}"
+    return Reject(Reason.UNREADABLE.value, excerpt(name), "", excerpt(detail))

@@ -1,8 +1,8 @@
 import pytest
 
 from monitor.errors import UserError
-from monitor.events.formats.tables import find_header
-from tests.events.decoding import NOON, decode_table, events, only_reject, refused, schema, values
+from monitor.events.formats.headers import find_header
+from tests.events.decoding import NOON, decode_table, events, only_reject, refused, start_of, values
 
 CLEAN = f"ts,score,region\n{NOON},0.25,eu\n{NOON},0.75,us\n"
 FORMS = {
@@ -72,13 +72,14 @@ def test_a_header_with_other_names_gives_rejects_that_name_the_fix():
 
 def test_a_header_that_is_still_being_written_is_waited_for():
     for head in (b"", b"Title\n", b"ts,score,reg"):
-        assert find_header(head, schema(), complete=False) is None
-    header = find_header(b"Title\nts,score\n2026", schema(), complete=False)
-    assert (header.end, header.lines) == (15, 2)
+        start = start_of(head, final=False)
+        assert start is None or not start.prefix
+    start = start_of(b"Title\nts,score\n2026", final=False)
+    assert (start.cursor.offset, start.cursor.line) == (15, 3)
 
 
 def test_a_header_is_found_without_a_schema():
-    header = find_header(f"My export;;\nwhen;p;land\n{NOON};0,5;de\n".encode(), None, True)
+    header = find_header(f"My export;;\nwhen;p;land\n{NOON};0,5;de\n".encode(), [])
     assert (header.dialect.separator, header.dialect.columns) == (";", ("when", "p", "land"))
 
 
@@ -92,7 +93,7 @@ def test_a_header_is_found_without_a_schema():
 )
 def test_a_file_without_a_usable_header_is_refused(data, cause):
     with pytest.raises(UserError, match=cause):
-        find_header(data, schema(), complete=True)
+        find_header(data, ["ts", "score"])
 
 
 def test_two_stray_quotes_in_unquoted_tsv_do_not_hide_rows_silently():

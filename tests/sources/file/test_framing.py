@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from monitor.errors import UserError
 from monitor.events.batch import MAX_RECORD_BYTES
-from monitor.sources.file import parquet, piece
-from monitor.sources.file.source import read_files
+from monitor.events.formats import framing, parquet
+from monitor.sources.file.whole import read_files
 from testkit.tail import HEADER, SCHEMA, START, Tail, append, line, lines, row, rows
 
 EVENTS = [{"id": n, "ts": START + n, "score": 0.25, "note": 'a,"b"\n}]\\'} for n in range(20)]
@@ -55,7 +55,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("chunk", [16, 4 << 20])
 def test_content_tells_the_format(tmp_path, monkeypatch, form, chunk):
-    monkeypatch.setattr(piece, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(framing, "CHUNK_BYTES", chunk)
     (tmp_path / "events").write_bytes(FORMS[form])
     tail = Tail(tmp_path, "events")
     assert tail.once() == tail.once() == list(range(20))
@@ -160,7 +160,7 @@ def test_quoted_csv_field_holds_a_newline(tmp_path):
 @pytest.mark.parametrize("others", [b"x", b'"x"'])
 @pytest.mark.parametrize("count", [5, 1200])
 def test_stray_quote_does_not_swallow_the_rest(tmp_path, monkeypatch, chunk, others, count):
-    monkeypatch.setattr(piece, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(framing, "CHUNK_BYTES", chunk)
     strays = noted(0, b'5" disk') + noted(1, b'"a \\"b\\", c"') + noted(2, b'"never closed')
     rest = b"".join(noted(number, others) for number in range(3, count))
     (tmp_path / "a.csv").write_bytes(NOTED + strays + rest)
@@ -236,7 +236,7 @@ def test_corrupt_gzip_is_one_gap_after_what_could_be_read(tmp_path):
 
 def test_parquet_is_resumed_between_slices_and_its_copy_is_not_read(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "_CELLS_PER_SLICE", 1)
-    monkeypatch.setattr(piece, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(framing, "CHUNK_BYTES", 16)
     frame = pl.DataFrame({"id": range(3500)}).with_columns(TS=START, score=0.25, other=1)
     frame.write_parquet(tmp_path / "a[1].parquet", row_group_size=700)
     tail = Tail(tmp_path, "*")

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from monitor.sources.file import piece, reading
+from monitor.events.formats import framing
+from monitor.sources.file import reading
 from monitor.sources.file.content import Content
 from testkit.file_model import World
 from testkit.tail import HEADER, Tail, append, compress, line, lines, rows
@@ -128,7 +129,7 @@ def test_copytruncate_with_lines_read_between_the_copy_and_the_truncation(tmp_pa
 
 
 def test_copytruncate_in_the_middle_of_a_round(tmp_path, monkeypatch):
-    monkeypatch.setattr(piece, "CHUNK_BYTES", 200)
+    monkeypatch.setattr(framing, "CHUNK_BYTES", 200)
     tail, live = started(tmp_path)
     append(live, lines(10, 100))
     for number, _ in enumerate(tail.reads()):
@@ -212,7 +213,7 @@ def test_truncation_without_a_copy_is_a_gap(tmp_path):
 
 
 def test_file_deleted_half_read_is_a_gap_and_one_read_to_its_end_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(piece, "CHUNK_BYTES", 200)
+    monkeypatch.setattr(framing, "CHUNK_BYTES", 200)
     tail, live = started(tmp_path, "*.jsonl")
     half = tmp_path / "half.jsonl"
     half.write_bytes(lines(10, 100))

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from monitor.errors import UserError
-from monitor.sources.file import recovery, tracking
+from monitor.sources.file import listing, recovery, tracking
 from testkit.tail import Tail, append, line, lines
 
 
@@ -120,13 +120,15 @@ def test_open_files_and_idle_rounds_stay_small_with_many_files(tmp_path):
 
 def test_positions_stay_bounded_as_files_come_and_go(tmp_path, monkeypatch):
     monkeypatch.setattr(recovery, "_KEPT_GONE", 5)
+    # A file stays open until its time is a tick old by the real clock, which these rounds outrun.
+    monkeypatch.setattr(listing.FileStatus, "settled", True)
     tail = Tail(tmp_path)
     for number in range(40):
         write(tmp_path / f"{number}.jsonl", line(number))
         tail.poll(after=40_000)
         (tmp_path / f"{number}.jsonl").unlink()
     assert tail.ids() == list(range(40))
-    assert len(tail.positions) < 20
+    assert len(tail.positions) < 10
 
 
 def test_position_of_the_first_release_is_still_read(tmp_path):

@@ -16,8 +16,10 @@ def test_two_sources_name_the_same_files(tmp_path):
 def test_file_is_moved_from_one_source_to_another(tmp_path):
     project = Project(tmp_path, source=f"{FILE_SOURCE}\n{FILE_SOURCE.replace('events', 'done')}")
     (tmp_path / "done").mkdir()
-    (tmp_path / "done/empty").touch()
     project.append(make_events(200, 600))
+    # A source whose path matches nothing is refused once the other has taken over its file.
+    for folder in ("events", "done"):
+        (tmp_path / folder / "empty").touch()
     project.run_once()
     project.append(make_events(100, 600, seed=1))
     shutil.move(tmp_path / "events/a.jsonl", tmp_path / "done")

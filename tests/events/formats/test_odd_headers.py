@@ -1,13 +1,14 @@
 import pytest
 
 from monitor.errors import UserError
-from monitor.events.formats.tables import find_header, read_table
+from monitor.events.formats.headers import find_header
 from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema
+from monitor.events.table_file import read_table
 
 
 def test_header_with_an_unnamed_index_and_no_usual_name():
-    header = find_header(b",created,proba\n0,1700000000,0.5\n1,1700000001,0.5\n", None, True)
+    header = find_header(b",created,proba\n0,1700000000,0.5\n1,1700000001,0.5\n", [])
     assert header.dialect.columns == ("", "created", "proba")
 
 

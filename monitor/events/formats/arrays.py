@@ -10,46 +10,50 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.events.batch import MAX_RECORD_BYTES, Chunk, TextChunk
+from monitor.events.formats import framing
+from monitor.events.formats.framing import TOO_LONG, Framed, LastRecord, StreamCursor, reject_at
+from monitor.events.formats.streams import ByteStream
+from monitor.events.reasons import Reason
 from monitor.quantifiers.sample import Array
-from monitor.sources.file import piece
-from monitor.sources.file.content import Content
-from monitor.sources.file.piece import Cursor, Ending, Piece, too_long
 
 _FLATTEN = bytes.maketrans(b"\r\n", b"  ")
 
 
-class _State(NamedTuple):
+class _ScanState(NamedTuple):
+    """Where a scan stands within an element. It is stored in `StreamCursor.mid_record`."""
+
     depth: int = 0
     in_string: int = 0
     escaped: int = 0
 
 
 def frame_array(
-    content: Content, origin: str, cursor: Cursor, ending: Ending
-) -> Iterator[Piece | None]:
-    """Pieces up to the present end. A line's number is that of its element."""
-    first_size = size = max(piece.CHUNK_BYTES // 4, 1)  # The scan takes many times this in memory.
+    stream: ByteStream, origin: str, cursor: StreamCursor, last: LastRecord
+) -> Iterator[Framed | None]:
+    """The elements up to the present end, one a line. A line's number is its element's."""
+    first_size = size = max(framing.CHUNK_BYTES // 4, 1)  # A scan takes many times this in memory.
     while True:
-        data = yield from content.read(cursor.offset, size)
+        data = yield from stream.read(cursor.offset, size)
         at_end = len(data) < size
-        found = _cut(data, origin, cursor, at_end and ending is Ending.TAKE) if data else None
-        if found:
-            cursor, size = found.cursor, first_size
-            yield found
+        framed = _cut(data, origin, cursor, at_end and last is LastRecord.TAKE) if data else None
+        if framed:
+            cursor, size = framed.cursor, first_size
+            yield framed
         elif at_end:
             return
         else:
             size *= 2
 
 
-def _cut(data: bytes, origin: str, cursor: Cursor, take_rest: bool) -> Piece | None:
-    state = _State(*map(int, cursor.inside.split()))
+def _cut(data: bytes, origin: str, cursor: StreamCursor, take_rest: bool) -> Framed | None:
+    """The whole elements at the start of the data, or None if there is none yet."""
+    state = _ScanState(*map(int, cursor.mid_record.split()))
     stops, resumes, after = _scan(data, state)
-    note = " ".join(map(str, after))
-    if cursor.inside:
+    state_after = " ".join(map(str, after))
+    if cursor.mid_record:
         if len(stops):
-            return Piece((), Cursor(cursor.offset + int(stops[0]), cursor.line))
-        return Piece((), Cursor(cursor.offset + len(data), cursor.line, note))
+            return Framed((), StreamCursor(cursor.offset + int(stops[0]), cursor.line))
+        return Framed((), StreamCursor(cursor.offset + len(data), cursor.line, state_after))
 
     flat = data.translate(_FLATTEN)
     starts = np.concatenate(([0], resumes))
@@ -58,11 +62,11 @@ def _cut(data: bytes, origin: str, cursor: Cursor, take_rest: bool) -> Piece | N
     elements = [flat[start:stop].strip() for start, stop in spans]
     while elements and not elements[-1]:
         elements.pop()
-    end, inside = spans[len(elements) - 1][1] if elements else 0, ""
+    end, mid_record = spans[len(elements) - 1][1] if elements else 0, ""
     rest = flat[starts[-1] :].lstrip()
     if rest and (take_rest or len(rest) > MAX_RECORD_BYTES):
         elements.append(rest)
-        end, inside = len(data), note
+        end, mid_record = len(data), state_after
     elif not end and len(data) > MAX_RECORD_BYTES:
         end = len(data) - len(rest)
     if not end:
@@ -73,14 +77,18 @@ def _cut(data: bytes, origin: str, cursor: Cursor, take_rest: bool) -> Piece | N
     if elements and max(map(len, elements)) > MAX_RECORD_BYTES:
         for index, element in enumerate(elements):
             if len(element) > MAX_RECORD_BYTES:
-                chunks.append(too_long(f"{origin}:{cursor.line + index}", element))
+                chunks.append(
+                    reject_at(origin, cursor.line + index, Reason.TOO_LONG, element, TOO_LONG)
+                )
                 elements[index] = b""
     if any(elements):
         chunks.insert(0, TextChunk(origin, cursor.line, b"\n".join(elements) + b"\n"))
-    return Piece(chunks, Cursor(cursor.offset + end, cursor.line + len(elements), inside))
+    return Framed(
+        chunks, StreamCursor(cursor.offset + end, cursor.line + len(elements), mid_record)
+    )
 
 
-def _scan(data: bytes, state: _State) -> tuple[Array, Array, _State]:
+def _scan(data: bytes, state: _ScanState) -> tuple[Array, Array, _ScanState]:
     """Where each element stops, where the next may begin, and the state after the last byte."""
     # Blanking the escapes, left to right, leaves only the quotes that bound strings.
     text = b"_" + data[1:] if state.escaped else data
@@ -99,7 +107,7 @@ def _scan(data: bytes, state: _State) -> tuple[Array, Array, _State]:
     depths = state.depth + np.cumsum((signs == ord("{")).astype(np.int64) - closes)
     depths -= np.minimum(np.minimum.accumulate(depths), 0)  # A stray `}` closes nothing.
     outside = depths == 0
-    after = _State(
+    after = _ScanState(
         int(depths[-1]) if len(depths) else state.depth,
         int(in_string[-1]) if len(in_string) else state.in_string,
         int(text.endswith(b"\\")),

@@ -1,0 +1,175 @@
+"""Telling from a stream's first bytes how it is written, and where its records begin."""
+
+import codecs
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from monitor.errors import UserError
+from monitor.events.batch import MAX_RECORD_BYTES, StatedFormat, TableDialect
+from monitor.events.columns import leads_to
+from monitor.events.formats.framing import StreamCursor
+from monitor.events.formats.headers import find_header
+from monitor.events.formats.lines import unify_line_ends
+from monitor.events.formats.parquet import PARQUET_MAGIC
+from monitor.events.formats.streams import GZIP_MAGIC, ByteStream, Pausable
+from monitor.events.rejects import listed
+
+_MAGIC_NUMBERS = {
+    PARQUET_MAGIC: "parquet",
+    b"PK\x03\x04": "workbook",
+    b"\xd0\xcf\x11\xe0": "workbook",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    GZIP_MAGIC: "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"BZh9": "bzip2",
+    b"\xfd7zXZ": "xz",
+}
+_NOT_STREAMED = {
+    "workbook": "it is a zip archive or a workbook: unpack it, or save it as CSV",
+    "utf-16": "it is UTF-16 text: save it as UTF-8",
+    "gzip": "it is gzipped twice: unpack it once",
+} | {
+    name: f"it is compressed with {name}: unpack it, or compress it with gzip"
+    for name in ("zstd", "bzip2", "xz")
+}
+
+_HEAD_SIZES = (1 << 16, 2 * MAX_RECORD_BYTES)  # A cheap look, then room for the longest header.
+_PREFIX_RECORD_BYTES = 256  # Stored keys are digests of prefixes, so this cannot change.
+_JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)\b", re.IGNORECASE)
+_JSON_LINE = re.compile(rb'(?:\A|[\r\n])[ \t]*\{[ \t]*"')
+_ARRAY = re.compile(rb"\[\s*(?:[{\]]|null\b)|\{[ \t]*[\r\n]\s*\"")
+_ARRAY_OF_ARRAYS = re.compile(rb"\[\s*\[")
+_ARRAY_THEN_LINES = re.compile(rb"\[[^\r\n]*\][ \t]*[\r\n]\s*\{")
+_GLUED_OBJECTS = re.compile(rb'\{[^\r\n]*?\}[ \t]*\{"\w')  # As Amazon Data Firehose writes.
+_FIRST_LINE = re.compile(rb"\s*([^\r\n]*)")
+_FIRST_ELEMENT = re.compile(rb"[\s\[\]]*([^}]*)")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How a stream is cut into records. Only a table has a dialect."""
+
+    framing: Literal["lines", "table", "array", "parquet"]
+    dialect: TableDialect | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StreamStart:
+    """What the first bytes of a stream show."""
+
+    layout: Layout | None
+    """None for rows without a usable header."""
+    cursor: StreamCursor
+    """Where the records begin."""
+    prefix: bytes = b""
+    """The stream from its start into its first record. Empty while there is no record."""
+    first_record: bytes = b""
+    refusal: str = ""
+    """What is wrong with the header, if anything."""
+
+
+def binary_format(head: bytes) -> str | None:
+    """The format whose magic number these bytes begin with."""
+    return next((name for magic, name in _MAGIC_NUMBERS.items() if head.startswith(magic)), None)
+
+
+def detect(
+    stream: ByteStream,
+    name: str,
+    fields: Sequence[str],
+    stated: StatedFormat | None = None,
+    *,
+    final: bool = True,
+    any_header: bool = False,
+) -> Pausable[StreamStart | None]:
+    """The stream's layout, or None while too little of it is there to tell.
+
+    A table's header is the row that names most of the `fields`. It has to name one, unless there
+    are none or `any_header` is set. The `name` only breaks a tie in favour of JSON. Unless the
+    stream is `final`, a first line counts only when it is whole.
+    """
+    for size in _HEAD_SIZES:
+        head = yield from stream.read(0, size)
+        binary = binary_format(head)
+        if binary == "parquet" or (head and stated == "parquet"):
+            if stream.gzip:
+                raise UserError("it is a gzipped Parquet file: unpack it")
+            if binary != "parquet":
+                raise UserError("it is not a Parquet file: change or remove `format`")
+            return StreamStart(Layout("parquet"), StreamCursor(), PARQUET_MAGIC)
+        if binary:
+            raise UserError(_NOT_STREAMED[binary])
+        is_all = len(head) < size
+        is_final = final if is_all else size == _HEAD_SIZES[-1]
+        start = _detect_text(head, name, fields, stated, is_final, any_header)
+        if is_all or (start and start.prefix and not start.refusal):
+            return start
+    if start and start.prefix:
+        return start
+    raise UserError(f"its first {len(head):,} bytes hold no record")
+
+
+def _detect_text(
+    head: bytes,
+    name: str,
+    fields: Sequence[str],
+    stated: StatedFormat | None,
+    final: bool,
+    any_header: bool,
+) -> StreamStart | None:
+    top = StreamCursor(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+    body = head[top.offset :].lstrip()
+
+    def found(
+        layout: Layout | None, cursor: StreamCursor = top, refusal: str = "", skip: int = 0
+    ) -> StreamStart:
+        record = _FIRST_ELEMENT if layout == Layout("array") else _FIRST_LINE
+        first = record.match(head, top.offset + skip)
+        may_grow = first and first.end() == len(head) and len(first[1]) < _PREFIX_RECORD_BYTES
+        if not (first and first[1]) or (may_grow and not final):
+            return StreamStart(layout, cursor, refusal=refusal)
+        prefix = head[: min(first.end(), first.start(1) + _PREFIX_RECORD_BYTES)]
+        return StreamStart(layout, cursor, prefix, first[1][:MAX_RECORD_BYTES], refusal)
+
+    may_be_json = stated not in ("csv", "tsv")
+    is_array = _ARRAY.match(body) and not _ARRAY_THEN_LINES.match(body)
+    is_glued = b"\n" not in body.rstrip() and _GLUED_OBJECTS.match(body)
+    if (is_array or is_glued) and stated in (None, "json"):
+        return found(Layout("array"))
+    if body in (b"", b"[", b"{") or (may_be_json and body.rstrip() in (b"[", b"{")):
+        return None
+    if stated in ("json", "jsonl") or (may_be_json and body.startswith(b"{")):
+        return found(Layout("lines"))
+
+    json_line = _JSON_LINE.search(head, top.offset) if may_be_json else None
+    end = len(head) if final else max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
+    if end <= top.offset:
+        return None
+    lines = unify_line_ends(head[top.offset : json_line.end() if json_line else end], at_end=True)
+    try:
+        header = find_header(lines, fields)
+        refusal = _without_fields(header.dialect.columns, fields)
+    except UserError as error:
+        header, refusal = None, str(error)
+    if refusal and (json_line or (may_be_json and _JSON_NAME.search(os.path.basename(name)))):
+        return found(Layout("lines"))
+    if refusal and _ARRAY_OF_ARRAYS.match(body):
+        header, refusal = None, "it is a JSON array of arrays: write one object for each record"
+    if header is None or (refusal and not any_header):
+        return found(None, refusal=refusal)
+    rows = StreamCursor(top.offset + header.end, header.lines + 1)
+    return found(Layout("table", header.dialect), rows, refusal, skip=header.known_at)
+
+
+def _without_fields(columns: Sequence[str], fields: Sequence[str]) -> str:
+    """The refusal of a header that names none of the fields, or else nothing."""
+    if not fields or any(leads_to(column, fields) for column in columns):
+        return ""
+    return (
+        f"none of its columns ({listed(columns)}) is a field of an event: "
+        "add a header, or name the columns under `fields`"
+    )

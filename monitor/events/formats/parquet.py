@@ -1,0 +1,59 @@
+"""Reading Parquet in slices of rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+
+from monitor.errors import UserError
+from monitor.events.batch import FrameChunk
+from monitor.events.columns import leads_to
+from monitor.events.formats.framing import Framed, StreamCursor
+from monitor.events.formats.streams import ByteStream
+
+PARQUET_MAGIC = b"PAR1"
+_SHORTEST_FILE = 12  # The magic number twice, and the footer's length.
+_CELLS_PER_SLICE = 1 << 20  # About as many as a chunk of text holds.
+_LEAST_ROWS = 1_000  # Each slice opens its row group again, so a wide table needs a floor.
+
+
+def has_footer(stream: ByteStream) -> bool:
+    """The footer is written last, and nothing can be read without it."""
+    size = stream.raw.size()
+    return size >= _SHORTEST_FILE and stream.raw.read_at(size - 4, 4) == PARQUET_MAGIC
+
+
+def check_footer(stream: ByteStream) -> None:
+    if not has_footer(stream):
+        raise UserError("it is a Parquet file without its footer: let its writer finish")
+
+
+@contextmanager
+def scan_parquet(stream: ByteStream) -> Iterator[pl.LazyFrame]:
+    """The table, not yet read. Within the block, a damaged file raises UserError."""
+    try:
+        yield pl.scan_parquet(stream.raw.polars_source(), glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"it is a damaged Parquet file ({cause}): export it again") from None
+
+
+def count_rows(stream: ByteStream) -> int:
+    with scan_parquet(stream) as table:
+        return int(table.select(pl.len()).collect().item())
+
+
+def frame_parquet(
+    stream: ByteStream, origin: str, cursor: StreamCursor, fields: Sequence[str]
+) -> Iterator[Framed]:
+    """Only the columns that may hold one of the fields are read, or all if there is none."""
+    with scan_parquet(stream) as table:
+        names = table.collect_schema().names()
+        wanted = [at for at, name in enumerate(names) if leads_to(name, fields)]
+        columns = wanted or range(len(names))
+        length = max(_CELLS_PER_SLICE // max(len(columns), 4), _LEAST_ROWS)
+        for start in range(cursor.offset, count_rows(stream), length):
+            rows = table.select(pl.nth(columns)).slice(start, length).collect()
+            end = start + rows.height
+            chunk = FrameChunk(origin, rows, range(start + 1, end + 1))
+            yield Framed([chunk], StreamCursor(end, end + 1))
