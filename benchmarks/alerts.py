@@ -17,15 +17,21 @@ from scipy.special import expit
 from scipy.stats import norm
 from threadpoolctl import threadpool_limits
 
-from monitor.alerts.change_rule import ChangeRule
-from monitor.alerts.records import Stretch, Subject
-from monitor.alerts.settings import ChangeConfig
+from monitor.alerts.inputs import FinalSpan, RuleContext
+from monitor.alerts.rules.change.rule import ChangeConfig, ChangeRule
 from monitor.quantifiers.auto import Auto
 from monitor.quantifiers.sample import Reading, Sample, as_matrix
 
 BUDGET = 10_000
 DAY = 288
-SUBJECT = Subject(("no", "yes"), size=1, step=1, min_events=30, confidence=0.95)
+CONTEXT = RuleContext(
+    ("no", "yes"),
+    size=1,
+    step=1,
+    min_events=30,
+    confidence=0.95,
+    read_rates=lambda panes: [pane.reading for pane in panes],
+)
 
 Readings = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Rates, errors and sizes, each (panes, segments)."""
@@ -93,8 +99,8 @@ class ReadPane:
 
 def shipped(readings: Readings, **settings: str) -> Iterator[int]:
     """The panes at which the rule fires."""
-    config = ChangeConfig(false_alarm_every=f"{BUDGET}s", min_change=0, **settings)
-    rule = ChangeRule(config, SUBJECT, lambda panes: [pane.reading for pane in panes], None, [])
+    config = ChangeConfig(kind="change", false_alarm_every=f"{BUDGET}s", min_change=0, **settings)
+    rule = ChangeRule(config, CONTEXT, [])
     rates, errors, sizes = readings
     rates, errors = np.stack([1 - rates, rates], axis=-1), np.stack([errors, errors], axis=-1)
     names = [f"region={index}" for index in range(sizes.shape[1])]
@@ -106,7 +112,7 @@ def shipped(readings: Readings, **settings: str) -> Iterator[int]:
             }
             for pane in range(first, min(first + 25, len(sizes)))
         }
-        notices = rule.advance(Stretch(max(panes), panes, {}))
+        notices = rule.advance(FinalSpan(max(panes), panes, {}))
         yield from (notice.at - 1 for notice in notices if notice.firing)
 
 

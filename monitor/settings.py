@@ -1,7 +1,9 @@
 """The types that every section of the configuration shares."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from pydantic import (
@@ -53,6 +55,22 @@ class Section(BaseModel):
             for name, field in type(self).model_fields.items()
             if getattr(self, name) == field.get_default(call_default_factory=True)
         }
+
+
+def by_kind(registry: Mapping[str, str]) -> BeforeValidator:
+    """Validates a table as the class that its `kind` has in the registry, as `module:Class`."""
+
+    def validate(table: object, info: ValidationInfo) -> object:
+        if not isinstance(table, dict):
+            return table  # The field's own type takes an instance, and refuses anything else.
+        if "kind" not in table:
+            raise ValueError("the key `kind` is required")
+        kind = str(table["kind"])
+        if kind not in registry:
+            raise ValueError(f"unknown kind {kind!r}: {suggestion(kind, registry)}")
+        return resolve_name(registry[kind]).model_validate(table, context=info.context)
+
+    return BeforeValidator(validate)
 
 
 def _duration(value: object) -> int:

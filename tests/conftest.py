@@ -46,7 +46,7 @@ def database_url(request):
 
 @pytest.fixture
 def recorder():
-    from tests.notify.receivers import recording
+    from testkit.receivers import recording
 
     with recording() as server:
         yield server

@@ -1,1 +1,1 @@
-"""Detectors and rules. Pure."""
+"""Alert rules and drift detectors. They are pure: no database, clock or network."""

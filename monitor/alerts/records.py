@@ -1,77 +1,34 @@
-"""What the rules read, and what they report."""
+"""What the rules report, and the alerts that are made of it."""
 
 from dataclasses import dataclass, field
 
-from monitor.quantifiers.sample import FIT_FAILS_BELOW
-from monitor.windows.pane import Pane
-
-WHOLE = "all"
-"""The segment that holds every event."""
-_GONE_STEPS = 10
+from monitor.windows.segments import ALL
 
 Series = tuple[str, str]
 """A segment and a class. The class is "" for a rule that has none."""
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
-    """What the rules need to know of their monitor."""
-
-    classes: tuple[str, ...]
-    size: int
-    step: int
-    min_events: int
-    confidence: float
-    no_fit_check: str | None = None
-
-    @property
-    def gone_after(self) -> int:
-        """The event time without an estimate after which a segment's alerts end."""
-        return self.size + _GONE_STEPS * self.step
-
-
-@dataclass(slots=True)
-class Window:
-    """A final window that has an estimate by the first quantifier."""
-
-    fit_pvalue: float | None
-    misfit: float | None
-    estimates: dict[int, tuple[float, float, float]] = field(default_factory=dict)
-    """By class: prevalence, lower, upper."""
-
-    @property
-    def fails_fit(self) -> bool:
-        return self.fit_pvalue is not None and self.fit_pvalue < FIT_FAILS_BELOW
-
-
-@dataclass(frozen=True, slots=True)
-class Stretch:
-    """What has turned final up to `end`, keyed by end time in rising order and then by segment."""
-
-    end: int
-    panes: dict[int, dict[str, Pane]]
-    windows: dict[int, dict[str, Window]]
-
-
-@dataclass(frozen=True, slots=True)
 class Notice:
-    """A rule's alert fires or resolves."""
+    """A rule's report that the alert of one series fires or resolves."""
 
     series: Series
     at: int
     firing: bool
     message: str
     details: dict[str, float] = field(default_factory=dict)
+    """Figures for receivers. `since` is a time."""
 
 
 @dataclass(frozen=True, slots=True)
 class Alert:
-    """One alert, as it is stored and sent."""
+    """One alert, as it is stored and sent. The outbox holds it as JSON with these names."""
 
     id: str
     monitor: str
     segment: str
     alert: str
+    """The rule's label."""
     kind: str
     class_name: str
     fired_at: int
@@ -82,3 +39,13 @@ class Alert:
     resolution: str | None = None
     announced: bool = False
     """Whether receivers were told that it fires, and so must be told when it resolves."""
+
+    @property
+    def status(self) -> str:
+        return "firing" if self.resolved_at is None else "resolved"
+
+    @property
+    def title(self) -> str:
+        """As in `mail: change (spam, region=eu)`."""
+        about = [part for part in (self.class_name, self.segment) if part and part != ALL]
+        return f"{self.monitor}: {self.alert}" + (f" ({', '.join(about)})" if about else "")

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from monitor.alerts.records import WHOLE, Subject, Window
+from monitor.alerts.inputs import FinalWindow, RuleContext
 from monitor.times import format_duration, format_time
+from monitor.windows.segments import ALL
 
-NAMED_SEGMENTS = 3
+_NAMED_SEGMENTS = 3  # Keeps a message short enough to read in a notification.
 
 
 def percent(share: float) -> str:
@@ -25,23 +26,19 @@ def rate_of(class_name: str, segment: str) -> str:
 
 
 def in_segment(segment: str) -> str:
-    return "" if segment == WHOLE else f" in {segment}"
+    return "" if segment == ALL else f" in {segment}"
 
 
-def estimate(subject: Subject, window: Window, index: int) -> str:
-    prevalence, lower, upper = map(percent, window.estimates[index])
-    return f"{prevalence} ({subject.confidence * 100:g}% interval {lower} to {upper})"
-
-
-def latest_window(subject: Subject, window: Window | None, index: int) -> str:
+def latest_window(context: RuleContext, window: FinalWindow | None, index: int) -> str:
     if window is None:
         return ""
-    size = format_duration(subject.size)
-    return f"The latest {size} window reads {estimate(subject, window, index)}."
+    prevalence, lower, upper = map(percent, window.estimates[index])
+    interval = f"{context.confidence * 100:g}% interval {lower} to {upper}"
+    return f"The latest {format_duration(context.size)} window reads {prevalence} ({interval})."
 
 
-def fit(subject: Subject, window: Window | None) -> str:
-    if subject.no_fit_check:
+def fit(context: RuleContext, window: FinalWindow | None) -> str:
+    if context.no_fit_check:
         return "The fit cannot be checked with these scores."
     if window is None or window.fit_pvalue is None:
         return "The fit of this window could not be checked."
@@ -57,8 +54,8 @@ def most_in(descriptions: Sequence[str]) -> str:
     """The first few of the segments described, which come in order of importance."""
     if not descriptions:
         return ""
-    more = len(descriptions) - NAMED_SEGMENTS
-    named = ", ".join(descriptions[:NAMED_SEGMENTS])
+    more = len(descriptions) - _NAMED_SEGMENTS
+    named = ", ".join(descriptions[:_NAMED_SEGMENTS])
     return f"Most in {named} and {more} more." if more > 0 else f"Most in {named}."
 
 

@@ -4,18 +4,12 @@ from typing import Annotated
 
 import typer
 
+from monitor.alerts.rules.registry import RULES
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, remark
 
 _TABLE_ROWS = 50  # about a screenful
-
-
-class Kind(StrEnum):
-    CHANGE = "change"
-    THRESHOLD = "threshold"
-    MISFIT = "misfit"
-    STALE = "stale"
-    REJECTS = "rejects"
+Kind = StrEnum("Kind", list(RULES))  # type: ignore[misc]
 
 
 def alerts(

@@ -6,7 +6,7 @@ from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_valid
 
 from monitor.config.monitor import MonitorConfig, refuse_repeats
 from monitor.errors import UserError
-from monitor.notify.settings import Receivers
+from monitor.notify.receivers.registry import Receivers
 from monitor.settings import Section
 from monitor.sources.settings import check_distinct_consumers
 from monitor.spelling import suggestion

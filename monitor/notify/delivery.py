@@ -1,11 +1,12 @@
-"""Empty the outbox: in order for each receiver, at least once, and with none holding up another."""
+"""Empties the outbox: in order for each receiver, at least once, and to all receivers at once."""
 
 import logging
 import queue
 import threading
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -14,49 +15,40 @@ from monitor.alerts.records import Alert
 from monitor.clock import Clock
 from monitor.errors import UnavailableError
 from monitor.logs import Throttle
-from monitor.notify.formats import BATCH_SIZES, identity
-from monitor.notify.settings import NotifyConfig
+from monitor.notify.receivers.base import Pacing, Receiver
 from monitor.store import alerts, outbox
 from monitor.store.database import Database
 
 if TYPE_CHECKING:
-    from monitor.notify.client import Failure
+    from monitor.notify.client import SendFailure
 
 log = logging.getLogger(__name__)
 
-RESEND_EVERY = 60
-_RESEND_RESOLVED_FOR = 300
-# How long Alertmanager keeps an alert firing without word: over a restart, or until the next run.
-_VALID_FOR = {False: 900, True: 25 * 3600}
-_LONGEST_BACK_OFF = 30
-_LONGEST_RETRY_AFTER = 600
-_LONGEST_SET_ASIDE = 3600
-# Alertmanager tells nobody of an alert that resolves before it has dispatched the firing.
-_DISPATCH_SECONDS = 2.0
-_POLL_SECONDS = 1.0
-
-Labels = frozenset[tuple[str, str]]
+_LONGEST_BACK_OFF = 30  # A receiver that comes back hears from us within this many seconds.
+_LONGEST_RETRY_AFTER = 600  # A wrong Retry-After header must not silence alerts for long.
+_LONGEST_SET_ASIDE = 3600  # A body that was refused will most likely be refused again.
+_POLL_SECONDS = 1.0  # The longest that a notification waits to be noticed.
 
 
 @dataclass(slots=True)
-class _Request:
+class _Post:
     alerts: list[Alert]
-    entries: list[outbox.Entry]
+    entries: list[outbox.OutboxEntry]
     """Empty when alerts are only sent again."""
     pause: float = 0.0
 
 
 @dataclass(slots=True)
 class _Route:
-    config: NotifyConfig
-    request: _Request | None = None
+    """A receiver, the request to it that is under way, and its back-off."""
+
+    receiver: Receiver
+    pacing: Pacing
+    post: _Post | None = None
     deadline: float = 0.0
     failures: int = 0
     retry_at: float = 0.0
-    resend_at: float = 0.0
-    just_fired: set[Labels] = field(default_factory=set)
-    resolved: dict[Labels, tuple[int, Alert]] = field(default_factory=dict)
-    """The resolutions that Alertmanager gets again, and when each was first delivered."""
+    failed_this_turn: bool = False
 
 
 class Delivery:
@@ -65,17 +57,15 @@ class Delivery:
     def __init__(
         self,
         database: Database,
-        receivers: Sequence[NotifyConfig],
+        receivers: Sequence[Receiver],
         clock: Clock,
         monitors: Collection[str],
         once: bool = False,
     ) -> None:
         self._database, self._clock, self._monitors = database, clock, sorted(monitors)
-        self._routes = [_Route(config) for config in receivers]
-        self._valid_for = _VALID_FOR[once]
-        self._answers: queue.SimpleQueue[tuple[_Request, Failure | None] | None] = (
-            queue.SimpleQueue()
-        )
+        self._routes = [_Route(receiver, receiver.pacing_class()) for receiver in receivers]
+        self._once = once
+        self._answers = queue.SimpleQueue[tuple[_Post, "SendFailure | None"] | None]()
         self._closed = threading.Event()
         self._throttle = Throttle(clock=clock)
 
@@ -91,13 +81,14 @@ class Delivery:
                     log.exception("delivery failed, and will be tried again")
 
     def deliver_due(self) -> None:
-        """Send until each receiver has everything or has failed. Returns if another worker is."""
-        ready = [route for route in self._routes if self._clock() >= route.retry_at]
+        """Send until each receiver has everything or has failed, unless another worker sends."""
+        now = self._clock()
+        ready = [route for route in self._routes if now >= route.retry_at]
         if not ready or self._closed.is_set():
             return
         with self._database.read() as connection:
             waiting = outbox.waiting(connection, self._monitors)
-        if not any(route.config.label in waiting or self._resend_due(route) for route in ready):
+        if not any(r.receiver.label in waiting or now >= r.pacing.resend_at for r in ready):
             return
         with self._database.exclusive(f"delivery {' '.join(self._monitors)}") as connection:
             if connection is None:
@@ -106,8 +97,8 @@ class Delivery:
                 self._exchange(connection)
             finally:
                 for route in self._routes:
-                    route.request = None
-                    route.just_fired.clear()
+                    route.pacing.end_turn(route.failed_this_turn)
+                    route.post, route.failed_this_turn = None, False
 
     def close(self) -> None:
         """End a delivery that is under way. What was not confirmed stays in the outbox."""
@@ -115,16 +106,14 @@ class Delivery:
         self._answers.put(None)
 
     def _exchange(self, connection: sa.Connection) -> None:
-        failed: set[str] = set()
         while not self._closed.is_set():
-            # Asking at every turn also keeps the session, and so the lock, alive.
             with connection.begin():
-                connection.execute(sa.select(1))
+                outbox.keep_alive(connection)
                 for route in self._routes:
-                    free = route.request is None and route.config.label not in failed
+                    free = route.post is None and not route.failed_this_turn
                     if free and self._clock() >= route.retry_at:
-                        self._start(route, self._next_request(connection, route))
-            busy = [route for route in self._routes if route.request is not None]
+                        self._start(route, self._next_post(connection, route))
+            busy = [route for route in self._routes if route.post is not None]
             if not busy:
                 return
             try:
@@ -132,110 +121,62 @@ class Delivery:
             except queue.Empty:
                 answer = None
             for route in busy:
-                if answer is not None and answer[0] is route.request:
-                    if not self._finish(connection, route, *answer):
-                        failed.add(route.config.label)
+                if answer is not None and answer[0] is route.post:
+                    self._finish(connection, route, *answer)
                 elif time.monotonic() > route.deadline:
                     self._back_off(route, "its answer never ended")
-                    failed.add(route.config.label)
 
-    def _resend_due(self, route: _Route) -> bool:
-        return route.config.kind == "alertmanager" and self._clock() >= route.resend_at
-
-    def _next_request(self, connection: sa.Connection, route: _Route) -> _Request | None:
-        config, now = route.config, int(self._clock())
+    def _next_post(self, connection: sa.Connection, route: _Route) -> _Post:
+        receiver, pacing, now = route.receiver, route.pacing, int(self._clock())
         # Read before the outbox: what resolves in between is then found there, and goes first.
-        firing = alerts.firing(connection, self._monitors) if self._resend_due(route) else None
-        due = outbox.due(connection, config.label, self._monitors, now, BATCH_SIZES[config.kind])
-        if due:
-            return self._batch(route, due)
-        if firing is None:
-            return None
-        route.resend_at = now + RESEND_EVERY
-        route.resolved = {
-            labels: (at, alert)
-            for labels, (at, alert) in route.resolved.items()
-            if now - at <= _RESEND_RESOLVED_FOR
-        }
-        again = {labels: alert for labels, (_, alert) in route.resolved.items()} | {
-            _labels(alert): alert
-            for alert in firing
-            if alert.announced and config.wants(alert.monitor, alert.alert)
-        }
-        return _Request(list(again.values()), []) if again else None
-
-    def _batch(self, route: _Route, due: list[outbox.Entry]) -> _Request:
-        entries: list[outbox.Entry] = []
-        seen: set[Labels] = set()
-        for entry in due:
-            repeats = route.config.kind == "alertmanager" and _labels(entry.alert) in seen
+        firing = alerts.firing(connection, self._monitors) if now >= pacing.resend_at else None
+        if due := outbox.due(connection, receiver.label, self._monitors, now, receiver.batch_size):
             # What was refused goes alone, so that only the alert at fault stays behind.
-            if entries and (repeats or entry.refusals or entries[0].refusals):
-                break
-            entries.append(entry)
-            seen.add(_labels(entry.alert))
-        pause = _DISPATCH_SECONDS if seen & route.just_fired else 0.0
-        if pause:
-            route.just_fired.clear()
-        return _Request([entry.alert for entry in entries], entries, pause)
+            due = list(takewhile(lambda entry: not entry.refusals, due)) or due[:1]
+            count, pause = pacing.next_batch([entry.alert for entry in due])
+            return _Post([entry.alert for entry in due[:count]], due[:count], pause)
+        if firing is None:
+            return _Post([], [])
+        told = [alert for alert in firing if alert.announced and receiver.wants(alert)]
+        return _Post(pacing.resend(told, now), [])
 
-    def _start(self, route: _Route, request: _Request | None) -> None:
-        if request is None:
+    def _start(self, route: _Route, post: _Post) -> None:
+        if not post.alerts:
             return
-        from monitor.notify.client import Receiver  # Most runs send nothing, and need no httpx.
+        from monitor.notify.client import send  # Most runs send nothing, and need no httpx.
 
-        def send() -> None:
-            if not self._closed.wait(request.pause):
-                receiver = Receiver(route.config, self._valid_for)
-                self._answers.put((request, receiver.send(request.alerts, int(self._clock()))))
+        def work() -> None:
+            if not self._closed.wait(post.pause):
+                failure = send(route.receiver, post.alerts, int(self._clock()), self._once)
+                self._answers.put((post, failure))
 
-        route.request = request
+        route.post = post
         # The client's time-out is for each of connecting, writing and reading.
-        route.deadline = time.monotonic() + request.pause + 3 * route.config.timeout + 5
-        threading.Thread(target=send, name=f"notify {route.config.label}", daemon=True).start()
+        route.deadline = time.monotonic() + post.pause + 3 * route.receiver.timeout + 5
+        threading.Thread(target=work, name=f"notify {route.receiver.label}", daemon=True).start()
 
     def _finish(
-        self, connection: sa.Connection, route: _Route, request: _Request, failure: "Failure | None"
-    ) -> bool:
-        """Record the answer, and tell whether to go on with this receiver."""
-        label, now = route.config.label, int(self._clock())
+        self, connection: sa.Connection, route: _Route, post: _Post, failure: "SendFailure | None"
+    ) -> None:
+        label, now = route.receiver.label, int(self._clock())
         if failure is not None:
-            if failure.body_refused and request.entries:
-                wait = min(2 ** min(request.entries[0].refusals + 1, 20), _LONGEST_SET_ASIDE)
+            if failure.body_refused and post.entries:
+                wait = min(2 ** min(post.entries[0].refusals + 1, 20), _LONGEST_SET_ASIDE)
                 with connection.begin():
-                    outbox.set_aside(connection, request.entries, now + wait)
+                    outbox.set_aside(connection, post.entries, now + wait)
             self._back_off(route, failure.reason, failure.retry_after)
-            return False
-        if request.entries:
+            return
+        if post.entries:
             with connection.begin():
-                outbox.remove(connection, label, request.entries)
+                outbox.remove(connection, label, post.entries)
+            route.pacing.delivered(post.alerts, now)
         if route.failures:
             log.info("receiver %s takes notifications again", label)
-        route.request, route.failures = None, 0
-        if route.config.kind == "alertmanager" and request.entries:
-            for alert in request.alerts:
-                if alert.resolved_at is None:
-                    route.resolved.pop(_labels(alert), None)
-                    route.just_fired.add(_labels(alert))
-                else:
-                    route.resolved[_labels(alert)] = (now, alert)
-        return True
+        route.post, route.failures = None, 0
 
     def _back_off(self, route: _Route, reason: str, retry_after: int = 0) -> None:
-        wait = max(
-            min(2 ** min(route.failures, 10), _LONGEST_BACK_OFF),
-            min(retry_after, _LONGEST_RETRY_AFTER),
-        )
-        route.request, route.failures = None, route.failures + 1
-        # An Alertmanager that comes back has forgotten its alerts.
-        route.retry_at, route.resend_at = self._clock() + wait, 0.0
-        if self._throttle.allows(route.config.label):
-            log.warning(
-                "receiver %s: %s. Its notifications wait and are retried",
-                route.config.label,
-                reason,
-            )
-
-
-def _labels(alert: Alert) -> Labels:
-    return frozenset(identity(alert).items())
+        doubled = min(2 ** min(route.failures, 10), _LONGEST_BACK_OFF)
+        route.retry_at = self._clock() + max(doubled, min(retry_after, _LONGEST_RETRY_AFTER))
+        route.post, route.failures, route.failed_this_turn = None, route.failures + 1, True
+        if self._throttle.allows(label := route.receiver.label):
+            log.warning("receiver %s: %s. Its notifications wait and are retried", label, reason)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from monitor.alerts.settings import ChangeConfig, RejectsConfig, ThresholdConfig
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.registration import RegisteredMonitor
 from monitor.events.reasons import Reason
@@ -102,11 +101,9 @@ def read_monitor(
 def _watched(config: MonitorConfig) -> Iterator[tuple[str, str, str, str]]:
     """Only for the whole stream: a 0 for each segment, rule and class would be many series."""
     for rule in config.alerts:
-        if isinstance(rule, RejectsConfig) or rule.covers(ALL):
-            classes = [""]
-            if isinstance(rule, ChangeConfig | ThresholdConfig):
-                classes = [config.classes[index] for index in rule.watched(config.classes)]
-            yield from ((ALL, rule.label, rule.kind, name) for name in classes)
+        if rule.covers(ALL):
+            for name in rule.watched(config.classes).values():
+                yield ALL, rule.label, rule.kind, name
 
 
 def _source_counts(label: str, totals: Sequence[counts.Count]) -> SourceCounts:

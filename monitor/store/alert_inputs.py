@@ -1,10 +1,10 @@
-"""The panes and windows that the rules read, a stretch of event time at once."""
+"""The panes and windows that the rules read, for one span of event time."""
 
 from collections import defaultdict
 
 import sqlalchemy as sa
 
-from monitor.alerts.records import Window
+from monitor.alerts.inputs import FinalWindow
 from monitor.store.statements import pieces
 from monitor.store.tables import estimates, panes, segments
 from monitor.windows.codec import decode
@@ -39,7 +39,7 @@ def final_panes(
 
 def final_windows(
     connection: sa.Connection, names: dict[int, str], quantifier: str, span: range
-) -> dict[int, dict[str, Window]]:
+) -> dict[int, dict[str, FinalWindow]]:
     """The estimated windows whose last pane starts in the span, by end and segment."""
     column = estimates.c
     query = sa.select(
@@ -51,13 +51,13 @@ def final_windows(
         column.quantifier == quantifier,
         column.prevalence.is_not(None),
     )
-    found: dict[int, dict[str, Window]] = defaultdict(dict)
+    found: dict[int, dict[str, FinalWindow]] = defaultdict(dict)
     for piece in pieces(list(names)):
         rows = connection.execute(query.where(column.segment_id.in_(piece))).all()
         for end, segment_id, pvalue, misfit, index, prevalence, lower, upper in rows:
             at_end, segment = found[end], names[segment_id]
             if segment not in at_end:
-                at_end[segment] = Window(pvalue, misfit)
+                at_end[segment] = FinalWindow(pvalue, misfit)
             at_end[segment].estimates[index] = (prevalence, lower, upper)
     return dict(sorted(found.items()))
 

@@ -5,13 +5,11 @@ from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
+from monitor.alerts.state import StatePage
 from monitor.store.alert_tables import alert_states
 from monitor.store.statements import upsert
 
-Piece = tuple[str, int, str]
-"""A segment, a page number and JSON."""
-
-_OWN = ""
+_OWN = ""  # In place of a rule's label, for the row that holds the monitor's progress.
 _OF_MONITOR = alert_states.c.monitor_id == sa.bindparam("monitor")
 _PROGRESS = sa.select(alert_states.c.state).where(_OF_MONITOR, alert_states.c.alert == _OWN)
 
@@ -24,20 +22,21 @@ def write_progress(connection: sa.Connection, monitor_id: int, state: str) -> No
     write(connection, monitor_id, _OWN, [("", 0, state)])
 
 
-def load(connection: sa.Connection, monitor_id: int) -> dict[str, list[Piece]]:
+def load(connection: sa.Connection, monitor_id: int) -> dict[str, list[StatePage]]:
     """Every rule's state, by its label."""
-    found: dict[str, list[Piece]] = defaultdict(list)
-    for row in connection.execute(
-        alert_states.select().where(_OF_MONITOR), {"monitor": monitor_id}
-    ):
+    found: dict[str, list[StatePage]] = defaultdict(list)
+    query = alert_states.select().where(_OF_MONITOR)
+    for row in connection.execute(query, {"monitor": monitor_id}):
         found[row.alert].append((row.segment, row.page, row.state))
     return found
 
 
-def write(connection: sa.Connection, monitor_id: int, alert: str, states: Iterable[Piece]) -> None:
+def write(
+    connection: sa.Connection, monitor_id: int, alert: str, pages: Iterable[StatePage]
+) -> None:
     rows = [
         {"monitor_id": monitor_id, "alert": alert, "segment": segment, "page": page, "state": state}
-        for segment, page, state in states
+        for segment, page, state in pages
     ]
     upsert(connection, alert_states, rows)
 

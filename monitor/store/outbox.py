@@ -11,10 +11,11 @@ from monitor.store.alert_tables import outbox
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class OutboxEntry:
+    """A notification, with its alert as it was when it fired or resolved."""
+
     id: int
     alert: Alert
-    """As it was then: firing, or resolved."""
     refusals: int
 
 
@@ -45,16 +46,16 @@ def waiting(connection: sa.Connection, monitors: Collection[str] | None = None) 
 
 def due(
     connection: sa.Connection, receiver: str, monitors: Collection[str], now: int, limit: int
-) -> list[Entry]:
+) -> list[OutboxEntry]:
     """The oldest entries, but for those that were set aside until later."""
     query = sa.select(outbox.c.id, outbox.c.alert, outbox.c.refusals).where(
         outbox.c.receiver == receiver, outbox.c.monitor.in_(monitors), outbox.c.not_before <= now
     )
     rows = connection.execute(query.order_by(outbox.c.id).limit(limit))
-    return [Entry(row.id, Alert(**orjson.loads(row.alert)), row.refusals) for row in rows]
+    return [OutboxEntry(row.id, Alert(**orjson.loads(row.alert)), row.refusals) for row in rows]
 
 
-def remove(connection: sa.Connection, receiver: str, delivered: Sequence[Entry]) -> None:
+def remove(connection: sa.Connection, receiver: str, delivered: Sequence[OutboxEntry]) -> None:
     """Remove these, and any firing that was set aside and must not follow its resolution."""
     ended = [entry.alert.id for entry in delivered if entry.alert.resolved_at is not None]
     ids = [entry.id for entry in delivered]
@@ -64,9 +65,14 @@ def remove(connection: sa.Connection, receiver: str, delivered: Sequence[Entry])
         connection.execute(outbox.delete().where(outdated, outbox.c.alert_id.in_(ended)))
 
 
-def set_aside(connection: sa.Connection, refused: Sequence[Entry], until: int) -> None:
+def set_aside(connection: sa.Connection, refused: Sequence[OutboxEntry], until: int) -> None:
     update = outbox.update().where(outbox.c.id.in_([entry.id for entry in refused]))
     connection.execute(update.values(refusals=outbox.c.refusals + 1, not_before=until))
+
+
+def keep_alive(connection: sa.Connection) -> None:
+    """Keep the session, and so its lock, from timing out while a receiver is slow."""
+    connection.execute(sa.select(1))
 
 
 def drop_others(connection: sa.Connection, monitor: str, receivers: Collection[str]) -> int:

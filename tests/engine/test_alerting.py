@@ -17,7 +17,7 @@ from monitor.errors import UserError
 from monitor.store import outbox
 from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events, wait_for
-from tests.notify.receivers import receiver
+from testkit.receivers import receiver
 
 STEP = 300
 CHANGE = '[[monitor.alert]]\nkind = "change"\n'

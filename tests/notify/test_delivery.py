@@ -8,12 +8,13 @@ import pytest
 
 from monitor.alerts.records import Alert
 from monitor.config.loading import load_config
-from monitor.notify.delivery import RESEND_EVERY, Delivery
+from monitor.notify.delivery import Delivery
+from monitor.notify.receivers.alertmanager import RESEND_EVERY
 from monitor.store import alerts, outbox
 from monitor.store.database import open_for_writing
 from monitor.times import format_time
 from testkit.project import START, Project, make_events, wait_for
-from tests.notify.receivers import Alertmanager, receiver, recording
+from testkit.receivers import Alertmanager, receiver, recording
 
 
 def alert(name="a", **changes):

@@ -1,15 +1,22 @@
 """Rules fed with made-up readings and windows."""
 
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 import numpy as np
 
-from monitor.alerts.change_rule import ChangeRule
-from monitor.alerts.records import Stretch, Subject
-from monitor.alerts.settings import ChangeConfig
+from monitor.alerts.inputs import FinalSpan, FinalWindow, RuleContext
+from monitor.alerts.rules.registry import RULES
 from monitor.quantifiers.sample import Reading
 
-SUBJECT = Subject(("ham", "spam"), size=1, step=1, min_events=30, confidence=0.95)
+CONTEXT = RuleContext(
+    ("ham", "spam"),
+    size=1,
+    step=1,
+    min_events=30,
+    confidence=0.95,
+    read_rates=lambda panes: [pane.reading for pane in panes],
+)
 ERROR = (0.1 * 0.9 / 1000) ** 0.5
 
 
@@ -17,6 +24,20 @@ ERROR = (0.1 * 0.9 / 1000) ** 0.5
 class ReadPane:
     events: int
     reading: Reading
+
+
+def configured(kind, **keys):
+    return resolve_name(RULES[kind])(kind=kind, **keys)
+
+
+def build(config, stored=None, context=CONTEXT):
+    """`stored` is JSON by segment and page."""
+    pages = [(*key, text) for key, text in (stored or {}).items()]
+    return config.rule_class()(config, context, pages)
+
+
+def changes(rule):
+    return {(segment, page): text for segment, page, text in rule.changes()}
 
 
 def levels(*spans):
@@ -40,19 +61,34 @@ def run_change(by_segment, restart_every=None, until=None, **settings):
     """The notices. With `restart_every`, the rule is rebuilt from its JSON that often."""
     if isinstance(by_segment, list):
         by_segment = {"all": by_segment}
-    config, stored, notices = ChangeConfig(**{"false_alarm_every": "1d"} | settings), {}, []
+    config, stored, notices = configured("change", **{"false_alarm_every": "1d"} | settings), {}, []
     length = until or max(map(len, by_segment.values()))
     for first in range(0, length, restart_every or length):
         stop = min(first + (restart_every or length), length)
-        pieces = [(*key, text) for key, text in stored.items()]
-        rule = ChangeRule(config, SUBJECT, lambda panes: [p.reading for p in panes], None, pieces)
+        rule = build(config, stored)
         panes = {
             index + 1: {s: p[index] for s, p in by_segment.items() if index < len(p) and p[index]}
             for index in range(first, stop)
         }
-        notices += rule.advance(Stretch(stop, {end: p for end, p in panes.items() if p}, {}))
-        stored |= {(segment, page): text for segment, page, text in rule.changes()}
+        notices += rule.advance(FinalSpan(stop, {end: p for end, p in panes.items() if p}, {}))
+        stored |= changes(rule)
     return sorted(notices, key=lambda notice: (notice.at, notice.series))
+
+
+def window(rate=0.1, margin=0.02, pvalue=0.5, misfit=0.0):
+    around = [(share, share - margin, share + margin) for share in (1 - rate, rate)]
+    return FinalWindow(pvalue, misfit, dict(enumerate(around)))
+
+
+def run_windows(config, windows, every=1000, context=CONTEXT):
+    """Restarts from JSON that often. A window of None has no estimate."""
+    stored, notices = {}, []
+    for first in range(0, len(windows), every):
+        rule, part = build(config, stored, context), windows[first : first + every]
+        by_end = {first + index + 1: {"all": each} for index, each in enumerate(part) if each}
+        notices += rule.advance(FinalSpan(first + len(part), {}, by_end))
+        stored |= changes(rule)
+    return notices
 
 
 def timeline(notices):

@@ -1,21 +1,16 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from monitor.alerts.river_drift import RiverDrift, RiverInput
 from monitor.quantifiers.sample import Reading
-from tests.alerts.rules import ERROR, ReadPane, draw, fired, levels, pane, run_change, timeline
+from tests.alerts.feeding import ERROR, ReadPane, draw, fired, levels, pane, run_change, timeline
 
-RIVER = ("adwin", "page_hinkley", "kswin")
 CYCLE = 0.1 + 0.05 * np.sin(np.arange(1000) * 2 * np.pi / 48)
 
 
-def wobble(panes, correlation, seed=0):
+def ar1_noise(panes, correlation, seed=0):
     shocks = np.random.default_rng(seed).normal(size=panes)
     return lfilter([(1 - correlation**2) ** 0.5], [1, -correlation], shocks)
 
@@ -88,7 +83,7 @@ def test_a_step_of_two_standard_errors_is_found_in_a_few_panes():
         pytest.param(
             np.full(12_000, 0.1), np.tile([300] * 50 + [3000] * 50, 120), {}, id="traffic"
         ),
-        pytest.param(0.1 + 2 * ERROR * wobble(12_000, 0.9), 1000, {}, id="wobble"),
+        pytest.param(0.1 + 2 * ERROR * ar1_noise(12_000, 0.9), 1000, {}, id="overdispersed"),
         pytest.param(np.tile(CYCLE[:48], 250), 1000, {"season": "48s"}, id="cycle"),
     ],
 )
@@ -143,45 +138,6 @@ def test_restarts_and_batch_sizes_change_nothing(seed, every, rule):
     whole = run_change(streams, **rule)
     assert len(whole) >= 4
     assert run_change(streams, every, **rule) == whole
-
-
-@pytest.mark.parametrize("detector", ["cusum", *RIVER])
-def test_one_nan_blinds_no_detector(detector):
-    panes = draw(levels((0.1, 120), (0.2, 40)))
-    panes[80] = pane(float("nan"))
-    assert 120 < fired(run_change(panes, 100, detector=detector))[0] < 145
-
-
-@pytest.mark.parametrize("detector", RIVER)
-def test_river_thresholds_in_input_units_still_see_a_tiny_rate_move(detector):
-    panes = draw(levels((0.001, 120), (0.0014, 35)), events=100_000)
-    (alarm,) = fired(run_change(panes, detector=detector))
-    assert alarm > 120
-
-
-def test_kswin_is_seeded():
-    def drifts():
-        detector = RiverDrift("kswin", RiverInput())
-        values = np.random.default_rng(0).normal(size=250).tolist()
-        return [index for index, value in enumerate(values) if detector.update(value, rarity=1)]
-
-    assert drifts() == drifts() != []
-
-
-@pytest.mark.parametrize("detector", RIVER)
-def test_river_state_is_replayed_and_not_pickled(detector):
-    panes = draw(levels((0.1, 440), (0.13, 40)))
-    whole = run_change(panes, detector=detector)
-    assert fired(whole)
-    assert run_change(panes, 221, detector=detector) == whole
-
-
-def test_river_is_imported_only_when_configured():
-    script = (
-        "import sys; import monitor.engine.alerting; from tests.alerts.rules import *;"
-        "run_change(draw(levels((0.1, 60)))); sys.exit('river' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 @given(

@@ -1,36 +1,13 @@
-from dataclasses import replace
-
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.alerts.misfit import MisfitRule
-from monitor.alerts.records import Stretch, Window
-from monitor.alerts.settings import MisfitConfig, ThresholdConfig
-from monitor.alerts.threshold import ThresholdRule
-from tests.alerts.rules import SUBJECT, fired, timeline
-
-
-def window(rate=0.1, margin=0.02, pvalue=0.5, misfit=0.0):
-    around = [(share, share - margin, share + margin) for share in (1 - rate, rate)]
-    return Window(pvalue, misfit, dict(enumerate(around)))
-
-
-def run(rule, config, windows, every=1000, subject=SUBJECT):
-    """Restarts from JSON that often. A window of None has no estimate."""
-    stored, notices = {}, []
-    for first in range(0, len(windows), every):
-        built = rule(config, subject, [(*key, text) for key, text in stored.items()])
-        piece = windows[first : first + every]
-        by_end = {first + index + 1: {"all": each} for index, each in enumerate(piece) if each}
-        notices += built.advance(Stretch(first + len(piece), {}, by_end))
-        stored |= {(segment, page): text for segment, page, text in built.changes()}
-    return notices
+from tests.alerts.feeding import configured, fired, run_windows, timeline, window
 
 
 def threshold(rates, every=1000, **keys):
     windows = [None if rate is None else window(rate) for rate in rates]
-    return run(ThresholdRule, ThresholdConfig(**keys), windows, every)
+    return run_windows(configured("threshold", **keys), windows, every)
 
 
 def test_a_threshold_fires_on_the_second_class_and_says_what_it_saw():
@@ -83,26 +60,3 @@ def test_restarts_change_nothing_and_notices_alternate(spans, every):
     whole = threshold(rates, **keys)
     assert threshold(rates, every, **keys) == whole
     assert all(notice.firing == (index % 2 == 0) for index, notice in enumerate(whole))
-
-
-BAD = window(pvalue=1e-9, misfit=0.2)
-
-
-def test_a_lasting_misfit_fires_and_points_to_the_audit():
-    start, end = run(MisfitRule, MisfitConfig(), [BAD] * 4 + [window(), BAD] + [window()] * 3)
-    assert (start.at, start.series, end.at) == (3, ("all", ""), 9)
-    assert "prevmon audit export" in start.message and "20.0%" in start.message
-
-
-def test_one_odd_pane_in_a_sliding_window_is_no_lasting_misfit():
-    sliding = replace(SUBJECT, size=12)
-    assert run(MisfitRule, MisfitConfig(), [BAD] * 12 + [window()], subject=sliding) == []
-    assert fired(run(MisfitRule, MisfitConfig(), [BAD] * 13, subject=sliding)) == [13]
-
-
-def test_a_certain_but_tiny_misfit_does_not_fire():
-    assert run(MisfitRule, MisfitConfig(), [window(pvalue=0.0, misfit=0.01)] * 20) == []
-
-
-def test_no_fit_check_is_no_misfit():
-    assert run(MisfitRule, MisfitConfig(), [window(pvalue=None, misfit=None)] * 20) == []

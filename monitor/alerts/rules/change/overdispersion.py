@@ -1,8 +1,8 @@
-"""How much a rate wobbles beyond its sampling error, and how sure we are of that.
+"""How much a rate varies beyond its sampling error, and how sure we are of that.
 
 The differences between neighbouring blocks of 1, 2, 4 ... 32 readings (Haar coefficients) show
 the noise at each time scale, whatever the level. They weigh a grid of models: sampling error,
-white wobble, and an AR(1) wobble. A chart's allowance is then the variance with which its
+white noise, and AR(1) noise. A chart's allowance is then the variance with which its
 false-alarm rate, averaged over the models by their weights, is the one it was budgeted. So a
 short history buys caution, and a long calm one buys it back.
 
@@ -16,12 +16,14 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 
-_SCALES = 6
-_MEMORY = 3000  # readings
+_SCALES = 6  # The longest blocks, of 32 readings, outlast a false alarm of the slowest chart.
+_MEMORY = 3000  # Readings, which give the longest blocks about 50 pairs.
 _OUTLIER = 12.0  # A block difference counts for at most this many times its expected square.
+# The grid of AR(1) models: the correlation, and what the noise adds at the finest scale.
 _CORRELATIONS = np.array([0.0, 0.4, 0.7, 0.85, 0.93, 0.97, 0.99])
-_STRENGTHS = 1.2 ** np.arange(-50, 12)  # What the wobble adds at the finest scale.
-_PRIOR_OF_NO_WOBBLE = 0.9
+_STRENGTHS = 1.2 ** np.arange(-50, 12)
+_PRIOR_OF_NONE = 0.9  # High, or a young detector would be slow on every calm stream.
+_NEGLIGIBLE = 8  # A model this far behind in log weight cannot affect the false-alarm rate.
 
 
 def _sum_variance(length: float) -> Array:
@@ -45,8 +47,8 @@ def _per_model(by_correlation: Array) -> Array:
 
 _AT_SCALE = _per_model(np.array([_contrast_variance(2**j, 2**j) for j in range(_SCALES)]))
 _MODELS = _AT_SCALE.shape[1]
-_LOG_PRIOR = np.full(2 * _MODELS, np.log((1 - _PRIOR_OF_NO_WOBBLE) / (2 * _MODELS)))
-_LOG_PRIOR[0] = np.log(_PRIOR_OF_NO_WOBBLE)
+_LOG_PRIOR = np.full(2 * _MODELS, np.log((1 - _PRIOR_OF_NONE) / (2 * _MODELS)))
+_LOG_PRIOR[0] = np.log(_PRIOR_OF_NONE)
 
 
 @cache
@@ -59,7 +61,7 @@ def _zeros() -> list[float]:
 
 
 @dataclass(slots=True)
-class Wobble:
+class Overdispersion:
     """Per scale: a block that waits for its neighbour, and running means of what pairs showed."""
 
     position: int = 0
@@ -70,8 +72,8 @@ class Wobble:
     observed: list[float] = field(default_factory=_zeros)
     sampling: list[float] = field(default_factory=_zeros)
 
-    def add(self, value: float, variance: float, unit: float, usual: float) -> None:
-        """Learn from a value, its own sampling variance, and 1 / size (`usual`)."""
+    def add(self, value: float, variance: float, event_variance: float, usual: float) -> None:
+        """Learn from a value and its own sampling variance. `usual` is 1 / size."""
         self.position += 1
         excess = 0.0
         for scale in range(_SCALES):
@@ -80,9 +82,9 @@ class Wobble:
                 return
             earlier = self.waiting[scale]
             variance = (variance + self.waiting_variance[scale]) / 2
-            square = (value - earlier) ** 2 / 2 / unit
-            sampling = (variance / unit + usual) / 2
-            # An AR(1) wobble at most quadruples from one scale to the next.
+            square = (value - earlier) ** 2 / 2 / event_variance
+            sampling = (variance / event_variance + usual) / 2
+            # AR(1) noise at most quadruples from one scale to the next.
             finer, excess = excess, max(self.observed[scale] - self.sampling[scale], 0.0)
             if self.pairs[0] >= 4:
                 square = min(square, _OUTLIER * (sampling + max(excess, 2 * finer)))
@@ -101,7 +103,7 @@ class Wobble:
         """The level has moved: pair no block from before with one from after."""
         self.position = 0
 
-    def doubt(self, trust: float) -> None:
+    def discount(self, trust: float) -> None:
         """Keep only this share of the evidence."""
         self.pairs = [pairs * trust for pairs in self.pairs]
         self.weight = [weight * trust for weight in self.weight]
@@ -118,14 +120,14 @@ class Wobble:
         sampling = np.where(pairs > 0, self.sampling, self.sampling[0])
         anchor = max(self.observed[0], self.sampling[0])
         slow = anchor * _AT_SCALE
-        # Each model comes twice: as it is, and with white wobble to make up the finest scale.
+        # Each model comes twice: as it is, and with white noise to make up the finest scale.
         white = np.maximum(self.observed[0] - self.sampling[0] - slow[0], 0.0)
         expected = np.hstack([slow, slow + white]) + sampling[:, None]
         log_weight = (
             _LOG_PRIOR - (pairs @ np.log(expected) + (pairs * observed) @ (1 / expected)) / 2
         )
         log_weight -= log_weight.max()
-        plausible = log_weight > -exponent - 8
+        plausible = log_weight > -exponent - _NEGLIGIBLE
         weight = np.exp(log_weight[plausible])
         weight /= weight.sum()
         added = anchor * _at_spans(spans, history)

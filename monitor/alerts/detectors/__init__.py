@@ -1,0 +1,1 @@
+"""The `change` rule's drift detectors. `base` has the contract, and `registry` lists them."""

@@ -1,0 +1,75 @@
+"""What the rules read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Reading
+from monitor.windows.pane import Pane
+
+ACCEPTED = ""
+"""In `Arrivals.totals`, the key of the events that were counted."""
+_GONE_STEPS = 10  # A pause of a few steps should not end an alert.
+
+
+@dataclass(frozen=True, slots=True)
+class RuleContext:
+    """What the rules know of their monitor. `size` and `step` are its window's, in seconds."""
+
+    classes: tuple[str, ...]
+    size: int
+    step: int
+    min_events: int
+    confidence: float
+    read_rates: Callable[[Sequence[Pane]], Sequence[Reading | None]]
+    """The first quantifier's reading of each pane, or None where it has none."""
+    no_fit_check: str | None = None
+    """Why no window can have a fit check, if none can."""
+
+    @property
+    def gone_after(self) -> int:
+        """The event time without an estimate after which a segment's alerts end."""
+        return self.size + _GONE_STEPS * self.step
+
+
+@dataclass(slots=True)
+class FinalWindow:
+    """A final window that has an estimate by the first quantifier."""
+
+    fit_pvalue: float | None
+    misfit: float | None
+    estimates: dict[int, tuple[float, float, float]] = field(default_factory=dict)
+    """By class index: prevalence, lower, upper."""
+
+    @property
+    def fails_fit(self) -> bool:
+        return self.fit_pvalue is not None and self.fit_pvalue < FIT_FAILS_BELOW
+
+
+@dataclass(frozen=True, slots=True)
+class FinalSpan:
+    """What has turned final up to `end`, keyed by end time in rising order and then by segment."""
+
+    end: int
+    panes: dict[int, dict[str, Pane]]
+    windows: dict[int, dict[str, FinalWindow]]
+
+    def after(self, time: int) -> Self:
+        """Only the panes and windows that end after this time."""
+        panes = {end: each for end, each in self.panes.items() if end > time}
+        windows = {end: each for end, each in self.windows.items() if end > time}
+        return replace(self, panes=panes, windows=windows)
+
+
+@dataclass(frozen=True, slots=True)
+class Arrivals:
+    """What has arrived so far, final or not. Its times are the wall clock's."""
+
+    now: int
+    watching_since: int | None
+    """When this process began to look. None in a run that reads to the end and exits."""
+    totals: Mapping[str, Mapping[str, int]]
+    """By source, then by `ACCEPTED` or the reason for a reject."""
+    last_event_at: int | None
+    newest_panes: Mapping[str, tuple[int, int]]
+    """By segment: its newest pane's start and event count. Empty unless a rule asks for it."""

@@ -1,0 +1,167 @@
+"""The contract of a rule: settings that declare what it needs, and the `Rule` that they build."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Generic
+
+from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, field_validator
+
+from monitor.alerts.inputs import Arrivals, FinalSpan, RuleContext
+from monitor.alerts.records import Notice
+from monitor.alerts.state import State, StatePage, from_json, short_digest, to_json
+from monitor.alerts.tables import NamedTable, OneOrMore
+from monitor.settings import Name
+from monitor.spelling import suggestion
+from monitor.windows.segments import ALL, Segment
+
+_RESERVED_LABELS = ("alertname", "monitor", "segment", "alert", "kind", "class")
+
+
+def _share(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError("a share lies between 0 and 1: write 0.05 for 5%")
+    return value
+
+
+Share = Annotated[float, Field(strict=True), AfterValidator(_share)]
+_SegmentName = Annotated[str, StringConstraints(min_length=1, max_length=400)]
+_LabelName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$", max_length=100)]
+
+
+class Rule(Generic[State]):
+    """Turns what a monitor has seen into notices. A kind overrides `advance` or `observe`.
+
+    - For each series, notices alternate between firing and resolved, and start with firing.
+    - It remembers only what `changes` returns, and may be rebuilt from that between any two calls.
+    - Its notices do not depend on how event time is cut into spans.
+    - A missing estimate is not a rate of zero. An alert ends once its segment has gone.
+    """
+
+    state_type: type[State]
+    """A dataclass with defaults, of which `states` holds one for each segment."""
+
+    def __init__(self, config: "RuleConfig", context: RuleContext, stored: Sequence[StatePage]):
+        self.config, self.context = config, context
+        self.watched = config.watched(context.classes)
+        self.states = {
+            segment: from_json(self.state_type, text) for segment, page, text in stored if not page
+        }
+        self._edited: set[str] = set()
+
+    def edit(self, segment: str) -> State:
+        """A segment's state, in order to change it. Only what was edited is stored."""
+        self._edited.add(segment)
+        if segment not in self.states:
+            self.states[segment] = self.state_type()
+        return self.states[segment]
+
+    def advance(self, span: FinalSpan) -> list[Notice]:
+        """Read what has turned final. Each pane and window comes once, in order."""
+        return []
+
+    def observe(self, arrivals: Arrivals) -> list[Notice]:
+        """Look at what has arrived. Called at every evaluation."""
+        return []
+
+    def replay_span(self) -> int:
+        """The seconds of history that a new or changed rule is given, to find what fires now."""
+        return 0
+
+    def start_from(self, arrivals: Arrivals) -> None:
+        """The rule is new or changed, and these arrivals came before it."""
+
+    def changes(self) -> list[StatePage]:
+        """The state that changed since the last call."""
+        edited, self._edited = sorted(self._edited), set()
+        return [(segment, 0, to_json(self.state_type, self.states[segment])) for segment in edited]
+
+
+class RuleConfig(NamedTable):
+    """The keys of a kind of rule, and all that the rest of the program knows about the kind."""
+
+    on_by_default: ClassVar[bool] = False
+    """Whether a monitor that lists no rules has it."""
+    by_event_time: ClassVar[bool] = False
+    """Whether it reads final windows, in `advance`. Otherwise it goes by the wall clock."""
+    reads_panes: ClassVar[bool] = False
+    """Whether `advance` needs the panes too."""
+    restarts_on_new_reference: ClassVar[bool] = False
+    """Whether it learns from readings, which a new reference or first quantifier rescales."""
+    state_version: ClassVar[int] = 1
+    """Raise it when the stored state changes its meaning. The rule then replays recent history."""
+    always_in_digest: ClassVar[Sequence[str]] = ()
+    """The keys that stored digests hold even at their defaults. Never add one."""
+
+    labels: dict[_LabelName, Name] = Field(default={}, max_length=20)
+    """Sent with each notification, for the receiver to route by."""
+
+    @abstractmethod
+    def rule_class(self) -> type[Rule[Any]]:
+        """The rule that these settings are for."""
+
+    def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
+        """Raise ValueError if the settings do not suit this monitor."""
+
+    def covers(self, segment: str) -> bool:
+        """Whether it can fire for this segment."""
+        return segment == ALL
+
+    def watched(self, classes: Sequence[str]) -> dict[int, str]:
+        """The classes that it can fire for, by index. A rule without classes has one, named ""."""
+        return {0: ""}
+
+    @property
+    def reads_newest_panes(self) -> bool:
+        """Whether it needs `Arrivals.newest_panes`, which costs a query at every evaluation."""
+        return False
+
+    def digest(self) -> str:
+        """Stored state is used only while this stays the same. A key at its default is left out."""
+        left_out = {"name", "labels"} | (self.keys_at_default() - set(self.always_in_digest))
+        return short_digest([self.state_version, self.model_dump(mode="json", exclude=left_out)])
+
+    @field_validator("labels")
+    @classmethod
+    def _refuse_reserved_labels(cls, labels: dict[str, str]) -> dict[str, str]:
+        for name in _RESERVED_LABELS:
+            if name in labels:
+                raise ValueError(f"prevmon sets the label {name!r} itself: choose another name")
+        return labels
+
+
+class SegmentRuleConfig(RuleConfig):
+    """The settings of a rule that fires for each segment."""
+
+    segments: OneOrMore[_SegmentName] | None = Field(
+        None, validation_alias=AliasChoices("segments", "segment")
+    )
+    """`all`, one segment such as `region=eu`, or a field such as `region` for all its values."""
+
+    def covers(self, segment: str) -> bool:
+        wanted = self.segments
+        return wanted is None or segment in wanted or Segment.parse(segment).field in wanted
+
+    def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
+        for name in self.segments or ():
+            if name != ALL and {name, Segment.parse(name).field}.isdisjoint(segment_fields):
+                forms = (f'"{field}", "{Segment(field, "VALUE").name}"' for field in segment_fields)
+                choices = ", ".join([f'"{ALL}"', *forms])
+                raise ValueError(f"the monitor has no segment {name!r}: use {choices}")
+
+
+class RateRuleConfig(SegmentRuleConfig):
+    """The settings of a rule that fires for each segment and class."""
+
+    classes: OneOrMore[Name] | None = Field(None, validation_alias=AliasChoices("class", "classes"))
+
+    def watched(self, classes: Sequence[str]) -> dict[int, str]:
+        # Two classes mirror each other, so by default the second stands for both.
+        wanted = self.classes or (classes[1:] if len(classes) == 2 else classes)
+        return {index: name for index, name in enumerate(classes) if name in wanted}
+
+    def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
+        for name in self.classes or ():
+            if name not in classes:
+                hint = suggestion(name, classes)
+                raise ValueError(f"class {name!r} is not one of the monitor's: {hint}")
+        super().check(classes, segment_fields, step)

@@ -1,0 +1,1 @@
+"""The `change` rule: the rate has moved."""

@@ -1,0 +1,65 @@
+"""Reads from the store what a monitor's rules declare that they need."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from monitor.alerts.inputs import ACCEPTED, Arrivals, FinalSpan
+from monitor.engine.registration import RegisteredMonitor
+from monitor.store import alert_inputs, counts
+from monitor.store.panes import end_within
+
+# A span is held in memory whole, so both its number of panes and their stored size are bounded.
+_SPAN_PANES = 3000
+_SPAN_BYTES = 16 << 20
+
+
+def read_arrivals(
+    connection: sa.Connection, monitor: RegisteredMonitor, now: int, watching_since: int | None
+) -> Arrivals:
+    """The totals of the sources that are configured now. The caller holds a transaction."""
+    sources = {source.label for source in monitor.config.sources}
+    totals: dict[str, dict[str, int]] = defaultdict(dict)
+    arrived = []
+    for count in counts.totals(connection, monitor.id):
+        if count.source in sources and count.kind == counts.EVENT:
+            totals[count.source][ACCEPTED] = count.total
+            arrived.append(count.updated_at)
+        elif count.source in sources and count.kind == counts.REJECT:
+            totals[count.source][count.reason] = count.total
+    by_segment = any(rule.reads_newest_panes for rule in monitor.config.alerts)
+    newest = alert_inputs.newest_panes(connection, monitor.id) if by_segment else {}
+    return Arrivals(now, watching_since, totals, max(arrived, default=None), newest)
+
+
+def read_spans(
+    connection: sa.Connection, monitor: RegisteredMonitor, start: int | None, stop: int
+) -> Iterator[FinalSpan]:
+    """[start, stop) in spans, each read in its own transaction. A gap joins the next span."""
+    rules, window = monitor.config.alerts, monitor.config.window
+    if start is not None and start >= stop:
+        return
+    if not any(rule.by_event_time for rule in rules):
+        yield FinalSpan(stop, {}, {})
+        return
+    with connection.begin():
+        names = alert_inputs.segment_names(connection, monitor.id)
+    length = window.step * max(_SPAN_PANES // max(len(names), 1), 1)
+    while start is None or start < stop:
+        with connection.begin():
+            if start is None or stop - start > length:
+                # Windows go on for their size after the last pane.
+                reach = None if start is None else start + window.step - window.size
+                first = alert_inputs.next_pane(connection, monitor.id, reach)
+                first = stop if first is None else min(first, stop)
+                start = first if start is None else max(start, first)
+            span, panes = range(start, min(start + length, stop)), {}
+            if any(rule.reads_panes for rule in rules):
+                span = range(start, end_within(connection, monitor.id, span, _SPAN_BYTES))
+                panes = alert_inputs.final_panes(connection, monitor.id, names, window.step, span)
+            windows = alert_inputs.final_windows(
+                connection, names, monitor.reference.names[0], span
+            )
+        yield FinalSpan(span.stop, panes, windows)
+        start = span.stop
