@@ -47,24 +47,21 @@ def backtest(
 
     if plot:
         check_plot_path(plot)
+    request = run.BacktestRequest(
+        config=None if reference or classes else load_config(config),
+        monitor=monitor,
+        reference=reference,
+        classes=classes,
+        events=events or (),
+        resample=resample,
+        methods=method or (),
+        windows=window or (),
+        label_field=label_field,
+        label_share=label_share,
+    )
     with progress_bar() as progress:
-        result = run.backtest(
-            run.BacktestRequest(
-                config=None if reference or classes else load_config(config),
-                monitor=monitor,
-                reference=reference,
-                classes=classes,
-                events=events or (),
-                resample=resample,
-                methods=method or (),
-                windows=window or (),
-                label_field=label_field,
-                label_share=label_share,
-            ),
-            progress,
-        )
+        result = run.backtest(request, progress)
     print_rows(result.rows, COLUMNS, format)
-    for line in result.remarks:
-        remark(line)
+    remark(*result.remarks)
     if plot:
         plot_backtest(result.rows, result.confidence, plot)

@@ -21,7 +21,7 @@ def check(
 
     Nothing is consumed or changed. The status is 2 if there is an error.
     """
-    from monitor.commands.check.checking import check_configuration
+    from monitor.commands.check import check_configuration
     from monitor.config.loading import load_config
 
     findings, heading = [], None

@@ -15,7 +15,7 @@ from monitor.cli.check import check
 from monitor.cli.demo import demo
 from monitor.cli.history import history
 from monitor.cli.init import init
-from monitor.cli.output import printable
+from monitor.cli.output import remark
 from monitor.cli.quantify import quantify
 from monitor.cli.recompute import recompute
 from monitor.cli.rejects import rejects
@@ -75,13 +75,12 @@ def main() -> None:
     try:
         app(prog_name="prevmon")
     except (UserError, UnavailableError) as error:
-        for line in str(error).splitlines():
-            print(f"prevmon: {printable(line)}", file=sys.stderr)
+        remark(*(f"prevmon: {line}" for line in str(error).splitlines()))
         sys.exit(2)
     except OSError as error:
         # A full disk or a read-only folder can meet any write, standard output's included.
         place = f"{error.filename}: " if error.filename else ""
-        print(f"prevmon: {printable(f'{place}{error.strerror or error}')}", file=sys.stderr)
+        remark(f"prevmon: {place}{error.strerror or error}")
         sys.stdout = None  # or Python would try to flush it again, and change the status
         sys.exit(2)
     finally:

@@ -57,9 +57,10 @@ def print_rows(
     return count
 
 
-def remark(text: str) -> None:
-    """A line for the person, on standard error, so that it never mixes with the data."""
-    print(printable(text), file=sys.stderr)
+def remark(*lines: str) -> None:
+    """Lines for the person, on standard error, so that they never mix with the data."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)
 
 
 @contextmanager

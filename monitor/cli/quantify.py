@@ -50,26 +50,20 @@ def quantify(
     """Estimate each class's share of some events, with no configuration and no database."""
     from monitor.commands.quantify import COLUMNS, quantify_files
 
+    keys = {
+        "classes": classes,
+        "fields": {
+            "score": score_field,
+            "prediction": prediction_field,
+            "label": label_field,
+            "weight": weight_field,
+        },
+        "score_scale": score_scale,
+        "weight_kind": weight_kind,
+        "reference_by": reference_by,
+    }
+    methods = method or ["auto"]
     with progress_bar() as progress:
-        result = quantify_files(
-            events,
-            reference,
-            methods=method or ["auto"],
-            classes=classes,
-            confidence=confidence,
-            fields={
-                "score": score_field,
-                "prediction": prediction_field,
-                "label": label_field,
-                "weight": weight_field,
-            },
-            settings={
-                "score_scale": score_scale,
-                "weight_kind": weight_kind,
-                "reference_by": reference_by,
-            },
-            progress=progress,
-        )
-    print_rows(result.rows, COLUMNS, format)
-    for line in result.remarks:
-        remark(line)
+        rows, remarks = quantify_files(events, reference, methods, confidence, keys, progress)
+    print_rows(rows, COLUMNS, format)
+    remark(*remarks)

@@ -1,8 +1,9 @@
 """What a configuration would say, for the commands that take it from their options."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from monitor.errors import UserError
 from monitor.estimation.settings import QuantifierSettings
@@ -11,18 +12,14 @@ from monitor.events.schema import EventSchema, Fields
 from monitor.validation import validated
 
 
-def schema_from_options(
-    reference: Path,
-    classes: str | Sequence[str] | None,
-    fields: Mapping[str, str | None],
-    settings: Mapping[str, str | None],
-) -> EventSchema:
-    """`fields` and `settings` have a monitor's keys. The classes default to the reference's."""
-    named = validated(Fields, dict(fields), under=["fields"])
+def schema_from_options(reference: Path, keys: Mapping[str, Any]) -> EventSchema:
+    """From some keys of `[[monitor]]`. Without `classes`, they are the reference's."""
+    fields = validated(Fields, keys.get("fields", {}), under=["fields"])
+    classes = keys.get("classes")
     if classes is None:
-        classes = reference_classes(reference, named)
+        classes = reference_classes(reference, fields)
     names = classes.split(",") if isinstance(classes, str) else classes
-    return validated(EventSchema, {"classes": names, "fields": named, **settings})
+    return validated(EventSchema, {**keys, "classes": names, "fields": fields})
 
 
 def parse_method(text: str) -> QuantifierSettings:

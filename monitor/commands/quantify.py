@@ -1,7 +1,7 @@
 """`prevmon quantify`: one estimate for whole files of events, in bounded memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.reference_rows import ReferenceRows
 from monitor.estimation.settings import EstimationSettings
 from monitor.events.reference import read_reference
-from monitor.progress import Progress, no_progress
+from monitor.progress import Progress
 from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
 
@@ -38,30 +38,22 @@ OPTIONS = {
 _MANY_REJECTS = 0.05
 
 
-@dataclass(frozen=True, slots=True)
-class Quantified:
-    """A row for each method and class, and what the reader should know before trusting them."""
-
-    rows: list[dict[str, Any]]
-    remarks: list[str]
-
-
 @named_as_options(OPTIONS)
 def quantify_files(
     events: Sequence[str],
     reference: Path,
-    *,
     methods: Sequence[str],
-    classes: str | None,
     confidence: float,
-    fields: Mapping[str, str | None],
-    settings: Mapping[str, str | None],
-    progress: Progress = no_progress,
-) -> Quantified:
-    """Estimate the events as one window. `fields` and `settings` have a monitor's keys."""
+    keys: Mapping[str, Any],
+    progress: Progress,
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """A row for each method and class, and what the reader should know before trusting them.
+
+    The events are estimated as one window, and read as these `keys` of `[[monitor]]` say.
+    """
     check_number("--confidence", confidence, 0.5, 0.999999)
     quantifiers = [parse_method(method) for method in dict.fromkeys(methods)]
-    schema = schema_from_options(reference, classes, fields, settings)
+    schema = schema_from_options(reference, keys)
     table = read_reference(reference, schema)
     estimation = EstimationSettings(
         list(schema.classes), 0, 1, confidence, schema.reference_by, quantifiers
@@ -78,9 +70,9 @@ def quantify_files(
     if not assessment.estimates:
         raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
     remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts, fitted)]
-    if classes is None and not schema.fields.prediction and len(schema.classes) == 2:
+    if keys.get("classes") is None and not schema.fields.prediction and len(schema.classes) == 2:
         remarks.insert(0, f"A single score is read as the probability of {schema.classes[1]!r}.")
-    return Quantified(list(_rows(assessment, counts, fitted)), remarks)
+    return list(_rows(assessment, counts, fitted)), remarks
 
 
 def _rows(

@@ -3,10 +3,13 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
 
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.events.batch import Batch
+from monitor.events.batch import Batch, Categorical
 from monitor.events.decoder import Decoder
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
@@ -66,6 +69,26 @@ def read_batches(
         raise UserError(f"there are no events in {', '.join(patterns)}")
     if not counts.events:
         raise UserError(f"every event was refused. {counts.first_reject}")
+
+
+def in_time_order(batches: Sequence[Batch]) -> Batch:
+    """The events of all the batches, without their segments and ids. There must be some."""
+    batches = [batch for batch in batches if len(batch)]
+
+    def column(name: str) -> Any:
+        arrays = [getattr(batch, name) for batch in batches]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    groups = None
+    if columns := [batch.groups for batch in batches if batch.groups is not None]:
+        values = sorted({value for own in columns for value in own.values})
+        index = {value: code for code, value in enumerate(values)}
+        # The -1 at the end keeps "no value", whose code is -1, as it is.
+        codes = [np.array([*map(index.get, own.values), -1])[own.codes] for own in columns]
+        groups = Categorical(np.concatenate(codes), values)
+    times, scores, weights, labels = map(column, ("times", "scores", "weights", "labels"))
+    joined = Batch(times, scores, weights, groups=groups, labels=labels)
+    return joined.where(np.argsort(times, kind="stable"))
 
 
 def pane_of(batches: Iterable[Batch], reference: FittedReference, weight_kind: str | None) -> Pane:

@@ -1,12 +1,9 @@
 """How many events a window will hold, judged from a sample."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from monitor.events.batch import Batch
-from monitor.quantifiers.sample import Array, as_matrix
-from monitor.times import MICROSECONDS, parse_duration
+from monitor.quantifiers.sample import Array
+from monitor.times import parse_duration
 
 # The window sizes that `init` proposes, shortest first, each with its step.
 _STEPS = {
@@ -31,16 +28,6 @@ _SHORT_WINDOW, _PLENTY_OF_EVENTS = (600, 60), 10_000
 _ENOUGH_EVENTS, _ENOUGH_OF_EACH_CLASS = 300, 15
 # Events that share this few times were scored in batches, and say nothing of a rate.
 _FEW_TIMES = 10
-
-
-def seconds_of(batches: Sequence[Batch]) -> Array:
-    """The time of every event, in seconds."""
-    return np.concatenate([batch.times for batch in batches]) / MICROSECONDS
-
-
-def scores_of(batches: Sequence[Batch]) -> Array:
-    """The scores of every event, with a column for each class."""
-    return np.concatenate([as_matrix(batch.scores) for batch in batches if len(batch)])
 
 
 def events_per_window(seconds: Array, size: int, counts: Array | None = None) -> float:

@@ -5,7 +5,7 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from monitor.commands.check.checking import check_configuration
+from monitor.commands.check import check_configuration
 from monitor.config.loading import load_config
 from testkit.project import Project, make_events
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monitor.advice import Setting, named_as_options
-from monitor.commands.backtest.labelled_events import read_labelled
 from monitor.commands.backtest.scoring import BacktestRow, recommend, score
 from monitor.commands.backtest.trials import Trial, resampled_trials, stream_trials
 from monitor.commands.options import parse_method, schema_from_options
-from monitor.commands.reading import ReadCounts
+from monitor.commands.reading import ReadCounts, in_time_order, read_batches
 from monitor.config.monitor import DEFAULT_CONFIDENCE, DEFAULT_MIN_EVENTS, MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.recipes import estimation_settings
@@ -17,6 +16,7 @@ from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.reference_rows import ReferenceRows
 from monitor.estimation.settings import EstimationSettings
+from monitor.events.batch import Batch
 from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress, no_progress
@@ -31,6 +31,8 @@ USUAL_METHODS = (
 _USUAL_EVENT_COUNTS = (100, 1_000, 10_000)
 # Each resampled window is drawn in memory.
 _MAX_EVENT_COUNT = 10_000_000
+# Events times classes. They are held in memory, where this many scores take 320 MB a copy.
+_MAX_SCORES = 40_000_000
 _ROUND_SIZES = ("1s", "10s", "1m", "5m", "15m", "1h", "6h", "1d", "7d", "30d", "90d", "365d")
 # With this many events, chance alone moves a share by at most 3.5 points (one standard error).
 _AMPLE_EVENTS = 200
@@ -65,7 +67,8 @@ def backtest(request: BacktestRequest, progress: Progress = no_progress) -> Back
     """Run on labelled events if there are any, and otherwise on the reference alone."""
     if path := request.reference:
         with named_as_options({Setting.CLASSES: "--classes"}):
-            return _run(request, path, schema_from_options(path, request.classes, {}, {}), progress)
+            schema = schema_from_options(path, {"classes": request.classes})
+            return _run(request, path, schema, progress)
     if request.classes or request.config is None:
         raise UserError("--classes goes with --reference: a monitor has its own")
     monitor, *others = chosen = request.config.select(request.monitor)
@@ -130,7 +133,7 @@ def _on_events(
     if 0 in sizes:
         raise UserError("--window must be longer than 0s")
     counts = ReadCounts()
-    events = read_labelled(request.events, schema, counts, progress)
+    events = _read_labelled(request.events, schema, counts, progress)
     sizes = sizes or _usual_sizes(events.times, reference.settings.size)
     remarks = [
         f"{len(events):,} labelled events were used. `error` is against each window's own true "
@@ -147,6 +150,26 @@ def _on_events(
     shown = f"{100 * request.label_share:g}% of the labels"
     remarks += [f"{name} was shown {shown}." for name in reference.label_users]
     return stream_trials(events, schema.weight_kind, reference, sizes, request.label_share), remarks
+
+
+def _read_labelled(
+    patterns: Sequence[str], schema: EventSchema, counts: ReadCounts, progress: Progress
+) -> Batch:
+    """The events that have a label. `counts` gets every record that is read."""
+    kept: list[Batch] = []
+    labelled, limit = 0, _MAX_SCORES // len(schema.classes)
+    for batch in read_batches(patterns, schema, counts, progress):
+        if batch.labels is not None and (batch.labels >= 0).any():
+            kept.append(batch.where(batch.labels >= 0))
+            labelled += len(kept[-1])
+        if labelled > limit:
+            raise UserError(f"a backtest takes at most {limit:,} labelled events: give fewer files")
+    if not kept:
+        raise UserError(
+            f"no event in {', '.join(patterns)} has a class in the field {schema.fields.label!r}. "
+            "Name the field with --label-field, or use --resample, which needs only the reference"
+        )
+    return in_time_order(kept)
 
 
 def _usual_sizes(times: Array, configured: int) -> list[int]:

@@ -1,8 +1,7 @@
 """The demo's classifier, and traffic whose true rate follows a script."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.resources import files
 
 import numpy as np
 import polars as pl
@@ -39,7 +38,7 @@ class Traffic:
 
     @classmethod
     def train(cls, origin: int) -> "Traffic":
-        pages = pl.read_csv(_phishing_data()).to_numpy()
+        pages = pl.read_csv((files("river") / "datasets/phishing.csv.gz").read_bytes()).to_numpy()
         features, labels = pages[:, :-1], pages[:, -1].astype(int)
         known, unseen, known_labels, truth = train_test_split(
             features, labels, train_size=0.3, stratify=labels, random_state=0
@@ -82,11 +81,3 @@ class Traffic:
     def _draw(self, labels: Array, rng: np.random.Generator) -> Array:
         legitimate, phishing = (rng.choice(scores, len(labels)) for scores in self.scores)
         return np.where(labels, phishing, legitimate)
-
-
-def _phishing_data() -> Path:
-    """Found without importing river, which is slow."""
-    river = find_spec("river")
-    if river is None or river.origin is None:
-        raise ModuleNotFoundError("the demo's data comes with river")
-    return Path(river.origin).parent / "datasets" / "phishing.csv.gz"

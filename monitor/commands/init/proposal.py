@@ -11,7 +11,7 @@ from monitor.commands import traffic
 from monitor.commands.init import inference
 from monitor.commands.init.sampling import is_plain, text_table
 from monitor.commands.options import schema_from_options
-from monitor.commands.reading import ReadCounts
+from monitor.commands.reading import ReadCounts, in_time_order
 from monitor.errors import UserError
 from monitor.events.batch import Chunk, Reject
 from monitor.events.columns import is_absent, matching
@@ -23,8 +23,10 @@ from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
 from monitor.events.table_file import read_table
 from monitor.quantifiers.diagnosis import diagnose
+from monitor.quantifiers.sample import as_matrix
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.file.whole import probe_files
+from monitor.times import MICROSECONDS
 from monitor.validation import validated
 
 # Every segment costs storage and time, so only the coarsest fields are switched on.
@@ -70,7 +72,7 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         raise UserError(next(rejects, nothing))
     expected = [*filter(None, [hints.label]), *inference.LABEL_NAMES, *events.columns]
     rows = read_table(reference, expected)
-    rows = _without(rows, [name for name in rows.columns if name == LINE or not is_plain(name)])
+    rows = pl.DataFrame([each for each in rows if each.name != LINE and is_plain(each.name)])
     schema = _schema(reference, rows, events, hints, now)
 
     usable = read_reference(reference, schema)
@@ -89,8 +91,9 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         for name, values in candidates.items()
         if values <= _FEW_VALUES and not inference.is_numeric(events[name])
     ][:_MAX_SEGMENT_FIELDS]
-    seconds = traffic.seconds_of(batches)
-    size, step = traffic.suitable_window(seconds, traffic.scores_of(batches))
+    sample = in_time_order(batches)
+    seconds = sample.times / MICROSECONDS
+    size, step = traffic.suitable_window(seconds, as_matrix(sample.scores))
     return Proposal(
         schema.model_copy(update={"segments": tuple(chosen)}),
         size,
@@ -122,12 +125,12 @@ def _schema(
     else:
         label = inference.label_field(reference)
 
-    labels, rest = reference[label], _without(reference, [label])
+    labels, rest = reference[label], reference.drop(label)
     if hints.score:
         field = inference.stated(events, hints.score, Setting.SCORE_FIELD, "the events")
         role = inference.role_of(events[field], labels)
     else:
-        unlabelled = _without(events, [time, *matching(events.columns, label)])
+        unlabelled = events.drop({time, *matching(events.columns, label)})
         role, field = inference.score_field(unlabelled, labels, rest.columns)
     if matching([label], field):
         raise UserError(
@@ -137,15 +140,13 @@ def _schema(
     # The reference may call the events' field plainly `score` or `prediction`.
     own = field if matching(rest.columns, field) else role
     labelled = {} if label == "label" else {"label": label}
-    of_reference = schema_from_options(path, None, {role: own, **labelled}, {})
+    of_reference = schema_from_options(path, {"fields": {role: own, **labelled}})
     if role == "score":
         settings["score_scale"] = inference.score_scale(rest, of_reference)
     fields = {"time": time, role: field, **labelled}
-    return schema_from_options(path, of_reference.classes, fields, settings)
-
-
-def _without(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame([column for column in table if column.name not in names])
+    return schema_from_options(
+        path, {"classes": of_reference.classes, "fields": fields, **settings}
+    )
 
 
 def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema) -> dict[str, str]:

@@ -1,1 +1,0 @@
-"""`prevmon check`: try a configuration, and say what precision to expect."""
