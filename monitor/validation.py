@@ -11,14 +11,31 @@ from monitor.advice import option_for
 from monitor.errors import UserError
 from monitor.spelling import suggestion
 
+# By pydantic's type of error, and filled in from the error's context.
 _PLAIN_WORDS = {
+    "value_error": "{error}",
     "missing": "this key is required",
     "union_tag_not_found": "the key `kind` is required",
-    "model_type": "this must be a table, as in { key = value }",
-    "model_attributes_type": "this must be a table, as in { key = value }",
     "string_type": "this must be text in quotes",
     "string_pattern_mismatch": "this must not hold control characters",
+    "string_too_short": "this must have at least {min_length} character{s}",
+    "string_too_long": "this must have at most {max_length} characters",
     "tuple_type": 'this must be a list, as in ["a", "b"], or a [[table]] in double brackets',
+    "too_short": "this must have at least {min_length} item{s}, not {actual_length}",
+    "too_long": "this must have at most {max_length} items",
+    "literal_error": "this must be {expected}",
+    "finite_number": "this must be a finite number",
+    "greater_than": "this must be greater than {gt:.15g}",
+    "greater_than_equal": "this must be greater than or equal to {ge:.15g}",
+    "less_than": "this must be less than {lt:.15g}",
+    "less_than_equal": "this must be less than or equal to {le:.15g}",
+    **dict.fromkeys(["int_type", "int_parsing", "int_from_float"], "this must be a whole number"),
+    **dict.fromkeys(["float_type", "float_parsing"], "this must be a number"),
+    **dict.fromkeys(["bool_type", "bool_parsing"], "this must be true or false"),
+    **dict.fromkeys(
+        ["dict_type", "model_type", "model_attributes_type"],
+        "this must be a table, as in {{ key = value }}",
+    ),
 }
 
 KeyPath = Sequence[str | int]
@@ -53,14 +70,12 @@ def name_of(path: KeyPath) -> str:
 def plain_message(details: ErrorDetails) -> str:
     """What is wrong with one value. The text of our own validators is passed on as it is."""
     kind, context = details["type"], details.get("ctx", {})
-    if kind == "value_error":
-        return str(context["error"])
     if kind == "union_tag_invalid":
         known = re.findall(r"'(\w+)'", context["expected_tags"])
         return f"unknown kind {context['tag']!r}: {suggestion(context['tag'], known)}"
-    pydantic_text = details["msg"].replace(" after validation", "")
-    reworded = re.sub(r"^(Input|Value|Tuple|String) should", "this must", pydantic_text)
-    return _PLAIN_WORDS.get(kind, reworded)
+    if kind not in _PLAIN_WORDS:
+        return details["msg"]
+    return _PLAIN_WORDS[kind].format(**context, s="" if context.get("min_length") == 1 else "s")
 
 
 def _is_cause(details: ErrorDetails) -> bool:

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from monitor.clock import Clock
 from monitor.commands.reading import ReadCounts, in_time_order
-from monitor.commands.traffic import events_per_window
+from monitor.commands.window_size import events_per_window
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.recipes import fit_reference

@@ -13,6 +13,7 @@ from monitor.errors import UserError
 from monitor.events.formats.encodings import decode_text
 from monitor.validation import KeyPath, describe_faults, name_of
 
+# Far above any real configuration. It stops a file of events, named by mistake, from being parsed.
 MAX_CONFIG_BYTES = 4 << 20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 

@@ -114,7 +114,7 @@ class MonitorConfig(EventSchema):
         return schedule
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
+    def _tables_agree(self) -> Self:
         check_distinct_positions(self.sources)
         refuse_repeats("sources", (source.label for source in self.sources))
         if any(len(source.label) > MAX_SOURCE_LABEL for source in self.sources):

@@ -14,6 +14,7 @@ Columns = Mapping[str, pl.Series]
 
 ABSENT = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-")
 """How tools write "no value", in lower case. Not for segments, where NA is a place."""
+_WRITABLE_DAYS = (-719_162, 2_932_896)  # the years 1 to 9999, in days since 1970
 _TICKS_PER_DAY = {"d": 1, "ms": 864 * 10**5, "us": 864 * 10**8, "ns": 864 * 10**11}
 
 
@@ -86,7 +87,7 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Date, pl.Datetime):  # Polars panics on writing a year out of range
         ticks = column.to_physical()
         per_day = _TICKS_PER_DAY[getattr(column.dtype, "time_unit", "d")]
-        writable = (ticks // per_day).is_between(-719_162, 2_932_896).fill_null(False)
+        writable = (ticks // per_day).is_between(*_WRITABLE_DAYS).fill_null(False)
         dates = column.zip_with(writable, column.clear(len(column))).cast(pl.String)
         return dates.zip_with(writable, ticks.cast(pl.String))
     return column.cast(pl.String)
@@ -108,8 +109,8 @@ def as_json(value: object) -> str:
 def utf8_or_nul(data: bytes) -> str:
     """Text with a NUL for each bad byte, so that only a field that is used is refused for it."""
     return "\ufffd".join(
-        part.decode(errors="replace").replace("\ufffd", "\0")
-        for part in data.split("\ufffd".encode())
+        piece.decode(errors="replace").replace("\ufffd", "\0")
+        for piece in data.split("\ufffd".encode())
     )
 
 

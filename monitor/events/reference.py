@@ -12,7 +12,7 @@ from monitor.errors import UserError
 from monitor.events.class_order import infer_classes
 from monitor.events.columns import holds, is_absent
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
-from monitor.events.fields.scores import ScoreReader, Scores, one_hot
+from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
 from monitor.events.fields.segments import explain_value, read_values
 from monitor.events.formats.tables import LINE
 from monitor.events.rejects import listed, shown
@@ -182,7 +182,7 @@ def _read_scores(table: pl.DataFrame, reader: ScoreReader) -> Array:
     raise UserError(f"line {table[LINE][row]}{others}: {problem}")
 
 
-def _check_scale_is_needed(scores: Scores, reader: ScoreReader) -> None:
+def _check_scale_is_needed(scores: ParsedScores, reader: ScoreReader) -> None:
     """Probabilities are valid percentages and logits too, so no single row would show this."""
     if "probability" in reader.scales_that_fit(scores.written, scores.single):
         raise UserError(

@@ -12,10 +12,10 @@ from monitor.events.choices import ScoreScale, WeightKind
 from monitor.settings import Duration, Name, Section
 from monitor.spelling import nearest
 
-MAX_CLASSES = 100
-MAX_SEGMENT_FIELDS = 16
+# A pane grows with the classes, and every segment field adds a pane for each event to go into.
+MAX_CLASSES, MAX_SEGMENT_FIELDS = 100, 16
+# Each dot in a name may be part of a key or a step into an object, and every reading is tried.
 MAX_FIELD_DEPTH = 8
-
 
 # The first release put these keys in the stored digest whatever their values. Never add to them.
 _ALWAYS_IN_DIGEST = {

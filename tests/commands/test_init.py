@@ -8,7 +8,7 @@ import pytest
 
 from monitor.commands.init.proposal import Hints
 from monitor.commands.init.writing import write_configuration
-from monitor.commands.traffic import suitable_window
+from monitor.commands.window_size import suitable_window
 from monitor.config.loading import load_config
 from monitor.errors import UserError
 from monitor.times import parse_duration

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monitor.advice import Setting, named_as_options
-from monitor.commands.backtest.scoring import BacktestRow, recommend, score
+from monitor.commands.backtest.scoring import BacktestRow, error_table, recommend
 from monitor.commands.backtest.trials import Trial, resampled_trials, stream_trials
 from monitor.commands.options import parse_method, schema_from_options
 from monitor.commands.reading import ReadCounts, in_time_order, read_batches
@@ -28,6 +28,7 @@ USUAL_METHODS = (
     *("auto", "cc", "pcc", "ac", "pac", "emq:calib_function=bcts"),
     *("hdy", "cdfy", "quanty", "kdey"),
 )
+# A small, a typical and a large window, for resampling.
 _USUAL_EVENT_COUNTS = (100, 1_000, 10_000)
 # Each resampled window is drawn in memory.
 _MAX_EVENT_COUNT = 10_000_000
@@ -99,7 +100,7 @@ def _run(request: BacktestRequest, path: Path, schema: EventSchema, progress: Pr
             "the other, so real errors from sampling will be somewhat smaller. This assumes label "
             "shift: only labelled events can show whether the classifier drifts."
         ]
-    table = score(trials, progress)
+    table = error_table(trials, progress)
     return Backtest(table, [*remarks, recommend(table, settings.confidence)], settings.confidence)
 
 

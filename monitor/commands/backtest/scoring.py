@@ -26,7 +26,7 @@ _NEAR_THE_BEST = 1.25
 _COVERAGE_SLACK = 0.1
 
 
-def score(trials: Iterable[Trial], progress: Progress) -> list[BacktestRow]:
+def error_table(trials: Iterable[Trial], progress: Progress) -> list[BacktestRow]:
     """A row for each window and method. Bias is the second class's, or the worst class's."""
     results: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
     for done, trial in enumerate(trials):
@@ -75,7 +75,8 @@ def recommend(rows: Sequence[BacktestRow], confidence: float) -> str:
     for row in complete:
         errors[row["method"]].append(row[measure])
     most = max(map(len, errors.values()))
-    overall = {m: min(e) if on_stream else sum(e) for m, e in errors.items() if len(e) == most}
+    combine = min if on_stream else sum
+    overall = {name: combine(own) for name, own in errors.items() if len(own) == most}
     method = min(overall, key=overall.__getitem__)
     if overall.get("auto", np.inf) <= _TIE * overall[method]:
         method = "auto"  # A tie is no reason to leave the default.

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from monitor.clock import Clock
 from monitor.commands.demo.files import DemoFiles, demo_config
 from monitor.commands.demo.traffic import CYCLE, HOUR, Traffic
 from monitor.config.root import Config
@@ -41,7 +40,6 @@ def run_demo(
     requests: SignalRequests,
     show: Callable[[str], None],
     progress_display: Callable[[], AbstractContextManager[Progress]],
-    clock: Clock = time.time,
 ) -> None:
     """`show` takes the text for the user. The progress display is open only for the backfill."""
     config = demo_config(path)
@@ -50,28 +48,28 @@ def run_demo(
     with file_lock(folder / "script.json", "demo") as alone:
         if not alone:
             raise UserError(f"another demo is running in {folder}: stop it first")
-        files = DemoFiles(folder, int(clock()))
+        files = DemoFiles(folder, int(time.time()))
         show(_INTRODUCTION)
-        files.append_until(int(clock()))
+        files.append_until(int(time.time()))
         with progress_display() as progress:
-            run_once(config, clock, requests.stop, progress)
+            run_once(config, stop=requests.stop, progress=progress)
         if requests.stop.is_set():
             return
-        show(_comparison(config, files.traffic, int(clock())))
+        show(_comparison(config, files.traffic, int(time.time())))
         show(_where_next(config, path, once))
         if not once:
-            _serve(path, files, requests, clock)
+            _serve(path, files, requests)
 
 
-def _serve(path: Path, files: DemoFiles, requests: SignalRequests, clock: Clock) -> None:
+def _serve(path: Path, files: DemoFiles, requests: SignalRequests) -> None:
     def produce() -> None:
         while not requests.stop.wait(1):
-            files.append_until(int(clock()))
+            files.append_until(int(time.time()))
 
     producer = threading.Thread(target=produce, name="demo traffic")
     producer.start()
     try:
-        run_forever(path, requests, clock)
+        run_forever(path, requests)
     finally:
         requests.stop.set()
         producer.join()

@@ -26,6 +26,8 @@ _NOT_IN_A_CONFIGURATION = re.compile(r"[=\x00-\x1f\x7f-\x9f]|\$\{|.{101}")
 _VECTOR = r'^\s*(?:\[(?:[\s,]*[-+\d.eE]+){2,}\s*\]|\{(?:[\s,]*"[^"]*"\s*:\s*[-+\d.eE]+){2,}\s*\})'
 # This many values tell a column's type. A few stray ones must not change it, so most will do.
 _SAMPLED_VALUES, _MOST = 2_000, 0.9
+# Fewer where one stray value would decide, and where each value is long.
+_SAMPLED_PREDICTIONS, _SAMPLED_VECTORS = 1_000, 200
 # Many numbers pass for epoch times. Unless its name says so, a time lies in this range of years.
 _YEAR_2000, _YEAR_AHEAD = 946_684_800, 365 * 86_400
 # A segment field has a few short values that recur. More or longer ones are ids or free text.
@@ -40,7 +42,7 @@ _VALID_SHARES: dict[ScoreScale, float] = {
 }
 
 
-def named(columns: Sequence[str], names: Sequence[str]) -> str | None:
+def first_named(columns: Sequence[str], names: Sequence[str]) -> str | None:
     """The first column that has one of these names, also as the end of a dotted one."""
     for name in names:
         nested = [column for column in columns if name_key(column).endswith(f".{name}")]
@@ -49,7 +51,7 @@ def named(columns: Sequence[str], names: Sequence[str]) -> str | None:
     return None
 
 
-def stated(table: pl.DataFrame, name: str, setting: Setting, what: str) -> str:
+def given_column(table: pl.DataFrame, name: str, setting: Setting, what: str) -> str:
     """The column that the user named in an option."""
     if found := matching(table.columns, name):
         return found[0]
@@ -67,9 +69,9 @@ def time_field(events: pl.DataFrame, schema: EventSchema, now: float) -> str:
         return bool(((seconds >= earliest) & (seconds < now + _YEAR_AHEAD)).mean() > 0.5)
 
     valid = [name for name in events.columns if not _is_like(_ID_LIKE, name) and holds_times(name)]
-    if usual := named(valid, _TIME_NAMES):
+    if usual := first_named(valid, _TIME_NAMES):
         return usual
-    if suspect := named(events.columns, _TIME_NAMES):
+    if suspect := first_named(events.columns, _TIME_NAMES):
         check_times(events[suspect], schema)
     likely = [name for name in valid if name in time_like] or valid
     if not likely:
@@ -88,7 +90,7 @@ def check_times(column: pl.Series, schema: EventSchema) -> None:
 
 def label_field(reference: pl.DataFrame) -> str:
     """The column of true classes: one with a usual name, or the only one with few values."""
-    if usual := named(reference.columns, LABEL_NAMES):
+    if usual := first_named(reference.columns, LABEL_NAMES):
         return usual
     few = [
         column.name
@@ -126,7 +128,7 @@ def score_field(
 def role_of(column: pl.Series, labels: pl.Series) -> str:
     """`prediction` if the column's first values are all among the labels, else `score`."""
     classes = set(map(label_key, labels.drop_nulls().unique()))
-    values = set(map(label_key, column.drop_nulls().head(1_000)))
+    values = set(map(label_key, column.drop_nulls().head(_SAMPLED_PREDICTIONS)))
     return "prediction" if values and values <= classes else "score"
 
 
@@ -192,7 +194,7 @@ def _is_fractional(column: pl.Series) -> bool:
 
 
 def _is_vector(column: pl.Series) -> bool:
-    values = column.drop_nulls().head(200)
+    values = column.drop_nulls().head(_SAMPLED_VECTORS)
     has_fractions = values.str.contains(r"\d\.\d").any()
     return bool(has_fractions and values.str.contains(_VECTOR).sum() >= _MOST * len(values))
 

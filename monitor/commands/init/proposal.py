@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from monitor.advice import Setting
-from monitor.commands import traffic
 from monitor.commands.init import inference
 from monitor.commands.init.sampling import is_plain, text_table
 from monitor.commands.options import schema_from_options
 from monitor.commands.reading import ReadCounts, in_time_order
+from monitor.commands.window_size import events_per_window, suitable_window
 from monitor.errors import UserError
 from monitor.events.batch import Chunk, Reject
 from monitor.events.columns import is_absent, matching
@@ -93,12 +93,12 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
     ][:_MAX_SEGMENT_FIELDS]
     sample = in_time_order(batches)
     seconds = sample.times / MICROSECONDS
-    size, step = traffic.suitable_window(seconds, as_matrix(sample.scores))
+    size, step = suitable_window(seconds, as_matrix(sample.scores))
     return Proposal(
         schema.model_copy(update={"segments": tuple(chosen)}),
         size,
         step,
-        traffic.events_per_window(seconds, size),
+        events_per_window(seconds, size),
         [name for name in candidates if name not in chosen][:_MAX_OTHER_SEGMENTS],
         optional,
         warnings,
@@ -116,18 +116,18 @@ def _schema(
     settings = {"time_format": hints.time_format, "timezone": hints.timezone or "UTC"}
     timing = validated(EventSchema, {"classes": ("a", "b"), **settings})
     if hints.time:
-        time = inference.stated(events, hints.time, Setting.TIME_FIELD, "the events")
+        time = inference.given_column(events, hints.time, Setting.TIME_FIELD, "the events")
         inference.check_times(events[time], timing)
     else:
         time = inference.time_field(events, timing, now)
     if hints.label:
-        label = inference.stated(reference, hints.label, Setting.LABEL_FIELD, str(path))
+        label = inference.given_column(reference, hints.label, Setting.LABEL_FIELD, str(path))
     else:
         label = inference.label_field(reference)
 
     labels, rest = reference[label], reference.drop(label)
     if hints.score:
-        field = inference.stated(events, hints.score, Setting.SCORE_FIELD, "the events")
+        field = inference.given_column(events, hints.score, Setting.SCORE_FIELD, "the events")
         role = inference.role_of(events[field], labels)
     else:
         unlabelled = events.drop({time, *matching(events.columns, label)})
@@ -151,15 +151,15 @@ def _schema(
 
 def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema) -> dict[str, str]:
     found = {}
-    label = inference.named(events.columns, ["label"])
+    label = inference.first_named(events.columns, ["label"])
     if label and not schema.fields.label:
         values = events[label].filter(~is_absent(events[label]))
         if len(values) and (class_indexes(values, schema.classes) >= 0).all():
             found["label"] = label
-    weight = inference.named(events.columns, _WEIGHT_NAMES)
+    weight = inference.first_named(events.columns, _WEIGHT_NAMES)
     if weight and inference.is_numeric(events[weight]):
         found["weight"] = weight
-    model = inference.named(events.columns, _MODEL_NAMES)
+    model = inference.first_named(events.columns, _MODEL_NAMES)
     if model and matching(reference.columns, model):
         found["reference_by"] = model
     return {key: name for key, name in found.items() if name not in schema.fields.named().values()}

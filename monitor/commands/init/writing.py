@@ -26,7 +26,7 @@ OPTIONS = {
     Setting.TIME_FORMAT: "--time-format",
     Setting.TIMEZONE: "--timezone",
 }
-_COMMENT_COLUMN = 44
+_COMMENT_COLUMN = 44  # past the end of the usual lines, so that their comments align
 _LINUX_PATH_MAX = 4096
 
 

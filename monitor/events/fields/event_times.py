@@ -13,17 +13,19 @@ from monitor.events.fields.spelled_times import parse_spelled
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import Array
+from monitor.times import MICROSECONDS
 
 log = logging.getLogger(__name__)
 
+# March 1973. A smaller number is a spreadsheet's serial day, a duration or an unset value.
 _SMALLEST_EPOCH = 10**8
-"""March 1973. A smaller number is a spreadsheet's serial day, a duration or an unset value."""
+# March 1973 in milli-, micro- and nanoseconds: from each, a number is in the next finer unit.
 _UNIT_LIMITS = np.array([10**11, 10**14, 10**17])
 _MICROSECONDS_PER_UNIT = np.array([10**6, 10**3, 1, 1])
-_DAY = 86_400 * 10**6
-_END_OF_TIME = 253_402_300_800 * 10**6 - 1
-_COMPACT_DIGITS = (8, 12, 14, 17)
-_SHORTENED = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]+$"
+_DAY = 86_400 * MICROSECONDS
+_END_OF_TIME = 253_402_300_800 * MICROSECONDS - 1  # the end of the year 9999
+_COMPACT_DIGITS = (8, 12, 14, 17)  # of 20260301, and with minutes, seconds or milliseconds
+_SHORTENED = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]+$"  # as a spreadsheet rounds: 1.77237E+12
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})\b(.*?)\s*")
 
 
@@ -58,7 +60,7 @@ class TimeReader:
                     "a clock change in %s skips or repeats %s: such times take the offset from "
                     "before the change. Write times with their offset to place them exactly",
                     self._zone,
-                    np.datetime64(int(local[rows[0]]) // 10**6, "s"),
+                    np.datetime64(int(local[rows[0]]) // MICROSECONDS, "s"),
                 )
         return times
 
@@ -149,7 +151,7 @@ def _parse_seconds(text: pl.Series) -> tuple[Array, Array]:
     usable = (seconds >= 0) & (seconds < _UNIT_LIMITS[0])
     usable &= ~holds(text.str.contains(_SHORTENED))
     times = np.full(len(text), NO_TIME)
-    times[usable] = np.rint(seconds[usable] * 10**6)
+    times[usable] = np.rint(seconds[usable] * MICROSECONDS)
     return times, np.zeros(len(text), dtype=bool)
 
 

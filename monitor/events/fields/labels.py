@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from monitor.events.columns import ABSENT, as_text
-from monitor.events.fields.segments import code
+from monitor.events.fields.segments import to_categorical
 from monitor.events.schema import fold
 from monitor.quantifiers.sample import Array
 
@@ -25,7 +25,7 @@ def class_indexes(values: pl.Series, classes: Sequence[str]) -> Array:
     Case and stray spaces do not count, and 1.0 is 1. With two classes, 1 or true means the second
     and 0 or false the first, unless the classes' own names say otherwise.
     """
-    coded = code(as_text(values))
+    coded = to_categorical(as_text(values))
     spellings = _spellings(tuple(classes))
     indexes = [
         spellings.get(fold(value), spellings.get(label_key(value), UNKNOWN_LABEL))

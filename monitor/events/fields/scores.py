@@ -34,7 +34,7 @@ _SCALE_NAMES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
+class ParsedScores:
     """Some records' scores."""
 
     written: Array
@@ -63,13 +63,13 @@ class ScoreReader:
         self.field = schema.fields.score
         self.class_fields = tuple(f"p_{name}" for name in schema.classes)
         self.fields = tuple(dict.fromkeys([self.field, *self.class_fields]))
-        # Each of the scores may have been rounded to two decimals.
+        # Each score may have been rounded to two decimals. Past 0.1, a class is likelier missing.
         self._sum_tolerance = min(0.005 * (len(self.classes) + 1), 0.1) + _ROUNDING
 
-    def read(self, columns: Columns, length: int, guessed: bool = False) -> Scores:
+    def read(self, columns: Columns, length: int, guessed: bool = False) -> ParsedScores:
         """The scores of `length` records. If types were `guessed`, a null may hide a value."""
         written, single = self._written(columns, length, guessed)
-        return Scores(written, single, self.probabilities(written, single, self.scale))
+        return ParsedScores(written, single, self.probabilities(written, single, self.scale))
 
     def _written(self, columns: Columns, length: int, guessed: bool) -> tuple[Array, Array]:
         count = len(self.classes)
@@ -197,7 +197,7 @@ class ScoreReader:
         return missing
 
     def explain(
-        self, columns: Columns, scores: Scores, row: int, evidence: Array | None = None
+        self, columns: Columns, scores: ParsedScores, row: int, evidence: Array | None = None
     ) -> str:
         """What is wrong with a record, and the scale that fits it or all the `evidence` rows."""
         count = len(self.classes)

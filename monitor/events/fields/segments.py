@@ -12,7 +12,7 @@ from monitor.quantifiers.sample import Array
 MAX_VALUE_CHARACTERS = 200
 
 
-def code(text: pl.Series) -> Categorical:
+def to_categorical(text: pl.Series) -> Categorical:
     """Codes in order of first appearance; -1 for null."""
     if text.null_count() == len(text):
         return Categorical(np.full(len(text), -1, dtype=np.intp), [])
@@ -25,12 +25,12 @@ def code(text: pl.Series) -> Categorical:
 
 def read_values(column: pl.Series) -> tuple[Categorical, Array]:
     """A column's values without the spaces around them, and the rows whose value is refused."""
-    coded = code(as_text(column))
+    coded = to_categorical(as_text(column))
     if all(map(_is_plain, coded.values)):  # a shortcut: see benchmarks/segment_values.py
         return coded, np.empty(0, dtype=np.intp)
     tidy = trimmed(pl.Series(coded.values, dtype=pl.String))
     refused = is_refused(tidy)
-    merged = code(tidy.scatter(np.flatnonzero(refused), None))
+    merged = to_categorical(tidy.scatter(np.flatnonzero(refused), None))
     return (
         Categorical(np.append(merged.codes, -1)[coded.codes], merged.values),
         np.flatnonzero(np.append(refused, False)[coded.codes]),

@@ -58,30 +58,31 @@ _SPELLINGS = [
     r"(?::?(?P<second>[0-9]{2})(?:[.,]?(?P<fraction>[0-9]{1,9}))?)?(?: ?(?P<half>[AP]M))?"
     rf"{_ZONE})?$",
 ]
-_LONGEST = 100
+# A bare date has 8 characters. The upper limit keeps the patterns off free text.
+_SHORTEST, _LONGEST = 8, 100
 
 
 def parse_spelled(text: pl.Series) -> tuple[Array, Array]:
     """Microseconds, or NO_TIME; and where the value has no zone. The year has four digits."""
     times = np.full(len(text), NO_TIME)
     naive = np.zeros(len(text), dtype=bool)
-    rows = np.flatnonzero(holds(text.str.len_bytes().is_between(8, _LONGEST)))
+    rows = np.flatnonzero(holds(text.str.len_bytes().is_between(_SHORTEST, _LONGEST)))
     rest = text.gather(rows).str.to_uppercase().str.replace_all(r"\s\s+|[\s&&[^ ]]", " ")
     for spelling in _SPELLINGS:
         if not len(rows):
             break
         matched = holds(rest.str.contains(spelling))
         if matched.any():
-            parts = rest.filter(matched).str.extract_groups(spelling).struct.unnest()
-            rewritten = parts.select(_as_iso()).to_series()
+            captured = rest.filter(matched).str.extract_groups(spelling).struct.unnest()
+            rewritten = captured.select(_as_iso()).to_series()
             times[rows[matched]], naive[rows[matched]] = parse_iso(rewritten)
             rows, rest = rows[~matched], rest.filter(~matched)
     return times, naive
 
 
 def _as_iso() -> pl.Expr:
-    def two(part: pl.Expr) -> pl.Expr:
-        return part.fill_null("00").str.zfill(2)
+    def two(digits: pl.Expr) -> pl.Expr:
+        return digits.fill_null("00").str.zfill(2)
 
     numbers = {name: f"{number:02}" for number, name in enumerate(_MONTHS, 1)}
     hour, half = pl.col("hour").cast(pl.Int32), pl.col("half")

@@ -9,8 +9,8 @@ from monitor.events.columns import as_numbers, holds, is_absent, text_at
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
-MIN_WEIGHT = 0.001
-MAX_WEIGHT = 1e9
+# Wide enough for any real count or sampling rate, and sums of squared weights stay finite.
+MIN_WEIGHT, MAX_WEIGHT = 0.001, 1e9
 MIN_LABEL_PROBABILITY = 1e-9
 
 _MARKED = r"^[1-9][0-9]{0,2}[%s][0-9]{3}$"

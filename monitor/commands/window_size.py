@@ -1,4 +1,4 @@
-"""How many events a window will hold, judged from a sample."""
+"""How many events a window will hold, and which size suits a stream, from a sample."""
 
 import numpy as np
 
