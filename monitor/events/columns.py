@@ -138,12 +138,12 @@ def is_absent(column: pl.Series) -> Array:
     return words.is_in(ABSENT).fill_null(True).to_numpy(writable=True)
 
 
-def holds(condition: pl.Series) -> Array:
+def as_mask(condition: pl.Series) -> Array:
     """A boolean column as a mask, false where it is null."""
     filled = condition.fill_null(False) if condition.has_nulls() else condition
     return filled.to_numpy(writable=True)
 
 
-def nothing(length: int) -> pl.Series:
+def null_column(length: int) -> pl.Series:
     """The column of a field that no record has."""
     return pl.Series(dtype=pl.String).extend_constant(None, length)

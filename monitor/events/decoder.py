@@ -15,7 +15,6 @@ from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.scores import ScoreReader, one_hot
 from monitor.events.fields.segments import compact
 from monitor.events.fields.validator import RowValidator
-from monitor.events.fields.wanted import wanted_fields
 from monitor.events.fields.weights import explain_weight, read_label_probabilities, read_weights
 from monitor.events.formats.headers import column_indexes
 from monitor.events.formats.json_records import read_json, read_messages
@@ -34,7 +33,7 @@ _UNKNOWN_LABELS_LOGGED = 20  # Enough to show a mistake, without flooding the lo
 
 def wants(schema: EventSchema, column: str) -> bool:
     """Whether a column of `FrameChunk` would be read."""
-    return leads_to(column, wanted_fields(schema))
+    return leads_to(column, schema.wanted_fields())
 
 
 def event_fields(schema: EventSchema | None) -> list[str]:
@@ -42,7 +41,7 @@ def event_fields(schema: EventSchema | None) -> list[str]:
     if schema is None:
         return []
     first = [schema.fields.time, schema.fields.prediction or schema.fields.score]
-    return list(dict.fromkeys([*first, *sorted(wanted_fields(schema))]))
+    return list(dict.fromkeys([*first, *sorted(schema.wanted_fields())]))
 
 
 class Decoder:
@@ -56,7 +55,7 @@ class Decoder:
         self._schema = schema
         self._times = TimeReader(schema) if timed else None
         self._scores = None if schema.fields.prediction else ScoreReader(schema)
-        self._fields = sorted(wanted_fields(schema))
+        self._fields = sorted(schema.wanted_fields())
         named = schema.fields.named()
         others = [named[role] for role in named if role != "score" and (timed or role != "time")]
         others += [*schema.segments, *filter(None, [schema.reference_by])]

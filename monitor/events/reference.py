@@ -10,7 +10,7 @@ import polars as pl
 from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.class_order import infer_classes
-from monitor.events.columns import holds, is_absent
+from monitor.events.columns import as_mask, is_absent
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
 from monitor.events.fields.segments import explain_value, read_values
@@ -171,7 +171,7 @@ def _read_scores(table: pl.DataFrame, reader: ScoreReader) -> Array:
     scores = reader.read(columns, table.height)
     invalid = np.flatnonzero(scores.invalid)
     if not len(invalid):
-        marked = any(holds(column.str.contains("%")).any() for column in columns.values())
+        marked = any(as_mask(column.str.contains("%")).any() for column in columns.values())
         if not marked and table.height >= _ENOUGH_TO_TELL_THE_SCALE:
             _check_scale_is_needed(scores, reader)
         return scores.values

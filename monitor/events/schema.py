@@ -82,6 +82,12 @@ class EventSchema(Section):
     time_format: str | None = Field(default=None, max_length=100)
     max_future: Duration = 86_400
 
+    def wanted_fields(self) -> set[str]:
+        """Every field that an event may be read from. No other is looked at."""
+        scores = [] if self.fields.prediction else [f"p_{name}" for name in self.classes]
+        groups = [self.reference_by] if self.reference_by else []
+        return {*self.fields.named().values(), *self.segments, *scores, *groups}
+
     def with_fields(self, **names: str) -> Self:
         """A copy that reads some roles from other fields. It is not validated again."""
         return self.model_copy(update={"fields": self.fields.model_copy(update=names)})

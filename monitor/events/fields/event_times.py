@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
-from monitor.events.columns import as_numbers, as_text, holds, text_at
+from monitor.events.columns import as_mask, as_numbers, as_text, text_at
 from monitor.events.fields.iso_times import NO_TIME, parse_iso
 from monitor.events.fields.spelled_times import parse_spelled
 from monitor.events.rejects import shown
@@ -149,7 +149,7 @@ def _parse_seconds(text: pl.Series) -> tuple[Array, Array]:
     """Epoch seconds from 0 up, as a simulation writes them. Finer units are left unread."""
     seconds = as_numbers(text)
     usable = (seconds >= 0) & (seconds < _UNIT_LIMITS[0])
-    usable &= ~holds(text.str.contains(_SHORTENED))
+    usable &= ~as_mask(text.str.contains(_SHORTENED))
     times = np.full(len(text), NO_TIME)
     times[usable] = np.rint(seconds[usable] * MICROSECONDS)
     return times, np.zeros(len(text), dtype=bool)
@@ -163,7 +163,7 @@ def _parse_epochs(text: pl.Series) -> tuple[Array, Array]:
     if integers.null_count() > text.null_count():
         rows = np.flatnonzero(integers.is_null().to_numpy())
         numbers = as_numbers(text.gather(rows))
-        usable = (numbers > 0) & (numbers < 9e18) & ~holds(text[rows].str.contains(_SHORTENED))
+        usable = (numbers > 0) & (numbers < 9e18) & ~as_mask(text[rows].str.contains(_SHORTENED))
         fractions[rows[usable]], whole[rows[usable]] = np.modf(numbers[usable])
     units = sum((whole >= limit).view(np.int8) for limit in _UNIT_LIMITS)
     scale = _MICROSECONDS_PER_UNIT[units]

@@ -4,7 +4,7 @@ import json
 
 import polars as pl
 
-from monitor.events.columns import holds
+from monitor.events.columns import as_mask
 
 _ITEM = r"""[^\s,"'\[\]{}()]+"""
 _LIST = r"^[\[{(][^\[{(:]*[\]})]$"
@@ -30,7 +30,7 @@ def members(text: pl.Series) -> pl.Series:
     Only those with escapes or nested values are parsed one by one.
     """
     plain = _plain_members(text)
-    others = holds(plain.is_null() & text.str.starts_with("{") & text.str.contains(":"))
+    others = as_mask(plain.is_null() & text.str.starts_with("{") & text.str.contains(":"))
     if not others.any():
         return plain
     parsed = [_parse(value) if other else None for value, other in zip(text, others, strict=True)]

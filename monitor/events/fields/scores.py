@@ -10,10 +10,10 @@ from monitor.advice import Setting
 from monitor.events.columns import (
     ABSENT,
     Columns,
+    as_mask,
     as_numbers,
     as_text,
     find_column,
-    holds,
     is_absent,
     text_at,
 )
@@ -136,17 +136,17 @@ class ScoreReader:
         elif column.dtype == pl.List(pl.Struct) and len(column.explode().struct.fields) == 2:
             return self._from_pairs(column)
         elif column.dtype == pl.List:
-            whole = holds(column.list.len() == count)
+            whole = as_mask(column.list.len() == count)
             if whole.any():
                 vectors[whole] = self._numbers(column.filter(whole).explode()).reshape(-1, count)
         else:
             text = as_text(column).str.strip_chars()
-            if not holds(text.str.contains(r"^[\[{(]")).any():
+            if not as_mask(text.str.contains(r"^[\[{(]")).any():
                 return vectors
-            if holds(text.str.starts_with("{")).any():
+            if as_mask(text.str.starts_with("{")).any():
                 vectors = self._from_pairs(score_text.members(text))
             lists = score_text.as_lists(text)
-            if (rows := holds(lists.is_not_null())).any():
+            if (rows := as_mask(lists.is_not_null())).any():
                 vectors[rows] = self._vectors(lists.filter(rows))
         return vectors
 
@@ -158,7 +158,7 @@ class ScoreReader:
             names, numbers = column.filter(lengths > 0).explode().struct.unnest()
             rows = np.repeat(np.arange(len(column)), lengths)
             indexes = class_indexes(names, self.classes)
-            exact = holds(as_text(names).is_in(self.classes))
+            exact = as_mask(as_text(names).is_in(self.classes))
             values = self._numbers(numbers)
             for chosen in (~exact & (indexes >= 0), exact):
                 at = np.flatnonzero(chosen)[::-1]
@@ -207,11 +207,8 @@ class ScoreReader:
             return self._explain_form(columns, row, numbers)
         spelled = ", ".join(f"{number:g}" for number in numbers[:10])
         what = f"the score {spelled} is" if single[0] else f"the scores {spelled} are"
-        if (
-            self.scale == "probability"
-            and not single[0]
-            and ((numbers >= 0) & (numbers <= 1)).all()
-        ):
+        each_in_range = ((numbers >= 0) & (numbers <= 1)).all()
+        if self.scale == "probability" and not single[0] and each_in_range:
             return (
                 f"the scores {spelled} sum to {numbers.sum():g}, not 1: "
                 f"give the probabilities of exactly these {count} classes"
@@ -219,7 +216,12 @@ class ScoreReader:
         if evidence is not None:
             written, single = scores.written[evidence], scores.single[evidence]
         fitting = self.scales_that_fit(written, single) if np.isfinite(numbers).all() else []
-        return f"{what} out of range for {_SCALE_NAMES[self.scale]}{_scale_advice(fitting)}"
+        fixes = "; ".join(
+            f"for {_SCALE_NAMES[scale]} " + Setting.SCORE_SCALE.advise(f'"{scale}"')
+            for scale in fitting[:2]
+        )
+        problem = f"{what} out of range for {_SCALE_NAMES[self.scale]}"
+        return f"{problem}: {fixes}" if fixes else problem
 
     def scales_that_fit(self, written: Array, single: Array) -> list[str]:
         """The other scales on which all of these are valid, the likeliest first."""
@@ -256,15 +258,6 @@ def one_hot(indexes: Array, classes: int) -> Array:
     if classes == 2:
         return (indexes == 1).astype(np.float64)
     return (indexes[:, None] == np.arange(classes)).astype(np.float64)
-
-
-def _scale_advice(scales: list[str]) -> str:
-    """The end of a sentence that names the setting for each likely scale."""
-    options = [
-        f"for {_SCALE_NAMES[scale]} " + Setting.SCORE_SCALE.advise(f'"{scale}"')
-        for scale in scales[:2]
-    ]
-    return f": {'; '.join(options)}" if options else ""
 
 
 def _from_single(numbers: Array, scale: str) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from monitor.events.batch import Categorical
-from monitor.events.columns import as_text, holds, text_at
+from monitor.events.columns import as_mask, as_text, text_at
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
@@ -49,7 +49,7 @@ def trimmed(text: pl.Series) -> pl.Series:
 def is_refused(text: pl.Series) -> Array:
     """Where a value is too long, or could not be stored or exported as it is."""
     too_long = text.str.len_chars() > MAX_VALUE_CHARACTERS
-    return holds(too_long | text.str.contains("\0", literal=True))
+    return as_mask(too_long | text.str.contains("\0", literal=True))
 
 
 def explain_value(field: str, column: pl.Series, row: int) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from monitor.events.columns import holds
+from monitor.events.columns import as_mask
 from monitor.events.fields.iso_times import NO_TIME, parse_iso
 from monitor.quantifiers.sample import Array
 
@@ -66,12 +66,12 @@ def parse_spelled(text: pl.Series) -> tuple[Array, Array]:
     """Microseconds, or NO_TIME; and where the value has no zone. The year has four digits."""
     times = np.full(len(text), NO_TIME)
     naive = np.zeros(len(text), dtype=bool)
-    rows = np.flatnonzero(holds(text.str.len_bytes().is_between(_SHORTEST, _LONGEST)))
+    rows = np.flatnonzero(as_mask(text.str.len_bytes().is_between(_SHORTEST, _LONGEST)))
     rest = text.gather(rows).str.to_uppercase().str.replace_all(r"\s\s+|[\s&&[^ ]]", " ")
     for spelling in _SPELLINGS:
         if not len(rows):
             break
-        matched = holds(rest.str.contains(spelling))
+        matched = as_mask(rest.str.contains(spelling))
         if matched.any():
             captured = rest.filter(matched).str.extract_groups(spelling).struct.unnest()
             rewritten = captured.select(_as_iso()).to_series()

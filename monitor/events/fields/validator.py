@@ -1,21 +1,28 @@
-"""The verdicts on one chunk's records, as its fields are read in turn."""
+"""Which of one chunk's records are refused and why, as its fields are read in turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from monitor.advice import Setting
 from monitor.events.batch import Categorical
-from monitor.events.columns import as_text, is_absent, nothing
+from monitor.events.columns import as_text, is_absent, matching, null_column
 from monitor.events.fields.segments import explain_value, is_refused, read_values, trimmed
-from monitor.events.fields.wanted import explain_missing
 from monitor.events.formats.records import Records
 from monitor.events.reasons import Reason
-from monitor.events.rejects import Fault
+from monitor.events.rejects import Fault, listed, shown
 from monitor.quantifiers.sample import Array
+from monitor.spelling import nearest
 
 _UUID_GROUPS = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+# A record may have any number of keys, and comparing spellings is slow.
+_MAX_NAMES_SEARCHED = 1_000
+_USUAL_NAMES = {
+    "time": ("timestamp", "time", "ts", "@timestamp", "datetime", "date", "created_at"),
+    "score": ("score", "scores", "probability", "probabilities", "proba", "probs", "prob"),
+}
 
 
 class RowValidator:
@@ -30,7 +37,7 @@ class RowValidator:
     def column(self, field: str) -> pl.Series:
         """A field's values, all null if no record has it."""
         column = self.records.columns.get(field)
-        return nothing(self.length) if column is None else column
+        return null_column(self.length) if column is None else column
 
     def refuse(self, reason: Reason, rows: Array, explain: Callable[[int], str]) -> None:
         """Refuse those of these rows that have no earlier fault."""
@@ -55,9 +62,13 @@ class RowValidator:
         return rows[~absent]
 
     def explain_missing(self, role: str, field: str, row: int) -> str:
-        """That this record has no value for `fields.<role>`."""
+        """That this record has no value for `fields.<role>`, and the likely fix."""
         names = self.records.names(self.records.indexes[row])
-        return explain_missing(role, field, names, self.records.exact_names)
+        if field in names or (not self.records.exact_names and matching(names, field)):
+            return f"{field} has no value"
+        setting, likely = Setting.for_field(role), _likely_field(role, field, names)
+        fix = setting.advise(shown(likely)) if likely else f"name the right one in {setting}"
+        return f"there is no field {shown(field)}, only {listed(names) or 'none'}: {fix}"
 
     def values(self, field: str) -> Categorical:
         """A segment field, or `reference_by`."""
@@ -78,3 +89,10 @@ class RowValidator:
         rows = np.flatnonzero(is_refused(ids))
         self.refuse(Reason.BAD_ID, rows, partial(explain_value, field, ids))
         return ids
+
+
+def _likely_field(role: str, field: str, names: Sequence[str]) -> str | None:
+    by_last_key = {name.rpartition(".")[2].lower(): name for name in names[:_MAX_NAMES_SEARCHED]}
+    usual = (name for name in (field.lower(), *_USUAL_NAMES.get(role, ())) if name in by_last_key)
+    key = next(usual, None) or nearest(role, by_last_key)
+    return by_last_key[key] if key else None

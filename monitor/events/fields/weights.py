@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from monitor.events.columns import as_numbers, holds, is_absent, text_at
+from monitor.events.columns import as_mask, as_numbers, is_absent, text_at
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
@@ -29,12 +29,12 @@ def read_weights(column: pl.Series, counts: bool, separator: str | None) -> Arra
 
 def _from_text(text: pl.Series, counts: bool, separator: str | None) -> Array:
     """1,500 and 1.500 may be one and a half or fifteen hundred: only the usual sense is read."""
-    grouped = holds(text.str.contains(_GROUPED))
-    comma = holds(text.str.contains(_MARKED % ","))
+    grouped = as_mask(text.str.contains(_GROUPED))
+    comma = as_mask(text.str.contains(_MARKED % ","))
     if counts:
         doubtful = comma & (separator != ",")
         if separator not in (",", None):
-            doubtful |= holds(text.str.contains(_MARKED % "."))
+            doubtful |= as_mask(text.str.contains(_MARKED % "."))
     else:
         doubtful = comma & (separator != ";")
         grouped &= ~comma

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from monitor.events.batch import MAX_RECORD_BYTES, TableDialect
-from monitor.events.columns import holds, name_key, utf8_or_nul
+from monitor.events.columns import as_mask, name_key, utf8_or_nul
 from monitor.events.formats.framing import TOO_LONG
 from monitor.events.formats.records import LineIndex, Records
 from monitor.events.reasons import Reason
@@ -119,9 +119,9 @@ def _all_blank(columns: Mapping[str, pl.Series], rows: int) -> Array:
     blank = np.ones(rows, dtype=bool)
     for column in columns.values():
         if blank.any():
-            blank &= ~holds(column >= "!")  # a quick test that settles nearly every row
+            blank &= ~as_mask(column >= "!")  # a quick test that settles nearly every row
         if blank.any():
-            blank[blank] = ~holds(column.filter(blank).str.strip_chars() != "")
+            blank[blank] = ~as_mask(column.filter(blank).str.strip_chars() != "")
     return blank
 
 

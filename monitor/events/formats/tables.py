@@ -8,7 +8,7 @@ import polars as pl
 
 from monitor.errors import UserError
 from monitor.events.batch import Chunk, Reject, TextChunk
-from monitor.events.columns import as_text, leads_to, matching, nothing
+from monitor.events.columns import as_text, leads_to, matching, null_column
 from monitor.events.formats.detection import binary_format, detect
 from monitor.events.formats.encodings import decode_text
 from monitor.events.formats.framing import LastRecord
@@ -58,7 +58,7 @@ def parse_table(data: bytes, expected: Sequence[str], only_expected: bool) -> pl
     renamed = {found[0]: name for name in expected if (found := matching(names, name))}
     table = {LINE: pl.Series(lines, dtype=pl.Int64)}
     for name in filter(None, names):
-        column = columns.get(name, nothing(len(lines)))
+        column = columns.get(name, null_column(len(lines)))
         table.setdefault(renamed.get(name, name), column.alias("").replace("", None))
     return pl.DataFrame(table).select(pl.exclude(LINE), LINE)
 
@@ -136,7 +136,7 @@ def _parse(
     chunks: Iterable[Chunk], names: Sequence[str], unit: str
 ) -> tuple[dict[str, pl.Series], Array]:
     """These columns of all chunks, and each row's line. The earliest fault is raised."""
-    columns = {name: nothing(0) for name in names}
+    columns = {name: null_column(0) for name in names}
     lines = np.empty(0, dtype=np.int64)
     faults: list[tuple[int, str]] = []
     for chunk in chunks:
