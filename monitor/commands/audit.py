@@ -1,5 +1,6 @@
 """`prevmon audit`: export events for people to label, and import their labels."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -7,7 +8,7 @@ import polars as pl
 
 from monitor.config.root import Config
 from monitor.engine.audit_export import audited_monitor, export_new, export_pending
-from monitor.labels.audit_file import audit_csv, save_audit
+from monitor.labels.audit_file import audit_csv, read_audit, save_audit
 from monitor.progress import Progress
 from monitor.store.database import open_for_reading, open_for_writing
 
@@ -62,4 +63,5 @@ def import_audit(
     monitor = audited_monitor(config, monitor_name)
     open_for_reading(config.database).close()  # refuses to create or upgrade a database
     with open_for_writing(config.database) as database:
-        return import_labels(database, monitor, file, progress)
+        read = partial(read_audit, file, monitor.name, monitor.classes)
+        return import_labels(database, monitor, read, progress)

@@ -164,8 +164,7 @@ class Daemon:
             pipeline = self._pipeline(prepared)
         except Exception:
             # The database may be what failed, so the way back must not need it.
-            again = self._prepared.with_new_sources(self._clock)
-            self._start(self._pipeline(again, self._monitors))
+            self._start(self._pipeline(self._prepared, self._monitors))
             raise
         self._prepared = prepared
         self._start(pipeline)

@@ -1,7 +1,7 @@
 """`prevmon audit import`: store the reviewers' labels and amend the windows that they bear on."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import polars as pl
 import sqlalchemy as sa
@@ -9,11 +9,10 @@ import sqlalchemy as sa
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.audit_export import audit_lock, stored_state
 from monitor.engine.evaluation import Evaluation
-from monitor.engine.recipes import estimation_settings, load_reference
+from monitor.engine.recipes import estimation_settings
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
-from monitor.estimation.settings import EstimationSettings
-from monitor.labels.audit_file import read_audit
+from monitor.labels.audit_file import Answers
 from monitor.labels.exports import response_warning, with_labels
 from monitor.progress import Progress, no_progress
 from monitor.store import audit, estimates, monitors, panes, recipes, segments
@@ -22,21 +21,24 @@ from monitor.store.monitors import MonitorState
 from monitor.times import format_time
 from monitor.windows.segments import ALL
 
+ReadAnswers = Callable[[list[str]], Answers]
+"""Takes the ids of all the exported events."""
 
-@dataclass(slots=True)
+
+@dataclass(frozen=True, slots=True)
 class ImportResult:
-    """What an import did."""
+    """How many labels were of each kind, and what the user should know."""
 
     new: int
     corrected: int
     unchanged: int
     blank: int
     problems: list[str]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
 
 
 def import_labels(
-    database: Database, config: MonitorConfig, path: Path, progress: Progress = no_progress
+    database: Database, config: MonitorConfig, read: ReadAnswers, progress: Progress = no_progress
 ) -> ImportResult:
     """Store an audit file's labels, all or none. Rows with a problem are reported and left out."""
     state = stored_state(database, config)
@@ -49,35 +51,30 @@ def import_labels(
                 f"nothing was exported for monitor {config.name!r}: labels count only for events "
                 "that `prevmon audit export` chose"
             )
-        answers = read_audit(path, config.name, config.classes, before["id"].to_list())
+        answers = read(before["id"].to_list())
         after = with_labels(before, answers.labels, designs)
         relabelled = after["label"].ne_missing(before["label"])
         if relabelled.any():
             changed = relabelled | after["probability"].ne_missing(before["probability"])
             with writer.begin():
                 _store(writer, state, after.filter(changed))
-    new = int((relabelled & before["label"].is_null()).sum())
-    result = ImportResult(
-        new=new,
-        corrected=int(relabelled.sum()) - new,
-        unchanged=len(answers.labels) - int(relabelled.sum()),
-        blank=len(answers.blank),
-        problems=answers.problems,
-    )
+    warnings = []
     if answers.labels:
         answered = after.filter(pl.col("id").is_in(list(answers.labels)))
         exports = after.filter(pl.col("export").is_in(answered["export"].unique().to_list()))
-        if warning := response_warning(exports, config.classes):
-            result.warnings.append(warning)
         # Also when nothing changed: an earlier import may have been stopped before this step.
-        _amend(database, config, state, answered, result.warnings, progress)
-    return result
+        unused = _amend(database, config, state, answered, progress)
+        warnings = [each for each in (response_warning(exports, config.classes), unused) if each]
+    new, total = int((relabelled & before["label"].is_null()).sum()), int(relabelled.sum())
+    unchanged = len(answers.labels) - total
+    return ImportResult(new, total - new, unchanged, len(answers.blank), answers.problems, warnings)
 
 
 def _store(connection: sa.Connection, state: MonitorState, changed: pl.DataFrame) -> None:
+    revision = monitors.begin_revision(connection, state.id).revision
     starts = changed.select("segments", pl.col("time") // state.step * state.step)
-    panes.touch(connection, state.id, starts.explode("segments").unique().rows())
-    audit.set_labels(connection, state.id, monitors.state(connection, state.id).revision, changed)
+    panes.mark_changed(connection, state.id, revision, starts.explode("segments").unique().rows())
+    audit.set_labels(connection, state.id, revision, changed)
 
 
 def _amend(
@@ -85,26 +82,28 @@ def _amend(
     config: MonitorConfig,
     state: MonitorState,
     answered: pl.DataFrame,
-    warnings: list[str],
     progress: Progress,
-) -> None:
-    """Evaluate with the newest stored recipe, so that an import never changes the settings."""
+) -> str | None:
+    """Amend the labels' windows. Returns a warning if some were made without regard to labels."""
     first, last = answered["time"].sort().gather([0, -1]).to_list()
     with database.read() as connection:
         everything = segments.ids(connection, state.id, [ALL])[ALL]
         newest = state.evaluated_through or 0
         latest = estimates.recipes_used(connection, {everything: (newest, newest)})
+        # The newest stored recipe, so that an import never changes the settings.
         recipe_id = max(latest.values() or recipes.reaches(connection, state.id))
-        reference = load_reference(connection, recipe_id)
+        reference = recipes.load(connection, recipe_id)
         used = estimates.recipes_used(connection, {everything: (first + 1, last + state.step)})
-        settings = [recipes.load(connection, each).settings for each in set(used.values())]
+        settings = recipes.settings(connection, set(used.values()))
+    label_users = estimation_settings(config).label_users
+    evaluation = Evaluation(RegisteredMonitor(config, state.id, database, reference, recipe_id))
+    evaluation.run(wait=True, progress=progress)
     recompute = f"`prevmon recompute --since {format_time(first)}`"
-    if not estimation_settings(config).label_users:
-        warnings.append(
+    if not label_users:
+        return (
             "no quantifier of this monitor uses labels. Add a [[monitor.quantifier]] with "
             f'method = "anchored", then run {recompute}'
         )
-    elif not all(EstimationSettings.from_json(each).label_users for each in settings):
-        warnings.append(f"some of these windows were made without `anchored`: run {recompute}")
-    evaluation = Evaluation(RegisteredMonitor(config, state.id, database, reference, recipe_id))
-    evaluation.run(wait=True, progress=progress)
+    if not all(each.label_users for each in settings):
+        return f"some of these windows were made without `anchored`: run {recompute}"
+    return None

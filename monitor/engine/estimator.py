@@ -1,22 +1,22 @@
 """From stored panes to rows of history, for the windows that it is given."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from cachetools import LRUCache
 
 from monitor.engine.label_history import LabelHistory
-from monitor.engine.recipes import load_reference
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.labels.randomness import window_warning
 from monitor.logs import Throttle
-from monitor.store import panes, segments
+from monitor.store import panes, recipes, segments
+from monitor.store.estimates import RowsByWindow
 from monitor.store.monitors import MonitorState
+from monitor.store.statements import pieces_by_size
 from monitor.windows.pane import Pane
 from monitor.windows.sliding import WindowMerger
 
@@ -28,17 +28,8 @@ _BYTES_AT_ONCE = 8 << 20
 # Late events rarely reach back over more changes of reference than this.
 _OLD_REFERENCES_KEPT = 4
 
-_MergedWindow = tuple[str, int, Pane]
-"""A segment, a window's end, and the merge of its panes."""
-
-
-@dataclass(frozen=True, slots=True)
-class EstimatedWindows:
-    """As many windows as go into one transaction."""
-
-    windows: Sequence[tuple[int, int]]
-    """Their segment ids and ends."""
-    rows: Sequence[Mapping[str, Any]]
+WindowEnds = Mapping[str, Sequence[int]]
+"""By segment, the sorted ends of some of its windows."""
 
 
 class WindowEstimator:
@@ -57,17 +48,15 @@ class WindowEstimator:
     def begin(self, connection: sa.Connection, state: MonitorState) -> None:
         """Read through this transaction from now on, and drop what has changed since the last."""
         self._connection, self._state = connection, state
-        changed: Sequence[tuple[str, int]] = ()
+        changed: Sequence[panes.PaneKey] = ()
         if self._seen_revision is not None and self._seen_revision != state.revision:
             changed = panes.changed_since(connection, self._monitor.id, self._seen_revision)
         self._merger.forget(changed)
         self._labels.begin(connection, changed)
         self._seen_revision = state.revision
 
-    def estimate(
-        self, wanted: Mapping[str, Sequence[int]], recipe_id: int
-    ) -> Iterator[EstimatedWindows]:
-        """Estimate each segment's window ends, except windows that are empty or partly pruned."""
+    def estimate(self, wanted: WindowEnds, recipe_id: int) -> Iterator[RowsByWindow]:
+        """The windows' rows, a transaction at a time. Empty and partly pruned windows have none."""
         reference, state = self._reference(recipe_id), self._state
         size = reference.settings.size
         if state.pruned_before is not None:
@@ -80,14 +69,17 @@ class WindowEstimator:
         final_before = min(ends[0] for ends in wanted.values()) - size
         if state.watermark is not None:
             final_before = state.watermark // state.step * state.step
-        for windows in _in_batches(self._merger.windows(wanted, size, state.step, final_before)):
+        merged = self._merger.windows(wanted, size, state.step, final_before)
+        for windows in pieces_by_size(
+            merged, lambda w: w[2].size, _BYTES_AT_ONCE, _WINDOWS_AT_ONCE
+        ):
             keys = [(segment, end) for segment, end, _ in windows]
             imported = self._labels.imported_counts(keys, size)
             labels = None
             if reference.label_users:
                 labels = self._labels.labels(keys, size, reference.look_back)
             assessments = assess(reference, [pane for _, _, pane in windows], labels)
-            rows: list[dict[str, Any]] = []
+            rows = {}
             for index, (segment, end, pane) in enumerate(windows):
                 self._check_labels(segment, pane, assessments[index], reference)
                 window = {
@@ -97,8 +89,8 @@ class WindowEstimator:
                     "recipe_id": recipe_id,
                     "labels": pane.labels + imported[index],
                 }
-                rows += _rows(window, assessments[index], reference.names)
-            yield EstimatedWindows([(ids[segment], end) for segment, end in keys], rows)
+                rows[ids[segment], end] = list(_rows(window, assessments[index], reference.names))
+            yield rows
 
     def _check_labels(
         self, segment: str, window: Pane, assessment: Assessment, reference: FittedReference
@@ -114,22 +106,9 @@ class WindowEstimator:
         if recipe_id == self._monitor.recipe_id:
             return self._monitor.reference
         if recipe_id not in self._old_references:
-            old = self._old_references[recipe_id] = load_reference(self._connection, recipe_id)
+            old = self._old_references[recipe_id] = recipes.load(self._connection, recipe_id)
             old.failures = self._monitor.reference.failures
         return self._old_references[recipe_id]
-
-
-def _in_batches(windows: Iterable[_MergedWindow]) -> Iterator[list[_MergedWindow]]:
-    batch: list[_MergedWindow] = []
-    size = 0
-    for window in windows:
-        batch.append(window)
-        size += window[2].size
-        if len(batch) == _WINDOWS_AT_ONCE or size >= _BYTES_AT_ONCE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _rows(

@@ -3,11 +3,11 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import sqlalchemy as sa
 
-from monitor.engine.estimator import WindowEstimator
+from monitor.engine.estimator import WindowEnds, WindowEstimator
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.retention import prune
 from monitor.progress import Progress, no_progress
@@ -44,8 +44,7 @@ class Evaluation:
     def run(self, wait: bool = False, progress: Progress = no_progress) -> int | None:
         """Return how many windows were written, or None if another process is evaluating."""
         database, name = self.monitor.database, evaluation_lock(self.monitor)
-        lock = database.locked_unless(name, self._stop) if wait else database.exclusive(name)
-        with lock as writer:
+        with database.exclusive(name, wait_unless=self._stop if wait else None) as writer:
             if writer is None:
                 return None
             self._note_progress(0.0)
@@ -56,9 +55,7 @@ class Evaluation:
                 if not self._stop.is_set():
                     self._conclude(writer, state)
             except BaseException:
-                self._estimator = WindowEstimator(
-                    self.monitor
-                )  # it may be half-way through a merge
+                self._estimator = WindowEstimator(self.monitor)  # It may be amid a merge.
                 raise
             finally:
                 self._note_progress(None)
@@ -70,22 +67,23 @@ class Evaluation:
         if state.revision == state.evaluated_revision or state.newest_event is None:
             return 0
         self._estimator.begin(reader, state)
-        due = self._due(reader, state)
+        reaches = recipes.reaches(reader, self.monitor.id)
+        due = self._due(reader, state, max(reaches.values()))
+        plan = self._by_recipe(reader, due) if len(reaches) > 1 else {self.monitor.recipe_id: due}
         total, written = sum(map(len, due.values())), 0
-        for recipe_id, wanted in self._by_recipe(reader, due).items():
-            for estimated in self._estimator.estimate(wanted, recipe_id):
+        for recipe_id, wanted in plan.items():
+            for windows in self._estimator.estimate(wanted, recipe_id):
                 with writer.begin():
-                    estimates.write(writer, estimated.rows)
-                written += len(estimated.windows)
+                    estimates.write(writer, windows)
+                written += len(windows)
                 self._note_progress(written / total)
                 progress(f"Estimating {self.monitor.config.name}", written / total, "")
                 if self._stop.is_set():
                     return written
         return written
 
-    def _due(self, reader: sa.Connection, state: MonitorState) -> dict[str, list[int]]:
+    def _due(self, reader: sa.Connection, state: MonitorState, reach: int) -> WindowEnds:
         monitor, through = self.monitor, state.evaluated_through
-        reach = max(recipes.reaches(reader, monitor.id).values())
         since = None if through is None else through - reach
         return due_windows(
             panes.changed_since(reader, monitor.id, state.evaluated_revision),
@@ -96,20 +94,15 @@ class Evaluation:
             state.step,
         )
 
-    def _by_recipe(
-        self, reader: sa.Connection, due: Mapping[str, Sequence[int]]
-    ) -> Mapping[int, Mapping[str, Sequence[int]]]:
+    def _by_recipe(self, reader: sa.Connection, due: WindowEnds) -> Mapping[int, WindowEnds]:
         """A stored window keeps the recipe that it was made with. A new one gets the current."""
-        current = self.monitor.recipe_id
-        if len(recipes.reaches(reader, self.monitor.id)) == 1:
-            return {current: due}
         ids = segments.ids(reader, self.monitor.id, due)
         spans = {ids[name]: (ends[0], ends[-1]) for name, ends in due.items()}
         used = estimates.recipes_used(reader, spans)
         plan: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for name, ends in due.items():
             for end in ends:
-                plan[used.get((ids[name], end), current)][name].append(end)
+                plan[used.get((ids[name], end), self.monitor.recipe_id)][name].append(end)
         return plan
 
     def _conclude(self, writer: sa.Connection, state: MonitorState) -> None:

@@ -5,6 +5,7 @@ at the stored positions. Only a commit is repeated in place, since it may have b
 """
 
 import logging
+import math
 import threading
 import time
 import uuid
@@ -13,24 +14,18 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from typing import TypeVar
 
+import tenacity
 from polars.exceptions import PanicException
-from tenacity import (
-    Retrying,
-    retry_if_exception_type,
-    stop_after_delay,
-    stop_never,
-    wait_exponential,
-)
 
 from monitor.clock import Clock
 from monitor.engine.ingest_report import IngestReport
 from monitor.engine.pending import PendingCommit, active_segments
-from monitor.engine.redelivery import without_redeliveries
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
 from monitor.events.batch import Batch
 from monitor.events.decoder import Decoder
-from monitor.sources.protocol import Read, RoundEnd, Source
+from monitor.sources.protocol import Read, RoundEnd
+from monitor.sources.registry import create_source
 from monitor.sources.settings import SourceConfig
 from monitor.store import monitors, positions
 from monitor.store.database import DatabaseUnavailableError
@@ -46,8 +41,6 @@ _Result = TypeVar("_Result")
 _ROUND_SECONDS = 0.5
 # A commit rewrites every pane that it touches, so events are gathered for this long.
 _COMMIT_SECONDS = 1.0
-# A backfill commits sooner, once it holds this much.
-_PENDING_BYTES, _PENDING_PANES = 48 << 20, 20_000
 # Enough to keep the decoding threads busy while this one fills panes.
 _READS_AHEAD = 3
 # Silent segments give up their places only after days, so this need not be often.
@@ -65,7 +58,6 @@ class Ingest:
         self,
         monitor: RegisteredMonitor,
         config: SourceConfig,
-        source: Source,
         decoders: Executor,
         stop: threading.Event,
         clock: Clock,
@@ -73,7 +65,7 @@ class Ingest:
     ) -> None:
         self.monitor = monitor
         self.config = config
-        self.source = source
+        self.source = create_source(config, monitor.config, monitor.config.name, clock)
         self.report = IngestReport(monitor.config.name, config.label)
         self._decoder = Decoder(monitor.config)
         self._decoders = decoders
@@ -85,10 +77,10 @@ class Ingest:
         self._decoding: deque[tuple[Read, list[Future[Batch]]]] = deque()
         self._pending = self._new_pending()
         self._admission: Admission | None = None
-        self._admitted_at = self._committed_at = self._worked_at = 0.0
+        self._admission_expires = self._committed_at = self._worked_at = 0.0
         self._retry_seconds = _FIRST_WAIT_SECONDS
         self._last_end: RoundEnd | None = None
-        self._marked: object = None
+        self._mark_inputs: object = None
         """What the last stored mark depended on. While that stays, a round need not commit."""
 
     def run(self) -> None:
@@ -117,7 +109,7 @@ class Ingest:
     def open(self) -> None:
         """Forget what was not committed, and resume from the stored positions."""
         self._decoding.clear()
-        self._pending, self._admission, self._marked = self._new_pending(), None, None
+        self._pending, self._admission, self._mark_inputs = self._new_pending(), None, None
         # Also while the source is down, so that the database's health stays known.
         self._state()
         self.report.database_reached()
@@ -132,7 +124,7 @@ class Ingest:
         while not self._stop.is_set():
             read = self.source.read()
             self.report.source_reached(self.source.backlog())
-            self.report.beat()
+            self.report.heartbeat()
             if isinstance(read, RoundEnd):
                 self._last_end = read
                 self._flush(state, read)
@@ -145,7 +137,7 @@ class Ingest:
             self._collect(state, _READS_AHEAD)
             if not (read.chunks or read.moves):
                 self._flush(state)
-            elif self._commit_is_due():
+            elif self._pending.is_full or time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
                 self._commit()
         self._flush(state)
         return False
@@ -158,16 +150,16 @@ class Ingest:
     def _flush(self, state: MonitorState, end: RoundEnd | None = None) -> None:
         """Commit all that was read and, at a round's end, the event time that it has reached."""
         self._collect(state, 0)
-        mark, marked = state.newest_event, self._marked
+        mark, inputs = state.newest_event, self._mark_inputs
         if end is not None and mark is not None:
             # While the clock caps the watermark, each pane that it lets close needs a commit.
             window = self.monitor.config.window
             capped_at = (min(mark, int(self._clock())) - window.lateness) // window.step
-            marked = (mark, capped_at, tuple(end.streams), tuple(end.finished))
-            if marked != self._marked:
+            inputs = (mark, capped_at, tuple(end.streams), tuple(end.finished))
+            if inputs != self._mark_inputs:
                 self._pending.finished = (end, mark)
         self._commit()
-        self._marked = marked
+        self._mark_inputs = inputs
         if end is not None:
             self._note_success()
 
@@ -179,22 +171,14 @@ class Ingest:
                 batch = future.result()
                 self.report.decoded(batch)
                 if self._deduplicates:
-                    batch = without_redeliveries(batch, self._pending)
+                    batch = self._pending.without_redeliveries(batch)
                 admission = self._current_admission(state)
                 self._pending.add_batch(batch, admission)
                 if admission.overflowed:
                     self.report.overflowed(self.monitor.config.max_segments)
             for gap in read.gaps:
-                self.report.gap(gap)
+                self.report.gap_found(gap)
             self._pending.add_read(read)
-
-    def _commit_is_due(self) -> bool:
-        accumulator = self._pending.accumulator
-        return (
-            time.monotonic() - self._committed_at >= _COMMIT_SECONDS
-            or accumulator.size + self._pending.candidates.size >= _PENDING_BYTES
-            or accumulator.pane_count >= _PENDING_PANES
-        )
 
     def _commit(self) -> None:
         pending, self._pending = self._pending, self._new_pending()
@@ -208,28 +192,27 @@ class Ingest:
 
     def _retry_database(self, action: Callable[[], _Result]) -> _Result:
         """Wait out a database outage. Nothing is read meanwhile, so that memory stays bounded."""
-
-        def attempt() -> _Result:
-            try:
-                return action()
-            except DatabaseUnavailableError as error:
-                self.report.database_failed(error)
-                raise
-
-        result = Retrying(
-            retry=retry_if_exception_type(DatabaseUnavailableError),
-            wait=wait_exponential(_FIRST_WAIT_SECONDS, _DATABASE_WAIT_SECONDS),
-            stop=stop_after_delay(_ONCE_RETRY_SECONDS) if self._once else stop_never,
+        patience = _ONCE_RETRY_SECONDS if self._once else math.inf
+        for attempt in tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(DatabaseUnavailableError),
+            wait=tenacity.wait_exponential(_FIRST_WAIT_SECONDS, _DATABASE_WAIT_SECONDS),
+            stop=tenacity.stop_after_delay(patience),
             sleep=self._wait_for_database,
             reraise=True,
-        )(attempt)
+        ):
+            with attempt:
+                try:
+                    result = action()
+                except DatabaseUnavailableError as error:
+                    self.report.database_failed(error)
+                    raise
         self.report.database_reached()
         return result
 
     def _wait_for_database(self, seconds: float) -> None:
         if self._stop.wait(seconds):
             raise DatabaseUnavailableError(self.report.database_error)
-        self.report.beat()
+        self.report.heartbeat()
         self.source.keep_alive()
 
     def _note_failure(self, error: BaseException) -> None:
@@ -254,25 +237,23 @@ class Ingest:
         self._worked_at, self._retry_seconds = time.monotonic(), _FIRST_WAIT_SECONDS
 
     def _back_off(self) -> None:
-        self.report.beat(self._retry_seconds)
+        """Not tenacity's: any commit starts the waits afresh, in the middle of an attempt."""
+        self.report.heartbeat(self._retry_seconds)
         self._stop.wait(self._retry_seconds)
         self._retry_seconds = min(2 * self._retry_seconds, _SOURCE_WAIT_SECONDS)
 
     def _current_admission(self, state: MonitorState) -> Admission:
         """Renewed now and then, to learn of places that silent segments have given up."""
-        if (
-            self._admission is None
-            or time.monotonic() - self._admitted_at > _ADMISSION_RENEWAL_SECONDS
-        ):
+        if self._admission is None or time.monotonic() > self._admission_expires:
             with self.monitor.database.read() as connection:
                 known = active_segments(connection, self.monitor, state)
             limit, referenced = self.monitor.config.max_segments, self.monitor.reference.groups
             self._admission = Admission(limit, known, referenced)
-            self._admitted_at = time.monotonic()
+            self._admission_expires = time.monotonic() + _ADMISSION_RENEWAL_SECONDS
         return self._admission
 
     def _new_pending(self) -> PendingCommit:
-        return PendingCommit(self.monitor, self.config.label, id_horizon=self.config.id_horizon)
+        return PendingCommit(self.monitor, self.config.label, self.config.id_horizon)
 
     def _state(self) -> MonitorState:
         with self.monitor.database.read() as connection:

@@ -42,7 +42,7 @@ class IngestReport:
             return min(self.rounds, 1)
         return 1 - (self.backlog or 0) / self._largest_backlog
 
-    def beat(self, pause: float = 0.0) -> None:
+    def heartbeat(self, pause: float = 0.0) -> None:
         """The loop is alive, and is about to pause for that long on purpose."""
         self.last_progress = time.monotonic() + pause
 
@@ -54,10 +54,8 @@ class IngestReport:
                 self._segment_fields.add(field)
             elif self.events >= _EVENTS_BEFORE_WARNING and field not in self._segment_fields:
                 self._segment_fields.add(field)
-                log.warning(
-                    "%s: no event so far has the segment field %r, so they count only in `all`",
-                    self.where,
-                    field,
+                self._warn(
+                    f"no event so far has the segment field {field!r}, so they count only in `all`"
                 )
         if not batch.rejects.examples:
             return
@@ -65,28 +63,20 @@ class IngestReport:
         self.first_reject = self.first_reject or example
         if not self._throttle.allows("rejects"):
             return
+        described, total = describe_reject(example), self.rejects.total()
         if self.events:
-            log.warning(
-                "%s: %s refused so far (see `prevmon rejects`), such as %s",
-                self.where,
-                f"{self.rejects.total():,}",
-                describe_reject(example),
-            )
+            self._warn(f"{total:,} refused so far (see `prevmon rejects`), such as {described}")
         else:
-            log.error(
-                "%s: every event so far was refused. %s", self.where, describe_reject(example)
-            )
+            log.error("%s: every event so far was refused. %s", self.where, described)
 
-    def gap(self, gap: Gap) -> None:
-        log.warning("%s: gap: %s", self.where, gap.detail)
+    def gap_found(self, gap: Gap) -> None:
+        self._warn(f"gap: {gap.detail}")
 
     def overflowed(self, limit: int) -> None:
         if self._throttle.allows("overflow"):
-            log.warning(
-                "%s: more than max_segments (%d) segments: further values are pooled in an "
-                "overflow segment",
-                self.where,
-                limit,
+            self._warn(
+                f"more than max_segments ({limit}) segments: further values are pooled in an "
+                "overflow segment"
             )
 
     def source_reached(self, backlog: int | None) -> None:
@@ -101,9 +91,8 @@ class IngestReport:
         self.up = False
         self.error = str(error) if expected else f"{type(error).__name__}: see the log"
         if self._throttle.allows("source") or is_new:
-            log.error(
-                "%s: %s; trying again", self.where, error, exc_info=None if expected else error
-            )
+            traceback = None if expected else error
+            log.error("%s: %s; trying again", self.where, error, exc_info=traceback)
 
     def database_reached(self) -> None:
         if self.database_error is not None:
@@ -114,3 +103,6 @@ class IngestReport:
         if self._throttle.allows("database") or self.database_error is None:
             log.error("%s: %s; ingest waits for it", self.where, error)
         self.database_error = str(error)
+
+    def _warn(self, message: str) -> None:
+        log.warning("%s: %s", self.where, message)

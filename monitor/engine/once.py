@@ -13,7 +13,7 @@ from monitor.engine.pipeline import MonitorStages, Pipeline, PreparedConfig
 from monitor.errors import UserError
 from monitor.events.rejects import describe_reject
 from monitor.progress import Progress, no_progress
-from monitor.store import counts
+from monitor.store import counts, rejects
 from monitor.store.database import open_for_writing
 
 log = logging.getLogger(__name__)
@@ -70,15 +70,11 @@ def _read_to_the_end(pipeline: Pipeline, progress: Progress) -> None:
 
 
 def _evaluate(stages: MonitorStages, progress: Progress) -> None:
-    name = stages.monitor.config.name
     windows = stages.evaluation.run(wait=True, progress=progress) or 0
-    log.info(
-        "%s: read %s events, refused %s, estimated %s windows",
-        name,
-        f"{sum(ingest.report.events for ingest in stages.ingests):,}",
-        f"{sum(ingest.report.rejects.total() for ingest in stages.ingests):,}",
-        f"{windows:,}",
-    )
+    events = sum(ingest.report.events for ingest in stages.ingests)
+    refused = sum(ingest.report.rejects.total() for ingest in stages.ingests)
+    done = f"read {events:,} events, refused {refused:,}, estimated {windows:,} windows"
+    log.info("%s: %s", stages.monitor.config.name, done)
 
 
 def _all_refused(ingest: Ingest) -> str | None:
@@ -92,6 +88,6 @@ def _all_refused(ingest: Ingest) -> str | None:
             kinds = {c.kind for c in counts.totals(connection, monitor.id) if c.source == label}
             if counts.EVENT in kinds or counts.REJECT not in kinds:
                 return None
-            reject = reject or counts.first_reject(connection, monitor.id, label)
+            reject = reject or rejects.oldest(connection, monitor.id, label)
     first = "" if reject is None else f" The first: {describe_reject(reject)}"
     return f"{report.where}: every event was refused.{first}"

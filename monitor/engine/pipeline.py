@@ -1,24 +1,26 @@
 """Everything that one configuration runs: each monitor's ingest loops and its evaluation."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 from monitor.clock import Clock
-from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.alerting import Alerting
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
 from monitor.engine.recipes import fit_references
-from monitor.engine.registration import RegisteredMonitor, log_warnings, register_monitors
+from monitor.engine.registration import RegisteredMonitor, register_monitors
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.delivery import Delivery
-from monitor.sources.protocol import Source
 from monitor.sources.registry import create_source
 from monitor.store.database import Database
+
+log = logging.getLogger(__name__)
 
 # Polars parses outside the interpreter's lock, so two threads keep the reading thread fed.
 _DECODERS = 2
@@ -30,26 +32,16 @@ class PreparedConfig:
 
     config: Config
     references: Sequence[FittedReference]
-    sources: Sequence[Sequence[Source]]
 
     @classmethod
-    def of(cls, config: Config, clock: Clock) -> "PreparedConfig":
-        sources = []
+    def of(cls, config: Config, clock: Clock) -> Self:
         for index, monitor in enumerate(config.monitors):
             try:
-                sources.append(_sources(monitor, clock))
+                for source in monitor.sources:  # Each pipeline makes its own: this only checks.
+                    create_source(source, monitor, monitor.name, clock)
             except UserError as error:
                 raise UserError(f"{config.origin}: monitor[{index}].source: {error}") from None
-        return cls(config, fit_references(config), sources)
-
-    def with_new_sources(self, clock: Clock) -> "PreparedConfig":
-        """For a second pipeline: a thread of the first may still hold its source."""
-        sources = [_sources(monitor, clock) for monitor in self.config.monitors]
-        return replace(self, sources=sources)
-
-
-def _sources(monitor: MonitorConfig, clock: Clock) -> list[Source]:
-    return [create_source(each, monitor, monitor.name, clock) for each in monitor.sources]
+        return cls(config, fit_references(config))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,16 +73,15 @@ class Pipeline:
         )
         self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
         self.stages = []
-        for monitor, sources in zip(self.monitors, prepared.sources, strict=True):
-            log_warnings(monitor)
+        for monitor in self.monitors:
+            _log_warnings(monitor)
             ingests = [
-                Ingest(monitor, source_config, source, self._decoders, stop, clock, once)
-                for source_config, source in zip(monitor.config.sources, sources, strict=True)
+                Ingest(monitor, source, self._decoders, stop, clock, once)
+                for source in monitor.config.sources
             ]
             alerting = Alerting(monitor, config.notify, once, clock, stop)
-            self.stages.append(
-                MonitorStages(monitor, ingests, Evaluation(monitor, stop, alerting.advance))
-            )
+            evaluation = Evaluation(monitor, stop, alerting.advance)
+            self.stages.append(MonitorStages(monitor, ingests, evaluation))
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
         names = [monitor.name for monitor in config.monitors]
         self.delivery = Delivery(database, config.notify, clock, names, once)
@@ -98,3 +89,11 @@ class Pipeline:
     def close(self) -> None:
         self.delivery.close()
         self._decoders.shutdown(cancel_futures=True)
+
+
+def _log_warnings(monitor: RegisteredMonitor) -> None:
+    """Say at start-up what limits the trust in this monitor's estimates."""
+    for warning in monitor.reference.warnings:
+        log.warning("%s: %s", monitor.config.name, warning)
+    if reason := monitor.reference.no_fit_check:
+        log.warning("%s: no fit check is possible: %s", monitor.config.name, reason)

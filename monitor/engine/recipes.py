@@ -1,12 +1,4 @@
-"""Fitted references, from the configuration or from the database.
-
-A recipe is the stored form of a fitted reference: its rows and its settings. Each estimate names
-its recipe, so that a late event amends it with the reference that made it.
-"""
-
-import hashlib
-
-import sqlalchemy as sa
+"""Fit the references that a configuration names. This needs no database."""
 
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
@@ -15,7 +7,6 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.reference_rows import ReferenceRows
 from monitor.estimation.settings import EstimationSettings, QuantifierSettings
 from monitor.events.reference import read_reference
-from monitor.store import recipes
 
 
 def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
@@ -38,7 +29,7 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
 
 
 def fit_reference(monitor: MonitorConfig) -> FittedReference:
-    """Read the monitor's reference and fit its quantifiers. This needs no database."""
+    """Read the monitor's reference and fit its quantifiers."""
     settings = estimation_settings(monitor)
     reference = read_reference(monitor.reference, monitor)
     fitted = FittedReference(settings, ReferenceRows.of(reference), str(monitor.reference))
@@ -60,24 +51,3 @@ def fit_references(config: Config) -> list[FittedReference]:
     if problems:
         raise UserError("\n".join(problems))
     return fitted
-
-
-def to_recipe(reference: FittedReference) -> recipes.Recipe:
-    """The form in which the reference is stored."""
-    settings, rows_digest = reference.settings, reference.rows.digest()
-    return recipes.Recipe(
-        digest=hashlib.sha256(f"{rows_digest}{settings.json_for_digest()}".encode()).hexdigest(),
-        reference_digest=rows_digest,
-        reference_file=reference.file,
-        settings=settings.to_json(),
-        reach=settings.size * reference.look_back,
-        reference=reference.rows.to_bytes(),
-    )
-
-
-def load_reference(connection: sa.Connection, recipe_id: int) -> FittedReference:
-    """Fit a stored recipe again."""
-    recipe = recipes.load(connection, recipe_id)
-    settings = EstimationSettings.from_json(recipe.settings)
-    rows = ReferenceRows.from_bytes(recipe.reference)
-    return FittedReference(settings, rows, recipe.reference_file)

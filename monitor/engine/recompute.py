@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection
+from itertools import pairwise
 
 import sqlalchemy as sa
 
@@ -14,10 +15,12 @@ from monitor.engine.evaluation import evaluation_lock
 from monitor.engine.recipes import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
 from monitor.progress import Progress, no_progress
-from monitor.store import estimates, monitors, panes, segments
+from monitor.store import estimates, history, monitors, panes
 from monitor.store.database import Database, open_for_reading, open_for_writing
+from monitor.store.monitors import MonitorState
 from monitor.times import format_time
 from monitor.windows.due import due_windows
+from monitor.windows.segments import ALL
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +47,7 @@ def recompute(
         chosen = tuple(monitor for monitor in chosen if _has_events(database, monitor.name))
         for monitor in register_monitors(database, chosen, [fitted[m.name] for m in chosen], clock):
             if not stop.is_set():
-                Recomputation(monitor, since, until).run(stop, progress)
+                recompute_monitor(monitor, since, until, stop, progress)
 
 
 def _has_events(database: Database, name: str) -> bool:
@@ -57,89 +60,92 @@ def _has_events(database: Database, name: str) -> bool:
     return True
 
 
-class Recomputation:
-    """Rebuilds one monitor's windows, each in one transaction, so it is safe to stop."""
-
-    def __init__(self, monitor: RegisteredMonitor, since: int | None, until: int | None) -> None:
-        self._monitor = monitor
-        self._estimator = WindowEstimator(monitor)
-        self._size, self._step = monitor.config.window.size, monitor.config.window.step
-        with monitor.database.read() as reader:
-            state = monitors.state(reader, monitor.id)
-            self._ids = segments.ids(
-                reader, monitor.id, segments.last_panes(reader, monitor.id, None)
-            )
-        # Newer windows are the daemon's to make.
-        self._last = state.evaluated_through or 0
-        if until is not None:
-            self._last = min(self._last, until // self._step * self._step)
-        self._first = None if since is None else -(-since // self._step) * self._step
-        self._kept_before = None
-        if state.pruned_before is not None:
-            whole = state.pruned_before + self._size
-            if self._first is None or self._first < whole:
-                self._first = self._kept_before = whole
-        self._done = 0.0
-        self._written = 0
-
-    def run(self, stop: threading.Event, progress: Progress = no_progress) -> None:
-        name, database = self._monitor.config.name, self._monitor.database
-        if self._kept_before is not None:
+def recompute_monitor(
+    monitor: RegisteredMonitor,
+    since: int | None,
+    until: int | None,
+    stop: threading.Event,
+    progress: Progress = no_progress,
+) -> None:
+    """Each window is rebuilt in one transaction, so it is safe to stop."""
+    name, step = monitor.config.name, monitor.config.window.step
+    with monitor.database.read() as reader:
+        state = monitors.state(reader, monitor.id)
+        segment_ids = history.segment_ids(reader, monitor.id).values()
+    turns = _turns(monitor, *_rebuildable(monitor, state, since, until), len(segment_ids))
+    estimator, written = WindowEstimator(monitor), 0
+    for done, (first, last) in enumerate(turns):
+        progress(f"Recomputing {name}", done / len(turns), f"{written:,} windows")
+        with monitor.database.exclusive(evaluation_lock(monitor), wait_unless=stop) as writer:
+            if writer is not None:
+                written += _rebuild(writer, monitor, estimator, segment_ids, first, last)
+        if writer is None or (done + 1 < len(turns) and stop.wait(_PAUSE_SECONDS)):
+            rest = format_time(first if writer is None else last + step)
             log.warning(
-                "%s: windows that end before %s keep their estimates: their panes were pruned",
-                name,
-                format_time(self._kept_before),
+                "%s: stopped after %s windows. Go on with --since %s", name, f"{written:,}", rest
             )
-        for first, last in self._turns():
-            progress(f"Recomputing {name}", self._done, f"{self._written:,} windows")
-            with database.locked_unless(evaluation_lock(self._monitor), stop) as writer:
-                if writer is not None:
-                    self._rebuild(writer, first, last)
-            if writer is None or (last < self._last and stop.wait(_PAUSE_SECONDS)):
-                log.warning(
-                    "%s: stopped after %s windows. Go on with --since %s",
-                    name,
-                    f"{self._written:,}",
-                    format_time(first if writer is None else last + self._step),
-                )
-                return
-        log.info("%s: recomputed %s windows", name, f"{self._written:,}")
+            return
+    log.info("%s: recomputed %s windows", name, f"{written:,}")
 
-    def _turns(self) -> Iterator[tuple[int, int]]:
-        """Ranges of window ends that are a few seconds' work each."""
-        monitor, step = self._monitor, self._step
-        with monitor.database.read() as reader:
-            earliest = None if self._first is None else self._first - self._size
-            starts = panes.starts_between(reader, monitor.id, earliest, self._last)
-        ends = due_windows((("", s) for s in starts), {}, None, self._last, self._size, step)
-        wanted = [end for end in ends.get("", []) if self._first is None or end >= self._first]
-        if self._first is not None and self._first <= self._last and wanted[:1] != [self._first]:
-            wanted.insert(0, self._first)  # windows of a larger size may be stored in the gap
-        stride = max(_WINDOWS_PER_TURN // max(len(self._ids), 1), 1)
-        for index in range(0, len(wanted), stride):
-            following = wanted[index + stride : index + stride + 1]
-            self._done = index / len(wanted)
-            yield wanted[index], following[0] - step if following else self._last
 
-    def _rebuild(self, writer: sa.Connection, first: int, last: int) -> None:
-        monitor = self._monitor
-        with monitor.database.read() as reader:
-            state = monitors.state(reader, monitor.id)
-            if state.pruned_before is not None:
-                first = max(first, state.pruned_before + self._size)
-            self._estimator.begin(reader, state)
-            keys = panes.keys_between(reader, monitor.id, first - self._size, last)
-            due = due_windows(keys, {}, None, last, self._size, self._step)
-            wanted = {name: [end for end in ends if end >= first] for name, ends in due.items()}
-            spans = dict.fromkeys(self._ids.values(), (first, last))
-            emptied = set(estimates.recipes_used(reader, spans))
-            for estimated in self._estimator.estimate(wanted, monitor.recipe_id):
-                with writer.begin():
-                    estimates.delete(writer, estimated.windows)
-                    estimates.write(writer, estimated.rows)
-                emptied.difference_update(estimated.windows)
-                self._written += len(estimated.windows)
+def _rebuildable(
+    monitor: RegisteredMonitor, state: MonitorState, since: int | None, until: int | None
+) -> tuple[int | None, int]:
+    """The first and the last window end to rebuild. Newer windows are the daemon's to make."""
+    size, step = monitor.config.window.size, monitor.config.window.step
+    first = None if since is None else -(-since // step) * step
+    if state.pruned_before is not None and (first is None or first < state.pruned_before + size):
+        first = state.pruned_before + size
+        kept = f"windows that end before {format_time(first)} keep their estimates"
+        log.warning("%s: %s: their panes were pruned", monitor.config.name, kept)
+    last = state.evaluated_through or 0
+    return first, last if until is None else min(last, until // step * step)
+
+
+def _turns(
+    monitor: RegisteredMonitor, first: int | None, last: int, segments: int
+) -> list[tuple[int, int]]:
+    """Cut the window ends from `first` to `last` into ranges of a few seconds' work each."""
+    size, step = monitor.config.window.size, monitor.config.window.step
+    with monitor.database.read() as reader:
+        starts = panes.starts_between(
+            reader, monitor.id, None if first is None else first - size, last
+        )
+    ends = due_windows(((ALL, start) for start in starts), {}, None, last, size, step).get(ALL, [])
+    if first is not None:
+        # `first` counts even in a gap, where windows of a larger size may be stored.
+        ends = [first, *(end for end in ends if end > first)] if first <= last else []
+    firsts = ends[:: max(_WINDOWS_PER_TURN // max(segments, 1), 1)]
+    return [(begin, following - step) for begin, following in pairwise([*firsts, last + step])]
+
+
+def _rebuild(
+    writer: sa.Connection,
+    monitor: RegisteredMonitor,
+    estimator: WindowEstimator,
+    segment_ids: Collection[int],
+    first: int,
+    last: int,
+) -> int:
+    """Replace the windows that end from `first` to `last`, and return how many were written."""
+    size, step, written = monitor.config.window.size, monitor.config.window.step, 0
+    with monitor.database.read() as reader:
+        state = monitors.state(reader, monitor.id)
+        if state.pruned_before is not None:
+            first = max(first, state.pruned_before + size)
+        estimator.begin(reader, state)
+        keys = panes.keys_between(reader, monitor.id, first - size, last)
+        due = due_windows(keys, {}, None, last, size, step)
+        wanted = {name: [end for end in ends if end >= first] for name, ends in due.items()}
+        emptied = set(estimates.recipes_used(reader, dict.fromkeys(segment_ids, (first, last))))
+        for windows in estimator.estimate(wanted, monitor.recipe_id):
             with writer.begin():
-                # With a smaller size, a window that had events may now have none.
-                estimates.delete(writer, sorted(emptied))
-                monitors.note_history_changed(writer, monitor.id)
+                estimates.delete(writer, windows.keys())
+                estimates.write(writer, windows)
+            emptied.difference_update(windows)
+            written += len(windows)
+        with writer.begin():
+            # With a smaller size, a window that had events may now have none.
+            estimates.delete(writer, sorted(emptied))
+            monitors.note_history_changed(writer, monitor.id)
+    return written

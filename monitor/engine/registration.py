@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from monitor.clock import Clock
 from monitor.config.monitor import MonitorConfig
-from monitor.engine.recipes import to_recipe
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.store import counts, monitors, positions, recipes
 from monitor.store.database import Database
@@ -38,7 +37,7 @@ def register_monitors(
     with database.locked("register") as connection, connection.begin():
         for config, reference in zip(configs, fitted, strict=True):
             monitor_id, starts_over = monitors.register(
-                connection, config.name, config.classes, config.window.step, _digest(config)
+                connection, config.name, config.classes, config.window.step, _schema_digest(config)
             )
             if starts_over and counts.totals(connection, monitor_id):
                 # Nothing was counted, so nothing can count twice. A queue has no second read.
@@ -49,9 +48,7 @@ def register_monitors(
                     f"{config.name}: every event so far was refused and the way to read them "
                     "has changed, so its sources are read again"
                 )
-            recipe_id, changed = recipes.register(
-                connection, monitor_id, to_recipe(reference), int(clock())
-            )
+            recipe_id, changed = recipes.register(connection, monitor_id, reference, int(clock()))
             if changed:
                 notices.append(
                     f"{config.name}: the reference or the parameters have changed. They apply "
@@ -78,15 +75,7 @@ def _first_whole_window(state: monitors.MonitorState, config: MonitorConfig) -> 
     return end if end > state.evaluated_through + state.step else None
 
 
-def log_warnings(monitor: RegisteredMonitor) -> None:
-    """Say at start-up what limits the trust in this monitor's estimates."""
-    for warning in monitor.reference.warnings:
-        log.warning("%s: %s", monitor.config.name, warning)
-    if reason := monitor.reference.no_fit_check:
-        log.warning("%s: no fit check is possible: %s", monitor.config.name, reason)
-
-
-def _digest(config: MonitorConfig) -> str:
+def _schema_digest(config: MonitorConfig) -> str:
     """It changes with any setting that decides how events are read."""
     formats = [source.record_format for source in config.sources if source.record_format]
     return hashlib.sha256(f"{config.json_for_digest()}{formats}".encode()).hexdigest()

@@ -29,7 +29,7 @@ def _prune_panes(writer: sa.Connection, state: MonitorState, earliest: int) -> N
         return
     with writer.begin():
         before = earliest + state.step - max(recipes.reaches(writer, state.id).values())
-        if not panes.any_before(writer, state.id, before):
+        if not panes.starts_between(writer, state.id, None, before):
             return
         monitors.begin_revision(writer, state.id)
         unread = panes.changed_since(writer, state.id, state.revision)

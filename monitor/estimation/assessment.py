@@ -1,5 +1,6 @@
 """From merged panes to estimates, fits and readings. A failure spoils only its own window."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -111,24 +112,21 @@ def _for_each_group(
     """
     results: dict[int, list[_Result]] = {}
     failed: dict[int, str] = {}
-
-    def attempt(group: str, samples: Mapping[int, Sample]) -> None:
-        try:
-            computed = compute(group, samples)
-        except Exception as error:
-            if len(samples) == 1:
+    for group in sorted(reference.groups):
+        together = {i: w.samples[group] for i, w in enumerate(windows) if group in w.samples}
+        attempts = deque([together] if together else [])
+        while attempts:
+            samples = attempts.popleft()
+            try:
+                computed = compute(group, samples)
+            except Exception as error:
+                if len(samples) > 1:
+                    attempts.extend({index: sample} for index, sample in samples.items())
+                    continue
                 note = reference.unfitted.get(name) or f"{name} failed: {error}"
                 reference.failures.record(name, note, error)
                 failed[next(iter(samples))] = note[:_MAX_NOTE_LENGTH]
-                return
-        else:
-            for index, result in zip(samples, computed, strict=True):
-                results.setdefault(index, []).append(result)
-            return
-        for index, sample in samples.items():
-            attempt(group, {index: sample})
-
-    for group in sorted(reference.groups):
-        if samples := {i: w.samples[group] for i, w in enumerate(windows) if group in w.samples}:
-            attempt(group, samples)
+            else:
+                for index, result in zip(samples, computed, strict=True):
+                    results.setdefault(index, []).append(result)
     return {index: own for index, own in results.items() if index not in failed}, failed

@@ -1,5 +1,8 @@
 """A reference with its quantifiers fitted, and the choice of which group corrects which events."""
 
+import hashlib
+import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -7,14 +10,17 @@ from typing import TypeVar
 import numpy as np
 
 from monitor.errors import UserError
-from monitor.estimation.failures import Failures
-from monitor.estimation.reference_group import ReferenceGroup
 from monitor.estimation.reference_rows import ReferenceRows
 from monitor.estimation.settings import EstimationSettings
+from monitor.logs import Throttle
 from monitor.quantifiers.base import Quantifier
+from monitor.quantifiers.diagnosis import diagnose
+from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.parts import why_no_estimate
 from monitor.quantifiers.sample import Labelled, Sample
 from monitor.windows.pane import Pane, join_samples
+
+log = logging.getLogger(__name__)
 
 _Weighted = TypeVar("_Weighted", Sample, Labelled)
 
@@ -29,6 +35,47 @@ class GroupedWindow:
     unreferenced: float = 0.0
     """The weight of the events whose value of `reference_by` the reference lacks."""
     note: str | None = None
+
+
+class FailureCounts:
+    """Counts the windows on which each quantifier failed, and logs one now and then."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._throttle = Throttle()
+
+    def record(self, name: str, note: str, error: Exception) -> None:
+        self.counts[name] += 1
+        if self._throttle.allows(name):
+            log.error("%s", note, exc_info=None if isinstance(error, UserError) else error)
+
+
+class ReferenceGroup:
+    """The quantifiers and the fit check of the rows that share a value of `reference_by`.
+
+    A quantifier that cannot be fitted stops no other. `place` names the group in messages.
+    """
+
+    def __init__(self, rows: ReferenceRows, settings: EstimationSettings, place: str) -> None:
+        self.rows = rows
+        try:
+            doubts = diagnose(rows.scores, rows.labels, settings.classes)
+        except UserError as error:
+            raise UserError(f"{place}: {error}") from None
+        self.fit_check = FitCheck(rows.scores, rows.labels, classes=settings.classes)
+        self.quantifiers: dict[str, Quantifier] = {}
+        self.unfitted: dict[str, str] = {}
+        """Why each of the other quantifiers could not be fitted."""
+        for wanted in settings.quantifiers:
+            try:
+                fitted = wanted.build().fit(rows.scores, rows.labels)
+            except Exception as error:
+                self.unfitted[wanted.name] = f"{wanted.name} cannot be fitted: {error}"
+                doubts.append(self.unfitted[wanted.name])
+            else:
+                self.quantifiers[wanted.name] = fitted
+                doubts += [f"{wanted.name}: {doubt}" for doubt in fitted.method_warnings_]
+        self.warnings = [f"{place}: {doubt}" for doubt in doubts]
 
 
 class FittedReference:
@@ -51,13 +98,18 @@ class FittedReference:
         self.label_users = settings.label_users
         self.look_back = max(q.needs.windows for g in groups for q in g.quantifiers.values())
         """How many window lengths an estimate reads, its own included."""
-        self.failures = Failures()
+        self.failures = FailureCounts()
 
     @property
     def no_fit_check(self) -> str | None:
         """Why no window can have a fit check, if none can."""
         reasons = [group.fit_check.impossible for group in self.groups.values()]
         return reasons[0] if all(reasons) else None
+
+    def digest(self) -> str:
+        """It changes with whatever changes the estimates: the rows, or the settings."""
+        text = self.rows.digest() + self.settings.json_for_digest()
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def quantifier(self, name: str, group: str) -> Quantifier:
         """The fitted quantifier. Raises UserError, with the reason, if there is none."""

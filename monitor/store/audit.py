@@ -1,6 +1,6 @@
 """The audit loop's rows: candidates, exports, and the exported events with their labels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import orjson
 import polars as pl
@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from monitor.labels import candidates
 from monitor.labels.design import AuditDesign
-from monitor.store.audit_tables import audit_candidates, audit_events, audit_exports
-from monitor.store.statements import pieces, upsert
+from monitor.store.statements import keep_highest, pieces, upsert
+from monitor.store.tables import audit_candidates, audit_events, audit_exports
 
 # A period's candidates take up to a few hundred kilobytes.
 _PERIODS_AT_ONCE = 50
@@ -33,10 +33,10 @@ def add_candidates(
     connection: sa.Connection, monitor_id: int, new: Mapping[int, pl.DataFrame]
 ) -> None:
     """Merge candidates into the stored ones, and drop the periods past the newest that are kept."""
-    ours = audit_candidates.c.monitor_id == monitor_id
-    any_new = False
+    has_new_period = False
     for periods in pieces(sorted(new), _PERIODS_AT_ONCE):
-        stored = _candidates(connection, monitor_id, audit_candidates.c.period.in_(periods))
+        stored = _candidates(connection, monitor_id, periods)
+        has_new_period |= len(stored) < len(periods)
         rows = []
         for period in periods:
             merged = new[period]
@@ -44,19 +44,11 @@ def add_candidates(
                 merged = candidates.lowest([stored[period], merged])
                 if merged.equals(stored[period]):
                     continue
-            else:
-                any_new = True
             blob = candidates.to_bytes(merged)
             rows.append({"monitor_id": monitor_id, "period": period, "events": blob})
         upsert(connection, audit_candidates, rows)
-    if any_new:
-        newest = sa.select(audit_candidates.c.period).where(ours)
-        newest = newest.order_by(audit_candidates.c.period.desc())
-        last = connection.scalar(newest.offset(candidates.PERIODS_KEPT).limit(1))
-        if last is not None:
-            connection.execute(
-                audit_candidates.delete().where(ours, audit_candidates.c.period <= last)
-            )
+    if has_new_period:
+        keep_highest(connection, audit_candidates.c.period, monitor_id, candidates.PERIODS_KEPT)
 
 
 def read_candidates(
@@ -66,30 +58,22 @@ def read_candidates(
     period = audit_candidates.c.period
     query = sa.select(period).where(audit_candidates.c.monitor_id == monitor_id, period < until)
     for periods in pieces(connection.scalars(query.order_by(period)).all(), _PERIODS_AT_ONCE):
-        yield from _candidates(connection, monitor_id, period.in_(periods)).values()
+        yield from _candidates(connection, monitor_id, periods).values()
 
 
 def designs(connection: sa.Connection, monitor_id: int) -> list[AuditDesign]:
     """Every export's design, oldest first."""
     query = sa.select(audit_exports.c.design).where(audit_exports.c.monitor_id == monitor_id)
-    return list(
-        map(AuditDesign.from_json, connection.scalars(query.order_by(audit_exports.c.export)))
-    )
+    texts = connection.scalars(query.order_by(audit_exports.c.export))
+    return [AuditDesign.from_json(text) for text in texts]
 
 
 def add_export(
     connection: sa.Connection, monitor_id: int, design: AuditDesign, events: pl.DataFrame, now: int
 ) -> None:
     """Store an export. The events have the columns of candidates, `export` and `place`."""
-    connection.execute(
-        audit_exports.insert().values(
-            monitor_id=monitor_id,
-            export=events["export"][0],
-            created_at=now,
-            design=design.to_json(),
-            revision=0,
-        )
-    )
+    insert = audit_exports.insert().values(monitor_id=monitor_id, export=events["export"][0])
+    connection.execute(insert.values(created_at=now, design=design.to_json(), revision=0))
     rows = [
         row
         | {"monitor_id": monitor_id}
@@ -118,13 +102,12 @@ def set_labels(
     connection: sa.Connection, monitor_id: int, revision: int, events: pl.DataFrame
 ) -> None:
     """Store the `label` and `probability` of these exported events."""
-    columns = {"export": "of", "place": "at", "label": "label", "probability": "probability"}
     connection.execute(
         audit_events.update()
         .where(audit_events.c.monitor_id == monitor_id)
-        .where(audit_events.c.export == sa.bindparam("of"))
-        .where(audit_events.c.place == sa.bindparam("at")),
-        events.select(**{name: pl.col(column) for column, name in columns.items()}).to_dicts(),
+        .where(audit_events.c.export == sa.bindparam("of_export"))
+        .where(audit_events.c.place == sa.bindparam("at_place")),
+        events.select("label", "probability", of_export="export", at_place="place").to_dicts(),
     )
     ours = audit_exports.update().where(audit_exports.c.monitor_id == monitor_id)
     changed = audit_exports.c.export.in_(events["export"].unique().to_list())
@@ -138,9 +121,11 @@ def labels_revision(connection: sa.Connection, monitor_id: int) -> int:
 
 
 def _candidates(
-    connection: sa.Connection, monitor_id: int, which: sa.ColumnElement[bool]
+    connection: sa.Connection, monitor_id: int, periods: Sequence[int]
 ) -> dict[int, pl.DataFrame]:
-    query = sa.select(audit_candidates.c.period, audit_candidates.c.events)
-    query = query.where(audit_candidates.c.monitor_id == monitor_id, which)
-    rows = connection.execute(query.order_by(audit_candidates.c.period))
+    column = audit_candidates.c
+    query = sa.select(column.period, column.events).order_by(column.period)
+    rows = connection.execute(
+        query.where(column.monitor_id == monitor_id, column.period.in_(periods))
+    )
     return {period: candidates.from_bytes(blob) for period, blob in rows}

@@ -1,17 +1,14 @@
-"""Exact totals of what each source delivered, and the newest rejects themselves."""
+"""Exact totals of what each source delivered."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
-from monitor.events.batch import MAX_REJECT_TEXT, Reject
 from monitor.store.statements import upsert
 from monitor.store.tables import counts, rejects
 
-# Enough to see what is wrong, while a stream of bad events cannot fill the disk.
-KEPT_REJECTS = 10_000
-
+# The kinds of total. A gap is a loss at the source, and its entries are the records lost in it.
 EVENT, REJECT, DUPLICATE, GAP, GAP_ENTRY = "event", "reject", "duplicate", "gap", "gap_entry"
 
 
@@ -27,10 +24,9 @@ class Count:
 
 
 def totals(connection: sa.Connection, monitor_id: int) -> list[Count]:
-    query = sa.select(
-        counts.c.source, counts.c.kind, counts.c.reason, counts.c.total, counts.c.updated_at
-    ).where(counts.c.monitor_id == monitor_id)
-    return [Count(*row) for row in connection.execute(query)]
+    query = sa.select(*(counts.c[field.name] for field in fields(Count)))
+    rows = connection.execute(query.where(counts.c.monitor_id == monitor_id))
+    return [Count(*row) for row in rows]
 
 
 def add(
@@ -50,51 +46,9 @@ def add(
     upsert(connection, counts, rows, adding=("total",))
 
 
-def keep_rejects(
-    connection: sa.Connection, monitor_id: int, source: str, examples: Sequence[Reject], now: int
-) -> None:
-    """Store these rejects and drop the monitor's oldest beyond the limit."""
-    if not examples:
-        return
-    common = {"monitor_id": monitor_id, "source": source, "received_at": now}
-    connection.execute(
-        rejects.insert(),
-        [
-            common
-            | {
-                "reason": reject.reason,
-                "place": _storable(reject.place),
-                "detail": _storable(reject.detail),
-                "text": _storable(reject.text),
-            }
-            for reject in examples
-        ],
-    )
-    ours = rejects.c.monitor_id == monitor_id
-    newest_first = sa.select(rejects.c.id).where(ours).order_by(rejects.c.id.desc())
-    surplus = connection.scalar(newest_first.offset(KEPT_REJECTS).limit(1))
-    if surplus is not None:
-        connection.execute(rejects.delete().where(ours, rejects.c.id <= surplus))
-
-
-def first_reject(connection: sa.Connection, monitor_id: int, source: str) -> Reject | None:
-    query = (
-        sa.select(rejects.c.reason, rejects.c.place, rejects.c.text, rejects.c.detail)
-        .where(rejects.c.monitor_id == monitor_id, rejects.c.source == source)
-        .where(rejects.c.reason != GAP)
-    )
-    row = connection.execute(query.order_by(rejects.c.id).limit(1)).one_or_none()
-    return None if row is None else Reject(*row)
-
-
 def forget(connection: sa.Connection, monitor_id: int, sources: Collection[str]) -> None:
     """Drop the totals and rejects of sources that are about to be read again."""
     for table in (counts, rejects):
         connection.execute(
             table.delete().where(table.c.monitor_id == monitor_id, table.c.source.in_(sources))
         )
-
-
-def _storable(text: str) -> str:
-    """A file's name may hold lone surrogates, and PostgreSQL takes no NUL."""
-    return text[:MAX_REJECT_TEXT].encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -57,34 +57,29 @@ class Database:
             yield connection
 
     @contextmanager
-    def exclusive(self, name: str) -> Iterator[sa.Connection | None]:
+    def exclusive(
+        self, name: str, wait_unless: threading.Event | None = None
+    ) -> Iterator[sa.Connection | None]:
         """Hold a lock across processes, or get None if another holds it.
 
-        Write through the connection, each time in `with connection.begin():`, so that a holder
-        who has lost the lock cannot write.
+        With `wait_unless`, wait for the lock until that event is set. Write through the connection,
+        each time in `with connection.begin():`, so that a holder who lost the lock cannot write.
         """
-        with (
-            self._translated_errors(),
-            self._engine.connect() as connection,
-            self._lock(connection, name) as held,
-        ):
-            yield connection if held else None
-
-    @contextmanager
-    def locked(self, name: str) -> Iterator[sa.Connection]:
-        """As `exclusive`, but waits its turn."""
-        with self.locked_unless(name, threading.Event()) as connection:
-            yield cast(sa.Connection, connection)
-
-    @contextmanager
-    def locked_unless(self, name: str, stop: threading.Event) -> Iterator[sa.Connection | None]:
-        """As `locked`, but gives None if `stop` is set while it waits."""
         while True:
-            with self.exclusive(name) as connection:
-                if connection is not None or stop.is_set():
-                    yield connection
-                    return
+            with self._translated_errors(), self._engine.connect() as connection:
+                if self.path:
+                    lock = file_lock(self.path, name)
+                else:
+                    lock = session_lock(connection, name, self._takeover_after)
+                with lock as held:
+                    if held or wait_unless is None or wait_unless.is_set():
+                        yield connection if held else None
+                        return
             time.sleep(_LOCK_POLL_SECONDS)
+
+    def locked(self, name: str) -> AbstractContextManager[sa.Connection]:
+        """As `exclusive`, but waits for as long as it takes."""
+        return cast(AbstractContextManager[sa.Connection], self.exclusive(name, threading.Event()))
 
     def claim(self) -> None:
         """Become the one daemon of a SQLite file, until `close`. Servers take any number."""
@@ -119,11 +114,6 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _lock(self, connection: sa.Connection, name: str) -> AbstractContextManager[bool]:
-        if self.path:
-            return file_lock(self.path, name)
-        return session_lock(connection, name, self._takeover_after)
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:

@@ -12,8 +12,15 @@ from monitor.errors import UserError
 SQLITE_BUSY_SECONDS = 30
 # A server that has gone silent must become an error, which the callers then retry.
 _CONNECT_SECONDS = 10
-_POSTGRESQL_TIMEOUTS = {"keepalives_idle": 20, "tcp_user_timeout": 30_000}
-_MARIADB_TIMEOUTS = {"read_timeout": 300, "write_timeout": 300}
+_DRIVER_OPTIONS = {
+    "postgresql": {"keepalives_idle": 20, "tcp_user_timeout": 30_000, "client_encoding": "utf8"},
+    "mariadb": {"read_timeout": 300, "write_timeout": 300, "charset": "utf8mb4"},
+}
+_USE_UTC = {"postgresql": "SET TIME ZONE 'UTC'", "mariadb": "SET time_zone = '+00:00'"}
+_END_IDLE_TRANSACTIONS = {
+    "postgresql": "SET idle_in_transaction_session_timeout = '{}s'",
+    "mariadb": "SET idle_transaction_timeout = {}",
+}
 # SQLite would otherwise keep its write-ahead log at the size of the largest backfill.
 _WAL_BYTES = 64 << 20
 # A thread can hold a lock's connection and want another, so a full pool must never block.
@@ -26,9 +33,7 @@ def create_engine(url: sa.URL, writable: bool, takeover_after: int | None) -> sa
     try:
         if backend == "sqlite":
             return _sqlite(Path(url.database or ""), writable)
-        if backend == "postgresql":
-            return _postgresql(url, takeover_after)
-        return _mariadb(url, takeover_after)
+        return _server(url, backend, takeover_after)
     except ImportError:
         raise UserError(
             f"this database needs the `{backend}` extra. "
@@ -65,23 +70,9 @@ def _sqlite(path: Path, writable: bool) -> sa.Engine:
     return engine
 
 
-def _postgresql(url: sa.URL, takeover_after: int | None) -> sa.Engine:
-    session = ["SET TIME ZONE 'UTC'"]
-    if takeover_after:
-        session.append(f"SET idle_in_transaction_session_timeout = '{takeover_after}s'")
-    return _server(url, _POSTGRESQL_TIMEOUTS | {"client_encoding": "utf8"}, session)
-
-
-def _mariadb(url: sa.URL, takeover_after: int | None) -> sa.Engine:
-    session = ["SET time_zone = '+00:00'"]
-    if takeover_after:
-        session.append(f"SET idle_transaction_timeout = {takeover_after}")
-    return _server(url, _MARIADB_TIMEOUTS | {"charset": "utf8mb4"}, session)
-
-
-def _server(url: sa.URL, defaults: dict[str, Any], session: list[str]) -> sa.Engine:
-    """The URL's own options override `defaults`. Each new connection runs `session`."""
-    defaults = {"connect_timeout": _CONNECT_SECONDS, **defaults}
+def _server(url: sa.URL, backend: str, takeover_after: int | None) -> sa.Engine:
+    """The URL's own options override ours."""
+    defaults = {"connect_timeout": _CONNECT_SECONDS, **_DRIVER_OPTIONS[backend]}
     engine = sa.create_engine(
         url,
         connect_args={key: value for key, value in defaults.items() if key not in url.query},
@@ -93,8 +84,9 @@ def _server(url: sa.URL, defaults: dict[str, Any], session: list[str]) -> sa.Eng
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
         with connection.cursor() as cursor:
-            for statement in session:
-                cursor.execute(statement)
+            cursor.execute(_USE_UTC[backend])
+            if takeover_after:
+                cursor.execute(_END_IDLE_TRANSACTIONS[backend].format(takeover_after))
         connection.commit()
 
     return engine

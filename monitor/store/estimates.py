@@ -1,12 +1,15 @@
 """Writing history. `history.py` reads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from monitor.store.statements import by_shared_span, upsert
 from monitor.store.tables import estimates
+
+RowsByWindow = Mapping[tuple[int, int], Sequence[Mapping[str, Any]]]
+"""Rows of the table `estimates`, by their segment id and window end."""
 
 
 def recipes_used(
@@ -27,11 +30,11 @@ def recipes_used(
     }
 
 
-def write(connection: sa.Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    upsert(connection, estimates, rows)
+def write(connection: sa.Connection, windows: RowsByWindow) -> None:
+    upsert(connection, estimates, [row for rows in windows.values() for row in rows])
 
 
-def delete(connection: sa.Connection, windows: Sequence[tuple[int, int]]) -> None:
+def delete(connection: sa.Connection, windows: Collection[tuple[int, int]]) -> None:
     """Remove every quantifier's rows of these windows, given by segment id and end."""
     if windows:
         connection.execute(

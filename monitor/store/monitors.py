@@ -116,14 +116,8 @@ def register(
         update(connection, monitor_id, step=step, schema_digest=schema_digest)
     if class_names(connection, monitor_id) != tuple(classes):
         connection.execute(tables.classes.delete().where(tables.classes.c.monitor_id == monitor_id))
-        connection.execute(
-            tables.classes.insert(),
-            [
-                {"monitor_id": monitor_id, "class_index": index, "name": class_name}
-                for index, class_name in enumerate(classes)
-            ],
-        )
-    starts_over = (
-        stored is not None and stored.newest_event is None and stored.schema_digest != schema_digest
-    )
-    return monitor_id, starts_over
+        rows = [{"class_index": index, "name": each} for index, each in enumerate(classes)]
+        connection.execute(tables.classes.insert().values(monitor_id=monitor_id), rows)
+    if stored is None or stored.newest_event is not None:
+        return monitor_id, False
+    return monitor_id, stored.schema_digest != schema_digest

@@ -7,16 +7,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.store import monitors, segments, tables
-from monitor.store.statements import by_shared_span, pieces, upsert
+from monitor.store import segments, tables
+from monitor.store.statements import by_shared_span, pieces, pieces_by_size, upsert
 from monitor.store.tables import panes
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import Pane, merge
 
 PaneKey = tuple[str, int]
 """A segment and a pane's start."""
-StoredKey = tuple[int, int]
-"""The same, with the segment's id."""
+PaneRange = tuple[str, int, int]
+"""A segment, and the [from, to) of its panes' starts."""
 
 # A pane of two classes is a few kilobytes, and one of many classes can be a few megabytes.
 _PAGE_BYTES = 16 << 20
@@ -31,13 +31,15 @@ _KEYS = sa.select(tables.segments.c.name, panes.c.start).join_from(
 def add(
     connection: sa.Connection, monitor_id: int, revision: int, new: Mapping[PaneKey, Pane]
 ) -> None:
-    """Merge panes into the stored ones."""
+    """Merge panes into the stored ones, as many at a time as fit a page."""
     newest: dict[str, int] = {}
     for segment, start in new:
         newest[segment] = max(start, newest.get(segment, start))
     ids = segments.note_panes(connection, monitor_id, newest)
     by_id = {(ids[segment], start): pane for (segment, start), pane in new.items()}
-    for keys in _by_size(connection, by_id):
+    by_start = sorted(by_id, key=lambda key: key[1])
+    sizes = {(i, start): size for i, start, size in _select(connection, _LENGTH, by_start)}
+    for keys in pieces_by_size(by_start, lambda k: sizes.get(k, 0) + by_id[k].size, _PAGE_BYTES):
         merged = {key: by_id[key] for key in keys}
         for segment_id, start, summary in _select(connection, panes.c.summary, keys):
             merged[segment_id, start] = merge([decode(summary), merged[segment_id, start]])
@@ -56,24 +58,10 @@ def add(
         upsert(connection, panes, rows)
 
 
-def _by_size(connection: sa.Connection, new: Mapping[StoredKey, Pane]) -> Iterator[list[StoredKey]]:
-    """The keys, in groups whose stored and new panes fit a page together."""
-    keys = sorted(new, key=lambda key: key[1])
-    stored = {(i, start): size for i, start, size in _select(connection, _LENGTH, keys)}
-    group: list[StoredKey] = []
-    size = 0
-    for key in keys:
-        group.append(key)
-        size += stored.get(key, 0) + new[key].size
-        if size >= _PAGE_BYTES or key == keys[-1]:
-            yield group
-            group, size = [], 0
-
-
 def _select(
-    connection: sa.Connection, value: sa.ColumnElement[Any], keys: Sequence[StoredKey]
+    connection: sa.Connection, value: sa.ColumnElement[Any], keys: Sequence[tuple[int, int]]
 ) -> list[sa.Row[Any, Any, Any]]:
-    """The key and the value of those panes that are stored."""
+    """The key, a segment id and a start, and the value of those panes that are stored."""
     segment_ids: dict[int, list[int]] = defaultdict(list)
     for segment_id, start in keys:
         segment_ids[start].append(segment_id)
@@ -87,14 +75,14 @@ def _select(
     )
     return [
         row
-        for sharers, their_starts in starts.items()
-        for some_ids, some_starts in product(pieces(sharers), pieces(their_starts))
+        for shared_ids, their_starts in starts.items()
+        for some_ids, some_starts in product(pieces(shared_ids), pieces(their_starts))
         for row in connection.execute(query, {"segments": some_ids, "starts": some_starts})
     ]
 
 
 def load(
-    connection: sa.Connection, monitor_id: int, ranges: Sequence[tuple[str, int, int]]
+    connection: sa.Connection, monitor_id: int, ranges: Sequence[PaneRange]
 ) -> Iterator[tuple[str, int, Pane]]:
     """The panes that start in each segment's [from, to), oldest first, a page at a time."""
     names, shared = _shared_ranges(connection, monitor_id, ranges)
@@ -104,7 +92,7 @@ def load(
 
 
 def labelled_starts(
-    connection: sa.Connection, monitor_id: int, ranges: Sequence[tuple[str, int, int]]
+    connection: sa.Connection, monitor_id: int, ranges: Sequence[PaneRange]
 ) -> dict[str, list[int]]:
     """For each segment, the sorted starts in its [from, to) of the panes that have labels."""
     names, shared = _shared_ranges(connection, monitor_id, ranges)
@@ -118,7 +106,7 @@ def labelled_starts(
 
 
 def _shared_ranges(
-    connection: sa.Connection, monitor_id: int, ranges: Sequence[tuple[str, int, int]]
+    connection: sa.Connection, monitor_id: int, ranges: Sequence[PaneRange]
 ) -> tuple[dict[int, str], Iterator[tuple[Sequence[int], int, int]]]:
     """The stored segments' names by id, and the ids that want each range."""
     ids = segments.ids(connection, monitor_id, {segment for segment, _, _ in ranges})
@@ -175,9 +163,10 @@ def starts_between(
     return list(connection.scalars(sa.select(panes.c.start).where(*ours).distinct()))
 
 
-def touch(connection: sa.Connection, monitor_id: int, keys: Collection[PaneKey]) -> None:
+def mark_changed(
+    connection: sa.Connection, monitor_id: int, revision: int, keys: Collection[PaneKey]
+) -> None:
     """Have the next evaluation amend the windows of these panes."""
-    revision = monitors.begin_revision(connection, monitor_id).revision
     ids = segments.ids(connection, monitor_id, {segment for segment, _ in keys})
     rows = [{"segment": ids[name], "pane": start} for name, start in keys if name in ids]
     if rows:
@@ -204,11 +193,6 @@ def end_within(connection: sa.Connection, monitor_id: int, span: range, size: in
             return start
         held += length
     return span.stop
-
-
-def any_before(connection: sa.Connection, monitor_id: int, before: int) -> bool:
-    query = sa.select(panes.c.start).where(panes.c.monitor_id == monitor_id, panes.c.start < before)
-    return connection.scalar(query.limit(1)) is not None
 
 
 def prune(connection: sa.Connection, monitor_id: int, before: int) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from monitor.store.statements import PARAMETERS, pieces, upsert
+from monitor.store.statements import MAX_LIST_LENGTH, pieces, upsert
 from monitor.store.tables import positions, seen_ids, writers
 
 # Far longer than any ingest loop would wait to repeat a commit.
 _WRITERS_KEPT_SECONDS = 30 * 86_400
+_POSITIONS = sa.select(positions.c.place, positions.c.position)
 
 
 class ConflictError(Exception):
@@ -18,8 +19,7 @@ class ConflictError(Exception):
 
 def load(connection: sa.Connection, monitor_id: int) -> dict[str, str]:
     """The stored positions, by the key of their file or partition."""
-    query = sa.select(positions.c.place, positions.c.position)
-    rows = connection.execute(query.where(positions.c.monitor_id == monitor_id))
+    rows = connection.execute(_POSITIONS.where(positions.c.monitor_id == monitor_id))
     return {place: position for place, position in rows}
 
 
@@ -29,8 +29,7 @@ def advance(
     """Compare and set: each place goes from its old position to its new one, or none does."""
     ours = positions.c.monitor_id == monitor_id
     for places in pieces(list(moves)):
-        query = sa.select(positions.c.place, positions.c.position)
-        rows = connection.execute(query.where(ours, positions.c.place.in_(places)))
+        rows = connection.execute(_POSITIONS.where(ours, positions.c.place.in_(places)))
         stored = {place: position for place, position in rows}
         for place in places:
             if stored.get(place) != moves[place][0]:
@@ -58,7 +57,7 @@ def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[s
         return set(connection.scalars(sa.select(rows.c.value).where(found.is_not(None))))
     return {
         digest
-        for piece in pieces(digests, 2 * PARAMETERS)
+        for piece in pieces(digests, 2 * MAX_LIST_LENGTH)
         for digest in connection.scalars(query.where(seen_ids.c.digest.in_(piece)))
     }
 

@@ -1,73 +1,64 @@
-"""The reference and parameters behind each estimate, kept so that a late event can amend it."""
+"""Recipes: the stored form of a fitted reference, which is its rows and its settings.
 
-from dataclasses import dataclass
+Each estimate names its recipe, so that a late event amends it with the reference that made it.
+"""
+
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.reference_rows import ReferenceRows
+from monitor.estimation.settings import EstimationSettings
 from monitor.store.tables import recipes, reference_pieces
 
 # Under the smallest packet limit of any supported server.
 _PIECE_BYTES = 1 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Recipe:
-    """A reference's rows and the estimation settings, as the tables hold them."""
-
-    digest: str
-    reference_digest: str
-    reference_file: str
-    settings: str
-    reach: int
-    reference: bytes
-
-
 def register(
-    connection: sa.Connection, monitor_id: int, recipe: Recipe, now: int
+    connection: sa.Connection, monitor_id: int, reference: FittedReference, now: int
 ) -> tuple[int, bool]:
-    """The recipe's id, and whether it is new and follows another."""
+    """The id of the reference's recipe, and whether that is new and follows another."""
     ours = sa.select(recipes.c.digest, recipes.c.id).where(recipes.c.monitor_id == monitor_id)
     known = {digest: recipe_id for digest, recipe_id in connection.execute(ours)}
-    if recipe.digest in known:
-        return known[recipe.digest], False
-    stored_pieces = sa.select(reference_pieces.c.piece).where(
-        reference_pieces.c.digest == recipe.reference_digest
-    )
-    if connection.scalar(stored_pieces.limit(1)) is None:
-        for piece, start in enumerate(range(0, len(recipe.reference), _PIECE_BYTES)):
-            data = recipe.reference[start : start + _PIECE_BYTES]
-            connection.execute(
-                reference_pieces.insert().values(
-                    digest=recipe.reference_digest, piece=piece, data=data
-                )
-            )
+    if (digest := reference.digest()) in known:
+        return known[digest], False
     insert = recipes.insert().values(
         monitor_id=monitor_id,
-        digest=recipe.digest,
-        reference_digest=recipe.reference_digest,
-        reference_file=recipe.reference_file,
-        settings=recipe.settings,
-        reach=recipe.reach,
+        digest=digest,
+        reference_digest=_store_rows(connection, reference.rows),
+        reference_file=reference.file,
+        settings=reference.settings.to_json(),
+        reach=reference.settings.size * reference.look_back,
         created_at=now,
     )
     return connection.execute(insert.returning(recipes.c.id)).scalar_one(), bool(known)
 
 
-def load(connection: sa.Connection, recipe_id: int) -> Recipe:
+def _store_rows(connection: sa.Connection, rows: ReferenceRows) -> str:
+    """Store the rows, unless another recipe has the same ones. Returns their digest."""
+    digest = rows.digest()
+    stored = sa.select(reference_pieces.c.piece).where(reference_pieces.c.digest == digest)
+    if connection.scalar(stored.limit(1)) is None:
+        data, insert = rows.to_bytes(), reference_pieces.insert().values(digest=digest)
+        for piece, start in enumerate(range(0, len(data), _PIECE_BYTES)):
+            connection.execute(insert.values(piece=piece, data=data[start : start + _PIECE_BYTES]))
+    return digest
+
+
+def load(connection: sa.Connection, recipe_id: int) -> FittedReference:
+    """Fit a stored recipe again."""
     row = connection.execute(sa.select(recipes).where(recipes.c.id == recipe_id)).one()
-    data = connection.scalars(
-        sa.select(reference_pieces.c.data)
-        .where(reference_pieces.c.digest == row.reference_digest)
-        .order_by(reference_pieces.c.piece)
-    )
-    return Recipe(
-        row.digest,
-        row.reference_digest,
-        row.reference_file,
-        row.settings,
-        row.reach,
-        b"".join(data),
-    )
+    query = sa.select(reference_pieces.c.data).order_by(reference_pieces.c.piece)
+    data = connection.scalars(query.where(reference_pieces.c.digest == row.reference_digest))
+    rows = ReferenceRows.from_bytes(b"".join(data))
+    return FittedReference(EstimationSettings.from_json(row.settings), rows, row.reference_file)
+
+
+def settings(connection: sa.Connection, recipe_ids: Collection[int]) -> list[EstimationSettings]:
+    query = sa.select(recipes.c.settings).where(recipes.c.id.in_(recipe_ids))
+    return [EstimationSettings.from_json(text) for text in connection.scalars(query)]
 
 
 def reaches(connection: sa.Connection, monitor_id: int) -> dict[int, int]:

@@ -1,12 +1,43 @@
-"""Reading the rejects that are kept. `counts.py` writes them."""
+"""Examples of the records that were refused. `counts.py` has their exact totals."""
+
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from monitor.events.batch import MAX_REJECT_TEXT, Reject
+from monitor.store.counts import GAP
 from monitor.store.filter import Filter
 from monitor.store.history import Row
+from monitor.store.statements import keep_highest
 from monitor.store.tables import monitors, rejects
 
+# Enough to see what is wrong, while a stream of bad events cannot fill the disk.
+KEPT_REJECTS = 10_000
+
 COLUMNS = ("monitor", "source", "received_at", "reason", "place", "detail", "text")
+
+
+def add(
+    connection: sa.Connection, monitor_id: int, source: str, examples: Sequence[Reject], now: int
+) -> None:
+    """Store these rejects and drop the monitor's oldest beyond the limit."""
+    rows = [
+        {"monitor_id": monitor_id, "source": source, "received_at": now, "reason": reject.reason}
+        | {name: _storable(getattr(reject, name)) for name in ("place", "detail", "text")}
+        for reject in examples
+    ]
+    if rows:
+        connection.execute(rejects.insert(), rows)
+        keep_highest(connection, rejects.c.id, monitor_id, KEPT_REJECTS)
+
+
+def oldest(connection: sa.Connection, monitor_id: int, source: str) -> Reject | None:
+    """The source's first reject that is still kept. A gap is none."""
+    query = sa.select(rejects.c.reason, rejects.c.place, rejects.c.text, rejects.c.detail).where(
+        rejects.c.monitor_id == monitor_id, rejects.c.source == source, rejects.c.reason != GAP
+    )
+    row = connection.execute(query.order_by(rejects.c.id).limit(1)).one_or_none()
+    return None if row is None else Reject(*row)
 
 
 def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list[Row]:
@@ -26,3 +57,8 @@ def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list
         query = query.where(rejects.c.received_at <= wanted.until)
     found = connection.execute(query.order_by(rejects.c.id.desc()).limit(limit)).all()
     return [dict(zip(COLUMNS, row, strict=True)) for row in reversed(found)]
+
+
+def _storable(text: str) -> str:
+    """A file's name may hold lone surrogates, and PostgreSQL takes no NUL."""
+    return text[:MAX_REJECT_TEXT].encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -15,6 +15,8 @@ _DRIVERS = {
     "mariadb": "mariadb+pymysql",
     "mysql": "mariadb+pymysql",
 }
+# The servers limit their timeouts: PostgreSQL's are milliseconds in 32 bits.
+_LONGEST_TAKEOVER_SECONDS = 86_400
 
 
 class DatabaseConfig(Section):
@@ -26,7 +28,7 @@ class DatabaseConfig(Section):
     @field_validator("takeover_after")
     @classmethod
     def _within_the_servers_range(cls, seconds: int) -> int:
-        if seconds > 86_400:
+        if seconds > _LONGEST_TAKEOVER_SECONDS:
             raise ValueError("this must be at most 1d")
         return seconds
 

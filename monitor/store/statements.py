@@ -1,7 +1,7 @@
 """Statements that the three databases spell differently, or limit in size."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -10,12 +10,27 @@ from sqlalchemy.dialects import mysql, postgresql, sqlite
 
 _Item = TypeVar("_Item")
 # Two lists of this length fit one statement even at the lowest limit, old SQLite's 999.
-PARAMETERS = 490
+MAX_LIST_LENGTH = 490
 
 
-def pieces(items: Sequence[_Item], size: int = PARAMETERS) -> Iterator[Sequence[_Item]]:
+def pieces(items: Sequence[_Item], size: int = MAX_LIST_LENGTH) -> Iterator[Sequence[_Item]]:
     """Slices small enough for one statement's parameters."""
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def pieces_by_size(
+    items: Iterable[_Item], size_of: Callable[[_Item], int], size: int, count: int | None = None
+) -> Iterator[list[_Item]]:
+    """Consecutive items. A piece ends once it has `size` bytes, or `count` items."""
+    piece, held = [], 0
+    for item in items:
+        piece.append(item)
+        held += size_of(item)
+        if held >= size or len(piece) == count:
+            yield piece
+            piece, held = [], 0
+    if piece:
+        yield piece
 
 
 def by_shared_span(
@@ -27,6 +42,16 @@ def by_shared_span(
         sharing[first, last].append(segment_id)
     for span, segment_ids in sorted(sharing.items()):
         yield from ((piece, *span) for piece in pieces(sorted(segment_ids)))
+
+
+def keep_highest(
+    connection: sa.Connection, column: sa.Column[Any], monitor_id: int, count: int
+) -> None:
+    """Delete all of the monitor's rows but the `count` with the highest values in this column."""
+    ours = column.table.c.monitor_id == monitor_id
+    highest_first = sa.select(column).where(ours).order_by(column.desc())
+    if (cut := connection.scalar(highest_first.offset(count).limit(1))) is not None:
+        connection.execute(column.table.delete().where(ours, column <= cut))
 
 
 def upsert(

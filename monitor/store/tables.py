@@ -1,4 +1,6 @@
-"""The tables of events and estimates, as the newest migration leaves them."""
+"""The tables of events, estimates and audits, as the newest migration leaves them."""
+
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -6,13 +8,17 @@ from monitor.store.columns import TABLE_OPTIONS, Blob, LongText, Real, Seconds, 
 
 metadata = sa.MetaData()
 
-monitors = sa.Table(
+
+def _table(name: str, *items: sa.schema.SchemaItem, **options: Any) -> sa.Table:
+    return sa.Table(name, metadata, *items, **options, **TABLE_OPTIONS)
+
+
+monitors = _table(
     "monitors",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", name_type(), nullable=False, unique=True),
     sa.Column("step", Seconds, nullable=False),
-    # Of the settings that decide how events are read.
+    # A digest of the settings that decide how events are read.
     sa.Column("schema_digest", name_type(64), nullable=False),
     # Every write of events raises it first, which also queues the monitor's writers.
     sa.Column("revision", sa.BigInteger, nullable=False),
@@ -27,32 +33,26 @@ monitors = sa.Table(
     sa.Column("final_through", Seconds),
     # Raised whenever estimates were written, so that readers know when to look again.
     sa.Column("history_revision", sa.BigInteger, nullable=False),
-    **TABLE_OPTIONS,
 )
 
-classes = sa.Table(
+classes = _table(
     "classes",
-    metadata,
     sa.Column("monitor_id", sa.Integer, primary_key=True),
     sa.Column("class_index", sa.SmallInteger, primary_key=True),
     sa.Column("name", name_type(), nullable=False),
-    **TABLE_OPTIONS,
 )
 
-segments = sa.Table(
+segments = _table(
     "segments",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("monitor_id", sa.Integer, nullable=False),
     sa.Column("name", name_type(400), nullable=False),
     sa.Column("last_pane", Seconds, nullable=False),
     sa.UniqueConstraint("monitor_id", "name", name="segments_by_name"),
-    **TABLE_OPTIONS,
 )
 
-panes = sa.Table(
+panes = _table(
     "panes",
-    metadata,
     sa.Column("segment_id", sa.Integer, primary_key=True),
     sa.Column("start", Seconds, primary_key=True),
     sa.Column("monitor_id", sa.Integer, nullable=False),
@@ -62,23 +62,19 @@ panes = sa.Table(
     sa.Column("summary", Blob, nullable=False),
     sa.Index("panes_by_revision", "monitor_id", "revision"),
     sa.Index("panes_by_start", "monitor_id", "start"),
-    **TABLE_OPTIONS,
 )
 
 # A reference's rows, in pieces that fit any server's packet limit.
-reference_pieces = sa.Table(
+reference_pieces = _table(
     "reference_pieces",
-    metadata,
     sa.Column("digest", name_type(64), primary_key=True),
     sa.Column("piece", sa.Integer, primary_key=True),
     sa.Column("data", Blob, nullable=False),
-    **TABLE_OPTIONS,
 )
 
 # A reference with the quantifiers and parameters that turn a window into estimates.
-recipes = sa.Table(
+recipes = _table(
     "recipes",
-    metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("monitor_id", sa.Integer, nullable=False),
     sa.Column("digest", name_type(64), nullable=False),
@@ -89,12 +85,10 @@ recipes = sa.Table(
     sa.Column("reach", Seconds, nullable=False),
     sa.Column("created_at", Seconds, nullable=False),
     sa.UniqueConstraint("monitor_id", "digest", name="recipes_by_digest"),
-    **TABLE_OPTIONS,
 )
 
-estimates = sa.Table(
+estimates = _table(
     "estimates",
-    metadata,
     sa.Column("segment_id", sa.Integer, primary_key=True),
     sa.Column("window_end", Seconds, primary_key=True),
     sa.Column("quantifier", name_type(), primary_key=True),
@@ -112,54 +106,45 @@ estimates = sa.Table(
     # Why there is no estimate, or what to know about this one.
     sa.Column("note", sa.Text),
     sqlite_with_rowid=False,
-    **TABLE_OPTIONS,
 )
 
-positions = sa.Table(
+# How far each file or partition, which `place` names, has been read and counted.
+positions = _table(
     "positions",
-    metadata,
     sa.Column("monitor_id", sa.Integer, primary_key=True),
     sa.Column("place", name_type(255), primary_key=True),
     sa.Column("position", LongText, nullable=False),
-    **TABLE_OPTIONS,
 )
 
 # The event time up to which each source, or each of its partitions, has been read.
-marks = sa.Table(
+marks = _table(
     "marks",
-    metadata,
     sa.Column("monitor_id", sa.Integer, primary_key=True),
     sa.Column("source", name_type(255), primary_key=True),
     sa.Column("stream", name_type(255), primary_key=True),
     sa.Column("mark", Seconds),
-    **TABLE_OPTIONS,
 )
 
 # Each ingest loop's last commit, which settles a commit whose answer was lost.
-writers = sa.Table(
+writers = _table(
     "writers",
-    metadata,
     sa.Column("writer", name_type(32), primary_key=True),
     sa.Column("commit_number", sa.BigInteger, nullable=False),
     sa.Column("committed_at", Seconds, nullable=False),
-    **TABLE_OPTIONS,
 )
 
-seen_ids = sa.Table(
+seen_ids = _table(
     "seen_ids",
-    metadata,
     sa.Column("monitor_id", sa.Integer, primary_key=True),
     sa.Column("digest", name_type(32), primary_key=True),
     sa.Column("expires_at", Seconds, nullable=False),
     sa.Index("seen_ids_by_expiry", "monitor_id", "expires_at"),
     sqlite_with_rowid=False,
-    **TABLE_OPTIONS,
 )
 
 # Totals by kind: event, reject (with its reason), duplicate, gap and gap_entry.
-counts = sa.Table(
+counts = _table(
     "counts",
-    metadata,
     sa.Column("monitor_id", sa.Integer, primary_key=True),
     sa.Column("source", name_type(255), primary_key=True),
     sa.Column("kind", name_type(16), primary_key=True),
@@ -167,12 +152,10 @@ counts = sa.Table(
     sa.Column("total", sa.BigInteger, nullable=False),
     # Arrival time, by the wall clock.
     sa.Column("updated_at", Seconds, nullable=False),
-    **TABLE_OPTIONS,
 )
 
-rejects = sa.Table(
+rejects = _table(
     "rejects",
-    metadata,
     sa.Column("id", Serial, primary_key=True),
     sa.Column("monitor_id", sa.Integer, nullable=False),
     sa.Column("source", name_type(255), nullable=False),
@@ -182,5 +165,43 @@ rejects = sa.Table(
     sa.Column("detail", sa.Text, nullable=False),
     sa.Column("text", sa.Text, nullable=False),
     sa.Index("rejects_by_monitor", "monitor_id", "id"),
-    **TABLE_OPTIONS,
+)
+
+audit_candidates = _table(
+    "audit_candidates",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("period", Seconds, primary_key=True),
+    sa.Column("events", Blob, nullable=False),
+)
+
+audit_exports = _table(
+    "audit_exports",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    # From 0, without gaps.
+    sa.Column("export", sa.Integer, primary_key=True),
+    sa.Column("created_at", Seconds, nullable=False),
+    sa.Column("design", LongText, nullable=False),
+    # The monitor's revision when labels last changed, so that readers know when to look again.
+    sa.Column("revision", sa.BigInteger, nullable=False),
+)
+
+audit_events = _table(
+    "audit_events",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("export", sa.Integer, primary_key=True),
+    # Its row in the exported file.
+    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("time", Seconds, nullable=False),
+    sa.Column("period", Seconds, nullable=False),
+    sa.Column("priority", Real, nullable=False),
+    sa.Column("weight", Real, nullable=False),
+    sa.Column("scores", sa.Text, nullable=False),
+    # The reference group.
+    sa.Column("part", name_type(400), nullable=False),
+    sa.Column("segments", sa.Text, nullable=False),
+    sa.Column("label", sa.SmallInteger),
+    # The chance that the event had of a label, over all exports. Set once it has one.
+    sa.Column("probability", Real),
+    sa.Index("audit_events_by_time", "monitor_id", "time"),
 )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from monitor.engine.recipes import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.errors import UserError
 from monitor.labels import candidates
+from monitor.labels.audit_file import read_audit
 from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events, wait_for
 
@@ -51,7 +53,8 @@ def hand_in(project, labels):
     path.write_text("id,label\n" + "".join(f"{key},{value}\n" for key, value in labels.items()))
     database, monitor = opened(project)
     with database:
-        return import_labels(database, monitor, path)
+        read = partial(read_audit, path, monitor.name, monitor.classes)
+        return import_labels(database, monitor, read)
 
 
 def truth_of(events, ids):

@@ -253,7 +253,7 @@ def test_when_every_event_is_refused_the_fix_loses_nothing(project):
 
 
 def test_rejects_are_bounded_and_their_count_is_exact(project, monkeypatch):
-    monkeypatch.setattr("monitor.store.counts.KEPT_REJECTS", 7)
+    monkeypatch.setattr("monitor.store.rejects.KEPT_REJECTS", 7)
     project.append([*make_events(50, 300), *["{broken"] * 5000])
     project.run_once()
     assert (project.total(), project.total("reject")) == (50, 5000)

@@ -6,7 +6,7 @@ import pytest
 from monitor.config.loading import load_config
 from monitor.engine.evaluation import Evaluation, evaluation_lock
 from monitor.engine.pipeline import PreparedConfig
-from monitor.engine.recompute import Recomputation, recompute
+from monitor.engine.recompute import recompute, recompute_monitor
 from monitor.engine.registration import register_monitors
 from monitor.errors import UserError
 from monitor.store.database import open_for_writing
@@ -119,7 +119,7 @@ def test_a_stop_is_heard_while_another_holds_the_evaluation_lock(tmp_path, caplo
         stop.set()
         with database.locked(evaluation_lock(monitor)):
             assert Evaluation(monitor, stop).run(wait=True) is None
-            Recomputation(monitor, None, None).run(stop)
+            recompute_monitor(monitor, None, None, stop)
     assert f"Go on with --since {format_time(START + 300)}" in caplog.text
     assert project.history() == before
 
