@@ -74,11 +74,11 @@ class Anchored(Auto):
         return self.estimate_labelled(sample, spans, options.get("confidence", 0.95))
 
     def estimate_labelled(
-        self, sample: Sample, labels: Sequence[Labelled | None], confidence: float
+        self, sample: Sample, spans: Sequence[Labelled | None], confidence: float
     ) -> Estimate:
         labelled = [
             (age, span)
-            for age, span in enumerate(labels[: self.memory])
+            for age, span in enumerate(spans[: self.memory])
             if span is not None and len(span.labels)
         ][:LABELLED_SPANS]
         if not labelled:

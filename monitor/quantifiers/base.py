@@ -112,12 +112,12 @@ class Quantifier(BaseEstimator, ABC):
         joblib.dump(self, f"{type(self).__name__}.joblib" if path is None else path)
 
     def estimate_labelled(
-        self, sample: Sample, labels: Sequence[Labelled | None], confidence: float
+        self, sample: Sample, spans: Sequence[Labelled | None], confidence: float
     ) -> Estimate:
         """One sample's estimate, given the labels of its window and of earlier ones.
 
-        `labels[j]` is for the window that ended j window lengths earlier, or None if it has no
-        labels. A method that does not need labels ignores them.
+        `spans[j]` holds the labels of the window that ended j window lengths earlier, or is None.
+        A method that does not need labels ignores them.
         """
         return self.estimate_samples([sample], confidence)[0]
 

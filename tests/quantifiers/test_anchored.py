@@ -4,6 +4,7 @@ from scipy.special import softmax
 
 from monitor.errors import UserError
 from monitor.quantifiers import Anchored, Auto
+from monitor.quantifiers.sample import Labelled, Sample
 
 
 def draw(rng, rates, size, blind_to_last=False):
@@ -85,3 +86,16 @@ def test_an_unknown_label_is_refused(setting):
     _, _, (scores, labels) = setting
     with pytest.raises(UserError, match="one label of"):
         Anchored().fit(scores, labels).estimate(scores, labels=[(scores, labels + 7)])
+
+
+def test_estimate_labelled_takes_its_released_keywords(setting):
+    _, _, (scores, labels) = setting
+    anchored, ones = Anchored().fit(scores, labels), np.ones(len(labels))
+    estimate = anchored.estimate_labelled(
+        sample=Sample(scores, ones, ones),
+        spans=[Labelled(scores, labels, ones, ones)],
+        confidence=0.95,
+    )
+    assert estimate.lower == pytest.approx(
+        anchored.estimate(scores, labels=[(scores, labels)]).lower
+    )
