@@ -175,9 +175,8 @@ class Anchored(Auto):
             rates += known * (truth - predicted) @ (own.weights / own.weights.sum())
         rate = np.clip(drift.weights @ rates, 0, None)
         rate /= rate.sum()
-        variance = (
-            drift.cautious_weights @ (variances + (rates - rate) ** 2) + rate * (1 - rate) / size
-        )
+        variance = drift.cautious_weights @ (variances + (rates - rate) ** 2)
+        variance += rate * (1 - rate) / size
         return Estimate(rate, *_beta_bounds(rate, variance, size, confidence))
 
 

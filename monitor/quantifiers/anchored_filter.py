@@ -61,11 +61,6 @@ class DriftFilter:
         self.weights = _PRIOR.copy()
 
     @property
-    def shares(self) -> Array:
-        """How much of the label-shift correction each model applies."""
-        return self._mean[:, -1]
-
-    @property
     def cautious_weights(self) -> Array:
         """Weights for intervals: drift keeps at least half, as few labels cannot rule it out."""
         drifting = np.where(_DRIFTS, self.weights, 0.0) + 1e-300
@@ -90,7 +85,8 @@ class DriftFilter:
         to_effect = np.eye(classes + 1, classes + 2)
         to_effect[:classes, -1] = shift
         noise = np.full((len(_PRIOR), classes + 1), 1e-8)
-        noise[:, :classes] += _NOISES[:, None] ** 2 / 2 + self.shares[:, None] ** 2 * shift_variance
+        shares = self._mean[:, -1:]
+        noise[:, :classes] += _NOISES[:, None] ** 2 / 2 + shares**2 * shift_variance
         cross = self._covariance @ to_effect.T
         expected, prior = self._mean @ to_effect.T, to_effect @ cross + _diagonal(noise)
         if labelled is None:
@@ -104,8 +100,7 @@ class DriftFilter:
         return effect, covariance
 
     def _reweigh(self, log_likelihoods: Array) -> None:
-        logs = np.log(np.maximum(self.weights, 1e-300)) + log_likelihoods
-        self.weights = softmax(logs)
+        self.weights = softmax(np.log(np.maximum(self.weights, 1e-300)) + log_likelihoods)
 
 
 def log_posteriors(effect: Array, base: Array, spread: Array) -> Array:

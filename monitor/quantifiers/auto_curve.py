@@ -4,8 +4,6 @@ The curve is linear in three scalings of the score, plus Gaussian bumps. Fits wi
 larger bumps are averaged by their marginal likelihood, so only a large reference bends it much.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import expit, softmax
 
@@ -21,17 +19,12 @@ _BUMP_CENTRES = np.linspace(-2.5, 2.5, 13)  # in standard deviations, to cover n
 _LEAST_DIVISOR = 0.1  # a row that dominates its own fit would otherwise move it without bound
 
 
-@dataclass(frozen=True)
-class LogOddsCurve:
-    """Log-likelihood ratios of the second class to the first, at each edge."""
+def fit_curve(counts: Array) -> tuple[Array, Array]:
+    """Fit to (2, edges) counts: the reference's rows of each class at each edge.
 
-    fitted: Array
-    left_out: Array
-    """(2, edges): as fitted without one reference row of that class at that edge."""
-
-
-def fit_curve(counts: Array) -> LogOddsCurve:
-    """Fit to (2, edges) counts: the reference's rows of each class at each edge."""
+    Returns each edge's log-likelihood ratio of the second class to the first, and the same as
+    (2, edges), fitted without one reference row of that class at that edge.
+    """
     features = _features(counts)
     fits = [
         _fit(features, counts, np.array([*_LINE_PRIORS, *[bump] * len(_BUMP_CENTRES)]))
@@ -40,9 +33,7 @@ def fit_curve(counts: Array) -> LogOddsCurve:
     evidence, fitted, left_out = (np.array(column) for column in zip(*fits, strict=True))
     shares = softmax(evidence)
     prior_odds = np.log(counts[1].sum() / counts[0].sum())
-    return LogOddsCurve(
-        shares @ fitted - prior_odds, np.tensordot(shares, left_out, 1) - prior_odds
-    )
+    return shares @ fitted - prior_odds, np.tensordot(shares, left_out, 1) - prior_odds
 
 
 def _features(counts: Array) -> Array:

@@ -23,6 +23,7 @@ _MAX_TRAINING_ROWS = 6_000
 _ROWS_AT_ONCE = 2_048  # bounds the memory of the features
 _LEAST_POSTERIOR = 1e-12  # so that no class is impossible for an event
 _TYPICAL_CURVATURE = 0.1  # a guess at a row's p(1 − p), which only preconditions the solver
+_STOPPING = {"maxiter": 200, "ftol": 1e-8, "gtol": 1e-4}  # loose: the adjustment mends a rough fit
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,8 @@ class _Regression:
         standardise = np.diag([1.0, *scales])
         standardise[0, 1:] = -centres[1:] * scales
         links = standardise * [_BIAS_PRIOR, *[_LINK_PRIOR] * len(scales)]
-        common = (
-            standardise[:, 1:].reshape(-1, _SCALINGS, classes).transpose(0, 2, 1) * _COMMON_PRIOR
-        )
+        by_scaling = standardise[:, 1:].reshape(-1, _SCALINGS, classes)
+        common = by_scaling.transpose(0, 2, 1) * _COMMON_PRIOR
 
         curvature = weights * (_TYPICAL_CURVATURE / classes)
         linked = self._features @ links
@@ -131,8 +131,7 @@ class _Regression:
         return Softmax(self._floor, self._coefficients(point))
 
     def solve(self, weights: Array, start: Array) -> Array:
-        options = {"maxiter": 200, "ftol": 1e-8, "gtol": 1e-4}
-        return minimize(self._loss, start, (weights,), "L-BFGS-B", jac=True, options=options).x
+        return minimize(self._loss, start, (weights,), "L-BFGS-B", jac=True, options=_STOPPING).x
 
     def _split(self, point: Array) -> tuple[Array, Array]:
         return point[:_SCALINGS], point[_SCALINGS:].reshape(len(self._links), -1)

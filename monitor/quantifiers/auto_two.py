@@ -53,13 +53,13 @@ class TwoClasses:
         counts = np.array([_to_edges(cells, fraction, member) for member in members])
         spreads = [member * fraction * (1 - fraction) for member in members]
         added = np.array([np.bincount(cells, spread, len(_WIDTHS)) for spread in spreads])
-        curve = fit_curve(counts)
+        curve, left_out = fit_curve(counts)
         self._sizes = counts.sum(axis=1)
         self._prior_variance = 1 / (2 * precision)
-        self._statistics = expit(curve.fitted + _TILTS[:, None])
+        self._statistics = expit(curve + _TILTS[:, None])
         self._fitted = _moments(self._statistics[:, None], counts, added)
         # Intervals would be too narrow on the rows that the curve was fitted to.
-        self._left_out = _moments(expit(curve.left_out + _TILTS[:, None, None]), counts, added)
+        self._left_out = _moments(expit(left_out + _TILTS[:, None, None]), counts, added)
         # Readings need one statistic for all panes, whatever their rates.
         tilt = np.log(self._sizes[1:] / self._sizes[0] / _READING_ODDS)
         self._reading_tilt = tilt.clip(-_MOST_READING_TILT, _MOST_READING_TILT)

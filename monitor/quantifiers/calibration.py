@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax
 
-from monitor.errors import UserError
+from monitor.quantifiers.parameters import check_choice
 from monitor.quantifiers.sample import Array
 
-# kind: (a slope for identity class, biases)
+# kind: (whether each class has its own slope, whether each has a bias)
 _SHAPES = {"ts": (False, False), "bcts": (False, True), "nbvs": (True, False), "vs": (True, True)}
 KINDS = tuple(_SHAPES)
 
 # A weak pull towards no change keeps the optimum finite when the classes separate perfectly.
 _RIDGE = 1e-3
 _MAX_NEWTON_STEPS = 100  # a guard: the search ends when a step gains nothing
-_HIGHER_FLOORS = (1e-12, 1e-9, 1e-6, 1e-3)  # few and far apart, since identity costs a fit
+_HIGHER_FLOORS = (1e-12, 1e-9, 1e-6, 1e-3)  # few and far apart, since each costs a fit
 _CLEAR_GAIN = 2.0  # log-likelihood that one more parameter gains by chance once in twenty times
 _FLOOR_RANGE = (1e-15, 0.01)  # from float64's precision near 1 to the step of two-decimal scores
 
@@ -36,9 +36,8 @@ class Scaling:
         return np.exp(self.logs(scores))
 
     def logs(self, scores: Array) -> Array:
-        return log_softmax(
-            np.log(np.maximum(scores, self.floor)) * self.slopes + self.biases, axis=1
-        )
+        logs = np.log(np.maximum(scores, self.floor))
+        return log_softmax(logs * self.slopes + self.biases, axis=1)
 
 
 def score_floor(scores: Array) -> float:
@@ -66,8 +65,7 @@ def fit_calibration(
     kind: str, scores: Array, labels: Array, weights: Array, floor: float | None = None
 ) -> Scaling:
     """The scaling of (n, classes) scores under which the integer labels are likeliest."""
-    if kind not in _SHAPES:
-        raise UserError(f"{kind!r} is not a calibration: use one of {', '.join(KINDS)}")
+    check_choice("the calibration", kind, KINDS)
     classes = scores.shape[1]
     own_slopes, biased = _SHAPES[kind]
     floor = floor or score_floor(scores)
@@ -76,11 +74,10 @@ def fit_calibration(
     targets = np.eye(classes)[labels]
 
     # `expand` maps the free parameters to changes of all slopes, then all biases.
-    identity = np.eye(2 * classes)
-    slopes = (
-        identity[:, :classes] if own_slopes else identity[:, :classes].sum(axis=1, keepdims=True)
-    )
-    expand = np.hstack([slopes, identity[:, classes:]]) if biased else slopes
+    slopes, biases = np.hsplit(np.eye(2 * classes), 2)
+    if not own_slopes:
+        slopes = slopes.sum(axis=1, keepdims=True)
+    expand = np.hstack([slopes, biases]) if biased else slopes
     unchanged = np.repeat([1.0, 0.0], classes)
 
     def log_posteriors(free: Array) -> Array:
@@ -100,10 +97,8 @@ def fit_calibration(
         second = weights @ (posteriors * logs**2)
         hessian = np.block([[np.diag(second), np.diag(first)], [np.diag(first), np.diag(zeroth)]])
         hessian -= (moments.T * weights) @ moments
-        return (
-            expand.T @ gradient + _RIDGE * free,
-            expand.T @ hessian @ expand + _RIDGE * np.eye(len(free)),
-        )
+        ridge = _RIDGE * np.eye(len(free))
+        return expand.T @ gradient + ridge @ free, expand.T @ hessian @ expand + ridge
 
     # From slopes of 0, where no posterior is saturated, Newton's steps are well scaled.
     start = np.zeros(expand.shape[1])

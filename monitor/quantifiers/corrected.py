@@ -12,8 +12,7 @@ import numpy as np
 
 from monitor.quantifiers import grid
 from monitor.quantifiers.base import Quantifier
-from monitor.quantifiers.representations import Statistic
-from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, as_matrix
+from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, Statistic, as_matrix
 from monitor.quantifiers.unmixing import LEAST_SINGULAR_VALUE, Unmixing, class_means
 
 ReferenceArrays = tuple[Array, Array, Array]
@@ -80,10 +79,8 @@ class Corrected(Quantifier):
     def read_samples(self, samples: Sequence[Sample]) -> list[Reading]:
         # One statistic for every pane keeps readings unbiased and comparable.
         statistic = self._statistic(self._even)
-        return [
-            self._unmixing.read(s, _on_simplex(statistic(self._rows(s.scores)), self._offsets))
-            for s in samples
-        ]
+        values = (_on_simplex(statistic(self._rows(s.scores)), self._offsets) for s in samples)
+        return list(map(self._unmixing.read, samples, values))
 
     def _estimate(self, sample: Sample, confidence: float) -> Estimate:
         rows = self._rows(sample.scores)

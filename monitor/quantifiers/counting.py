@@ -81,6 +81,5 @@ def _wilson_interval(rate: Array, size: Array, z: float) -> Estimate:
     pull = z**2 / size
     centre = (rate + pull / 2) / (1 + pull)
     half_width = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return Estimate(
-        rate, np.clip(centre - half_width, 0, rate), np.clip(centre + half_width, rate, 1)
-    )
+    lower, upper = centre - half_width, centre + half_width
+    return Estimate(rate, lower.clip(0, rate), upper.clip(rate, 1))

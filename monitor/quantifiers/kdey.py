@@ -8,14 +8,14 @@ import numpy as np
 from monitor.quantifiers import likelihood
 from monitor.quantifiers.corrected import Corrected, ReferenceArrays, condensed
 from monitor.quantifiers.parameters import check_number
-from monitor.quantifiers.representations import Statistic
-from monitor.quantifiers.sample import Array, as_matrix
+from monitor.quantifiers.sample import Array, Statistic, as_matrix
 
 MAX_CENTRES = 20_000  # bounds the cost of an event, which is compared with every kernel
 _TABLE_STEPS = 4096  # two-class densities are interpolated, in 20 steps to the least bandwidth
 _BLOCK = 1 << 16  # kernel values computed at a time: few enough to stay in the processor's cache
 _LEAST_LOG_KERNEL = -200  # keeps exp clear of underflow
 _CONVERGED = 1e-6  # far below any sampling error
+_MAX_STEPS = 200  # a guard: the search ends when it converges
 
 
 class KDEy(Corrected):
@@ -86,7 +86,7 @@ class KDEy(Corrected):
         def converged(new: Array, old: Array) -> bool:
             return bool(np.abs(new - old).max() < _CONVERGED)
 
-        return likelihood.maximise(rows, weights, self.priors_, converged, max_steps=200)
+        return likelihood.maximise(rows, weights, self.priors_, converged, _MAX_STEPS)
 
     def _statistic(self, prevalence: Array) -> Statistic:
         return partial(likelihood.gradients, prevalence=prevalence)

@@ -4,6 +4,7 @@ This is Eq. 9 of Castaño, Alonso, González and del Coz, "An Equivalence Analys
 Quantification Methods" (AAAI 2023). A method is a representation and a distance.
 """
 
+from functools import partial
 from typing import Any
 
 from monitor.errors import UserError
@@ -11,15 +12,8 @@ from monitor.quantifiers.corrected import Corrected
 from monitor.quantifiers.distances import DISTANCES
 from monitor.quantifiers.parameters import check_choice, check_integer
 from monitor.quantifiers.quantiles import Quantiles
-from monitor.quantifiers.representations import (
-    Histograms,
-    Means,
-    Predictions,
-    Representation,
-    Statistic,
-    Steps,
-)
-from monitor.quantifiers.sample import Array
+from monitor.quantifiers.representations import Histograms, Means, Predictions, Steps
+from monitor.quantifiers.sample import Array, Statistic
 
 # These two bound the memory of the reference's table, which has bins × classes² numbers.
 MAX_BINS = 100_000
@@ -56,7 +50,15 @@ class Matching(Corrected):
         if distance == "emd":  # on a line, earth mover's distance is L1 between the CDFs
             representation, distance = "cdf", "l1"
         self._distance = DISTANCES[distance]
-        self._representation = _represent(representation, size, scores, labels, weights)
+        builders: dict[str, Any] = {
+            "predictions": Predictions,
+            "means": Means,
+            "histogram": partial(Histograms, bins=size, cumulative=False),
+            "cdf": partial(Histograms, bins=size, cumulative=True),
+            "exact_cdf": Steps,
+            "quantiles": partial(Quantiles, groups=size),
+        }
+        self._representation = builders[representation](scores, labels, weights)
 
     def _solve(self, rows: Array, weights: Array) -> Array:
         return self._representation.nearest(rows, weights, self._distance, self.priors_)
@@ -66,22 +68,6 @@ class Matching(Corrected):
 
     def _held_out(self, prevalence: Array, rows: Array, labels: Array) -> Array:
         return self._representation.held_out(prevalence, self._distance, rows, labels)
-
-
-def _represent(
-    name: str, size: int, scores: Array, labels: Array, weights: Array
-) -> Representation:
-    match name:
-        case "predictions":
-            return Predictions(scores, labels, weights)
-        case "means":
-            return Means(scores, labels, weights)
-        case "exact_cdf":
-            return Steps(scores, labels, weights)
-        case "quantiles":
-            return Quantiles(scores, labels, weights, size)
-        case _:
-            return Histograms(scores, labels, weights, size, cumulative=name == "cdf")
 
 
 class DistributionMatching(Matching):

@@ -7,8 +7,8 @@ import numpy as np
 from monitor.quantifiers import grid
 from monitor.quantifiers.corrected import Corrected
 from monitor.quantifiers.parameters import check_number
-from monitor.quantifiers.representations import Statistic, columns_of
-from monitor.quantifiers.sample import Array
+from monitor.quantifiers.representations import columns_of
+from monitor.quantifiers.sample import Array, Statistic
 from monitor.quantifiers.simplex import pair, weighted_median
 
 _MAX_ROUNDS = 30  # with many classes the medians need not converge

@@ -7,11 +7,7 @@ from monitor.errors import UserError
 
 
 def check_integer(name: str, value: object, least: int, most: int) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
         raise UserError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 

@@ -34,13 +34,8 @@ def combine_estimates(
         raise UserError(reason)
     whole = estimates[0] if len(estimates) == 1 else _mix(estimates, _shares(weights))
     unknown = _unreferenced_share(weights, unreferenced_weight)
-    if not unknown:
-        return whole
-    return Estimate(
-        whole.prevalence,
-        whole.lower * (1 - unknown),
-        np.minimum(whole.upper + unknown * (1 - whole.upper), 1.0),
-    )
+    upper = np.minimum(whole.upper + unknown * (1 - whole.upper), 1.0)
+    return Estimate(whole.prevalence, whole.lower * (1 - unknown), upper)
 
 
 def combine_readings(readings: Sequence[Reading], weights: Sequence[float]) -> Reading:
@@ -80,11 +75,9 @@ def _mix(estimates: Sequence[Estimate], shares: Array) -> Estimate:
         free = np.sqrt((np.where(at_limit, 0.0, distances) ** 2).sum(axis=0))
         return free + np.where(at_limit, distances, 0.0).sum(axis=0)
 
-    return Estimate(
-        np.clip(point, 0.0, 1.0),
-        np.clip(point - margin(points - lowers, lowers <= 0), 0.0, 1.0),
-        np.clip(point + margin(uppers - points, uppers >= 1), 0.0, 1.0),
-    )
+    lower = point - margin(points - lowers, lowers <= 0)
+    upper = point + margin(uppers - points, uppers >= 1)
+    return Estimate(*np.clip([point, lower, upper], 0.0, 1.0))
 
 
 def _shares(weights: Sequence[float]) -> Array:

@@ -10,15 +10,8 @@ import numpy as np
 
 from monitor.quantifiers import grid
 from monitor.quantifiers.distances import Absolute, Distance
-from monitor.quantifiers.representations import (
-    Means,
-    Representation,
-    Statistic,
-    columns_of,
-    empirical_cdf,
-    share_of_one_row,
-)
-from monitor.quantifiers.sample import Array
+from monitor.quantifiers.representations import Means, Representation, columns_of, empirical_cdf
+from monitor.quantifiers.sample import Array, Statistic
 
 _MAX_KNOTS = 20_000  # over all columns; bounds the cost of a trial with a large reference
 _MAX_STEPS = 50  # a guard: the search ends when no step helps
@@ -30,7 +23,7 @@ class Quantiles(Representation):
 
     def __init__(self, scores: Array, labels: Array, weights: Array, groups: int) -> None:
         self.levels = np.linspace(0, 1, groups + 1)
-        self.one_row = share_of_one_row(labels, weights)
+        super().__init__(labels, weights)
         self.means = Means(scores, labels, weights)
         columns = columns_of(scores)
         self.columns = [
@@ -77,14 +70,12 @@ class Quantiles(Representation):
             # A row pulls its class's slopes by how far its clipped scores are from their means.
             cuts = column.tangent(prevalence, self.levels)[0]
             widths = np.diff(cuts)
-            means = widths[:, None] - np.diff(
-                column.shortfall[column.knots.searchsorted(cuts)], 1, 0
-            )
+            shortfalls = column.shortfall[column.knots.searchsorted(cuts)]
+            means = widths[:, None] - np.diff(shortfalls, axis=0)
             group = cuts[1:-1].searchsorted(own)
             squares = np.append(0, np.cumsum(widths**2))[group] + (own - cuts[group]) ** 2
-            values[rows, labels] -= pull * (
-                squares - _piecewise_linear(own, cuts, means)[rows, labels]
-            )
+            typical = _piecewise_linear(own, cuts, means)[rows, labels]
+            values[rows, labels] -= pull * (squares - typical)
         return values
 
     def _tangent(self, prevalence: Array) -> Array:

@@ -1,21 +1,20 @@
 """Ways to describe a distribution of scores by the means of a few features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from monitor.quantifiers import grid
 from monitor.quantifiers.bins import bin_of, mean_scores, predicted_classes, predicted_shares
 from monitor.quantifiers.distances import Distance
-from monitor.quantifiers.sample import Array
-
-Statistic = Callable[[Array], Array]
-"""From (rows, classes) scores to (rows, classes) values, whose mean reveals the prevalences."""
+from monitor.quantifiers.sample import Array, Statistic
 
 
 class Representation(ABC):
     """A way to describe scores, built from the reference's scores, labels and weights."""
+
+    def __init__(self, labels: Array, weights: Array) -> None:
+        self.one_row = 1 / np.maximum(np.bincount(labels, weights), 2)  # as a share of its class
 
     @abstractmethod
     def nearest(self, scores: Array, weights: Array, distance: Distance, start: Array) -> Array:
@@ -40,15 +39,11 @@ def columns_of(scores: Array) -> Array:
     return scores.T[1:] if scores.shape[1] == 2 else scores.T
 
 
-def share_of_one_row(labels: Array, weights: Array) -> Array:
-    """For each class, the share of its reference rows that a single row makes up."""
-    return 1 / np.maximum(np.bincount(labels, weights), 2)
-
-
 class Linear(Representation):
     """A representation in which a mixture's features are the mixture of its classes' features."""
 
     def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
+        super().__init__(labels, weights)
         classes = range(scores.shape[1])
         self.matrix = np.column_stack(
             [self.describe(scores[labels == k], weights[labels == k]) for k in classes]
@@ -98,7 +93,6 @@ class Histograms(Linear):
         self, scores: Array, labels: Array, weights: Array, bins: int, cumulative: bool
     ) -> None:
         self.bins, self.cumulative = bins, cumulative
-        self.one_row = share_of_one_row(labels, weights)
         super().__init__(scores, labels, weights)
 
     def describe(self, scores: Array, weights: Array) -> Array:
@@ -135,7 +129,8 @@ class Steps(Histograms):
 
     def __init__(self, scores: Array, labels: Array, weights: Array) -> None:
         two = scores.shape[1] == 2
-        bins = grid.STEPS if two else grid.STEPS // 2  # with two classes, for the interval only
+        # Two classes use bins for the interval only. More have a column each, so they get fewer.
+        bins = grid.STEPS if two else grid.STEPS // 2
         super().__init__(scores, labels, weights, bins, cumulative=True)
         members = [labels == 0, labels == 1] if two else []
         self.by_class = [empirical_cdf(scores[rows, 1], weights[rows]) for rows in members]

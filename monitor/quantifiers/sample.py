@@ -1,5 +1,6 @@
 """What goes into a quantifier and what comes out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Statistic = Callable[[Array], Array]
+"""From (rows, classes) scores to (rows, classes) values, whose mean reveals the prevalences."""
 
 
 @dataclass(frozen=True, slots=True)

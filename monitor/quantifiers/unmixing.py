@@ -36,20 +36,6 @@ class Spread:
     """(..., class voted for): the least vote that any event could give."""
     highest: Array
 
-    @classmethod
-    def of(cls, votes: Array, labels: Array, weights: Array, possible: Array) -> "Spread":
-        """From the reference's (rows, classes) votes; `possible` holds the extreme ones."""
-        sizes = np.bincount(labels, weights)
-        deviations = votes - np.eye(len(sizes))[labels]
-        squares = deviations**2
-        return cls(
-            sizes,
-            class_means(squares, labels, weights) * bessel(sizes)[:, None],
-            class_means(squares * deviations, labels, weights),
-            np.minimum(possible.min(axis=0), 0.0),
-            np.maximum(possible.max(axis=0), 1.0),
-        )
-
 
 @dataclass(frozen=True)
 class Unmixing:
@@ -64,7 +50,14 @@ class Unmixing:
         """From the statistic on the reference's rows, whose weights are counts."""
         left, singular, right = np.linalg.svd(class_means(statistic, labels, weights))
         matrix = (right.T / np.maximum(singular, LEAST_SINGULAR_VALUE)) @ left.T
-        return cls(matrix, Spread.of(statistic @ matrix, labels, weights, possible=matrix))
+        sizes = np.bincount(labels, weights)
+        deviations = statistic @ matrix - np.eye(len(sizes))[labels]
+        squares = deviations**2
+        variances = class_means(squares, labels, weights) * bessel(sizes)[:, None]
+        thirds = class_means(squares * deviations, labels, weights)
+        # The statistic lies on the simplex, so the matrix's rows are the most extreme votes.
+        lowest, highest = np.minimum(matrix.min(axis=0), 0.0), np.maximum(matrix.max(axis=0), 1.0)
+        return cls(matrix, Spread(sizes, variances, thirds, lowest, highest))
 
     def measure(self, sample: Sample, statistic: Array) -> tuple[Array, Array, Array]:
         """Per class: the unclipped rate, its variance in the window, and the effective size."""
@@ -167,7 +160,7 @@ def _least_rate(
 ) -> Array:
     """The least p in [0, 1] for which (rate - p)² is at most
 
-    p(1-p) scale + p window_1 + (1-p) window_0 + p² reach_1² + (1-p)² reach_0².
+    p(1-p) scale + p window_1 + (1-p) window_0 + p² margin_1² + (1-p)² margin_0².
     """
     # A rate far past 1 would reject every p, so it is capped at half a margin past 1.
     rate = np.minimum(rate, 1 + np.sqrt(window_1 + margin_1**2) / 2)
