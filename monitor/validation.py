@@ -1,6 +1,5 @@
 """pydantic's errors in plain words, each with the key or the option that is at fault."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -9,13 +8,11 @@ from pydantic_core import ErrorDetails
 
 from monitor.advice import option_for
 from monitor.errors import UserError
-from monitor.spelling import suggestion
 
 # By pydantic's type of error, and filled in from the error's context.
 _PLAIN_WORDS = {
     "value_error": "{error}",
     "missing": "this key is required",
-    "union_tag_not_found": "the key `kind` is required",
     "string_type": "this must be text in quotes",
     "string_pattern_mismatch": "this must not hold control characters",
     "string_too_short": "this must have at least {min_length} character{s}",
@@ -48,14 +45,14 @@ def validated(model: type[_Model], values: dict[str, Any], under: KeyPath = ()) 
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise UserError(describe_faults(error, values, under)[0]) from None
+        raise UserError(describe_faults(error, under)[0]) from None
 
 
-def describe_faults(error: ValidationError, document: Any, under: KeyPath = ()) -> list[str]:
-    """A line for each fault that pydantic found in `document`."""
+def describe_faults(error: ValidationError, under: KeyPath = ()) -> list[str]:
+    """A line for each fault that pydantic found."""
     lines = []
     for details in filter(_is_cause, error.errors()):
-        path, message = _without_kinds(details["loc"], document), plain_message(details)
+        path, message = details["loc"], plain_message(details)
         lines.append(f"{name_of((*under, *path))}: {message}" if path else message)
     return lines
 
@@ -70,9 +67,6 @@ def name_of(path: KeyPath) -> str:
 def plain_message(details: ErrorDetails) -> str:
     """What is wrong with one value. The text of our own validators is passed on as it is."""
     kind, context = details["type"], details.get("ctx", {})
-    if kind == "union_tag_invalid":
-        known = re.findall(r"'(\w+)'", context["expected_tags"])
-        return f"unknown kind {context['tag']!r}: {suggestion(context['tag'], known)}"
     if kind not in _PLAIN_WORDS:
         return details["msg"]
     return _PLAIN_WORDS[kind].format(**context, s="" if context.get("min_length") == 1 else "s")
@@ -83,18 +77,3 @@ def _is_cause(details: ErrorDetails) -> bool:
     if details["type"] != "too_short" or "actual_length" not in details.get("ctx", {}):
         return True
     return len(details["input"]) < details["ctx"]["min_length"]
-
-
-def _without_kinds(path: KeyPath, node: Any) -> KeyPath:
-    """pydantic puts a table's `kind` into the path, where the file has no such key."""
-    keys = []
-    for key in path:
-        if isinstance(node, dict) and key == node.get("kind"):
-            node = {name: value for name, value in node.items() if name != "kind"}
-            continue
-        keys.append(key)
-        if isinstance(node, dict):
-            node = node.get(key)
-        elif isinstance(node, list) and isinstance(key, int):
-            node = node[key]
-    return keys

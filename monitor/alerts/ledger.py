@@ -1,9 +1,10 @@
 """One monitor's alerts: it turns notices into records, and decides which are worth sending."""
 
 import hashlib
-import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from math import inf
 
 import orjson
 
@@ -16,43 +17,41 @@ class Ledger:
 
     def __init__(self, monitor: str, firing: Iterable[Alert]) -> None:
         self._monitor = monitor
-        self._firing = {_key(alert): alert for alert in firing}
+        self._firing: dict[str, dict[Series, Alert]] = defaultdict(dict)
+        for alert in firing:
+            self._firing[alert.alert][alert.segment, alert.class_name] = alert
         self._changed: dict[str, Alert] = {}
         self._to_send: list[Alert] = []
 
     def record(self, rule: RuleConfig, notices: Iterable[Notice], live_since: float) -> None:
         """An alert that fires from `live_since` on is announced at once."""
         for notice in sorted(notices, key=lambda notice: (notice.at, notice.series)):
-            key = (rule.label, notice.series)
             if not notice.firing:
-                self._resolve(key, notice.at, notice.message)
-            elif key not in self._firing:
-                self._keep(self._new(rule, notice))
-                if notice.at >= live_since:
-                    self._announce(self._firing[key])
+                self._resolve(rule.label, notice.series, notice.at, notice.message)
+            elif notice.series not in self._firing[rule.label]:
+                self._keep(self._new(rule, notice), announce=notice.at >= live_since)
 
     def reconcile(self, rule: RuleConfig, replayed: Iterable[Notice], at: int) -> None:
         """Make a changed rule's alerts those that its replay left firing, keeping any that were."""
         latest = {notice.series: notice for notice in replayed}
-        firing = {series: notice for series, notice in latest.items() if notice.firing}
-        for (label, series), alert in list(self._firing.items()):
-            if label == rule.label and series in firing and alert.kind == rule.kind:
-                notice = firing[series]
+        for series, alert in list(self._firing[rule.label].items()):
+            if (notice := latest.get(series)) and notice.firing and alert.kind == rule.kind:
                 self._keep(replace(alert, message=notice.message, details=notice.details))
-            elif label == rule.label:
-                self._resolve((label, series), at, "The rule was changed.")
-        self.record(rule, [replace(notice, at=at) for notice in firing.values()], math.inf)
+            else:
+                self._resolve(rule.label, series, at, "The rule was changed.")
+        self.record(rule, [replace(each, at=at) for each in latest.values() if each.firing], inf)
 
     def close(self, label: str, at: int, reason: str) -> None:
         """Resolve all of a rule's alerts."""
-        for key in [key for key in self._firing if key[0] == label]:
-            self._resolve(key, at, reason)
+        for series in list(self._firing[label]):
+            self._resolve(label, series, at, reason)
 
     def announce_firing(self) -> None:
         """Announce what was found while catching up and has not ended."""
-        unannounced = [alert for alert in self._firing.values() if not alert.announced]
-        for alert in sorted(unannounced, key=lambda each: (each.fired_at, each.segment, each.id)):
-            self._announce(alert)
+        firing = [alert for of_rule in self._firing.values() for alert in of_rule.values()]
+        for alert in sorted(firing, key=lambda each: (each.fired_at, each.segment, each.id)):
+            if not alert.announced:
+                self._keep(alert, announce=True)
 
     def take(self) -> tuple[list[Alert], list[Alert]]:
         """Since the last call: the alerts to store, and the notifications to send, in order."""
@@ -76,20 +75,15 @@ class Ledger:
             labels=rule.labels,
         )
 
-    def _keep(self, alert: Alert) -> None:
-        self._firing[_key(alert)] = self._changed[alert.id] = alert
+    def _keep(self, alert: Alert, announce: bool = False) -> None:
+        if announce:
+            alert = replace(alert, announced=True)
+            self._to_send.append(alert)
+        self._firing[alert.alert][alert.segment, alert.class_name] = self._changed[alert.id] = alert
 
-    def _announce(self, alert: Alert) -> None:
-        self._keep(replace(alert, announced=True))
-        self._to_send.append(self._changed[alert.id])
-
-    def _resolve(self, key: tuple[str, Series], at: int, reason: str) -> None:
-        if alert := self._firing.pop(key, None):
+    def _resolve(self, label: str, series: Series, at: int, reason: str) -> None:
+        if alert := self._firing[label].pop(series, None):
             alert = replace(alert, resolved_at=max(at, alert.fired_at), resolution=reason)
             self._changed[alert.id] = alert
             if alert.announced:
                 self._to_send.append(alert)
-
-
-def _key(alert: Alert) -> tuple[str, Series]:
-    return alert.alert, (alert.segment, alert.class_name)

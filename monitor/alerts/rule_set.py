@@ -60,7 +60,7 @@ class RuleSet:
         for config in configs:
             resumes = config.label in known - outdated
             stored = states.get(config.label, ()) if resumes else ()
-            rule = config.rule_class()(config, self._context, stored)
+            rule = config.rule_class(config, self._context, stored)
             self._rules.append(rule)
             if not resumes and self.progress.revision:  # A monitor's first rules read everything.
                 self._start_warm(rule, arrivals, read)

@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field
 
 from monitor.alerts.rules.base import RuleConfig
 from monitor.alerts.rules.registry import RULES
-from monitor.alerts.tables import with_distinct_labels
-from monitor.settings import by_kind
+from monitor.settings import by_kind, with_distinct_labels
 
 MAX_RULES = 100  # Each runs at every evaluation, and has stored state for each segment.
 

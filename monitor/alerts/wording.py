@@ -1,13 +1,15 @@
 """The phrases that the messages of several rules share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from monitor.alerts.inputs import FinalWindow, RuleContext
 from monitor.times import format_duration, format_time
 from monitor.windows.segments import ALL
 
 _NAMED_SEGMENTS = 3  # Keeps a message short enough to read in a notification.
+Ranked = tuple[float, str, str]
+"""For `most_in`: a rank, of which the lowest comes first, a segment, and its figure."""
 
 
 def percent(share: float) -> str:
@@ -50,12 +52,11 @@ def fit(context: RuleContext, window: FinalWindow | None) -> str:
     )
 
 
-def most_in(descriptions: Sequence[str]) -> str:
-    """The first few of the segments described, which come in order of importance."""
-    if not descriptions:
+def most_in(ranked: Iterable[Ranked]) -> str:
+    described = [f"{segment} ({figure})" for _, segment, figure in sorted(ranked) if segment != ALL]
+    if not described:
         return ""
-    more = len(descriptions) - _NAMED_SEGMENTS
-    named = ", ".join(descriptions[:_NAMED_SEGMENTS])
+    named, more = ", ".join(described[:_NAMED_SEGMENTS]), len(described) - _NAMED_SEGMENTS
     return f"Most in {named} and {more} more." if more > 0 else f"Most in {named}."
 
 

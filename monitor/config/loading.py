@@ -32,7 +32,7 @@ def load_config(path: Path) -> Config:
             context = {"folder": path.absolute().parent, "origin": str(path)}
             return Config.model_validate(document, context=context)
         except ValidationError as error:
-            problems = describe_faults(error, document)
+            problems = describe_faults(error)
     raise UserError("\n".join(f"{path}: {problem}" for problem in dict.fromkeys(problems)))
 
 

@@ -8,15 +8,14 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from monitor.alerts.inputs import Arrivals, RuleContext
+from monitor.alerts.inputs import Arrivals
 from monitor.alerts.ledger import Ledger
 from monitor.alerts.records import Alert
 from monitor.alerts.rule_set import AlertProgress, RuleSet
 from monitor.alerts.state import from_json, short_digest, to_json
 from monitor.clock import Clock
-from monitor.engine.alerting_inputs import read_arrivals, read_spans
+from monitor.engine.alerting_inputs import read_arrivals, read_spans, rule_context
 from monitor.engine.registration import RegisteredMonitor
-from monitor.estimation.assessment import read_rates
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.receivers.base import Receiver
 from monitor.store import alert_states, alerts, outbox
@@ -89,7 +88,7 @@ class Alerting:
             states = alert_states.load(connection, monitor.id)
             ledger = Ledger(config.name, alerts.firing(connection, [config.name]))
         progress = AlertProgress() if stored is None else from_json(AlertProgress, stored)
-        rules = RuleSet(_context(monitor), ledger, progress)
+        rules = RuleSet(rule_context(monitor), ledger, progress)
         reference, read = _digest(monitor.reference), partial(read_spans, connection, monitor)
         outdated = rules.restore(config.alerts, reference, states, arrivals, read)
         self._save(connection, rules, progressed=True, outdated=outdated)
@@ -124,19 +123,6 @@ class Alerting:
                 "%s: dropped %d notifications for receivers that were removed", name, dropped
             )
         _log_alerts(name, to_send)
-
-
-def _context(monitor: RegisteredMonitor) -> RuleContext:
-    config, window, reference = monitor.config, monitor.config.window, monitor.reference
-    return RuleContext(
-        config.classes,
-        window.size,
-        window.step,
-        window.min_events,
-        config.confidence,
-        partial(read_rates, reference),
-        reference.no_fit_check,
-    )
 
 
 def _digest(reference: FittedReference) -> str:

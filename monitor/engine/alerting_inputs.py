@@ -2,17 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import sqlalchemy as sa
 
-from monitor.alerts.inputs import ACCEPTED, Arrivals, FinalSpan
+from monitor.alerts.inputs import ACCEPTED, Arrivals, FinalSpan, RuleContext
 from monitor.engine.registration import RegisteredMonitor
+from monitor.estimation.assessment import read_rates
 from monitor.store import alert_inputs, counts
 from monitor.store.panes import end_within
 
 # A span is held in memory whole, so both its number of panes and their stored size are bounded.
 _SPAN_PANES = 3000
 _SPAN_BYTES = 16 << 20
+
+
+def rule_context(monitor: RegisteredMonitor) -> RuleContext:
+    config, window, reference = monitor.config, monitor.config.window, monitor.reference
+    return RuleContext(
+        config.classes,
+        window.size,
+        window.step,
+        window.min_events,
+        config.confidence,
+        partial(read_rates, reference),
+        reference.no_fit_check,
+    )
 
 
 def read_arrivals(

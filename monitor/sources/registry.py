@@ -4,15 +4,12 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Annotated
 
-from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
-from pydantic_core import PydanticKnownError
-
 from monitor.clock import Clock
 from monitor.errors import UserError
 from monitor.events.schema import EventSchema
+from monitor.settings import by_kind
 from monitor.sources.protocol import Source
 from monitor.sources.settings import SourceConfig
-from monitor.spelling import suggestion
 
 SOURCES = {
     "file": "monitor.sources.file.settings:FileSourceConfig",
@@ -23,21 +20,7 @@ SOURCES = {
 }
 """Each kind's settings class. It is imported when a configuration names the kind."""
 
-
-def _settings_of_its_kind(table: object, info: ValidationInfo) -> SourceConfig:
-    if isinstance(table, SourceConfig):
-        return table
-    if not isinstance(table, dict):
-        raise PydanticKnownError("model_attributes_type")
-    if "kind" not in table:
-        raise ValueError("the key `kind` is required")
-    kind = str(table["kind"])
-    if kind not in SOURCES:
-        raise ValueError(f"unknown kind {kind!r}: {suggestion(kind, SOURCES)}")
-    return resolve_name(SOURCES[kind]).model_validate(table, context=info.context)
-
-
-AnySourceConfig = Annotated[SourceConfig, PlainValidator(_settings_of_its_kind), SerializeAsAny()]
+AnySourceConfig = Annotated[SourceConfig, by_kind(SOURCES)]
 """The type of a field that takes a source of any registered kind."""
 
 

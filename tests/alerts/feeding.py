@@ -33,7 +33,7 @@ def configured(kind, **keys):
 def build(config, stored=None, context=CONTEXT):
     """`stored` is JSON by segment and page."""
     pages = [(*key, text) for key, text in (stored or {}).items()]
-    return config.rule_class()(config, context, pages)
+    return config.rule_class(config, context, pages)
 
 
 def changes(rule):

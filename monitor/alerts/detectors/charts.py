@@ -83,11 +83,6 @@ class Excursion:
     def shift(self) -> float:
         return (self.rate_sum - self.expected_sum) / self.weight
 
-    @property
-    def events_moved(self) -> float:
-        """About how many events of each reading the shift accounts for."""
-        return abs(self.shift) * self.size_sum / self.weight
-
 
 @dataclass(slots=True)
 class CusumCharts:

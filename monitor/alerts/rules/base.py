@@ -1,6 +1,5 @@
 """The contract of a rule: settings that declare what it needs, and the `Rule` that they build."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Generic
 
@@ -9,8 +8,7 @@ from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, fie
 from monitor.alerts.inputs import Arrivals, FinalSpan, RuleContext
 from monitor.alerts.records import Notice
 from monitor.alerts.state import State, StatePage, from_json, short_digest, to_json
-from monitor.alerts.tables import NamedTable, OneOrMore
-from monitor.settings import Name
+from monitor.settings import Name, NamedTable, OneOrMore
 from monitor.spelling import suggestion
 from monitor.windows.segments import ALL, Segment
 
@@ -79,6 +77,7 @@ class Rule(Generic[State]):
 class RuleConfig(NamedTable):
     """The keys of a kind of rule, and all that the rest of the program knows about the kind."""
 
+    rule_class: ClassVar[type[Rule[Any]]]
     on_by_default: ClassVar[bool] = False
     """Whether a monitor that lists no rules has it."""
     by_event_time: ClassVar[bool] = False
@@ -94,10 +93,6 @@ class RuleConfig(NamedTable):
 
     labels: dict[_LabelName, Name] = Field(default={}, max_length=20)
     """Sent with each notification, for the receiver to route by."""
-
-    @abstractmethod
-    def rule_class(self) -> type[Rule[Any]]:
-        """The rule that these settings are for."""
 
     def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
         """Raise ValueError if the settings do not suit this monitor."""

@@ -13,8 +13,9 @@ from monitor.alerts.rules.base import Rule
 # In window sizes. Without this, a rate that stays just inside the level would fire for ever.
 _RESOLVE_UNBREACHED_AFTER = 6
 
-WindowsBySegment = Mapping[str, FinalWindow]
-"""The windows that end at one time."""
+Windows = Mapping[str, FinalWindow]
+"""The windows that end at one time, by segment."""
+Report = tuple[str, dict[str, float]]
 
 
 class Verdict(Enum):
@@ -57,9 +58,7 @@ class ConditionRule(Rule[_ConditionState], ABC):
         """None if the window cannot tell. Like a missing window, it then counts neither way."""
 
     @abstractmethod
-    def fired(
-        self, segment: str, index: int, breach: Breach, windows: WindowsBySegment
-    ) -> tuple[str, dict[str, float]]:
+    def fired(self, segment: str, index: int, breach: Breach, windows: Windows) -> Report:
         """The alert's message and details."""
 
     @abstractmethod
@@ -93,7 +92,7 @@ class ConditionRule(Rule[_ConditionState], ABC):
         return notices
 
     def _update(
-        self, segment: str, index: int, end: int, verdict: Verdict, windows: WindowsBySegment
+        self, segment: str, index: int, end: int, verdict: Verdict, windows: Windows
     ) -> Iterator[Notice]:
         breaches, series = self.edit(segment).breaches, (segment, self.watched[index])
         breach = breaches.get(index)

@@ -1,11 +1,13 @@
 """The `misfit` rule: the scores no longer look like any mixture of the reference's classes."""
 
+from collections.abc import Iterator
+
 from pydantic import Field
 
 from monitor.alerts import wording
 from monitor.alerts.inputs import FinalWindow
 from monitor.alerts.rules.base import SegmentRuleConfig, Share
-from monitor.alerts.rules.condition import Breach, ConditionRule, Verdict, WindowsBySegment
+from monitor.alerts.rules.condition import Breach, ConditionRule, Report, Verdict, Windows
 from monitor.settings import Duration
 from monitor.times import format_time
 from monitor.windows.segments import ALL
@@ -13,24 +15,10 @@ from monitor.windows.segments import ALL
 _CLEAR_PVALUE = 0.01  # Well above the p-value that fails the check, so that alerts do not flap.
 
 
-class MisfitConfig(SegmentRuleConfig):
-    """The keys of a `misfit` rule."""
-
-    by_event_time = True
-    on_by_default = True
-    always_in_digest = ("segments", "min_misfit", "duration")
-
-    min_misfit: Share = 0.05
-    duration: Duration | None = Field(None, alias="for")
-
-    def rule_class(self) -> type["MisfitRule"]:
-        return MisfitRule
-
-
 class MisfitRule(ConditionRule):
     """Fires when the fit check fails, lastingly and by enough to matter."""
 
-    config: MisfitConfig
+    config: "MisfitConfig"
 
     def clear_after(self) -> int:
         # One odd pane spoils every window that holds it, so a verdict must outlast a window.
@@ -47,9 +35,7 @@ class MisfitRule(ConditionRule):
         clear = window.fit_pvalue > _CLEAR_PVALUE or window.misfit < self.config.min_misfit / 2
         return Verdict.CLEAR if clear else Verdict.NEAR
 
-    def fired(
-        self, segment: str, index: int, breach: Breach, windows: WindowsBySegment
-    ) -> tuple[str, dict[str, float]]:
+    def fired(self, segment: str, index: int, breach: Breach, windows: Windows) -> Report:
         misfit, pvalue = windows[segment].misfit or 0.0, windows[segment].fit_pvalue or 0.0
         message = wording.sentences(
             f"The scores{wording.in_segment(segment)} have not fitted the reference since "
@@ -65,10 +51,17 @@ class MisfitRule(ConditionRule):
     def resolved(self, segment: str, index: int, breach: Breach, window: FinalWindow) -> str:
         return f"The scores{wording.in_segment(segment)} fit the reference well enough again."
 
-    def _worst(self, windows: WindowsBySegment) -> list[str]:
-        failing = sorted(
-            (-(window.misfit or 0.0), segment)
-            for segment, window in windows.items()
-            if segment != ALL and self.judge(window, 0) is Verdict.ABOVE
-        )
-        return [f"{segment} ({wording.percent(-misfit)})" for misfit, segment in failing]
+    def _worst(self, windows: Windows) -> Iterator[wording.Ranked]:
+        for segment, window in windows.items():
+            if window.misfit is not None and self.judge(window, 0) is Verdict.ABOVE:
+                yield -window.misfit, segment, wording.percent(window.misfit)
+
+
+class MisfitConfig(SegmentRuleConfig):
+    rule_class = MisfitRule
+    by_event_time = True
+    on_by_default = True
+    always_in_digest = ("segments", "min_misfit", "duration")
+
+    min_misfit: Share = 0.05
+    duration: Duration | None = Field(None, alias="for")

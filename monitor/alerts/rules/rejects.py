@@ -18,20 +18,6 @@ _BUCKETS = 30  # `over` is counted in this many parts, so the state does not gro
 _MAX_BUCKETS = 4 * _BUCKETS  # The same bound for a slow source, which looks back beyond `over`.
 
 
-class RejectsConfig(RuleConfig):
-    """The keys of a `rejects` rule."""
-
-    on_by_default = True
-    always_in_digest = ("above", "over", "min_rejects")
-
-    above: Annotated[Share, Field(lt=1)] = 0.05
-    over: PositiveDuration = 900
-    min_rejects: int = Field(10, ge=1, strict=True)
-
-    def rule_class(self) -> type["RejectsRule"]:
-        return RejectsRule
-
-
 @dataclass(slots=True)
 class _Intake:
     """What one source has delivered lately."""
@@ -62,7 +48,7 @@ class _RejectsState:
 class RejectsRule(Rule[_RejectsState]):
     """Judges each source by itself, so that a large healthy one cannot hide a broken one."""
 
-    config: RejectsConfig
+    config: "RejectsConfig"
     state_type = _RejectsState
 
     def start_from(self, arrivals: Arrivals) -> None:
@@ -133,3 +119,13 @@ class RejectsRule(Rule[_RejectsState]):
             )
         parts.append("The estimates leave them out. `prevmon rejects` shows them.")
         return Notice((ALL, ""), now, True, wording.sentences(*parts), {"share": max(shares)})
+
+
+class RejectsConfig(RuleConfig):
+    rule_class = RejectsRule
+    on_by_default = True
+    always_in_digest = ("above", "over", "min_rejects")
+
+    above: Annotated[Share, Field(lt=1)] = 0.05
+    over: PositiveDuration = 900
+    min_rejects: int = Field(10, ge=1, strict=True)

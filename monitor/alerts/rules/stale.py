@@ -18,22 +18,6 @@ _START_UP_GRACE = 60  # After our own restart, the sources need time to deliver 
 _SEGMENT_GONE_AFTER = 7 * 86_400  # A segment that was retired must not fire for ever.
 
 
-class StaleConfig(SegmentRuleConfig):
-    """The keys of a `stale` rule. Without `segments`, only the whole stream is watched."""
-
-    on_by_default = True
-    always_in_digest = ("segments", "duration")
-
-    duration: PositiveDuration | None = Field(None, alias="for")
-
-    def rule_class(self) -> type["StaleRule"]:
-        return StaleRule
-
-    @property
-    def reads_newest_panes(self) -> bool:
-        return self.segments is not None
-
-
 @dataclass(slots=True)
 class _Silence:
     mark: tuple[int, int] | None = None
@@ -46,7 +30,7 @@ class _Silence:
 class StaleRule(Rule[_Silence]):
     """Goes by the wall clock, since no pane turns final in a stream that has stopped."""
 
-    config: StaleConfig
+    config: "StaleConfig"
     state_type = _Silence
 
     def observe(self, arrivals: Arrivals) -> list[Notice]:
@@ -95,3 +79,17 @@ class StaleRule(Rule[_Silence]):
             return False
         ready = arrivals.watching_since + min(self._duration, _START_UP_GRACE)
         return arrivals.now >= ready and arrivals.now - silence.since > self._duration
+
+
+class StaleConfig(SegmentRuleConfig):
+    """Without `segments`, only the whole stream is watched."""
+
+    rule_class = StaleRule
+    on_by_default = True
+    always_in_digest = ("segments", "duration")
+
+    duration: PositiveDuration | None = Field(None, alias="for")
+
+    @property
+    def reads_newest_panes(self) -> bool:
+        return self.segments is not None

@@ -1,6 +1,7 @@
 """The `threshold` rule: the rate is above or below a level."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,41 +9,16 @@ from pydantic import Field, model_validator
 from monitor.alerts import wording
 from monitor.alerts.inputs import FinalWindow
 from monitor.alerts.rules.base import RateRuleConfig, Share
-from monitor.alerts.rules.condition import Breach, ConditionRule, Verdict, WindowsBySegment
+from monitor.alerts.rules.condition import Breach, ConditionRule, Report, Verdict, Windows
 from monitor.settings import Duration
 from monitor.times import format_time
 from monitor.windows.segments import ALL
 
 
-class ThresholdConfig(RateRuleConfig):
-    """The keys of a `threshold` rule."""
-
-    by_event_time = True
-    always_in_digest = ("segments", "classes", "above", "below", "by", "duration")
-
-    above: Share | None = None
-    below: Share | None = None
-    by: Literal["estimate", "interval"] = "estimate"
-    duration: Duration = Field(0, alias="for")
-
-    def rule_class(self) -> type["ThresholdRule"]:
-        return ThresholdRule
-
-    @model_validator(mode="after")
-    def _has_a_level(self) -> Self:
-        if self.above is None and self.below is None:
-            raise ValueError("a threshold needs `above` or `below`, as in above = 0.05")
-        if self.above == 1 or self.below == 0:
-            raise ValueError("no rate is above 1 or below 0: write 0.01 for 1%")
-        if self.above is not None and self.below is not None and self.below >= self.above:
-            raise ValueError("with both, the rule fires outside the band: make `below` the smaller")
-        return self
-
-
 class ThresholdRule(ConditionRule):
     """One of the estimate and its interval fires the alert, and the other must clear it."""
 
-    config: ThresholdConfig
+    config: "ThresholdConfig"
 
     def fire_after(self) -> int:
         return self.config.duration
@@ -58,9 +34,7 @@ class ThresholdRule(ConditionRule):
             return Verdict.BELOW
         return Verdict.CLEAR if below <= clears[0] and clears[1] <= above else Verdict.NEAR
 
-    def fired(
-        self, segment: str, index: int, breach: Breach, windows: WindowsBySegment
-    ) -> tuple[str, dict[str, float]]:
+    def fired(self, segment: str, index: int, breach: Breach, windows: Windows) -> Report:
         window = windows[segment]
         message = wording.sentences(
             f"{wording.rate_of(self.watched[index], segment)} has been {self._limit(breach)} "
@@ -86,12 +60,31 @@ class ThresholdRule(ConditionRule):
     def _limit(self, breach: Breach) -> str:
         return f"{breach.side.value} {self._level(breach.side) * 100:g}%"
 
-    def _furthest(self, index: int, breach: Breach, windows: WindowsBySegment) -> list[str]:
+    def _furthest(self, index: int, breach: Breach, windows: Windows) -> Iterator[wording.Ranked]:
         """Ranked by the near end of the interval, so that a small segment's noise does not lead."""
-        ranked = []
         for segment, window in windows.items():
-            if segment != ALL and self.judge(window, index) is breach.side:
+            if self.judge(window, index) is breach.side:
                 prevalence, lower, upper = window.estimates[index]
                 rank = -lower if breach.side is Verdict.ABOVE else upper
-                ranked.append((rank, f"{segment} ({wording.percent(prevalence)})"))
-        return [description for _, description in sorted(ranked)]
+                yield rank, segment, wording.percent(prevalence)
+
+
+class ThresholdConfig(RateRuleConfig):
+    rule_class = ThresholdRule
+    by_event_time = True
+    always_in_digest = ("segments", "classes", "above", "below", "by", "duration")
+
+    above: Share | None = Field(None, examples=[0.2])
+    below: Share | None = None
+    by: Literal["estimate", "interval"] = "estimate"
+    duration: Duration = Field(0, alias="for")
+
+    @model_validator(mode="after")
+    def _has_a_level(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError("a threshold needs `above` or `below`, as in above = 0.05")
+        if self.above == 1 or self.below == 0:
+            raise ValueError("no rate is above 1 or below 0: write 0.01 for 1%")
+        if self.above is not None and self.below is not None and self.below >= self.above:
+            raise ValueError("with both, the rule fires outside the band: make `below` the smaller")
+        return self

@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator
 
 from monitor.alerts.records import Alert
-from monitor.alerts.tables import NamedTable, OneOrMore
-from monitor.settings import Name, PositiveDuration
+from monitor.settings import Name, NamedTable, OneOrMore, PositiveDuration
 
 
 class Pacing:

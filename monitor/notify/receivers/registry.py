@@ -4,9 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from monitor.alerts.tables import with_distinct_labels
 from monitor.notify.receivers.base import Receiver
-from monitor.settings import by_kind
+from monitor.settings import by_kind, with_distinct_labels
 
 RECEIVERS = {
     "alertmanager": "monitor.notify.receivers.alertmanager:AlertmanagerReceiver",

@@ -43,14 +43,21 @@ class Level:
         """With one imagined event, which keeps it above zero for a class not yet seen."""
         return self.event_variance + self.inverse_size
 
-    def learn(self, reading: RateReading, allowance: float, memory: int) -> None:
-        own = self.inverse_size + allowance * self.inverse_count
-        share = max(own / (own + 1 / reading.size + allowance), 1 / memory)
-        rest = (1 - share) ** 2
-        self.rate += share * (reading.rate - self.rate)
-        self.event_variance = (1 - share) * self.event_variance + share * reading.event_variance
-        self.inverse_size = rest * self.inverse_size + share * share / reading.size
-        self.inverse_count = rest * self.inverse_count + share * share
+
+def _learnt(
+    level: Level | None, generation: int, reading: RateReading, allowance: float, memory: int
+) -> Level:
+    """The level with the reading added, or a new one if there is none of this generation."""
+    if level is None or level.generation != generation:
+        return Level(generation, reading.rate, reading.event_variance, 1 / reading.size)
+    own = level.inverse_size + allowance * level.inverse_count
+    share = max(own / (own + 1 / reading.size + allowance), 1 / memory)
+    rest = (1 - share) ** 2
+    level.rate += share * (reading.rate - level.rate)
+    level.event_variance = (1 - share) * level.event_variance + share * reading.event_variance
+    level.inverse_size = rest * level.inverse_size + share * share / reading.size
+    level.inverse_count = rest * level.inverse_count + share * share
+    return level
 
 
 class Baseline:
@@ -75,33 +82,22 @@ class Baseline:
             level, trust = seasonal, 1 / (1 + _SEASON_EVENTS * seasonal.inverse_size / usual)
             usual = trust * level.event_variance + (1 - trust) * overall.event_variance
             usual += overall.inverse_size
-        own = reading.event_variance + (reading.rate - level.rate) ** 2
-        return Deviation(
-            reading.start,
-            reading.rate,
-            level.rate,
-            reading.size,
-            sampling_variance=usual * (1 / reading.size + level.inverse_size),
-            excess_variance=(own - usual) / reading.size,
-            allowance_scale=usual * (1 + level.inverse_count),
-        )
+        rate, size = reading.rate, reading.size
+        own = reading.event_variance + (rate - level.rate) ** 2
+        sampling = usual * (1 / size + level.inverse_size)
+        excess, scale = (own - usual) / size, usual * (1 + level.inverse_count)
+        return Deviation(reading.start, rate, level.rate, size, sampling, excess, scale)
 
     def learn(
         self, overall: Level | None, generation: int, reading: RateReading, allowance: float
     ) -> Level:
         """Returns the overall level, which the first reading of a generation creates."""
-
-        def learnt(level: Level | None, memory: int) -> Level:
-            if level is None or level.generation != generation:
-                return Level(generation, reading.rate, reading.event_variance, 1 / reading.size)
-            level.learn(reading, allowance, memory)
-            return level
-
         if self._slots > 1:
             place = self._place(reading, generation)
-            self.season[place] = learnt(self.season.get(place), _SEASON_MEMORY)
+            seasonal = self.season.get(place)
+            self.season[place] = _learnt(seasonal, generation, reading, allowance, _SEASON_MEMORY)
             self.touched.add(place)
-        return learnt(overall, LEVEL_MEMORY)
+        return _learnt(overall, generation, reading, allowance, LEVEL_MEMORY)
 
     def _place(self, reading: RateReading, generation: int) -> int:
         slot = (reading.start + reading.end - 1) // 2 // self._step % self._slots

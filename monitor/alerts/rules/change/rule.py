@@ -43,40 +43,6 @@ _CLIPPED_BELOW = 0.9  # If clipping leaves less of a move, the levels shown no l
 _CLIPPED = "The readings go below 0 or above 100%, so trust the move more than the levels."
 
 
-class ChangeConfig(RateRuleConfig):
-    """The keys of a `change` rule."""
-
-    reads_panes = by_event_time = restarts_on_new_reference = True
-    on_by_default = True
-    always_in_digest = (
-        *("segments", "classes", "false_alarm_every", "min_change", "direction"),
-        *("season", "detector", "warm_up", "settle"),
-    )
-
-    false_alarm_every: PositiveDuration = 365 * 86_400
-    min_change: float = Field(0.1, ge=0, le=1000, strict=True)
-    direction: Literal["both", "up", "down"] = "both"
-    season: PositiveDuration | None = None
-    detector: Literal[*DETECTORS] = "cusum"  # type: ignore[valid-type]
-    warm_up: PositiveDuration | None = None
-    settle: PositiveDuration | None = None
-
-    def rule_class(self) -> type["ChangeRule"]:
-        return ChangeRule
-
-    def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
-        super().check(classes, segment_fields, step)
-        steps = f"window steps of {format_duration(step)}"
-        if self.season and (self.season % step or not 2 <= self.season // step <= MAX_SEASON_STEPS):
-            raise ValueError(f"season must be a whole number, 2 to {MAX_SEASON_STEPS}, of {steps}")
-        for key, span in (("warm_up", self.warm_up), ("settle", self.settle)):
-            if span is not None and not _MIN_STEPS <= span // step <= _MAX_STEPS:
-                raise ValueError(f"{key} must span {_MIN_STEPS} to {_MAX_STEPS} {steps}")
-        too_often = self.false_alarm_every < _MIN_STEPS * step
-        if too_often and "false_alarm_every" in self.model_fields_set:
-            raise ValueError(f"false_alarm_every must span at least {_MIN_STEPS} {steps}")
-
-
 @dataclass(slots=True)
 class _ChangeState:
     rates: dict[int, RateState] = field(default_factory=dict)
@@ -89,10 +55,10 @@ class _ChangeState:
 class ChangeRule(Rule[_ChangeState]):
     """Reads panes, which unlike windows do not overlap, so that its readings are independent."""
 
-    config: ChangeConfig
+    config: "ChangeConfig"
     state_type = _ChangeState
 
-    def __init__(self, config: ChangeConfig, context: RuleContext, stored: Sequence[StatePage]):
+    def __init__(self, config: "ChangeConfig", context: RuleContext, stored: Sequence[StatePage]):
         super().__init__(config, context, stored)
         self._settings = TrackerSettings(
             step=context.step,
@@ -256,14 +222,42 @@ class ChangeRule(Rule[_ChangeState]):
         details = {"before": before, "after": after, "margin": margin, "since": move.start}
         return Notice((segment, name), end, True, message, details)
 
-    def _moving_with(self, index: int, end: int, whole: Excursion) -> list[str]:
+    def _moving_with(self, index: int, end: int, whole: Excursion) -> Iterator[wording.Ranked]:
         """The segments that moved the same way, by how many events that accounts for."""
-        ranked = []
         for segment, trackers in self._trackers.items():
             state, heard_at = trackers[index].state, self.states[segment].heard_at
             move = state.move.excursion if state.move else state.charts.strongest(_WORTH_NAMING)
             current = heard_at > max(whole.start, end - self._gone_after)
-            if segment != ALL and current and move and move.shift * whole.shift > 0:
+            if current and move and move.shift * whole.shift > 0:
                 levels = f"{wording.percent(move.before)} to {wording.percent(move.after)}"
-                ranked.append((-move.events_moved, segment, levels))
-        return [f"{segment} ({levels})" for _, segment, levels in sorted(ranked)]
+                yield -abs(move.shift) * move.size_sum / move.weight, segment, levels
+
+
+class ChangeConfig(RateRuleConfig):
+    rule_class = ChangeRule
+    reads_panes = by_event_time = restarts_on_new_reference = True
+    on_by_default = True
+    always_in_digest = (
+        *("segments", "classes", "false_alarm_every", "min_change", "direction"),
+        *("season", "detector", "warm_up", "settle"),
+    )
+
+    false_alarm_every: PositiveDuration = 365 * 86_400
+    min_change: float = Field(0.1, ge=0, le=1000, strict=True)
+    direction: Literal["both", "up", "down"] = "both"
+    season: PositiveDuration | None = None
+    detector: Literal[*DETECTORS] = "cusum"  # type: ignore[valid-type]
+    warm_up: PositiveDuration | None = None
+    settle: PositiveDuration | None = None
+
+    def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
+        super().check(classes, segment_fields, step)
+        steps = f"window steps of {format_duration(step)}"
+        if self.season and (self.season % step or not 2 <= self.season // step <= MAX_SEASON_STEPS):
+            raise ValueError(f"season must be a whole number, 2 to {MAX_SEASON_STEPS}, of {steps}")
+        for key, span in (("warm_up", self.warm_up), ("settle", self.settle)):
+            if span is not None and not _MIN_STEPS <= span // step <= _MAX_STEPS:
+                raise ValueError(f"{key} must span {_MIN_STEPS} to {_MAX_STEPS} {steps}")
+        too_often = self.false_alarm_every < _MIN_STEPS * step
+        if too_often and "false_alarm_every" in self.model_fields_set:
+            raise ValueError(f"false_alarm_every must span at least {_MIN_STEPS} {steps}")

@@ -127,7 +127,8 @@ class RateTracker:
         if end - state.compared_since < settings.warm_up or state.compared < _MIN_READINGS:
             self._detector.warm_up(seen, log_run_length)
             return None
-        return next(filter(settings.matters, self._detector.update(seen, log_run_length)), None)
+        found = self._detector.update(seen, log_run_length)
+        return next(filter(settings.matters, found), None) if found else None
 
     def _follow(
         self, move: Move, reading: RateReading, seen: Deviation | None, log_run_length: float
