@@ -44,8 +44,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def recording():
+def recording(tls=None):
     with Recorder() as server:
+        if tls is not None:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http:", "https:")
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server

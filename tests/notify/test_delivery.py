@@ -1,68 +1,12 @@
 import json
 import logging
+import ssl
+import subprocess
 import threading
-import time
-from dataclasses import replace
 
-import pytest
-
-from monitor.alerts.records import Alert
-from monitor.config.loading import load_config
-from monitor.notify.delivery import Delivery
-from monitor.notify.receivers.alertmanager import RESEND_EVERY
-from monitor.store import alerts, outbox
-from monitor.store.database import open_for_writing
-from monitor.times import format_time
-from testkit.project import START, Project, make_events, wait_for
-from testkit.receivers import Alertmanager, receiver, recording
-
-
-def alert(name="a", **changes):
-    segment = f"region={name}"
-    made = Alert(name, "mail", segment, "change", "change", "spam", START, "It rose.", {}, {})
-    return replace(made, announced=True, **changes)
-
-
-def resolved(firing):
-    return replace(firing, resolved_at=START + 5, resolution="It is back.")
-
-
-class Post:
-    """A database with an outbox, and a clock that the test moves."""
-
-    def __init__(self, project, receivers):
-        project.configure(tables=receivers)
-        self.config = load_config(project.config)
-        self.database = open_for_writing(self.config.database)
-        self.now = START + 100
-        self.delivery = self.worker()
-
-    def worker(self):
-        return Delivery(self.database, self.config.notify, lambda: self.now, ["mail"])
-
-    def queue(self, *news):
-        with self.database.write() as connection:
-            alerts.write(connection, {each.id: each for each in news}.values())
-            outbox.add(connection, [(r.label, each) for each in news for r in self.config.notify])
-
-    def deliver(self, after=0):
-        self.now += after
-        self.delivery.deliver_due()
-        with self.database.read() as connection:
-            return outbox.waiting(connection)
-
-
-@pytest.fixture
-def post(project):
-    made = []
-
-    def make(receivers, project=project):
-        made.append(Post(project, receivers))
-        return made[-1]
-
-    yield make
-    for each in made:
-        each.database.close()
+from testkit.project import Project, wait_for
+from testkit.receivers import receiver, recording
+from tests.notify.posting import alert, resolved
 
 
 def test_a_receiver_that_is_down_loses_nothing_and_is_backed_off(
@@ -153,72 +97,22 @@ def test_a_redirect_is_not_followed(post, recorder):
     assert mail.deliver() == {"webhook": 1} and len(recorder.requests) == 1
 
 
-def test_users_text_stays_text_in_slack_and_a_storm_is_batched(post, recorder):
-    mail = post(receiver("slack", recorder.url))
-    mail.queue(alert("<!channel>\n[RESOLVED] *x*"), *(alert(str(number)) for number in range(29)))
-    mail.deliver()
-    assert [len(body["blocks"]) for body in recorder.bodies] == [20, 10]
-    first = recorder.bodies[0]
-    assert "<" not in json.dumps(first) and first["mrkdwn"] is False
-    assert first["blocks"][0]["text"]["text"].count("\n") == 1
-    assert {block["text"]["type"] for block in first["blocks"]} == {"plain_text"}
-
-
 def test_another_configurations_notifications_are_left_alone(post, recorder):
     mail = post(receiver("alertmanager", recorder.url))
     mail.queue(alert(monitor="theirs"))
     assert mail.deliver() == {"alertmanager": 1} and recorder.requests == []
 
 
-def test_alertmanager_hears_again_of_what_fires_and_briefly_of_what_resolved(post, recorder):
-    mail = post(receiver("alertmanager", recorder.url + "/prefix/"))
-    mail.queue(alert(labels={"severity": "page"}))
-    mail.deliver()
-    recorder.bodies.clear()
-    mail.deliver(RESEND_EVERY - 1)
-    mail.deliver(1)
-    ((again,),) = recorder.bodies
-    assert recorder.requests[0][0] == "/prefix/api/v2/alerts"
-    assert again["labels"]["severity"] == "page"
-    assert again["endsAt"] > format_time(mail.now + 3 * RESEND_EVERY)
-    mail.queue(resolved(alert(labels={"severity": "page"})))
-    for _ in range(10):
-        mail.deliver(RESEND_EVERY)
-    ends = [body[0]["endsAt"] for body in recorder.bodies[1:]]
-    assert set(ends) == {format_time(START + 5)} and 2 <= len(ends) <= 7
-
-
-def forwarded(recorder):
-    return [each["status"] for body in recorder.bodies for each in body["alerts"]]
-
-
-def test_alertmanager_that_was_down_when_the_daemon_was_killed_shows_firing_and_resolving(
-    project, recorder
-):
-    alertmanager = Alertmanager(project.folder, recorder.url)
-    rule = '[[monitor.alert]]\nkind = "threshold"\nabove = 0.4\n'
-    project.configure(tables=rule + receiver("alertmanager", alertmanager.url))
-    start = int(time.time()) - 7200
-    project.append(make_events(3000, 1800, 0.8, start))
-    with project.daemon() as daemon:
-        wait_for(lambda: "cannot connect" in daemon.log, "a failed delivery")
-    assert len(project.query("SELECT id FROM outbox")) == 1
-    with alertmanager.running(), project.daemon():
-        (active,) = wait_for(alertmanager.active, "the alert")
-        assert {"monitor": "mail", "class": "spam"}.items() <= active["labels"].items()
-        assert "above 40%" in active["annotations"]["description"]
-        wait_for(lambda: forwarded(recorder) == ["firing"], "the page")
-        project.append(make_events(4000, 2400, 0.05, start + 1800))
-        wait_for(lambda: forwarded(recorder) == ["firing", "resolved"], "the resolution")
-        assert alertmanager.active() == []
-
-
-def test_alertmanager_that_missed_a_whole_alert_still_tells_of_it(project, post, recorder):
-    alertmanager = Alertmanager(project.folder, recorder.url)
-    mail = post(receiver("alertmanager", alertmanager.url))
-    mail.now = int(time.time()) - 30
-    mail.queue(alert(), resolved(alert()))
-    assert mail.deliver() == {"alertmanager": 2}
-    with alertmanager.running():
-        assert mail.deliver(after=30) == {}
-        wait_for(lambda: forwarded(recorder) == ["firing", "resolved"], "both")
+def test_an_untrusted_certificate_is_told_from_a_receiver_that_is_down(post, tmp_path, caplog):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
+    command = ["openssl", *request.split(), "-keyout", "key.pem", "-out", "cert.pem"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    with recording(tls) as untrusted:
+        mail = post(receiver("webhook", untrusted.url))
+        mail.queue(alert())
+        assert mail.deliver() == {"webhook": 1}
+    assert "its TLS certificate is not trusted" in caplog.text
+    mail.deliver(after=100)
+    assert "cannot connect" in caplog.text
