@@ -1,6 +1,6 @@
 """What the default alert rules cost, SQLite included: live over many segments, and in a backfill.
 
-python benchmarks/alert_speed.py [--segments 1000] [--panes 50000]
+python -m benchmarks.alert_speed [--segments 1000] [--panes 50000]
 """
 
 import argparse

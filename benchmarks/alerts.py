@@ -1,6 +1,6 @@
 """False alarms and detection delay of the `change` rule, beside river's detectors and ±3 sd.
 
-    python benchmarks/alerts.py [--part delay|budget|history] [--scale 1]
+    python -m benchmarks.alerts [--part delay|budget|history] [--scale 1]
 
 The rule is the one that the daemon runs, with min_change = 0 so that only the budget holds it
 back. A pane is a multinomial draw of scores, read with the linear statistic of `auto`.
@@ -54,6 +54,7 @@ def classifier(separation: float) -> tuple[np.ndarray, np.ndarray]:
 @dataclass(frozen=True)
 class Stream:
     title: str = ""
+    """Also the seed, so another title gives other counts."""
     rate: float = 0.1
     events: int = 1000
     separation: float = 3.0
