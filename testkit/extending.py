@@ -26,10 +26,9 @@ class Extended:
 
     def __init__(self, folder, page):
         self._folder = folder
-        for part in ("monitor", "migrations", "testkit", "tests/alerts", "tests/notify"):
+        for part in ("monitor", "migrations", "testkit", "tests"):
             shutil.copytree(ROOT / part, folder / part)
-        for file in ("pyproject.toml", "tests/__init__.py", "tests/conftest.py"):
-            shutil.copy(ROOT / file, folder / file)
+        shutil.copy(ROOT / "pyproject.toml", folder)
         text = (ROOT / "docs/extending" / page).read_text(encoding="utf-8")
         source, line = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
         (self.table,) = re.findall(r"```toml\n(.*?)```", text, re.DOTALL)

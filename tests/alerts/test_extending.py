@@ -18,6 +18,6 @@ def test_one_file_and_one_registry_line_pass_the_shared_suite_and_raise_alerts(
 
     project.configure(tables=extended.table)
     project.append(make_events(10_000, 50 * 300, rate=0.1))
-    project.append(make_events(200, 5 * 300, rate=0.7, start=START + 50 * 300))
+    project.append(make_events(1000, 25 * 300, rate=0.7, start=START + 50 * 300))
     extended.prevmon("run", "--once", "-c", project.config)
     assert words in extended.prevmon("alerts", "--kind", kind, "--format=csv", "-c", project.config)
