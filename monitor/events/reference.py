@@ -14,15 +14,14 @@ from monitor.events.columns import as_mask, is_absent
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
 from monitor.events.fields.segments import explain_value, read_values
-from monitor.events.formats.tables import LINE
+from monitor.events.formats.tables import LINE, errors_naming, read_table
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import EventSchema, Fields, fold
-from monitor.events.table_file import read_table
 from monitor.quantifiers.sample import Array
 
 MAX_SKIPPED_SHARE = 0.1
 """Of the rows, how many may lack a label or a score. More would no longer be a fair sample."""
-_ENOUGH_TO_TELL_THE_SCALE = 10
+_ENOUGH_TO_TELL_THE_SCALE = 10  # Fewer percentages or logits may all lie in 0 to 1 by chance.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +45,8 @@ def read_reference(path: Path | str, schema: EventSchema) -> Reference:
     plain = "prediction" if schema.fields.prediction else "score"
     expected = [*label_names, *sources, plain, *filter(None, [schema.reference_by])]
     table = read_table(path, list(dict.fromkeys(expected)), only_expected=True)
-    try:
+    with errors_naming(path):
         return _from_table(_with_plain_name(table, schema.fields), schema, reader, sources)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
 
 
 def _from_table(
@@ -83,8 +80,8 @@ def _from_table(
         scores = _read_scores(table, reader)
     if scores.ndim == 1:
         scores = np.column_stack([1 - scores, scores])
-    parts = _read_parts(table, schema.reference_by) if schema.reference_by else None
-    return Reference(scores, labels, parts, warnings)
+    groups = _read_groups(table, schema.reference_by) if schema.reference_by else None
+    return Reference(scores, labels, groups, warnings)
 
 
 def _with_plain_name(table: pl.DataFrame, fields: Fields) -> pl.DataFrame:
@@ -191,7 +188,7 @@ def _check_scale_is_needed(scores: ParsedScores, reader: ScoreReader) -> None:
         )
 
 
-def _read_parts(table: pl.DataFrame, field: str) -> Array:
+def _read_groups(table: pl.DataFrame, field: str) -> Array:
     coded, refused = read_values(table[field])
     if len(refused):
         row = int(refused[0])
@@ -204,8 +201,6 @@ def reference_classes(path: Path | str, fields: Fields | None = None) -> tuple[s
     fields = fields or Fields()
     table = read_table(path, ["label", "score", "prediction", *fields.named().values()])
     table = _with_plain_name(table, fields)
-    try:
+    with errors_naming(path):
         label = _label_column(table, fields)
         return infer_classes(_without_total(table, label, ()), label, fields)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None

@@ -12,9 +12,8 @@ import polars as pl
 
 from monitor.errors import UserError
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
-from monitor.events.formats.tables import LINE
+from monitor.events.formats.tables import LINE, read_table
 from monitor.events.rejects import shown
-from monitor.events.table_file import read_table
 from monitor.times import format_time
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

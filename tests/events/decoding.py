@@ -1,5 +1,6 @@
 """Short ways to decode a few records."""
 
+import io
 import json
 from datetime import datetime
 
@@ -10,7 +11,7 @@ from monitor.events.decoder import Decoder, event_fields
 from monitor.events.formats.detection import detect
 from monitor.events.formats.framing import LastRecord
 from monitor.events.formats.reading import frame
-from monitor.events.formats.streams import BytesInMemory, ByteStream, run_to_end
+from monitor.events.formats.streams import ByteStream, run_to_end
 from monitor.events.schema import EventSchema
 
 NOON = "2026-03-01T12:00:00Z"
@@ -45,14 +46,14 @@ def decode_json(*records, **settings):
 
 
 def start_of(data, final=True, **settings):
-    stream, fields = ByteStream(BytesInMemory(data)), event_fields(schema(**settings))
+    stream, fields = ByteStream(io.BytesIO(data)), event_fields(schema(**settings))
     return run_to_end(detect(stream, "e", fields, final=final, any_header=True))
 
 
 def decode_table(text, **settings):
     """The rows as one batch, with the framer's own rejects after the decoder's."""
     data = text if isinstance(text, bytes) else text.encode()
-    start, stream = start_of(data, **settings), ByteStream(BytesInMemory(data))
+    start, stream = start_of(data, **settings), ByteStream(io.BytesIO(data))
     [framed] = frame(stream, "e", start.layout, start.cursor, LastRecord.TAKE, [])
     rows, *unframed = framed.chunks
     batch = decode(rows, **settings)

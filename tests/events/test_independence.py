@@ -21,7 +21,7 @@ from monitor.events.formats.framing import LastRecord, StreamCursor
 from monitor.events.formats.lines import unify_line_ends
 from monitor.events.formats.quoting import strict_rows
 from monitor.events.formats.reading import frame
-from monitor.events.formats.streams import BytesInMemory, ByteStream
+from monitor.events.formats.streams import ByteStream
 from tests.events.decoding import NOON, NOW, events, schema
 
 many = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "12")))
@@ -201,7 +201,7 @@ def test_every_row_of_text_columns_is_an_event_or_a_reject(decoder, random):
 def test_arbitrary_bytes_are_refused_without_a_crash(decoder, lines):
     data = b"\n".join(lines)
     table = Layout("table", TableDialect(",", ("ts", "score", "region")))
-    steps = frame(ByteStream(BytesInMemory(data)), "e", table, StreamCursor(), LastRecord.TAKE, [])
+    steps = frame(ByteStream(io.BytesIO(data)), "e", table, StreamCursor(), LastRecord.TAKE, [])
     rows = [chunk for step in filter(None, steps) for chunk in step.chunks]
     for chunk in (TextChunk("e", 1, data), *rows):
         batch = decoder.decode(chunk, NOW)

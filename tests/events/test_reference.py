@@ -10,10 +10,9 @@ import pytest
 
 from monitor.errors import UserError
 from monitor.events.formats import tables
-from monitor.events.formats.tables import LINE
+from monitor.events.formats.tables import LINE, read_table
 from monitor.events.reference import read_reference, reference_classes
 from monitor.events.schema import Fields
-from monitor.events.table_file import read_table
 from tests.events.decoding import schema
 
 CLASSES = ["sain", "gâté"]
@@ -119,7 +118,8 @@ def test_a_few_incomplete_rows_are_left_out_with_a_warning(file):
         ("[" * 100_000, "JSON"),
         (FORMS["xlsx"][:500], "workbook cannot be read"),
         (FORMS["Parquet"][:-20], "damaged"),
-        (FORMS["gzip"][:-20], "cannot be read"),
+        (FORMS["gzip"][:-20], "gzip file that ends too early"),
+        (gzip.compress(FORMS["gzip"]), "gzipped twice"),
         (bytes(range(256)) * 3, "reference: "),
     ],
     ids=lambda value: str(value)[-25:],

@@ -17,11 +17,10 @@ from monitor.events.batch import Chunk, Reject
 from monitor.events.columns import is_absent, matching
 from monitor.events.decoder import Decoder
 from monitor.events.fields.labels import class_indexes
-from monitor.events.formats.tables import LINE
+from monitor.events.formats.tables import LINE, read_table
 from monitor.events.reference import read_reference
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
-from monitor.events.table_file import read_table
 from monitor.quantifiers.diagnosis import diagnose
 from monitor.quantifiers.sample import as_matrix
 from monitor.sources.file.settings import FileSourceConfig

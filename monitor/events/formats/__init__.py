@@ -2,5 +2,5 @@
 
 `streams` decompresses, `detection` tells the format, and `reading` cuts a stream into chunks of
 whole records. The `*_records` modules parse a chunk into columns. `tables` does all of this for
-a small file at once. Nothing here knows where the bytes come from.
+a small file at once. None of it needs a path.
 """

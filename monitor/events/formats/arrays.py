@@ -4,16 +4,12 @@ Only braces and strings are followed. Outside them, commas and brackets part the
 the cursor rests after an element and an array may grow by having its `]` overwritten.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, TextChunk
-from monitor.events.formats import framing
-from monitor.events.formats.framing import TOO_LONG, Framed, LastRecord, StreamCursor, reject_at
-from monitor.events.formats.streams import ByteStream
-from monitor.events.reasons import Reason
+from monitor.events.batch import MAX_RECORD_BYTES, TextChunk
+from monitor.events.formats.framing import Framed, LastRecord, StreamCursor
 from monitor.quantifiers.sample import Array
 
 _FLATTEN = bytes.maketrans(b"\r\n", b"  ")
@@ -27,26 +23,10 @@ class _ScanState(NamedTuple):
     escaped: int = 0
 
 
-def frame_array(
-    stream: ByteStream, origin: str, cursor: StreamCursor, last: LastRecord
-) -> Iterator[Framed | None]:
-    """The elements up to the present end, one a line. A line's number is its element's."""
-    first_size = size = max(framing.CHUNK_BYTES // 4, 1)  # A scan takes many times this in memory.
-    while True:
-        data = yield from stream.read(cursor.offset, size)
-        at_end = len(data) < size
-        framed = _cut(data, origin, cursor, at_end and last is LastRecord.TAKE) if data else None
-        if framed:
-            cursor, size = framed.cursor, first_size
-            yield framed
-        elif at_end:
-            return
-        else:
-            size *= 2
-
-
-def _cut(data: bytes, origin: str, cursor: StreamCursor, take_rest: bool) -> Framed | None:
-    """The whole elements at the start of the data, or None if there is none yet."""
+def cut_array(data: bytes, origin: str, cursor: StreamCursor, last: LastRecord) -> Framed | None:
+    """The first whole elements, one a line and numbered as such. None if there is none yet."""
+    if not data:
+        return None
     state = _ScanState(*map(int, cursor.mid_record.split()))
     stops, resumes, after = _scan(data, state)
     state_after = " ".join(map(str, after))
@@ -64,7 +44,7 @@ def _cut(data: bytes, origin: str, cursor: StreamCursor, take_rest: bool) -> Fra
         elements.pop()
     end, mid_record = spans[len(elements) - 1][1] if elements else 0, ""
     rest = flat[starts[-1] :].lstrip()
-    if rest and (take_rest or len(rest) > MAX_RECORD_BYTES):
+    if rest and (last is LastRecord.TAKE or len(rest) > MAX_RECORD_BYTES):
         elements.append(rest)
         end, mid_record = len(data), state_after
     elif not end and len(data) > MAX_RECORD_BYTES:
@@ -73,19 +53,9 @@ def _cut(data: bytes, origin: str, cursor: StreamCursor, take_rest: bool) -> Fra
         return None
 
     elements = list(filter(None, elements))
-    chunks: list[Chunk] = []
-    if elements and max(map(len, elements)) > MAX_RECORD_BYTES:
-        for index, element in enumerate(elements):
-            if len(element) > MAX_RECORD_BYTES:
-                chunks.append(
-                    reject_at(origin, cursor.line + index, Reason.TOO_LONG, element, TOO_LONG)
-                )
-                elements[index] = b""
-    if any(elements):
-        chunks.insert(0, TextChunk(origin, cursor.line, b"\n".join(elements) + b"\n"))
-    return Framed(
-        chunks, StreamCursor(cursor.offset + end, cursor.line + len(elements), mid_record)
-    )
+    text = b"\n".join([*elements, b""])  # The decoder refuses an element that is too long.
+    cursor_after = StreamCursor(cursor.offset + end, cursor.line + len(elements), mid_record)
+    return Framed([TextChunk(origin, cursor.line, text)] if text else [], cursor_after)
 
 
 def _scan(data: bytes, state: _ScanState) -> tuple[Array, Array, _ScanState]:

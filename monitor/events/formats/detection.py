@@ -28,7 +28,7 @@ _MAGIC_NUMBERS = {
     b"BZh9": "bzip2",
     b"\xfd7zXZ": "xz",
 }
-_NOT_STREAMED = {
+REFUSALS = {
     "workbook": "it is a zip archive or a workbook: unpack it, or save it as CSV",
     "utf-16": "it is UTF-16 text: save it as UTF-8",
     "gzip": "it is gzipped twice: unpack it once",
@@ -36,7 +36,7 @@ _NOT_STREAMED = {
     name: f"it is compressed with {name}: unpack it, or compress it with gzip"
     for name in ("zstd", "bzip2", "xz")
 }
-
+"""What to say of a binary format where it is not read."""
 _HEAD_SIZES = (1 << 16, 2 * MAX_RECORD_BYTES)  # A cheap look, then room for the longest header.
 _PREFIX_RECORD_BYTES = 256  # Stored keys are digests of prefixes, so this cannot change.
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)\b", re.IGNORECASE)
@@ -102,7 +102,7 @@ def detect(
                 raise UserError("it is not a Parquet file: change or remove `format`")
             return StreamStart(Layout("parquet"), StreamCursor(), PARQUET_MAGIC)
         if binary:
-            raise UserError(_NOT_STREAMED[binary])
+            raise UserError(REFUSALS[binary])
         is_all = len(head) < size
         is_final = final if is_all else size == _HEAD_SIZES[-1]
         start = _detect_text(head, name, fields, stated, is_final, any_header)

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Reject, TableDialect
-from monitor.events.reasons import Reason
-from monitor.events.rejects import excerpt
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, TableDialect
 
 CHUNK_BYTES = 4 << 20
 """Large enough to spread the fixed cost of decoding a chunk, and small enough to bound memory."""
@@ -41,8 +39,3 @@ class Framed:
     cursor: StreamCursor
     dialect: TableDialect | None = None
     """Set if the rows from the cursor on have another header."""
-
-
-def reject_at(origin: str, line: int, reason: Reason, record: bytes, detail: str) -> Reject:
-    """The reject of a record that cannot be framed."""
-    return Reject(reason.value, excerpt(f"{origin}:{line}"), excerpt(record), detail, line=line)

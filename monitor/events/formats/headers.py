@@ -12,8 +12,8 @@ from monitor.events.columns import matching, name_key
 from monitor.events.formats.quoting import split_row
 from monitor.events.rejects import shown
 
-MAX_HEADER_LINE = 100
-MAX_COLUMNS = 10_000
+MAX_HEADER_LINE = 100  # Far more than any title needs. It bounds the search in a file without one.
+MAX_COLUMNS = 10_000  # More is no header: it is likelier a file without line ends.
 
 _SEPARATORS = ",;\t|"
 _USUAL_NAMES = frozenset(["ts", "time", "timestamp", "score", "label", "prediction", "id"])
@@ -46,14 +46,6 @@ class HeaderRank(NamedTuple):
     @property
     def row(self) -> int:
         return -self.negated_row
-
-
-class RepeatedHeader(NamedTuple):
-    """The offsets of a header line in the middle of a table, and the dialect of the rows below."""
-
-    start: int
-    end: int
-    dialect: TableDialect
 
 
 def find_header(head: bytes, fields: Sequence[str]) -> Header:
@@ -176,7 +168,9 @@ def column_indexes(columns: Sequence[str], fields: Collection[str]) -> dict[str,
     }
 
 
-def find_reordered_header(data: bytes, dialect: TableDialect) -> RepeatedHeader | None:
+def find_reordered_header(
+    data: bytes, dialect: TableDialect
+) -> tuple[re.Match[bytes], TableDialect] | None:
     """The first line that names the same columns in another order, as in joined files."""
     if max(dialect.columns, key=len).encode() not in data:
         return None
@@ -188,5 +182,5 @@ def find_reordered_header(data: bytes, dialect: TableDialect) -> RepeatedHeader 
         cells = line[0].decode(errors="replace").split(dialect.separator)
         columns = tuple(name.strip(padding) for name in cells)
         if columns != dialect.columns and sorted(columns) == sorted(dialect.columns):
-            return RepeatedHeader(line.start(), line.end(), replace(dialect, columns=columns))
+            return line, replace(dialect, columns=columns)
     return None

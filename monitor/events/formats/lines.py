@@ -1,19 +1,17 @@
 """Cutting JSON Lines and delimited text into chunks of whole records."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import orjson
 
-from monitor.events.batch import MAX_RECORD_BYTES, Chunk, TableDialect, TextChunk
-from monitor.events.formats import framing
-from monitor.events.formats.framing import TOO_LONG, Framed, LastRecord, StreamCursor, reject_at
+from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Reject, TableDialect, TextChunk
+from monitor.events.formats.framing import TOO_LONG, Framed, LastRecord, StreamCursor
 from monitor.events.formats.headers import find_reordered_header
 from monitor.events.formats.quoting import count_fields, strict_rows
-from monitor.events.formats.streams import ByteStream
 from monitor.events.reasons import Reason
+from monitor.events.rejects import excerpt
 
 log = logging.getLogger(__name__)
 
@@ -26,40 +24,19 @@ _MAX_UNCLOSED_EXAMPLES = 20  # Enough to show the pattern. The others are only c
 _UNCLOSED = "a quote opens a field and is not closed: double the quotes inside a field"
 
 
-def frame_lines(
-    stream: ByteStream,
-    origin: str,
-    cursor: StreamCursor,
-    dialect: TableDialect | None,
-    last: LastRecord,
-) -> Iterator[Framed | None]:
-    """The records up to the present end: a table's rows, or JSON Lines if there is no dialect."""
-    size = framing.CHUNK_BYTES
-    while True:
-        raw = yield from stream.read(cursor.offset, size)
-        at_end = len(raw) < size
-        may_be_half_a_crlf = cursor.offset > 0 and raw.startswith(b"\n")
-        data = unify_line_ends(raw, at_end)
-        header = dialect and find_reordered_header(data, dialect)
-        framed: Framed | None
-        if may_be_half_a_crlf and (yield from stream.read(cursor.offset - 1, 1)) == b"\r":
-            framed = Framed((), StreamCursor(cursor.offset + 1, cursor.line))
-        elif cursor.mid_record:
-            framed = _skip_rest_of_line(data, origin, cursor, dialect)
-        elif header and header.start:
-            framed = _cut(data[: header.start], origin, cursor, dialect, LastRecord.TAKE)
-        elif header:
-            dialect = header.dialect
-            framed = Framed((), StreamCursor(cursor.offset + header.end, cursor.line + 1), dialect)
-        else:
-            framed = _cut(data, origin, cursor, dialect, last if at_end else LastRecord.WAIT)
-        if framed:
-            cursor, size = framed.cursor, framing.CHUNK_BYTES
-            yield framed
-        elif at_end:
-            return
-        else:
-            size *= 2
+def cut_lines(
+    data: bytes, origin: str, cursor: StreamCursor, dialect: TableDialect | None, last: LastRecord
+) -> Framed | None:
+    """The first whole records: a table's rows, or JSON Lines. None if there is none yet."""
+    if cursor.mid_record:
+        return _skip_rest_of_line(data, origin, cursor, dialect)
+    header = dialect and find_reordered_header(data, dialect)
+    if not header:
+        return _cut(data, origin, cursor, dialect, last)
+    line, reordered = header
+    if line.start():
+        return _cut(data[: line.start()], origin, cursor, dialect, LastRecord.TAKE)
+    return Framed((), StreamCursor(cursor.offset + line.end(), cursor.line + 1), reordered)
 
 
 def unify_line_ends(data: bytes, at_end: bool) -> bytes:
@@ -108,7 +85,7 @@ def _cut(
         lines, last = _MAX_LINES_PER_CHUNK, LastRecord.WAIT
     end, overlong_follows = _end_of_lines(data)
     if overlong_follows and not end:
-        reject = reject_at(origin, cursor.line, Reason.TOO_LONG, data, TOO_LONG)
+        reject = _reject(origin, cursor.line, Reason.TOO_LONG, data, TOO_LONG)
         after = StreamCursor(cursor.offset + MAX_RECORD_BYTES, cursor.line, _OVERLONG)
         return Framed([reject], after)
 
@@ -125,11 +102,15 @@ def _cut(
         chunks.append(TextChunk(origin, cursor.line, rows.data, dialect))
     unshown = len(rows.unclosed[_MAX_UNCLOSED_EXAMPLES:])
     for rank, (index, text) in enumerate(rows.unclosed[:_MAX_UNCLOSED_EXAMPLES]):
-        reject = reject_at(origin, cursor.line + index, Reason.MALFORMED, text, _UNCLOSED)
+        reject = _reject(origin, cursor.line + index, Reason.MALFORMED, text, _UNCLOSED)
         chunks.append(reject if rank else replace(reject, count=1 + unshown))
     offset = cursor.offset + min(rows.end, len(data))
     line = cursor.line + lines - data.count(b"\n", rows.end)
     return Framed(chunks, StreamCursor(offset, line, _TAKEN if rows.end > len(data) else ""))
+
+
+def _reject(origin: str, line: int, reason: Reason, record: bytes, detail: str) -> Reject:
+    return Reject(reason.value, excerpt(f"{origin}:{line}"), excerpt(record), detail, line=line)
 
 
 def _end_of_lines(data: bytes) -> tuple[int, bool]:

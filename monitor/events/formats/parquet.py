@@ -1,5 +1,6 @@
 """Reading Parquet in slices of rows."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,7 +10,7 @@ from monitor.errors import UserError
 from monitor.events.batch import FrameChunk
 from monitor.events.columns import leads_to
 from monitor.events.formats.framing import Framed, StreamCursor
-from monitor.events.formats.streams import ByteStream
+from monitor.events.formats.streams import ByteStream, read_at, size_of
 
 PARQUET_MAGIC = b"PAR1"
 _SHORTEST_FILE = 12  # The magic number twice, and the footer's length.
@@ -19,8 +20,8 @@ _LEAST_ROWS = 1_000  # Each slice opens its row group again, so a wide table nee
 
 def has_footer(stream: ByteStream) -> bool:
     """The footer is written last, and nothing can be read without it."""
-    size = stream.raw.size()
-    return size >= _SHORTEST_FILE and stream.raw.read_at(size - 4, 4) == PARQUET_MAGIC
+    size = size_of(stream.file)
+    return size >= _SHORTEST_FILE and read_at(stream.file, size - 4, 4) == PARQUET_MAGIC
 
 
 def check_footer(stream: ByteStream) -> None:
@@ -31,8 +32,11 @@ def check_footer(stream: ByteStream) -> None:
 @contextmanager
 def scan_parquet(stream: ByteStream) -> Iterator[pl.LazyFrame]:
     """The table, not yet read. Within the block, a damaged file raises UserError."""
+    file = stream.file
+    # By descriptor, since a rename may have put another file under the name.
+    source = file.getvalue() if isinstance(file, io.BytesIO) else f"/dev/fd/{file.fileno()}"
     try:
-        yield pl.scan_parquet(stream.raw.polars_source(), glob=False, hive_partitioning=False)
+        yield pl.scan_parquet(source, glob=False, hive_partitioning=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"it is a damaged Parquet file ({cause}): export it again") from None

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from monitor.errors import UserError
 from monitor.events.batch import Chunk, StatedFormat
-from monitor.events.formats.arrays import frame_array
+from monitor.events.formats import framing
+from monitor.events.formats.arrays import cut_array
 from monitor.events.formats.detection import Layout, detect
 from monitor.events.formats.framing import Framed, LastRecord, StreamCursor
-from monitor.events.formats.lines import frame_lines
+from monitor.events.formats.lines import cut_lines, unify_line_ends
 from monitor.events.formats.parquet import check_footer, frame_parquet
 from monitor.events.formats.streams import ByteStream, run_to_end
 
@@ -23,10 +24,29 @@ def frame(
     """The records from the cursor to the present end. None is a pause in long work."""
     origin = origin.encode(errors="replace").decode()
     if layout.framing == "parquet":
-        return frame_parquet(stream, origin, cursor, fields)
-    if layout.framing == "array":
-        return frame_array(stream, origin, cursor, last)
-    return frame_lines(stream, origin, cursor, layout.dialect, last)
+        yield from frame_parquet(stream, origin, cursor, fields)
+        return
+    is_array, dialect = layout.framing == "array", layout.dialect
+    # The scan of an array takes many times the size of its data in memory.
+    first_size = size = max(framing.CHUNK_BYTES // 4, 1) if is_array else framing.CHUNK_BYTES
+    while True:
+        data = yield from stream.read(cursor.offset, size)
+        at_end = len(data) < size
+        last_here = last if at_end else LastRecord.WAIT
+        may_be_half_a_crlf = cursor.offset > 0 and data.startswith(b"\n")
+        if is_array:
+            framed = cut_array(data, origin, cursor, last_here)
+        elif may_be_half_a_crlf and (yield from stream.read(cursor.offset - 1, 1)) == b"\r":
+            framed = Framed((), StreamCursor(cursor.offset + 1, cursor.line))
+        else:
+            framed = cut_lines(unify_line_ends(data, at_end), origin, cursor, dialect, last_here)
+        if framed:
+            cursor, dialect, size = framed.cursor, framed.dialect or dialect, first_size
+            yield framed
+        elif at_end:
+            return
+        else:
+            size *= 2
 
 
 def read_chunks(

@@ -1,9 +1,9 @@
 """A stream of bytes that can be read at any offset, decompressed if it is gzip."""
 
+import os
 import zlib
 from collections.abc import Generator
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import BinaryIO, TypeVar
 
 from monitor.errors import UserError
 
@@ -12,15 +12,13 @@ Pausable = Generator[None, None, T]
 """Work that may take long. It yields now and then, so that the daemon can stop meanwhile."""
 
 GZIP_MAGIC = b"\x1f\x8b"
-LOOK_BACK = 1024
-"""The bytes before the latest read that stay at hand without decompressing again."""
-_INPUT_BLOCK = 1 << 16
+_LOOK_BACK = 1024  # Kept from before the latest read, so that its checksum needs no rewind.
+_INPUT_BLOCK = 1 << 16  # Small, since zlib copies the unused input at every step.
 _OUTPUT_BLOCK = 1 << 20  # Bounds the memory of one step, since gzip can expand a thousandfold.
 _BYTES_BETWEEN_PAUSES = 16 << 20  # A fraction of a second of decompressing.
 
 
 def run_to_end(work: Pausable[T]) -> T:
-    """Do the work without a pause."""
     while True:
         try:
             next(work)
@@ -28,45 +26,27 @@ def run_to_end(work: Pausable[T]) -> T:
             return stop.value
 
 
-class RawBytes(Protocol):
-    """Bytes as they are stored. More may be appended between two calls."""
-
-    def size(self) -> int: ...
-
-    def read_at(self, offset: int, size: int) -> bytes: ...
-
-    def polars_source(self) -> str | bytes:
-        """The same bytes in a form that Polars can scan."""
+def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
 
 
-@dataclass(frozen=True, slots=True)
-class BytesInMemory:
-    """`RawBytes` that are all at hand."""
-
-    data: bytes
-
-    def size(self) -> int:
-        return len(self.data)
-
-    def read_at(self, offset: int, size: int) -> bytes:
-        return self.data[offset : offset + size]
-
-    def polars_source(self) -> bytes:
-        return self.data
+def size_of(file: BinaryIO) -> int:
+    return file.seek(0, os.SEEK_END)
 
 
 class ByteStream:
-    """Raw bytes after decompression. Their first bytes tell whether they are compressed."""
+    """The decompressed bytes of any seekable binary file, such as `io.BytesIO`. It may grow."""
 
-    def __init__(self, raw: RawBytes) -> None:
-        self.raw = raw
-        self.gzip = GzipReader(raw) if raw.read_at(0, len(GZIP_MAGIC)) == GZIP_MAGIC else None
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.gzip = GzipReader(file) if read_at(file, 0, len(GZIP_MAGIC)) == GZIP_MAGIC else None
 
     def read(self, offset: int, size: int) -> Pausable[bytes]:
         """Gives fewer than `size` bytes only at the present end."""
         if self.gzip:
             return (yield from self.gzip.read(offset, size))
-        return self.raw.read_at(offset, size)
+        return read_at(self.file, offset, size)
 
     @property
     def damage(self) -> str | None:
@@ -94,8 +74,8 @@ class GzipReader:
     written, and gives no way to pause.
     """
 
-    def __init__(self, raw: RawBytes) -> None:
-        self._raw = raw
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
         self._rewind()
 
     def _rewind(self) -> None:
@@ -112,7 +92,7 @@ class GzipReader:
     def can_continue(self) -> bool:
         """False if the raw bytes that were read last have been overwritten since."""
         last = self._last_input
-        is_same = self._raw.read_at(self.bytes_in - len(last), len(last)) == last
+        is_same = read_at(self._file, self.bytes_in - len(last), len(last)) == last
         return bool(last) and is_same and not self.error
 
     def read(self, offset: int, size: int) -> Pausable[bytes]:
@@ -122,7 +102,7 @@ class GzipReader:
         while self.bytes_out < offset + size and (block := self._next_block()) is not None:
             self._held += block
             self.bytes_out += len(block)
-            wanted = max(0, self.bytes_out - offset) + LOOK_BACK
+            wanted = max(0, self.bytes_out - offset) + _LOOK_BACK
             del self._held[: max(0, len(self._held) - wanted)]
             if not block or self.bytes_out - paused_at > _BYTES_BETWEEN_PAUSES:
                 paused_at = self.bytes_out
@@ -136,8 +116,8 @@ class GzipReader:
         if self.error:
             return None
         fresh = b""
-        if not self._input and (fresh := self._raw.read_at(self.bytes_in, _INPUT_BLOCK)):
-            self._input, self._last_input = fresh, (self._last_input + fresh)[-LOOK_BACK:]
+        if not self._input and (fresh := read_at(self._file, self.bytes_in, _INPUT_BLOCK)):
+            self._input, self._last_input = fresh, (self._last_input + fresh)[-_LOOK_BACK:]
             self.bytes_in += len(fresh)
         if self._member is None:
             self._input = self._input.lstrip(b"\0")  # Archivers pad after a member.

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import MAX_RECORD_BYTES, TableDialect
+from monitor.events.batch import TableDialect
 from monitor.events.columns import as_mask, name_key, utf8_or_nul
-from monitor.events.formats.framing import TOO_LONG
 from monitor.events.formats.records import LineIndex, Records
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
@@ -39,10 +38,9 @@ def read_rows(data: bytes, dialect: TableDialect, indexes: Mapping[str, int]) ->
         return original.data[original.starts[line] : original.ends[last]].removesuffix(b"\r")
 
     columns = _split(lines.data, dialect, indexes, len(last_lines))
-    too_long = original.ends[last_lines] - original.starts[first_lines] > MAX_RECORD_BYTES
-    too_wide = _too_wide(lines, quotes, lines.ends[last_lines], dialect) & ~too_long
-    swallowing = _swallows_rows(lines, first_lines, last_lines, dialect) & ~(too_long | too_wide)
-    keep = ~(too_long | too_wide | swallowing)
+    too_wide = _too_wide(lines, quotes, lines.ends[last_lines], dialect)
+    swallowing = _swallows_rows(lines, first_lines, last_lines, dialect) & ~too_wide
+    keep = ~(too_wide | swallowing)
     filler = f" \t\r{dialect.separator}{dialect.quote}".encode()
     for row in np.flatnonzero(keep & _all_blank(columns, len(keep))).tolist():
         keep[row] = (
@@ -57,7 +55,6 @@ def read_rows(data: bytes, dialect: TableDialect, indexes: Mapping[str, int]) ->
         f"put quotes around a value that holds {dialect.separator!r}"
     )
     faults = [
-        Fault(Reason.TOO_LONG, first_lines[too_long], lambda _: TOO_LONG),
         Fault(Reason.MALFORMED, first_lines[too_wide], lambda _: detail),
         Fault(Reason.MALFORMED, first_lines[swallowing], lambda _: _SWALLOWED),
     ]

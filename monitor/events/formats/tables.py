@@ -1,7 +1,10 @@
 """A small table of any format, such as a reference or an audit file, read whole as text."""
 
-from collections.abc import Callable, Iterable, Sequence
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,7 +12,7 @@ import polars as pl
 from monitor.errors import UserError
 from monitor.events.batch import Chunk, Reject, TextChunk
 from monitor.events.columns import as_text, leads_to, matching, null_column
-from monitor.events.formats.detection import binary_format, detect
+from monitor.events.formats.detection import REFUSALS, binary_format, detect
 from monitor.events.formats.encodings import decode_text
 from monitor.events.formats.framing import LastRecord
 from monitor.events.formats.headers import MAX_COLUMNS, check_unambiguous
@@ -17,12 +20,13 @@ from monitor.events.formats.json_records import field_names, read_json
 from monitor.events.formats.parquet import count_rows, scan_parquet
 from monitor.events.formats.reading import frame
 from monitor.events.formats.records import flattened
-from monitor.events.formats.streams import BytesInMemory, ByteStream, run_to_end
+from monitor.events.formats.streams import ByteStream, run_to_end
 from monitor.events.formats.table_records import read_rows
 from monitor.quantifiers.sample import Array
 
 LINE = "#line"
 """The column of a parsed table that holds each row's line or row number, from 1."""
+# A table is held in memory whole. Both limits are far more than people label.
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_BYTES = 256 << 20
 
@@ -30,6 +34,25 @@ _TextTable = tuple[Sequence[str], dict[str, pl.Series], Array]
 """The names of all columns, the values of the chosen ones, and each row's line number."""
 _Choose = Callable[[Sequence[str]], list[str]]
 """From the names of all columns to those that are to be read."""
+
+
+@contextmanager
+def errors_naming(path: Path | str) -> Iterator[None]:
+    """Within the block, what goes wrong is a UserError that begins with the file's name."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read: {error.strerror or error}") from None
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def read_table(
+    path: Path | str, expected: Sequence[str] = (), only_expected: bool = False
+) -> pl.DataFrame:
+    """`parse_table` for a file on disk."""
+    with errors_naming(path), open(path, "rb") as file:
+        return parse_table(file.read(MAX_TABLE_BYTES + 1), expected, only_expected)
 
 
 def parse_table(data: bytes, expected: Sequence[str], only_expected: bool) -> pl.DataFrame:
@@ -47,12 +70,13 @@ def parse_table(data: bytes, expected: Sequence[str], only_expected: bool) -> pl
     data = _decompressed(data)
     binary = binary_format(data)
     if binary == "parquet":
-        names, columns, lines = _parquet(ByteStream(BytesInMemory(data)), choose)
+        names, columns, lines = _parquet(ByteStream(io.BytesIO(data)), choose)
     elif binary == "workbook":
         names, columns, lines = _workbook(data, expected, choose)
-    else:  # Detection refuses the other binary formats by name.
-        data = _as_utf8(data) if binary in (None, "utf-16") else data
-        names, columns, lines = _text(data, expected, choose)
+    elif binary in (None, "utf-16"):
+        names, columns, lines = _text(_as_utf8(data), expected, choose)
+    else:
+        raise UserError(REFUSALS[binary])
     _check_rows(len(lines))
 
     renamed = {found[0]: name for name in expected if (found := matching(names, name))}
@@ -64,17 +88,14 @@ def parse_table(data: bytes, expected: Sequence[str], only_expected: bool) -> pl
 
 
 def _decompressed(data: bytes) -> bytes:
-    stream = ByteStream(BytesInMemory(data))
+    stream = ByteStream(io.BytesIO(data))
     content = run_to_end(stream.read(0, MAX_TABLE_BYTES + 1))
     if max(len(data), len(content)) > MAX_TABLE_BYTES:
         raise UserError(
             f"the file is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB: "
             "leave out the columns that are not needed, or take a random sample of the rows"
         )
-    try:
-        stream.check_intact(must_be_complete=True)
-    except UserError as error:
-        raise UserError(f"cannot be read: {error}") from None
+    stream.check_intact(must_be_complete=True)
     return content
 
 
@@ -95,7 +116,7 @@ def _check_rows(rows: int) -> None:
 
 
 def _text(data: bytes, expected: Sequence[str], choose: _Choose) -> _TextTable:
-    stream = ByteStream(BytesInMemory(data))
+    stream = ByteStream(io.BytesIO(data))
     start = run_to_end(detect(stream, "", expected, any_header=True))
     if start is None:
         raise UserError("the file is empty, or ends before its first record")

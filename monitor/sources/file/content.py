@@ -1,16 +1,20 @@
-"""A file's content: its bytes after decompression, and without a leading run of NULs."""
+"""A file's content, and the checksums of a few stretches by which it is known again."""
 
 import errno
+import io
 import os
-from dataclasses import dataclass
+from enum import Enum, auto
 from hashlib import blake2b
 
-from monitor.events.formats.streams import ByteStream, Pausable
+from monitor.events.formats.streams import ByteStream, Pausable, read_at, size_of
+from monitor.sources.file.position import FilePosition
 
 # Stored checksums cover this many bytes, so neither can change.
 _CHECKSUM_BYTES = 1024
 _FILE_SAMPLE_BYTES = 1 << 16
 _BLOCK = 1 << 20  # What is read between two pauses.
+_FIRST_POWER = 6  # 64 bytes, about one record.
+_RECENT_CURSORS = 4  # A copy that was made a few reads ago still ends on a checksum.
 
 
 class FileChangedError(Exception):
@@ -24,31 +28,25 @@ def digest(data: bytes) -> str:
     return blake2b(data, digest_size=6).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
-class _OpenFile:
-    """`RawBytes` by descriptor, so that a rename cannot put another file in their place."""
+class ContentMatch(Enum):
+    """How a content compares with the checksums of a position."""
 
-    descriptor: int
-
-    def size(self) -> int:
-        return os.fstat(self.descriptor).st_size
-
-    def read_at(self, offset: int, size: int) -> bytes:
-        return os.pread(self.descriptor, size, offset)
-
-    def polars_source(self) -> str:
-        return f"/dev/fd/{self.descriptor}"
+    DIFFERENT = auto()
+    SHORTER = auto()
+    """It ends before the cursor, and agrees with every checksum up to there."""
+    CONTINUES = auto()
+    """It agrees with them all, so it can be read on from the cursor."""
 
 
 class Content(ByteStream):
-    """The stream of an open file.
+    """The bytes of an open file, after decompression and without a leading run of NULs.
 
     A writer that lacks O_APPEND keeps its offset through a truncation, which leaves a hole of
     NULs at the start. Offsets count from the end of that hole, so a copy without it is equal.
     """
 
     def __init__(self, descriptor: int) -> None:
-        super().__init__(_OpenFile(descriptor))
+        super().__init__(io.FileIO(descriptor, closefd=False))
         self.descriptor = descriptor
         self._hole: int | None = None
 
@@ -70,14 +68,62 @@ class Content(ByteStream):
 
     def file_checksum(self) -> str:
         """The size and a digest of three samples. It knows a gzip file without unpacking it."""
-        size = self.raw.size()
+        size = size_of(self.file)
         offsets = sorted({0, size // 2, max(0, size - _FILE_SAMPLE_BYTES)})
-        samples = b"".join(self.raw.read_at(offset, _FILE_SAMPLE_BYTES) for offset in offsets)
+        samples = b"".join(read_at(self.file, offset, _FILE_SAMPLE_BYTES) for offset in offsets)
         return f"{size}:{digest(samples)}"
+
+    def checksums_up_to(self, position: FilePosition, end: int) -> Pausable[dict[int, str]]:
+        """The checksums with the cursor at `end`: at powers of two, and at the latest cursors."""
+        start = max(position.checksums, default=0)
+        checksums = {offset: value for offset, value in position.checksums.items() if offset <= end}
+        powers = [1 << power for power in range(_FIRST_POWER, end.bit_length())]
+        for offset in [*(offset for offset in powers if offset > start), end]:
+            checksum = yield from self.checksum(offset)
+            if checksum is None:
+                raise FileChangedError
+            checksums[offset] = checksum
+        for offset in sorted(checksums.keys() - powers)[:-_RECENT_CURSORS]:
+            del checksums[offset]
+        return checksums
+
+    def match(self, position: FilePosition) -> Pausable[ContentMatch]:
+        if position.file_checksum and position.file_checksum == self.file_checksum():
+            return ContentMatch.CONTINUES
+        if position.layout.framing == "parquet":
+            return ContentMatch.DIFFERENT
+        for offset, expected in sorted(position.checksums.items()):
+            checksum = yield from self.checksum(offset)
+            if checksum != expected:
+                return ContentMatch.SHORTER if checksum is None else ContentMatch.DIFFERENT
+        return ContentMatch.CONTINUES
+
+    def continues(self, position: FilePosition) -> Pausable[bool]:
+        """Whether this is still what was read. A growing gzip file is not unpacked anew."""
+        if self.gzip and not position.file_checksum:
+            return (yield from self.matches_at_cursor(position))
+        return (yield from self.match(position)) is ContentMatch.CONTINUES
+
+    def matches_at_cursor(self, position: FilePosition) -> Pausable[bool]:
+        expected = position.checksums.get(position.cursor.offset)
+        return expected is None or (yield from self.checksum(position.cursor.offset)) == expected
+
+    def compare(self, other: "Content") -> Pausable[int | None]:
+        """1 if this extends the other, -1 for the reverse, 0 if they are equal, and else None."""
+        offset = 0
+        while True:
+            left = yield from self.read(offset, _BLOCK)
+            right = yield from other.read(offset, _BLOCK)
+            if not (left.startswith(right) or right.startswith(left)):
+                return None
+            if len(left) < _BLOCK or len(right) < _BLOCK:
+                return (len(left) > len(right)) - (len(left) < len(right))
+            offset += _BLOCK
+            yield
 
     def length(self) -> Pausable[int]:
         yield from self.read(1 << 62 if self.gzip else 0, 1)  # gzip must be read to its end.
-        end = self.gzip.bytes_out if self.gzip else self.raw.size()
+        end = self.gzip.bytes_out if self.gzip else size_of(self.file)
         return 0 if self._hole is None else max(0, end - self._hole)
 
     def raw_offset(self, offset: int) -> int:
@@ -115,17 +161,3 @@ def open_content(path: str) -> Content:
     except OSError:
         os.close(descriptor)
         raise
-
-
-def compare(first: Content, second: Content) -> Pausable[int | None]:
-    """1 if `first` extends `second`, -1 for the reverse, 0 if they are equal, and else None."""
-    offset = 0
-    while True:
-        left = yield from first.read(offset, _BLOCK)
-        right = yield from second.read(offset, _BLOCK)
-        if not (left.startswith(right) or right.startswith(left)):
-            return None
-        if len(left) < _BLOCK or len(right) < _BLOCK:
-            return (len(left) > len(right)) - (len(left) < len(right))
-        offset += _BLOCK
-        yield

@@ -9,8 +9,7 @@ from monitor.events.formats.detection import StreamStart
 from monitor.events.formats.framing import Framed
 from monitor.events.formats.parquet import count_rows
 from monitor.events.formats.reading import frame
-from monitor.events.formats.streams import Pausable
-from monitor.sources.file.checksums import checksums_up_to, matches_at_cursor
+from monitor.events.formats.streams import Pausable, size_of
 from monitor.sources.file.content import Content, FileChangedError
 from monitor.sources.file.position import FilePosition
 from monitor.sources.file.state import TailState
@@ -85,9 +84,9 @@ def _advance(
         if content.file_checksum() != position.file_checksum:
             raise FileChangedError
         return replace(position, cursor=framed.cursor, unread=-(size * (end - rows) // rows))
-    checksums = yield from checksums_up_to(content, position, end)
+    checksums = yield from content.checksums_up_to(position, end)
     # Checked after the read, so that a truncation before or during it cannot go unseen.
-    if not (yield from matches_at_cursor(content, position)):
+    if not (yield from content.matches_at_cursor(position)):
         raise FileChangedError
     unread = max(0, size - content.raw_offset(end))
     if framed.dialect:
@@ -97,7 +96,7 @@ def _advance(
 
 def _has_run_ahead(file: TrackedFile, content: Content) -> bool:
     """Whether a fast writer has added so much since the round began that it must wait its turn."""
-    return not content.gzip and content.raw.size() - file.status.size > framing.CHUNK_BYTES
+    return not content.gzip and size_of(content.file) - file.status.size > framing.CHUNK_BYTES
 
 
 def _note_rest(

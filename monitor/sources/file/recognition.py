@@ -17,8 +17,7 @@ from monitor.events.formats.detection import Layout, StreamStart
 from monitor.events.formats.quoting import count_fields
 from monitor.events.formats.streams import Pausable
 from monitor.events.rejects import listed
-from monitor.sources.file.checksums import ContentMatch, match_content
-from monitor.sources.file.content import Content, FileChangedError, compare, open_content
+from monitor.sources.file.content import Content, ContentMatch, FileChangedError, open_content
 from monitor.sources.file.listing import before_rotation, status_of
 from monitor.sources.file.position import FilePosition
 from monitor.sources.file.state import SETTLED_AFTER, TailState
@@ -40,7 +39,7 @@ def recognise(
     keys = tail.ledger.with_fingerprint(fingerprint)
     for key in sorted(keys, key=lambda key: -positions[key].cursor.offset):
         position = positions[key]
-        match = yield from match_content(content, position)
+        match = yield from content.match(position)
         if match is ContentMatch.DIFFERENT:
             continue
         held, order = yield from _compare_with_holder(tail, content, key)
@@ -116,8 +115,8 @@ def _compare_with_holder(
     with _open_holder(tail, key) as held:
         if held is None:
             return False, None
-        order = yield from compare(content, held)
-        if (yield from match_content(held, position)) is ContentMatch.CONTINUES:
+        order = yield from content.compare(held)
+        if (yield from held.match(position)) is ContentMatch.CONTINUES:
             return True, order
     if holder := tail.holders.get(key):
         tail.tracker.changed.add(holder)

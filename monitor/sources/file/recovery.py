@@ -9,7 +9,7 @@ from dataclasses import replace
 from monitor.errors import UserError
 from monitor.events.formats.framing import StreamCursor
 from monitor.events.formats.streams import Pausable
-from monitor.sources.file.checksums import ContentMatch, checksums_up_to, match_content
+from monitor.sources.file.content import ContentMatch
 from monitor.sources.file.listing import may_open, status_of
 from monitor.sources.file.position import FilePosition, fingerprint_of
 from monitor.sources.file.state import TailState, fingerprint
@@ -65,11 +65,11 @@ def _adopt(
         if file.key is not None or is_ruled_out:
             continue
         with tail.tracker.opened(file) as content:
-            if (yield from match_content(content, position)) is not wanted:
+            if (yield from content.match(position)) is not wanted:
                 continue
             if wanted is ContentMatch.SHORTER:
                 length = yield from content.length()
-                checksums = yield from checksums_up_to(content, position, length)
+                checksums = yield from content.checksums_up_to(position, length)
                 cursor = StreamCursor(length, position.cursor.line)
                 position = replace(position, cursor=cursor, checksums=checksums, unread=0)
         if not file.listed:

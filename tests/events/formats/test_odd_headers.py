@@ -2,9 +2,9 @@ import pytest
 
 from monitor.errors import UserError
 from monitor.events.formats.headers import find_header
+from monitor.events.formats.tables import read_table
 from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema
-from monitor.events.table_file import read_table
 
 
 def test_header_with_an_unnamed_index_and_no_usual_name():

@@ -103,12 +103,12 @@ def test_open_files_and_idle_rounds_stay_small_with_many_files(tmp_path):
     with (
         mock.patch("os.stat", wraps=os.stat) as stat,
         mock.patch("os.scandir") as scandir,
-        mock.patch("os.pread") as pread,
+        mock.patch("monitor.events.formats.streams.read_at") as read_at,
     ):
         assert list(tail.reads()) == []
     assert stat.call_count < 150
     assert not scandir.called
-    assert not pread.called
+    assert not read_at.called
 
     append(tmp_path / "7.jsonl", line(count))
     for _ in range(6):
