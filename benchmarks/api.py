@@ -24,7 +24,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from monitor.config.loading import load_config
-from monitor.engine.recipes import fit_references
+from monitor.engine.references import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.serve.health import Health
 from monitor.serve.server import start_server

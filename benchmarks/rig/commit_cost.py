@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from monitor.config.loading import load_config
 from monitor.engine.pending import PendingCommit
-from monitor.engine.recipes import fit_references
+from monitor.engine.references import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.events.batch import MessageChunk
 from monitor.events.decoder import Decoder

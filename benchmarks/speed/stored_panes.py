@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.speed.loads import draw_events, evenly, new_project
 from monitor.config.loading import load_config
-from monitor.engine.recipes import fit_reference
+from monitor.engine.references import fit_reference
 from monitor.quantifiers.sample import as_matrix
 from monitor.store import panes
 from monitor.store.database import open_for_reading

@@ -14,7 +14,7 @@ from monitor.commands.reading import ReadCounts, in_time_order
 from monitor.commands.window_size import events_per_window
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
-from monitor.engine.recipes import fit_reference
+from monitor.engine.references import fit_reference
 from monitor.errors import UnavailableError, UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.batch import Batch

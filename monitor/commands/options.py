@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor.errors import UserError
-from monitor.estimation.settings import QuantifierSettings
+from monitor.estimation.recipe import QuantifierSettings
 from monitor.events.reference import reference_classes
 from monitor.events.schema import EventSchema, Fields
 from monitor.validation import validated

@@ -13,8 +13,7 @@ from monitor.commands.reading import ReadCounts, pane_of, read_batches
 from monitor.errors import UserError
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.reference_rows import ReferenceRows
-from monitor.estimation.settings import EstimationSettings
+from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.events.reference import read_reference
 from monitor.progress import Progress
 from monitor.quantifiers.parameters import check_number

@@ -13,6 +13,8 @@ from monitor.store import audit, monitors
 from monitor.store.database import Database
 from monitor.store.monitors import MonitorState
 
+EventTimes = tuple[int | None, int | None]
+"""The [since, until) of the events to export. None leaves that end open."""
 WriteEvents = Callable[[pl.DataFrame], None]
 
 
@@ -48,7 +50,7 @@ def export_new(
     database: Database,
     config: MonitorConfig,
     budget: int,
-    span: tuple[int | None, int | None],
+    span: EventTimes,
     write: WriteEvents,
     now: int,
 ) -> int:
@@ -68,7 +70,12 @@ def export_new(
             periods = audit.read_candidates(reader, state.id, until)
             design, events = choose(periods, taken, budget, since, until)
         if events is None:
-            raise UserError(_why_none(config, exported_before=bool(taken)))
+            none = f"monitor {config.name!r} has no sampled event in that time"
+            if taken:
+                advice = "`--pending` writes those that still have no label"
+                raise UserError(f"{none} that is not exported already. {advice}")
+            sampled = f"unlabelled events that have the field {config.fields.id!r}"
+            raise UserError(f"{none}. The daemon samples {sampled}, as it reads them")
         events = as_export(events, len(earlier))
         write(with_export_chances(events, [*earlier, design]))
         with writer.begin():
@@ -77,10 +84,7 @@ def export_new(
 
 
 def export_pending(
-    database: Database,
-    config: MonitorConfig,
-    span: tuple[int | None, int | None],
-    write: WriteEvents,
+    database: Database, config: MonitorConfig, span: EventTimes, write: WriteEvents
 ) -> int:
     """Write the exported events that have no label yet, and return how many."""
     state = stored_state(database, config)
@@ -92,15 +96,3 @@ def export_pending(
         events = events.filter(pl.col("time") < span[1])
     write(with_export_chances(events, designs) if len(events) else events)
     return len(events)
-
-
-def _why_none(config: MonitorConfig, exported_before: bool) -> str:
-    if exported_before:
-        return (
-            f"monitor {config.name!r} has no sampled event in that time that is not exported "
-            "already. `--pending` writes those that still have no label"
-        )
-    return (
-        f"monitor {config.name!r} has no sampled event in that time. The daemon samples "
-        f"unlabelled events that have the field {config.fields.id!r}, as it reads them"
-    )

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.audit_export import audit_lock, stored_state
 from monitor.engine.evaluation import Evaluation
-from monitor.engine.recipes import estimation_settings
+from monitor.engine.references import estimation_settings
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
 from monitor.labels.audit_file import Answers

@@ -22,9 +22,9 @@ from monitor.windows.sliding import WindowMerger
 
 log = logging.getLogger(__name__)
 
-# Windows estimated together share NumPy calls and a transaction. These bound that one's memory.
-_WINDOWS_AT_ONCE = 500
-_BYTES_AT_ONCE = 8 << 20
+# A batch of windows shares its NumPy calls and one transaction. These bound its memory.
+_BATCH_WINDOWS = 500
+_BATCH_BYTES = 8 << 20
 # Late events rarely reach back over more changes of reference than this.
 _OLD_REFERENCES_KEPT = 4
 
@@ -36,7 +36,7 @@ class WindowEstimator:
     """Keeps merged panes between runs, so that a step costs the same for any window size."""
 
     def __init__(self, monitor: RegisteredMonitor) -> None:
-        self._monitor = monitor
+        self.monitor = monitor
         self._old_references = LRUCache[int, FittedReference](_OLD_REFERENCES_KEPT)
         self._merger = WindowMerger(lambda ranges: panes.load(self._connection, monitor.id, ranges))
         self._labels = LabelHistory(monitor)
@@ -50,7 +50,7 @@ class WindowEstimator:
         self._connection, self._state = connection, state
         changed: Sequence[panes.PaneKey] = ()
         if self._seen_revision is not None and self._seen_revision != state.revision:
-            changed = panes.changed_since(connection, self._monitor.id, self._seen_revision)
+            changed = panes.changed_since(connection, self.monitor.id, self._seen_revision)
         self._merger.forget(changed)
         self._labels.begin(connection, changed)
         self._seen_revision = state.revision
@@ -65,14 +65,12 @@ class WindowEstimator:
         wanted = {name: ends for name, ends in wanted.items() if ends}
         if not wanted:
             return
-        ids = segments.ids(self._connection, self._monitor.id, wanted)
+        ids = segments.ids(self._connection, self.monitor.id, wanted)
         final_before = min(ends[0] for ends in wanted.values()) - size
         if state.watermark is not None:
             final_before = state.watermark // state.step * state.step
         merged = self._merger.windows(wanted, size, state.step, final_before)
-        for windows in pieces_by_size(
-            merged, lambda w: w[2].size, _BYTES_AT_ONCE, _WINDOWS_AT_ONCE
-        ):
+        for windows in pieces_by_size(merged, lambda w: w[2].size, _BATCH_BYTES, _BATCH_WINDOWS):
             keys = [(segment, end) for segment, end, _ in windows]
             imported = self._labels.imported_counts(keys, size)
             labels = None
@@ -82,13 +80,8 @@ class WindowEstimator:
             rows = {}
             for index, (segment, end, pane) in enumerate(windows):
                 self._check_labels(segment, pane, assessments[index], reference)
-                window = {
-                    "segment_id": ids[segment],
-                    "window_end": end,
-                    "window_start": end - size,
-                    "recipe_id": recipe_id,
-                    "labels": pane.labels + imported[index],
-                }
+                window = {"segment_id": ids[segment], "window_start": end - size, "window_end": end}
+                window |= {"recipe_id": recipe_id, "labels": pane.labels + imported[index]}
                 rows[ids[segment], end] = list(_rows(window, assessments[index], reference.names))
             yield rows
 
@@ -100,14 +93,14 @@ class WindowEstimator:
             for name in reference.label_users:
                 assessment.notes.setdefault(name, warning)
             if self._throttle.allows("labels"):
-                log.warning("%s, segment %s: %s", self._monitor.config.name, segment, warning)
+                log.warning("%s, segment %s: %s", self.monitor.config.name, segment, warning)
 
     def _reference(self, recipe_id: int) -> FittedReference:
-        if recipe_id == self._monitor.recipe_id:
-            return self._monitor.reference
+        if recipe_id == self.monitor.recipe_id:
+            return self.monitor.reference
         if recipe_id not in self._old_references:
             old = self._old_references[recipe_id] = recipes.load(self._connection, recipe_id)
-            old.failures = self._monitor.reference.failures
+            old.failures = self.monitor.reference.failures
         return self._old_references[recipe_id]
 
 

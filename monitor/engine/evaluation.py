@@ -64,11 +64,17 @@ class Evaluation:
     def _catch_up(
         self, reader: sa.Connection, writer: sa.Connection, state: MonitorState, progress: Progress
     ) -> int:
+        """Estimate the windows that are new or hold a changed pane, and return how many."""
         if state.revision == state.evaluated_revision or state.newest_event is None:
             return 0
         self._estimator.begin(reader, state)
         reaches = recipes.reaches(reader, self.monitor.id)
-        due = self._due(reader, state, max(reaches.values()))
+        reach, through, step = max(reaches.values()), state.evaluated_through, state.step
+        since = None if through is None else through - reach
+        changed = panes.changed_since(reader, self.monitor.id, state.evaluated_revision)
+        last_panes = segments.last_panes(reader, self.monitor.id, since)
+        newest_end = pane_end(state.newest_event, step)
+        due = due_windows(changed, last_panes, through, newest_end, reach, step)
         plan = self._by_recipe(reader, due) if len(reaches) > 1 else {self.monitor.recipe_id: due}
         total, written = sum(map(len, due.values())), 0
         for recipe_id, wanted in plan.items():
@@ -81,18 +87,6 @@ class Evaluation:
                 if self._stop.is_set():
                     return written
         return written
-
-    def _due(self, reader: sa.Connection, state: MonitorState, reach: int) -> WindowEnds:
-        monitor, through = self.monitor, state.evaluated_through
-        since = None if through is None else through - reach
-        return due_windows(
-            panes.changed_since(reader, monitor.id, state.evaluated_revision),
-            segments.last_panes(reader, monitor.id, since),
-            through,
-            pane_end(state.newest_event or 0, state.step),
-            reach,
-            state.step,
-        )
 
     def _by_recipe(self, reader: sa.Connection, due: WindowEnds) -> Mapping[int, WindowEnds]:
         """A stored window keeps the recipe that it was made with. A new one gets the current."""

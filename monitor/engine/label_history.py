@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.span_labels import SpanLabels, span_labels
-from monitor.labels.imported import NO_TIMES, ImportedLabels
+from monitor.labels.exports import NO_TIMES, ImportedLabels
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.store import audit, panes
 from monitor.store.panes import PaneKey, PaneRange

@@ -11,7 +11,7 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.events.batch import Batch, Reject
 from monitor.labels.candidates import CandidateSampler
 from monitor.sources.protocol import Read, RoundEnd
-from monitor.store import audit, counts, marks, monitors, panes, positions, rejects, segments
+from monitor.store import audit, counts, monitors, panes, positions, rejects, segments
 from monitor.store.monitors import MonitorState
 from monitor.store.panes import PaneKey
 from monitor.store.positions import ConflictError
@@ -142,8 +142,8 @@ class PendingCommit:
         self, connection: sa.Connection, state: MonitorState, end: RoundEnd, mark: int, now: float
     ) -> None:
         monitor, config = self._monitor, self._monitor.config
-        marks.record(connection, monitor.id, self._source, end.streams, end.finished, mark)
-        slowest = marks.slowest(connection, monitor.id, [s.label for s in config.sources])
+        positions.record_mark(connection, monitor.id, self._source, end.streams, end.finished, mark)
+        slowest = positions.lowest_mark(connection, monitor.id, [s.label for s in config.sources])
         watermark = advance_watermark(state.watermark, slowest, now, config.window.lateness)
         if watermark != state.watermark:
             monitors.update(connection, monitor.id, watermark=watermark)

@@ -12,7 +12,7 @@ from monitor.config.root import Config
 from monitor.engine.alerting import Alerting
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
-from monitor.engine.recipes import fit_references
+from monitor.engine.references import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference

@@ -3,21 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Collection
 from itertools import pairwise
 
 import sqlalchemy as sa
 
-from monitor.clock import Clock
 from monitor.config.root import Config
 from monitor.engine.estimator import WindowEstimator
 from monitor.engine.evaluation import evaluation_lock
-from monitor.engine.recipes import fit_references
+from monitor.engine.references import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
 from monitor.progress import Progress, no_progress
 from monitor.store import estimates, history, monitors, panes
 from monitor.store.database import Database, open_for_reading, open_for_writing
-from monitor.store.monitors import MonitorState
 from monitor.times import format_time
 from monitor.windows.due import due_windows
 from monitor.windows.segments import ALL
@@ -36,7 +33,6 @@ def recompute(
     since: int | None,
     until: int | None,
     stop: threading.Event,
-    clock: Clock = time.time,
     progress: Progress = no_progress,
 ) -> None:
     """Rebuild the windows that end from `since` to `until`. Alerts are left as they were."""
@@ -45,7 +41,8 @@ def recompute(
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
     with open_for_writing(config.database) as database:
         chosen = tuple(monitor for monitor in chosen if _has_events(database, monitor.name))
-        for monitor in register_monitors(database, chosen, [fitted[m.name] for m in chosen], clock):
+        references = [fitted[monitor.name] for monitor in chosen]
+        for monitor in register_monitors(database, chosen, references, time.time):
             if not stop.is_set():
                 recompute_monitor(monitor, since, until, stop, progress)
 
@@ -69,48 +66,40 @@ def recompute_monitor(
 ) -> None:
     """Each window is rebuilt in one transaction, so it is safe to stop."""
     name, step = monitor.config.name, monitor.config.window.step
-    with monitor.database.read() as reader:
-        state = monitors.state(reader, monitor.id)
-        segment_ids = history.segment_ids(reader, monitor.id).values()
-    turns = _turns(monitor, *_rebuildable(monitor, state, since, until), len(segment_ids))
+    turns = _turns(monitor, since, until)
     estimator, written = WindowEstimator(monitor), 0
     for done, (first, last) in enumerate(turns):
         progress(f"Recomputing {name}", done / len(turns), f"{written:,} windows")
         with monitor.database.exclusive(evaluation_lock(monitor), wait_unless=stop) as writer:
             if writer is not None:
-                written += _rebuild(writer, monitor, estimator, segment_ids, first, last)
+                written += _rebuild(writer, estimator, first, last)
         if writer is None or (done + 1 < len(turns) and stop.wait(_PAUSE_SECONDS)):
             rest = format_time(first if writer is None else last + step)
-            log.warning(
-                "%s: stopped after %s windows. Go on with --since %s", name, f"{written:,}", rest
-            )
+            stopped = f"stopped after {written:,} windows. Go on with --since {rest}"
+            log.warning("%s: %s", name, stopped)
             return
     log.info("%s: recomputed %s windows", name, f"{written:,}")
 
 
-def _rebuildable(
-    monitor: RegisteredMonitor, state: MonitorState, since: int | None, until: int | None
-) -> tuple[int | None, int]:
-    """The first and the last window end to rebuild. Newer windows are the daemon's to make."""
+def _turns(
+    monitor: RegisteredMonitor, since: int | None, until: int | None
+) -> list[tuple[int, int]]:
+    """Cut the window ends that can be rebuilt into ranges of a few seconds' work each."""
     size, step = monitor.config.window.size, monitor.config.window.step
     first = None if since is None else -(-since // step) * step
-    if state.pruned_before is not None and (first is None or first < state.pruned_before + size):
-        first = state.pruned_before + size
-        kept = f"windows that end before {format_time(first)} keep their estimates"
-        log.warning("%s: %s: their panes were pruned", monitor.config.name, kept)
-    last = state.evaluated_through or 0
-    return first, last if until is None else min(last, until // step * step)
-
-
-def _turns(
-    monitor: RegisteredMonitor, first: int | None, last: int, segments: int
-) -> list[tuple[int, int]]:
-    """Cut the window ends from `first` to `last` into ranges of a few seconds' work each."""
-    size, step = monitor.config.window.size, monitor.config.window.step
     with monitor.database.read() as reader:
-        starts = panes.starts_between(
-            reader, monitor.id, None if first is None else first - size, last
-        )
+        state = monitors.state(reader, monitor.id)
+        pruned = state.pruned_before
+        if pruned is not None and (first is None or first < pruned + size):
+            first = pruned + size
+            kept = f"windows that end before {format_time(first)} keep their estimates"
+            log.warning("%s: %s: their panes were pruned", monitor.config.name, kept)
+        last = state.evaluated_through or 0  # Newer windows are the daemon's to make.
+        if until is not None:
+            last = min(last, until // step * step)
+        earliest = None if first is None else first - size
+        starts = panes.starts_between(reader, monitor.id, earliest, last)
+        segments = len(history.segment_ids(reader, monitor.id))
     ends = due_windows(((ALL, start) for start in starts), {}, None, last, size, step).get(ALL, [])
     if first is not None:
         # `first` counts even in a gap, where windows of a larger size may be stored.
@@ -119,16 +108,10 @@ def _turns(
     return [(begin, following - step) for begin, following in pairwise([*firsts, last + step])]
 
 
-def _rebuild(
-    writer: sa.Connection,
-    monitor: RegisteredMonitor,
-    estimator: WindowEstimator,
-    segment_ids: Collection[int],
-    first: int,
-    last: int,
-) -> int:
+def _rebuild(writer: sa.Connection, estimator: WindowEstimator, first: int, last: int) -> int:
     """Replace the windows that end from `first` to `last`, and return how many were written."""
-    size, step, written = monitor.config.window.size, monitor.config.window.step, 0
+    monitor, written = estimator.monitor, 0
+    size, step = monitor.config.window.size, monitor.config.window.step
     with monitor.database.read() as reader:
         state = monitors.state(reader, monitor.id)
         if state.pruned_before is not None:
@@ -137,6 +120,7 @@ def _rebuild(
         keys = panes.keys_between(reader, monitor.id, first - size, last)
         due = due_windows(keys, {}, None, last, size, step)
         wanted = {name: [end for end in ends if end >= first] for name, ends in due.items()}
+        segment_ids = history.segment_ids(reader, monitor.id).values()
         emptied = set(estimates.recipes_used(reader, dict.fromkeys(segment_ids, (first, last))))
         for windows in estimator.estimate(wanted, monitor.recipe_id):
             with writer.begin():

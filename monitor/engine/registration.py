@@ -42,8 +42,7 @@ def register_monitors(
             if starts_over and counts.totals(connection, monitor_id):
                 # Nothing was counted, so nothing can count twice. A queue has no second read.
                 again = [s.label for s in config.sources if s.has_positions]
-                positions.forget(connection, monitor_id)
-                counts.forget(connection, monitor_id, again)
+                positions.start_over(connection, monitor_id, again)
                 notices.append(
                     f"{config.name}: every event so far was refused and the way to read them "
                     "has changed, so its sources are read again"
@@ -60,7 +59,7 @@ def register_monitors(
                     f"that end before {format_time(whole)} get no row"
                 )
             registered.append(RegisteredMonitor(config, monitor_id, database, reference, recipe_id))
-    for notice in notices:
+    for notice in notices:  # Only now, since a later monitor could have undone them.
         log.info("%s", notice)
     for warning in warnings:
         log.warning("%s", warning)

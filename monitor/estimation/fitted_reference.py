@@ -10,8 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from monitor.errors import UserError
-from monitor.estimation.reference_rows import ReferenceRows
-from monitor.estimation.settings import EstimationSettings
+from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.logs import Throttle
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.diagnosis import diagnose

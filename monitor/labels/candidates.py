@@ -4,7 +4,6 @@ An event's draw, a number in (0, 1), is the hash of its id, and its priority is 
 weight. A period keeps the events of lowest priority, so their order of arrival does not matter.
 """
 
-import io
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -19,7 +18,7 @@ from monitor.windows.tally import distinct
 
 # These bound what a monitor stores for audits. With the shortest period, they cover ten days.
 PERIODS_KEPT = 1_000
-SHORTEST_PERIOD = 900
+_SHORTEST_PERIOD_SECONDS = 900
 _EVENTS_PER_PERIOD = 2_000
 _SCORES_PER_PERIOD = 20_000
 # Candidates wait until there are this many periods' worth, so that small batches share one sort.
@@ -35,7 +34,7 @@ class CandidateSampler:
     """The candidates among the batches added so far, by the start of their period."""
 
     def __init__(self, window_size: int, classes: int) -> None:
-        self._period = max(window_size, SHORTEST_PERIOD)
+        self._period = max(window_size, _SHORTEST_PERIOD_SECONDS)
         self._rows = events_per_period(classes) + 1
         self._limits: dict[int, float] = {}
         self._pieces: list[pl.DataFrame] = []
@@ -131,9 +130,8 @@ def offered(candidates: pl.DataFrame) -> tuple[pl.DataFrame, float | None]:
 
 def to_bytes(candidates: pl.DataFrame) -> bytes:
     """An Arrow IPC file."""
-    buffer = io.BytesIO()
-    candidates.write_ipc(buffer, compression="zstd", compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
+    oldest = pl.CompatLevel.oldest()
+    return candidates.write_ipc(None, compression="zstd", compat_level=oldest).getvalue()
 
 
 def from_bytes(blob: bytes) -> pl.DataFrame:

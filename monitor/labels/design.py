@@ -20,7 +20,7 @@ from monitor.quantifiers.sample import Array
 _UNBOUNDED = 1e150
 # A drifting classifier is also wrong where it is sure, so every event's uncertainty is raised by
 # this share of its period's mean. The least floor is for bare predictions, which have none.
-_FLOOR, _LEAST_FLOOR = 0.5, 0.02
+_FLOOR_SHARE, _LEAST_FLOOR = 0.5, 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ def choose(
         uncertainty = _uncertainty(events)
         weights = np.maximum(events["weight"].to_numpy(), 1 / threshold)
         factor = float(weights.sum() ** -0.5)
-        floor = max(_FLOOR * float(np.average(uncertainty, weights=weights)), _LEAST_FLOOR)
+        floor = max(_FLOOR_SHARE * float(np.average(uncertainty, weights=weights)), _LEAST_FLOOR)
         settings[str(events["period"][0])] = factor, floor, threshold
         free = pl.Series([event_id not in taken for event_id in events["id"].to_list()])
         events = events.with_columns(cost=pl.col("priority") / (factor * (uncertainty + floor)))

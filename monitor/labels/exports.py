@@ -9,9 +9,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from monitor.estimation.span_labels import SpanLabels
 from monitor.labels.design import AuditDesign, chances
 from monitor.labels.randomness import why_not_random
-from monitor.quantifiers.sample import Labelled, Sample
+from monitor.quantifiers.sample import Array, Labelled, Sample
+
+NO_TIMES = np.empty(0, dtype=np.int64)
 
 
 def as_export(events: pl.DataFrame, index: int) -> pl.DataFrame:
@@ -56,3 +59,40 @@ def response_warning(events: pl.DataFrame, classes: Sequence[str]) -> str | None
         f"the rows with a label do not look like a random share of the export: {reason}. "
         "Fill the file in from the top, without sorting it or skipping the hard ones"
     )
+
+
+class ImportedLabels:
+    """The exported events that have a label, by segment and time."""
+
+    def __init__(self, events: pl.DataFrame) -> None:
+        events = events.sort("time", "id").with_row_index("row")
+        self._groups = events["part"].to_numpy()
+        self._scores, self._labels = events["scores"].to_numpy(), events["label"].to_numpy()
+        # An event stands for itself and for those like it that got no label.
+        self._weights = (events["weight"] / events["probability"]).to_numpy()
+        members = events.select("row", "time", "segments").explode("segments")
+        by_segment = members.partition_by("segments", as_dict=True).items()
+        self._times = {segment: own["time"].to_numpy() for (segment,), own in by_segment}
+        self._rows = {segment: own["row"].to_numpy() for (segment,), own in by_segment}
+
+    def times(self, segment: str) -> Array:
+        """The sorted times of the segment's labelled events."""
+        return self._times.get(segment, NO_TIMES)
+
+    def count(self, segment: str, start: int, end: int) -> int:
+        """How many of the segment's events in [start, end) have a label."""
+        first, stop = self.times(segment).searchsorted((start, end))
+        return int(stop - first)
+
+    def between(self, segment: str, start: int, end: int) -> SpanLabels:
+        """The labels of the segment's events in [start, end)."""
+        first, stop = self.times(segment).searchsorted((start, end))
+        if first == stop:
+            return {}
+        rows = self._rows[segment][first:stop]
+        groups = self._groups[rows]
+        return {group: self._labelled(rows[groups == group]) for group in sorted(set(groups))}
+
+    def _labelled(self, rows: Array) -> Labelled:
+        ones = np.ones(len(rows))
+        return Labelled(self._scores[rows], self._labels[rows], ones, self._weights[rows])

@@ -9,7 +9,7 @@ from monitor.quantifiers.sample import Array, Labelled, Sample
 from monitor.windows.pane import Pane, join_labelled, join_samples
 
 # Every window of every segment is checked, so a false warning must be very rare.
-_FALSE_WARNINGS = 1e-4
+_FALSE_WARNING_RATE = 1e-4
 # With many labels any difference is significant, but one under 5 points biases little.
 _SMALLEST_GAP = 0.05
 # Fewer labels than this cannot show a pattern.
@@ -47,14 +47,15 @@ def why_not_random(sample: Sample, labelled: Labelled, classes: Sequence[str]) -
         return np.concatenate([predicted, levels]) / rows.weights.sum()
 
     expected, found = shares(sample).clip(0, 1), shares(labelled).clip(0, 1)
+    # A two-sided binomial test of each share at the effective sample size, Bonferroni-corrected.
     size = labelled.weights.sum() ** 2 / (labelled.weights**2 / labelled.counts).sum()
     hits = np.where(found > expected, found, 1 - found) * size
     chance = np.where(found > expected, expected, 1 - expected)
     tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, chance)
-    gaps = np.where(2 * len(tails) * tails < _FALSE_WARNINGS, np.abs(found - expected), 0.0)
+    gaps = np.where(2 * len(tails) * tails < _FALSE_WARNING_RATE, np.abs(found - expected), 0.0)
     if gaps.max() < _SMALLEST_GAP:
         return None
-    worst = int(np.argmax(gaps + 1e-6 * (found > expected)))
+    worst = int(np.argmax(gaps + 1e-6 * (found > expected)))  # Of equal gaps, name the excess.
     traits = [f"are predicted {name!r}" for name in classes]
     traits += [f"have {level} confidence" for level in _LEVELS]
     return (

@@ -13,20 +13,7 @@ from monitor.store.tables import audit_candidates, audit_events, audit_exports
 
 # A period's candidates take up to a few hundred kilobytes.
 _PERIODS_AT_ONCE = 50
-_EVENT_COLUMNS = {
-    "export": pl.Int64,
-    "place": pl.Int64,
-    "id": pl.String,
-    "time": pl.Int64,
-    "period": pl.Int64,
-    "priority": pl.Float64,
-    "weight": pl.Float64,
-    "scores": pl.String,
-    "part": pl.String,
-    "segments": pl.String,
-    "label": pl.Int64,
-    "probability": pl.Float64,
-}
+_EVENT_COLUMNS = {c.name: c.type.python_type for c in audit_events.c if c.name != "monitor_id"}
 
 
 def add_candidates(

@@ -1,12 +1,12 @@
 """Exact totals of what each source delivered."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
 from monitor.store.statements import upsert
-from monitor.store.tables import counts, rejects
+from monitor.store.tables import counts
 
 # The kinds of total. A gap is a loss at the source, and its entries are the records lost in it.
 EVENT, REJECT, DUPLICATE, GAP, GAP_ENTRY = "event", "reject", "duplicate", "gap", "gap_entry"
@@ -44,11 +44,3 @@ def add(
         if total
     ]
     upsert(connection, counts, rows, adding=("total",))
-
-
-def forget(connection: sa.Connection, monitor_id: int, sources: Collection[str]) -> None:
-    """Drop the totals and rejects of sources that are about to be read again."""
-    for table in (counts, rejects):
-        connection.execute(
-            table.delete().where(table.c.monitor_id == monitor_id, table.c.source.in_(sources))
-        )

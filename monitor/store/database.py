@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Self, cast
+from typing import cast
 
 import sqlalchemy as sa
 
@@ -28,13 +28,16 @@ class DatabaseUnavailableError(UnavailableError):
     """The database is away, full or busy. The same work may succeed later."""
 
 
-class Database:
+class Database(AbstractContextManager["Database"]):
     """Get one from `open_for_writing` or `open_for_reading`. Threads may share it."""
 
     def __init__(self, config: DatabaseConfig, writable: bool) -> None:
         url = config.address
         self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        self.description = str(self.path) if self.path else _without_secrets(url)
+        port = f":{url.port}" if url.port else ""
+        server = f"{url.get_backend_name()}://{url.host or ''}{port}/{url.database or ''}"
+        self.description = str(self.path or server)
+        """For messages: it holds no secret."""
         self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
         self._writable = writable
         self._takeover_after = config.takeover_after
@@ -109,9 +112,6 @@ class Database:
                 last.execute("PRAGMA journal_mode = DELETE")
         self._claims.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -181,8 +181,3 @@ def _migrate(connection: sa.Connection, where: str) -> None:
             f"cannot create the tables in {where}: {cause}. "
             "Give prevmon a database of its own, and a user that may create tables"
         ) from None
-
-
-def _without_secrets(url: sa.URL) -> str:
-    port = f":{url.port}" if url.port else ""
-    return f"{url.get_backend_name()}://{url.host or ''}{port}/{url.database or ''}"

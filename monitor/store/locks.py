@@ -34,10 +34,8 @@ def file_lock(database: Path, name: str) -> Iterator[bool]:
     word = name if name.isalpha() else hashlib.sha256(name.encode()).hexdigest()[:8]
     lock = FileLock(f"{database.resolve()}.{word}.lock", blocking=False, thread_local=False)
     try:
-        lock.acquire()
-    except Timeout:
-        yield False
-        return
+        with suppress(Timeout):
+            lock.acquire()
     except PermissionError:
         raise UserError(
             f"{lock.lock_file}: permission denied. Run this as the user who owns the database"
@@ -48,7 +46,7 @@ def file_lock(database: Path, name: str) -> Iterator[bool]:
             "that can be written to"
         ) from None
     try:
-        yield True
+        yield lock.is_locked
     finally:
         lock.release()
 
@@ -75,15 +73,13 @@ def session_lock(connection: sa.Connection, name: str, takeover_after: int) -> I
             raise sa.exc.DisconnectionError(f"the lock {name!r} was lost with its connection")
 
     sa.event.listen(connection, "begin", refuse_a_new_session)
-    released = False
     try:
         yield True
     finally:
-        with suppress(sa.exc.SQLAlchemyError):
+        try:
             connection.rollback()
             with connection.begin():
                 connection.execute(sa.text(release), key)
                 connection.exec_driver_sql(allow_silence)
-            released = True
-        if not released:
-            connection.invalidate()
+        except sa.exc.SQLAlchemyError:
+            connection.invalidate()  # Ending the session frees the lock too.

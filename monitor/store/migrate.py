@@ -20,9 +20,7 @@ def stored_revision(connection: sa.Connection, where: str) -> str | None:
     """The database's revision, None if it has none yet. Refuses one that we do not know."""
     if not sa.inspect(connection).has_table(VERSION_TABLE):
         return None
-    revision = connection.scalar(
-        sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE))
-    )
+    revision = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
     if revision is not None and revision not in known_revisions():
         raise UserError(
             f"{where} has the schema revision {revision!r}, so a newer release of "

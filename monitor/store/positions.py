@@ -1,4 +1,7 @@
-"""What makes an event count once: positions, recent ids, and each writer's last commit."""
+"""How far each source has been read, and what makes each of its events count once.
+
+A position is a place in a file or partition, and a mark is the event time reached there.
+"""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -6,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 import sqlalchemy as sa
 
 from monitor.store.statements import MAX_LIST_LENGTH, pieces, upsert
-from monitor.store.tables import positions, seen_ids, writers
+from monitor.store.tables import counts, marks, positions, rejects, seen_ids, writers
 
 # Far longer than any ingest loop would wait to repeat a commit.
 _WRITERS_KEPT_SECONDS = 30 * 86_400
@@ -19,8 +22,7 @@ class ConflictError(Exception):
 
 def load(connection: sa.Connection, monitor_id: int) -> dict[str, str]:
     """The stored positions, by the key of their file or partition."""
-    rows = connection.execute(_POSITIONS.where(positions.c.monitor_id == monitor_id))
-    return {place: position for place, position in rows}
+    return dict(connection.execute(_POSITIONS.where(positions.c.monitor_id == monitor_id)).all())
 
 
 def advance(
@@ -29,8 +31,8 @@ def advance(
     """Compare and set: each place goes from its old position to its new one, or none does."""
     ours = positions.c.monitor_id == monitor_id
     for places in pieces(list(moves)):
-        rows = connection.execute(_POSITIONS.where(ours, positions.c.place.in_(places)))
-        stored = {place: position for place, position in rows}
+        query = _POSITIONS.where(ours, positions.c.place.in_(places))
+        stored = dict(connection.execute(query).all())
         for place in places:
             if stored.get(place) != moves[place][0]:
                 raise ConflictError(f"another reader has moved the position of {place}")
@@ -44,8 +46,42 @@ def advance(
     upsert(connection, positions, moved)
 
 
-def forget(connection: sa.Connection, monitor_id: int) -> None:
+def start_over(connection: sa.Connection, monitor_id: int, sources: Collection[str]) -> None:
+    """Drop the monitor's positions, and the totals and rejects of the sources to be read again."""
     connection.execute(positions.delete().where(positions.c.monitor_id == monitor_id))
+    for table in (counts, rejects):
+        ours = table.c.monitor_id == monitor_id
+        connection.execute(table.delete().where(ours, table.c.source.in_(sources)))
+
+
+def record_mark(
+    connection: sa.Connection,
+    monitor_id: int,
+    source: str,
+    streams: Collection[str],
+    finished: Collection[str],
+    mark: int,
+) -> None:
+    """The source consists of `streams`, and the `finished` ones are read up to `mark`."""
+    ours = (marks.c.monitor_id == monitor_id, marks.c.source == source)
+    stored = dict(connection.execute(sa.select(marks.c.stream, marks.c.mark).where(*ours)).all())
+    if gone := stored.keys() - set(streams):
+        connection.execute(marks.delete().where(*ours, marks.c.stream.in_(gone)))
+    changes: dict[str, int | None] = {stream: None for stream in streams if stream not in stored}
+    for stream in finished:
+        if stored.get(stream) is None or stored[stream] < mark:
+            changes[stream] = mark
+    key = {"monitor_id": monitor_id, "source": source}
+    upsert(connection, marks, [key | {"stream": s, "mark": new} for s, new in changes.items()])
+
+
+def lowest_mark(connection: sa.Connection, monitor_id: int, sources: Collection[str]) -> int | None:
+    """The event time that all these sources have reached; None while one has yet to say."""
+    query = sa.select(marks.c.source, marks.c.mark).where(marks.c.monitor_id == monitor_id)
+    rows = connection.execute(query.where(marks.c.source.in_(sources))).all()
+    if {source for source, _ in rows} != set(sources) or any(mark is None for _, mark in rows):
+        return None
+    return min(mark for _, mark in rows)
 
 
 def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[str]) -> set[str]:

@@ -1,15 +1,11 @@
-"""Recipes: the stored form of a fitted reference, which is its rows and its settings.
-
-Each estimate names its recipe, so that a late event amends it with the reference that made it.
-"""
+"""Each estimate names its recipe, so that a late event amends it with the same reference."""
 
 from collections.abc import Collection
 
 import sqlalchemy as sa
 
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.reference_rows import ReferenceRows
-from monitor.estimation.settings import EstimationSettings
+from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.store.tables import recipes, reference_pieces
 
 # Under the smallest packet limit of any supported server.
@@ -21,7 +17,7 @@ def register(
 ) -> tuple[int, bool]:
     """The id of the reference's recipe, and whether that is new and follows another."""
     ours = sa.select(recipes.c.digest, recipes.c.id).where(recipes.c.monitor_id == monitor_id)
-    known = {digest: recipe_id for digest, recipe_id in connection.execute(ours)}
+    known = dict(connection.execute(ours).all())
     if (digest := reference.digest()) in known:
         return known[digest], False
     insert = recipes.insert().values(
@@ -64,4 +60,4 @@ def settings(connection: sa.Connection, recipe_ids: Collection[int]) -> list[Est
 def reaches(connection: sa.Connection, monitor_id: int) -> dict[int, int]:
     """By recipe id, how far before a window's end its panes lie."""
     query = sa.select(recipes.c.id, recipes.c.reach).where(recipes.c.monitor_id == monitor_id)
-    return {recipe_id: reach for recipe_id, reach in connection.execute(query)}
+    return dict(connection.execute(query).all())

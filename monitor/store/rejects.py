@@ -45,12 +45,10 @@ def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list
     query = sa.select(monitors.c.name, *(rejects.c[name] for name in COLUMNS[1:])).join_from(
         rejects, monitors, monitors.c.id == rejects.c.monitor_id
     )
-    if wanted.monitor is not None:
-        query = query.where(monitors.c.name == wanted.monitor)
-    if wanted.source is not None:
-        query = query.where(rejects.c.source == wanted.source)
-    if wanted.reason is not None:
-        query = query.where(rejects.c.reason == wanted.reason)
+    columns = (monitors.c.name, rejects.c.source, rejects.c.reason)
+    for column, name in zip(columns, (wanted.monitor, wanted.source, wanted.reason), strict=True):
+        if name is not None:
+            query = query.where(column == name)
     if wanted.since is not None:
         query = query.where(rejects.c.received_at >= wanted.since)
     if wanted.until is not None:

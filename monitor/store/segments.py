@@ -24,7 +24,7 @@ def last_panes(connection: sa.Connection, monitor_id: int, since: int | None) ->
     query = query.where(segments.c.monitor_id == monitor_id)
     if since is not None:
         query = query.where(segments.c.last_pane >= since)
-    return {name: last_pane for name, last_pane in connection.execute(query)}
+    return dict(connection.execute(query).all())
 
 
 def note_panes(

@@ -7,7 +7,7 @@ from monitor.commands.backtest import trials
 from monitor.commands.backtest.run import BacktestRequest, backtest
 from monitor.config.loading import load_config
 from monitor.errors import UserError
-from monitor.estimation.reference_rows import ReferenceRows
+from monitor.estimation.recipe import ReferenceRows
 from testkit.project import START, make_events
 
 

@@ -12,7 +12,7 @@ from monitor.config.loading import load_config
 from monitor.engine.audit_export import export_new, export_pending
 from monitor.engine.audit_import import import_labels
 from monitor.engine.label_history import LabelHistory
-from monitor.engine.recipes import fit_references
+from monitor.engine.references import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.errors import UserError
 from monitor.labels import candidates

@@ -1,17 +1,20 @@
 import gc
 
-from monitor.quantifiers.sample import Sample
+import pytest
+
+from monitor.quantifiers.sample import Estimate, Sample
 from testkit.project import make_events
 
 
-def test_windows_are_freed_without_the_cycle_collector(project):
+@pytest.mark.parametrize("kind", [Sample, Estimate])
+def test_windows_are_freed_without_the_cycle_collector(project, kind):
     """The collector counts objects, not bytes, so it comes far too late for large windows."""
     project.append(make_events(2000, 3000))
     gc.collect()
-    before = sum(type(each) is Sample for each in gc.get_objects())
+    before = sum(type(each) is kind for each in gc.get_objects())
     gc.disable()
     try:
         project.run_once()
-        assert sum(type(each) is Sample for each in gc.get_objects()) == before
+        assert sum(type(each) is kind for each in gc.get_objects()) == before
     finally:
         gc.enable()

@@ -5,8 +5,7 @@ import pytest
 
 from monitor.estimation.assessment import assess, read_rates
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.reference_rows import ReferenceRows
-from monitor.estimation.settings import EstimationSettings, QuantifierSettings
+from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
 from monitor.events.batch import Batch
 from monitor.quantifiers.counting import PCC
 from monitor.quantifiers.sample import Estimate, Needs, as_matrix

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.config.loading import load_config
 from monitor.config.root import ServerConfig
-from monitor.engine.recipes import fit_references
+from monitor.engine.references import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.serve.health import Health, MonitorHealth, SourceHealth
 from monitor.serve.server import start_server

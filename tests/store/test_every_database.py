@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 
 from monitor.config.loading import load_config
 from monitor.errors import UnavailableError, UserError
-from monitor.store import marks, migrate, positions, tables
+from monitor.store import migrate, positions, tables
 from monitor.store.database import (
     Database,
     DatabaseUnavailableError,
@@ -83,12 +83,12 @@ def test_positions_advance_by_compare_and_set(database):
 
 def test_the_slowest_partition_or_source_holds_the_watermark(database):
     with database.write() as connection:
-        marks.record(connection, 1, "topic", ["0", "1"], ["0"], 50)
-        assert marks.slowest(connection, 1, ["topic"]) is None
-        marks.record(connection, 1, "topic", ["0", "1"], ["1"], 30)
-        marks.record(connection, 1, "topic", ["0", "1"], ["1"], 10)
-        assert marks.slowest(connection, 1, ["topic"]) == 30
-        assert marks.slowest(connection, 1, ["topic", "files"]) is None
+        positions.record_mark(connection, 1, "topic", ["0", "1"], ["0"], 50)
+        assert positions.lowest_mark(connection, 1, ["topic"]) is None
+        positions.record_mark(connection, 1, "topic", ["0", "1"], ["1"], 30)
+        positions.record_mark(connection, 1, "topic", ["0", "1"], ["1"], 10)
+        assert positions.lowest_mark(connection, 1, ["topic"]) == 30
+        assert positions.lowest_mark(connection, 1, ["topic", "files"]) is None
 
 
 def test_a_commit_whose_answer_was_lost_is_not_applied_twice(project, monkeypatch):

@@ -11,11 +11,10 @@ from monitor.commands.options import parse_method, schema_from_options
 from monitor.commands.reading import ReadCounts, in_time_order, read_batches
 from monitor.config.monitor import DEFAULT_CONFIDENCE, DEFAULT_MIN_EVENTS, MonitorConfig
 from monitor.config.root import Config
-from monitor.engine.recipes import estimation_settings
+from monitor.engine.references import estimation_settings
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.reference_rows import ReferenceRows
-from monitor.estimation.settings import EstimationSettings
+from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.events.batch import Batch
 from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.commands.reading import pane_of
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.reference_rows import ReferenceRows
+from monitor.estimation.recipe import ReferenceRows
 from monitor.estimation.span_labels import SpanLabels, span_labels
 from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import Array

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from monitor.estimation.settings import EstimationSettings, QuantifierSettings
+from monitor.estimation.recipe import EstimationSettings, QuantifierSettings
 from monitor.quantifiers.auto import Auto
+from testkit.project import make_events
 
 RELEASED = (
     '{"classes": ["ham", "spam"], "confidence": 0.95, "min_events": 30, "quantifiers": '
@@ -50,3 +51,18 @@ def test_a_new_setting_changes_the_digest_only_away_from_its_default():
     assert Later.from_json(RELEASED) == settings(Later)
     assert settings(Later).json_for_digest() == RELEASED
     assert replace(settings(Later), novelty="on").json_for_digest() != RELEASED
+
+
+@pytest.mark.usefixtures("a_later_parameter")
+def test_a_stored_recipe_is_found_again_after_a_release_adds_a_parameter(project, monkeypatch):
+    project.append(make_events(100, 300))
+    with monkeypatch.context() as first_release:
+        first_release.setattr("monitor.quantifiers.auto.Auto", Auto)
+        project.run_once()
+    [stored] = project.query("SELECT digest, settings FROM recipes")
+    assert "novelty" not in stored["settings"]
+    project.run_once()
+    assert project.query("SELECT digest, settings FROM recipes") == [stored]
+    project.configure(tables='[[monitor.quantifier]]\nmethod = "auto"\nnovelty = 4')
+    project.run_once()
+    assert len(project.query("SELECT digest FROM recipes")) == 2

@@ -4,8 +4,7 @@ from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.reference_rows import ReferenceRows
-from monitor.estimation.settings import EstimationSettings, QuantifierSettings
+from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
 from monitor.events.reference import read_reference
 
 
