@@ -56,7 +56,6 @@ class ReferenceGroup:
     """
 
     def __init__(self, rows: ReferenceRows, settings: EstimationSettings, place: str) -> None:
-        self.rows = rows
         try:
             doubts = diagnose(rows.scores, rows.labels, settings.classes)
         except UserError as error:
