@@ -2,11 +2,20 @@
 
 import json
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from monitor.sources.protocol import Gap, Move
+from monitor.events.batch import Chunk
+from monitor.sources.protocol import Gap, Move, Read
+
+_RECREATED = (
+    "was deleted and created again: it is read from its start, "
+    "and whatever was unread in the old one is lost"
+)
+_ROLLED_BACK = (
+    "ends before the stored position, as after a restore or a failover: "
+    "reading goes on from its end, and whatever was unread before is lost"
+)
 
 
 class Head(NamedTuple):
@@ -20,8 +29,7 @@ class Head(NamedTuple):
         return cls(offset, zlib.crc32(repr(content).encode()))
 
 
-@dataclass(frozen=True, slots=True)
-class Extent:
+class Extent(NamedTuple):
     """What a log holds now: the offsets from `first` up to, but without, `end`."""
 
     first: int
@@ -30,7 +38,7 @@ class Extent:
 
 
 class Cursor:
-    """How far a log has been read. `moves` brings the stored position up to it."""
+    """How far a log has been read. `take_read` brings the stored position up to it."""
 
     def __init__(self, key: str, positions: Mapping[str, str]) -> None:
         self.key = key
@@ -42,17 +50,19 @@ class Cursor:
         """The first head ever seen. It is kept after it expires: a new log starts there again."""
         self.passed: int | None = state.get("passed")
         """How many entries came before `offset`, where offsets do not tell."""
+        self.gaps: list[Gap] = []
 
     @property
     def is_new(self) -> bool:
         return self._stored is None
 
-    def moves(self) -> list[Move]:
-        """The change since the last call, which must be committed."""
+    def take_read(self, chunks: Sequence[Chunk] = ()) -> Read:
+        """The chunks, with the move and the gaps since the last call. It must be committed."""
         state = {"next": self.offset, "head": self.head, "passed": self.passed}
         text = json.dumps({name: value for name, value in state.items() if value is not None})
         old, self._stored = self._stored, text
-        return [] if old == text else [Move(self.key, old, text)]
+        gaps, self.gaps = self.gaps, []
+        return Read(chunks, [] if old == text else [Move(self.key, old, text)], gaps)
 
     def is_of_another_log(self, extent: Extent) -> bool:
         """Whether the log was made anew. A wrong yes would count twice, so this needs evidence."""
@@ -61,42 +71,22 @@ class Cursor:
             return now.digest != before.digest
         return extent.end < self.offset and not (now and before and now.offset > before.offset)
 
-    def align(self, extent: Extent, latest: bool = False, counted: bool = True) -> list[Gap]:
-        """Move into the extent, and give the gaps that this passes over.
-
-        A new cursor starts at the end if `latest`. `counted` is False if a gap's size is unknown,
-        because an offset need not have held a message for this source.
-        """
-        gaps = []
+    def align(self, extent: Extent, latest: bool = False, counted: bool = True) -> None:
+        """Move into the extent, and note any gap. A new cursor starts at the end if `latest`."""
         if self.is_new:
             self.offset = extent.end if latest else extent.first
         elif self.is_of_another_log(extent):
-            gaps.append(recreated(self.key))
+            self.gaps.append(Gap(f"{self.key} {_RECREATED}"))
             self.offset, self.head = extent.first, None
         elif extent.end < self.offset:
-            gaps.append(rolled_back(self.key))
+            self.gaps.append(Gap(f"{self.key} {_ROLLED_BACK}"))
             self.offset = extent.end
         elif self.offset < extent.first:
-            gaps.append(expired(self.key, self.offset, extent.first, counted))
+            self.note_expired(self.offset, extent.first, counted)
             self.offset = extent.first
         self.head = self.head or extent.head
-        return gaps
 
-
-def expired(key: str, start: int, end: int, counted: bool = True) -> Gap:
-    detail = f"{key}: the broker dropped offsets {start} to {end - 1} before they were read"
-    return Gap(detail, end - start if counted else None)
-
-
-def recreated(key: str) -> Gap:
-    return Gap(
-        f"{key} was deleted and created again: it is read from its start, "
-        "and whatever was unread in the old one is lost"
-    )
-
-
-def rolled_back(key: str) -> Gap:
-    return Gap(
-        f"{key} ends before the stored position, as after a restore or a failover: "
-        "reading goes on from its end, and whatever was unread before is lost"
-    )
+    def note_expired(self, start: int, end: int, counted: bool = True) -> None:
+        """`counted` is False if these offsets need not all have held messages for this source."""
+        detail = f"the broker dropped offsets {start} to {end - 1} before they were read"
+        self.gaps.append(Gap(f"{self.key}: {detail}", end - start if counted else None))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from monitor.clock import Clock
@@ -62,7 +62,7 @@ class Probe:
     """A look at a source that consumes and changes nothing."""
 
     description: str
-    chunks: Sequence[Chunk] = field(default_factory=tuple)
+    chunks: Sequence[Chunk] = ()
 
 
 class Source(ABC, Generic[Settings]):

@@ -3,17 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
 from itertools import combinations
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal
 
 from monitor.settings import Name, Section
-
-
-class SharedConsumer(NamedTuple):
-    """A consumer group or queue, whose readers each get only a part of the messages."""
-
-    identity: Hashable
-    advice: str
-    """How to give each monitor all the messages."""
 
 
 class SourceConfig(Section):
@@ -26,7 +18,10 @@ class SourceConfig(Section):
     """The `Source` that reads it, as `module:Class`. It is imported only to read or probe."""
     client_package: ClassVar[str | None] = None
     """The optional package that the kind needs. The extra that installs it has the kind's name."""
-    duplicate_advice: ClassVar[str] = "remove one"
+    duplicate_advice: ClassVar[str | None] = "remove one"
+    """What to do about two sources of one monitor with the same `key`. None allows them."""
+    sharing_advice: ClassVar[str]
+    """For a kind with a `shared_consumer`: how to give each monitor all the messages."""
 
     kind: str
     name: Name | None = None
@@ -62,8 +57,8 @@ class SourceConfig(Section):
         return None
 
     @property
-    def shared_consumer(self) -> SharedConsumer | None:
-        """Set if another monitor with the same settings would take messages away from this one."""
+    def shared_consumer(self) -> Hashable | None:
+        """Identifies a consumer group or queue, whose readers each get a part of the messages."""
         return None
 
     @property
@@ -71,27 +66,22 @@ class SourceConfig(Section):
         """An absolute glob, if the events lie in files that a command can read by itself."""
         return None
 
-    def check_beside(self, other: "SourceConfig") -> None:
-        """Raise a ValueError if one monitor cannot have both sources."""
-        if self.key == other.key:
-            raise ValueError(f"two sources read {self.key}: {self.duplicate_advice}")
-
 
 def check_distinct_positions(sources: Iterable[SourceConfig]) -> None:
     """Refuse two sources of one monitor that would keep their positions under one key."""
     for first, second in combinations(sources, 2):
-        if first.kind == second.kind:
-            first.check_beside(second)
+        if first.duplicate_advice and (first.kind, first.key) == (second.kind, second.key):
+            raise ValueError(f"two sources read {first.key}: {first.duplicate_advice}")
 
 
 def check_distinct_consumers(sources: Iterable[tuple[str, SourceConfig]]) -> None:
     """Refuse two monitors, given by name, that would each get a part of the same messages."""
     readers: dict[Hashable, str] = {}
     for monitor, source in sources:
-        if shared := source.shared_consumer:
-            first = readers.setdefault((source.kind, shared.identity), monitor)
+        if source.shared_consumer:
+            first = readers.setdefault((source.kind, source.shared_consumer), monitor)
             if first != monitor:
                 raise ValueError(
                     f"monitors {first!r} and {monitor!r} would each get only a part of "
-                    f"{source.key}: {shared.advice}"
+                    f"{source.key}: {source.sharing_advice}"
                 )

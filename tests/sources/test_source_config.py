@@ -7,7 +7,7 @@ import pytest
 
 from monitor.config.loading import load_config
 from monitor.errors import UserError
-from monitor.sources.broker.errors import BrokerErrors
+from monitor.sources.broker.client import BrokerErrors
 from monitor.sources.settings import check_distinct_consumers, check_distinct_positions
 from tests.sources.reader import configured, source_for
 

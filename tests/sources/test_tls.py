@@ -78,6 +78,41 @@ def test_nats(certificate, tmp_path):
         )
 
 
+NATS_USERS = """
+authorization { users = [
+  { user: admin, password: %s },
+  { user: ann, password: %s, permissions: { publish: [
+    "$JS.API.STREAM.INFO.events", "$JS.API.STREAM.MSG.GET.events", "$JS.API.CONSUMER.CREATE.events",
+    "$JS.API.CONSUMER.DELETE.events.*", "$JS.API.CONSUMER.MSG.NEXT.events.*"
+  ] } }
+] }
+"""
+
+
+def test_nats_needs_only_the_permissions_in_the_manual(tmp_path, monkeypatch, store):
+    # The client cannot parse every offset from UTC, so the server runs in another zone.
+    monkeypatch.setenv("TZ", "America/New_York")
+    port, users = free_port(), tmp_path / "users.conf"
+    users.write_text(NATS_USERS % (PASSWORD, PASSWORD))
+    command = [program("nats-server"), "-a", HOST, "-p", port, "-js", "-sd", tmp_path, "-c", users]
+
+    async def as_admin(subjects):
+        async with await nats.connect(f"nats://admin:{PASSWORD}@{HOST}:{port}") as client:
+            stream = client.jetstream()
+            await stream.add_stream(name="events", subjects=["ours", "theirs"])
+            for subject in subjects:
+                await stream.publish(subject, events([1])[0])
+            return await stream.consumers_info("events")
+
+    settings = {"kind": "nats", "url": f"nats://ann:{PASSWORD}@{HOST}:{port}", "stream": "events"}
+    with running(command, port):
+        # The last message is another's, so the source must ask whether any of its own is left.
+        asyncio.run(as_admin(["ours", "theirs"]))
+        run_once(settings | {"subject": "ours"}, store)
+        assert not asyncio.run(as_admin([]))
+    assert store.counted() == [1]
+
+
 def test_rabbitmq_behind_a_tls_terminator(certificate):
     require("rabbitmq")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

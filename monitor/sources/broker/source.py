@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 from monitor.clock import Clock
 from monitor.events.batch import Chunk
 from monitor.events.schema import EventSchema
-from monitor.sources.broker.errors import BrokerErrors
-from monitor.sources.broker.limits import ReadSize
+from monitor.sources.broker.client import READ_BYTES, BrokerErrors
 from monitor.sources.broker.settings import BrokerConfig
 from monitor.sources.cursor import Cursor
-from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, Source, StoredPositions
+from monitor.sources.protocol import Probe, Read, RoundEnd, Source, StoredPositions
 
 BrokerSettings = TypeVar("BrokerSettings", bound=BrokerConfig)
+
+# Sizes are unknown at first, so the first read is small and the next ones grow by steps.
+_FIRST_READ, _GROWTH = 64, 8
+_MEASURE_EVERY = 16  # Measuring each message would add to the cost of each.
 
 
 class BrokerSource(Source[BrokerSettings]):
@@ -28,7 +31,7 @@ class BrokerSource(Source[BrokerSettings]):
     ) -> None:
         super().__init__(config, schema, monitor_name, clock)
         self._errors = BrokerErrors(config)
-        self._size = ReadSize(self.max_read_messages)
+        self._read_size = _FIRST_READ
         self._on_close = ExitStack()
 
     @abstractmethod
@@ -53,12 +56,16 @@ class BrokerSource(Source[BrokerSettings]):
         with suppress(Exception):
             self._on_close.close()
 
+    def _fit_read_size(self, messages: Sequence[Any], size_of: Callable[[Any], int] = len) -> None:
+        """Choose how many messages to ask for next, so that a read holds about READ_BYTES."""
+        if sample := messages[::_MEASURE_EVERY]:
+            fitting = int(READ_BYTES / (sum(map(size_of, sample)) / len(sample) + 1))
+            most = min(_GROWTH * self._read_size, self.max_read_messages)
+            self._read_size = max(1, min(fitting, most))
+
 
 class LogSource(BrokerSource[BrokerSettings]):
-    """A source that follows one numbered log.
-
-    Its `begin_round` aligns `_cursor` and sets `_end`. What is lost on the way goes in `_gaps`.
-    """
+    """A source that follows one numbered log. `begin_round` aligns `_cursor` and sets `_end`."""
 
     @abstractmethod
     def _fetch(self) -> Sequence[Chunk]:
@@ -68,14 +75,13 @@ class LogSource(BrokerSource[BrokerSettings]):
         super().open(stored, once)
         self._cursor = Cursor(self._config.key, stored())
         self._end = 0
-        self._gaps: list[Gap] = []
 
     def read(self) -> Read | RoundEnd:
+        # Where `begin_round` has put the cursor is handed over before anything is fetched.
+        if (read := self._cursor.take_read()).moves or read.gaps:
+            return read
         is_behind = self._cursor.offset < self._end
-        chunks = self._fetch() if is_behind else ()
-        read = Read(chunks, self._cursor.moves(), self._gaps)
-        self._gaps = []
-        return read if is_behind or read.moves or read.gaps else RoundEnd()
+        return self._cursor.take_read(self._fetch()) if is_behind else RoundEnd()
 
     def backlog(self) -> int | None:
         return max(0, self._end - self._cursor.offset)
@@ -92,5 +98,4 @@ class Places(Sequence[Any]):
         return len(self._items)
 
     def __getitem__(self, index: Any) -> Any:
-        item = self._items[index]
-        return Places(self._place_of, item) if isinstance(index, slice) else self._place_of(item)
+        return self._place_of(self._items[index])

@@ -14,6 +14,7 @@ class FileSourceConfig(SourceConfig):
     """A file, a folder or a glob of event files."""
 
     source_class = "monitor.sources.file.source:FileSource"
+    duplicate_advice = None  # Positions are kept for each file, whichever source names it.
 
     kind: Literal["file"] = "file"
     path: Annotated[str, StringConstraints(min_length=1, max_length=4096, pattern=r"^\P{Cc}*$")]
@@ -25,9 +26,6 @@ class FileSourceConfig(SourceConfig):
 
     def model_post_init(self, context: Any) -> None:
         self._folder = os.path.abspath((context or {}).get("folder", "."))
-
-    def check_beside(self, other: SourceConfig) -> None:
-        """Positions are kept for each file, whichever source names it."""
 
     @property
     def key(self) -> str:

@@ -3,9 +3,7 @@
 That is what keeps Kafka's row in benchmarks/source_speed.py near the bare client.
 """
 
-from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any
 
 from confluent_kafka import Message
@@ -28,14 +26,13 @@ class MessageBuffer:
         self.firsts: dict[int, Message] = {}
         self.lasts: dict[int, Message] = {}
         """With `firsts`, each partition's outermost messages."""
-        self._starts: list[int] = []
-        self._places: list[tuple[Sequence[Any], Sequence[Any]]] = []
+        self._partitions: list[int] = []
+        self._offsets: list[int] = []
 
     def add(self, messages: list[Any]) -> None:
         if any(map(Message.error, messages)):
-            valid = [message.error() is None for message in messages]
-            self.notices += compress(messages, [not is_valid for is_valid in valid])
-            messages = list(compress(messages, valid))
+            self.notices += filter(Message.error, messages)
+            messages = [message for message in messages if not message.error()]
         if not messages:
             return
         partitions: list[Any] = list(map(Message.partition, messages))
@@ -49,8 +46,8 @@ class MessageBuffer:
         self.lasts.update(lasts)
         for partition in lasts.keys() - self.firsts.keys():
             self.firsts[partition] = messages[partitions.index(partition)]
-        self._starts.append(len(self.bodies))
-        self._places.append((partitions, offsets))
+        self._partitions += partitions
+        self._offsets += offsets
         bodies: list[Any] = list(map(Message.value, messages))
         self.bodies += bodies if all(bodies) else [body or b"" for body in bodies]
 
@@ -59,7 +56,4 @@ class MessageBuffer:
         return [MessageChunk(topic, self.bodies, places)] if self.bodies else []
 
     def _place(self, index: int) -> str:
-        poll = bisect_right(self._starts, index) - 1
-        partitions, offsets = self._places[poll]
-        within = index - self._starts[poll]
-        return f"{partitions[within]}@{offsets[within]}"
+        return f"{self._partitions[index]}@{self._offsets[index]}"

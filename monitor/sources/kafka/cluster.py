@@ -1,8 +1,8 @@
 """Questions to a Kafka cluster about one topic, and the clients that read it."""
 
 import time
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection
+from contextlib import closing
 from typing import Any
 
 from confluent_kafka import (
@@ -15,11 +15,11 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from monitor.sources.broker.errors import BrokerErrors
-from monitor.sources.broker.limits import READ_WAIT, TIMEOUT
+from monitor.sources.broker.client import READ_WAIT, TIMEOUT, BrokerErrors
 from monitor.sources.cursor import Extent, Head
 from monitor.sources.kafka.settings import KafkaSourceConfig
 
+_FIRST_WAIT = 0.5  # Seconds. A refusal shows only between attempts, so the first is short.
 _REFUSALS = {
     KafkaError._AUTHENTICATION,
     KafkaError._SSL,
@@ -27,7 +27,7 @@ _REFUSALS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
 }
-_READER_DEFAULTS = {
+READER_DEFAULTS = {
     # By default, a full queue stops the fetching for a whole second.
     "fetch.queue.backoff.ms": 10,
     # A partition that has just been assigned waits behind the fetch that is under way.
@@ -35,6 +35,8 @@ _READER_DEFAULTS = {
     # Half the default, to bound the memory that a backlog takes.
     "queued.max.messages.kbytes": 32_768,
 }
+# A look at the oldest messages should not fetch megabytes.
+_PEEK_DEFAULTS = {**READER_DEFAULTS, "max.partition.fetch.bytes": 65_536, "queued.min.messages": 1}
 
 
 class Cluster:
@@ -54,9 +56,8 @@ class Cluster:
         }
         committed = self._settings.get("isolation.level") != "read_uncommitted"
         self._isolation = IsolationLevel["READ_COMMITTED" if committed else "READ_UNCOMMITTED"]
-        reporting: dict[str, Any] = {"error_cb": self._reported.append}
-        with self._checking_options():
-            self._admin = AdminClient(self._settings | reporting)
+        reporting = self._settings | {"error_cb": self._reported.append}
+        self._admin: AdminClient = self._create(AdminClient, reporting)
 
     def consumer(self, defaults: dict[str, Any]) -> Consumer:
         fixed = {
@@ -66,16 +67,11 @@ class Cluster:
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
         }
-        with self._checking_options():
-            return Consumer({**defaults, **self._settings, **fixed})
-
-    def reader(self) -> Consumer:
-        """A consumer that is given its partitions by hand, and joins no group."""
-        return self.consumer(_READER_DEFAULTS)
+        return self._create(Consumer, defaults | self._settings | fixed)
 
     def connect(self) -> list[int]:
         """The partitions. Fails as soon as every broker has refused, not at the time-out."""
-        deadline, wait = time.monotonic() + TIMEOUT, 0.5
+        deadline, wait = time.monotonic() + TIMEOUT, _FIRST_WAIT
         while True:
             try:
                 return self.partitions(wait)
@@ -110,8 +106,7 @@ class Cluster:
         if not partitions:
             return []
         found, wanted = [], dict.fromkeys(partitions, count)
-        small = {**_READER_DEFAULTS, "max.partition.fetch.bytes": 65_536, "queued.min.messages": 1}
-        with closing(self.consumer(small)) as consumer:
+        with closing(self.consumer(_PEEK_DEFAULTS)) as consumer:
             firsts = self._offsets(partitions, OffsetSpec.earliest())
             consumer.incremental_assign([TopicPartition(self.topic, *p) for p in firsts.items()])
             while wanted:
@@ -152,15 +147,13 @@ class Cluster:
         offsets = {asked.partition: answer.result().offset for asked, answer in answers.items()}
         # When the leader does not answer, librdkafka can report success with no offset.
         if min(offsets.values(), default=0) < 0:
-            raise KafkaException(
-                KafkaError(KafkaError._TIMED_OUT, "a partition's leader is silent")
-            )
+            silent = KafkaError(KafkaError._TIMED_OUT, "a partition's leader is silent")
+            raise self.translate(silent)
         return offsets
 
-    @contextmanager
-    def _checking_options(self) -> Iterator[None]:
+    def _create(self, client_class: Callable[[Any], Any], settings: dict[str, Any]) -> Any:
         try:
-            yield
+            return client_class(settings)
         except (KafkaException, TypeError, ValueError) as error:
             cause = error.args[0].str() if isinstance(error, KafkaException) else error
             raise self._errors.mistake(cause, "`options` takes librdkafka's settings") from None

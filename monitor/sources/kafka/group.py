@@ -4,15 +4,16 @@ import threading
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from monitor.sources.broker.errors import BrokerErrors
-from monitor.sources.broker.limits import TIMEOUT
+from monitor.sources.broker.client import CLOSE_WAIT, TIMEOUT, BrokerErrors
 from monitor.sources.kafka.cluster import Cluster
 
 _SESSION_MS = 10_000  # A dead worker's partitions move after this. The client's default is 45 s.
+_HEARTBEATS = 5  # In each session, so that a few may be late.
 
 
 class Membership:
@@ -23,14 +24,15 @@ class Membership:
     """
 
     def __init__(self, cluster: Cluster, options: Mapping[str, Any], errors: BrokerErrors) -> None:
-        self._cluster = cluster
+        self._topic = cluster.topic
         self._errors = errors
         classic = options.get("group.protocol", "classic") == "classic"
         strategy = str(options.get("partition.assignment.strategy", ""))
         self._incremental = not classic or "cooperative" in strategy
         session_ms = int(options.get("session.timeout.ms", _SESSION_MS))
         self._session = session_ms / 1000
-        timing = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": session_ms // 5}
+        heartbeat_ms = session_ms // _HEARTBEATS
+        timing = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": heartbeat_ms}
         self._consumer = cluster.consumer(timing if classic else {})
         self._changed = threading.Condition()
         self._owned: set[int] = set()
@@ -43,27 +45,24 @@ class Membership:
         self._consumer.subscribe(
             [cluster.topic],
             on_assign=self._on_assign,
-            on_revoke=self._on_revoke,
-            on_lost=self._on_lost,
+            on_revoke=partial(self._give_up, wait=TIMEOUT),
+            on_lost=partial(self._give_up, wait=0),
         )
         self._thread = threading.Thread(target=self._serve, name="kafka-group", daemon=True)
         self._thread.start()
 
-    def _request_poll(self) -> None:
-        """Polls happen only on request, so that a worker that hangs is dropped from the group."""
+    def claim(self, busy: Collection[int]) -> set[int]:
+        """The partitions to read. Those, and the `busy` ones, are kept until the next call."""
         now = time.monotonic()
         self._last_request, pause = now, now - self._last_request
         if self._failure:
-            raise self._cluster.translate(self._failure.args[0])
+            raise self._failure
         if pause > self._session:
             raise self._errors.unavailable(
                 f"this worker stood still for {pause:.0f} s, so its partitions may have moved"
             )
+        # Polls happen only on request, so that a worker that hangs is dropped from the group.
         self._poll_wanted.set()
-
-    def claim(self, busy: Collection[int]) -> set[int]:
-        """The partitions to read. Those, and the `busy` ones, are kept until the next call."""
-        self._request_poll()
         with self._changed:
             self._in_use = self._owned | set(busy)
             self._changed.notify_all()
@@ -80,7 +79,7 @@ class Membership:
             self._changed.notify_all()
         self._poll_wanted.set()
         # Leaving waits for a broker that may be gone. The thread finishes that by itself.
-        self._thread.join(timeout=2)
+        self._thread.join(timeout=CLOSE_WAIT)
 
     def _serve(self) -> None:
         try:
@@ -92,8 +91,8 @@ class Membership:
                     raise KafkaException(message.error())
         except KafkaException as failure:
             self._failure = failure
-            while not self._leaving and self._poll_wanted.wait():
-                self._poll_wanted.clear()
+            with self._changed:
+                self._changed.wait_for(lambda: self._leaving)
         finally:
             with suppress(KafkaException):
                 self._consumer.close()
@@ -102,12 +101,9 @@ class Membership:
         """Only this thread may touch the consumer: any other would wait behind a revocation."""
         with self._changed:
             offsets, self._unpublished = self._unpublished, {}
-        if offsets:
+        if committed := [TopicPartition(self._topic, *pair) for pair in offsets.items()]:
             with suppress(KafkaException):
-                self._consumer.commit(
-                    offsets=[TopicPartition(self._cluster.topic, *p) for p in offsets.items()],
-                    asynchronous=True,
-                )
+                self._consumer.commit(offsets=committed, asynchronous=True)
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         # The source's own consumer does the fetching, so this one is assigned nothing.
@@ -115,12 +111,7 @@ class Membership:
         with self._changed:
             self._owned |= {partition.partition for partition in partitions}
 
-    def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._on_lost(consumer, partitions, wait=TIMEOUT)
-
-    def _on_lost(
-        self, consumer: Consumer, partitions: list[TopicPartition], wait: float = 0
-    ) -> None:
+    def _give_up(self, consumer: Consumer, partitions: list[TopicPartition], wait: float) -> None:
         gone = {partition.partition for partition in partitions}
         with self._changed:
             self._owned -= gone

@@ -1,13 +1,12 @@
 """The settings of a source of kind `kafka`."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Annotated, Any
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from monitor.settings import Name
 from monitor.sources.broker.settings import BrokerConfig, StreamName
-from monitor.sources.settings import SharedConsumer
 
 # The positions in the database are what counts events once, and these would work against them.
 _RESERVED_OPTIONS = {
@@ -26,6 +25,7 @@ class KafkaSourceConfig(BrokerConfig):
 
     source_class = "monitor.sources.kafka.source:KafkaSource"
     client_package = "confluent_kafka"
+    sharing_advice = "give each its own `group`"
 
     brokers: tuple[Name, ...] = Field(min_length=1)
     topic: Annotated[StreamName, Field(pattern=r"^[A-Za-z0-9._-]+$")]
@@ -58,9 +58,8 @@ class KafkaSourceConfig(BrokerConfig):
         return ",".join(self.brokers)
 
     @property
-    def shared_consumer(self) -> SharedConsumer | None:
-        identity = (frozenset(self.brokers), self.topic, self.group)
-        return SharedConsumer(identity, "give each its own `group`") if self.group else None
+    def shared_consumer(self) -> Hashable | None:
+        return (frozenset(self.brokers), self.topic, self.group) if self.group else None
 
 
 def _dotted(table: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:

@@ -9,17 +9,17 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from monitor.events.batch import MessageChunk
-from monitor.sources.broker.limits import READ_WAIT, SAMPLE_SIZE
+from monitor.sources.broker.client import MOMENT, READ_WAIT, SAMPLE_SIZE
 from monitor.sources.broker.source import BrokerSource
 from monitor.sources.cursor import Cursor
 from monitor.sources.kafka.buffer import POLL_SIZE, MessageBuffer
-from monitor.sources.kafka.cluster import Cluster, head_of
+from monitor.sources.kafka.cluster import READER_DEFAULTS, Cluster, head_of
 from monitor.sources.kafka.group import Membership
 from monitor.sources.kafka.settings import KafkaSourceConfig
-from monitor.sources.protocol import Gap, Probe, Read, RoundEnd, StoredPositions
+from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
 
 _LIST_PARTITIONS_EVERY = 5.0  # Seconds. Partitions are seldom added, so not each round asks.
-_PROBED_PARTITIONS = 4
+_PROBED_PARTITIONS = 4  # Each takes a fetch of its own, and a few show what the events are like.
 
 
 class KafkaSource(BrokerSource[KafkaSourceConfig]):
@@ -29,7 +29,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
 
     _ends: Mapping[int, int] = {}
     """Each partition's end in this round. A single run keeps them when it opens again."""
-    _listed_at = 0.0
+    _listed_at: float
 
     def open(self, stored: StoredPositions, once: bool) -> None:
         super().open(stored, once)
@@ -40,7 +40,8 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         """How many reads of each partition await their commit."""
         self._membership: Membership | None = None
         with self._translating_errors():
-            self._reader = self._cluster.reader()
+            # It is given its partitions by hand, and joins no group.
+            self._reader = self._cluster.consumer(READER_DEFAULTS)
             self._on_close.callback(self._reader.close)
             self._start = self._pin_latest()
             # A single run takes every partition: the group may be waiting for a dead worker.
@@ -69,7 +70,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             owned = self._follow_group()
             if self._uncommitted.keys() - self._cursors.keys():
                 # A partition changes hands, even to this worker, only when its reads are committed.
-                time.sleep(0.01)
+                time.sleep(MOMENT)
                 return Read()
             if waiting := owned - self._cursors.keys():
                 return self._take(waiting)
@@ -152,9 +153,9 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         # The positions come first: beside other workers, an older end would look like a rollback.
         positions = self._stored()
         cursors = {p: Cursor(self._key(p), positions) for p in partitions}
-        gaps, ends = [], dict(self._ends)
+        ends = dict(self._ends)
         for partition, extent in self._cluster.extents(partitions).items():
-            gaps += cursors[partition].align(extent)
+            cursors[partition].align(extent)
             ends[partition] = min(extent.end, ends.get(partition, extent.end))
         self._ends = ends
         self._reader.incremental_assign(
@@ -162,29 +163,29 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         )
         self._cursors.update(cursors)
         self._errors.has_worked = True
-        return self._read_of(cursors, gaps=gaps)
+        return self._read_of(cursors)
 
     def _fetch(self) -> Read:
         buffer, deadline = MessageBuffer(), time.monotonic() + READ_WAIT
         # A consumer waits until it has as many as it was asked for, so ask only for what is due.
-        wanted = min(self._size.messages, self.backlog() or 1)
+        wanted = min(self._read_size, self.backlog() or 1)
         while wanted > 0 and (wait := deadline - time.monotonic()) > 0:
             messages = self._reader.consume(min(wanted, POLL_SIZE), wait)
             wanted -= len(messages)
             buffer.add(messages)
             del messages  # Before the next poll: see POLL_SIZE.
         self._errors.check_progress(bool(buffer.bodies or buffer.notices))
-        self._size.adapt_to(buffer.bodies)
+        self._fit_read_size(buffer.bodies)
         for partition, last in buffer.lasts.items():
             cursor = self._cursors[partition]
             cursor.offset = (last.offset() or 0) + 1
             cursor.head = cursor.head or head_of(buffer.firsts[partition])
-        out_of_range = self._handle_errors(buffer.notices)
+        out_of_range = self._handle_notices(buffer.notices)
         read = self._read_of(self._cursors, buffer.chunks(self._config.topic))
         self._drop(out_of_range)
         return read
 
-    def _handle_errors(self, notices: Sequence[Any]) -> set[int]:
+    def _handle_notices(self, notices: Sequence[Any]) -> set[int]:
         """Act on errors and ends. Gives the partitions whose position the broker no longer has."""
         out_of_range = set()
         for notice in notices:
@@ -198,15 +199,13 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
                 raise KafkaException(notice.error())
         return out_of_range
 
-    def _read_of(
-        self,
-        cursors: dict[int, Cursor],
-        chunks: Sequence[MessageChunk] = (),
-        gaps: Sequence[Gap] = (),
-    ) -> Read:
-        moves = {p: move for p, cursor in cursors.items() for move in cursor.moves()}
-        self._uncommitted.update(moves.keys())
-        return Read(chunks, list(moves.values()), gaps, {p: cursors[p].offset for p in moves})
+    def _read_of(self, cursors: dict[int, Cursor], chunks: Sequence[MessageChunk] = ()) -> Read:
+        """One read for all these partitions. Its receipt has the offsets of those that moved."""
+        reads = {partition: cursor.take_read() for partition, cursor in cursors.items()}
+        moved = {p: cursors[p].offset for p, read in reads.items() if read.moves}
+        self._uncommitted.update(moved.keys())
+        moves = [move for read in reads.values() for move in read.moves]
+        return Read(chunks, moves, [gap for read in reads.values() for gap in read.gaps], moved)
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:

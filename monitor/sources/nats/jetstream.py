@@ -1,7 +1,6 @@
 """A blocking view of one JetStream stream, over the asynchronous NATS client."""
 
 import asyncio
-import inspect
 import json
 import ssl
 import time
@@ -15,15 +14,16 @@ from nats.aio.msg import Msg
 from nats.js.api import AckPolicy, DeliverPolicy
 from nats.js.errors import APIError
 
-from monitor.errors import UnavailableError
-from monitor.sources.broker.errors import BrokerErrors
-from monitor.sources.broker.limits import READ_BYTES, TIMEOUT
+from monitor.errors import UnavailableError, UserError
+from monitor.sources.broker.client import MOMENT, READ_BYTES, TIMEOUT, BrokerErrors
 from monitor.sources.nats.settings import NatsSourceConfig
 
-_NO_SUCH_STREAM, _NO_SUCH_MESSAGE = 10059, 10037
+_BAD_REQUEST, _NO_SUCH_STREAM, _NO_SUCH_MESSAGE = 400, 10059, 10037
 # The server removes a consumer that is idle for this many seconds, so a crash leaves none behind.
 _CONSUMER_LIFE = 60
 _BRIEF_WAIT = 1  # Seconds to wait for an answer that the source can do without.
+# nats-py would try for ever with 0 attempts, and tries twice with 1.
+_NO_RETRY = {"allow_reconnect": False, "max_reconnect_attempts": 1, "reconnect_time_wait": 0}
 
 
 class JetStream:
@@ -50,19 +50,30 @@ class JetStream:
         self._batch_ended = asyncio.Event()
 
     def connect(self) -> None:
-        self._run(self._connect(self._client_options()))
+        options = {"name": "prevmon", "connect_timeout": TIMEOUT, **self._config.options}
+        options |= {**_NO_RETRY, "error_cb": self._note_error, "closed_cb": self._interrupt}
+        try:
+            if "tls" in options:
+                options["tls"] = _tls_context(**options["tls"])
+            self._run(self._client.connect(self._config.url.get_secret_value(), **options))
+        except UserError:
+            raise  # It is a ValueError too, and says what is wrong already.
+        except (TypeError, ValueError, ImportError, OSError) as error:
+            raise self._errors.mistake(
+                error,
+                "check `url` and `options`, which takes the arguments of nats-py's connect, and "
+                "tls = { cafile, certfile, keyfile, password }",
+            ) from None
+        self._inbox = self._client.new_inbox()
+        self._run(self._client.subscribe(f"{self._inbox}.*", cb=self._receive))
 
     def info(self) -> dict[str, Any]:
-        """The stream's `config` and `state`. The client's `stream_info` would drop `first_ts`."""
-
-        async def request() -> dict[str, Any]:
-            subject = f"$JS.API.STREAM.INFO.{self._config.stream}"
-            answer = json.loads((await self._client.request(subject, timeout=TIMEOUT)).data)
-            if "error" in answer:
-                raise APIError.from_error(answer["error"])
-            return answer
-
-        return self._run(request())
+        """The stream's state. The client's `stream_info` drops `first_ts`, which positions hash."""
+        subject = f"$JS.API.STREAM.INFO.{self._config.stream}"
+        answer = json.loads(self._run(self._client.request(subject, timeout=TIMEOUT)).data)
+        if "error" in answer:
+            raise self._translate(APIError(**answer["error"]))
+        return answer
 
     def has_message(self, start: int, end: int) -> bool:
         """Whether the stream's leader holds a message of ours from `start` up to before `end`."""
@@ -92,44 +103,19 @@ class JetStream:
                 self._run(self._manager.delete_consumer(self._config.stream, consumer), _BRIEF_WAIT)
 
     def answer_pings(self) -> None:
-        self._run(asyncio.sleep(0.002))
+        self._run(asyncio.sleep(MOMENT))
 
     def close(self) -> None:
         with suppress(Exception):
             self.drop_consumer()
         with suppress(Exception):
             self._loop.run_until_complete(asyncio.wait_for(self._client.close(), _BRIEF_WAIT))
+        # The client's tasks may swallow a cancellation, so it is repeated.
         while tasks := asyncio.all_tasks(self._loop):
             for task in tasks:
                 task.cancel()
-            self._loop.run_until_complete(asyncio.wait(tasks, timeout=0.1))
+            self._loop.run_until_complete(asyncio.wait(tasks, timeout=MOMENT))
         self._loop.close()
-
-    def _client_options(self) -> dict[str, Any]:
-        options = {"name": "prevmon", "connect_timeout": TIMEOUT, **self._config.options}
-        try:
-            inspect.signature(self._client.connect).bind(**options)
-            if "tls" in options:
-                options["tls"] = _tls_context(**options["tls"])
-        except (TypeError, OSError) as error:
-            raise self._errors.mistake(
-                error,
-                "`options` takes the arguments of nats-py's connect, and "
-                "tls = { cafile, certfile, keyfile, password }",
-            ) from None
-        # nats-py would try for ever with 0 attempts, and tries twice with 1.
-        once = {"allow_reconnect": False, "max_reconnect_attempts": 1, "reconnect_time_wait": 0}
-        return {**options, **once, "error_cb": self._note_error, "closed_cb": self._interrupt}
-
-    async def _connect(self, options: dict[str, Any]) -> None:
-        try:
-            await self._client.connect(self._config.url.get_secret_value(), **options)
-        except (TypeError, ValueError, ImportError) as error:
-            if isinstance(error, OSError):
-                raise
-            raise self._errors.mistake(error, "check `url` and `options`") from None
-        self._inbox = self._client.new_inbox()
-        await self._client.subscribe(f"{self._inbox}.*", cb=self._receive)
 
     def _create_consumer(self, start: int) -> None:
         request = self._manager.add_consumer(
@@ -190,7 +176,7 @@ class JetStream:
         if isinstance(error, APIError) and error.code:
             if error.err_code == _NO_SUCH_STREAM:
                 return self._errors.missing("stream")
-            if error.code == 400 and not self._errors.has_worked:
+            if error.code == _BAD_REQUEST and not self._errors.has_worked:
                 return self._errors.mistake(error.description, "check `stream` and `subject`")
             return self._errors.unavailable(error.description)
         if isinstance(error, APIError | nats.errors.NoRespondersError):

@@ -6,9 +6,9 @@ from operator import attrgetter
 from nats.aio.msg import Msg
 
 from monitor.events.batch import MessageChunk
-from monitor.sources.broker.limits import READ_WAIT, SAMPLE_SIZE
+from monitor.sources.broker.client import READ_WAIT, REPLICA_WAIT, SAMPLE_SIZE
 from monitor.sources.broker.source import LogSource, Places
-from monitor.sources.cursor import Extent, Head, expired
+from monitor.sources.cursor import Extent, Head
 from monitor.sources.nats.jetstream import JetStream
 from monitor.sources.nats.settings import NatsSourceConfig
 from monitor.sources.protocol import Gap, Probe
@@ -23,11 +23,10 @@ class NatsSource(LogSource[NatsSourceConfig]):
         extent = self._extent()
         if extent.end < self._cursor.offset:
             # A leader that has just been elected may not have applied everything yet.
-            time.sleep(1)
+            time.sleep(REPLICA_WAIT)
             extent = self._extent()
-        config = self._config
-        if gaps := self._cursor.align(extent, config.start == "latest", not config.subject):
-            self._gaps += gaps
+        self._cursor.align(extent, self._config.start == "latest", not self._config.subject)
+        if self._cursor.gaps:
             self._stream.drop_consumer()
         self._end = extent.end
 
@@ -52,7 +51,7 @@ class NatsSource(LogSource[NatsSourceConfig]):
 
     def _fetch(self) -> list[MessageChunk]:
         start = self._cursor.offset
-        messages = self._stream.fetch(start, min(self._end - start, self._size.messages))
+        messages = self._stream.fetch(start, min(self._end - start, self._read_size))
         self._errors.has_worked = True
         if not messages and self._stream.has_message(start, self._end):
             # The consumer lags or has vanished. A new one begins at the position.
@@ -62,7 +61,8 @@ class NatsSource(LogSource[NatsSourceConfig]):
             return []
         self._errors.check_progress(True)
         self._cursor.offset = _sequence_of(messages[-1]) + 1 if messages else self._end
-        self._gaps += self._gaps_since(start, messages)
+        if self._cursor.offset - start > len(messages):
+            self._note_skipped(start, messages)
         return self._chunks(messages)
 
     def _extent(self) -> Extent:
@@ -72,19 +72,19 @@ class NatsSource(LogSource[NatsSourceConfig]):
             return Extent(end, end, None)
         return Extent(state["first_seq"], end, Head.of(state["first_seq"], state["first_ts"]))
 
-    def _gaps_since(self, start: int, messages: list[Msg]) -> list[Gap]:
+    def _note_skipped(self, start: int, messages: list[Msg]) -> None:
         key, end = self._config.key, self._cursor.offset
-        missing = end - start - len(messages)
-        if missing <= 0:
-            return []
-        if not self._config.subject:
+        if self._config.subject:
+            dropped_to = min(self._extent().first, _sequence_of(messages[0]) if messages else end)
+            if dropped_to > start:
+                self._cursor.note_expired(start, dropped_to, counted=False)
+        else:
+            missing = end - start - len(messages)
             detail = f"{key}: {missing} messages between {start} and {end - 1} were deleted unread"
-            return [Gap(detail, missing)]
-        dropped_to = min(self._extent().first, _sequence_of(messages[0]) if messages else end)
-        return [expired(key, start, dropped_to, counted=False)] if dropped_to > start else []
+            self._cursor.gaps.append(Gap(detail, missing))
 
     def _chunks(self, messages: list[Msg]) -> list[MessageChunk]:
         bodies = list(map(attrgetter("data"), messages))
-        self._size.adapt_to(bodies)
+        self._fit_read_size(bodies)
         places = Places(_sequence_of, messages)
         return [MessageChunk(self._config.stream, bodies, places)] if messages else []

@@ -1,11 +1,10 @@
 """A blocking view of one RabbitMQ queue or stream, with a time-out on every request."""
 
 import asyncio
-import logging
 import ssl
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -15,25 +14,19 @@ from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
 from pika.exceptions import AMQPError, ChannelClosedByClient
 
-from monitor.sources.broker.errors import BrokerErrors
-from monitor.sources.broker.limits import READ_BYTES, TIMEOUT
+from monitor.sources.broker.client import CLOSE_WAIT, MOMENT, READ_BYTES, TIMEOUT, BrokerErrors
 from monitor.sources.rabbitmq.settings import RabbitMQSourceConfig
 
-# pika logs each failure several times, with tracebacks. The errors raised here say it once.
-logging.getLogger("pika").setLevel(logging.CRITICAL)
-
-SIZE_SAMPLE = 5  # Messages whose sizes set the prefetch. A queue takes a round trip for each.
 _PREFETCH_BYTES = 32 << 20  # Several reads' worth, so that the broker sends on during a commit.
-_CLOSE_SECONDS = 2  # Short, since closing delays both a restart and the daemon's exit.
+_OVERFLOW_FACTOR = 4  # Sizes vary, and shrinking the prefetch costs a reconnection.
 _ACCESS_REFUSED, _NOT_FOUND, _NOT_ALLOWED, _NOT_IMPLEMENTED = 403, 404, 530, 540
 
 
 class Inbox:
     """What a consumer has received and the source has not taken yet, as columns."""
 
-    def __init__(self) -> None:
-        self.on_overflow: Callable[[Inbox], None] = lambda _: None
-        """Called when it holds far more than the prefetch was meant to let in."""
+    def __init__(self, on_overflow: Callable[["Inbox"], None]) -> None:
+        self._on_overflow = on_overflow
         self.bodies: list[bytes] = []
         self.offsets: list[Any] = []
         """A stream's offsets; None for each message of a queue."""
@@ -50,8 +43,8 @@ class Inbox:
         self.bodies.append(body)
         self.size += len(body)
         self.last_tag = method.delivery_tag
-        if self.size > 4 * _PREFETCH_BYTES and len(self.bodies) > 1:
-            self.on_overflow(self)
+        if self.size > _OVERFLOW_FACTOR * _PREFETCH_BYTES and len(self.bodies) > 1:
+            self._on_overflow(self)
 
     def take(self) -> tuple[list[bytes], list[Any], int]:
         """The oldest few megabytes: bodies, offsets, and the last one's delivery tag."""
@@ -62,47 +55,32 @@ class Inbox:
         return bodies, offsets, self.last_tag - len(self.bodies)
 
 
-class Prefetch:
-    """How many messages the broker may send ahead. It has no limit in bytes, so this adapts."""
-
-    def __init__(self, most: int) -> None:
-        self._most = self.messages = most
-
-    def choose(self, sample: Sequence[bytes]) -> int:
-        smallest = min(map(len, sample), default=0)
-        self.messages = max(1, min(self._most, _PREFETCH_BYTES // (smallest + 1)))
-        return self.messages
-
-    def shrink_for(self, inbox: Inbox) -> None:
-        self._most = max(1, min(self._most, len(inbox.bodies) * _PREFETCH_BYTES // inbox.size))
-
-
 class AmqpConnection:
     """A connection that runs only during a call, on that thread.
 
     pika's own blocking connection would wait for ever for a broker that has stopped answering.
     """
 
-    _connection: AsyncioConnection
-
-    def __init__(
-        self, config: RabbitMQSourceConfig, errors: BrokerErrors, prefetch: Prefetch
-    ) -> None:
+    def __init__(self, config: RabbitMQSourceConfig, errors: BrokerErrors) -> None:
         self._config = config
-        self._prefetch = prefetch
         self._errors = errors
-        self._loop = asyncio.new_event_loop()
+        self.prefetch = self._largest_prefetch = config.prefetch
+        """How many messages the broker may send ahead. It has no limit in bytes, so this adapts."""
+
+    def connect(self, on_close: ExitStack) -> None:
+        self._loop = on_close.enter_context(closing(asyncio.new_event_loop()))
         self._close_reason: BaseException | str | None = None
+        opened: list[object] = []
+        self._connection = AsyncioConnection(
+            self._parameters(), opened.append, self._note_closed, self._note_closed, self._loop
+        )
+        on_close.callback(self._disconnect)
+        self.expect(lambda: opened)
 
-    def connect(self) -> None:
-        parameters = self._parameters()
-
-        def start(callback: Callable[..., None]) -> None:
-            self._connection = AsyncioConnection(
-                parameters, callback, self._note_closed, self._note_closed, self._loop
-            )
-
-        self._request(start)
+    def fit_prefetch(self, sample: Sequence[bytes]) -> int:
+        smallest = min(map(len, sample), default=0)
+        self.prefetch = max(1, min(self._largest_prefetch, _PREFETCH_BYTES // (smallest + 1)))
+        return self.prefetch
 
     def channel(self) -> Channel:
         channel = self._request(
@@ -118,16 +96,8 @@ class AmqpConnection:
         """The `message_count` and `consumer_count` of the queue or stream."""
         return self._request(channel.queue_declare, queue=self._config.origin, passive=True).method
 
-    def consume(
-        self,
-        channel: Channel,
-        prefetch: int,
-        start: int | str | None = None,
-        inbox: Inbox | None = None,
-    ) -> Inbox:
-        """Have messages sent to `inbox`, or to a new one. `start` is an offset in a stream."""
-        inbox = inbox or Inbox()
-        inbox.on_overflow = self._overflow
+    def consume(self, channel: Channel, inbox: Inbox, prefetch: int, start: object = None) -> None:
+        """Have messages sent to `inbox`. `start` is a stream's offset, `first` or `last`."""
         self._request(channel.basic_qos, prefetch_count=prefetch)
         self._request(
             channel.basic_consume,
@@ -135,7 +105,6 @@ class AmqpConnection:
             on_message_callback=inbox.receive,
             arguments=None if start is None else {"x-stream-offset": start},
         )
-        return inbox
 
     def acknowledge(self, channel: Channel, tag: int) -> None:
         self._raise_if_closed()
@@ -161,7 +130,7 @@ class AmqpConnection:
         deadline = time.monotonic() + timeout
         while not done() and (left := deadline - time.monotonic()) > 0:
             # Look often at first, and less often the longer it takes.
-            self.run(min(left, 0.002 + (timeout - left) / 10))
+            self.run(min(left, MOMENT + (timeout - left) / 10))
 
     def run(self, seconds: float = 0) -> None:
         """Let the client send and receive, for so long."""
@@ -170,22 +139,19 @@ class AmqpConnection:
         timer.cancel()
         self._raise_if_closed()
 
-    def close(self) -> None:
+    def _disconnect(self) -> None:
         # An orderly close delivers the last acknowledgements, and frees the rest at once.
-        if hasattr(self, "_connection"):
-            with suppress(AMQPError):
-                self._connection.close()
-            deadline = time.monotonic() + _CLOSE_SECONDS
-            while not self._connection.is_closed and time.monotonic() < deadline:
-                with suppress(Exception):
-                    self.run(0.005)
-            if not self._connection.is_closed:
-                # The broker holds our messages until the socket goes, and pika has no public abort.
-                with suppress(Exception):
-                    self._connection._terminate_stream(AMQPError("abandoned"))
+        with suppress(AMQPError):
+            self._connection.close()
+        deadline = time.monotonic() + CLOSE_WAIT
+        while not self._connection.is_closed and time.monotonic() < deadline:
             with suppress(Exception):
-                self.run(0.001)
-        self._loop.close()
+                self.run(MOMENT)
+        if not self._connection.is_closed:
+            # The broker holds our messages until the socket goes, and pika has no public abort.
+            with suppress(Exception):
+                self._connection._terminate_stream(AMQPError("abandoned"))
+        self.run(MOMENT)
 
     def _parameters(self) -> pika.URLParameters:
         url = self._config.url.get_secret_value()
@@ -197,8 +163,10 @@ class AmqpConnection:
         except (ValueError, TypeError, SyntaxError, AttributeError, OSError) as error:
             raise self._errors.mistake(error, "`options` takes pika's URL parameters") from None
 
-    def _overflow(self, inbox: Inbox) -> None:
-        self._prefetch.shrink_for(inbox)
+    def shrink_prefetch(self, inbox: Inbox) -> None:
+        """Give up this connection, whose inbox overflows. The next asks for fewer messages."""
+        fitting = len(inbox.bodies) * _PREFETCH_BYTES // inbox.size
+        self._largest_prefetch = max(1, min(self._largest_prefetch, fitting))
         self._note_closed(inbox, "messages have grown large; going on with a smaller prefetch")
         self._loop.stop()
 

@@ -1,12 +1,12 @@
 """The settings of a source of kind `rabbitmq`."""
 
+from collections.abc import Hashable
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from monitor.settings import PositiveDuration
 from monitor.sources.broker.settings import BrokerUrlConfig, StreamName
-from monitor.sources.settings import SharedConsumer
 
 MAX_PREFETCH = 65_535  # AMQP has 16 bits for it.
 
@@ -16,6 +16,7 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     client_package = "pika"
     schemes = ("amqp", "amqps")
+    sharing_advice = "bind one queue for each to the exchange"
 
     queue: StreamName | None = None
     stream: StreamName | None = None
@@ -42,8 +43,8 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     @property
     def source_class(self) -> str:  # type: ignore[override]
-        reader = "queue:QueueSource" if self.queue else "stream:StreamSource"
-        return f"monitor.sources.rabbitmq.{reader}"
+        name = "QueueSource" if self.queue else "StreamSource"
+        return f"monitor.sources.rabbitmq.source:{name}"
 
     @property
     def has_positions(self) -> bool:
@@ -54,7 +55,5 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
         return self.deduplicate_for if self.queue else 0
 
     @property
-    def shared_consumer(self) -> SharedConsumer | None:
-        identity = (self.url.get_secret_value(), self.queue)
-        advice = "bind one queue for each to the exchange"
-        return SharedConsumer(identity, advice) if self.queue else None
+    def shared_consumer(self) -> Hashable | None:
+        return (self.url.get_secret_value(), self.queue) if self.queue else None

@@ -5,8 +5,7 @@ should be unread, so whatever is missing from it was trimmed or deleted.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from monitor.sources.cursor import Cursor, Extent, Head
 from monitor.sources.protocol import Gap
@@ -24,8 +23,7 @@ def id_of(offset: int) -> str:
     return "{}-{}".format(*divmod(offset, _SEQUENCES))
 
 
-@dataclass(frozen=True, slots=True)
-class StreamState:
+class StreamState(NamedTuple):
     """What XINFO STREAM tells."""
 
     extent: Extent
@@ -42,16 +40,14 @@ class StreamState:
         return cls(extent, info["length"], info.get("entries-added"))
 
 
-def realign(cursor: Cursor, state: StreamState, latest: bool) -> list[Gap]:
+def realign(cursor: Cursor, state: StreamState, latest: bool) -> None:
     """Begin, or begin again if the stream is not the one that the cursor was following."""
     extent = state.extent
-    if not (cursor.is_new or cursor.is_of_another_log(extent) or extent.end < cursor.offset):
-        cursor.head = cursor.head or extent.head
-        return []
-    gaps = cursor.align(extent, latest)
-    unread = 0 if cursor.offset == extent.end else state.length
-    cursor.passed = None if state.added is None else state.added - unread
-    return gaps
+    if cursor.is_new or cursor.is_of_another_log(extent) or extent.end < cursor.offset:
+        cursor.align(extent, latest)
+        unread = 0 if cursor.offset == extent.end else state.length
+        cursor.passed = None if state.added is None else state.added - unread
+    cursor.head = cursor.head or extent.head
 
 
 def advance(

@@ -19,6 +19,8 @@ from monitor.sources.redis.settings import RedisSourceConfig
 Entry = tuple[bytes, list[bytes]]
 EntryColumns = dict[bytes, list[bytes]]
 
+_CACHED_NAMES = 1_024  # Bounded, since a producer may invent a field's name for each entry.
+
 
 class EntryReader:
     """Turns entries into columns, without a dictionary for each (benchmarks/source_speed.py).
@@ -29,8 +31,7 @@ class EntryReader:
     def __init__(self, config: RedisSourceConfig, schema: EventSchema) -> None:
         self._origin = config.stream
         self._field = config.field.encode() if config.field else None
-        # Bounded, since a producer may invent a field's name for each entry.
-        self._wants = lru_cache(1_024)(partial(wants, schema))
+        self._wants = lru_cache(_CACHED_NAMES)(partial(wants, schema))
 
     def chunks(self, entries: Sequence[Entry]) -> list[Chunk]:
         if not entries:
@@ -65,15 +66,13 @@ class EntryReader:
         return tuple(sorted(kept) if len(kept) >= fewest else names)
 
     def _from_columns(self, ids: list[bytes], columns: EntryColumns) -> list[Chunk]:
-        if self._field in columns:
-            return [MessageChunk(self._origin, columns[self._field], Places(bytes.decode, ids))]
-        if self._field:
+        if self._field and self._field not in columns:
             detail = f"the entry has no field {_text(self._field)!r}: check `field`"
             rows = range(len(ids))
             return [self._reject(ids, columns, row, detail, Reason.MALFORMED) for row in rows]
-        if len(columns) == 1:
-            # An event needs a time and a score, so one field can only be all of it.
-            (bodies,) = columns.values()
+        # An event needs a time and a score, so a lone field can only be all of it.
+        if self._field or len(columns) == 1:
+            bodies = columns[self._field or next(iter(columns))]
             return [MessageChunk(self._origin, bodies, Places(bytes.decode, ids))]
         wanted = self._wanted_fields(list(columns))
         return self._table(ids, {name: columns[name] for name in wanted})

@@ -11,7 +11,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from monitor.events.batch import Chunk
-from monitor.sources.broker.limits import SAMPLE_SIZE, TIMEOUT
+from monitor.sources.broker.client import SAMPLE_SIZE, TIMEOUT
 from monitor.sources.broker.source import LogSource
 from monitor.sources.protocol import Probe
 from monitor.sources.redis.cursor import StreamState, advance, id_of, realign
@@ -30,7 +30,7 @@ class RedisSource(LogSource[RedisSourceConfig]):
     def begin_round(self) -> None:
         self._state = state = self._stream_state()
         if state:
-            self._gaps += realign(self._cursor, state, self._config.start == "latest")
+            realign(self._cursor, state, self._config.start == "latest")
         elif self._cursor.is_new:
             if self._errors.once and self._config.start == "earliest":
                 raise self._errors.missing("stream")
@@ -77,7 +77,7 @@ class RedisSource(LogSource[RedisSourceConfig]):
         return Probe(description, self._entries.chunks(sample))
 
     def _fetch(self) -> list[Chunk]:
-        cursor, asked = self._cursor, self._size.messages
+        cursor, asked = self._cursor, self._read_size
         with self._translating_errors():
             # One transaction, so that the counts describe the stream that the entries came from.
             transaction = self._client.pipeline()
@@ -86,12 +86,12 @@ class RedisSource(LogSource[RedisSourceConfig]):
             info, entries = transaction.execute()
         self._state = state = StreamState.of(info)
         self._end = min(self._end, state.extent.end)
-        if gaps := realign(cursor, state, latest=False):
-            self._gaps += gaps
-            return []
+        realign(cursor, state, latest=False)
+        if cursor.gaps:
+            return []  # The entries may be from an offset that no longer holds.
         last_id = entries[-1][0] if entries else None
-        self._gaps += advance(cursor, state, len(entries), last_id, asked)
-        self._size.adapt_to(entries, lambda entry: sum(map(len, entry[1])))
+        cursor.gaps += advance(cursor, state, len(entries), last_id, asked)
+        self._fit_read_size(entries, lambda entry: sum(map(len, entry[1])))
         return self._entries.chunks(entries)
 
     def _stream_state(self) -> StreamState | None:

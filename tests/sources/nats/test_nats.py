@@ -1,5 +1,8 @@
 """NATS JetStream."""
 
+import json
+import zlib
+
 import pytest
 
 from monitor.errors import UserError
@@ -63,6 +66,28 @@ def test_a_consumer_that_vanishes_is_replaced_and_none_is_left_behind(feed, stor
     assert store.counted() == list(range(300))
     assert not store.gaps
     wait_until(lambda: not consumers(feed), "the consumer to go", seconds=30)
+
+
+def test_large_messages_after_small_ones_come_a_few_at_a_time(feed, store):
+    feed.publish([*events(range(100)), *events(range(100, 200), padding="x" * 200_000)])
+    with Reader(feed.source(), store) as reader:
+        reader.source.begin_round()
+        while reader.source.backlog():
+            reader.pending.append(read := reader.source.read())
+            assert sum(len(body) for chunk in read.chunks for body in chunk.bodies) < 8 << 20
+        reader.commit()
+    assert store.counted() == list(range(200))
+
+
+def test_a_position_hashes_the_servers_own_text_of_the_first_time(feed, store):
+    """Another spelling would make a stored position look like another stream's."""
+    feed.publish(events(range(3)))
+    run_once(feed.source(), store)
+    answer = feed.call(
+        lambda client, _: client.request(f"$JS.API.STREAM.INFO.{feed.name}", b"", 30)
+    )
+    digest = zlib.crc32(repr((json.loads(answer.data)["state"]["first_ts"],)).encode())
+    assert store.positions == {f"nats:{feed.name}": f'{{"next": 4, "head": [1, {digest}]}}'}
 
 
 def test_a_stream_that_deletes_what_is_read_is_refused(store):

@@ -51,7 +51,7 @@ def test_every_entry_is_counted_once_or_in_a_gap(steps):
                 for entry_id, _ in feed.client.xrange(feed.name)[size::7]:
                     feed.client.xdel(feed.name, entry_id)
             else:
-                reader.source._size.messages = size + 1
+                reader.source._read_size = size + 1
                 reader.source.begin_round()
                 if hasattr(read := reader.source.read(), "moves"):
                     store.commit([read])

@@ -1,10 +1,20 @@
-"""The errors of a source with a broker, in words that hold no secret."""
+"""What every broker's client keeps to: how long it waits, how much it asks for, how it fails."""
 
 from urllib.parse import quote_plus, unquote
 
 from monitor.errors import UnavailableError, UserError
-from monitor.sources.broker.limits import READ_WAIT, STALL_SECONDS
 from monitor.sources.broker.settings import BrokerConfig
+
+# Waits, in seconds.
+TIMEOUT = 10.0  # For an answer. A busy broker meets it, and a dead one is soon noticed.
+STALL_WAIT = 30  # For messages that are due. Longer than TIMEOUT, so that a client can retry.
+READ_WAIT = 0.25  # For one read's messages. Short, since it delays commits and stopping.
+CLOSE_WAIT = 2  # For an orderly close. Short, since it delays a restart and the daemon's exit.
+REPLICA_WAIT = 1  # For a replica to catch up, before a log that is too short counts as restored.
+MOMENT = 0.002  # Enough to let a client answer a ping, and to keep a loop from spinning.
+
+READ_BYTES = 4 << 20  # What a read aims at. Several are in memory while they are decoded.
+SAMPLE_SIZE = 1_000  # The most messages that a probe looks at, so that `check` stays quick.
 
 
 class BrokerErrors:
@@ -42,9 +52,9 @@ class BrokerErrors:
     def check_progress(self, got_messages: bool) -> None:
         """Note a wait for messages that are due, and raise if too many in a row brought none."""
         self._waited = 0.0 if got_messages else self._waited + READ_WAIT
-        if self._waited > STALL_SECONDS:
+        if self._waited > STALL_WAIT:
             self._waited = 0.0
-            raise self.unavailable(f"messages are waiting, but none came for {STALL_SECONDS} s")
+            raise self.unavailable(f"messages are waiting, but none came for {STALL_WAIT} s")
 
     def _scrub(self, cause: object) -> str:
         text = str(cause) or type(cause).__name__
