@@ -103,7 +103,8 @@ class ChangeRule(Rule[_ChangeState]):
                     notices += self._update(segment, range(start, end), reading, budget, window)
             for segment, pane in span.panes[end].items():
                 # A segment whose pool is filling has not gone.
-                if segment in self._trackers and pane.events < self.context.min_events:
+                unread = segment in self._trackers and self.states[segment].heard_at < end
+                if unread and pane.events < self.context.min_events:
                     notices += self._expire(segment, end - self.context.step)
                     self.edit(segment).heard_at = end
         for segment in self._trackers:
