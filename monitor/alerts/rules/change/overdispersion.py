@@ -122,7 +122,7 @@ class Overdispersion:
         slow = anchor * _AT_SCALE
         # Each model comes twice: as it is, and with white noise to make up the finest scale.
         white = np.maximum(self.observed[0] - self.sampling[0] - slow[0], 0.0)
-        expected = np.hstack([slow, slow + white]) + sampling[:, None]
+        expected = np.concatenate([slow, slow + white], axis=1) + sampling[:, None]
         log_weight = (
             _LOG_PRIOR - (pairs @ np.log(expected) + (pairs * observed) @ (1 / expected)) / 2
         )
@@ -131,7 +131,7 @@ class Overdispersion:
         weight = np.exp(log_weight[plausible])
         weight /= weight.sum()
         added = anchor * _at_spans(spans, history)
-        truth = np.hstack([added, added + white])[:, plausible] + self.sampling[0]
+        truth = np.concatenate([added, added + white], axis=1)[:, plausible] + self.sampling[0]
         steepness = exponent / truth
         # Newton's method on a convex, falling function, from the left of its root.
         assumed = 1 / ((1 / truth) @ weight)

@@ -113,6 +113,8 @@ class ChangeRule(Rule[_ChangeState]):
 
     def changes(self) -> list[StatePage]:
         pages = super().changes()
+        if not self.config.season:
+            return pages
         for segment, _, _ in list(pages):
             for index, tracker in self._trackers.get(segment, {}).items():
                 season, touched = tracker.baseline.season, tracker.baseline.touched
