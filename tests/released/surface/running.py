@@ -49,15 +49,17 @@ def describe(prevmon, folder):
             KAFKA_TOPIC=kafka.name,
         )
         installation.append(_files())
-        recorder.accepting = True
         with installation.daemon() as url, httpx.Client(base_url=url, trust_env=False) as client:
-            wait_for(lambda: _has_settled(recorder, client))
+            # The receivers refuse until this is noted, since only waiting notifications are shown.
+            wait_for(lambda: _shows_everything(recorder, client))
             described = {
                 "routes": _routes(client.get("/openapi.json").json()),
                 "responses": {path: _response(client.get(path)) for path in REQUESTS},
                 "metrics": _metrics(client.get("/metrics").text),
-                "notifications": _notifications(recorder.bodies),
             }
+            recorder.accepting = True
+            wait_for(lambda: _has_every_alert(recorder))
+            described["notifications"] = _notifications(recorder.bodies)
         return described | {
             "output columns": {
                 name: _in_order(installation.command(*line.split()).splitlines()[0].split(","))
@@ -84,19 +86,22 @@ def _files():
     }
 
 
-def _has_settled(recorder, client):
-    """Whether every alert has reached every receiver, and the metrics show all that they can."""
+def _shows_everything(recorder, client):
+    status = client.get("/api/v1/monitors").json()
+    monitors = status["monitors"]
+    return (
+        status["notifications_waiting"].keys() == recorder.bodies.keys()
+        and monitors[0]["firing_alerts"] == len(ALERT_KINDS)
+        and all(m["last_evaluation"] and m["sources"][0]["backlog"] is not None for m in monitors)
+    )
+
+
+def _has_every_alert(recorder):
     sent = _notifications(recorder.bodies)
     slack = json.dumps(recorder.bodies["slack"])
-    if not all(
+    return all(
         kind in sent["webhook"] and kind in sent["alertmanager"] and f"mail: {kind}" in slack
         for kind in ALERT_KINDS
-    ):
-        return False
-    monitors = client.get("/api/v1/monitors").json()["monitors"]
-    return monitors[0]["firing_alerts"] == len(ALERT_KINDS) and all(
-        monitor["last_evaluation"] and monitor["sources"][0]["backlog"] is not None
-        for monitor in monitors
     )
 
 
