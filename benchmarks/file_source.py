@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from monitor.events.formats.tables import read_table
 from testkit.tail import START, Tail, line
 
 
@@ -55,6 +56,13 @@ def formats(folder, count):
         print(f"{name}: {count / seconds / 1e6:.1f} million events a second", flush=True)
 
 
+def reference(folder, count):
+    rows = pl.DataFrame({"score": np.linspace(0, 1, count)})
+    rows.with_columns(label=pl.lit("yes"), text=pl.lit("two\nlines")).write_csv(folder / "labels")
+    seconds = cpu_seconds(lambda: read_table(folder / "labels", ["label", "score"]))
+    print(f"A reference of {count:,} rows with quoted line ends, parsed: {seconds:.2f} s")
+
+
 def watching(folder, count):
     for number in range(count):
         (folder / f"{number}.jsonl").write_bytes(line(number))
@@ -77,6 +85,7 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         formats(Path(folder), arguments.events)
+        reference(Path(folder), 100_000)
         for count in (1, arguments.files):
             watching(Path(folder), count)
 

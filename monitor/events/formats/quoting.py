@@ -116,20 +116,28 @@ def strict_rows(data: bytes, dialect: TableDialect | None, last: LastRecord) -> 
 
 
 def _irregular_lines(codes: Array, starts: Array, dialect: TableDialect) -> Array:
-    """The lines that are not a strictly quoted row by themselves.
+    """The lines that are not a strictly quoted row by themselves, or part of a trusted one.
 
-    The others need no look in Python: see "CSV, all quoted" in benchmarks/file_source.py.
+    The others need no look in Python: see the quoted cases in benchmarks/file_source.py.
     """
     quotes = np.flatnonzero(codes == ord(dialect.quote))
-    firsts = np.searchsorted(quotes, starts)
-    counts = np.diff(firsts)
-    lines = np.repeat(np.arange(len(counts)), counts)
-    closes = (np.arange(len(quotes)) - firsts[lines]) & 1
-    # An opening quote looks back and a closing one ahead. Index -1 is the last line's LF.
-    beside = codes[quotes + 2 * closes - 1]
     allowed = np.zeros(256, bool)
     allowed[list(f"{dialect.quote}{dialect.separator}\r\n".encode())] = True
-    return np.union1d(np.flatnonzero(counts & 1), lines[~allowed[beside]])
+
+    def is_in_place(rank: Array) -> Array:
+        # An opening quote looks back and a closing one ahead. Index -1 is the last line's LF.
+        return allowed[codes[quotes + 2 * (rank & 1) - 1]]
+
+    firsts = np.searchsorted(quotes, starts)
+    if dialect.trust_quotes and is_in_place(np.arange(len(quotes))).all():
+        rows = np.flatnonzero(firsts & 1 == 0)
+        # Rows of so few bytes are within both limits. Only an open last one needs a look.
+        if np.diff(starts[rows], append=len(codes)).max() <= _MAX_LINES_PER_TRUSTED_ROW:
+            return np.arange(rows[-1], len(starts) - 1)
+    counts = np.diff(firsts)
+    lines = np.repeat(np.arange(len(counts)), counts)
+    misplaced = ~is_in_place(np.arange(len(quotes)) - firsts[lines])
+    return np.union1d(np.flatnonzero(counts & 1), lines[misplaced])
 
 
 def _fits(row: bytes, dialect: TableDialect) -> bool:

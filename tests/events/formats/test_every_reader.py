@@ -1,5 +1,6 @@
 """The same bytes give the same records through every reader, however they are cut."""
 
+import csv
 import gzip
 import io
 import json
@@ -108,6 +109,21 @@ def test_every_reader_gives_the_values_that_were_written(tmp_path, monkeypatch, 
     records, path = through_every_reader(tmp_path, monkeypatch, pick, write(pick, cells))
     assert [note for _, _, note in records] == [CELLS[cell] for cell in cells]
     assert read_table(path, FIELDS).select(LINE, "id", "note").rows() == records
+
+
+@pytest.mark.parametrize("chunk", [8, 50, 77, 4 << 20])
+def test_a_strictly_quoted_table_is_read_whole_wherever_a_chunk_ends(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(framing, "CHUNK_BYTES", chunk)
+    notes = ["a\n" * number + '"b",' for number in range(12)]
+    with open(tmp_path / "a.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["id", "note"], *enumerate(notes)])
+    assert read_table(tmp_path / "a.csv", FIELDS)["note"].to_list() == notes
+
+
+def test_an_unclosed_quote_is_named_although_doubled_quotes_follow(tmp_path):
+    (tmp_path / "a.csv").write_text('id,note\n1,"open\n2,""a""b\n')
+    with pytest.raises(UserError, match="line 2: a quote opens"):
+        read_table(tmp_path / "a.csv", FIELDS)
 
 
 @pytest.mark.parametrize("seed", range(10))
