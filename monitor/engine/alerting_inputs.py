@@ -1,6 +1,5 @@
 """Reads from the store what a monitor's rules declare that they need."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,7 +8,7 @@ import sqlalchemy as sa
 from monitor.alerts.inputs import ACCEPTED, Arrivals, FinalSpan, RuleContext
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.assessment import read_rates
-from monitor.store import alert_inputs, counts
+from monitor.store import alert_inputs, counts, history
 from monitor.store.panes import end_within
 
 # A span is held in memory whole, so both its number of panes and their stored size are bounded.
@@ -34,15 +33,14 @@ def read_arrivals(
     connection: sa.Connection, monitor: RegisteredMonitor, now: int, watching_since: int | None
 ) -> Arrivals:
     """The totals of the sources that are configured now. The caller holds a transaction."""
-    sources = {source.label for source in monitor.config.sources}
-    totals: dict[str, dict[str, int]] = defaultdict(dict)
-    arrived = []
-    for count in counts.totals(connection, monitor.id):
-        if count.source in sources and count.kind == counts.EVENT:
-            totals[count.source][ACCEPTED] = count.total
-            arrived.append(count.updated_at)
-        elif count.source in sources and count.kind == counts.REJECT:
-            totals[count.source][count.reason] = count.total
+    stored = counts.totals(connection, monitor.id)
+    sources = {s.label: stored[s.label] for s in monitor.config.sources if s.label in stored}
+    totals = {
+        label: ({ACCEPTED: source.events} if source.events else {}) | source.rejects
+        for label, source in sources.items()
+        if source.events or source.rejects
+    }
+    arrived = [each.last_arrival for each in sources.values() if each.last_arrival is not None]
     by_segment = any(rule.reads_newest_panes for rule in monitor.config.alerts)
     newest = alert_inputs.newest_panes(connection, monitor.id) if by_segment else {}
     return Arrivals(now, watching_since, totals, max(arrived, default=None), newest)
@@ -59,7 +57,7 @@ def read_spans(
         yield FinalSpan(stop, {}, {})
         return
     with connection.begin():
-        names = alert_inputs.segment_names(connection, monitor.id)
+        names = {n: name for name, n in history.segment_ids(connection, monitor.id).items()}
     length = window.step * max(_SPAN_PANES // max(len(names), 1), 1)
     while start is None or start < stop:
         with connection.begin():

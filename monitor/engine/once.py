@@ -85,8 +85,8 @@ def _all_refused(ingest: Ingest) -> str | None:
     reject = report.first_reject
     if report.rejects.total() - report.rejects["too_late"] < _MANY_REJECTS:
         with monitor.database.read() as connection:
-            kinds = {c.kind for c in counts.totals(connection, monitor.id) if c.source == label}
-            if counts.EVENT in kinds or counts.REJECT not in kinds:
+            stored = counts.totals(connection, monitor.id).get(label)
+            if stored is None or stored.events or not stored.rejects:
                 return None
             reject = reject or rejects.oldest(connection, monitor.id, label)
     first = "" if reject is None else f" The first: {describe_reject(reject)}"

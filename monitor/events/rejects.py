@@ -25,7 +25,7 @@ class Fault:
 
 
 def excerpt(record: bytes | str) -> str:
-    """The start of a record, as text that any database can store."""
+    """The start of a record, as text that any database can store: no NUL or lone surrogate."""
     if isinstance(record, bytes):
         record = record[: 4 * MAX_REJECT_TEXT].decode(errors="replace")
     text = record[:MAX_REJECT_TEXT].encode(errors="replace").decode()

@@ -64,10 +64,10 @@ def _check_names(
         rules = [rule.label for config in configs for rule in config.alerts]
         check_known("alert", wanted.alert, rules + alerts.rule_names(connection, wanted.monitor))
     if wanted.source is not None or wanted.reason is not None:
-        totals = [count for each in ids for count in counts.totals(connection, each)]
+        totals = [item for each in ids for item in counts.totals(connection, each).items()]
         sources = [source.label for config in configs for source in config.sources]
-        check_known("source", wanted.source, sources + [count.source for count in totals])
-        seen = sorted(count.reason for count in totals if count.kind == counts.REJECT)
+        check_known("source", wanted.source, sources + [label for label, _ in totals])
+        seen = sorted(reason for _, source in totals for reason in source.rejects)
         check_known("reason", wanted.reason, [*seen, *(each.value for each in Reason), counts.GAP])
 
 

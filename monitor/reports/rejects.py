@@ -18,9 +18,8 @@ def newest_rejects(
     totals: Counter[str] = Counter()
     with reader.checked(wanted) as connection:
         for monitor in history.stored_monitors(connection, wanted.monitor):
-            for count in counts.totals(connection, monitor.id):
-                reason = {counts.REJECT: count.reason, counts.GAP: counts.GAP}.get(count.kind)
-                matches = wanted.source in (None, count.source) and wanted.reason in (None, reason)
-                if reason and matches:
-                    totals[reason] += count.total
-        return rejects.newest(connection, wanted, limit), totals
+            for label, source in counts.totals(connection, monitor.id).items():
+                if wanted.source in (None, label):
+                    totals += Counter(source.rejects | {counts.GAP: source.gaps})
+        rows = rejects.newest(connection, wanted, limit)
+    return rows, Counter({why: n for why, n in totals.items() if wanted.reason in (None, why)})

@@ -10,8 +10,10 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from monitor.events.reasons import Reason
 from monitor.serve.health import Health, MonitorHealth
-from monitor.serve.snapshot import MonitorSnapshot, SourceCounts
+from monitor.serve.snapshot import MonitorSnapshot
+from monitor.store.counts import SourceCounts
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -96,8 +98,8 @@ def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int
             ("window_step_seconds", window.step, "The window's step."),
             ("watermark_timestamp_seconds", monitor.watermark, "The watermark."),
         )
-        for source in monitor.sources:
-            _add_source_counts(metrics, {"monitor": name, "source": source.label}, source)
+        for label, source in monitor.sources.items():
+            _add_source_counts(metrics, {"monitor": name, "source": label}, source)
     for receiver, count in waiting.items():
         help_text = "Notifications not yet delivered."
         metrics.add({"receiver": receiver}, ("notifications_waiting", count, help_text))
@@ -121,7 +123,8 @@ def _add_source_counts(metrics: _Exposition, labels: dict[str, str], source: Sou
         ),
         ("source_last_arrival_timestamp_seconds", last, "When the source last gave an event."),
     )
-    for reason, count in source.rejects.items():
+    # Each reason starts at 0, or Prometheus's rate() would miss its first rejects.
+    for reason, count in ({reason.value: 0 for reason in Reason} | source.rejects).items():
         metrics.add(
             labels | {"reason": reason}, ("events_rejected_total", count, "Records refused.")
         )

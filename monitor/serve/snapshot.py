@@ -7,25 +7,12 @@ import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.registration import RegisteredMonitor
-from monitor.events.reasons import Reason
 from monitor.reports.names import check_known
 from monitor.store import alerts, counts, history, monitors
+from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row
 from monitor.windows.segments import ALL
-
-
-@dataclass(frozen=True, slots=True)
-class SourceCounts:
-    """What the database has counted of one source, over all workers and restarts."""
-
-    label: str
-    events: int
-    rejects: Mapping[str, int]
-    """By reason."""
-    duplicates: int
-    gaps: int
-    last_arrival: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +31,7 @@ class MonitorSnapshot:
     firing: Sequence[Row]
     watched: Sequence[tuple[str, str, str, str]]
     """The segment, name, kind and class of alerts that are known not to fire unless in `firing`."""
-    sources: Sequence[SourceCounts]
+    sources: Mapping[str, SourceCounts]
 
     @property
     def config(self) -> MonitorConfig:
@@ -94,7 +81,7 @@ def read_monitor(
         current=current,
         firing=alerts.list_alerts(connection, Filter(monitor=config.name, firing_only=True)),
         watched=tuple(_watched(config)),
-        sources=[_source_counts(source.label, totals) for source in config.sources],
+        sources={each.label: totals.get(each.label, SourceCounts()) for each in config.sources},
     )
 
 
@@ -104,19 +91,3 @@ def _watched(config: MonitorConfig) -> Iterator[tuple[str, str, str, str]]:
         if rule.covers(ALL):
             for name in rule.watched(config.classes).values():
                 yield ALL, rule.label, rule.kind, name
-
-
-def _source_counts(label: str, totals: Sequence[counts.Count]) -> SourceCounts:
-    ours = [count for count in totals if count.source == label]
-    events = [count for count in ours if count.kind == counts.EVENT]
-    # Each reason starts at 0, or Prometheus's rate() would miss its first rejects.
-    rejects = {reason.value: 0 for reason in Reason}
-    rejects |= {count.reason: count.total for count in ours if count.kind == counts.REJECT}
-    return SourceCounts(
-        label=label,
-        events=sum(count.total for count in events),
-        rejects=rejects,
-        duplicates=sum(count.total for count in ours if count.kind == counts.DUPLICATE),
-        gaps=sum(count.total for count in ours if count.kind == counts.GAP),
-        last_arrival=max((count.updated_at for count in events), default=None),
-    )

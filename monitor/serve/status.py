@@ -1,9 +1,12 @@
 """The daemon's state as one document: the database's snapshot joined with this process's health."""
 
+from dataclasses import asdict
+
 from monitor.serve import models
 from monitor.serve.health import Health, MonitorHealth, SourceHealth
 from monitor.serve.metrics import version
-from monitor.serve.snapshot import MonitorSnapshot, Snapshot, SourceCounts
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot
+from monitor.store.counts import SourceCounts
 
 
 def describe_status(snapshot: Snapshot, health: Health) -> models.Status:
@@ -42,22 +45,18 @@ def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
         firing_alerts=len(monitor.firing),
         last_evaluation=health.last_success and int(health.last_success),
         evaluation_progress=health.progress,
-        sources=[_source(counts, healths.get(counts.label)) for counts in monitor.sources],
+        sources=[_source(name, own, healths.get(name)) for name, own in monitor.sources.items()],
     )
 
 
-def _source(counts: SourceCounts, health: SourceHealth | None) -> models.Source:
+def _source(name: str, counts: SourceCounts, health: SourceHealth | None) -> models.Source:
     """A source has no health while the daemon starts or reloads."""
     return models.Source(
-        name=counts.label,
+        name=name,
         kind=health and health.kind,
         up=health and health.up,
         error=health and health.error,
         backlog=health and health.backlog,
         backlog_unit=health and health.unit,
-        events=counts.events,
-        rejects={reason: count for reason, count in counts.rejects.items() if count},
-        duplicates=counts.duplicates,
-        gaps=counts.gaps,
-        last_arrival=counts.last_arrival,
+        **asdict(counts),
     )

@@ -11,11 +11,6 @@ from monitor.windows.codec import decode
 from monitor.windows.pane import Pane
 
 
-def segment_names(connection: sa.Connection, monitor_id: int) -> dict[int, str]:
-    query = sa.select(segments.c.id, segments.c.name).where(segments.c.monitor_id == monitor_id)
-    return {segment_id: name for segment_id, name in connection.execute(query).all()}
-
-
 def next_pane(connection: sa.Connection, monitor_id: int, since: int | None) -> int | None:
     """The earliest start of a pane, from `since` on."""
     query = sa.select(sa.func.min(panes.c.start)).where(panes.c.monitor_id == monitor_id)

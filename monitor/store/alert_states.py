@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 import sqlalchemy as sa
 
 from monitor.alerts.state import StatePage
-from monitor.store.alert_tables import alert_states
 from monitor.store.statements import upsert
+from monitor.store.tables import alert_states
 
 _OWN = ""  # In place of a rule's label, for the row that holds the monitor's progress.
 _OF_MONITOR = alert_states.c.monitor_id == sa.bindparam("monitor")

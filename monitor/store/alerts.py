@@ -7,9 +7,9 @@ import orjson
 import sqlalchemy as sa
 
 from monitor.alerts.records import Alert
-from monitor.store.alert_tables import alerts
 from monitor.store.filter import Filter
 from monitor.store.statements import upsert
+from monitor.store.tables import alerts
 
 COLUMNS = (
     *("monitor", "segment", "alert", "kind", "class", "fired_at", "resolved_at"),

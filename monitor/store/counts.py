@@ -1,7 +1,7 @@
 """Exact totals of what each source delivered."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -12,21 +12,33 @@ from monitor.store.tables import counts
 EVENT, REJECT, DUPLICATE, GAP, GAP_ENTRY = "event", "reject", "duplicate", "gap", "gap_entry"
 
 
-@dataclass(frozen=True, slots=True)
-class Count:
-    """A source's total of one kind and reason, and the wall-clock time when it last rose."""
+@dataclass(slots=True)
+class SourceCounts:
+    """What the database has counted of one source, over all workers and restarts."""
 
-    source: str
-    kind: str
-    reason: str
-    total: int
-    updated_at: int
+    events: int = 0
+    rejects: dict[str, int] = field(default_factory=dict)
+    """By reason."""
+    duplicates: int = 0
+    gaps: int = 0
+    last_arrival: int | None = None
+    """Of an event, by the wall clock."""
 
 
-def totals(connection: sa.Connection, monitor_id: int) -> list[Count]:
-    query = sa.select(*(counts.c[field.name] for field in fields(Count)))
-    rows = connection.execute(query.where(counts.c.monitor_id == monitor_id))
-    return [Count(*row) for row in rows]
+def totals(connection: sa.Connection, monitor_id: int) -> dict[str, SourceCounts]:
+    """By the label of each source that has delivered anything."""
+    found: dict[str, SourceCounts] = {}
+    for row in connection.execute(counts.select().where(counts.c.monitor_id == monitor_id)):
+        source = found.setdefault(row.source, SourceCounts())
+        if row.kind == EVENT:
+            source.events, source.last_arrival = row.total, row.updated_at
+        elif row.kind == REJECT:
+            source.rejects[row.reason] = row.total
+        elif row.kind == DUPLICATE:
+            source.duplicates = row.total
+        elif row.kind == GAP:
+            source.gaps = row.total
+    return found
 
 
 def add(

@@ -7,7 +7,7 @@ import orjson
 import sqlalchemy as sa
 
 from monitor.alerts.records import Alert
-from monitor.store.alert_tables import outbox
+from monitor.store.tables import outbox
 
 
 @dataclass(frozen=True, slots=True)

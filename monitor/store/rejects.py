@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from monitor.events.batch import MAX_REJECT_TEXT, Reject
+from monitor.events.batch import Reject
+from monitor.events.rejects import excerpt
 from monitor.store.counts import GAP
 from monitor.store.filter import Filter
 from monitor.store.history import Row
@@ -23,7 +24,7 @@ def add(
     """Store these rejects and drop the monitor's oldest beyond the limit."""
     rows = [
         {"monitor_id": monitor_id, "source": source, "received_at": now, "reason": reject.reason}
-        | {name: _storable(getattr(reject, name)) for name in ("place", "detail", "text")}
+        | {name: excerpt(getattr(reject, name)) for name in ("place", "detail", "text")}
         for reject in examples
     ]
     if rows:
@@ -55,8 +56,3 @@ def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list
         query = query.where(rejects.c.received_at <= wanted.until)
     found = connection.execute(query.order_by(rejects.c.id.desc()).limit(limit)).all()
     return [dict(zip(COLUMNS, row, strict=True)) for row in reversed(found)]
-
-
-def _storable(text: str) -> str:
-    """A file's name may hold lone surrogates, and PostgreSQL takes no NUL."""
-    return text[:MAX_REJECT_TEXT].encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -17,7 +17,7 @@ from monitor.cli.main import app
 from monitor.config.loading import load_config
 from monitor.engine.alerting_inputs import read_spans, rule_context
 from monitor.errors import UserError
-from monitor.store.alert_tables import alerts
+from monitor.store.tables import alerts
 from testkit.extending import example_keys
 from testkit.project import START, Project, make_events
 from tests.alerts.feeding import build, changes, configured
