@@ -5,8 +5,7 @@ import os
 import sys
 import time
 
-from monitor.clock import Clock
-from monitor.times import format_time
+from monitor.times import Clock, format_time
 
 _JOURNAL_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
 # A lasting fault stays in sight without flooding the log.

@@ -1,9 +1,13 @@
-"""Durations and instants as people write them. Inside, both are seconds."""
+"""Durations and instants as people write them, and the clock. Inside, all are seconds."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from monitor.errors import UserError
+
+Clock = Callable[[], float]
+"""Returns seconds since the Unix epoch, as `time.time` does. Tests replace it."""
 
 MICROSECONDS = 1_000_000
 _UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}

@@ -22,8 +22,6 @@ _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
 
 
 class Format(StrEnum):
-    """How rows are printed."""
-
     TABLE = "table"
     CSV = "csv"
     JSON = "json"

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from monitor.clock import Clock
 from monitor.commands.reading import ReadCounts, in_time_order
 from monitor.commands.window_size import events_per_window
 from monitor.config.monitor import MonitorConfig
@@ -25,7 +24,7 @@ from monitor.quantifiers.sample import FIT_FAILS_BELOW, Array, Sample, as_matrix
 from monitor.sources.registry import create_source
 from monitor.store import migrate, monitors
 from monitor.store.database import Database
-from monitor.times import MICROSECONDS, format_duration, format_time
+from monitor.times import MICROSECONDS, Clock, format_duration, format_time
 
 # The report stays short enough to read, however many reference groups or classes there are.
 _SHOWN_GROUPS, _SHOWN_CLASSES = 5, 10

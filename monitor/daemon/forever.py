@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from monitor.clock import Clock
 from monitor.config.loading import load_config
 from monitor.daemon import systemd
 from monitor.daemon.service import Service
@@ -23,6 +22,7 @@ from monitor.serve.server import start_server
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store import monitors
 from monitor.store.database import Database, open_for_writing
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 

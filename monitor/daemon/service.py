@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from monitor.clock import Clock
 from monitor.config.schedule import build_trigger
 from monitor.engine.pipeline import MonitorStages, Pipeline
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
 from monitor.serve.health import MonitorHealth, SourceHealth
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from monitor.alerts.ledger import Ledger
 from monitor.alerts.records import Alert
 from monitor.alerts.rule_set import AlertProgress, RuleSet
 from monitor.alerts.state import from_json, short_digest, to_json
-from monitor.clock import Clock
 from monitor.engine.alerting_inputs import read_arrivals, read_spans, rule_context
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.receivers.base import Receiver
 from monitor.store import alert_states, alerts, outbox
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 

@@ -27,8 +27,6 @@ ReadAnswers = Callable[[list[str]], Answers]
 
 @dataclass(frozen=True, slots=True)
 class ImportResult:
-    """How many labels were of each kind, and what the user should know."""
-
     new: int
     corrected: int
     unchanged: int

@@ -17,7 +17,6 @@ from typing import TypeVar
 import tenacity
 from polars.exceptions import PanicException
 
-from monitor.clock import Clock
 from monitor.engine.ingest_report import IngestReport
 from monitor.engine.pending import PendingCommit, active_segments
 from monitor.engine.registration import RegisteredMonitor
@@ -31,6 +30,7 @@ from monitor.store import monitors, positions
 from monitor.store.database import DatabaseUnavailableError
 from monitor.store.monitors import MonitorState
 from monitor.store.positions import ConflictError
+from monitor.times import Clock
 from monitor.windows.admission import Admission
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Ingest:
         self._decoders = decoders
         self._stop = stop
         self._clock = clock
-        self._once = once
+        self._once, self._is_open = once, False
         self._deduplicates = config.id_horizon > 0 and monitor.config.fields.id is not None
         self._writer, self._commits = uuid.uuid4().hex, 0
         self._decoding: deque[tuple[Read, list[Future[Batch]]]] = deque()
@@ -103,6 +103,7 @@ class Ingest:
             except (Exception, PanicException) as error:
                 self._note_failure(error)
             finally:
+                self._is_open = False
                 self.source.close()
             self._back_off()
 
@@ -114,6 +115,7 @@ class Ingest:
         self._state()
         self.report.database_reached()
         self.source.open(self._stored_positions, self._once)
+        self._is_open = True
 
     def read_round(self) -> bool:
         """Read and commit all that the source holds now. False if told to stop before its end."""
@@ -177,7 +179,7 @@ class Ingest:
                 if admission.overflowed:
                     self.report.overflowed(self.monitor.config.max_segments)
             for gap in read.gaps:
-                self.report.gap_found(gap)
+                self.report.warn(f"gap: {gap.detail}")
             self._pending.add_read(read)
 
     def _commit(self) -> None:
@@ -213,7 +215,8 @@ class Ingest:
         if self._stop.wait(seconds):
             raise DatabaseUnavailableError(self.report.database_error)
         self.report.heartbeat()
-        self.source.keep_alive()
+        if self._is_open:  # `finish` waits for the database after the source has closed.
+            self.source.keep_alive()
 
     def _note_failure(self, error: BaseException) -> None:
         """Report the error, or raise it if it ends a single run."""

@@ -7,7 +7,6 @@ from collections import Counter
 from monitor.events.batch import Batch, Reject
 from monitor.events.rejects import describe_reject
 from monitor.logs import Throttle
-from monitor.sources.protocol import Gap
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ class IngestReport:
                 self._segment_fields.add(field)
             elif self.events >= _EVENTS_BEFORE_WARNING and field not in self._segment_fields:
                 self._segment_fields.add(field)
-                self._warn(
+                self.warn(
                     f"no event so far has the segment field {field!r}, so they count only in `all`"
                 )
         if not batch.rejects.examples:
@@ -65,16 +64,13 @@ class IngestReport:
             return
         described, total = describe_reject(example), self.rejects.total()
         if self.events:
-            self._warn(f"{total:,} refused so far (see `prevmon rejects`), such as {described}")
+            self.warn(f"{total:,} refused so far (see `prevmon rejects`), such as {described}")
         else:
             log.error("%s: every event so far was refused. %s", self.where, described)
 
-    def gap_found(self, gap: Gap) -> None:
-        self._warn(f"gap: {gap.detail}")
-
     def overflowed(self, limit: int) -> None:
         if self._throttle.allows("overflow"):
-            self._warn(
+            self.warn(
                 f"more than max_segments ({limit}) segments: further values are pooled in an "
                 "overflow segment"
             )
@@ -104,5 +100,5 @@ class IngestReport:
             log.error("%s: %s; ingest waits for it", self.where, error)
         self.database_error = str(error)
 
-    def _warn(self, message: str) -> None:
+    def warn(self, message: str) -> None:
         log.warning("%s: %s", self.where, message)

@@ -6,7 +6,6 @@ import time
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 
-from monitor.clock import Clock
 from monitor.config.root import Config
 from monitor.engine.ingest import Ingest
 from monitor.engine.pipeline import MonitorStages, Pipeline, PreparedConfig
@@ -15,6 +14,7 @@ from monitor.events.rejects import describe_reject
 from monitor.progress import Progress, no_progress
 from monitor.store import counts, rejects
 from monitor.store.database import open_for_writing
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
-from monitor.clock import Clock
 from monitor.config.root import Config
 from monitor.engine.alerting import Alerting
 from monitor.engine.evaluation import Evaluation
@@ -19,6 +18,7 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.delivery import Delivery
 from monitor.sources.registry import create_source
 from monitor.store.database import Database
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from monitor.clock import Clock
 from monitor.config.monitor import MonitorConfig
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.store import counts, monitors, positions, recipes
 from monitor.store.database import Database
-from monitor.times import format_time
+from monitor.times import Clock, format_time
 
 log = logging.getLogger(__name__)
 

@@ -26,8 +26,6 @@ _ENOUGH_TO_TELL_THE_SCALE = 10  # Fewer percentages or logits may all lie in 0 t
 
 @dataclass(frozen=True, slots=True)
 class Reference:
-    """A reference's usable rows."""
-
     scores: Array
     """(n, classes) probabilities. A bare prediction is a score of 1 for its class."""
     labels: Array

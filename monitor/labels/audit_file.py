@@ -36,8 +36,6 @@ _SHORTENED = re.compile(r"\d(?:[.,]\d+)?e\+\d+", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Answers:
-    """What a filled-in audit file says."""
-
     labels: dict[str, int]
     """By id."""
     blank: list[str]

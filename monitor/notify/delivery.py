@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from monitor.alerts.records import Alert
-from monitor.clock import Clock
 from monitor.errors import UnavailableError
 from monitor.logs import Throttle
 from monitor.notify.receivers.base import Pacing, Receiver
 from monitor.store import alerts, outbox
 from monitor.store.database import Database
+from monitor.times import Clock
 
 if TYPE_CHECKING:
     from monitor.notify.client import SendFailure

@@ -1,6 +1,7 @@
 """The routes of the read-only JSON API. Their docstrings are part of /openapi.json."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from functools import cache
 from typing import Annotated, Any
 
@@ -8,27 +9,28 @@ import anyio
 import orjson
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from monitor.clock import Clock
 from monitor.errors import UserError
 from monitor.reports.alerts import newest_alerts
 from monitor.reports.history import history_page
-from monitor.reports.names import check_known
+from monitor.reports.reader import check_known
 from monitor.reports.scores import window_scores
 from monitor.serve import models
-from monitor.serve.health import Health
+from monitor.serve.health import Health, MonitorHealth, SourceHealth
+from monitor.serve.metrics import version
 from monitor.serve.parameters import (
     AlertParameters,
+    CurrentParameters,
     HistoryParameters,
     ScoreParameters,
-    SeriesParameters,
     decode_cursor,
     encode_cursor,
 )
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot
 from monitor.serve.snapshot_cache import SnapshotCache
-from monitor.serve.status import describe_status
+from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row
-from monitor.times import format_time, parse_time
+from monitor.times import Clock, format_time, parse_time
 
 _CONCURRENT_QUERIES = 2  # so that clients cannot take the connections that ingest needs
 
@@ -50,10 +52,10 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
     @api.get("/monitors", operation_id="monitors")
     async def monitors() -> models.Status:
         """The daemon's health, and each monitor's settings, progress and sources."""
-        return describe_status(snapshots.current, health())
+        return _status(snapshots.current, health())
 
     @api.get("/current", operation_id="current", response_model=models.Rows)
-    async def current(request: Request, query: Annotated[SeriesParameters, Query()]) -> Response:
+    async def current(request: Request, query: Annotated[CurrentParameters, Query()]) -> Response:
         """The newest final window, as the metrics show it. It needs no database."""
 
         def body() -> dict[str, Any]:
@@ -126,3 +128,56 @@ def _format_times(rows: Iterable[Row], start: str, end: str) -> list[Row]:
     """Copies of the rows with these two columns in RFC 3339. Many rows share each time."""
     text = cache(lambda seconds: None if seconds is None else format_time(seconds))
     return [{**row, start: text(row[start]), end: text(row[end])} for row in rows]
+
+
+def _status(snapshot: Snapshot, health: Health) -> models.Status:
+    """The database's snapshot, joined with this process's health."""
+    healths = {monitor.name: monitor for monitor in health.monitors}
+    return models.Status(
+        version=version(),
+        ready=health.ready and health.database_up,
+        database_up=health.database_up,
+        stalled=health.stalled,
+        reload_error=health.reload_error,
+        notifications_waiting=dict(snapshot.waiting),
+        monitors=[
+            _monitor(monitor, healths.get(monitor.config.name, MonitorHealth(monitor.config.name)))
+            for monitor in snapshot.monitors
+        ],
+    )
+
+
+def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
+    healths = {source.label: source for source in health.sources}
+    config = monitor.config
+    return models.Monitor(
+        name=config.name,
+        classes=config.classes,
+        quantifiers=[quantifier.label for quantifier in config.quantifiers],
+        size_seconds=config.window.size,
+        step_seconds=config.window.step,
+        min_events=config.window.min_events,
+        confidence=config.confidence,
+        no_fit_check=monitor.registered.reference.no_fit_check,
+        watermark=monitor.watermark,
+        first_window_end=monitor.first_window_end,
+        final_window_end=monitor.final_window_end,
+        last_window_end=monitor.last_window_end,
+        firing_alerts=len(monitor.firing),
+        last_evaluation=health.last_success and int(health.last_success),
+        evaluation_progress=health.progress,
+        sources=[_source(name, own, healths.get(name)) for name, own in monitor.sources.items()],
+    )
+
+
+def _source(name: str, counts: SourceCounts, health: SourceHealth | None) -> models.Source:
+    """A source has no health while the daemon starts or reloads."""
+    return models.Source(
+        name=name,
+        kind=health and health.kind,
+        up=health and health.up,
+        error=health and health.error,
+        backlog=health and health.backlog,
+        backlog_unit=health and health.unit,
+        **asdict(counts),
+    )

@@ -8,13 +8,13 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 
-from monitor.clock import Clock
 from monitor.errors import UnavailableError, UserError
 from monitor.serve.api import create_api
 from monitor.serve.guard import BrowserGuard, TokenCheck
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, version
 from monitor.serve.snapshot_cache import SnapshotCache
+from monitor.times import Clock
 
 _PAGE = Path(__file__).parent / "page"
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

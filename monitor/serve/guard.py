@@ -25,8 +25,6 @@ _bearer = HTTPBearer(auto_error=False, description="Needed only if `server.token
 
 
 class TokenCheck:
-    """A dependency that refuses a request without the token, if there is one."""
-
     def __init__(self, token: str | None) -> None:
         self._token = token
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class SourceHealth:
-    """One configured source, as this process sees it."""
-
     label: str
     kind: str
     up: bool

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from monitor.errors import UserError
 from monitor.reports.history import PAGE_ROWS
-from monitor.reports.names import check_storable
+from monitor.reports.reader import check_storable
 from monitor.store.history import RowKey
 from monitor.windows.segments import ALL
 
@@ -24,18 +24,14 @@ class _Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", str_max_length=_MAX_TEXT)
 
 
-class SeriesParameters(_Parameters):
-    """The parameters of `/current`."""
-
+class CurrentParameters(_Parameters):
     monitor: str | None = None
     segment: str | None = Field(None, description="`all`, or a name such as `region=eu`.")
     quantifier: str | None = None
     class_name: str | None = Field(None, alias="class")
 
 
-class HistoryParameters(SeriesParameters):
-    """The parameters of `/history`."""
-
+class HistoryParameters(CurrentParameters):
     since: str | None = Field(None, description=f"Windows that end at or after this. {_TIME}")
     until: str | None = Field(None, description=f"Windows that end at or before this. {_TIME}")
     final_only: bool = Field(False, alias="final", description="Only final windows.")
@@ -47,8 +43,6 @@ class HistoryParameters(SeriesParameters):
 
 
 class AlertParameters(_Parameters):
-    """The parameters of `/alerts`."""
-
     monitor: str | None = None
     segment: str | None = None
     firing_only: bool = Field(
@@ -60,8 +54,6 @@ class AlertParameters(_Parameters):
 
 
 class ScoreParameters(_Parameters):
-    """The parameters of `/scores`."""
-
     monitor: str
     segment: str = ALL
     window_end: str | None = Field(None, description="By default, the newest final window's.")

@@ -11,12 +11,12 @@ from collections.abc import Callable
 import uvicorn
 from starlette.types import ASGIApp
 
-from monitor.clock import Clock
 from monitor.config.root import ServerConfig
 from monitor.errors import UserError
 from monitor.serve.app import create_app
 from monitor.serve.health import Health
 from monitor.serve.snapshot_cache import SnapshotCache
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +64,6 @@ class _SleepingServer(uvicorn.Server):
 
 
 class Server:
-    """Serves an application on a bound socket until `stop`."""
-
     def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
         host, port = listener.getsockname()[:2]
         self.port: int = port

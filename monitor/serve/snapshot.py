@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.registration import RegisteredMonitor
-from monitor.reports.names import check_known
+from monitor.reports.reader import check_known
 from monitor.store import alerts, counts, history, monitors
 from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
@@ -44,8 +44,6 @@ class MonitorSnapshot:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """All that a scrape needs of the database."""
-
     monitors: Sequence[MonitorSnapshot] = ()
     waiting: Mapping[str, int] = field(default_factory=dict)
     """Notifications not yet delivered, by receiver."""

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from monitor.clock import Clock
 from monitor.events.batch import Chunk
 from monitor.events.schema import EventSchema
 from monitor.sources.settings import SourceConfig
+from monitor.times import Clock
 
 Settings = TypeVar("Settings", bound=SourceConfig)
 

@@ -4,12 +4,12 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Annotated
 
-from monitor.clock import Clock
 from monitor.errors import UserError
 from monitor.events.schema import EventSchema
 from monitor.settings import by_kind
 from monitor.sources.protocol import Source
 from monitor.sources.settings import SourceConfig
+from monitor.times import Clock
 
 SOURCES = {
     "file": "monitor.sources.file.settings:FileSourceConfig",

@@ -3,6 +3,8 @@
 A record's priority is a hash of its content, as a number in (0, 1), over its weight. The sample
 is the records of lowest priority (Duffield, Lund and Thorup's priority sampling). Records that are
 identical in time, scores and weight have one priority, and share one row with a count.
+
+Beside the sample, exact totals are kept by stratum: a predicted class and a band of confidence.
 """
 
 from collections.abc import Sequence
@@ -21,6 +23,8 @@ NO_LIMIT = np.iinfo(np.int64).max
 # SplitMix64's constants.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _MIXERS = (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB))
+# About this many strata in all, within these bounds for each class. Part of the stored format.
+_STRATA, _FEWEST_BANDS, _MOST_BANDS = 256, 4, 48
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,3 +120,19 @@ def with_counts(rows: PrioritySample, chosen: Array, counts: Array) -> PriorityS
     return PrioritySample(
         rows.keys[chosen], counts, rows.strata[chosen], rows.weights[chosen], scores
     )
+
+
+def bands(classes: int) -> int:
+    """How many strata each predicted class has."""
+    return min(max(_STRATA // classes, _FEWEST_BANDS), _MOST_BANDS)
+
+
+def stratum_of(scores: Array) -> Array:
+    """The stratum of each row of (n, classes) scores. A tie goes to the first class."""
+    classes = scores.shape[1]
+    predicted = scores.argmax(axis=1)
+    top = np.take_along_axis(scores, predicted[:, None], axis=1)[:, 0]
+    # The fourth root makes the bands narrow near certainty, where a good classifier's scores crowd.
+    doubt = np.sqrt(np.sqrt(np.clip((1.0 - top) * (classes / (classes - 1)), 0.0, 1.0)))
+    count = bands(classes)
+    return predicted * count + np.minimum((doubt * count).astype(np.int64), count - 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.quantifiers.sample import Array, Sample, as_matrix
-from monitor.windows import cells, priority, reweight, strata, tally
+from monitor.windows import cells, priority, reweight, tally
 from monitor.windows.columns import Weighting, from_columns, weights_of
 from monitor.windows.priority import PrioritySample
 from monitor.windows.tally import Tally
@@ -51,7 +51,7 @@ class Summary:
         if self.kept is None:
             predicted = self.tally.keys > cells.LAST_NEGATIVE_CELL
         else:
-            predicted = self.tally.keys // strata.bands(classes)
+            predicted = self.tally.keys // priority.bands(classes)
         return np.bincount(predicted, weights_of(weighting, self.tally.sums), classes)
 
     def sample(self, weighting: Weighting) -> Sample:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.quantifiers.sample import Array
-from monitor.windows import cells, priority, strata
+from monitor.windows import cells, priority
 from monitor.windows.columns import POSITION_STEPS, Weighting, round_weights, to_columns
 from monitor.windows.priority import NO_LIMIT, PrioritySample
 from monitor.windows.summary import Summary
@@ -44,7 +44,7 @@ def encode_records(
     if scores.ndim == 1:
         keys, steps = cells.locate(scores)
         return EncodedRecords(keys, to_columns(weighting, weights, steps), None)
-    keys = strata.stratum_of(scores)
+    keys = priority.stratum_of(scores)
     rows = priority.to_rows(times, scores, keys, weights)
     steps = np.rint(np.multiply(rows.scores.T, POSITION_STEPS, order="C"))
     return EncodedRecords(keys, to_columns(weighting, weights, steps), rows)

@@ -9,8 +9,7 @@ from monitor.errors import UserError
 from monitor.events.batch import Categorical
 from monitor.quantifiers.grid import EDGES
 from monitor.windows.codec import decode, encode
-from monitor.windows.priority import cap_for
-from monitor.windows.strata import bands
+from monitor.windows.priority import bands, cap_for
 from tests.windows.batches import one_pane
 
 TWO_CLASSES = bytes.fromhex(

@@ -16,8 +16,6 @@ _CLEAR_PVALUE = 0.01  # Well above the p-value that fails the check, so that ale
 
 
 class MisfitRule(ConditionRule):
-    """Fires when the fit check fails, lastingly and by enough to matter."""
-
     config: "MisfitConfig"
 
     def clear_after(self) -> int:

@@ -35,8 +35,6 @@ _SCALE_NAMES = {
 
 @dataclass(frozen=True, slots=True)
 class ParsedScores:
-    """Some records' scores."""
-
     written: Array
     """(n, classes), or (n, 1) if every record has one score. NaN where there is no number."""
     single: Array

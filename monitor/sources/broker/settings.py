@@ -18,8 +18,6 @@ _SECRET_NAME = re.compile(r"pass|secret|token|seed|jaas|key.*(pem|data)|oauthbea
 
 
 class BrokerConfig(SourceConfig):
-    """The settings of a source that reads a topic, stream or queue."""
-
     duplicate_advice = "remove one, or give one a `position_key` if they hold different events"
 
     position_key: Name | None = None

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
-from monitor.clock import Clock
 from monitor.events.batch import Chunk
 from monitor.events.schema import EventSchema
 from monitor.sources.broker.client import READ_BYTES, BrokerErrors
 from monitor.sources.broker.settings import BrokerConfig
 from monitor.sources.cursor import Cursor
 from monitor.sources.protocol import Probe, Read, RoundEnd, Source, StoredPositions
+from monitor.times import Clock
 
 BrokerSettings = TypeVar("BrokerSettings", bound=BrokerConfig)
 

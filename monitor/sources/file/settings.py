@@ -1,4 +1,4 @@
-"""The configuration of a source of kind `file`."""
+"""The settings of a source of kind `file`: a file, a folder or a glob of event files."""
 
 import glob
 import os
@@ -11,8 +11,6 @@ from monitor.sources.settings import SourceConfig
 
 
 class FileSourceConfig(SourceConfig):
-    """A file, a folder or a glob of event files."""
-
     source_class = "monitor.sources.file.source:FileSource"
     duplicate_advice = None  # Positions are kept for each file, whichever source names it.
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from cachetools import FIFOCache
 
-from monitor.clock import Clock
 from monitor.errors import UserError
 from monitor.events.decoder import event_fields
 from monitor.events.formats import framing
@@ -25,6 +24,7 @@ from monitor.sources.file.state import SETTLED_AFTER, TailState, fingerprint
 from monitor.sources.file.tracking import FileTracker, TrackedFile
 from monitor.sources.file.whole import no_match, probe_files, unreadable
 from monitor.sources.protocol import Probe, Read, RoundEnd, Source, StoredPositions
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, field, replace
 
-from monitor.clock import Clock
 from monitor.events.batch import Chunk
 from monitor.events.formats.detection import Layout, StreamStart, detect
 from monitor.events.formats.framing import LastRecord
@@ -13,6 +12,7 @@ from monitor.sources.file.position import FilePosition, PositionLedger
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.file.tracking import FileTracker, TrackedFile
 from monitor.sources.protocol import Gap
+from monitor.times import Clock
 
 SETTLED_AFTER = 2
 """Seconds without a write after which a file no longer looks as if it is being copied."""

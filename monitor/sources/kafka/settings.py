@@ -21,8 +21,6 @@ _RESERVED_OPTIONS = {
 
 
 class KafkaSourceConfig(BrokerConfig):
-    """A Kafka topic."""
-
     source_class = "monitor.sources.kafka.source:KafkaSource"
     client_package = "confluent_kafka"
     sharing_advice = "give each its own `group`"

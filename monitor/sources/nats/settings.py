@@ -1,4 +1,4 @@
-"""The settings of a source of kind `nats`."""
+"""The settings of a source of kind `nats`: a JetStream stream."""
 
 from typing import Annotated
 
@@ -8,8 +8,6 @@ from monitor.sources.broker.settings import BrokerUrlConfig, StreamName
 
 
 class NatsSourceConfig(BrokerUrlConfig):
-    """A NATS JetStream stream."""
-
     source_class = "monitor.sources.nats.source:NatsSource"
     client_package = "nats"
     schemes = ("nats", "tls")

@@ -1,4 +1,4 @@
-"""The settings of a source of kind `rabbitmq`."""
+"""The settings of a source of kind `rabbitmq`: a classic or quorum queue, or a stream."""
 
 from collections.abc import Hashable
 from typing import Self
@@ -12,8 +12,6 @@ MAX_PREFETCH = 65_535  # AMQP has 16 bits for it.
 
 
 class RabbitMQSourceConfig(BrokerUrlConfig):
-    """A RabbitMQ queue (classic or quorum) or stream."""
-
     client_package = "pika"
     schemes = ("amqp", "amqps")
     sharing_advice = "bind one queue for each to the exchange"

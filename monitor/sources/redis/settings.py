@@ -5,8 +5,6 @@ from monitor.sources.broker.settings import BrokerUrlConfig, StreamName
 
 
 class RedisSourceConfig(BrokerUrlConfig):
-    """A Redis stream."""
-
     source_class = "monitor.sources.redis.source:RedisSource"
     client_package = "redis"
     schemes = ("redis", "rediss", "unix")
