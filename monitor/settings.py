@@ -38,10 +38,8 @@ class Section(BaseModel):
             keys: set[str] = set()
             for name, field in cls.model_fields.items():
                 keys.update(getattr(field.validation_alias, "choices", [field.alias or name]))
-            problems = [
-                f"unknown key {key!r}: {suggestion(key, keys)}" for key in table if key not in keys
-            ]
-            if problems:
+            unknown = [key for key in table if key not in keys]
+            if problems := [f"unknown key {key!r}: {suggestion(key, keys)}" for key in unknown]:
                 raise ValueError("; ".join(problems))
         return table
 

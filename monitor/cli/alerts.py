@@ -1,8 +1,7 @@
 import time
 from enum import StrEnum
-from typing import Annotated
 
-import typer
+from typer import Context, Option
 
 from monitor.alerts.rules.registry import RULES
 from monitor.cli import options
@@ -13,19 +12,17 @@ Kind = StrEnum("Kind", list(RULES))  # type: ignore[misc]
 
 
 def alerts(
-    context: typer.Context,
+    context: Context,
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
     segment: options.SegmentOption = None,
-    alert: Annotated[str | None, typer.Option(help="Only the rule of this name.")] = None,
-    kind: Annotated[Kind | None, typer.Option(help="Only this kind.", case_sensitive=False)] = None,
+    alert: str | None = Option(None, help="Only the rule of this name."),
+    kind: Kind | None = Option(None, help="Only this kind.", case_sensitive=False),
     class_name: options.ClassOption = None,
-    firing_only: Annotated[
-        bool, typer.Option("--firing", help="Only what has not resolved.")
-    ] = False,
+    firing_only: bool = Option(False, "--firing", help="Only what has not resolved."),
     since: options.SinceOption = None,
     until: options.UntilOption = None,
-    limit: Annotated[int | None, options.limit_option(_TABLE_ROWS)] = None,
+    limit: int | None = options.limit_option(_TABLE_ROWS),
     format: options.FormatOption = Format.TABLE,
 ) -> None:
     """Show the alerts that fire or have fired, oldest first."""

@@ -1,16 +1,15 @@
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
 from monitor.cli import options
 from monitor.cli.output import progress_bar, remark
 from monitor.errors import UserError
 from monitor.times import parse_range
 
-app = typer.Typer(
+app = Typer(
     help="Choose events for people to label, and learn from their labels.", no_args_is_help=True
 )
 
@@ -21,22 +20,18 @@ _PROBLEMS_SHOWN = 200  # every row of an export of the default size
 def export(
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
-    budget: Annotated[
-        int, typer.Option("--budget", "-n", min=1, max=100_000, help="How many events.")
-    ] = 200,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="A new CSV file, instead of standard output."),
-    ] = None,
+    budget: int = Option(200, "--budget", "-n", min=1, max=100_000, help="How many events."),
+    output: Path | None = Option(
+        None, "--output", "-o", help="A new CSV file, instead of standard output."
+    ),
     since: options.SinceOption = None,
     until: options.UntilOption = None,
-    pending: Annotated[
-        bool,
-        typer.Option("--pending", help="Choose none: write the exported events that lack a label."),
-    ] = False,
-    scores: Annotated[
-        bool, typer.Option("--scores", help="Show the classifier's answer, which sways reviewers.")
-    ] = False,
+    pending: bool = Option(
+        False, "--pending", help="Choose none: write the exported events that lack a label."
+    ),
+    scores: bool = Option(
+        False, "--scores", help="Show the classifier's answer, which sways reviewers."
+    ),
 ) -> None:
     """Write a CSV of events to label. No event is chosen twice."""
     from monitor.commands.audit import export_audit
@@ -51,7 +46,7 @@ def export(
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(help="The exported file, filled in: CSV or .xlsx.")],
+    file: Path = Argument(..., help="The exported file, filled in: CSV or .xlsx."),
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
 ) -> None:

@@ -1,42 +1,36 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, progress_bar, remark
 
 
 def backtest(
-    events: Annotated[
-        list[str] | None,
-        typer.Argument(help="Labelled events. Default: the monitor's files, if it has labels."),
-    ] = None,
+    events: list[str] | None = Argument(
+        None, help="Labelled events. Default: the monitor's files, if it has labels."
+    ),
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
-    reference: Annotated[
-        Path | None, typer.Option("--reference", "-r", help="Use this, and no configuration.")
-    ] = None,
-    classes: Annotated[
-        str | None, typer.Option(help="With --reference: in the order of the scores.")
-    ] = None,
-    resample: Annotated[
-        bool, typer.Option("--resample", help="Use shifts resampled from the reference alone.")
-    ] = False,
-    method: Annotated[
-        list[str] | None,
-        typer.Option("--method", "-m", help="As for `prevmon quantify`. Repeatable."),
-    ] = None,
-    window: Annotated[
-        list[str] | None,
-        typer.Option(help="A size such as 6h or, when resampling, a number of events. Repeatable."),
-    ] = None,
-    label_field: Annotated[str | None, typer.Option(help="The events' true class.")] = None,
-    label_share: Annotated[
-        float, typer.Option(min=0, max=1, help="The share of labels that `anchored` is shown.")
-    ] = 0.05,
+    reference: Path | None = Option(
+        None, "--reference", "-r", help="Use this, and no configuration."
+    ),
+    classes: str | None = Option(None, help="With --reference: in the order of the scores."),
+    resample: bool = Option(
+        False, "--resample", help="Use shifts resampled from the reference alone."
+    ),
+    method: list[str] | None = Option(
+        None, "--method", "-m", help="As for `prevmon quantify`. Repeatable."
+    ),
+    window: list[str] | None = Option(
+        None, help="A size such as 6h or, when resampling, a number of events. Repeatable."
+    ),
+    label_field: str | None = Option(None, help="The events' true class."),
+    label_share: float = Option(
+        0.05, min=0, max=1, help="The share of labels that `anchored` is shown."
+    ),
     format: options.FormatOption = Format.TABLE,
-    plot: Annotated[Path | None, typer.Option(help="Also draw it, as .png or .svg.")] = None,
+    plot: Path | None = Option(None, help="Also draw it, as .png or .svg."),
 ) -> None:
     """Compare methods and windows by error, bias, coverage and width, and recommend one."""
     from monitor.commands.backtest import run

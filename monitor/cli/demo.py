@@ -1,7 +1,6 @@
 from functools import partial
-from typing import Annotated
 
-import typer
+from typer import Option
 
 from monitor.cli import options
 from monitor.cli.output import progress_bar
@@ -10,9 +9,7 @@ from monitor.daemon.signals import SignalRequests
 
 def demo(
     config: options.ConfigOption = options.DEFAULT_CONFIG,
-    once: Annotated[
-        bool, typer.Option("--once", help="Backfill, show the comparison and exit.")
-    ] = False,
+    once: bool = Option(False, "--once", help="Backfill, show the comparison and exit."),
 ) -> None:
     """Try it on a resampled phishing stream with a scripted campaign. Writes into ./demo."""
     requests = SignalRequests()

@@ -1,8 +1,8 @@
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from typer import Context, Option
 
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, remark
@@ -16,20 +16,20 @@ _FIT_WORDS = {None: None, False: "ok", True: "FAILED"}
 
 
 def history(
-    context: typer.Context,
+    context: Context,
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
     segment: options.SegmentOption = None,
-    quantifier: Annotated[str | None, typer.Option(help="Only this quantifier.")] = None,
+    quantifier: str | None = Option(None, help="Only this quantifier."),
     class_name: options.ClassOption = None,
     since: options.SinceOption = None,
     until: options.UntilOption = None,
-    final_only: Annotated[bool, typer.Option("--final", help="Only final windows.")] = False,
-    limit: Annotated[int | None, options.limit_option(_TABLE_ROWS)] = None,
+    final_only: bool = Option(False, "--final", help="Only final windows."),
+    limit: int | None = options.limit_option(_TABLE_ROWS),
     format: options.FormatOption = Format.TABLE,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw a chart in this .png or .svg file.")
-    ] = None,
+    plot: Path | None = Option(
+        None, metavar="FILE", help="Draw a chart in this .png or .svg file."
+    ),
 ) -> None:
     """Show stored estimates. --since and --until bound a window's end, inclusively."""
     from monitor.reports.history import history_rows, why_no_history

@@ -4,9 +4,8 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated
 
-import typer
+from typer import Exit, Option, Typer
 
 from monitor.cli import audit
 from monitor.cli.alerts import alerts
@@ -26,7 +25,7 @@ from monitor.logs import configure_logging
 # At the default thresholds, scanning the libraries' objects costs more than reading a message.
 _GC_THRESHOLDS = (50_000, 20, 20)
 
-app = typer.Typer(
+app = Typer(
     help="Tell what share of a classified stream really is X, and when that changes.",
     no_args_is_help=True,
     add_completion=False,
@@ -44,14 +43,14 @@ def _show_version(wanted: bool) -> None:
         from importlib.metadata import version
 
         print(f"prevmon {version('prevalence-monitor')}")
-        raise typer.Exit
+        raise Exit
 
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
+    version: bool = Option(
+        False, "--version", callback=_show_version, help="Show the version and exit."
+    ),
 ) -> None:
     configure_logging()
 

@@ -3,29 +3,29 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Option
 
 from monitor.cli.output import Format
 
 _MAX_LIMIT = 10**9  # within the integers that every database takes after LIMIT
 
 DEFAULT_CONFIG = Path("config.toml")
-ConfigOption = Annotated[Path, typer.Option("--config", "-c", help="The configuration file.")]
+ConfigOption = Annotated[Path, Option("--config", "-c", help="The configuration file.")]
 FormatOption = Annotated[
-    Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")
+    Format, Option("--format", case_sensitive=False, help="How to print the rows.")
 ]
-MonitorOption = Annotated[str | None, typer.Option(help="Only this monitor.")]
+MonitorOption = Annotated[str | None, Option(help="Only this monitor.")]
 SegmentOption = Annotated[
-    str | None, typer.Option(help="Only this segment: all, or a name such as region=eu.")
+    str | None, Option(help="Only this segment: all, or a name such as region=eu.")
 ]
-ClassOption = Annotated[str | None, typer.Option("--class", help="Only this class.")]
+ClassOption = Annotated[str | None, Option("--class", help="Only this class.")]
 SinceOption = Annotated[
-    str | None, typer.Option(help="From this time on: 2026-03-01, an RFC 3339 time, or 7d (ago).")
+    str | None, Option(help="From this time on: 2026-03-01, an RFC 3339 time, or 7d (ago).")
 ]
-UntilOption = Annotated[str | None, typer.Option(help="Up to this time, written as for --since.")]
+UntilOption = Annotated[str | None, Option(help="Up to this time, written as for --since.")]
 
 
 def limit_option(table_rows: int) -> Any:
     """`--limit`, for a command whose table has `table_rows` rows without it."""
     text = f"Only the newest rows. A table's default is {table_rows}."
-    return typer.Option(min=1, max=_MAX_LIMIT, help=text)
+    return Option(None, min=1, max=_MAX_LIMIT, help=text)

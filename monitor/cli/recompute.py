@@ -20,8 +20,6 @@ def recompute(
     from monitor.engine import recompute
 
     with progress_bar() as progress:
-        recompute.recompute(
-            load_config(config), monitor, first, last, requests.stop, progress=progress
-        )
+        recompute.recompute(load_config(config), monitor, first, last, requests.stop, progress)
     if requests.stop.is_set():
         raise SystemExit(INTERRUPTED)

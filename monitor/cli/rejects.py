@@ -1,7 +1,6 @@
 import time
-from typing import Annotated
 
-import typer
+from typer import Context, Option
 
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, remark
@@ -11,14 +10,14 @@ _TABLE_TEXT = 100  # characters of a record: enough to recognise it
 
 
 def rejects(
-    context: typer.Context,
+    context: Context,
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
-    source: Annotated[str | None, typer.Option(help="Only this source.")] = None,
-    reason: Annotated[str | None, typer.Option(help="Only this reason.")] = None,
+    source: str | None = Option(None, help="Only this source."),
+    reason: str | None = Option(None, help="Only this reason."),
     since: options.SinceOption = None,
     until: options.UntilOption = None,
-    limit: Annotated[int | None, options.limit_option(_TABLE_ROWS)] = None,
+    limit: int | None = options.limit_option(_TABLE_ROWS),
     format: options.FormatOption = Format.TABLE,
 ) -> None:
     """Show the records that were refused, and why. --since and --until go by arrival."""

@@ -1,7 +1,6 @@
 import logging
-from typing import Annotated
 
-import typer
+from typer import Option
 
 from monitor.cli import options
 from monitor.cli.output import INTERRUPTED, progress_bar
@@ -10,10 +9,8 @@ from monitor.daemon.signals import SignalRequests
 
 def run(
     config: options.ConfigOption = options.DEFAULT_CONFIG,
-    once: Annotated[
-        bool, typer.Option("--once", help="Read to the present end, evaluate and exit.")
-    ] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log each evaluation.")] = False,
+    once: bool = Option(False, "--once", help="Read to the present end, evaluate and exit."),
+    verbose: bool = Option(False, "--verbose", "-v", help="Log each evaluation."),
 ) -> None:
     """Run the daemon: read events, estimate on a schedule, serve metrics and raise alerts."""
     requests = SignalRequests()

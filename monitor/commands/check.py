@@ -113,9 +113,8 @@ def _check_monitor(monitor: MonitorConfig, clock: Clock) -> Iterator[Finding]:
         yield from _describe_sample(monitor, batches)
         sampled += filter(len, batches)
     if reference:
-        yield from _describe_windows(
-            monitor, reference, in_time_order(sampled) if sampled else None
-        )
+        sample = in_time_order(sampled) if sampled else None
+        yield from _describe_windows(monitor, reference, sample)
 
 
 def _describe_sample(monitor: MonitorConfig, batches: Sequence[Batch]) -> Iterator[Finding]:

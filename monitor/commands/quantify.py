@@ -54,10 +54,9 @@ def quantify_files(
     quantifiers = [parse_method(method) for method in dict.fromkeys(methods)]
     schema = schema_from_options(reference, keys)
     table = read_reference(reference, schema)
-    estimation = EstimationSettings(
-        list(schema.classes), 0, 1, confidence, schema.reference_by, quantifiers
-    )
-    fitted = FittedReference(estimation, ReferenceRows.of(table), str(reference))
+    classes = list(schema.classes)
+    settings = EstimationSettings(classes, 0, 1, confidence, schema.reference_by, quantifiers)
+    fitted = FittedReference(settings, ReferenceRows.of(table), str(reference))
     counts = ReadCounts()
     # A pane tells events with equal scores apart by their times, so they get serial numbers.
     numbered = (

@@ -53,9 +53,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
         refuse_repeats("monitors", (monitor.name for monitor in self.monitors))
-        check_distinct_consumers(
-            (monitor.name, source) for monitor in self.monitors for source in monitor.sources
-        )
+        check_distinct_consumers((m.name, source) for m in self.monitors for source in m.sources)
         return self
 
     @model_validator(mode="after")

@@ -152,10 +152,8 @@ class Daemon:
             if getattr(prepared.config, table) != getattr(self._prepared.config, table):
                 raise UserError(f"{self._path}: a change of [{table}] needs a restart")
         with self._database.read() as connection:
-            for monitor in prepared.config.monitors:
-                monitors.refuse_contradiction(
-                    connection, monitor.name, monitor.classes, monitor.window.step
-                )
+            for each in prepared.config.monitors:
+                monitors.refuse_contradiction(connection, each.name, each.classes, each.window.step)
         return prepared
 
     def _replace(self, prepared: PreparedConfig) -> None:

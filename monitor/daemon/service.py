@@ -94,9 +94,7 @@ class Service:
         self._publish_monitors = publish
         self._stopped_at: float | None = None
         self._ended = threading.Event()
-        self._evaluations = [
-            ScheduledEvaluation(stages, self._publish, clock) for stages in pipeline.stages
-        ]
+        self._evaluations = [ScheduledEvaluation(s, self._publish, clock) for s in pipeline.stages]
         self._catching_up = list(self._evaluations)
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
@@ -107,13 +105,9 @@ class Service:
             config = evaluation.stages.monitor.config
             self._scheduler.add_job(evaluation.run, build_trigger(config.schedule), id=config.name)
         self._scheduler.add_job(self._refresh_counters, "interval", seconds=_COUNTER_SECONDS)
-        self._threads = [
-            threading.Thread(target=ingest.run, name=ingest.report.where, daemon=True)
-            for ingest in pipeline.ingests
-        ]
-        self._threads.append(
-            threading.Thread(target=pipeline.delivery.run, name="delivery", daemon=True)
-        )
+        loops = [(ingest.run, ingest.report.where) for ingest in pipeline.ingests]
+        loops.append((pipeline.delivery.run, "delivery"))
+        self._threads = [threading.Thread(None, run, name, daemon=True) for run, name in loops]
         for thread in self._threads:
             thread.start()
         self._scheduler.start()

@@ -127,10 +127,8 @@ class Alerting:
 
 def _digest(reference: FittedReference) -> str:
     """Of all that sets the scale of a reading."""
-    settings, first = reference.settings, reference.settings.quantifiers[0].for_digest()
-    return short_digest(
-        [reference.rows.digest(), settings.reference_by, first.method, first.parameters]
-    )
+    field, first = reference.settings.reference_by, reference.settings.quantifiers[0].for_digest()
+    return short_digest([reference.rows.digest(), field, first.method, first.parameters])
 
 
 def _log_alerts(monitor: str, sent: Sequence[Alert]) -> None:

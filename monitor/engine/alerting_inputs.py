@@ -51,6 +51,7 @@ def read_spans(
 ) -> Iterator[FinalSpan]:
     """[start, stop) in spans, each read in its own transaction. A gap joins the next span."""
     rules, window = monitor.config.alerts, monitor.config.window
+    first_quantifier = monitor.reference.names[0]
     if start is not None and start >= stop:
         return
     if not any(rule.by_event_time for rule in rules):
@@ -71,8 +72,6 @@ def read_spans(
             if any(rule.reads_panes for rule in rules):
                 span = range(start, end_within(connection, monitor.id, span, _SPAN_BYTES))
                 panes = alert_inputs.final_panes(connection, monitor.id, names, window.step, span)
-            windows = alert_inputs.final_windows(
-                connection, names, monitor.reference.names[0], span
-            )
+            windows = alert_inputs.final_windows(connection, names, first_quantifier, span)
         yield FinalSpan(span.stop, panes, windows)
         start = span.stop

@@ -57,9 +57,8 @@ def assess(
             if note := failed.get(index, window.note):
                 assessment.notes[name] = note
             if index in results:
-                assessment.estimates[name] = combine_estimates(
-                    results[index], window.weights, window.unreferenced
-                )
+                whole = combine_estimates(results[index], window.weights, window.unreferenced)
+                assessment.estimates[name] = whole
     return assessments
 
 

@@ -38,9 +38,8 @@ def nearest_mixture(reference: FittedReference, window: Pane) -> ScoreMixture | 
     if not grouped.samples:
         return None
     _, group = max(zip(grouped.weights, grouped.samples, strict=True))
-    bins, observed, by_class = reference.groups[group].fit_check.histograms(
-        grouped.samples[group], np.ones(len(reference.settings.classes))
-    )
+    check, ones = reference.groups[group].fit_check, np.ones(len(reference.settings.classes))
+    bins, observed, by_class = check.histograms(grouped.samples[group], ones)
     rates = _nearest_rates(observed, by_class)
     return ScoreMixture(group or None, bins, observed, rates[:, None] * by_class)
 

@@ -24,7 +24,5 @@ def _pooled(*sets: Labelled) -> Labelled:
     """Each set stands for all the events, so together each takes a share by its size."""
     count = sum(each.counts.sum() for each in sets)
     weight = max(each.weights.sum() for each in sets)
-    scales = [weight * each.counts.sum() / count / each.weights.sum() for each in sets]
-    return join_labelled(
-        [replace(each, weights=each.weights * s) for each, s in zip(sets, scales, strict=True)]
-    )
+    scales = [(each, weight * each.counts.sum() / count / each.weights.sum()) for each in sets]
+    return join_labelled([replace(each, weights=each.weights * scale) for each, scale in scales])

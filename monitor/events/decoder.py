@@ -90,10 +90,8 @@ class Decoder:
             self._check_range(validator, times, now, earliest)
 
         def describe(index: int) -> tuple[str, str | bytes]:
-            place = (
-                chunk.first_line + index if isinstance(chunk, TextChunk) else chunk.places[index]
-            )
-            return f"{chunk.origin}:{place}", records.text(index)
+            at = chunk.first_line + index if isinstance(chunk, TextChunk) else chunk.places[index]
+            return f"{chunk.origin}:{at}", records.text(index)
 
         batch = Batch(times, scores, weights, segments, groups, ids, labels, probabilities)
         if not validator.valid.all():
@@ -116,9 +114,7 @@ class Decoder:
             return read_frame(chunk.frame, self._fields)
         if chunk.dialect is None:
             return read_json(chunk.data, self._text_fields, self._scores)
-        return read_rows(
-            chunk.data, chunk.dialect, self._column_indexes(tuple(chunk.dialect.columns))
-        )
+        return read_rows(chunk.data, chunk.dialect, self._column_indexes(chunk.dialect.columns))
 
     def _read_times(self, validator: RowValidator) -> Array:
         if self._times is None:
@@ -126,9 +122,8 @@ class Decoder:
         field = self._schema.fields.time
         column = validator.column(field)
         times = self._times.read(column)
-        rows = validator.refuse_missing(
-            Reason.MISSING_TIME, np.flatnonzero(times < 0), "time", field
-        )
+        unread = np.flatnonzero(times < 0)
+        rows = validator.refuse_missing(Reason.MISSING_TIME, unread, "time", field)
         validator.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column))
         return times
 
@@ -201,9 +196,8 @@ class Decoder:
 
     def _read_weights(self, validator: RowValidator, field: str, chunk: Chunk) -> Array:
         counts = self._schema.weight_kind == "count"
-        separator = (
-            chunk.dialect.separator if isinstance(chunk, TextChunk) and chunk.dialect else None
-        )
+        dialect = chunk.dialect if isinstance(chunk, TextChunk) else None
+        separator = dialect.separator if dialect else None
         weights = read_weights(validator.column(field), counts, separator)
         if counts:
             validator.valid &= weights != 0  # a row that stands for no events is an empty row
@@ -236,12 +230,10 @@ class Decoder:
 
     def _report_unknown_labels(self, labels: pl.Series, origin: str) -> None:
         # Refusing the event would bias the rate, since what is mislabelled is seldom random.
+        logged = self._unknown_labels
         for label in map(shown, labels.unique(maintain_order=True).head(_UNKNOWN_LABELS_LOGGED)):
-            if (
-                label not in self._unknown_labels
-                and len(self._unknown_labels) < _UNKNOWN_LABELS_LOGGED
-            ):
-                self._unknown_labels.add(label)
+            if label not in logged and len(logged) < _UNKNOWN_LABELS_LOGGED:
+                logged.add(label)
                 log.warning(
                     "%s: the label %s is not one of the classes %s; its events count as unlabelled",
                     origin,
@@ -251,9 +243,6 @@ class Decoder:
 
 
 def _check_weights(validator: RowValidator, field: str, weights: Array) -> None:
-    rows = validator.refuse_missing(
-        Reason.BAD_WEIGHT, np.flatnonzero(~(weights > 0)), "weight", field
-    )
-    validator.refuse(
-        Reason.BAD_WEIGHT, rows, partial(explain_weight, field, validator.column(field))
-    )
+    invalid, column = np.flatnonzero(~(weights > 0)), validator.column(field)
+    rows = validator.refuse_missing(Reason.BAD_WEIGHT, invalid, "weight", field)
+    validator.refuse(Reason.BAD_WEIGHT, rows, partial(explain_weight, field, column))

@@ -84,9 +84,7 @@ def _from_table(
 
 def _with_plain_name(table: pl.DataFrame, fields: Fields) -> pl.DataFrame:
     """Events may hold the score in `result.prob` where the reference just says `score`."""
-    plain, field = (
-        ("prediction", fields.prediction) if fields.prediction else ("score", fields.score)
-    )
+    plain, field = "prediction" if fields.prediction else "score", fields.prediction or fields.score
     return table.rename({plain: field}) if field not in table and plain in table else table
 
 

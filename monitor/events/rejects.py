@@ -65,7 +65,6 @@ def collect(faults: Sequence[Fault], describe: Callable[[int], tuple[str, str | 
         examples += [(row, fault) for row in fault.rows[:share].tolist()]
     for row, fault in sorted(examples, key=lambda example: example[0]):
         place, text = describe(row)
-        rejects.examples.append(
-            Reject(fault.reason.value, excerpt(place), excerpt(text), excerpt(fault.explain(row)))
-        )
+        detail = excerpt(fault.explain(row))
+        rejects.examples.append(Reject(fault.reason.value, excerpt(place), excerpt(text), detail))
     return rejects

@@ -51,9 +51,8 @@ def guarded(text: str) -> str:
 
 def audit_csv(events: pl.DataFrame, classes: Sequence[str], with_scores: bool) -> bytes:
     """The file for events that have `id`, `time`, `probability` and `scores`."""
-    rows = [
-        ["id", "time", "probability", *(["predicted", "score"] if with_scores else []), "label"]
-    ]
+    answer = ["predicted", "score"] if with_scores else []
+    rows = [["id", "time", "probability", *answer, "label"]]
     for event in events.iter_rows(named=True):
         row = [guarded(event["id"]), format_time(event["time"]), f"{event['probability']:.6g}"]
         if with_scores:

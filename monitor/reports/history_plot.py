@@ -80,12 +80,10 @@ def _draw(axes: Axes, panel: _Panel, series: _Series) -> None:
     for number, (name, table) in enumerate(tables.items()):
         colour = COLOURS[number % len(COLOURS)]
         times, prevalence, lower, upper, _, _ = _with_gaps(table, step)
-        isolated = _isolated(prevalence)
+        alone = _isolated(prevalence)
         axes.fill_between(times, lower, upper, color=colour, alpha=0.15, lw=0)
-        axes.vlines(
-            times[isolated], lower[isolated], upper[isolated], color=colour, alpha=0.3, lw=3
-        )
-        handles += axes.plot(times, prevalence, ".-", color=colour, lw=1.5, markevery=isolated)
+        axes.vlines(times[alone], lower[alone], upper[alone], color=colour, alpha=0.3, lw=3)
+        handles += axes.plot(times, prevalence, ".-", color=colour, lw=1.5, markevery=alone)
         labels.append(f"{name}, with its interval")
     failed = all_rows[all_rows[:, -1] == 1]
     if len(failed):

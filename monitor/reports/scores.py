@@ -19,8 +19,6 @@ def window_scores(
         pruned_before = monitors.state(connection, monitor.id).pruned_before
         if not rows or (pruned_before is not None and rows[0]["window_start"] < pruned_before):
             return None
-        stored = panes.load(
-            connection, monitor.id, [(segment, rows[0]["window_start"], window_end)]
-        )
-        window = merge(pane for _, _, pane in stored)
+        span = segment, rows[0]["window_start"], window_end
+        window = merge(pane for _, _, pane in panes.load(connection, monitor.id, [span]))
     return nearest_mixture(monitor.reference, window)

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 
 from monitor.errors import UnavailableError, UserError
 from monitor.serve.api import create_api
-from monitor.serve.guard import BrowserGuard, TokenCheck
+from monitor.serve.guard import BrowserGuard, token_check
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, version
 from monitor.serve.snapshot_cache import SnapshotCache
@@ -39,7 +39,7 @@ def create_app(
         redoc_url=None,
     )
     app.add_middleware(BrowserGuard, private_names_only=loopback and token is None)
-    needs_token = [Depends(TokenCheck(token))]
+    needs_token = [Depends(token_check(token))]
     app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
     _add_page(app)
     _add_error_answers(app)

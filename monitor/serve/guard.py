@@ -2,7 +2,7 @@
 
 import hmac
 import ipaddress
-from typing import Annotated
+from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from fastapi import Depends, HTTPException
@@ -21,25 +21,19 @@ _BROWSER_HEADERS = {
     "Cache-Control": "no-cache",
 }
 _PRIVATE_SUFFIXES = (".localhost", ".localdomain", ".local", ".internal")
-_bearer = HTTPBearer(auto_error=False, description="Needed only if `server.token` is set.")
+_bearer = Depends(HTTPBearer(auto_error=False, description="Needed only if `server.token` is set."))
 
 
-class TokenCheck:
-    def __init__(self, token: str | None) -> None:
-        self._token = token
+def token_check(token: str | None) -> Callable[..., Awaitable[None]]:
+    """A dependency that refuses a request without the token, if there is one."""
 
-    async def __call__(
-        self, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-    ) -> None:
-        if self._token is None:
-            return
+    async def check(given: HTTPAuthorizationCredentials | None = _bearer) -> None:
         sent = given.credentials.encode("latin-1") if given else b""  # the header's own bytes
-        if not (given and hmac.compare_digest(sent, self._token.encode())):
-            raise HTTPException(
-                401,
-                "send the value of server.token in the header 'Authorization: Bearer TOKEN'",
-                {"WWW-Authenticate": "Bearer"},
-            )
+        if token is not None and not (given and hmac.compare_digest(sent, token.encode())):
+            advice = "send the value of server.token in the header 'Authorization: Bearer TOKEN'"
+            raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+
+    return check
 
 
 class BrowserGuard:

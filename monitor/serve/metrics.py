@@ -48,9 +48,7 @@ class _Exposition(Collector):
 
     def add(self, labels: Mapping[str, str | None], *values: _Value) -> None:
         # A None or a lone surrogate would fail the whole scrape.
-        texts = [
-            (text or "").encode(errors="backslashreplace").decode() for text in labels.values()
-        ]
+        texts = [(v or "").encode(errors="backslashreplace").decode() for v in labels.values()]
         for name, value, help_text in values:
             if value is None or not math.isfinite(value):
                 continue
@@ -125,9 +123,8 @@ def _add_source_counts(metrics: _Exposition, labels: dict[str, str], source: Sou
     )
     # Each reason starts at 0, or Prometheus's rate() would miss its first rejects.
     for reason, count in ({reason.value: 0 for reason in Reason} | source.rejects).items():
-        metrics.add(
-            labels | {"reason": reason}, ("events_rejected_total", count, "Records refused.")
-        )
+        refused = ("events_rejected_total", count, "Records refused.")
+        metrics.add(labels | {"reason": reason}, refused)
 
 
 def render_health(health: Health) -> bytes:

@@ -5,8 +5,8 @@ import errno
 import ipaddress
 import logging
 import socket
-import threading
 from collections.abc import Callable
+from threading import Thread
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -84,9 +84,7 @@ class Server:
             )
         )
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(
-            target=self._serve, args=(listener,), name="server", daemon=True
-        )
+        self._thread = Thread(target=self._serve, args=(listener,), name="server", daemon=True)
         self._thread.start()
 
     def _serve(self, listener: socket.socket) -> None:

@@ -10,12 +10,11 @@ from monitor.store.statements import upsert
 from monitor.store.tables import alert_states
 
 _OWN = ""  # In place of a rule's label, for the row that holds the monitor's progress.
-_OF_MONITOR = alert_states.c.monitor_id == sa.bindparam("monitor")
-_PROGRESS = sa.select(alert_states.c.state).where(_OF_MONITOR, alert_states.c.alert == _OWN)
 
 
 def progress(connection: sa.Connection, monitor_id: int) -> str | None:
-    return connection.scalar(_PROGRESS, {"monitor": monitor_id})
+    query = sa.select(alert_states.c.state).filter_by(monitor_id=monitor_id, alert=_OWN)
+    return connection.scalar(query)
 
 
 def write_progress(connection: sa.Connection, monitor_id: int, state: str) -> None:
@@ -25,8 +24,7 @@ def write_progress(connection: sa.Connection, monitor_id: int, state: str) -> No
 def load(connection: sa.Connection, monitor_id: int) -> dict[str, list[StatePage]]:
     """Every rule's state, by its label."""
     found: dict[str, list[StatePage]] = defaultdict(list)
-    query = alert_states.select().where(_OF_MONITOR)
-    for row in connection.execute(query, {"monitor": monitor_id}):
+    for row in connection.execute(alert_states.select().filter_by(monitor_id=monitor_id)):
         found[row.alert].append((row.segment, row.page, row.state))
     return found
 
@@ -43,5 +41,5 @@ def write(
 
 def forget(connection: sa.Connection, monitor_id: int, labels: Collection[str]) -> None:
     if labels:
-        delete = alert_states.delete().where(_OF_MONITOR, alert_states.c.alert.in_(labels))
-        connection.execute(delete, {"monitor": monitor_id})
+        delete = alert_states.delete().where(alert_states.c.alert.in_(labels))
+        connection.execute(delete.filter_by(monitor_id=monitor_id))

@@ -111,8 +111,6 @@ def _candidates(
     connection: sa.Connection, monitor_id: int, periods: Sequence[int]
 ) -> dict[int, pl.DataFrame]:
     column = audit_candidates.c
-    query = sa.select(column.period, column.events).order_by(column.period)
-    rows = connection.execute(
-        query.where(column.monitor_id == monitor_id, column.period.in_(periods))
-    )
+    query = sa.select(column.period, column.events).filter_by(monitor_id=monitor_id)
+    rows = connection.execute(query.where(column.period.in_(periods)).order_by(column.period))
     return {period: candidates.from_bytes(blob) for period, blob in rows}

@@ -42,9 +42,8 @@ class Database(AbstractContextManager["Database"]):
         self._writable = writable
         self._takeover_after = config.takeover_after
         self._engine = create_engine(url, writable, config.takeover_after if writable else None)
-        self._reader = self._engine.execution_options(
-            **({"reading": True} if self.path else {"isolation_level": "REPEATABLE READ"})
-        )
+        snapshot = {"reading": True} if self.path else {"isolation_level": "REPEATABLE READ"}
+        self._reader = self._engine.execution_options(**snapshot)
         self._claims = ExitStack()
 
     @contextmanager

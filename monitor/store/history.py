@@ -50,9 +50,8 @@ class RowKey(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> Self:
-        return cls(
-            row["monitor"], row["segment"], row["window_end"], row["quantifier"], row["class"]
-        )
+        names = "monitor", "segment", "window_end", "quantifier", "class"
+        return cls(*(row[name] for name in names))
 
 
 def stored_monitors(connection: sa.Connection, name: str | None = None) -> list[StoredMonitor]:
@@ -112,11 +111,9 @@ def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> li
     names = {number: name for name, number in segment_ids(connection, monitor.id).items()}
     places = {number: place for place, number in enumerate(names)}
     ours = sa.select(segments.c.id).where(segments.c.monitor_id == monitor.id)
-    found = connection.execute(_VALUES.where(_e.segment_id.in_(ours), _e.window_end == end)).all()
-    in_order = sorted(
-        found, key=lambda row: (places[row.segment_id], row.quantifier, row.class_index)
-    )
-    return _rows(monitor, names, in_order)
+    found = list(connection.execute(_VALUES.where(_e.segment_id.in_(ours), _e.window_end == end)))
+    found.sort(key=lambda row: (places[row.segment_id], row.quantifier, row.class_index))
+    return _rows(monitor, names, found)
 
 
 def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | None) -> list[Row]:
@@ -128,15 +125,11 @@ def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | 
     for monitor, conditions, ids in _monitors_to_read(connection, wanted):
         query = _VALUES.where(*conditions).order_by(*order)
         for segment, segment_id in ids.items():
-            rest = query
-            if after is not None:
-                if (monitor.name, _segment_order(segment)) < (
-                    after.monitor,
-                    _segment_order(after.segment),
-                ):
-                    continue
-                if (monitor.name, segment) == (after.monitor, after.segment):
-                    rest = _VALUES.where(*_rows_after(after, monitor), *conditions).order_by(*order)
+            rest, series = query, (monitor.name, _segment_order(segment))
+            if after and series < (after.monitor, _segment_order(after.segment)):
+                continue
+            if after and (monitor.name, segment) == (after.monitor, after.segment):
+                rest = _VALUES.where(*_rows_after(after, monitor), *conditions).order_by(*order)
             found = connection.execute(rest.limit(limit - len(rows)), {"segment": segment_id})
             rows += _rows(monitor, {segment_id: segment}, found.all())
             if len(rows) == limit:
@@ -209,11 +202,8 @@ def _rows(monitor: StoredMonitor, segment_names: dict[int, str], found: Iterable
         row["monitor"] = monitor.name
         row["segment"] = segment_names[segment_id]
         row["class"] = monitor.classes[class_index]
-        row["final"] = (
-            monitor.final_through is not None and row["window_end"] <= monitor.final_through
-        )
-        row["fit_failed"] = (
-            None if row["fit_pvalue"] is None else row["fit_pvalue"] < FIT_FAILS_BELOW
-        )
+        through, pvalue = monitor.final_through, row["fit_pvalue"]
+        row["final"] = through is not None and row["window_end"] <= through
+        row["fit_failed"] = None if pvalue is None else pvalue < FIT_FAILS_BELOW
         rows.append(row)
     return rows

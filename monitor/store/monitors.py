@@ -106,10 +106,8 @@ def register(
     refuse_contradiction(connection, name, classes, step)
     stored = find(connection, name)
     if stored is None:
-        counters = {"revision": 0, "evaluated_revision": 0, "history_revision": 0}
-        insert = monitors.insert().values(
-            name=name, step=step, schema_digest=schema_digest, **counters
-        )
+        insert = monitors.insert().values(name=name, step=step, schema_digest=schema_digest)
+        insert = insert.values(revision=0, evaluated_revision=0, history_revision=0)
         monitor_id = connection.execute(insert.returning(monitors.c.id)).scalar_one()
     else:
         monitor_id = stored.id

@@ -48,9 +48,8 @@ def due(
     connection: sa.Connection, receiver: str, monitors: Collection[str], now: int, limit: int
 ) -> list[OutboxEntry]:
     """The oldest entries, but for those that were set aside until later."""
-    query = sa.select(outbox.c.id, outbox.c.alert, outbox.c.refusals).where(
-        outbox.c.receiver == receiver, outbox.c.monitor.in_(monitors), outbox.c.not_before <= now
-    )
+    query = outbox.select().filter_by(receiver=receiver)
+    query = query.where(outbox.c.monitor.in_(monitors), outbox.c.not_before <= now)
     rows = connection.execute(query.order_by(outbox.c.id).limit(limit))
     return [OutboxEntry(row.id, Alert(**orjson.loads(row.alert)), row.refusals) for row in rows]
 

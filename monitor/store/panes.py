@@ -197,6 +197,5 @@ def end_within(connection: sa.Connection, monitor_id: int, span: range, size: in
 
 def prune(connection: sa.Connection, monitor_id: int, before: int) -> None:
     """Delete the panes that start before that time."""
-    connection.execute(
-        panes.delete().where(panes.c.monitor_id == monitor_id, panes.c.start < before)
-    )
+    old = panes.c.monitor_id == monitor_id, panes.c.start < before
+    connection.execute(panes.delete().where(*old))

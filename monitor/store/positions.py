@@ -104,9 +104,8 @@ def remember_ids(
     """Keep these ids for `horizon` seconds, and drop those whose time is up."""
     if not digests:
         return
-    connection.execute(
-        seen_ids.delete().where(seen_ids.c.monitor_id == monitor_id, seen_ids.c.expires_at < now)
-    )
+    expired = seen_ids.delete().where(seen_ids.c.expires_at < now)
+    connection.execute(expired.filter_by(monitor_id=monitor_id))
     common = {"monitor_id": monitor_id, "expires_at": now + horizon}
     ordered = sorted(digests)
     try:

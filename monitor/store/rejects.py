@@ -34,18 +34,16 @@ def add(
 
 def oldest(connection: sa.Connection, monitor_id: int, source: str) -> Reject | None:
     """The source's first reject that is still kept. A gap is none."""
-    query = sa.select(rejects.c.reason, rejects.c.place, rejects.c.text, rejects.c.detail).where(
-        rejects.c.monitor_id == monitor_id, rejects.c.source == source, rejects.c.reason != GAP
-    )
+    query = sa.select(rejects.c.reason, rejects.c.place, rejects.c.text, rejects.c.detail)
+    query = query.filter_by(monitor_id=monitor_id, source=source).where(rejects.c.reason != GAP)
     row = connection.execute(query.order_by(rejects.c.id).limit(1)).one_or_none()
     return None if row is None else Reject(*row)
 
 
 def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list[Row]:
     """The newest `limit` that match, oldest first. Few are kept, so they fit in memory."""
-    query = sa.select(monitors.c.name, *(rejects.c[name] for name in COLUMNS[1:])).join_from(
-        rejects, monitors, monitors.c.id == rejects.c.monitor_id
-    )
+    query = sa.select(monitors.c.name, *(rejects.c[name] for name in COLUMNS[1:]))
+    query = query.join_from(rejects, monitors, monitors.c.id == rejects.c.monitor_id)
     columns = (monitors.c.name, rejects.c.source, rejects.c.reason)
     for column, name in zip(columns, (wanted.monitor, wanted.source, wanted.reason), strict=True):
         if name is not None:

@@ -80,6 +80,5 @@ def _upsert(
         insert = mysql.insert(table)
         return insert.on_duplicate_key_update(changes(insert.inserted))
     standard = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    return standard.on_conflict_do_update(
-        index_elements=list(table.primary_key), set_=changes(standard.excluded)
-    )
+    key = list(table.primary_key)
+    return standard.on_conflict_do_update(index_elements=key, set_=changes(standard.excluded))

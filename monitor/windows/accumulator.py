@@ -8,13 +8,12 @@ import numpy as np
 from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS
-from monitor.windows.columns import Weighting
 from monitor.windows.pane import Pane
 from monitor.windows.priority import cap_for
 from monitor.windows.segments import ALL
 from monitor.windows.summary import EVERY_RECORD, Summary, SummaryKey
 from monitor.windows.summary_builder import EncodedRecords, SummaryBuilder, encode_records
-from monitor.windows.tally import distinct
+from monitor.windows.tally import Weighting, distinct
 
 # What the Python objects of one summary take, once it is in a pane.
 _SUMMARY_BYTES = 1_000
@@ -63,9 +62,8 @@ class PaneAccumulator:
         stated = np.zeros(len(batch), dtype=bool) if chances is None else ~np.isnan(chances)
         plain = batch.where((batch.labels >= 0) & ~stated)
         if len(plain):
-            self._add(
-                _RecordKind(weighting, True), plain, plain.weights, segment_names, group_names
-            )
+            kind = _RecordKind(weighting, labelled=True)
+            self._add(kind, plain, plain.weights, segment_names, group_names)
         drawn = batch.where((batch.labels >= 0) & stated)
         if len(drawn) and drawn.label_probabilities is not None:
             weights = (1.0 if drawn.weights is None else drawn.weights) / drawn.label_probabilities

@@ -4,7 +4,7 @@ import numpy as np
 
 from monitor.quantifiers.grid import EDGES, cell_of
 from monitor.quantifiers.sample import Array
-from monitor.windows.columns import POSITION_STEPS
+from monitor.windows.tally import POSITION_STEPS
 
 _WIDTHS = np.diff(EDGES, prepend=-1.0)
 _STEPS_PER_SCORE = POSITION_STEPS / _WIDTHS

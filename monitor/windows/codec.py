@@ -7,11 +7,10 @@ import numpy as np
 
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array
-from monitor.windows.columns import Weighting
 from monitor.windows.pane import Pane
 from monitor.windows.priority import PrioritySample
 from monitor.windows.summary import Summary, SummaryKey
-from monitor.windows.tally import Tally
+from monitor.windows.tally import Tally, Weighting
 
 _VERSION = 1
 _PANE = struct.Struct("<BHI")  # version, classes, summaries

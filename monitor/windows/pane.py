@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from monitor.quantifiers.sample import Array, Labelled, Sample
-from monitor.windows.columns import Weighting, weights_of
 from monitor.windows.summary import EVERY_RECORD, Summary, SummaryKey, combine
+from monitor.windows.tally import Weighting, weights_of
 
 # What the Python objects around one summary's arrays take.
 _OVERHEAD_BYTES = 600

@@ -116,10 +116,8 @@ def lowest(
 
 def with_counts(rows: PrioritySample, chosen: Array, counts: Array) -> PrioritySample:
     """The chosen rows, with new counts."""
-    scores = rows.scores.take(chosen, axis=0)
-    return PrioritySample(
-        rows.keys[chosen], counts, rows.strata[chosen], rows.weights[chosen], scores
-    )
+    keys, scores = rows.keys[chosen], rows.scores.take(chosen, axis=0)
+    return PrioritySample(keys, counts, rows.strata[chosen], rows.weights[chosen], scores)
 
 
 def bands(classes: int) -> int:

@@ -5,8 +5,8 @@ from scipy.sparse import csc_array
 
 from monitor.quantifiers.sample import Array, Sample
 from monitor.windows.cells import EXACT_DECIMALS
-from monitor.windows.columns import RealSums, Weighting
 from monitor.windows.priority import PrioritySample
+from monitor.windows.tally import RealSums, Weighting
 
 # A stratum that lacks this many standard errors of its weight did not lose them by chance.
 _SHORTFALL_ERRORS = 4.0

@@ -8,9 +8,8 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array, Sample, as_matrix
 from monitor.windows import cells, priority, reweight, tally
-from monitor.windows.columns import Weighting, from_columns, weights_of
 from monitor.windows.priority import PrioritySample
-from monitor.windows.tally import Tally
+from monitor.windows.tally import Tally, Weighting, from_columns, weights_of
 
 EVERY_RECORD = -1
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 from monitor.windows import cells, priority
-from monitor.windows.columns import POSITION_STEPS, Weighting, round_weights, to_columns
 from monitor.windows.priority import NO_LIMIT, PrioritySample
 from monitor.windows.summary import Summary
-from monitor.windows.tally import Tally, total
+from monitor.windows.tally import POSITION_STEPS, Tally, Weighting, round_weights, to_columns, total
 
 # Enough for the grid's cells and for the strata of 128 classes.
 _KEY_BITS = 9
@@ -73,9 +72,8 @@ class SummaryBuilder:
         """Every slot's summary, in order."""
         tally = self._sums.compact()
         inner = tally.keys & ((1 << _KEY_BITS) - 1)
-        tallies = (
-            Tally(inner[span], tally.sums[:, span]) for span in _spans(tally.keys >> _KEY_BITS)
-        )
+        spans = _spans(tally.keys >> _KEY_BITS)
+        tallies = (Tally(inner[span], tally.sums[:, span]) for span in spans)
         if not self._samples.size:
             return (Summary(each, None) for each in tallies)
         slots, rows = self._samples.compact()

@@ -10,8 +10,8 @@ from monitor.alerts.inputs import FinalSpan, FinalWindow
 from monitor.alerts.records import Notice
 from monitor.alerts.rules.base import Rule
 
-# In window sizes. Without this, a rate that stays just inside the level would fire for ever.
-_RESOLVE_UNBREACHED_AFTER = 6
+# An alert resolves after this many window sizes just inside its level, or it could fire for ever.
+_UNBREACHED_SIZES = 6
 
 Windows = Mapping[str, FinalWindow]
 """The windows that end at one time, by segment."""
@@ -119,9 +119,8 @@ class ConditionRule(Rule[_ConditionState], ABC):
             return True
         breach.unbreached_windows += 1
         breach.clear_windows = breach.clear_windows + 1 if verdict is Verdict.CLEAR else 0
-        return self._lasts(breach.clear_windows, self.clear_after()) or self._lasts(
-            breach.unbreached_windows, _RESOLVE_UNBREACHED_AFTER * self.context.size
-        )
+        faded = self._lasts(breach.unbreached_windows, _UNBREACHED_SIZES * self.context.size)
+        return faded or self._lasts(breach.clear_windows, self.clear_after())
 
     def _lasts(self, windows: int, duration: int) -> bool:
         return (windows - 1) * self.context.step >= duration

@@ -103,9 +103,7 @@ def resampled_trials(
         pools = [held_out[reference.labels[held_out] == label] for label in range(classes)]
         for turn in range(DRAWS_PER_SPLIT):
             # Half of the windows have any mix of classes, and half one near the reference's.
-            mix = (
-                rng.exponential(size=classes) if turn % 2 else totals * rng.lognormal(size=classes)
-            )
+            mix = rng.exponential(1, classes) if turn % 2 else totals * rng.lognormal(0, 1, classes)
             for size in sizes:
                 counts = rng.multinomial(size, mix / np.sum(mix))
                 drawn = [_draw(pool, count, rng) for pool, count in zip(pools, counts, strict=True)]

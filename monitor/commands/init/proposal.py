@@ -142,10 +142,8 @@ def _schema(
     of_reference = schema_from_options(path, {"fields": {role: own, **labelled}})
     if role == "score":
         settings["score_scale"] = inference.score_scale(rest, of_reference)
-    fields = {"time": time, role: field, **labelled}
-    return schema_from_options(
-        path, {"classes": of_reference.classes, "fields": fields, **settings}
-    )
+    keys = {"classes": of_reference.classes, "fields": {"time": time, role: field, **labelled}}
+    return schema_from_options(path, {**keys, **settings})
 
 
 def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema) -> dict[str, str]:

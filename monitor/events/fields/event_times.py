@@ -26,6 +26,7 @@ _DAY = 86_400 * MICROSECONDS
 _END_OF_TIME = 253_402_300_800 * MICROSECONDS - 1  # the end of the year 9999
 _COMPACT_DIGITS = (8, 12, 14, 17)  # of 20260301, and with minutes, seconds or milliseconds
 _SHORTENED = r"^[0-9](?:[.,][0-9]{1,5})?E\+[0-9]+$"  # as a spreadsheet rounds: 1.77237E+12
+_BEFORE_1970 = re.compile(r"(0\d|1[0-8])\d\d-|19[0-6]\d-")
 _DAY_OR_MONTH_FIRST = re.compile(r"\s*(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})\b(.*?)\s*")
 
 
@@ -92,9 +93,7 @@ class TimeReader:
         """Why a value that is there is no time, and the setting that would read it."""
         value = text_at(column, row)
         start = f"{self._field} is {shown(value)}"
-        if column.dtype in (pl.Datetime, pl.Date) or re.match(
-            r"(0\d|1[0-8])\d\d-|19[0-6]\d-", value
-        ):
+        if column.dtype in (pl.Datetime, pl.Date) or _BEFORE_1970.match(value):
             return f"{start}, which is not between 1970 and 9999"
         setting = Setting.TIME_FORMAT
         if self._format is not None:
@@ -139,9 +138,8 @@ def _parse_format(text: pl.Series, pattern: str) -> tuple[Array, Array]:
         pattern = pattern.replace(",%f", "%.f")
         text = text.str.replace(r"(:[0-9]{2}),([0-9])", "$1.$2")
     zoned = re.search(r"%[:#]?z", pattern) is not None
-    parsed = text.str.to_datetime(
-        re.sub(r"%:?z", "%#z", pattern), time_unit="us", strict=False, cache=False
-    )
+    pattern = re.sub(r"%:?z", "%#z", pattern)
+    parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     return _microseconds(parsed), np.full(len(text), not zoned)
 
 

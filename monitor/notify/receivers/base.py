@@ -65,9 +65,8 @@ class Receiver(NamedTable):
         """
 
     def wants(self, alert: Alert) -> bool:
-        return (self.monitors is None or alert.monitor in self.monitors) and (
-            self.alerts is None or alert.alert in self.alerts
-        )
+        of_monitor = self.monitors is None or alert.monitor in self.monitors
+        return of_monitor and (self.alerts is None or alert.alert in self.alerts)
 
     @field_validator("url")
     @classmethod

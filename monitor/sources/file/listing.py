@@ -93,9 +93,8 @@ class Listing:
 
         The very same dictionary is returned for as long as no folder changes.
         """
-        if self._found is not None and all(
-            _folder_status(path) == status for path, status in self._watched.items()
-        ):
+        unchanged = (_folder_status(path) == status for path, status in self._watched.items())
+        if self._found is not None and all(unchanged):
             return self._found
         self._visited, self._watched, self.errors = {}, {}, {}
         found: dict[str, bool] = {}

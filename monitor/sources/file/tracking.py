@@ -79,9 +79,8 @@ class FileTracker:
         for path in sorted(paths, key=lambda path: (paths[path], path)):
             status = self._status(path)
             file = status and self.files.get(status.identity)
-            if status is None or (
-                paths[path] and not file and status.modified <= self.rotated_since
-            ):
+            is_new_rotated_name = paths[path] and not file
+            if status is None or (is_new_rotated_name and status.modified <= self.rotated_since):
                 self._untracked_paths.append(path)
             elif file not in present:
                 original = before_rotation(path) if paths[path] else path

@@ -158,9 +158,8 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             cursors[partition].align(extent)
             ends[partition] = min(extent.end, ends.get(partition, extent.end))
         self._ends = ends
-        self._reader.incremental_assign(
-            [TopicPartition(self._config.topic, p, c.offset) for p, c in cursors.items()]
-        )
+        starts = [TopicPartition(self._config.topic, p, c.offset) for p, c in cursors.items()]
+        self._reader.incremental_assign(starts)
         self._cursors.update(cursors)
         self._errors.has_worked = True
         return self._read_of(cursors)

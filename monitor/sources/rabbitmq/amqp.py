@@ -83,13 +83,10 @@ class AmqpConnection:
         return self.prefetch
 
     def channel(self) -> Channel:
-        channel = self._request(
-            lambda callback: self._connection.channel(on_open_callback=callback)
-        )
+        channel = self._request(lambda callback: self._connection.channel(None, callback))
         channel.add_on_close_callback(self._note_closed)
-        channel.add_on_cancel_callback(
-            partial(self._note_closed, reason="the broker cancelled the consumer")
-        )
+        cancelled = partial(self._note_closed, reason="the broker cancelled the consumer")
+        channel.add_on_cancel_callback(cancelled)
         return channel
 
     def counts(self, channel: Channel) -> Any:

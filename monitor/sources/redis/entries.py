@@ -39,9 +39,8 @@ class EntryReader:
         ids, lists = list(map(itemgetter(0), entries)), list(map(itemgetter(1), entries))
         width, flat = len(lists[0]), list(chain.from_iterable(lists))
         names_at = range(0, width, 2)
-        if set(map(len, lists)) == {width} and all(
-            flat[at::width].count(flat[at]) == len(lists) for at in names_at
-        ):
+        same_names = (flat[at::width].count(flat[at]) == len(lists) for at in names_at)
+        if set(map(len, lists)) == {width} and all(same_names):
             # The usual case: every entry has the same fields, in the same order.
             return self._from_columns(ids, {flat[at]: flat[at + 1 :: width] for at in names_at})
         groups: dict[tuple[bytes, ...], list[list[bytes]]] = defaultdict(list)

@@ -123,9 +123,8 @@ class Overdispersion:
         # Each model comes twice: as it is, and with white noise to make up the finest scale.
         white = np.maximum(self.observed[0] - self.sampling[0] - slow[0], 0.0)
         expected = np.concatenate([slow, slow + white], axis=1) + sampling[:, None]
-        log_weight = (
-            _LOG_PRIOR - (pairs @ np.log(expected) + (pairs * observed) @ (1 / expected)) / 2
-        )
+        deviance = pairs @ np.log(expected) + (pairs * observed) @ (1 / expected)
+        log_weight = _LOG_PRIOR - deviance / 2
         log_weight -= log_weight.max()
         plausible = log_weight > -exponent - _NEGLIGIBLE
         weight = np.exp(log_weight[plausible])

@@ -48,7 +48,7 @@ class TrackerSettings:
 
 
 @dataclass(slots=True)
-class Move:
+class ReportedMove:
     """A reported change that has not ended."""
 
     excursion: Annotated[Excursion, Field(alias="run")]
@@ -80,7 +80,7 @@ class RateState:
     noise: Annotated[Overdispersion, Field(alias="wobble")] = field(default_factory=Overdispersion)
     charts: Annotated[CusumCharts, Field(alias="cusum")] = field(default_factory=CusumCharts)
     inputs: Annotated[RecentInputs | None, Field(alias="river")] = None
-    move: Move | None = None
+    move: ReportedMove | None = None
 
 
 class RateTracker:
@@ -102,7 +102,7 @@ class RateTracker:
         if seen is not None:
             if found := self._detect(seen, reading.end, log_run_length):
                 large = found.shift**2 > _LARGE_MOVE**2 * seen.variance(state.allowances[-1])
-                state.move = Move(found, reading.end, found.shift > 0, large)
+                state.move = ReportedMove(found, reading.end, found.shift > 0, large)
                 state.moves += 1
                 self._detector.reset(found)
                 if large:
@@ -131,7 +131,11 @@ class RateTracker:
         return next(filter(settings.matters, found), None) if found else None
 
     def _follow(
-        self, move: Move, reading: RateReading, seen: Deviation | None, log_run_length: float
+        self,
+        move: ReportedMove,
+        reading: RateReading,
+        seen: Deviation | None,
+        log_run_length: float,
     ) -> MoveEvent | None:
         """Watch a move until the rate returns, or its new level has lasted for `settle`."""
         state, settings = self.state, self._settings
@@ -158,7 +162,7 @@ class RateTracker:
         self._refit(log_run_length)
         return "settled"
 
-    def _has_returned(self, move: Move, seen: Deviation) -> bool:
+    def _has_returned(self, move: ReportedMove, seen: Deviation) -> bool:
         """A CUSUM back to the old level. Its line lies below what fires, or alerts would flap."""
         variance = seen.variance(self.state.allowances[1])
         near = max(math.sqrt(variance), self._settings.least_shift(seen.expected) / 2)
