@@ -8,8 +8,7 @@ import time
 from monitor.times import Clock, format_time
 
 _JOURNAL_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
-# A lasting fault stays in sight without flooding the log.
-_REPEAT_SECONDS = 60
+_REPEAT_SECONDS = 60  # A lasting fault stays in sight without flooding the log.
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 

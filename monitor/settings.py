@@ -20,8 +20,7 @@ from pydantic import (
 from monitor.spelling import suggestion
 from monitor.times import parse_duration
 
-# Names go into database columns and metric labels.
-MAX_NAME_LENGTH = 100
+MAX_NAME_LENGTH = 100  # Names go into database columns and metric labels.
 
 
 class Section(BaseModel):
@@ -84,8 +83,7 @@ def beside_configuration(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", ".")) / os.path.expanduser(path)
 
 
-Duration = Annotated[int, BeforeValidator(_duration)]
-"""Seconds, written with a unit."""
+Duration = Annotated[int, BeforeValidator(_duration)]  # Seconds, written with a unit.
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 LocalPath = Annotated[Path, AfterValidator(beside_configuration)]
 Name = Annotated[

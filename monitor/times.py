@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.errors import UserError
 
-Clock = Callable[[], float]
-"""Returns seconds since the Unix epoch, as `time.time` does. Tests replace it."""
+Clock = Callable[[], float]  # Gives epoch seconds, as `time.time` does. Tests replace it.
 
 MICROSECONDS = 1_000_000
 _UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}

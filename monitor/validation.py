@@ -35,8 +35,7 @@ _PLAIN_WORDS = {
     ),
 }
 
-KeyPath = Sequence[str | int]
-"""The keys and list indexes that lead to a value."""
+KeyPath = Sequence[str | int]  # The keys and list indexes that lead to a value.
 _Model = TypeVar("_Model", bound=BaseModel)
 
 

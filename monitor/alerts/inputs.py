@@ -7,8 +7,7 @@ from typing import Self
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Reading
 from monitor.windows.pane import Pane
 
-ACCEPTED = ""
-"""In `Arrivals.totals`, the key of the events that were counted."""
+ACCEPTED = ""  # In `Arrivals.totals`, the key of the events that were counted.
 _GONE_STEPS = 10  # A pause of a few steps should not end an alert.
 
 
@@ -23,8 +22,7 @@ class RuleContext:
     confidence: float
     read_rates: Callable[[Sequence[Pane]], Sequence[Reading | None]]
     """The first quantifier's reading of each pane, or None where it has none."""
-    no_fit_check: str | None = None
-    """Why no window can have a fit check, if none can."""
+    no_fit_check: str | None = None  # Why no window can have a fit check, if none can.
 
     @property
     def gone_after(self) -> int:
@@ -68,8 +66,7 @@ class Arrivals:
     now: int
     watching_since: int | None
     """When this process began to look. None in a run that reads to the end and exits."""
-    totals: Mapping[str, Mapping[str, int]]
-    """By source, then by `ACCEPTED` or the reason for a reject."""
+    totals: Mapping[str, Mapping[str, int]]  # By source, then by `ACCEPTED` or a reject's reason.
     last_event_at: int | None
     newest_panes: Mapping[str, tuple[int, int]]
     """By segment: its newest pane's start and event count. Empty unless a rule asks for it."""

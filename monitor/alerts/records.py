@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from monitor.windows.segments import ALL
 
-Series = tuple[str, str]
-"""A segment and a class. The class is "" for a rule that has none."""
+Series = tuple[str, str]  # A segment and a class. The class is "" for a rule that has none.
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +15,7 @@ class Notice:
     at: int
     firing: bool
     message: str
-    details: dict[str, float] = field(default_factory=dict)
-    """Figures for receivers. `since` is a time."""
+    details: dict[str, float] = field(default_factory=dict)  # For receivers. `since` is a time.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +25,7 @@ class Alert:
     id: str
     monitor: str
     segment: str
-    alert: str
-    """The rule's label."""
+    alert: str  # The rule's label.
     kind: str
     class_name: str
     fired_at: int
@@ -37,8 +34,7 @@ class Alert:
     labels: dict[str, str]
     resolved_at: int | None = None
     resolution: str | None = None
-    announced: bool = False
-    """Whether receivers were told that it fires, and so must be told when it resolves."""
+    announced: bool = False  # Whether receivers were told that it fires, and so await its end.
 
     @property
     def status(self) -> str:

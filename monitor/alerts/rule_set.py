@@ -26,8 +26,7 @@ ReadSpans = Callable[[int, int], Iterable[FinalSpan]]
 class AlertProgress:
     """How far a monitor's rules have read, and the settings that their stored state belongs to."""
 
-    revision: int = 0
-    """Raised by every write, so that a worker can tell when another has written."""
+    revision: int = 0  # Raised by every write, so that a worker can tell when another has written.
     read_through: int | None = None
     reference: Annotated[str, Field(alias="basis")] = ""
     """A digest of the reference and the first quantifier, which set the scale of readings."""

@@ -14,8 +14,7 @@ import orjson
 from monitor.progress import Progress, no_progress
 from monitor.times import format_time
 
-INTERRUPTED = 130
-"""The shell's status after Ctrl-C, so that a script does not go on as if the work were done."""
+INTERRUPTED = 130  # The shell's status after Ctrl-C, so that a script does not go on as usual.
 
 _SMALLEST_DECIMAL = 0.0001  # with four decimals, a smaller rate could read as zero
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")

@@ -28,20 +28,13 @@ from monitor.times import MICROSECONDS, Clock, format_duration, format_time
 
 # The report stays short enough to read, however many reference groups or classes there are.
 _SHOWN_GROUPS, _SHOWN_CLASSES = 5, 10
-# With nothing to sample, widths are given for a window of this round size.
-_ASSUMED_EVENTS = 1_000
-# Bounds the time that the fit check of a sample takes.
-_MAX_SCORES = 20_000
-# A large sample fails the fit check even on a misfit that is too small to matter.
-_NOTABLE_MISFIT = 0.02
-# An interval over half of [0, 1] says next to nothing.
-_TOO_WIDE = 0.5
-# An interval that keeps this much of its width has not narrowed in practice.
-_UNCHANGED = 0.98
-# Four times the data halves a standard error, which is easy to see in the widths.
-_TIMES_MORE = 4
-# Keeps a weight above zero on the rows of a class that the sample seems to lack.
-_MIN_SHARE = 1e-4
+_ASSUMED_EVENTS = 1_000  # With nothing to sample, widths are given for a window of this round size.
+_MAX_SCORES = 20_000  # Bounds the time that the fit check of a sample takes.
+_NOTABLE_MISFIT = 0.02  # A large sample fails the fit check even on a harmless misfit.
+_TOO_WIDE = 0.5  # An interval over half of [0, 1] says next to nothing.
+_UNCHANGED = 0.98  # An interval that keeps this much of its width has not narrowed in practice.
+_TIMES_MORE = 4  # Four times the data halves a standard error, which is easy to see in the widths.
+_MIN_SHARE = 1e-4  # Keeps a weight above zero on the rows of a class that the sample seems to lack.
 
 
 @dataclass(frozen=True, slots=True)

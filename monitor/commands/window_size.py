@@ -26,8 +26,7 @@ _WINDOWS = [(parse_duration(size), parse_duration(step)) for size, step in _STEP
 _SHORT_WINDOW, _PLENTY_OF_EVENTS = (600, 60), 10_000
 # These keep the standard error of a share under 3 points, and near a quarter of a rare share.
 _ENOUGH_EVENTS, _ENOUGH_OF_EACH_CLASS = 300, 15
-# Events that share this few times were scored in batches, and say nothing of a rate.
-_FEW_TIMES = 10
+_FEW_TIMES = 10  # Events that share so few times came in batches, and say nothing of a rate.
 
 
 def events_per_window(seconds: Array, size: int, counts: Array | None = None) -> float:

@@ -16,13 +16,11 @@ from monitor.sources.settings import check_distinct_positions
 from monitor.times import format_duration
 
 DEFAULT_CONFIDENCE = 0.95
-# With fewer events, an interval spans too much of [0, 1] to say anything.
-DEFAULT_MIN_EVENTS = 30
+DEFAULT_MIN_EVENTS = 30  # With fewer events, an interval spans too much of [0, 1] to say anything.
 # These two bound the memory and the time of an evaluation.
 MAX_PANES_PER_WINDOW = 50_000
 MAX_SEGMENTS = 100_000
-# The width of the database's column.
-MAX_SOURCE_LABEL = 255
+MAX_SOURCE_LABEL = 255  # The width of the database's column.
 
 
 def refuse_repeats(what: str, names: Iterable[str]) -> None:

@@ -26,8 +26,7 @@ from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 
-# How soon a reload request or a stall is noticed.
-_TICK_SECONDS = 0.5
+_TICK_SECONDS = 0.5  # How soon a reload request or a stall is noticed.
 # Without systemd's watchdog, a stage is stuck after the first. With it, never before the second,
 # since a source's read may take a second or more.
 _STALL_SECONDS, _SHORTEST_STALL_SECONDS = 300, 5

@@ -20,10 +20,8 @@ from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 
-# Long enough for a last commit, and well within the time that systemd gives a stop.
-_STOP_SECONDS = 20
-# A usual interval between scrapes.
-_COUNTER_SECONDS = 15
+_STOP_SECONDS = 20  # Enough for a last commit, and well within the time systemd gives a stop.
+_COUNTER_SECONDS = 15  # A usual interval between scrapes.
 
 
 class ScheduledEvaluation:

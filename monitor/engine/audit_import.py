@@ -21,8 +21,7 @@ from monitor.store.monitors import MonitorState
 from monitor.times import format_time
 from monitor.windows.segments import ALL
 
-ReadAnswers = Callable[[list[str]], Answers]
-"""Takes the ids of all the exported events."""
+ReadAnswers = Callable[[list[str]], Answers]  # Takes the ids of all the exported events.
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,11 +25,9 @@ log = logging.getLogger(__name__)
 # A batch of windows shares its NumPy calls and one transaction. These bound its memory.
 _BATCH_WINDOWS = 500
 _BATCH_BYTES = 8 << 20
-# Late events rarely reach back over more changes of reference than this.
-_OLD_REFERENCES_KEPT = 4
+_OLD_REFERENCES_KEPT = 4  # Late events rarely reach back over more changes of reference than this.
 
-WindowEnds = Mapping[str, Sequence[int]]
-"""By segment, the sorted ends of some of its windows."""
+WindowEnds = Mapping[str, Sequence[int]]  # By segment, the sorted ends of some of its windows.
 
 
 class WindowEstimator:

@@ -34,8 +34,7 @@ class Evaluation:
         afterwards: AfterEvaluation | None = None,
     ) -> None:
         self.monitor = monitor
-        self.progress: float | None = None
-        """The share of the present run that is done; None between runs."""
+        self.progress: float | None = None  # The share of a run that is done; None between runs.
         self.last_progress = time.monotonic()
         self._stop = stop or threading.Event()
         self._afterwards = afterwards

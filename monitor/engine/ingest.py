@@ -39,16 +39,13 @@ _Result = TypeVar("_Result")
 
 # The pause between rounds, which bounds both the delay of new events and the cost of idling.
 _ROUND_SECONDS = 0.5
-# A commit rewrites every pane that it touches, so events are gathered for this long.
-_COMMIT_SECONDS = 1.0
-# Enough to keep the decoding threads busy while this one fills panes.
-_READS_AHEAD = 3
+_COMMIT_SECONDS = 1.0  # A commit rewrites every pane it touches, so events gather for this long.
+_READS_AHEAD = 3  # Enough to keep the decoding threads busy while this one fills panes.
 # Silent segments give up their places only after days, so this need not be often.
 _ADMISSION_RENEWAL_SECONDS = 600
 # Waits double up to these limits. The database's is short because the source needs heartbeats.
 _FIRST_WAIT_SECONDS, _SOURCE_WAIT_SECONDS, _DATABASE_WAIT_SECONDS = 0.2, 10.0, 1.0
-# A single run outlasts a server's restart, but must not hang a cron job.
-_ONCE_RETRY_SECONDS = 60
+_ONCE_RETRY_SECONDS = 60  # A single run outlasts a server's restart, but must not hang a cron job.
 
 
 class Ingest:

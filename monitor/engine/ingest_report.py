@@ -27,8 +27,7 @@ class IngestReport:
         self.database_error: str | None = None
         self.backlog: int | None = None
         self._largest_backlog = 0
-        self.rounds = 0
-        """How many times the source was read to its end."""
+        self.rounds = 0  # How many times the source was read to its end.
         self.last_progress = time.monotonic()
         self._throttle = Throttle()
         self._segment_fields: set[str] = set()

@@ -19,16 +19,14 @@ from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane
 from monitor.windows.sliding import WindowMerger
 
-WindowKey = tuple[str, int]
-"""A segment and a window's end."""
+WindowKey = tuple[str, int]  # A segment and a window's end.
 
 # The two caches together take as much as the windows' own.
 _SPAN_CACHE_BYTES = 32 << 20
 _MERGER_CACHE_BYTES = 64 << 20
 # One for each span that an estimate reads, and some to spare as the labelled spans grow older.
 _MERGERS = LABELLED_SPANS + 8
-# What the Python objects around one group's labels take.
-_OBJECT_BYTES = 1_000
+_OBJECT_BYTES = 1_000  # What the Python objects around one group's labels take.
 
 
 @dataclass(slots=True)

@@ -18,10 +18,8 @@ from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 
-# With this many rejects and no event, a run fails even if earlier runs had events.
-_MANY_REJECTS = 20
-# Often enough for a bar to look smooth.
-_PROGRESS_SECONDS = 0.1
+_MANY_REJECTS = 20  # With this many and no event, a run fails even if earlier runs had events.
+_PROGRESS_SECONDS = 0.1  # Often enough for a bar to look smooth.
 
 
 def run_once(

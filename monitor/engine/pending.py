@@ -44,8 +44,7 @@ class PendingCommit:
         self._ids: set[str] = set()
         self._newest_times: list[int] = []
         self._panes: Mapping[PaneKey, Pane] | None = None
-        self.receipts: list[object] = []
-        """What to acknowledge to the source after the commit."""
+        self.receipts: list[object] = []  # What to acknowledge to the source after the commit.
         self.finished: tuple[RoundEnd, int] | None = None
         """A round that ended, and the event time that its streams are now read through."""
 

@@ -22,8 +22,7 @@ from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 
-# Polars parses outside the interpreter's lock, so two threads keep the reading thread fed.
-_DECODERS = 2
+_DECODERS = 2  # Polars parses outside the GIL, so two threads keep the reading thread fed.
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,7 @@ from monitor.store import estimates, history, monitors, panes, recipes
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
 
-# Small transactions, so that a first pruning of years does not hold up ingest.
-_SEGMENTS_AT_ONCE = 20
+_SEGMENTS_AT_ONCE = 20  # Small transactions, so that pruning years does not hold up ingest.
 
 
 def prune(

@@ -29,10 +29,8 @@ class GroupedWindow:
     """A window's events by reference group. With no samples, `note` says why it has no estimate."""
 
     samples: dict[str, Sample] = field(default_factory=dict)
-    weights: list[float] = field(default_factory=list)
-    """The total weight of each sample."""
-    unreferenced: float = 0.0
-    """The weight of the events whose value of `reference_by` the reference lacks."""
+    weights: list[float] = field(default_factory=list)  # The total weight of each sample.
+    unreferenced: float = 0.0  # The weight of the events whose group the reference lacks.
     note: str | None = None
 
 
@@ -62,8 +60,7 @@ class ReferenceGroup:
             raise UserError(f"{place}: {error}") from None
         self.fit_check = FitCheck(rows.scores, rows.labels, classes=settings.classes)
         self.quantifiers: dict[str, Quantifier] = {}
-        self.unfitted: dict[str, str] = {}
-        """Why each of the other quantifiers could not be fitted."""
+        self.unfitted: dict[str, str] = {}  # Why each of the other quantifiers could not be fitted.
         for wanted in settings.quantifiers:
             try:
                 fitted = wanted.build().fit(rows.scores, rows.labels)

@@ -24,8 +24,7 @@ class ScoreMixture:
     """With `reference_by`, the commonest value. Each group has its own bins, so one is shown."""
     bins: list[str]
     observed: Array
-    by_class: Array
-    """(classes, bins). Its sum over the classes is the mixture."""
+    by_class: Array  # (classes, bins). Its sum over the classes is the mixture.
 
 
 def nearest_mixture(reference: FittedReference, window: Pane) -> ScoreMixture | None:

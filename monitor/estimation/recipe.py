@@ -36,8 +36,7 @@ class ReferenceRows:
 
     scores: Array
     labels: Array
-    groups: Array
-    """Each row's value of `reference_by`; empty text without that setting."""
+    groups: Array  # Each row's value of `reference_by`; empty text without that setting.
 
     @classmethod
     def of(cls, reference: Reference) -> Self:

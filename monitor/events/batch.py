@@ -37,8 +37,7 @@ class TextChunk:
     """Whole records as text: JSON Lines, or a table's strictly quoted rows without its header."""
 
     origin: str
-    first_line: int
-    """The 1-based number, in the file, of the first line of `data`."""
+    first_line: int  # The 1-based number, in the file, of the first line of `data`.
     data: bytes
     dialect: TableDialect | None = None
 
@@ -49,8 +48,7 @@ class FrameChunk:
 
     origin: str
     frame: "pl.DataFrame"
-    places: Sequence[int | str]
-    """Each row's number or id within the origin."""
+    places: Sequence[int | str]  # Each row's number or id within the origin.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,23 +57,18 @@ class MessageChunk:
 
     origin: str
     bodies: Sequence[bytes]
-    places: Sequence[int | str]
-    """Each message's offset or id within the origin."""
+    places: Sequence[int | str]  # Each message's offset or id within the origin.
 
 
 @dataclass(frozen=True, slots=True)
 class Reject:
     """A record that was refused."""
 
-    reason: str
-    """One of a small fixed set of words, since it is a metric label."""
+    reason: str  # One of a small fixed set of words, since it is a metric label.
     place: str
-    text: str
-    """The record, cut to MAX_REJECT_TEXT characters, valid Unicode without NULs."""
-    detail: str
-    """What is wrong and the likely fix."""
-    count: int = 1
-    """How many records a source's own reject stands for, itself included."""
+    text: str  # The record, cut to MAX_REJECT_TEXT characters, valid Unicode without NULs.
+    detail: str  # What is wrong and the likely fix.
+    count: int = 1  # How many records a source's own reject stands for, itself included.
     line: int = field(default=0, compare=False)
     """The number of the line or element, if a framer refused it."""
 
@@ -111,8 +104,7 @@ class Categorical:
 class Batch:
     """Valid events as columns of equal length, and the records refused among them."""
 
-    times: Array
-    """int64 microseconds since the epoch."""
+    times: Array  # int64 microseconds since the epoch.
     scores: Array
     """float64: (n,) for two classes, the probability of the second; else (n, classes).
 
@@ -120,14 +112,10 @@ class Batch:
     """
     weights: Array | None = None
     segments: dict[str, Categorical] = field(default_factory=dict)
-    groups: Categorical | None = None
-    """The `reference_by` field."""
-    ids: "pl.Series | None" = None
-    """`fields.id` as text; null where an event has none."""
-    labels: Array | None = None
-    """The index of the true class, or -1."""
-    label_probabilities: Array | None = None
-    """`fields.label_probability`; NaN where it is not given."""
+    groups: Categorical | None = None  # The `reference_by` field.
+    ids: "pl.Series | None" = None  # `fields.id` as text; null where an event has none.
+    labels: Array | None = None  # The index of the true class, or -1.
+    label_probabilities: Array | None = None  # NaN where an event gives none.
     rejects: Rejects = field(default_factory=Rejects)
 
     def __len__(self) -> int:

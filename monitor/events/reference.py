@@ -26,12 +26,9 @@ _ENOUGH_TO_TELL_THE_SCALE = 10  # Fewer percentages or logits may all lie in 0 t
 
 @dataclass(frozen=True, slots=True)
 class Reference:
-    scores: Array
-    """(n, classes) probabilities. A bare prediction is a score of 1 for its class."""
-    labels: Array
-    """(n,) class indexes."""
-    groups: Array | None = None
-    """(n,) each row's `reference_by` value, "" where it has none."""
+    scores: Array  # (n, classes) probabilities. A bare prediction is a score of 1 for its class.
+    labels: Array  # (n,) class indexes.
+    groups: Array | None = None  # (n,) each row's `reference_by` value, "" where it has none.
     warnings: tuple[str, ...] = ()
 
 

@@ -18,8 +18,7 @@ class Fault:
     """Records that are refused for one reason."""
 
     reason: Reason
-    rows: Array
-    """Their indexes, ascending."""
+    rows: Array  # Their indexes, ascending.
     explain: Callable[[int], str]
     """What is wrong with one of them and the likely fix. Called for the examples only."""
 

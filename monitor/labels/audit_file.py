@@ -36,12 +36,9 @@ _SHORTENED = re.compile(r"\d(?:[.,]\d+)?e\+\d+", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Answers:
-    labels: dict[str, int]
-    """By id."""
-    blank: list[str]
-    """The ids of the rows left empty."""
-    problems: list[str]
-    """One for each row that cannot be used."""
+    labels: dict[str, int]  # By id.
+    blank: list[str]  # The ids of the rows left empty.
+    problems: list[str]  # One for each row that cannot be used.
 
 
 def guarded(text: str) -> str:

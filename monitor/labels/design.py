@@ -16,8 +16,7 @@ import polars as pl
 from monitor.labels.candidates import offered
 from monitor.quantifiers.sample import Array
 
-# Stands for infinity, which JSON cannot store.
-_UNBOUNDED = 1e150
+_UNBOUNDED = 1e150  # Stands for infinity, which JSON cannot store.
 # A drifting classifier is also wrong where it is sure, so every event's uncertainty is raised by
 # this share of its period's mean. The least floor is for bare predictions, which have none.
 _FLOOR_SHARE, _LEAST_FLOOR = 0.5, 0.02

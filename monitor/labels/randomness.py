@@ -8,12 +8,9 @@ from scipy.special import betainc
 from monitor.quantifiers.sample import Array, Labelled, Sample
 from monitor.windows.pane import Pane, join_labelled, join_samples
 
-# Every window of every segment is checked, so a false warning must be very rare.
-_FALSE_WARNING_RATE = 1e-4
-# With many labels any difference is significant, but one under 5 points biases little.
-_SMALLEST_GAP = 0.05
-# Fewer labels than this cannot show a pattern.
-_FEWEST_LABELS = 3
+_FALSE_WARNING_RATE = 1e-4  # Very low, since every window of every segment is checked.
+_SMALLEST_GAP = 0.05  # With many labels any gap is significant, but a smaller one biases little.
+_FEWEST_LABELS = 3  # Fewer labels than this cannot show a pattern.
 _LEVELS = ("the lowest", "middling", "the highest")
 
 

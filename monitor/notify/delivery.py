@@ -33,8 +33,7 @@ _POLL_SECONDS = 1.0  # The longest that a notification waits to be noticed.
 @dataclass(slots=True)
 class _Post:
     alerts: list[Alert]
-    entries: list[outbox.OutboxEntry]
-    """Empty when alerts are only sent again."""
+    entries: list[outbox.OutboxEntry]  # Empty when alerts are only sent again.
     pause: float = 0.0
 
 

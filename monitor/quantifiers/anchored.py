@@ -185,8 +185,7 @@ class _ClassMeans:
     """PAC and its variance, for earlier spans: of those, only the mean score is known."""
 
     matrix: Array
-    spreads: Array
-    """(true class, class): the variance of one event's vote."""
+    spreads: Array  # (true class, class): the variance of one event's vote.
     sizes: Array
 
     @classmethod

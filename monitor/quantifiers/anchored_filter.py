@@ -40,8 +40,7 @@ class SpanLabels:
     base: Array
     spread: Array
     labels: Array
-    counts: Array
-    """How many independent labels each row is worth."""
+    counts: Array  # How many independent labels each row is worth.
 
 
 class DriftFilter:

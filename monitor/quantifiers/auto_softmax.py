@@ -31,8 +31,7 @@ class Softmax:
     """Maps (rows, classes) scores to posteriors under equal class weights."""
 
     floor: float
-    coefficients: Array
-    """(1 + scalings × classes, classes)."""
+    coefficients: Array  # (1 + scalings × classes, classes).
 
     def __call__(self, scores: Array) -> Array:
         posteriors = np.empty(scores.shape)

@@ -4,8 +4,7 @@ import numpy as np
 
 from monitor.quantifiers.sample import Array
 
-NUDGE = 2e-9
-"""A score this little above a bin's edge counts as on it: the rest is rounding error."""
+NUDGE = 2e-9  # A score this little above a bin's edge counts as on it: the rest is rounding error.
 
 
 def bin_of(scores: Array, bins: int) -> Array:

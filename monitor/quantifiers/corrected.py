@@ -15,8 +15,7 @@ from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, Statistic, as_matrix
 from monitor.quantifiers.unmixing import LEAST_SINGULAR_VALUE, Unmixing, class_means
 
-ReferenceArrays = tuple[Array, Array, Array]
-"""Rows, class indexes and weights."""
+ReferenceArrays = tuple[Array, Array, Array]  # Rows, class indexes and weights.
 
 
 class Corrected(Quantifier):

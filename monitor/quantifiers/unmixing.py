@@ -28,12 +28,10 @@ _LEAST_SQUARED_ERROR = 0.01  # in events²: a pane of identical events still has
 class Spread:
     """How votes vary in the reference. Axes: (..., true class, class voted for)."""
 
-    sizes: Array
-    """(classes,): the reference's rows of each class."""
+    sizes: Array  # (classes,): the reference's rows of each class.
     variances: Array
     third_moments: Array
-    lowest: Array
-    """(..., class voted for): the least vote that any event could give."""
+    lowest: Array  # (..., class voted for): the least vote that any event could give.
     highest: Array
 
 
@@ -41,8 +39,7 @@ class Spread:
 class Unmixing:
     """The votes of one statistic, which has a column per class and rows that sum to 1."""
 
-    matrix: Array
-    """`statistic @ matrix` is the votes."""
+    matrix: Array  # `statistic @ matrix` is the votes.
     spread: Spread
 
     @classmethod

@@ -12,8 +12,7 @@ from monitor.store.filter import Filter
 from monitor.store.history import Row, RowKey
 from monitor.times import format_time
 
-PAGE_ROWS = 5_000
-"""The default page. It bounds the memory of an export and the length of its transactions."""
+PAGE_ROWS = 5_000  # The default. It bounds an export's memory and its transactions' length.
 
 
 def history_page(

@@ -23,10 +23,8 @@ _MAX_PANELS = 12  # they are stacked, and a taller picture is of no use
 _MAX_ROWS = 1_000_000  # all are held in memory
 _WIDTH, _PANEL_HEIGHT, _MARGINS = 11, 2.6, 1.6  # inches
 
-_Panel = tuple[str, str, str]
-"""A monitor, a segment and a class."""
-_Series = dict[str, list[tuple[float, ...]]]
-"""By quantifier, its rows, as `_COLUMNS`."""
+_Panel = tuple[str, str, str]  # A monitor, a segment and a class.
+_Series = dict[str, list[tuple[float, ...]]]  # By quantifier, its rows, as `_COLUMNS`.
 _COLUMNS = ("window_end", "prevalence", "lower", "upper", "naive", "fit_failed")
 
 

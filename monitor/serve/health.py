@@ -10,10 +10,8 @@ class SourceHealth:
     kind: str
     up: bool
     backlog: int | None = None
-    unit: str = "bytes"
-    """Of the backlog: `bytes` or `messages`."""
-    error: str | None = None
-    """Why it is down. Shown on the page, so it holds no secret."""
+    unit: str = "bytes"  # Of the backlog: `bytes` or `messages`.
+    error: str | None = None  # Why it is down. Shown on the page, so it holds no secret.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +20,7 @@ class MonitorHealth:
 
     name: str
     sources: Sequence[SourceHealth] = ()
-    evaluation_seconds: float | None = None
-    """How long the last evaluation took."""
+    evaluation_seconds: float | None = None  # How long the last evaluation took.
     last_success: float | None = None
     """When an evaluation last ended well, or found that another worker was evaluating."""
     evaluation_failures: int = 0
@@ -37,11 +34,8 @@ class MonitorHealth:
 class Health:
     """The whole process. Making it does not need the database."""
 
-    ready: bool = False
-    """Start-up is over and the process is not stopping."""
+    ready: bool = False  # Start-up is over and the process is not stopping.
     database_up: bool = True
     monitors: Sequence[MonitorHealth] = ()
-    stalled: str | None = None
-    """What has stopped making progress, if anything has. It fails `/healthz`."""
-    reload_error: str | None = None
-    """Why the last reload was refused, until one succeeds."""
+    stalled: str | None = None  # What has stopped making progress. It fails `/healthz`.
+    reload_error: str | None = None  # Why the last reload was refused, until one succeeds.

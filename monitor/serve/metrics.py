@@ -36,8 +36,7 @@ _WINDOW_METRICS = (
     ("fit_failed", "fit_failed", _SEGMENT, "1 if the fit check failed, else 0."),
 )
 
-_Value = tuple[str, float | None, str]
-"""A metric's name without its prefix, its value, and its help."""
+_Value = tuple[str, float | None, str]  # A metric's name after `prevmon_`, value and help.
 
 
 class _Exposition(Collector):

@@ -21,13 +21,10 @@ class MonitorSnapshot:
 
     registered: RegisteredMonitor
     watermark: int | None
-    history_version: tuple[int, int | None]
-    """Changes whenever the next three fields may have."""
+    history_version: tuple[int, int | None]  # Changes whenever the next three fields may have.
     first_window_end: int | None
-    last_window_end: int | None
-    """Of the newest window, final or not."""
-    current: Sequence[Row]
-    """The history rows of the newest final window."""
+    last_window_end: int | None  # Of the newest window, final or not.
+    current: Sequence[Row]  # The history rows of the newest final window.
     firing: Sequence[Row]
     watched: Sequence[tuple[str, str, str, str]]
     """The segment, name, kind and class of alerts that are known not to fire unless in `firing`."""
@@ -45,10 +42,8 @@ class MonitorSnapshot:
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     monitors: Sequence[MonitorSnapshot] = ()
-    waiting: Mapping[str, int] = field(default_factory=dict)
-    """Notifications not yet delivered, by receiver."""
-    metrics: bytes = b""
-    """The above in Prometheus's text format, rendered once rather than for each scrape."""
+    waiting: Mapping[str, int] = field(default_factory=dict)  # Notifications, by receiver.
+    metrics: bytes = b""  # The above in Prometheus's format, rendered once for all scrapes.
 
     def select(self, name: str | None) -> list[MonitorSnapshot]:
         """The monitor of that name, or all of them. Raises UserError for an unknown name."""

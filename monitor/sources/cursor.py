@@ -44,8 +44,7 @@ class Cursor:
         self.key = key
         self._stored = positions.get(key)
         state = json.loads(self._stored) if self._stored else {}
-        self.offset: int = state.get("next", 0)
-        """The first offset that has not been read."""
+        self.offset: int = state.get("next", 0)  # The first offset that has not been read.
         self.head = Head(*state["head"]) if "head" in state else None
         """The first head ever seen. It is kept after it expires: a new log starts there again."""
         self.passed: int | None = state.get("passed")

@@ -11,8 +11,7 @@ from monitor.labels.design import AuditDesign
 from monitor.store.statements import keep_highest, pieces, upsert
 from monitor.store.tables import audit_candidates, audit_events, audit_exports
 
-# A period's candidates take up to a few hundred kilobytes.
-_PERIODS_AT_ONCE = 50
+_PERIODS_AT_ONCE = 50  # A period's candidates take up to a few hundred kilobytes.
 _EVENT_COLUMNS = {c.name: c.type.python_type for c in audit_events.c if c.name != "monitor_id"}
 
 

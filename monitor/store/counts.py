@@ -17,12 +17,10 @@ class SourceCounts:
     """What the database has counted of one source, over all workers and restarts."""
 
     events: int = 0
-    rejects: dict[str, int] = field(default_factory=dict)
-    """By reason."""
+    rejects: dict[str, int] = field(default_factory=dict)  # By reason.
     duplicates: int = 0
     gaps: int = 0
-    last_arrival: int | None = None
-    """Of an event, by the wall clock."""
+    last_arrival: int | None = None  # Of an event, by the wall clock.
 
 
 def totals(connection: sa.Connection, monitor_id: int) -> dict[str, SourceCounts]:

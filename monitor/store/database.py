@@ -36,8 +36,7 @@ class Database(AbstractContextManager["Database"]):
         self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         port = f":{url.port}" if url.port else ""
         server = f"{url.get_backend_name()}://{url.host or ''}{port}/{url.database or ''}"
-        self.description = str(self.path or server)
-        """For messages: it holds no secret."""
+        self.description = str(self.path or server)  # For messages: it holds no secret.
         self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
         self._writable = writable
         self._takeover_after = config.takeover_after

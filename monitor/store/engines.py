@@ -8,10 +8,8 @@ import sqlalchemy as sa
 
 from monitor.errors import UserError
 
-# Longer than any one transaction of another writer, such as `recompute`.
-SQLITE_BUSY_SECONDS = 30
-# A server that has gone silent must become an error, which the callers then retry.
-_CONNECT_SECONDS = 10
+SQLITE_BUSY_SECONDS = 30  # Longer than any one transaction of another writer, such as `recompute`.
+_CONNECT_SECONDS = 10  # A silent server must become an error, which the callers then retry.
 _DRIVER_OPTIONS = {
     "postgresql": {"keepalives_idle": 20, "tcp_user_timeout": 30_000, "client_encoding": "utf8"},
     "mariadb": {"read_timeout": 300, "write_timeout": 300, "charset": "utf8mb4"},
@@ -21,8 +19,7 @@ _END_IDLE_TRANSACTIONS = {
     "postgresql": "SET idle_in_transaction_session_timeout = '{}s'",
     "mariadb": "SET idle_transaction_timeout = {}",
 }
-# SQLite would otherwise keep its write-ahead log at the size of the largest backfill.
-_WAL_BYTES = 64 << 20
+_WAL_BYTES = 64 << 20  # Or SQLite keeps its write-ahead log at the size of the largest backfill.
 # A thread can hold a lock's connection and want another, so a full pool must never block.
 _POOL: dict[str, Any] = {"pool_size": 8, "max_overflow": -1, "hide_parameters": True}
 

@@ -26,8 +26,7 @@ class Filter:
     # For history.
     quantifier: str | None = None
     final_only: bool = False
-    every: int | None = None
-    """Only the windows that end on a multiple of this many seconds."""
+    every: int | None = None  # Only the windows that end on a multiple of this many seconds.
 
     # For alerts.
     alert: str | None = None

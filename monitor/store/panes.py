@@ -13,10 +13,8 @@ from monitor.store.tables import panes
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import Pane, merge
 
-PaneKey = tuple[str, int]
-"""A segment and a pane's start."""
-PaneRange = tuple[str, int, int]
-"""A segment, and the [from, to) of its panes' starts."""
+PaneKey = tuple[str, int]  # A segment and a pane's start.
+PaneRange = tuple[str, int, int]  # A segment, and the [from, to) of its panes' starts.
 
 # A pane of two classes is a few kilobytes, and one of many classes can be a few megabytes.
 _PAGE_BYTES = 16 << 20

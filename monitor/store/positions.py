@@ -11,8 +11,7 @@ import sqlalchemy as sa
 from monitor.store.statements import MAX_LIST_LENGTH, pieces, upsert
 from monitor.store.tables import counts, marks, positions, rejects, seen_ids, writers
 
-# Far longer than any ingest loop would wait to repeat a commit.
-_WRITERS_KEPT_SECONDS = 30 * 86_400
+_WRITERS_KEPT_SECONDS = 30 * 86_400  # Far longer than any loop waits to repeat a commit.
 _POSITIONS = sa.select(positions.c.place, positions.c.position)
 
 

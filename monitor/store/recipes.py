@@ -8,8 +8,7 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.store.tables import recipes, reference_pieces
 
-# Under the smallest packet limit of any supported server.
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 20  # Under the smallest packet limit of any supported server.
 
 
 def register(

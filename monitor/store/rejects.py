@@ -12,8 +12,7 @@ from monitor.store.history import Row
 from monitor.store.statements import keep_highest
 from monitor.store.tables import monitors, rejects
 
-# Enough to see what is wrong, while a stream of bad events cannot fill the disk.
-KEPT_REJECTS = 10_000
+KEPT_REJECTS = 10_000  # Enough to see what is wrong, while bad events cannot fill the disk.
 
 COLUMNS = ("monitor", "source", "received_at", "reason", "place", "detail", "text")
 

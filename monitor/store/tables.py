@@ -103,8 +103,7 @@ estimates = _table(
     sa.Column("upper", Real),
     sa.Column("fit_pvalue", Real),
     sa.Column("misfit", Real),
-    # Why there is no estimate, or what to know about this one.
-    sa.Column("note", sa.Text),
+    sa.Column("note", sa.Text),  # Why there is no estimate, or what to know about this one.
     sqlite_with_rowid=False,
 )
 
@@ -150,8 +149,7 @@ counts = _table(
     sa.Column("kind", name_type(16), primary_key=True),
     sa.Column("reason", name_type(40), primary_key=True),
     sa.Column("total", sa.BigInteger, nullable=False),
-    # Arrival time, by the wall clock.
-    sa.Column("updated_at", Seconds, nullable=False),
+    sa.Column("updated_at", Seconds, nullable=False),  # Arrival time, by the wall clock.
 )
 
 rejects = _table(
@@ -177,8 +175,7 @@ audit_candidates = _table(
 audit_exports = _table(
     "audit_exports",
     sa.Column("monitor_id", sa.Integer, primary_key=True),
-    # From 0, without gaps.
-    sa.Column("export", sa.Integer, primary_key=True),
+    sa.Column("export", sa.Integer, primary_key=True),  # From 0, without gaps.
     sa.Column("created_at", Seconds, nullable=False),
     sa.Column("design", LongText, nullable=False),
     # The monitor's revision when labels last changed, so that readers know when to look again.
@@ -189,16 +186,14 @@ audit_events = _table(
     "audit_events",
     sa.Column("monitor_id", sa.Integer, primary_key=True),
     sa.Column("export", sa.Integer, primary_key=True),
-    # Its row in the exported file.
-    sa.Column("place", sa.Integer, primary_key=True),
+    sa.Column("place", sa.Integer, primary_key=True),  # Its row in the exported file.
     sa.Column("id", sa.Text, nullable=False),
     sa.Column("time", Seconds, nullable=False),
     sa.Column("period", Seconds, nullable=False),
     sa.Column("priority", Real, nullable=False),
     sa.Column("weight", Real, nullable=False),
     sa.Column("scores", sa.Text, nullable=False),
-    # The reference group.
-    sa.Column("part", name_type(400), nullable=False),
+    sa.Column("part", name_type(400), nullable=False),  # The reference group.
     sa.Column("segments", sa.Text, nullable=False),
     sa.Column("label", sa.SmallInteger),
     # The chance that the event had of a label, over all exports. Set once it has one.

@@ -15,8 +15,7 @@ from monitor.windows.summary import EVERY_RECORD, Summary, SummaryKey
 from monitor.windows.summary_builder import EncodedRecords, SummaryBuilder, encode_records
 from monitor.windows.tally import Weighting, distinct
 
-# What the Python objects of one summary take, once it is in a pane.
-_SUMMARY_BYTES = 1_000
+_SUMMARY_BYTES = 1_000  # What the Python objects of one summary take, once it is in a pane.
 
 
 class _RecordKind(NamedTuple):

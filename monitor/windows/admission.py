@@ -10,8 +10,7 @@ from monitor.windows.segments import Segment
 
 # With its field's name, a segment's name must fit the 400 characters of its column.
 MAX_VALUE_LENGTH = 200
-# Room for a few new model versions. Each costs a summary in every pane.
-MAX_UNREFERENCED_GROUPS = 16
+MAX_UNREFERENCED_GROUPS = 16  # For a few new model versions. Each costs a summary in every pane.
 OTHER_GROUPS = "(other)"
 
 
@@ -29,8 +28,7 @@ class Admission:
         self._referenced = frozenset(referenced)
         self._unreferenced: set[str] = set()
         self._lock = threading.Lock()
-        self.overflowed = False
-        """Whether any event has gone to an overflow segment."""
+        self.overflowed = False  # Whether any event has gone to an overflow segment.
 
     def segment_names(self, batch: Batch) -> dict[str, list[str]]:
         """For each segment field, the segment of each of the batch's values."""

@@ -11,8 +11,7 @@ _STEPS_PER_SCORE = POSITION_STEPS / _WIDTHS
 # A little over half a step, which leaves room for floating-point error.
 _HALF_STEP = np.where(EDGES > 0, 0.51 / _STEPS_PER_SCORE, 0.0)
 _LOWEST = np.maximum(EDGES - (_WIDTHS - 1 / _STEPS_PER_SCORE), np.nextafter(EDGES - _WIDTHS, 1.0))
-# Scores that were logged with up to this many decimals come back from a pane unchanged.
-EXACT_DECIMALS = 6
+EXACT_DECIMALS = 6  # Scores with up to this many decimals come back from a pane unchanged.
 
 # The last cell whose scores predict the first class.
 LAST_NEGATIVE_CELL = int(np.searchsorted(EDGES, 0.5))

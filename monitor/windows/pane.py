@@ -10,8 +10,7 @@ from monitor.quantifiers.sample import Array, Labelled, Sample
 from monitor.windows.summary import EVERY_RECORD, Summary, SummaryKey, combine
 from monitor.windows.tally import Weighting, weights_of
 
-# What the Python objects around one summary's arrays take.
-_OVERHEAD_BYTES = 600
+_OVERHEAD_BYTES = 600  # What the Python objects around one summary's arrays take.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -17,8 +17,7 @@ from monitor.quantifiers.sample import Array
 # The caps and the hash are part of the stored format. At this cap, estimates from a sample stay
 # close to those from all the scores: see `benchmarks/pane_accuracy.py`.
 CAP = 16_384
-# Past this many classes, fewer rows are kept, so that a pane grows no larger.
-_CLASSES_AT_FULL_CAP = 32
+_CLASSES_AT_FULL_CAP = 32  # With more, fewer rows are kept, so that a pane grows no larger.
 NO_LIMIT = np.iinfo(np.int64).max
 # SplitMix64's constants.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -31,14 +30,11 @@ _STRATA, _FEWEST_BANDS, _MOST_BANDS = 256, 4, 48
 class PrioritySample:
     """Records as rows, in the order of their priority."""
 
-    keys: Array
-    """(n,) int64: the bits of the priority, a positive float64, which sort as it does."""
+    keys: Array  # (n,) int64: the bits of the priority, a positive float64, which sort as it does.
     counts: Array
     strata: Array
-    weights: Array
-    """(n,) float64: the weight of one record of the row."""
-    scores: Array
-    """(n, classes) float32."""
+    weights: Array  # (n,) float64: the weight of one record of the row.
+    scores: Array  # (n, classes) float32.
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -10,10 +10,8 @@ from monitor.windows.tally import RealSums, Weighting
 
 # A stratum that lacks this many standard errors of its weight did not lose them by chance.
 _SHORTFALL_ERRORS = 4.0
-# The sample starts close to the totals, so a few Newton steps are enough.
-_NEWTON_STEPS = 3
-# Scores sum to 1, so their covariance is singular without a ridge.
-_RIDGE = 1e-3
+_NEWTON_STEPS = 3  # The sample starts close to the totals, so a few Newton steps are enough.
+_RIDGE = 1e-3  # Scores sum to 1, so their covariance is singular without a ridge.
 # One step changes a weight by at most a factor of e, so that an outlier cannot run away.
 _LARGEST_STEP = 1.0
 # The share of a smooth function's variance within strata that matching the means is taken to leave.

@@ -6,8 +6,7 @@ from monitor.windows.pane import Pane, summaries_by_key
 from monitor.windows.priority import NO_LIMIT
 from monitor.windows.summary import Summary, SummaryKey, combine
 
-# Twice a pane's rows are kept, so that traffic can halve before the window is merged afresh.
-_RESERVE = 2
+_RESERVE = 2  # Twice a pane's rows are kept, so traffic can halve before a fresh merge.
 
 
 class RunningTotal:

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-ALL = "all"
-"""The name of the segment that holds every event."""
+ALL = "all"  # The name of the segment that holds every event.
 _OVERFLOW = ":overflow"
 
 

@@ -7,17 +7,14 @@ from dataclasses import dataclass, field
 from monitor.windows.pane import Pane
 from monitor.windows.running import RunningTotal
 
-Span = tuple[int, int]
-"""Pane starts in [from, to)."""
+Span = tuple[int, int]  # Pane starts in [from, to).
 LoadPanes = Callable[[Sequence[tuple[str, int, int]]], Iterable[tuple[str, int, Pane]]]
 
-# Enough for the windows of some thousands of two-class segments.
-CACHE_BYTES = 96 << 20
+CACHE_BYTES = 96 << 20  # Enough for the windows of some thousands of two-class segments.
 # One load takes about this many bytes, as judged by the largest pane so far, within these counts.
 _LOAD_BYTES = 16 << 20
 _LOAD_PANES = (8, 1_024)
-# What an entry of `_CachedWindow.members` takes.
-_MEMBER_BYTES = 100
+_MEMBER_BYTES = 100  # What an entry of `_CachedWindow.members` takes.
 # Most late events land just behind the watermark, so panes are held from this many steps before
 # it. A watermark that lags must not make a window hold all its panes, hence the limit.
 _HELD_BEHIND_WATERMARK, _HELD_PANES = 2, 64

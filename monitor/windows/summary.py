@@ -17,8 +17,7 @@ EVERY_RECORD = -1
 class SummaryKey(NamedTuple):
     """Which of a pane's records a summary holds."""
 
-    group: str
-    """The reference group: the value of `reference_by`, or ""."""
+    group: str  # The reference group: the value of `reference_by`, or "".
     weighting: Weighting
     label: int = EVERY_RECORD
     """A true class, for its labelled records. Those are also in the summary of EVERY_RECORD."""

@@ -14,8 +14,7 @@ from monitor.windows.priority import NO_LIMIT, PrioritySample
 from monitor.windows.summary import Summary
 from monitor.windows.tally import POSITION_STEPS, Tally, Weighting, round_weights, to_columns, total
 
-# Enough for the grid's cells and for the strata of 128 classes.
-_KEY_BITS = 9
+_KEY_BITS = 9  # Enough for the grid's cells and for the strata of 128 classes.
 # A dense array is the fastest to add to, but mostly zeros once there are many summaries.
 _DENSE_BYTES = 16 << 20
 # Records wait until there are this many bytes of them, so that small batches share one sort.
@@ -26,8 +25,7 @@ _PENDING_BYTES = 6 << 20
 class EncodedRecords:
     """Records in the form that summaries add up."""
 
-    keys: Array
-    """The cell or stratum."""
+    keys: Array  # The cell or stratum.
     columns: Array
     rows: PrioritySample | None
 

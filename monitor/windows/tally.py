@@ -30,10 +30,8 @@ _LIGHTEST, _HEAVIEST = 1 / _LIMB, _LIMB**2
 class Tally:
     """Columns of sums by key. The first column counts records, and is never zero."""
 
-    keys: Array
-    """(n,) int64, increasing."""
-    sums: Array
-    """(columns, n) int64."""
+    keys: Array  # (n,) int64, increasing.
+    sums: Array  # (columns, n) int64.
 
     @property
     def records(self) -> int:
@@ -105,8 +103,7 @@ class RealSums:
     records: Array
     weights: Array
     variance_weights: Array
-    positions: Array
-    """(coordinates, keys): weighted means."""
+    positions: Array  # (coordinates, keys): weighted means.
 
 
 def round_weights(weights: Array) -> Array:

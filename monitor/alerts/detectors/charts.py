@@ -12,10 +12,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-SHIFTS = (1.0, 2.0, 5.0)
-"""The step, in standard errors, that each chart finds soonest."""
-SPANS = (18, 6, 2)
-"""About how many readings a false alarm of each chart takes."""
+SHIFTS = (1.0, 2.0, 5.0)  # The step, in standard errors, that each chart finds soonest.
+SPANS = (18, 6, 2)  # About how many readings a false alarm of each chart takes.
 _BUDGET_SHARES = (0.65, 0.3, 0.05)  # A higher limit delays a small step most, so it gets the most.
 # With limit h a chart raises at most about this times exp(-h) alarms a reading (Siegmund).
 _ALARM_FACTORS = (0.125, 0.16, 0.1)
@@ -35,10 +33,8 @@ class Deviation:
     rate: float
     expected: float
     size: float
-    sampling_variance: float
-    """Of `rate - expected`, if nothing has changed."""
-    excess_variance: float
-    """The reading's own sampling variance, less what the baseline predicts for it."""
+    sampling_variance: float  # Of `rate - expected`, if nothing has changed.
+    excess_variance: float  # Its own sampling variance, less what the baseline predicts for it.
     allowance_scale: float
     """What turns an allowance for overdispersion into a variance of `rate - expected`."""
 

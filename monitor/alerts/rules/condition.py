@@ -13,8 +13,7 @@ from monitor.alerts.rules.base import Rule
 # An alert resolves after this many window sizes just inside its level, or it could fire for ever.
 _UNBREACHED_SIZES = 6
 
-Windows = Mapping[str, FinalWindow]
-"""The windows that end at one time, by segment."""
+Windows = Mapping[str, FinalWindow]  # The windows that end at one time, by segment.
 Report = tuple[str, dict[str, float]]
 
 

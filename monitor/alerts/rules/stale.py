@@ -20,8 +20,7 @@ _SEGMENT_GONE_AFTER = 7 * 86_400  # A segment that was retired must not fire for
 
 @dataclass(slots=True)
 class _Silence:
-    mark: tuple[int, int] | None = None
-    """A value that every new event changes. `since` is when it last did."""
+    mark: tuple[int, int] | None = None  # Every new event changes it, last at the time `since`.
     since: int = 0
     firing: bool = False
     given_up: bool = False

@@ -27,10 +27,8 @@ USUAL_METHODS = (
     *("auto", "cc", "pcc", "ac", "pac", "emq:calib_function=bcts"),
     *("hdy", "cdfy", "quanty", "kdey"),
 )
-# A small, a typical and a large window, for resampling.
-_USUAL_EVENT_COUNTS = (100, 1_000, 10_000)
-# Each resampled window is drawn in memory.
-_MAX_EVENT_COUNT = 10_000_000
+_USUAL_EVENT_COUNTS = (100, 1_000, 10_000)  # A small, a typical and a large window, for resampling.
+_MAX_EVENT_COUNT = 10_000_000  # Each resampled window is drawn in memory.
 # Events times classes. They are held in memory, where this many scores take 320 MB a copy.
 _MAX_SCORES = 40_000_000
 _ROUND_SIZES = ("1s", "10s", "1m", "5m", "15m", "1h", "6h", "1d", "7d", "30d", "90d", "365d")

@@ -18,8 +18,7 @@ COLUMNS = (
 )
 BacktestRow = dict[str, Any]
 
-# Errors within this ratio are a tie, because among many methods one wins narrowly by chance.
-_TIE = 1.03
+_TIE = 1.03  # Errors within this ratio tie: among many methods, one wins narrowly by chance.
 # A resampled window never lags, so the largest always wins. The smallest within this ratio will do.
 _NEAR_THE_BEST = 1.25
 # Coverage this far below the level is more than chance explains in a hundred independent windows.

@@ -19,8 +19,7 @@ from monitor.windows.pane import Pane
 # Either way there are 120 windows of a size, which give a coverage of 95% to about 2 points.
 WINDOW_ENDS = 120
 SPLITS, DRAWS_PER_SPLIT = 6, 20
-# Each half of the reference must have a few rows of every class.
-_MIN_CLASS_ROWS = 8
+_MIN_CLASS_ROWS = 8  # Each half of the reference must have a few rows of every class.
 # Not a seed that simulated events are likely to share: that would tie our draws to their classes.
 _SEED = 0x9E3779B97F4A7C15
 
@@ -33,8 +32,7 @@ class Trial:
     reference: FittedReference
     pane: Pane
     truth: Array
-    latest_truth: Array | None = None
-    """The true shares in the shortest window that ends at the same time."""
+    latest_truth: Array | None = None  # That of the shortest window with the same end.
     labels: Sequence[SpanLabels] = ()
     """Those that the quantifiers may see: the window's own, then each earlier span's."""
 

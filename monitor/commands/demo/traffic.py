@@ -12,8 +12,7 @@ from monitor.quantifiers.sample import Array
 
 CLASSES = ("legitimate", "phishing")
 HOUR = 3_600
-# The script repeats with this period, and the first start backfills one cycle.
-CYCLE = 48 * HOUR
+CYCLE = 48 * HOUR  # The script repeats with this period, and the first start backfills one cycle.
 # Late in the cycle, so that the alerts have learnt the usual rate before it begins.
 CAMPAIGN = (33 * HOUR, 39 * HOUR)
 
@@ -33,8 +32,7 @@ class Traffic:
 
     scores: tuple[Array, Array]
     """The model's scores of the pages that it was not trained on, by true class."""
-    origin: int
-    """When the script begins."""
+    origin: int  # When the script begins.
 
     @classmethod
     def train(cls, origin: int) -> "Traffic":

@@ -30,8 +30,7 @@ from monitor.validation import validated
 
 # Every segment costs storage and time, so only the coarsest fields are switched on.
 _MAX_SEGMENT_FIELDS, _FEW_VALUES = 3, 20
-# The other candidates go into a comment of one line.
-_MAX_OTHER_SEGMENTS = 8
+_MAX_OTHER_SEGMENTS = 8  # The other candidates go into a comment of one line.
 _MODEL_NAMES = ("model", "model_version", "model_id", "model_name", "version")
 _WEIGHT_NAMES = ("weight", "sample_weight", "count", "n")
 

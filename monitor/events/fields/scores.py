@@ -23,8 +23,7 @@ from monitor.events.rejects import listed, shown
 from monitor.events.schema import EventSchema, fold
 from monitor.quantifiers.sample import Array
 
-_ROUNDING = 1e-6
-"""How far outside [0, 1] single-precision arithmetic can leave a probability."""
+_ROUNDING = 1e-6  # How far outside [0, 1] single-precision arithmetic can leave a probability.
 _SCALE_NAMES = {
     "probability": "probabilities",
     "percent": "percentages",
@@ -35,12 +34,9 @@ _SCALE_NAMES = {
 
 @dataclass(frozen=True, slots=True)
 class ParsedScores:
-    written: Array
-    """(n, classes), or (n, 1) if every record has one score. NaN where there is no number."""
-    single: Array
-    """Where one score stands for two classes. It is then the last column of `written`."""
-    values: Array
-    """Probabilities as in `Batch.scores`, NaN where the record has no valid ones."""
+    written: Array  # (n, classes), or (n, 1) if every record has one score. NaN if no number.
+    single: Array  # Where one score, the last column of `written`, stands for two classes.
+    values: Array  # Probabilities as in `Batch.scores`, NaN where the record has no valid ones.
 
     @property
     def numeric(self) -> Array:

@@ -17,8 +17,7 @@ from monitor.quantifiers.sample import Array
 from monitor.spelling import nearest
 
 _UUID_GROUPS = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
-# A record may have any number of keys, and comparing spellings is slow.
-_MAX_NAMES_SEARCHED = 1_000
+_MAX_NAMES_SEARCHED = 1_000  # A record may have many keys, and comparing spellings is slow.
 _USUAL_NAMES = {
     "time": ("timestamp", "time", "ts", "@timestamp", "datetime", "date", "created_at"),
     "score": ("score", "scores", "probability", "probabilities", "proba", "probs", "prob"),

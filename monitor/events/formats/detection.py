@@ -61,15 +61,11 @@ class Layout:
 class StreamStart:
     """What the first bytes of a stream show."""
 
-    layout: Layout | None
-    """None for rows without a usable header."""
-    cursor: StreamCursor
-    """Where the records begin."""
-    prefix: bytes = b""
-    """The stream from its start into its first record. Empty while there is no record."""
+    layout: Layout | None  # None for rows without a usable header.
+    cursor: StreamCursor  # Where the records begin.
+    prefix: bytes = b""  # From the start into the first record. Empty while there is no record.
     first_record: bytes = b""
-    refusal: str = ""
-    """What is wrong with the header, if anything."""
+    refusal: str = ""  # What is wrong with the header, if anything.
 
 
 def binary_format(head: bytes) -> str | None:

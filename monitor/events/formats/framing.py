@@ -23,10 +23,8 @@ class LastRecord(Enum):
 class StreamCursor:
     """How far a stream has been read."""
 
-    offset: int = 0
-    """In decompressed bytes, or in rows for Parquet."""
-    line: int = 1
-    """The number of the line, or array element, at the offset."""
+    offset: int = 0  # In decompressed bytes, or in rows for Parquet.
+    line: int = 1  # The number of the line, or array element, at the offset.
     mid_record: str = ""
     """Empty between records. Within one that was handed over already, the framer's state."""
 
@@ -37,5 +35,4 @@ class Framed:
 
     chunks: Sequence[Chunk]
     cursor: StreamCursor
-    dialect: TableDialect | None = None
-    """Set if the rows from the cursor on have another header."""
+    dialect: TableDialect | None = None  # Set if the rows from the cursor on have another header.

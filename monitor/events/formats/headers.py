@@ -28,10 +28,8 @@ class Header:
     """How a table is written, and where its rows begin."""
 
     dialect: TableDialect
-    end: int
-    """The offset of the first row."""
-    lines: int
-    """The number of lines before the first row."""
+    end: int  # The offset of the first row.
+    lines: int  # The number of lines before the first row.
     known_at: int
     """Where the header is known for one: `end`, or sooner if the first of its lines is enough."""
 

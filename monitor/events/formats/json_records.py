@@ -25,8 +25,7 @@ from monitor.quantifiers.sample import Array
 
 _UNPARSABLE = "the line holds a value that the JSON parser cannot take"
 
-_Types = Mapping[str, Any]
-"""Polars types by field."""
+_Types = Mapping[str, Any]  # Polars types by field.
 _Parsed = tuple[Columns, Array, list[Fault]]
 """The columns, each row's line, and the lines that have no row."""
 

@@ -13,8 +13,7 @@ from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
 
-MAX_DEPTH = 128
-"""Far deeper than any event, and far short of the depth that overflows Polars' stack."""
+MAX_DEPTH = 128  # Far deeper than any event, and far short of overflowing Polars' stack.
 
 _SPACE = r"[ \t\r]*"
 _ESCAPE = (

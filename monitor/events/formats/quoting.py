@@ -15,8 +15,7 @@ from monitor.events.batch import MAX_RECORD_BYTES, TableDialect
 from monitor.events.formats.framing import LastRecord
 from monitor.quantifiers.sample import Array
 
-MAX_LINES_PER_ROW = 1_000
-"""Bounds how many lines wait behind a quote that is never closed."""
+MAX_LINES_PER_ROW = 1_000  # Bounds how many lines wait behind a quote that is never closed.
 _MAX_LINES_PER_TRUSTED_ROW = 100_000  # A row has to fit in one chunk.
 
 # Q stands for the quote and S for the separator. The first way to read a field wins.
@@ -35,8 +34,7 @@ class SplitRow(NamedTuple):
     """One row's fields, each either without any quote or strictly quoted."""
 
     fields: list[bytes]
-    end: int
-    """The offset after the row, or else that of a field whose quote is not closed."""
+    end: int  # The offset after the row, or else that of a field whose quote is not closed.
     is_closed: bool
 
 
@@ -44,10 +42,8 @@ class StrictRows(NamedTuple):
     """Whole rows in strict quoting, on the same lines as they were written."""
 
     data: bytes
-    end: int
-    """How much of the input they stand for. The rest begins with a row that is still open."""
-    last_start: int
-    """Where the last row begins in `data`."""
+    end: int  # How much of the input they stand for. The rest begins with a row that is still open.
+    last_start: int  # Where the last row begins in `data`.
     unclosed: list[tuple[int, bytes]]
     """The index and text of each line that was left blank because a quote is not closed."""
 

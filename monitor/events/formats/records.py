@@ -17,16 +17,13 @@ class Records:
     """The wanted fields of a chunk's well-formed records, one row each."""
 
     columns: Columns
-    indexes: Array
-    """Each row's index in the chunk: its line, message or row, from 0."""
-    text: Callable[[int], str | bytes]
-    """The record at an index in the chunk."""
+    indexes: Array  # Each row's index in the chunk: its line, message or row, from 0.
+    text: Callable[[int], str | bytes]  # The record at an index in the chunk.
     names: Callable[[int], Sequence[str]]
     """All the fields of the record at an index, to suggest what a missing one is called."""
     faults: Sequence[Fault] = ()
     """The records that have no row, by index in the chunk. Blank ones are in neither."""
-    exact_names: bool = False
-    """Whether case counts in a field's name, as it does in JSON."""
+    exact_names: bool = False  # Whether case counts in a field's name, as it does in JSON.
     reread: Callable[[Array], Columns] | None = None
     """Set if the score columns were read as guessed types: gives some rows' scores as text."""
 

@@ -24,8 +24,7 @@ from monitor.events.formats.streams import ByteStream, run_to_end
 from monitor.events.formats.table_records import read_rows
 from monitor.quantifiers.sample import Array
 
-LINE = "#line"
-"""The column of a parsed table that holds each row's line or row number, from 1."""
+LINE = "#line"  # The column of a parsed table that holds each row's line or row number, from 1.
 # A table is held in memory whole. Both limits are far more than people label.
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_BYTES = 256 << 20

@@ -10,8 +10,7 @@ RESEND_EVERY = 60  # Alertmanager keeps alerts in memory only, and ends those th
 _RESEND_RESOLVED_FOR = 300  # In case it restarted before it had passed a resolution on.
 # How long it keeps an alert firing without word: over our restart, or until the next daily run.
 _VALID_FOR, _VALID_FOR_ONCE = 900, 25 * 3600
-# It tells nobody of an alert that resolves before it has dispatched the firing.
-_DISPATCH_SECONDS = 2.0
+_DISPATCH_SECONDS = 2.0  # It tells nobody of an alert that resolves before it is dispatched.
 
 _Identity = frozenset[tuple[str, str]]
 

@@ -22,10 +22,8 @@ class BrokerErrors:
 
     def __init__(self, config: BrokerConfig) -> None:
         self.place = f"{config.origin!r} at {config.address}"
-        self.once = False
-        """Whether this is a single run, which does not wait for what is missing."""
-        self.has_worked = False
-        """Whether the broker has ever let this source read."""
+        self.once = False  # Whether this is a single run, which does not wait for what is missing.
+        self.has_worked = False  # Whether the broker has ever let this source read.
         self._waited = 0.0
         secrets = filter(None, config.secrets())
         spellings = {spelling for s in secrets for spelling in (s, unquote(s), quote_plus(s))}

@@ -20,8 +20,7 @@ _SECRET_NAME = re.compile(r"pass|secret|token|seed|jaas|key.*(pem|data)|oauthbea
 class BrokerConfig(SourceConfig):
     duplicate_advice = "remove one, or give one a `position_key` if they hold different events"
 
-    position_key: Name | None = None
-    """Tells apart two brokers that hold a stream of one name."""
+    position_key: Name | None = None  # Tells apart two brokers that hold a stream of one name.
     options: dict[str, Any] = Field(default_factory=dict, repr=False)
     """Handed to the client library. They may hold secrets."""
 

@@ -32,10 +32,8 @@ class ContentMatch(Enum):
     """How a content compares with the checksums of a position."""
 
     DIFFERENT = auto()
-    SHORTER = auto()
-    """It ends before the cursor, and agrees with every checksum up to there."""
-    CONTINUES = auto()
-    """It agrees with them all, so it can be read on from the cursor."""
+    SHORTER = auto()  # It ends before the cursor, and agrees with every checksum up to there.
+    CONTINUES = auto()  # It agrees with them all, so it can be read on from the cursor.
 
 
 class Content(ByteStream):

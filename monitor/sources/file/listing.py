@@ -20,8 +20,7 @@ _COARSE_TICK_NS = 2_000_000_000  # For file systems that keep whole seconds. FAT
 class FileStatus(NamedTuple):
     """What `stat` says of a file. While it stays the same, so does the content."""
 
-    identity: tuple[int, int]
-    """The device and the inode."""
+    identity: tuple[int, int]  # The device and the inode.
     size: int
     modified: int
     changed: int
@@ -82,8 +81,7 @@ class Listing:
         self._visited: dict[str, _Folder] = {}
         self._found: dict[str, bool] | None = None
         self._watched: dict[str, FileStatus | None] = {}
-        self.errors: dict[str, OSError] = {}
-        """The folders that could not be listed."""
+        self.errors: dict[str, OSError] = {}  # The folders that could not be listed.
         while len(self._parts) > 1 and self._is_literal(self._parts[0]):
             self._root = os.path.join(self._root, self._parts.pop(0))
         self._root = os.path.abspath(self._root)

@@ -27,18 +27,13 @@ class FilePosition:
     """Digests of the bytes before some offsets, up to the cursor."""
     copies: Mapping[int, str] = field(default_factory=dict)
     """By length, the checksum at the end of each file that was found to be a copy."""
-    file_checksum: str = ""
-    """Set for a Parquet file, and for a gzip file that was read to its end."""
-    original_path: str = ""
-    """The name under which the glob last matched the file, before any rotation."""
-    path: str = ""
-    """Where it was last seen. Like the inode, only a hint."""
+    file_checksum: str = ""  # Set for a Parquet file, and for a gzip file that was read to its end.
+    original_path: str = ""  # The name that the glob last matched, before any rotation.
+    path: str = ""  # Where it was last seen. Like the inode, only a hint.
     inode: int = 0
     modified: int = 0
-    unread: int = 0
-    """Bytes on disk that were known to lie past the cursor."""
-    gone_since: int | None = None
-    """Since when no file has held this content."""
+    unread: int = 0  # Bytes on disk that were known to lie past the cursor.
+    gone_since: int | None = None  # Since when no file has held this content.
 
 
 def encode(position: FilePosition) -> str:

@@ -17,8 +17,7 @@ class FileSourceConfig(SourceConfig):
     kind: Literal["file"] = "file"
     path: Annotated[str, StringConstraints(min_length=1, max_length=4096, pattern=r"^\P{Cc}*$")]
     """As written: `*`, `?`, `[...]` and `**` are wildcards."""
-    format: StatedFormat | None = None
-    """By default, each file's content tells."""
+    format: StatedFormat | None = None  # By default, each file's content tells.
 
     _folder: str = PrivateAttr(default=".")
 

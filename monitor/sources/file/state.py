@@ -14,12 +14,10 @@ from monitor.sources.file.tracking import FileTracker, TrackedFile
 from monitor.sources.protocol import Gap
 from monitor.times import Clock
 
-SETTLED_AFTER = 2
-"""Seconds without a write after which a file no longer looks as if it is being copied."""
+SETTLED_AFTER = 2  # Seconds without a write after which a file no longer looks half copied.
 _ROW_WHOLE_AFTER = 3_600
 """A row cut within its last field looks whole, and a buffered writer can leave it so for long."""
-_ABANDONED_AFTER = 86_400
-"""After a day, nobody is going to finish a last line."""
+_ABANDONED_AFTER = 86_400  # After a day, nobody is going to finish a last line.
 
 
 @dataclass(slots=True)
@@ -27,8 +25,7 @@ class TailState:
     """The state of a file source, from its `open` to its `close`."""
 
     config: FileSourceConfig
-    fields: list[str]
-    """As `event_fields` gives them: the time is the first."""
+    fields: list[str]  # As `event_fields` gives them: the time is the first.
     clock: Clock
     once: bool
     ledger: PositionLedger
@@ -41,8 +38,7 @@ class TailState:
     """Keys of positions whose file has gone or was rewritten, and has not been looked for yet."""
     chunks: list[Chunk] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    size: int = 0
-    """The `text_size` of the chunks."""
+    size: int = 0  # The `text_size` of the chunks.
 
     def bind(self, file: TrackedFile, key: str) -> None:
         """Make this file the holder of a position, in place of any other."""

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from monitor.sources.file.content import Content, FileChangedError, open_content
 from monitor.sources.file.listing import FileStatus, Listing, before_rotation, status_of
 
-MAX_OPEN_FILES = 32
-"""So that many sources together stay far below the usual limit of 1,024 descriptors."""
-_BUSY_FOR = 300
-"""Seconds after its last change for which a file is looked at in every round."""
+MAX_OPEN_FILES = 32  # So that many sources stay far below the usual limit of 1,024 descriptors.
+_BUSY_FOR = 300  # Seconds after its last change for which a file is looked at in every round.
 # These two bound the `stat` calls of an idle round, however many files there are.
 _MOST_BUSY = 300
 _QUIET_PER_ROUND = 100
@@ -27,20 +25,14 @@ class TrackedFile:
     """A file, whatever it is called at the moment."""
 
     path: str
-    original_path: str
-    """The name under which the glob matched it, before any rotation."""
+    original_path: str  # The name under which the glob matched it, before any rotation.
     status: FileStatus
-    listed: bool = True
-    """Whether the glob names it, rather than its having been found by content."""
-    detached_at: float | None = None
-    """Since when it is reached only through its descriptor."""
-    key: str | None = None
-    """The key of the position that it holds."""
-    copy_of: str | None = None
-    """The key of the position whose content it repeats."""
+    listed: bool = True  # Whether the glob names it, rather than its having been found by content.
+    detached_at: float | None = None  # Since when it is reached only through its descriptor.
+    key: str | None = None  # The key of the position that it holds.
+    copy_of: str | None = None  # The key of the position whose content it repeats.
     copy_length: int = 0
-    not_before: float = 0.0
-    """A large copy that is still growing is not compared again until then."""
+    not_before: float = 0.0  # A large copy that is still growing is not compared again until then.
     unread: int = 0
 
     @property
@@ -57,8 +49,7 @@ class FileTracker:
         self.rotated_since = 0
         """A file under a rotated name is older than the source unless modified after this."""
         self.changed: set[TrackedFile] = set()
-        self.due: dict[TrackedFile, float] = {}
-        """When to look again at a file, even if it has not changed."""
+        self.due: dict[TrackedFile, float] = {}  # When to look again at a file, even if unchanged.
         self.errors: dict[str, OSError] = {}
         self._paths: dict[str, bool] | None = None
         self._busy: set[TrackedFile] = set()

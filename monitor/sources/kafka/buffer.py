@@ -21,11 +21,9 @@ class MessageBuffer:
 
     def __init__(self) -> None:
         self.bodies: list[bytes] = []
-        self.notices: list[Message] = []
-        """Errors and ends of partitions."""
+        self.notices: list[Message] = []  # Errors and ends of partitions.
         self.firsts: dict[int, Message] = {}
-        self.lasts: dict[int, Message] = {}
-        """With `firsts`, each partition's outermost messages."""
+        self.lasts: dict[int, Message] = {}  # With `firsts`, each partition's outermost messages.
         self._partitions: list[int] = []
         self._offsets: list[int] = []
 

@@ -27,8 +27,7 @@ class KafkaSourceConfig(BrokerConfig):
 
     brokers: tuple[Name, ...] = Field(min_length=1)
     topic: Annotated[StreamName, Field(pattern=r"^[A-Za-z0-9._-]+$")]
-    group: StreamName | None = None
-    """By default `prevmon-<monitor>-<topic>`."""
+    group: StreamName | None = None  # By default `prevmon-<monitor>-<topic>`.
 
     @field_validator("brokers", mode="wrap")
     @classmethod

@@ -34,10 +34,8 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
     def open(self, stored: StoredPositions, once: bool) -> None:
         super().open(stored, once)
         self._stored = stored
-        self._cursors: dict[int, Cursor] = {}
-        """The partitions that are being read."""
-        self._uncommitted: Counter[int] = Counter()
-        """How many reads of each partition await their commit."""
+        self._cursors: dict[int, Cursor] = {}  # The partitions that are being read.
+        self._uncommitted: Counter[int] = Counter()  # Each partition's reads that await a commit.
         self._membership: Membership | None = None
         with self._translating_errors():
             # It is given its partitions by hand, and joins no group.

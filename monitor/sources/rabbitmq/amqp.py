@@ -28,8 +28,7 @@ class Inbox:
     def __init__(self, on_overflow: Callable[["Inbox"], None]) -> None:
         self._on_overflow = on_overflow
         self.bodies: list[bytes] = []
-        self.offsets: list[Any] = []
-        """A stream's offsets; None for each message of a queue."""
+        self.offsets: list[Any] = []  # A stream's offsets; None for each message of a queue.
         self.size = 0
         self.last_tag = 0
 

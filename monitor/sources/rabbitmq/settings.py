@@ -18,8 +18,7 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     queue: StreamName | None = None
     stream: StreamName | None = None
-    deduplicate_for: PositiveDuration = 3_600
-    """How long a queue's event ids are remembered."""
+    deduplicate_for: PositiveDuration = 3_600  # How long a queue's event ids are remembered.
     prefetch: int = Field(default=20_000, ge=1, le=MAX_PREFETCH)
     """The most messages that may await their commit."""
 

@@ -28,8 +28,7 @@ class StreamState(NamedTuple):
 
     extent: Extent
     length: int
-    added: int | None
-    """How many entries were ever added. None before Redis 7."""
+    added: int | None  # How many entries were ever added. None before Redis 7.
 
     @classmethod
     def of(cls, info: Mapping[str, Any]) -> "StreamState":

@@ -10,8 +10,7 @@ class RedisSourceConfig(BrokerUrlConfig):
     schemes = ("redis", "rediss", "unix")
 
     stream: StreamName
-    field: Name | None = None
-    """The entry's field that holds the event as JSON."""
+    field: Name | None = None  # The entry's field that holds the event as JSON.
 
     @property
     def origin(self) -> str:

@@ -20,8 +20,7 @@ class RateReading:
     start: int
     end: int
     rate: float
-    event_variance: float
-    """The variance of one event's contribution to the rate."""
+    event_variance: float  # The variance of one event's contribution to the rate.
     size: float
 
 
@@ -29,14 +28,11 @@ class RateReading:
 class Level:
     """A weighted mean of readings, with what its variance needs."""
 
-    generation: int
-    """Levels of an earlier generation are ignored, which discards a whole season at once."""
+    generation: int  # Earlier generations are ignored, which discards a whole season at once.
     rate: float
     event_variance: Annotated[float, Field(alias="unit")]
-    inverse_size: float
-    """One over the effective number of events behind `rate`."""
-    inverse_count: float = 1.0
-    """One over the effective number of readings behind `rate`."""
+    inverse_size: float  # One over the effective number of events behind `rate`.
+    inverse_count: float = 1.0  # One over the effective number of readings behind `rate`.
 
     @property
     def smoothed_variance(self) -> float:

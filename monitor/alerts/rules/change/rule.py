@@ -47,8 +47,7 @@ _CLIPPED = "The readings go below 0 or above 100%, so trust the move more than t
 class _ChangeState:
     rates: dict[int, RateState] = field(default_factory=dict)
     heard_at: int = 0
-    pool: str = ""
-    """Panes that are too small to read even together, merged and encoded."""
+    pool: str = ""  # Panes that are too small to read even together, merged and encoded.
     pool_start: int = 0
 
 

@@ -36,8 +36,7 @@ class TrackerSettings:
     min_change: float
     direction: str
     detector: type[Detector]
-    mirrored: bool
-    """The rate stands for both of two classes, so `min_change` is relative to the rarer."""
+    mirrored: bool  # The rate stands for two classes, so `min_change` is relative to the rarer.
 
     def least_shift(self, level: float) -> float:
         return self.min_change * max(min(level, 1 - level) if self.mirrored else level, 0.0)
@@ -56,8 +55,7 @@ class ReportedMove:
     up: bool
     large: bool
     """A small move may be noise, so overdispersion is learnt across it. A large one is kept out."""
-    level: Level | None = None
-    """The new level, learnt once the move has had time to complete."""
+    level: Level | None = None  # The new level, learnt once the move has had time to complete.
     readings: int = 0
     return_evidence: float = 0.0
 
@@ -66,14 +64,12 @@ class ReportedMove:
 class RateState:
     """What is stored of one rate, apart from its season."""
 
-    phase: int = 0
-    """Spreads the refits of many rates over different panes."""
+    phase: int = 0  # Spreads the refits of many rates over different panes.
     generation: int = 0
     moves: int = 0
     level: Level | None = None
     level_readings: int = 0
-    compared: int = 0
-    """How many readings have had a level to be compared with."""
+    compared: int = 0  # How many readings have had a level to be compared with.
     compared_since: int = 0
     refit_due: bool = False
     allowances: list[float] = field(default_factory=lambda: [0.0] * len(SHIFTS))
