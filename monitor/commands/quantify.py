@@ -16,7 +16,7 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.events.reference import read_reference
 from monitor.progress import Progress
-from monitor.quantifiers.inputs import check_number
+from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
 
 COLUMNS = (

@@ -12,13 +12,8 @@ from sklearn.exceptions import NotFittedError
 
 from monitor.errors import UserError
 from monitor.quantifiers.diagnosis import MIN_ROWS, diagnose
-from monitor.quantifiers.inputs import (
-    check_choice,
-    check_number,
-    check_scores,
-    check_weights,
-    encode_labels,
-)
+from monitor.quantifiers.inputs import check_scores, check_weights, encode_labels
+from monitor.quantifiers.parameters import check_choice, check_number
 from monitor.quantifiers.sample import Array, Estimate, Labelled, Needs, Reading, Sample
 
 _FOLDS = 5  # scikit-learn's own default

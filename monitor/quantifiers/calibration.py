@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax
 
-from monitor.quantifiers.inputs import check_choice
+from monitor.quantifiers.parameters import check_choice
 from monitor.quantifiers.sample import Array
 
 # kind: (whether each class has its own slope, whether each has a bias)

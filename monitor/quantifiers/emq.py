@@ -10,7 +10,8 @@ from monitor.errors import UserError
 from monitor.quantifiers import likelihood
 from monitor.quantifiers.calibration import KINDS, fit_with_floor
 from monitor.quantifiers.corrected import Corrected
-from monitor.quantifiers.inputs import check_choice, check_integer, check_number, check_scores
+from monitor.quantifiers.inputs import check_scores
+from monitor.quantifiers.parameters import check_choice, check_integer, check_number
 from monitor.quantifiers.representations import Means
 from monitor.quantifiers.sample import Array, Statistic
 

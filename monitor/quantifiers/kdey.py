@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.quantifiers import likelihood
 from monitor.quantifiers.corrected import Corrected, ReferenceArrays, condensed
-from monitor.quantifiers.inputs import check_number
+from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.sample import Array, Statistic, as_matrix
 
 MAX_CENTRES = 20_000  # bounds the cost of an event, which is compared with every kernel

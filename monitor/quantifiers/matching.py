@@ -10,7 +10,7 @@ from typing import Any
 from monitor.errors import UserError
 from monitor.quantifiers.corrected import Corrected
 from monitor.quantifiers.distances import DISTANCES
-from monitor.quantifiers.inputs import check_choice, check_integer
+from monitor.quantifiers.parameters import check_choice, check_integer
 from monitor.quantifiers.quantiles import Quantiles
 from monitor.quantifiers.representations import Histograms, Means, Predictions, Steps
 from monitor.quantifiers.sample import Array, Statistic

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.quantifiers import grid
 from monitor.quantifiers.corrected import Corrected
-from monitor.quantifiers.inputs import check_number
+from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.representations import columns_of
 from monitor.quantifiers.sample import Array, Statistic
 from monitor.quantifiers.simplex import pair, weighted_median
