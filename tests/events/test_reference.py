@@ -122,7 +122,7 @@ def test_a_few_incomplete_rows_are_left_out_with_a_warning(file):
         (gzip.compress(FORMS["gzip"]), "gzipped twice"),
         (bytes(range(256)) * 3, "reference: "),
     ],
-    ids=lambda value: str(value)[-25:],
+    ids=lambda value: value[-25:] if isinstance(value, str) else "bytes",  # gzip holds the time
 )
 def test_an_unusable_file_is_refused_with_its_cause_and_place(file, content, cause):
     with pytest.raises(UserError, match=cause):
