@@ -1,6 +1,6 @@
 """The read side's speed: a week of one series out of ten million rows, and 1,000 segments' scrape.
 
-    python benchmarks/api.py [--rows 10000000] [--database URL]
+    python -m benchmarks.api [--rows 10000000] [--database URL]
 
 The rows are synthetic and go straight into the table; the server is a real `prevmon run`.
 """

@@ -1,6 +1,6 @@
 """What panes cost: to fill, to store, and to slide a short and a long window over.
 
-python benchmarks/window_cost.py
+python -m benchmarks.window_cost
 """
 
 import time

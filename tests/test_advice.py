@@ -1,8 +1,10 @@
+import doctest
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import typer
 
+from monitor import advice
 from monitor.advice import Setting, named_as_options
 from monitor.cli.main import app
 from monitor.commands import quantify
@@ -45,3 +47,8 @@ def test_settings_are_real_keys_and_every_role_has_one():
 def test_every_advised_option_exists(command, module):
     parameters = typer.main.get_command(app).commands[command].params
     assert set(module.OPTIONS.values()) <= {flag for each in parameters for flag in each.opts}
+
+
+def test_the_example_in_the_docstring():
+    result = doctest.testmod(advice)
+    assert result.attempted and not result.failed

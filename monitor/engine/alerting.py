@@ -119,9 +119,7 @@ class Alerting:
             outbox.add(connection, [(r.label, a) for a in to_send for r in receivers if r.wants(a)])
         self._written = progress
         if dropped:
-            log.warning(
-                "%s: dropped %d notifications for receivers that were removed", name, dropped
-            )
+            log.warning("%s: dropped %d notifications for removed receivers", name, dropped)
         _log_alerts(name, to_send)
 
 

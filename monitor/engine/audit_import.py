@@ -39,6 +39,7 @@ def import_labels(
 ) -> ImportResult:
     """Store an audit file's labels, all or none. Rows with a problem are reported and left out."""
     state = stored_state(database, config)
+    estimation_settings(config)  # A bad parameter must be refused before any label is stored.
     with database.locked(audit_lock(config)) as writer:
         with database.read() as reader:
             designs = audit.designs(reader, state.id)
@@ -102,5 +103,5 @@ def _amend(
             f'method = "anchored", then run {recompute}'
         )
     if not all(each.label_users for each in settings):
-        return f"some of these windows were made without `anchored`: run {recompute}"
+        return f"some of these windows were made without `{label_users[0]}`: run {recompute}"
     return None

@@ -7,13 +7,13 @@ from scipy.optimize import nnls
 
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.sample import Array
+from monitor.quantifiers.simplex import NNLS_STEPS
 from monitor.windows.pane import Pane
 
 # A bin's variance is about its share of the window. Adding this much of its share of the
 # reference keeps a bin that is empty in the window from outweighing all the others.
 _REFERENCE_WEIGHT = 0.1
 _LEAST_VARIANCE = 1e-9  # for a bin that is empty in both
-_ITERATIONS_PER_CLASS = 30  # ten times SciPy's default, since it raises if they run out
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,5 @@ def nearest_mixture(reference: FittedReference, window: Pane) -> ScoreMixture | 
 def _nearest_rates(observed: Array, by_class: Array) -> Array:
     """Non-negative least squares, with each bin weighted by the inverse of its variance."""
     scale = 1 / np.sqrt(observed + _REFERENCE_WEIGHT * by_class.mean(axis=0) + _LEAST_VARIANCE)
-    iterations = _ITERATIONS_PER_CLASS * len(by_class)
-    rates, _ = nnls((by_class * scale).T, observed * scale, maxiter=iterations)
+    rates, _ = nnls((by_class * scale).T, observed * scale, maxiter=NNLS_STEPS * len(by_class))
     return rates / (rates.sum() or 1.0)

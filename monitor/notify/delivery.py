@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _LONGEST_BACK_OFF = 30  # A receiver that comes back hears from us within this many seconds.
 _LONGEST_RETRY_AFTER = 600  # A wrong Retry-After header must not silence alerts for long.
 _LONGEST_SET_ASIDE = 3600  # A body that was refused will most likely be refused again.
+_SLACK = 5  # Seconds beyond a request's time-outs, for the name's look-up and the thread's start.
 _POLL_SECONDS = 1.0  # The longest that a notification waits to be noticed.
 
 
@@ -151,7 +152,7 @@ class Delivery:
 
         route.post = post
         # The client's time-out is for each of connecting, writing and reading.
-        route.deadline = time.monotonic() + post.pause + 3 * route.receiver.timeout + 5
+        route.deadline = time.monotonic() + post.pause + 3 * route.receiver.timeout + _SLACK
         threading.Thread(target=work, name=f"notify {route.receiver.label}", daemon=True).start()
 
     def _finish(
@@ -160,7 +161,7 @@ class Delivery:
         label, now = route.receiver.label, int(self._clock())
         if failure is not None:
             if failure.body_refused and post.entries:
-                wait = min(2 ** min(post.entries[0].refusals + 1, 20), _LONGEST_SET_ASIDE)
+                wait = min(2 ** (post.entries[0].refusals + 1), _LONGEST_SET_ASIDE)
                 with connection.begin():
                     outbox.set_aside(connection, post.entries, now + wait)
             self._back_off(route, failure.reason, failure.retry_after)
@@ -174,7 +175,7 @@ class Delivery:
         route.post, route.failures = None, 0
 
     def _back_off(self, route: _Route, reason: str, retry_after: int = 0) -> None:
-        doubled = min(2 ** min(route.failures, 10), _LONGEST_BACK_OFF)
+        doubled = min(2**route.failures, _LONGEST_BACK_OFF)
         route.retry_at = self._clock() + max(doubled, min(retry_after, _LONGEST_RETRY_AFTER))
         route.post, route.failures, route.failed_this_turn = None, route.failures + 1, True
         if self._throttle.allows(label := route.receiver.label):

@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 
 from monitor.quantifiers.auto_softmax import Rows, fit_softmax, thinned
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
+from monitor.quantifiers.simplex import NNLS_STEPS
 from monitor.quantifiers.unmixing import Unmixing
 
 _ROUNDS = 3  # of reweighting and adjusting; rough weights cost only a little precision
@@ -74,7 +75,7 @@ class ManyClasses:
         shrinkage = np.sqrt(self._precision) * (np.eye(classes) - 1 / classes)
         system = np.vstack([whitened, shrinkage])
         system = np.vstack([system / np.abs(system).max(), np.ones(classes)])
-        point = nnls(system, np.eye(1, len(system), len(system) - 1)[0], maxiter=30 * classes)[0]
+        point = nnls(system, np.eye(len(system))[-1], maxiter=NNLS_STEPS * classes)[0]
         return point / point.sum()
 
 

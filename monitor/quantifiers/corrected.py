@@ -27,7 +27,7 @@ class Corrected(Quantifier):
 
     @abstractmethod
     def _solve(self, rows: Array, weights: Array) -> Array:
-        """The prevalences."""
+        """Each class's prevalence among these weighted rows, without an interval."""
 
     @abstractmethod
     def _statistic(self, prevalence: Array) -> Statistic:

@@ -75,7 +75,7 @@ def _l2_curvature(m: Array, t: Array) -> Array:
 
 
 def _hellinger_slope(m: Array, t: Array) -> Array:
-    """Of (√m - √t)²."""
+    """The derivative in m of (√m - √t)²."""
     return 1 - np.sqrt(t / (m + _TINY))
 
 
@@ -84,7 +84,7 @@ def _hellinger_curvature(m: Array, t: Array) -> Array:
 
 
 def _topsoe_slope(m: Array, t: Array) -> Array:
-    """Of m log(2m / (m + t)) + t log(2t / (m + t))."""
+    """The derivative in m of m log(2m / (m + t)) + t log(2t / (m + t))."""
     return np.log(2 * (m + _TINY) / (m + t + _TINY))
 
 

@@ -13,6 +13,7 @@ from scipy.special import chdtrc, xlogy
 
 from monitor.quantifiers.fit_bins import ScoreBins, TopClassBins
 from monitor.quantifiers.sample import Array, Fit, Sample, as_matrix
+from monitor.quantifiers.simplex import NNLS_STEPS
 
 # The bins' variances depend on the mixture, so it is fitted again; more often with more classes.
 _REFITS, _REFITS_FOR_MANY = 4, 12
@@ -101,7 +102,7 @@ class FitCheck:
             targets = observed - expected + (rates[:, :, None] * moved).sum(axis=1)
             scales = 1 / np.sqrt(variances)
             systems = zip(moved * scales[:, None], targets * scales, strict=True)
-            rates = np.array([nnls(a.T, b, maxiter=30 * classes)[0] for a, b in systems])
+            rates = np.array([nnls(a.T, b, maxiter=NNLS_STEPS * classes)[0] for a, b in systems])
             expected, row_share = self._mixture(rates)
             deviances = _deviances(observed, event_share, expected, row_share).sum(axis=1)
             best = np.where((deviances < least)[:, None], rates, best)

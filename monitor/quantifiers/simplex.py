@@ -9,6 +9,7 @@ from monitor.quantifiers.sample import Array
 
 _RIDGE = 1e-11  # keeps the system solvable when two classes look the same
 _NO_EFFECT = 1e-12  # a slope or a difference this small is rounding error
+NNLS_STEPS = 30  # for each class: ten times SciPy's default, since it raises if they run out
 
 
 def pair(second: float) -> Array:

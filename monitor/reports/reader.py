@@ -1,7 +1,7 @@
 """Where every report starts: an open database, and the check of a filter against it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +12,12 @@ from monitor.config.loading import load_config
 from monitor.config.monitor import MonitorConfig
 from monitor.errors import UserError
 from monitor.events.reasons import Reason
-from monitor.spelling import nearest
+from monitor.spelling import check_known
 from monitor.store import alerts, counts, history
 from monitor.store.database import Database, open_for_reading
 from monitor.store.filter import Filter
 from monitor.store.history import StoredMonitor
 from monitor.windows.segments import ALL, Segment
-
-_NAMES_LISTED = 12  # there can be thousands of segments, and the message is one line
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,27 +95,6 @@ def _check_quantifier(
         return
     stored = [other for each in monitor_ids for other in history.quantifier_names(connection, each)]
     check_known("quantifier", name, labels + stored)
-
-
-def check_known(
-    kind: str, name: str | None, known: Iterable[str], likely: str | None = None
-) -> None:
-    """Raise UserError, saying what exists, unless `name` is None or among `known`.
-
-    The message suggests `likely`, or else the known name with the nearest spelling.
-    """
-    if name is None:
-        return
-    names = list(dict.fromkeys(known))
-    if name in names:
-        return
-    if not names:
-        raise UserError(f"there is no {kind} {name!r}, nor any other yet")
-    likely = likely or nearest(name, names)
-    hint = f" Did you mean {likely!r}?" if likely else ""
-    listed = ", ".join(map(repr, names[:_NAMES_LISTED]))
-    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
-    raise UserError(f"there is no {kind} {name!r}.{hint} Known: {listed}{more}")
 
 
 def check_storable(*names: str | None) -> None:

@@ -12,7 +12,6 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from monitor.errors import UserError
 from monitor.reports.alerts import newest_alerts
 from monitor.reports.history import history_page
-from monitor.reports.reader import check_known
 from monitor.reports.scores import window_scores
 from monitor.serve import models
 from monitor.serve.health import Health, MonitorHealth, SourceHealth
@@ -27,6 +26,7 @@ from monitor.serve.parameters import (
 )
 from monitor.serve.snapshot import MonitorSnapshot, Snapshot
 from monitor.serve.snapshot_cache import SnapshotCache
+from monitor.spelling import check_known
 from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row

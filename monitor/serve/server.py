@@ -65,9 +65,8 @@ class _SleepingServer(uvicorn.Server):
 
 class Server:
     def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
-        host, port = listener.getsockname()[:2]
-        self.port: int = port
-        self.url = f"http://{_address(host, port)}"
+        host, self.port = listener.getsockname()[:2]
+        self.url = f"http://{_address(host, self.port)}"
         # Its warnings are about clients' malformed requests, so anyone could fill the log.
         logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
         self._server = _SleepingServer(

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.registration import RegisteredMonitor
-from monitor.reports.reader import check_known
+from monitor.spelling import check_known
 from monitor.store import alerts, counts, history, monitors
 from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter

@@ -25,9 +25,8 @@ def list_alerts(
 ) -> list[dict[str, Any]]:
     """The matching alerts, newest first, with `COLUMNS`. `among` narrows the monitors."""
     names = (wanted.monitor, wanted.segment, wanted.alert, wanted.kind, wanted.class_name)
-    query = sa.select(*(alerts.c[name] for name in COLUMNS)).where(
-        *(alerts.c[key] == name for key, name in zip(COLUMNS[:5], names, strict=True) if name)
-    )
+    given = {key: name for key, name in zip(COLUMNS[:5], names, strict=True) if name}
+    query = sa.select(*(alerts.c[name] for name in COLUMNS)).filter_by(**given)
     if among is not None:
         query = query.where(alerts.c.monitor.in_(among))
     if wanted.firing_only:

@@ -64,7 +64,8 @@ sys.path[:0] = [{str(installed / "site")!r}, {sysconfig.get_path("purelib")!r}]
 import monitor.cli.main
 assert monitor.__file__.startswith({str(installed)!r})
 if {user is not None}:
-    import monitor.reports.history, sqlite3, sqlalchemy.dialects.sqlite
+    import monitor.reports.history, monitor.sources.file.settings, sqlite3
+    import sqlalchemy.dialects.sqlite
     import monitor.config.loading, encodings.utf_8_sig, csv, apscheduler.triggers.interval
     os.setgid({user and user.pw_gid}), os.setuid({user and user.pw_uid})
 monitor.cli.main.main()

@@ -292,3 +292,16 @@ def test_three_classes_with_weights_and_two_models(tmp_path):
     newest = {row["quantifier"]: row["prevalence"] for row in project.history("class = 'c'")}
     assert newest["auto"] < 0.2
     assert newest["anchored"] == pytest.approx(4 / 6, abs=0.08)
+
+
+def test_a_bad_parameter_is_refused_before_any_label_is_stored(tmp_path):
+    project, events = Project(tmp_path, keys=IDS, tables=ANCHORED), make_events(600, 1_800)
+    project.append(events)
+    project.run_once()
+    labels = truth_of(events, export(project, 20))
+    sound = project.config.read_text()
+    project.config.write_text(sound.replace('"anchored"', '"anchored"\nmemory = -4'))
+    with pytest.raises(UserError, match="memory"):
+        hand_in(project, labels)
+    project.config.write_text(sound)
+    assert hand_in(project, labels).new == 20

@@ -43,9 +43,8 @@ class RowValidator:
         rows = rows[self.valid[rows]]
         self.valid[rows] = False
         indexes = self.records.indexes
-        self.faults.append(
-            Fault(reason, indexes[rows], lambda index: explain(int(indexes.searchsorted(index))))
-        )
+        fault = Fault(reason, indexes[rows], lambda at: explain(int(indexes.searchsorted(at))))
+        self.faults.append(fault)
 
     def take_faults(self) -> list[Fault]:
         """Hand the faults over: they refer to this object, and a cycle would keep the chunk."""

@@ -43,9 +43,8 @@ def read_rows(data: bytes, dialect: TableDialect, indexes: Mapping[str, int]) ->
     keep = ~(too_wide | swallowing)
     filler = f" \t\r{dialect.separator}{dialect.quote}".encode()
     for row in np.flatnonzero(keep & _all_blank(columns, len(keep))).tolist():
-        keep[row] = (
-            bool(lines[first_lines[row]].strip(filler)) or first_lines[row] < last_lines[row]
-        )
+        first, last = first_lines[row], last_lines[row]
+        keep[row] = first < last or bool(lines[first].strip(filler))
     keep[_repeated_headers(columns, dialect, indexes)] = False
     if not keep.all():
         columns = {field: column.filter(keep) for field, column in columns.items()}

@@ -77,9 +77,7 @@ class EntryReader:
         return self._table(ids, {name: columns[name] for name in wanted})
 
     def _table(self, ids: list[bytes], columns: EntryColumns) -> list[Chunk]:
-        frame = pl.DataFrame(
-            {_text(name): pl.Series(values, dtype=pl.Binary) for name, values in columns.items()}
-        )
+        frame = pl.DataFrame({_text(n): pl.Series(v, dtype=pl.Binary) for n, v in columns.items()})
         sizes = pl.sum_horizontal(pl.all().bin.size())
         if frame.select((sizes <= MAX_RECORD_BYTES).all()).item():
             try:

@@ -71,9 +71,10 @@ def test_a_header_with_other_names_gives_rejects_that_name_the_fix():
 
 
 def test_a_header_that_is_still_being_written_is_waited_for():
-    for head in (b"", b"Title\n", b"ts,score,reg"):
-        start = start_of(head, final=False)
-        assert start is None or not start.prefix
+    for head in (b"", b"ts,score,reg"):
+        assert start_of(head, final=False) is None
+    title = start_of(b"Title\n", final=False)
+    assert not title.prefix  # which says that there is no record yet
     start = start_of(b"Title\nts,score\n2026", final=False)
     assert (start.cursor.offset, start.cursor.line) == (15, 3)
 

@@ -104,6 +104,8 @@ def test_open_files_and_idle_rounds_stay_small_with_many_files(tmp_path):
         mock.patch("os.stat", wraps=os.stat) as stat,
         mock.patch("os.scandir") as scandir,
         mock.patch("monitor.events.formats.streams.read_at") as read_at,
+        mock.patch("monitor.events.formats.parquet.read_at", read_at),
+        mock.patch("monitor.sources.file.content.read_at", read_at),
     ):
         assert list(tail.reads()) == []
     assert stat.call_count < 150

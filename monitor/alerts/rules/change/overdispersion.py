@@ -22,6 +22,7 @@ _OUTLIER = 12.0  # A block difference counts for at most this many times its exp
 # The grid of AR(1) models: the correlation, and what the noise adds at the finest scale.
 _CORRELATIONS = np.array([0.0, 0.4, 0.7, 0.85, 0.93, 0.97, 0.99])
 _STRENGTHS = 1.2 ** np.arange(-50, 12)
+_NEWTON_STEPS = 5  # The function is convex and the start is near, so a few are enough.
 _PRIOR_OF_NONE = 0.9  # High, or a young detector would be slow on every calm stream.
 _NEGLIGIBLE = 8  # A model this far behind in log weight cannot affect the false-alarm rate.
 
@@ -134,7 +135,7 @@ class Overdispersion:
         steepness = exponent / truth
         # Newton's method on a convex, falling function, from the left of its root.
         assumed = 1 / ((1 / truth) @ weight)
-        for _ in range(5):
+        for _ in range(_NEWTON_STEPS):
             excess = np.exp(exponent - steepness * assumed[:, None])
             total = excess @ weight
             assumed += np.log(total) * total / ((excess * steepness) @ weight)

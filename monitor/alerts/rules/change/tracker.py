@@ -11,7 +11,8 @@ from monitor.alerts.detectors.charts import SHIFTS, SPANS, CusumCharts, Deviatio
 from monitor.alerts.rules.change.baseline import LEVEL_MEMORY, Baseline, Level, RateReading
 from monitor.alerts.rules.change.overdispersion import Overdispersion
 
-MAX_REFIT_INTERVAL = 64  # Readings. A refit costs far more than a reading, and gains ever less.
+# In readings. A refit costs far more than a reading, and gains ever less.
+_MIN_REFIT_INTERVAL, MAX_REFIT_INTERVAL = 4, 64
 _MIN_READINGS = 8  # A sparse segment can outlast `warm_up` or `settle` with hardly a reading.
 _LARGE_MOVE = 3.0  # Standard deviations. Noise seldom goes so far.
 _CALM_EVIDENCE = 2.0  # A chart with more may be seeing a change, which a refit would explain away.
@@ -185,7 +186,7 @@ class RateTracker:
         state.compared += 1
         # Refit each time that the history has grown by about a tenth.
         history = min(state.compared, state.level_readings)
-        every = min(max(2 ** history.bit_length() // 16, 4), MAX_REFIT_INTERVAL)
+        every = min(max(2 ** history.bit_length() // 16, _MIN_REFIT_INTERVAL), MAX_REFIT_INTERVAL)
         state.refit_due = state.refit_due or (state.compared + state.phase) % every == 0
         if state.refit_due and max(state.charts.sums) < _CALM_EVIDENCE:
             self._refit(log_run_length)
