@@ -22,7 +22,15 @@ _ALWAYS_IN_DIGEST = {
     *("classes", "fields", "segments", "reference_by", "weight_kind", "score_scale"),
     *("timezone", "time_format", "max_future"),
 }
-_ROLES_IN_DIGEST = {"time", "score", "prediction", "weight", "id", "label", "label_probability"}
+_ROLES_ALWAYS_IN_DIGEST = {
+    "time",
+    "score",
+    "prediction",
+    "weight",
+    "id",
+    "label",
+    "label_probability",
+}
 
 _DIRECTIVE = re.compile(r"%(?:[-_0]?[A-Za-z]|[:#]z|\.?[369]?f|%)?")
 _DIRECTIVE_LETTERS = frozenset("aAbBdDeFfHhIjklMmpPRSTYyz%")
@@ -93,7 +101,7 @@ class EventSchema(Section):
     def json_for_digest(self) -> str:
         """How events are read. A key added after the first release counts only off its default."""
         keys = EventSchema.model_fields.keys() - (self.keys_at_default() - _ALWAYS_IN_DIGEST)
-        later_roles = self.fields.keys_at_default() - _ROLES_IN_DIGEST
+        later_roles = self.fields.keys_at_default() - _ROLES_ALWAYS_IN_DIGEST
         return self.model_dump_json(include=keys, exclude={"fields": later_roles})
 
     @field_validator("classes", mode="before")
