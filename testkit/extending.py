@@ -25,12 +25,12 @@ class Extended:
     """A copy of the project with a page's file, and its line in the registry beside that file."""
 
     def __init__(self, folder, page):
-        self._folder = folder
+        self.folder = folder
         for part in ("monitor", "migrations", "testkit", "tests"):
             shutil.copytree(ROOT / part, folder / part)
         shutil.copy(ROOT / "pyproject.toml", folder)
         text = (ROOT / "docs/extending" / page).read_text(encoding="utf-8")
-        source, line = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+        source, line, *self.more_code = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
         (self.table,) = re.findall(r"```toml\n(.*?)```", text, re.DOTALL)
         self._suite = re.search(r"\.venv/bin/pytest (.*)", text)[1].split()
         file = folder / re.search(r"^`(monitor/\S+)`:$", text, re.MULTILINE)[1]
@@ -39,15 +39,15 @@ class Extended:
         before, end, after = registry.read_text(encoding="utf-8").partition("}\n")
         registry.write_text(f"{before}    {line}{end}{after}", encoding="utf-8")
 
-    def run_suite(self):
+    def run_suite(self, *options, status=0):
         """The page's command. pytest also fails if that selects no test."""
-        return self._python("-m", "pytest", *self._suite)
+        return self._python("-m", "pytest", *self._suite, *options, status=status)
 
     def prevmon(self, *arguments):
         return self._python(*PREVMON, *arguments)
 
-    def _python(self, *arguments):
+    def _python(self, *arguments, status=0):
         command = [sys.executable, *arguments]
-        done = subprocess.run(command, cwd=self._folder, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
