@@ -39,7 +39,7 @@ def import_labels(
 ) -> ImportResult:
     """Store an audit file's labels, all or none. Rows with a problem are reported and left out."""
     state = stored_state(database, config)
-    estimation_settings(config)  # A bad parameter must be refused before any label is stored.
+    label_users = estimation_settings(config).label_users  # A bad parameter fails before a write.
     with database.locked(audit_lock(config)) as writer:
         with database.read() as reader:
             designs = audit.designs(reader, state.id)
@@ -61,7 +61,7 @@ def import_labels(
         answered = after.filter(pl.col("id").is_in(list(answers.labels)))
         exports = after.filter(pl.col("export").is_in(answered["export"].unique().to_list()))
         # Also when nothing changed: an earlier import may have been stopped before this step.
-        unused = _amend(database, config, state, answered, progress)
+        unused = _amend(database, config, state, answered, label_users, progress)
         warnings = [each for each in (response_warning(exports, config.classes), unused) if each]
     new, total = int((relabelled & before["label"].is_null()).sum()), int(relabelled.sum())
     unchanged = len(answers.labels) - total
@@ -80,6 +80,7 @@ def _amend(
     config: MonitorConfig,
     state: MonitorState,
     answered: pl.DataFrame,
+    label_users: list[str],
     progress: Progress,
 ) -> str | None:
     """Amend the labels' windows. Returns a warning if some were made without regard to labels."""
@@ -93,7 +94,6 @@ def _amend(
         reference = recipes.load(connection, recipe_id)
         used = estimates.recipes_used(connection, {everything: (first + 1, last + state.step)})
         settings = recipes.settings(connection, set(used.values()))
-    label_users = estimation_settings(config).label_users
     evaluation = Evaluation(RegisteredMonitor(config, state.id, database, reference, recipe_id))
     evaluation.run(wait=True, progress=progress)
     recompute = f"`prevmon recompute --since {format_time(first)}`"
