@@ -89,7 +89,7 @@ class WindowEstimator:
         """If the labels on its events look hand-picked, say so in the log and in the notes."""
         if warning := window_warning(window, reference.settings.classes):
             for name in reference.label_users:
-                assessment.notes.setdefault(name, warning)
+                assessment.add_note(name, warning)
             if self._throttle.allows("labels"):
                 log.warning("%s, segment %s: %s", self.monitor.config.name, segment, warning)
 
@@ -109,14 +109,17 @@ def _rows(
     shared = {
         **window,
         "events": assessment.events,
+        "volume": assessment.volume,
         "fit_pvalue": None if fit is None else float(fit.pvalue),
         "misfit": None if fit is None else float(fit.misfit),
     }
     for name in names:
         prevalence = lower = upper = [None] * len(naive)
+        basis = None
         if (estimate := assessment.estimates.get(name)) is not None:
             prevalence = estimate.prevalence.tolist()
             lower, upper = estimate.lower.tolist(), estimate.upper.tolist()
+            basis = None if estimate.basis is None else str(estimate.basis)
         for index, share in enumerate(naive):
             yield shared | {
                 "quantifier": name,
@@ -126,4 +129,5 @@ def _rows(
                 "lower": lower[index],
                 "upper": upper[index],
                 "note": assessment.notes.get(name),
+                "basis": basis,
             }

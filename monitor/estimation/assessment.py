@@ -11,7 +11,7 @@ import numpy as np
 from monitor.estimation.fitted_reference import FittedReference, GroupedWindow
 from monitor.estimation.span_labels import SpanLabels
 from monitor.quantifiers.parts import combine_estimates, combine_fits, combine_readings
-from monitor.quantifiers.sample import Array, Estimate, Fit, Reading, Sample
+from monitor.quantifiers.sample import Array, Estimate, Fit, Reading, Sample, join_notes
 from monitor.windows.pane import Pane, join_labelled
 
 # An exception's text has no limit, and a note is stored with every row of its window.
@@ -25,11 +25,17 @@ class Assessment:
     """All that is known of one window: each quantifier's estimate, and the fit."""
 
     events: int
+    volume: float
     naive: Array
     fit: Fit | None = None
     estimates: dict[str, Estimate] = field(default_factory=dict)
     """By quantifier. One that is missing has a note."""
     notes: dict[str, str] = field(default_factory=dict)
+
+    def add_note(self, name: str, note: str | None) -> None:
+        """Add to what is noted of this quantifier."""
+        if joined := join_notes([self.notes.get(name), note]):
+            self.notes[name] = joined
 
 
 def assess(
@@ -42,7 +48,7 @@ def assess(
     `labels[i]` holds the labels of window i, then those of each earlier span of its length.
     """
     grouped = [reference.by_group(window) for window in windows]
-    assessments = [Assessment(window.events, window.naive()) for window in windows]
+    assessments = [Assessment(window.events, window.volume, window.naive()) for window in windows]
 
     def check(group: str, samples: Mapping[int, Sample]) -> list[Fit | None]:
         return reference.groups[group].fit_check.check(list(samples.values()))
@@ -54,11 +60,11 @@ def assess(
         estimate = partial(_estimate, reference, name, labels)
         results, failed = _for_each_group(reference, name, grouped, estimate)
         for index, (assessment, window) in enumerate(zip(assessments, grouped, strict=True)):
-            if note := failed.get(index, window.note):
-                assessment.notes[name] = note
+            assessment.add_note(name, failed.get(index, window.note))
             if index in results:
                 whole = combine_estimates(results[index], window.weights, window.unreferenced)
                 assessment.estimates[name] = whole
+                assessment.add_note(name, whole.note)
     return assessments
 
 

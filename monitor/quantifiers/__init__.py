@@ -13,6 +13,7 @@ from typing import Any
 from monitor.quantifiers.registry import METHODS
 
 _MODULE_OF = {class_name: module for module, class_name in METHODS.values()} | {
+    "Basis": "sample",
     "DistributionMatching": "matching",
     "Estimate": "sample",
     "Quantifier": "base",

@@ -17,4 +17,5 @@ from monitor.quantifiers.matching import DyS as DyS
 from monitor.quantifiers.matching import HDy as HDy
 from monitor.quantifiers.matching import QUANTy as QUANTy
 from monitor.quantifiers.median_sweep import MS as MS
+from monitor.quantifiers.sample import Basis as Basis
 from monitor.quantifiers.sample import Estimate as Estimate

@@ -13,7 +13,15 @@ from monitor.quantifiers.anchored_filter import DriftFilter, SpanLabels, informa
 from monitor.quantifiers.auto import Auto
 from monitor.quantifiers.calibration import fit_calibration
 from monitor.quantifiers.fit_check import FitCheck
-from monitor.quantifiers.sample import LABELLED_SPANS, Array, Estimate, Labelled, Needs, Sample
+from monitor.quantifiers.sample import (
+    LABELLED_SPANS,
+    Array,
+    Basis,
+    Estimate,
+    Labelled,
+    Needs,
+    Sample,
+)
 from monitor.quantifiers.unmixing import class_means
 
 MAX_MEMORY = 2_000  # bounds the history that one estimate reads, and that a late label amends
@@ -177,7 +185,7 @@ class Anchored(Auto):
         rate /= rate.sum()
         variance = drift.cautious_weights @ (variances + (rates - rate) ** 2)
         variance += rate * (1 - rate) / size
-        return Estimate(rate, *_beta_bounds(rate, variance, size, confidence))
+        return Estimate(rate, *_beta_bounds(rate, variance, size, confidence), Basis.LABELS)
 
 
 @dataclass(frozen=True)

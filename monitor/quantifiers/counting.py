@@ -82,4 +82,4 @@ def _wilson_interval(rate: Array, size: Array, z: float) -> Estimate:
     centre = (rate + pull / 2) / (1 + pull)
     half_width = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
     lower, upper = centre - half_width, centre + half_width
-    return Estimate(rate, lower.clip(0, rate), upper.clip(rate, 1))
+    return Estimate(rate, lower.clip(0, rate), upper.clip(rate, 1), basis=None)

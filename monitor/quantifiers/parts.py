@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.advice import Setting
 from monitor.errors import UserError
-from monitor.quantifiers.sample import Array, Estimate, Fit, Reading
+from monitor.quantifiers.sample import Array, Basis, Estimate, Fit, Reading, join_notes
 
 MAX_UNREFERENCED_SHARE = 0.1  # beyond it, they alone would widen an interval by over 10 points
 
@@ -29,13 +29,18 @@ def why_no_estimate(weights: Sequence[float], unreferenced_weight: float) -> str
 def combine_estimates(
     estimates: Sequence[Estimate], weights: Sequence[float], unreferenced_weight: float = 0.0
 ) -> Estimate:
-    """The groups' weighted mean. The interval lets unreferenced events be of any class."""
+    """The groups' weighted mean, with their weakest basis and all their notes.
+
+    The interval lets unreferenced events be of any class.
+    """
     if reason := why_no_estimate(weights, unreferenced_weight):
         raise UserError(reason)
     whole = estimates[0] if len(estimates) == 1 else _mix(estimates, _shares(weights))
     unknown = _unreferenced_share(weights, unreferenced_weight)
     upper = np.minimum(whole.upper + unknown * (1 - whole.upper), 1.0)
-    return Estimate(whole.prevalence, whole.lower * (1 - unknown), upper)
+    note = join_notes(estimate.note for estimate in estimates)
+    lower = whole.lower * (1 - unknown)
+    return Estimate(whole.prevalence, lower, upper, _weakest_basis(estimates), note)
 
 
 def combine_readings(readings: Sequence[Reading], weights: Sequence[float]) -> Reading:
@@ -61,6 +66,11 @@ def combine_fits(fits: Sequence[Fit | None], weights: Sequence[float]) -> Fit | 
         pvalue=min(1.0, len(checked) * min(fit.pvalue for fit, _ in checked)),
         misfit=sum(fit.misfit * (weight / sum(weights)) for fit, weight in checked),
     )
+
+
+def _weakest_basis(estimates: Sequence[Estimate]) -> Basis | None:
+    bases = {estimate.basis for estimate in estimates}
+    return next(basis for basis in (None, *reversed(Basis)) if basis in bases)
 
 
 def _mix(estimates: Sequence[Estimate], shares: Array) -> Estimate:

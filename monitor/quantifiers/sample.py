@@ -1,7 +1,8 @@
 """What goes into a quantifier and what comes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,17 @@ class Needs:
     """How many window lengths it reads, its own included."""
 
 
+class Basis(StrEnum):
+    """What an estimate rests on, from the strongest to the weakest."""
+
+    LABELS = "labels"
+    """Labelled events of this window or of earlier ones."""
+    LABEL_SHIFT = "label_shift"
+    """The assumption that each class scores as it does in the reference."""
+    HEDGED = "hedged"
+    """The scores contradict label shift, and there are no labels to say what holds instead."""
+
+
 @dataclass(frozen=True, slots=True)
 class Estimate:
     """Each class's prevalence and the ends of its interval, in the order of `classes_`."""
@@ -71,6 +83,10 @@ class Estimate:
     prevalence: Array
     lower: Array
     upper: Array
+    basis: Basis | None = Basis.LABEL_SHIFT
+    """None for a count that corrects nothing."""
+    note: str | None = None
+    """What to know about this estimate, in whole sentences."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +114,11 @@ FIT_FAILS_BELOW = 0.001
 """The p-value under which a window fails the fit check. Strict, as every window is tested."""
 LABELLED_SPANS = 24
 """A quantifier reads at most this many spans that have labels, the newest, to bound its cost."""
+
+
+def join_notes(notes: Iterable[str | None]) -> str | None:
+    """The distinct notes as one text, in their order. None if there are none."""
+    return " ".join(dict.fromkeys(filter(None, notes))) or None
 
 
 def as_matrix(scores: Array) -> Array:

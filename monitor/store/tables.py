@@ -104,6 +104,9 @@ estimates = _table(
     sa.Column("fit_pvalue", Real),
     sa.Column("misfit", Real),
     sa.Column("note", sa.Text),  # Why there is no estimate, or what to know about this one.
+    # Both are empty in rows of the first release. So is the basis of a count, or of no estimate.
+    sa.Column("basis", name_type(16)),
+    sa.Column("volume", Real),
     sqlite_with_rowid=False,
 )
 

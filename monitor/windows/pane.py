@@ -37,6 +37,11 @@ class Pane:
         )
 
     @property
+    def volume(self) -> float:
+        """The sum of the records' weights, which is their number if they have none."""
+        return sum((_weight(*item) for item in self._of_every_record()), 0.0)
+
+    @property
     def labels(self) -> int:
         """How many records came with a label."""
         return sum(

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from monitor.errors import UserError
 from monitor.quantifiers import parts
-from monitor.quantifiers.sample import Estimate, Fit, Reading
+from monitor.quantifiers.sample import Basis, Estimate, Fit, Reading
 
 
 def estimate(lower, point, upper):
@@ -29,6 +31,21 @@ def test_parts_that_each_allow_zero_allow_it_together():
 def test_unreferenced_events_widen_the_interval_by_their_share():
     whole = parts.combine_estimates([estimate(0.2, 0.2, 0.2)], [95], 5)
     assert second_class(whole) == pytest.approx((0.19, 0.2, 0.24))
+
+
+@pytest.mark.parametrize(
+    ("bases", "weakest"),
+    [
+        ([Basis.LABELS, Basis.LABELS], Basis.LABELS),
+        ([Basis.LABELS, Basis.LABEL_SHIFT], Basis.LABEL_SHIFT),
+        ([Basis.HEDGED, Basis.LABEL_SHIFT], Basis.HEDGED),
+        ([None, None], None),
+    ],
+)
+def test_the_whole_has_the_weakest_basis_and_each_note_once(bases, weakest):
+    groups = [replace(estimate(0.1, 0.2, 0.3), basis=basis, note="Old.") for basis in bases]
+    whole = parts.combine_estimates(groups, [99, 1])
+    assert (whole.basis, whole.note) == (weakest, "Old.")
 
 
 def test_too_many_unreferenced_events_leave_no_estimate():

@@ -1,0 +1,51 @@
+"""Add what an estimate rests on, and its window's volume, to the estimates and their view."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from monitor.store.columns import Real, name_type
+
+revision = "0004"
+down_revision = "0003"
+
+_TIME = {
+    "sqlite": "strftime('%Y-%m-%dT%H:%M:%SZ', {}, 'unixepoch')",
+    "postgresql": "to_timestamp({})",
+    "mariadb": "TIMESTAMP '1970-01-01 00:00:00' + INTERVAL {} SECOND",
+}
+_HISTORY = """
+{create} VIEW prevalence_history AS
+SELECT m.name AS monitor, s.name AS segment, e.quantifier, c.name AS class,
+       {window_start} AS window_start, {window_end} AS window_end,
+       e.events, e.prevalence, e.lower, e.upper, e.fit_pvalue, e.labels,
+       (m.final_through IS NOT NULL AND e.window_end <= m.final_through) AS final, e.naive,
+       e.basis, e.volume
+FROM estimates e
+JOIN segments s ON s.id = e.segment_id
+JOIN monitors m ON m.id = s.monitor_id
+JOIN classes c ON c.monitor_id = m.id AND c.class_index = e.class_index
+"""
+
+
+def upgrade() -> None:
+    connection = op.get_bind()
+    dialect, inspector = connection.dialect.name, sa.inspect(connection)
+    if dialect == "postgresql" and inspector.has_table("prevalence_history"):
+        # Readers lock the view and then its tables. The other order could deadlock with them.
+        connection.exec_driver_sql("LOCK TABLE prevalence_history")
+    # MariaDB cannot roll a schema change back, so an interrupted run may have added a column.
+    present = {column["name"] for column in inspector.get_columns("estimates")}
+    # A last column with no default is added without rewriting any row, in all three databases.
+    for column in (sa.Column("basis", name_type(16)), sa.Column("volume", Real)):
+        if column.name not in present:
+            op.add_column("estimates", column)
+    # Replacing the view keeps its grants and the views over it. SQLite cannot replace one, but
+    # has no grants, and looks a view up only when it is read.
+    if dialect == "sqlite":
+        connection.exec_driver_sql("DROP VIEW IF EXISTS prevalence_history")
+    view = _HISTORY.format(
+        create="CREATE" if dialect == "sqlite" else "CREATE OR REPLACE",
+        window_start=_TIME[dialect].format("e.window_start"),
+        window_end=_TIME[dialect].format("e.window_end"),
+    )
+    connection.exec_driver_sql(view)
