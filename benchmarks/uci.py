@@ -19,7 +19,7 @@ from benchmarks import peers
 from monitor.quantifiers.registry import METHODS, build
 from monitor.quantifiers.sample import as_matrix
 
-OURS = [name for name in METHODS if not build(name, {}).needs.labels] + list(peers.OUR_VARIANTS)
+OURS = [name for name in METHODS if name != "anchored"] + list(peers.OUR_VARIANTS)
 KEYS = ["classifier", "task", "split"]
 QUAPY_BCTS = ("QuaPy", "emq+bcts")
 QUAPY_CANNOT_CALIBRATE = {
