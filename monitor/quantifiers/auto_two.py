@@ -6,7 +6,7 @@ sample's rounding depends on the others.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -22,6 +22,9 @@ _ROUNDS = 3  # of reweighting and adjusting; rough weights cost only a little pr
 _SAMPLES_AT_ONCE = 128  # bounds the memory of a call
 _LEAST_GAP = 1e-9  # keeps rates finite when the classes' means are equal
 _MOST_PADDING = 0.1  # of a squared rate, so that even a vague estimate guides the weights
+# An interval's tilt is that of a window with at most this many events for each reference row. More
+# would rest it on a tail that the reference hardly shows, where unseen rows widen the margin.
+_MOST_EVENTS_PER_ROW = 10.0
 _READING_ODDS = 3  # readings weight the second class down by this, as it tends to be rare
 _MOST_READING_TILT = 4.0  # keeps a very unbalanced reference from saturating the readings
 _WIDTHS = np.diff(grid.EDGES)
@@ -71,6 +74,7 @@ class TwoClasses:
         estimates: list[Estimate] = []
         for block in _in_blocks(samples):
             point, tilt = self._solve(block)
+            tilt = self._interval_tilt(block, point, tilt)
             rate, event_variance, variance, spread = self._measure(block, tilt, self._left_out)
             sizes = effective_sizes(event_variance, variance, block.sizes)
             lower, upper = rate_bounds(as_matrix(rate), sizes[:, None], spread, confidence)
@@ -104,6 +108,14 @@ class TwoClasses:
             rate, variance = self._adjust(samples, tilt)
         shrinkage = variance / (variance + self._prior_variance)
         return (rate + (0.5 - rate) * shrinkage).clip(0.0, 1.0), tilt
+
+    def _interval_tilt(self, samples: _SamplesOnGrid, point: Array, tilt: Array) -> Array:
+        """The estimate's own tilt, unless the window is far larger than the reference."""
+        rows = 1 / (as_matrix(point) ** 2 / self._sizes).sum(axis=1)  # effective, for this mixture
+        sizes = np.minimum(samples.sizes, _MOST_EVENTS_PER_ROW * rows)
+        if (sizes == samples.sizes).all():
+            return tilt
+        return self._solve(replace(samples, sizes=sizes))[1]
 
     def _class_weights(self, rates: Array, samples: _SamplesOnGrid) -> Array:
         return rates / samples.sizes[:, None] + rates**2 / self._sizes

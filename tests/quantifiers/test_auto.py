@@ -46,6 +46,21 @@ def test_intervals_hold_the_rate_with_a_small_reference_at_any_window_size(rando
     assert np.mean(held, axis=0).min() > 0.9
 
 
+@pytest.mark.parametrize(
+    ("separation", "rows", "rate"),
+    [(2.0, 10_000, 0.01), (2.0, 10_000, 0.99), (3.0, 10_000, 0.003), (3.0, 1_000, 0.03)],
+)
+def test_more_events_do_not_widen_the_interval(separation, rows, rate, random):
+    scores, chances = discrete_classifier(separation)
+    mixture = [1 - rate, rate] @ chances
+    windows = [Sample(scores, mixture * 10**power, mixture * 10**power) for power in range(3, 8)]
+    widths = np.zeros(len(windows))
+    for _ in range(10):
+        auto = Auto().fit(*reference(random, rows, separation=separation / 2**0.5))
+        widths += [e.upper[1] - e.lower[1] for e in auto.estimate_samples(windows, 0.95)]
+    assert (widths < 1.02 * np.minimum.accumulate(widths)).all()
+
+
 def test_many_class_intervals_hold_the_rates(random):
     rates = np.array([0.1, 0.2, 0.3, 0.4])
     held = []
