@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -54,16 +54,23 @@ class ReferenceGroup:
     """
 
     def __init__(self, rows: ReferenceRows, settings: EstimationSettings, place: str) -> None:
+        scores, labels, weights = rows.scores, rows.labels, rows.weights
         try:
-            doubts = diagnose(rows.scores, rows.labels, settings.classes)
+            doubts = diagnose(
+                scores, labels, settings.classes, weights, sampled=weights is not None
+            )
         except UserError as error:
             raise UserError(f"{place}: {error}") from None
-        self.fit_check = FitCheck(rows.scores, rows.labels, classes=settings.classes)
+        self.fit_check = FitCheck(scores, labels, settings.classes, weights)
         self.quantifiers: dict[str, Quantifier] = {}
         self.unfitted: dict[str, str] = {}  # Why each of the other quantifiers could not be fitted.
+        # A quantifier that overrides `fit` and knows of no `weight_kind` works without weights.
+        options: dict[str, Any] = {}
+        if weights is not None:
+            options = {"sample_weight": weights, "weight_kind": "sampling"}
         for wanted in settings.quantifiers:
             try:
-                fitted = wanted.build().fit(rows.scores, rows.labels)
+                fitted = wanted.build().fit(scores, labels, **options)
             except Exception as error:
                 self.unfitted[wanted.name] = f"{wanted.name} cannot be fitted: {error}"
                 doubts.append(self.unfitted[wanted.name])

@@ -37,31 +37,40 @@ class ReferenceRows:
     scores: Array
     labels: Array
     groups: Array  # Each row's value of `reference_by`; empty text without that setting.
+    weights: Array | None = None  # One over each row's chance, with `reference_weight`.
 
     @classmethod
     def of(cls, reference: Reference) -> Self:
         scores, labels = reference.scores, reference.labels.astype(np.int64)
         named = reference.groups
         groups = np.full(len(labels), "") if named is None else named.astype(str)
-        return cls(scores, labels, groups).where(np.lexsort((*scores.T, labels, groups)))
+        ties = () if reference.weights is None else (reference.weights,)
+        order = np.lexsort((*ties, *scores.T, labels, groups))
+        return cls(scores, labels, groups, reference.weights).where(order)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-            return cls(arrays["scores"], arrays["labels"], arrays["parts"])
+            return cls(arrays["scores"], arrays["labels"], arrays["parts"], arrays.get("weights"))
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        np.savez(buffer, scores=self.scores, labels=self.labels, parts=self.groups)
+        np.savez(buffer, **self._columns())
         return buffer.getvalue()
 
     def digest(self) -> str:
-        columns = (self.scores, self.labels, self.groups)
+        columns = self._columns().values()
         return hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()
 
     def where(self, rows: Array) -> Self:
         """The rows that a mask or an array of indexes picks."""
-        return type(self)(self.scores[rows], self.labels[rows], self.groups[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return type(self)(self.scores[rows], self.labels[rows], self.groups[rows], weights)
+
+    def _columns(self) -> dict[str, Any]:
+        """By their stored names."""
+        columns = {"scores": self.scores, "labels": self.labels, "parts": self.groups}
+        return columns if self.weights is None else columns | {"weights": self.weights}
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,4 +3,4 @@
 from typing import Literal
 
 ScoreScale = Literal["probability", "percent", "logit", "log_probability"]
-WeightKind = Literal["count", "sampling"]
+WeightKind = Literal["count", "sampling", "exposure"]

@@ -30,6 +30,7 @@ class Reference:
     labels: Array  # (n,) class indexes.
     groups: Array | None = None  # (n,) each row's `reference_by` value, "" where it has none.
     warnings: tuple[str, ...] = ()
+    weights: Array | None = None  # (n,) with `reference_weight`: one over each row's chance.
 
 
 def read_reference(path: Path | str, schema: EventSchema) -> Reference:

@@ -120,7 +120,7 @@ class Anchored(Auto):
         self.calibration_ = fit_calibration("bcts", scores, labels, weights)
         self.centre_ = np.average(self._log_odds(scores), axis=1, weights=weights)[:, None]
         self.means_ = _ClassMeans.of(scores, labels, weights)
-        self.fit_check_ = FitCheck(scores, labels)
+        self.fit_check_ = FitCheck(scores, labels, weights=weights if self.sampled_ else None)
 
     def _labelled(self, X: Any, y: Any) -> Labelled:
         scores = self._sample(X, None, "count").scores

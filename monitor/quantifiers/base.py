@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import joblib
 import numpy as np
@@ -11,12 +11,16 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from monitor.errors import UserError
+from monitor.quantifiers import sampling_weights
 from monitor.quantifiers.diagnosis import MIN_ROWS, diagnose
 from monitor.quantifiers.inputs import check_scores, check_weights, encode_labels
 from monitor.quantifiers.parameters import check_choice, check_number
 from monitor.quantifiers.sample import Array, Estimate, Labelled, Needs, Reading, Sample
 
 _FOLDS = 5  # scikit-learn's own default
+
+ReferenceWeightKind = Literal["count", "sampling"]
+EventWeightKind = Literal["count", "sampling", "exposure"]
 
 
 class Quantifier(BaseEstimator, ABC):
@@ -32,10 +36,12 @@ class Quantifier(BaseEstimator, ABC):
     Attributes:
         classes_: The sorted labels. Every result is in their order.
         warnings_: Reasons to distrust the estimates, such as a small reference.
+        sampled_: Whether the reference has sampling weights, so that each row is a single draw.
     """
 
     classes_: Array
     warnings_: list[str]
+    sampled_ = False  # also for a quantifier that was saved before there was a choice
 
     def __init__(self, learner: Any = None) -> None:
         self.learner = learner
@@ -50,7 +56,15 @@ class Quantifier(BaseEstimator, ABC):
         """Those of `warnings_` that are about this method, and not about the reference."""
         return []
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, cv: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        cv: Any = None,
+        weight_kind: ReferenceWeightKind = "count",
+    ) -> Self:
         """Learn from the reference: labelled rows that the classifier was not trained on.
 
         Args:
@@ -59,10 +73,16 @@ class Quantifier(BaseEstimator, ABC):
             sample_weight: How many rows each row stands for.
             cv: How a `learner` is cross-validated to score the rows, as in scikit-learn; by
                 default five shuffled, stratified folds. It is then trained on every row.
+            weight_kind: Whether a weight of 10 is ten rows labelled ("count"), or one row labelled
+                in a sample of one in ten ("sampling"), where only the weights' ratios matter.
         """
         self._check_parameters()
+        check_choice("weight_kind", weight_kind, get_args(ReferenceWeightKind))
         classes, labels = encode_labels(y)
         weights = check_weights(sample_weight, len(labels))
+        sampled = weight_kind == "sampling" and sample_weight is not None
+        if sampled:
+            weights = sampling_weights.scaled(weights)
         learner = None
         if self.learner is not None:
             params = {} if sample_weight is None else {"sample_weight": weights}
@@ -72,8 +92,8 @@ class Quantifier(BaseEstimator, ABC):
             raise UserError(f"there are {len(scores):,} rows of scores but {len(labels):,} labels.")
         kept = weights > 0
         scores, labels, weights = scores[kept], labels[kept], weights[kept]
-        self.warnings_ = diagnose(scores, labels, classes.tolist(), weights)
-        self.learner_, self.classes_ = learner, classes
+        self.warnings_ = diagnose(scores, labels, classes.tolist(), weights, sampled=sampled)
+        self.learner_, self.classes_, self.sampled_ = learner, classes, sampled
         try:
             self._fit_scores(scores, labels, weights)
         except Exception:
@@ -92,7 +112,7 @@ class Quantifier(BaseEstimator, ABC):
         sample_weight: Any = None,
         *,
         confidence: float = 0.95,
-        weight_kind: Literal["count", "sampling"] = "count",
+        weight_kind: EventWeightKind = "count",
     ) -> Estimate:
         """Each class's prevalence among the events `X`, with its interval.
 
@@ -100,11 +120,12 @@ class Quantifier(BaseEstimator, ABC):
             X: The events, in the same form as for `fit`.
             sample_weight: How many events each row stands for.
             confidence: How often the interval should hold the true rate.
-            weight_kind: Whether a weight of 10 is ten events seen ("count"), or one event seen
-                in a sample of one in ten ("sampling"), which gives a wider interval.
+            weight_kind: Whether a weight of 10 is ten events seen ("count"), one event seen in
+                a sample of one in ten ("sampling"), or one item that was viewed ten times
+                ("exposure"). The last two give a wider interval.
         """
         check_number("confidence", confidence, 0.01, 0.999999)
-        check_choice("weight_kind", weight_kind, ("count", "sampling"))
+        check_choice("weight_kind", weight_kind, get_args(EventWeightKind))
         return self.estimate_samples([self._sample(X, sample_weight, weight_kind)], confidence)[0]
 
     def save_quantifier(self, path: str | Path | None = None) -> None:
@@ -131,7 +152,10 @@ class Quantifier(BaseEstimator, ABC):
 
     @abstractmethod
     def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
-        """Learn from (rows, classes) scores, class indexes and positive weights."""
+        """Learn from (rows, classes) scores, class indexes and positive weights.
+
+        If `sampled_`, the weights add up to the number of unweighted rows that they are worth.
+        """
 
     @abstractmethod
     def _prevalence(self, sample: Sample) -> Array:
@@ -149,7 +173,10 @@ class Quantifier(BaseEstimator, ABC):
         weights = check_weights(sample_weight, len(scores))
         if sample_weight is not None and not weights.all():
             scores, weights = scores[weights > 0], weights[weights > 0]
-        return Sample(scores, weights, weights if weight_kind == "count" else weights**2)
+        if weight_kind == "count":
+            return Sample(scores, weights, weights)
+        exposure = weight_kind == "exposure" and sample_weight is not None
+        return Sample(scores, weights, weights**2, exposure)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

@@ -7,6 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, as_matrix
+from monitor.quantifiers.sampling_weights import class_sizes
 from monitor.quantifiers.unmixing import class_means
 
 MIN_ROWS = 2  # of a class: the fewest that have a variance
@@ -15,14 +16,23 @@ _CLEAR = 3.0  # standard errors, which a difference reaches by chance about once
 
 
 def diagnose(
-    scores: Array, labels: Array, classes: Sequence[object], weights: Array | None = None
+    scores: Array,
+    labels: Array,
+    classes: Sequence[object],
+    weights: Array | None = None,
+    *,
+    sampled: bool = False,
 ) -> list[str]:
-    """Raise UserError for a reference that is of no use, and return the doubts about any other."""
+    """Raise UserError for a reference that is of no use, and return the doubts about any other.
+
+    The `weights` are counts, unless the rows were `sampled` with chances of one over them.
+    """
     scores = as_matrix(scores)
     weights = np.ones(len(labels)) if weights is None else weights
     names = np.array([repr(str(name)) for name in classes])
-    sizes = np.bincount(labels, weights, len(names))
-    _require_rows(np.maximum(sizes, np.bincount(labels, minlength=len(names))), names)
+    rows = np.bincount(labels, minlength=len(names))
+    sizes = (class_sizes if sampled else np.bincount)(labels, weights, len(names))
+    _require_rows(np.maximum(sizes, rows), names)
     if np.ptp(scores, axis=0).max() < 1e-12:
         raise UserError(
             "every row of the reference has the same score, so it says nothing about the classes. "

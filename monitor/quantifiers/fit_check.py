@@ -13,6 +13,7 @@ from scipy.special import chdtrc, xlogy
 
 from monitor.quantifiers.fit_bins import ScoreBins, TopClassBins
 from monitor.quantifiers.sample import Array, Fit, Sample, as_matrix
+from monitor.quantifiers.sampling_weights import by_score_alone
 from monitor.quantifiers.simplex import NNLS_STEPS
 
 # The bins' variances depend on the mixture, so it is fitted again; more often with more classes.
@@ -24,18 +25,38 @@ _PADDING = 1.0  # events added to both sides of a bin; else nearly empty bins in
 class FitCheck:
     """Tests windows against one reference. `classes` names the classes for `histograms`.
 
-    `impossible` is None, or says why this reference allows no check.
+    `weights` are the rows' sampling weights, on any scale. `impossible` is None, or says why this
+    reference allows no check.
     """
 
-    def __init__(self, scores: Array, labels: Array, classes: Sequence[str] | None = None) -> None:
+    # The weight of a typical row of each class in each bin, and of each bin's heaviest row.
+    _typical: Array | float = 1.0
+    _heaviest: Array | float = 1.0
+
+    def __init__(
+        self,
+        scores: Array,
+        labels: Array,
+        classes: Sequence[str] | None = None,
+        weights: Array | None = None,
+    ) -> None:
         scores = as_matrix(scores)
         count = scores.shape[1]
         names = list(classes or (f"class {index}" for index in range(count)))
         self._bins = (
             ScoreBins(scores, labels) if count == 2 else TopClassBins(scores, labels, names)
         )
-        rows = np.zeros((count, len(self._bins.labels)))
-        np.add.at(rows, (labels, self._bins.of(scores)), 1.0)
+        rows, bins = np.zeros((count, len(self._bins.labels))), self._bins.of(scores)
+        if weights is None:
+            np.add.at(rows, (labels, bins), 1.0)
+        else:
+            weights = by_score_alone(scores, labels, weights)
+            weights /= weights.min()
+            squares, self._heaviest = np.zeros(rows.shape), np.ones(rows.shape[1])
+            np.add.at(rows, (labels, bins), weights)
+            np.add.at(squares, (labels, bins), weights**2)
+            np.maximum.at(self._heaviest, bins, weights)
+            self._typical = squares / np.maximum(rows, 1.0)
         self._sizes = np.maximum(rows.sum(axis=1, keepdims=True), 1.0)
         self._by_class = rows / self._sizes
         self.impossible: str | None = None
@@ -80,10 +101,11 @@ class FitCheck:
         more of them, as in Fay and Feuer's interval for a weighted sum of counts.
         """
         rows = rates[:, :, None] / self._sizes
-        heaviest = rows.max(axis=1) + 1e-12
+        heaviest = rows.max(axis=1) * self._heaviest + 1e-12
         parts = rates[:, :, None] * self._by_class
         expected = parts.sum(axis=1)
-        return expected, ((parts * rows).sum(axis=1) + heaviest**2) / (expected + heaviest)
+        variances = (parts * rows * self._typical).sum(axis=1)
+        return expected, (variances + heaviest**2) / (expected + heaviest)
 
     def _nearest(self, observed: Array, event_share: Array) -> tuple[Array, Array]:
         """The rates of the mixture with the least deviance, and that deviance."""
@@ -97,7 +119,7 @@ class FitCheck:
             # The classes' histograms are noisy too. Regressing on them as they stand would spread
             # one class's share over its neighbours, so they are first moved towards the window.
             residuals = (observed - expected) / variances * (refit > 0)
-            moves = rates[:, :, None] / self._sizes * residuals[:, None]
+            moves = rates[:, :, None] / self._sizes * self._typical * residuals[:, None]
             moved = self._by_class * np.maximum(1 + moves, 0.0)
             targets = observed - expected + (rates[:, :, None] * moved).sum(axis=1)
             scales = 1 / np.sqrt(variances)

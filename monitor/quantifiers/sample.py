@@ -28,6 +28,8 @@ class Sample:
     """(rows,), positive: how many events of the population each row stands for."""
     variance_weights: Array
     """(rows,): `weights` for counted events, the sum of squared weights for sampled ones."""
+    exposure: bool = False
+    """Whether the weights are items' views, of which a few items of any class may have most."""
 
     @property
     def effective_size(self) -> float:

@@ -32,7 +32,7 @@ class PaneAccumulator:
     def __init__(self, step: int, weight_kind: str | None, classes: int) -> None:
         self._step = step
         self._classes = classes
-        self._weighting = Weighting.COUNT if weight_kind == "count" else Weighting.SAMPLING
+        self._weighting = Weighting[(weight_kind or "sampling").upper()]
         self._builders: dict[_RecordKind, SummaryBuilder] = {}
         self._numbers: dict[_RecordKind, dict[tuple[str, int, str, int], int]] = {}
         self._panes: set[tuple[str, int]] = set()

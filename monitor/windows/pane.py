@@ -150,6 +150,7 @@ def join_samples(samples: Sequence[Sample]) -> Sample:
         np.concatenate([sample.scores for sample in samples]),
         np.concatenate([sample.weights for sample in samples]),
         np.concatenate([sample.variance_weights for sample in samples]),
+        any(sample.exposure for sample in samples),
     )
 
 

@@ -21,8 +21,8 @@ _LEFT_BY_MEANS = 0.25
 def exact_sample(kept: PrioritySample, weighting: Weighting) -> Sample:
     """The rows of a sample that holds every record."""
     weights = kept.counts * kept.weights
-    squares = weights * kept.weights if weighting is Weighting.SAMPLING else weights
-    return Sample(_widen(kept.scores), weights, squares)
+    squares = weights * kept.weights if weighting.squared else weights
+    return Sample(_widen(kept.scores), weights, squares, weighting is Weighting.EXPOSURE)
 
 
 def reweighted_sample(
@@ -50,7 +50,8 @@ def reweighted_sample(
     weights = _rake(scores, weights, slack, places, totals)
     own = weights * (totals.variance_weights / totals.weights)[places]
     sampling = weights * slack
-    return Sample(scores, weights, own + sampling * _unexplained(scores, sampling, places))
+    squares = own + sampling * _unexplained(scores, sampling, places)
+    return Sample(scores, weights, squares, weighting is Weighting.EXPOSURE)
 
 
 def _widen(narrow: Array) -> Array:

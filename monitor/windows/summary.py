@@ -60,7 +60,9 @@ class Summary:
         if self.kept is not None:
             return reweight.reweighted_sample(self.kept, weighting, self.tally.keys, totals)
         scores = as_matrix(cells.mean_scores(self.tally.keys, totals.positions[0]))
-        return Sample(scores, totals.weights, totals.variance_weights)
+        return Sample(
+            scores, totals.weights, totals.variance_weights, weighting is Weighting.EXPOSURE
+        )
 
     def mean(self, weighting: Weighting, classes: int) -> Sample:
         """All the records as one row, from the sums alone."""

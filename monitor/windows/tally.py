@@ -1,8 +1,9 @@
 """Sparse sums of integers, which are exact, so that no order of adding changes them.
 
 A tally's columns hold, in order: the records; their weight, unless it is 1; their squared weight,
-for sampling weights; and the weighted sum of each coordinate of their position, from 0 to 1. A real
-number is cut into limbs of 28 bits that are summed apart, which is exact for 2**35 records a cell.
+for sampling weights and exposures; and the weighted sum of each coordinate of their position, from
+0 to 1. A real number is cut into limbs of 28 bits that are summed apart, which is exact for 2**35
+records a cell.
 """
 
 from collections.abc import Sequence
@@ -94,6 +95,12 @@ class Weighting(IntEnum):
     NONE = 0
     COUNT = 1
     SAMPLING = 2
+    EXPOSURE = 3
+
+    @property
+    def squared(self) -> bool:
+        """Whether a weighted record is still a single draw, whose variance goes with its square."""
+        return self in (Weighting.SAMPLING, Weighting.EXPOSURE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +126,7 @@ def to_columns(weighting: Weighting, weights: Array | None, steps: Array) -> Arr
         columns[1:] = steps
         return columns
     limbs = [np.ones((1, len(weights)), dtype=np.int64), _to_limbs(weights, _WEIGHT_UNITS)]
-    if weighting is Weighting.SAMPLING:
+    if weighting.squared:
         limbs.append(_to_limbs(weights * weights, _SQUARE_UNITS))
     limbs += [_to_limbs(weights * (row / POSITION_STEPS), _WEIGHT_UNITS) for row in steps]
     return np.concatenate(limbs)
@@ -138,7 +145,7 @@ def from_columns(weighting: Weighting, sums: Array) -> RealSums:
     if weighting is Weighting.NONE:
         return RealSums(sums[0], weights, weights, sums[1:] / (weights * POSITION_STEPS))
     rest, squares = sums[1 + len(_WEIGHT_UNITS) :], weights
-    if weighting is Weighting.SAMPLING:
+    if weighting.squared:
         rest, squares = rest[len(_SQUARE_UNITS) :], _from_limbs(rest, _SQUARE_UNITS)
     by_limb = rest.reshape(-1, len(_WEIGHT_UNITS), rest.shape[1]).swapaxes(0, 1)
     return RealSums(sums[0], weights, squares, _from_limbs(by_limb, _WEIGHT_UNITS) / weights)

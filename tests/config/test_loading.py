@@ -67,7 +67,7 @@ def test_saved_by_notepad(load, encoding, name):
         ("window", "confidence = 95\nwindow", "monitor[0].confidence: this must be less than 1"),
         ("window", "max_segments = 1e6\nwindow", "must be less than or equal to 100000"),
         ("window", "max_segments = 1.5\nwindow", "max_segments: this must be a whole number"),
-        ("window", 'weight_kind = "n"\nwindow', "this must be 'count' or 'sampling'"),
+        ("window", 'weight_kind = "n"\nwindow', "this must be 'count', 'sampling' or 'exposure'"),
         ("window", "quantifier = []\nwindow", "this must have at least 1 item, not 0"),
         ("window", "fields = 3\nwindow", "this must be a table, as in { key = value }"),
         ('"mail"', '"mail', "not valid TOML"),
