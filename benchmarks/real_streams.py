@@ -1,11 +1,14 @@
 """The labelled real streams under DIR/streams, which several accuracy benchmarks read."""
 
+import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from monitor.quantifiers.sample import Sample, as_matrix
+from monitor.times import parse_duration
 
 STREAMS = {
     "news-politics": (["other", "politics"], 60 * 24),
@@ -16,6 +19,32 @@ STREAMS = {
 """Each stream's classes, and its window in hours."""
 FEWEST_EVENTS = 50
 """A window with fewer is not scored."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A folder with reference.csv and events.csv.gz, as its meta.json describes it."""
+
+    folder: Path
+    classes: list[str]
+    window: int
+    """In seconds."""
+    segments: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+
+def find_streams(data: Path) -> list[Stream]:
+    """Every stream at any depth of the folder."""
+    streams = []
+    for path in sorted(data.resolve().rglob("meta.json")):
+        if (path.parent / "events.csv.gz").exists():
+            meta = json.loads(path.read_text(encoding="utf-8"))
+            window = parse_duration(meta["window"])
+            streams.append(Stream(path.parent, meta["classes"], window, meta.get("segments", [])))
+    return streams
 
 
 def read(path: Path, classes: list[str]) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
