@@ -32,6 +32,7 @@ class Setting(Enum):
     LABEL_FIELD = "fields.label"
     LABEL_PROBABILITY_FIELD = "fields.label_probability"
     REFERENCE_BY = "reference_by"
+    REFERENCE_WEIGHT = "reference_weight"
     WEIGHT_KIND = "weight_kind"
     SCORE_SCALE = "score_scale"
     TIMEZONE = "timezone"

@@ -30,10 +30,15 @@ def quantify(
     ),
     weight_field: str | None = Option(None, help="The field with a weight."),
     weight_kind: WeightKind | None = Option(
-        None, help="Whether weights count events or undo sampling."
+        None,
+        help="A weight of 10 is ten events (count), one event logged in ten (sampling), "
+        "or one item viewed ten times (exposure).",
     ),
     reference_by: str | None = Option(
         None, help="Correct events with the reference rows sharing this field."
+    ),
+    reference_weight: str | None = Option(
+        None, help="The reference's column with one over each row's chance of being sampled."
     ),
     format: options.FormatOption = Format.TABLE,
 ) -> None:
@@ -51,6 +56,7 @@ def quantify(
         "score_scale": score_scale,
         "weight_kind": weight_kind,
         "reference_by": reference_by,
+        "reference_weight": reference_weight,
     }
     methods = method or ["auto"]
     with progress_bar() as progress:

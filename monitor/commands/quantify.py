@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from monitor.advice import Setting, named_as_options
+from monitor.commands.misfit import likely_causes
 from monitor.commands.options import parse_method, schema_from_options
 from monitor.commands.reading import ReadCounts, pane_of, read_batches
 from monitor.errors import UserError
@@ -15,13 +16,14 @@ from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.events.reference import read_reference
+from monitor.events.schema import EventSchema
 from monitor.progress import Progress
 from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
 
 COLUMNS = (
     *("quantifier", "class", "prevalence", "lower", "upper"),
-    *("naive", "events", "rejects", "fit_pvalue"),
+    *("naive", "events", "rejects", "fit_pvalue", "basis", "volume"),
 )
 OPTIONS = {
     Setting.CLASSES: "--classes",
@@ -32,6 +34,7 @@ OPTIONS = {
     Setting.WEIGHT_KIND: "--weight-kind",
     Setting.SCORE_SCALE: "--score-scale",
     Setting.REFERENCE_BY: "--reference-by",
+    Setting.REFERENCE_WEIGHT: "--reference-weight",
 }
 # Refused records can move a rate by as much as their share, and this much is worth a warning.
 _MANY_REJECTS = 0.05
@@ -67,7 +70,7 @@ def quantify_files(
     (assessment,) = assess(fitted, [pane], [[pane.labelled()]])
     if not assessment.estimates:
         raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
-    remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts, fitted)]
+    remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts, fitted, schema)]
     if keys.get("classes") is None and not schema.fields.prediction and len(schema.classes) == 2:
         remarks.insert(0, f"A single score is read as the probability of {schema.classes[1]!r}.")
     return list(_rows(assessment, counts, fitted)), remarks
@@ -89,10 +92,14 @@ def _rows(
                 "events": assessment.events,
                 "rejects": counts.rejects.total(),
                 "fit_pvalue": assessment.fit and assessment.fit.pvalue,
+                "basis": estimate and estimate.basis and estimate.basis.value,
+                "volume": assessment.volume,
             }
 
 
-def _remarks(window: Assessment, counts: ReadCounts, reference: FittedReference) -> Iterator[str]:
+def _remarks(
+    window: Assessment, counts: ReadCounts, reference: FittedReference, schema: EventSchema
+) -> Iterator[str]:
     yield from dict.fromkeys(window.notes.values())
     if share := counts.rejects.total() / counts.records:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.rejects.most_common())
@@ -108,3 +115,4 @@ def _remarks(window: Assessment, counts: ReadCounts, reference: FittedReference)
             "mix of the reference's classes, so the estimate may be wrong by more than its "
             "interval. Use a reference that is like these events."
         )
+        yield from likely_causes(schema)

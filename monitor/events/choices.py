@@ -4,3 +4,9 @@ from typing import Literal
 
 ScoreScale = Literal["probability", "percent", "logit", "log_probability"]
 WeightKind = Literal["count", "sampling", "exposure"]
+
+WEIGHT_MEANINGS: dict[WeightKind, str] = {
+    "count": "a record stands for that many separate events",
+    "sampling": "a record is one event, logged with a chance of one in that many",
+    "exposure": "a record is one item, viewed that many times",
+}

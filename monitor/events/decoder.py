@@ -195,12 +195,14 @@ class Decoder:
         return one_hot(indexes, len(classes))
 
     def _read_weights(self, validator: RowValidator, field: str, chunk: Chunk) -> Array:
-        counts = self._schema.weight_kind == "count"
+        counts = self._schema.weight_kind in ("count", "exposure")
         dialect = chunk.dialect if isinstance(chunk, TextChunk) else None
         separator = dialect.separator if dialect else None
         weights = read_weights(validator.column(field), counts, separator)
         if counts:
-            validator.valid &= weights != 0  # a row that stands for no events is an empty row
+            validator.valid &= (
+                weights != 0
+            )  # a row that stands for no events or views is an empty row
         return weights
 
     def _read_labels(

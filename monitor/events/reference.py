@@ -9,6 +9,7 @@ import polars as pl
 
 from monitor.advice import Setting
 from monitor.errors import UserError
+from monitor.events import reference_weights
 from monitor.events.class_order import infer_classes
 from monitor.events.columns import as_mask, is_absent
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
@@ -31,6 +32,7 @@ class Reference:
     groups: Array | None = None  # (n,) each row's `reference_by` value, "" where it has none.
     warnings: tuple[str, ...] = ()
     weights: Array | None = None  # (n,) with `reference_weight`: one over each row's chance.
+    unused_weight: str | None = None  # Without it: a column that looks like weights.
 
 
 def read_reference(path: Path | str, schema: EventSchema) -> Reference:
@@ -39,8 +41,9 @@ def read_reference(path: Path | str, schema: EventSchema) -> Reference:
     sources = [schema.fields.prediction] if schema.fields.prediction else list(reader.fields)
     label_names = dict.fromkeys(["label", schema.fields.label or "label"])
     plain = "prediction" if schema.fields.prediction else "score"
-    expected = [*label_names, *sources, plain, *filter(None, [schema.reference_by])]
-    table = read_table(path, list(dict.fromkeys(expected)), only_expected=True)
+    optional = filter(None, [schema.reference_by, schema.reference_weight])
+    expected = list(dict.fromkeys([*label_names, *sources, plain, *optional]))
+    table = read_table(path, expected, only_expected=True, also=reference_weights.is_about_sampling)
     with errors_naming(path):
         return _from_table(_with_plain_name(table, schema.fields), schema, reader, sources)
 
@@ -53,6 +56,11 @@ def _from_table(
         raise UserError(
             f"{shown(label)} cannot be both the true class and the classifier's output: "
             f"give the true classes a column of their own, and name it in {Setting.LABEL_FIELD}"
+        )
+    if schema.reference_weight in (label, *sources):
+        raise UserError(
+            f"{Setting.REFERENCE_WEIGHT} is {shown(schema.reference_weight)}, which holds the "
+            "classes or the scores: give the weights a column of their own"
         )
     _check_columns(table, schema, sources)
     if table.is_empty():
@@ -77,7 +85,13 @@ def _from_table(
     if scores.ndim == 1:
         scores = np.column_stack([1 - scores, scores])
     groups = _read_groups(table, schema.reference_by) if schema.reference_by else None
-    return Reference(scores, labels, groups, warnings)
+    weights = unused = None
+    if field := schema.reference_weight:
+        weights = reference_weights.read_reference_weights(table, field, sources)
+        warnings += reference_weights.doubts_about(weights, field)
+    elif unused := reference_weights.unused_column(table, schema):
+        warnings += (reference_weights.explain_unused(unused),)
+    return Reference(scores, labels, groups, warnings, weights, unused)
 
 
 def _with_plain_name(table: pl.DataFrame, fields: Fields) -> pl.DataFrame:
@@ -102,11 +116,12 @@ def _columns(table: pl.DataFrame) -> str:
 
 
 def _check_columns(table: pl.DataFrame, schema: EventSchema, sources: list[str]) -> None:
-    if schema.reference_by and schema.reference_by not in table:
-        raise UserError(
-            f"there is no column {shown(schema.reference_by)} for {Setting.REFERENCE_BY}, "
-            f"only {_columns(table)}: add it, or remove {Setting.REFERENCE_BY}"
-        )
+    for setting in (Setting.REFERENCE_BY, Setting.REFERENCE_WEIGHT):
+        if (name := getattr(schema, setting.value)) and name not in table:
+            raise UserError(
+                f"there is no column {shown(name)} for {setting}, "
+                f"only {_columns(table)}: add it, or remove {setting}"
+            )
     field, *class_fields = sources
     needed = class_fields[1:] if len(class_fields) == 2 else class_fields
     if field in table or (needed and all(name in table for name in needed)):

@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from monitor.advice import Setting
-from monitor.events.choices import ScoreScale, WeightKind
+from monitor.events.choices import WEIGHT_MEANINGS, ScoreScale, WeightKind
 from monitor.settings import Duration, Name, Section
 from monitor.spelling import nearest
 
@@ -82,6 +82,7 @@ class EventSchema(Section):
     fields: Fields = Fields()
     segments: tuple[Name, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
     reference_by: Name | None = None
+    reference_weight: Name | None = None
     weight_kind: WeightKind | None = None
     score_scale: ScoreScale = "probability"
     timezone: str = "UTC"
@@ -101,6 +102,7 @@ class EventSchema(Section):
     def json_for_digest(self) -> str:
         """How events are read. A key added after the first release counts only off its default."""
         keys = EventSchema.model_fields.keys() - (self.keys_at_default() - _ALWAYS_IN_DIGEST)
+        keys -= {"reference_weight"}  # It has no bearing on events.
         later_roles = self.fields.keys_at_default() - _ROLES_ALWAYS_IN_DIGEST
         return self.model_dump_json(include=keys, exclude={"fields": later_roles})
 
@@ -175,10 +177,8 @@ class EventSchema(Section):
     def _check_fields(self) -> Self:
         weight, kind = Setting.WEIGHT_FIELD, Setting.WEIGHT_KIND
         if self.fields.weight and not self.weight_kind:
-            raise ValueError(
-                f'{weight} needs {kind}: "count" if a record stands for that many '
-                'events, or "sampling" if its weight is one over its chance of being logged'
-            )
+            kinds = "; ".join(f'"{name}" if {meaning}' for name, meaning in WEIGHT_MEANINGS.items())
+            raise ValueError(f"{weight} needs {kind}: {kinds}")
         if self.weight_kind and not self.fields.weight:
             raise ValueError(f"{kind} needs {weight}, the field that holds the weight")
         if self.fields.prediction and self.score_scale != "probability":

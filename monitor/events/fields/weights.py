@@ -13,8 +13,8 @@ from monitor.quantifiers.sample import Array
 MIN_WEIGHT, MAX_WEIGHT = 0.001, 1e9
 MIN_LABEL_PROBABILITY = 1e-9
 
-_MARKED = r"^[1-9][0-9]{0,2}[%s][0-9]{3}$"
-_GROUPED = r"^[1-9][0-9]{0,2}(?:(?:[\s'][0-9]{3})+|(?:,[0-9]{3})+(?:\.[0-9]+)?)$"
+MARKED = r"^[1-9][0-9]{0,2}[%s][0-9]{3}$"
+GROUPED = r"^[1-9][0-9]{0,2}(?:(?:[\s'][0-9]{3})+|(?:,[0-9]{3})+(?:\.[0-9]+)?)$"
 
 
 def read_weights(column: pl.Series, counts: bool, separator: str | None) -> Array:
@@ -29,12 +29,12 @@ def read_weights(column: pl.Series, counts: bool, separator: str | None) -> Arra
 
 def _from_text(text: pl.Series, counts: bool, separator: str | None) -> Array:
     """1,500 and 1.500 may be one and a half or fifteen hundred: only the usual sense is read."""
-    grouped = as_mask(text.str.contains(_GROUPED))
-    comma = as_mask(text.str.contains(_MARKED % ","))
+    grouped = as_mask(text.str.contains(GROUPED))
+    comma = as_mask(text.str.contains(MARKED % ","))
     if counts:
         doubtful = comma & (separator != ",")
         if separator not in (",", None):
-            doubtful |= as_mask(text.str.contains(_MARKED % "."))
+            doubtful |= as_mask(text.str.contains(MARKED % "."))
     else:
         doubtful = comma & (separator != ";")
         grouped &= ~comma
@@ -46,7 +46,7 @@ def _from_text(text: pl.Series, counts: bool, separator: str | None) -> Array:
 def explain_weight(field: str, column: pl.Series, row: int) -> str:
     """Why a weight that is there is refused."""
     value = text_at(column, row).strip()
-    if re.search(_MARKED % ".,", value):
+    if re.search(MARKED % ".,", value):
         return (
             f"{field} is {shown(value)}, where the mark may be for decimals or for thousands: "
             "write no thousands mark, or another number of decimals"

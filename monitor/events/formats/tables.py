@@ -47,24 +47,35 @@ def errors_naming(path: Path | str) -> Iterator[None]:
 
 
 def read_table(
-    path: Path | str, expected: Sequence[str] = (), only_expected: bool = False
+    path: Path | str,
+    expected: Sequence[str] = (),
+    only_expected: bool = False,
+    also: Callable[[str], bool] | None = None,
 ) -> pl.DataFrame:
     """`parse_table` for a file on disk."""
     with errors_naming(path), open(path, "rb") as file:
-        return parse_table(file.read(MAX_TABLE_BYTES + 1), expected, only_expected)
+        return parse_table(file.read(MAX_TABLE_BYTES + 1), expected, only_expected, also)
 
 
-def parse_table(data: bytes, expected: Sequence[str], only_expected: bool) -> pl.DataFrame:
+def parse_table(
+    data: bytes,
+    expected: Sequence[str],
+    only_expected: bool,
+    also: Callable[[str], bool] | None = None,
+) -> pl.DataFrame:
     """Text columns, null where empty, and the column LINE. A malformed record is a UserError.
 
     The `expected` names find the header, and a column that is one of them but for case or spacing
-    is renamed to it. With `only_expected` the other columns are all null, which saves time.
-    Nested values appear as JSON, and an object's members also under dotted names.
+    is renamed to it. With `only_expected` the other columns are all null, which saves time,
+    except those whose name `also` accepts. Nested values appear as JSON, and an object's members
+    also under dotted names.
     """
 
     def choose(names: Sequence[str]) -> list[str]:
         check_unambiguous(names, expected)
-        return [name for name in names if not only_expected or leads_to(name, expected)]
+        if not only_expected:
+            return list(names)
+        return [name for name in names if leads_to(name, expected) or (also and also(name))]
 
     data = _decompressed(data)
     binary = binary_format(data)
