@@ -16,6 +16,9 @@ def backtest(
         None, "--reference", "-r", help="Use this, and no configuration."
     ),
     classes: str | None = Option(None, help="With --reference: in the order of the scores."),
+    reference_weight: str | None = Option(
+        None, help="With --reference: its column with one over each row's chance of being sampled."
+    ),
     resample: bool = Option(
         False, "--resample", help="Use shifts resampled from the reference alone."
     ),
@@ -42,7 +45,7 @@ def backtest(
     if plot:
         check_plot_path(plot)
     request = run.BacktestRequest(
-        config=None if reference or classes else load_config(config),
+        config=None if reference or classes or reference_weight else load_config(config),
         monitor=monitor,
         reference=reference,
         classes=classes,
@@ -52,6 +55,7 @@ def backtest(
         windows=window or (),
         label_field=label_field,
         label_share=label_share,
+        reference_weight=reference_weight,
     )
     with progress_bar() as progress:
         result = run.backtest(request, progress)

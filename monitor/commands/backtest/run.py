@@ -34,6 +34,7 @@ _MAX_SCORES = 40_000_000
 _ROUND_SIZES = ("1s", "10s", "1m", "5m", "15m", "1h", "6h", "1d", "7d", "30d", "90d", "365d")
 # With this many events, chance alone moves a share by at most 3.5 points (one standard error).
 _AMPLE_EVENTS = 200
+_OPTIONS = {Setting.CLASSES: "--classes", Setting.REFERENCE_WEIGHT: "--reference-weight"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,7 @@ class BacktestRequest:
     windows: Sequence[str]
     label_field: str | None
     label_share: float
+    reference_weight: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +66,11 @@ class Backtest:
 def backtest(request: BacktestRequest, progress: Progress = no_progress) -> Backtest:
     """Run on labelled events if there are any, and otherwise on the reference alone."""
     if path := request.reference:
-        with named_as_options({Setting.CLASSES: "--classes"}):
-            schema = schema_from_options(path, {"classes": request.classes})
-            return _run(request, path, schema, progress)
+        keys = {"classes": request.classes, "reference_weight": request.reference_weight}
+        with named_as_options(_OPTIONS):
+            return _run(request, path, schema_from_options(path, keys), progress)
+    if request.reference_weight:
+        raise UserError("--reference-weight goes with --reference: a monitor has reference_weight")
     if request.classes or request.config is None:
         raise UserError("--classes goes with --reference: a monitor has its own")
     monitor, *others = chosen = request.config.select(request.monitor)
@@ -81,7 +85,8 @@ def backtest(request: BacktestRequest, progress: Progress = no_progress) -> Back
 def _run(request: BacktestRequest, path: Path, schema: EventSchema, progress: Progress) -> Backtest:
     if request.resample and request.events:
         raise UserError("--resample uses only the reference: leave out the events, or the option")
-    rows = ReferenceRows.of(read_reference(path, schema))
+    read = read_reference(path, schema)
+    rows = ReferenceRows.of(read)
     settings = _settings(request, schema)
     if request.events:
         reference = FittedReference(settings, rows, str(path))
@@ -98,7 +103,8 @@ def _run(request: BacktestRequest, path: Path, schema: EventSchema, progress: Pr
             "shift: only labelled events can show whether the classifier drifts."
         ]
     table = error_table(trials, progress)
-    return Backtest(table, [*remarks, recommend(table, settings.confidence)], settings.confidence)
+    remarks = [*read.warnings, *remarks, recommend(table, settings.confidence)]
+    return Backtest(table, remarks, settings.confidence)
 
 
 def _settings(request: BacktestRequest, schema: EventSchema) -> EstimationSettings:

@@ -93,6 +93,9 @@ def resampled_trials(
         raise UserError(
             f"a backtest halves the reference, so it needs {_MIN_CLASS_ROWS} rows of each class"
         )
+    weights = reference.weights
+    if weights is not None:
+        totals = np.bincount(reference.labels, weights)
     values, codes = np.unique(reference.groups, return_inverse=True)
     strata = codes * classes + reference.labels
     for _ in range(SPLITS):
@@ -104,7 +107,7 @@ def resampled_trials(
             mix = rng.exponential(1, classes) if turn % 2 else totals * rng.lognormal(0, 1, classes)
             for size in sizes:
                 counts = rng.multinomial(size, mix / np.sum(mix))
-                drawn = [_draw(pool, count, rng) for pool, count in zip(pools, counts, strict=True)]
+                drawn = [_draw(*each, weights, rng) for each in zip(pools, counts, strict=True)]
                 # A row drawn twice is no second event. As a sampling weight it widens the interval.
                 rows, repeats = np.unique(np.concatenate(drawn), return_counts=True)
                 scores = reference.scores[rows]
@@ -118,6 +121,12 @@ def resampled_trials(
                 yield Trial(f"{size:,} events", fitted, pane, counts / size)
 
 
-def _draw(pool: Array, count: int, rng: np.random.Generator) -> Array:
-    """Repeats a row only once the pool is used up."""
-    return np.resize(rng.permutation(pool), count)
+def _draw(pool: Array, count: int, weights: Array | None, rng: np.random.Generator) -> Array:
+    """Rows in proportion to their weights, with as few repeats as that allows."""
+    pool = rng.permutation(pool)
+    if weights is None:
+        return np.resize(pool, count)
+    ends = weights[pool].cumsum()
+    return pool[
+        ends[:-1].searchsorted((np.arange(count) + rng.random()) * ends[-1] / max(count, 1))
+    ]
