@@ -16,7 +16,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from monitor.quantifiers.registry import METHODS, build
+from monitor.quantifiers.registry import METHODS
 from monitor.quantifiers.sample import as_matrix
 
 OURS = [name for name in METHODS if name != "anchored"] + list(peers.OUR_VARIANTS)
