@@ -17,7 +17,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.default import real
+from benchmarks.default import drift, label_shift, rare, real, small_segments, weights
 from benchmarks.default.daemon import Table
 from benchmarks.default.figures import Headline, show
 from benchmarks.default.runner import Runner
@@ -30,7 +30,19 @@ REAL = {
     "labelled": real.labelled,
     "segments": real.segments,
 }
-SIMULATED = {}
+SIMULATED = {
+    "spike": drift.spike,
+    "old-labels": drift.old_labels,
+    "small-segments": small_segments.small_segments,
+    "unlabelled-segment": small_segments.unlabelled_segment,
+    "weighted-reference": weights.weighted_reference,
+    "exposure": weights.exposure,
+    "label-shift": label_shift.label_shift,
+    "rare": rare.rare_with_labels,
+    "large-windows": rare.large_windows,
+    "shrinking": rare.shrinking,
+    "reviewers": rare.reviewers,
+}
 PARTS = REAL | SIMULATED
 GROUPS = {"real": list(REAL), "simulated": list(SIMULATED)}
 

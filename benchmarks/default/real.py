@@ -97,9 +97,9 @@ def labelled(runner: Runner) -> Iterator[Headline]:
 
 def segments(runner: Runner) -> Iterator[Headline]:
     measure = f"{LABELS_FOR_SEGMENTS} labels a window, segments: error over the naive count's"
-    streams = [stream for stream in runner.streams if stream.segments]
+    streams = [stream for stream in runner.streams if _has_large_segments(stream)]
     if not streams:
-        yield Headline(measure, "no stream has segments", "")
+        yield Headline(measure, "no stream has segments that large", "")
         return
     rows = runner.grid(_segmented, runner.tested, stream=streams, seed=runner.seeds(SEEDS))
     table = summarise(rows, ["stream"], *_FIGURES, _over("naive"), *_INTERVAL)
@@ -122,6 +122,13 @@ def _case(stream: Stream) -> Case:
     seconds = pl.col("ts").str.to_datetime(time_zone="UTC").dt.epoch("s")
     events = events.with_columns(seconds).rename({"label": "truth"})
     return Case(stream.classes, stream.window, reference, events.sort("ts", maintain_order=True))
+
+
+def _has_large_segments(stream: Stream) -> bool:
+    if not stream.segments:
+        return False
+    sizes = _case(stream).events.group_by(stream.segments[0], pl.col("ts") // stream.window).len()
+    return (sizes["len"] >= FEWEST_IN_SEGMENT).any()
 
 
 def _with_labels(case: Case, count: int, seed: int) -> Case:
