@@ -60,6 +60,14 @@ def eventful(tmp_path_factory):
     return eventful_project(tmp_path_factory.mktemp("eventful"))
 
 
+@pytest.fixture(scope="session")
+def every_basis(tmp_path_factory):
+    """Shared, so no test may change it."""
+    from tests.serve.served import every_basis_project
+
+    return every_basis_project(tmp_path_factory.mktemp("every_basis"))
+
+
 @pytest.fixture
 def served(eventful):
     from tests.serve.served import serving

@@ -1,4 +1,4 @@
-"""Add what an estimate rests on, and its window's volume, to the estimates and their view."""
+"""Add an estimate's basis and its window's volume. The view shows both, and the note."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -19,7 +19,7 @@ SELECT m.name AS monitor, s.name AS segment, e.quantifier, c.name AS class,
        {window_start} AS window_start, {window_end} AS window_end,
        e.events, e.prevalence, e.lower, e.upper, e.fit_pvalue, e.labels,
        (m.final_through IS NOT NULL AND e.window_end <= m.final_through) AS final, e.naive,
-       e.basis, e.volume
+       e.basis, e.volume, e.note
 FROM estimates e
 JOIN segments s ON s.id = e.segment_id
 JOIN monitors m ON m.id = s.monitor_id

@@ -56,18 +56,23 @@ def history(
 
 def _print_table(rows: list[dict[str, Any]], cut: bool) -> None:
     """For a person at a terminal: fewer columns, the fit in words, and what those mean."""
-    optional = [name for name in ("labels", "note") if any(row[name] for row in rows)]
-    worded = ({**row, "fit": _FIT_WORDS[row["fit_failed"]]} for row in rows)
-    print_rows(worded, [*_TABLE_COLUMNS, *optional], Format.TABLE, times=("window_end",))
-    if any(row["fit_failed"] for row in rows):
-        remark(
-            "FAILED: the scores are no mixture of the reference's classes, so a label-free "
-            "estimate may be far off. Renew the reference, or see `prevmon audit`."
-        )
-    if any(row["fit_failed"] is None and row["prevalence"] is not None for row in rows):
-        remark("Where an estimate has - under fit, no fit check was possible.")
+    from monitor.reports.history import explain_rows
+
+    # A note is free text, so it comes last.
+    columns = [*_TABLE_COLUMNS, "labels", "basis", "volume", "note"]
+    unused = [name for name in ("labels", "note") if not any(row[name] for row in rows)]
+    shown = [name for name in columns if name not in unused]
+    print_rows(map(_for_table, rows), shown, Format.TABLE, times=("window_end",))
+    remark(*explain_rows(rows))
     if cut:
         remark(
             f"These are the newest {len(rows)} rows. Narrow them with --segment, --class or "
             "--quantifier, raise --limit, or get all with --format csv."
         )
+
+
+def _for_table(row: dict[str, Any]) -> dict[str, Any]:
+    volume = row["volume"]
+    if volume is not None and volume.is_integer():
+        volume = int(volume)
+    return {**row, "fit": _FIT_WORDS[row["fit_failed"]], "volume": volume}

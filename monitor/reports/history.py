@@ -1,11 +1,12 @@
 """The stored estimates: a page at a time for the API, and all pages in turn for a command."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import sqlalchemy as sa
 
+from monitor.quantifiers.sample import Basis
 from monitor.reports.reader import Reader
 from monitor.store import history
 from monitor.store.filter import Filter
@@ -13,6 +14,13 @@ from monitor.store.history import Row, RowKey
 from monitor.times import format_time
 
 PAGE_ROWS = 5_000  # The default. It bounds an export's memory and its transactions' length.
+
+_BASIS_MEANINGS = {
+    Basis.LABELS: "the estimate rests on labelled events, of its window or of earlier ones.",
+    Basis.LABEL_SHIFT: "the estimate assumes that each class scores as it does in the reference.",
+    Basis.HEDGED: "the scores contradict the reference and no labels correct for that, so the "
+    "interval is wider. Label a sample with `prevmon audit` to narrow it.",
+}
 
 
 def history_page(
@@ -45,6 +53,32 @@ def why_no_history(reader: Reader, wanted: Filter) -> str:
     if not spans:
         return "There is no history yet. `prevmon rejects` shows whether events were refused."
     return " ".join(["No row matches.", *spans])
+
+
+def explain_rows(rows: Sequence[Row]) -> Iterator[str]:
+    """What the words in a table of these rows mean, a line for each."""
+    estimated = [row for row in rows if row["prevalence"] is not None]
+    bases = {row["basis"] for row in estimated}
+    yield from (f"{basis}: {text}" for basis, text in _BASIS_MEANINGS.items() if basis in bases)
+    if None in bases:
+        yield (
+            "Where an estimate has - under basis, it is an uncorrected count, or an earlier "
+            "release stored it."
+        )
+    if failed := {row["basis"] for row in rows if row["fit_failed"]}:
+        yield f"FAILED: the scores are no mixture of the reference's classes. {_effect(failed)}"
+    if any(row["fit_failed"] is None for row in estimated):
+        yield "Where an estimate has - under fit, no fit check was possible."
+
+
+def _effect(bases: set[str | None]) -> str:
+    """What a failed fit check means for estimates of these bases."""
+    if bases <= {Basis.LABELS, Basis.HEDGED}:
+        return "These estimates allow for that."
+    return (
+        "An estimate that neither rests on labels nor is hedged may be far off. "
+        "Label a sample with `prevmon audit`, or renew the reference."
+    )
 
 
 def _read_page(

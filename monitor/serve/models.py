@@ -4,6 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from monitor.quantifiers.sample import Basis
+
 
 class HistoryRow(BaseModel):
     """One class's estimate by one quantifier, in one window of one segment."""
@@ -25,8 +27,16 @@ class HistoryRow(BaseModel):
     misfit: float | None = Field(
         description="The share of scores that the reference cannot explain."
     )
-    fit_failed: bool | None = Field(description="If true, do not trust a label-free estimate.")
+    fit_failed: bool | None = Field(
+        description="If true, an estimate whose `basis` is `label_shift` may be far off."
+    )
     note: str | None = Field(description="Why there is no estimate, or what to know of this one.")
+    basis: Basis | None = Field(
+        description="Null for `cc` and `pcc`, without an estimate, and in the first release's rows."
+    )
+    volume: float | None = Field(
+        description="The sum of the events' weights. Null in the first release's rows."
+    )
 
 
 class Rows(BaseModel):

@@ -13,11 +13,13 @@ from monitor.store.monitors import class_names
 from monitor.store.tables import estimates, monitors, segments
 from monitor.windows.segments import ALL
 
-VIEW_COLUMNS = (
+_FIRST_COLUMNS = (
     *("monitor", "segment", "quantifier", "class", "window_start", "window_end", "events"),
     *("prevalence", "lower", "upper", "fit_pvalue", "labels", "final", "naive"),
 )
-COLUMNS = (*VIEW_COLUMNS, "misfit", "fit_failed", "note")
+# Each keeps its released columns in their places, so the two go on in different orders.
+VIEW_COLUMNS = (*_FIRST_COLUMNS, "basis", "volume", "note")
+COLUMNS = (*_FIRST_COLUMNS, "misfit", "fit_failed", "note", "basis", "volume")
 
 Row = dict[str, Any]
 """A row of the history, the alerts or the rejects, by column name. Times are epoch seconds."""

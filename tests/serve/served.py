@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import httpx
+import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.config.loading import load_config
@@ -20,6 +21,7 @@ from testkit.project import START, Project, make_events
 TWO_QUANTIFIERS = '[[monitor.quantifier]]\nmethod = "auto"\n[[monitor.quantifier]]\nmethod = "cc"\n'
 THRESHOLD = '[[monitor.alert]]\nkind = "threshold"\nabove = 0.4\n'
 HOUR = 3600
+NOTE = "The <b>newest</b> labels cost $5 and $6, and are too old."
 
 
 def eventful_project(folder, database="sqlite:///prevalence.db", regions=("eu", "us")):
@@ -37,6 +39,29 @@ def eventful_project(folder, database="sqlite:///prevalence.db", regions=("eu", 
     project.append({**event, "score": 0.1 + event["score"] / 4} for event in drifted)
     project.append(["not json", '{"ts": "2026-01-01T00:00:00Z", "score": 7}'])
     project.run_once()
+    return project
+
+
+def every_basis_project(folder):
+    """`eventful_project` with its rows rewritten, so that the displays meet every basis.
+
+    `all` has half an hour as the first release stored it, then label shift, labels, and in the
+    last hour a hedge. `region=eu` rests on labels and is weighted. `region=us` assumes label shift.
+    """
+    project, auto = eventful_project(folder), "quantifier = 'auto' AND prevalence IS NOT NULL"
+    of = "segment_id = (SELECT id FROM segments WHERE name = '{}')".format
+    changes = [
+        f"basis = 'label_shift', note = NULL WHERE {auto}",
+        f"basis = 'labels' WHERE {auto} AND {of('region=eu')}",
+        f"volume = 2.5 * events WHERE {of('region=eu')}",
+        f"basis = 'labels' WHERE {auto} AND {of('all')} AND window_end > {START + HOUR}",
+        f"basis = 'hedged', note = '{NOTE}' "
+        f"WHERE {auto} AND {of('all')} AND window_end > {START + 2 * HOUR}",
+        f"basis = NULL, volume = NULL WHERE window_end <= {START + HOUR // 2}",
+    ]
+    with open_for_writing(load_config(project.config).database) as db, db.write() as connection:
+        for change in changes:
+            connection.execute(sa.text(f"UPDATE estimates SET {change}"))
     return project
 
 

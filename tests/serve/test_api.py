@@ -9,7 +9,7 @@ from monitor.serve import models
 from monitor.store.database import DatabaseUnavailableError
 from monitor.store.history import VIEW_COLUMNS
 from testkit.project import make_events
-from tests.serve.served import eventful_project, serving
+from tests.serve.served import NOTE, eventful_project, serving
 
 
 def every_page(served, **parameters):
@@ -65,6 +65,19 @@ def test_answers_are_what_the_openapi_description_promises(served):
         assert promised["content"]["application/json"]["schema"]["$ref"].endswith(model.__name__)
         answer = served.api(name, **({"monitor": "mail"} if name == "scores" else {}))
         assert model.model_validate(answer).model_dump(mode="json", by_alias=True) == answer
+
+
+def test_rows_say_what_they_rest_on(every_basis):
+    with serving(every_basis) as served:
+        answer = served.api("current", class_="spam")
+        (old,) = served.api("history", quantifier="auto", limit=1)["rows"]
+    assert models.Rows.model_validate(answer).model_dump(mode="json", by_alias=True) == answer
+    assert [(r["basis"], r["volume"] / r["events"], r["note"]) for r in answer["rows"]] == [
+        *[("hedged", 1, NOTE), (None, 1, None)],
+        *[("labels", 2.5, None), (None, 2.5, None)],
+        *[("label_shift", 1, None), (None, 1, None)],
+    ]
+    assert old["prevalence"] > 0 and (old["basis"], old["volume"]) == (None, None)
 
 
 def test_a_window_without_an_estimate_says_why(served):

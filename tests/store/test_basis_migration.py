@@ -29,8 +29,8 @@ def test_a_users_view_survives_and_the_new_columns_come_last(project):
     project.run_once()
     assert project.query("SELECT events FROM mine")
     rows = project.query("SELECT * FROM prevalence_history")
-    assert {tuple(row.items())[-2:] for row in rows} == {
-        (("basis", "label_shift"), ("volume", 100))
+    assert {tuple(row.items())[-3:] for row in rows} == {
+        (("basis", "label_shift"), ("volume", 100), ("note", None))
     }
 
 

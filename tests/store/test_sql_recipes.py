@@ -33,7 +33,7 @@ def test_every_recipe_gives_what_its_heading_says(tmp_path, database_url):
     project.append([event | {"score": 0.5} for event in odd])
     project.run_once()
     queries = re.findall(r"```sql\n(.*?);\n```", PAGE.read_text(), re.DOTALL)
-    (newest,), days, segments, failing, both, (rule,) = map(project.query, queries)
+    (newest,), days, segments, failing, bases, both, (rule,) = map(project.query, queries)
 
     assert str(newest["window_end"]).startswith("2026-01-03")
     assert newest["lower"] < newest["prevalence"] == pytest.approx(0.8, abs=0.1)
@@ -41,6 +41,7 @@ def test_every_recipe_gives_what_its_heading_says(tmp_path, database_url):
     assert {row["segment"] for row in segments} == {"region=eu", "region=us"}
     assert segments[0]["lower"] >= segments[1]["lower"]
     assert [row["events"] for row in failing] == [500]
+    assert bases[0]["basis"] == "label_shift" and sum(row["windows"] for row in bases) == 9
     assert len(both) == 9 and both[0]["auto"] < both[0]["cc"]
     assert (rule["alert"], rule["fired"], rule["firing"]) == ("threshold", 1, 1)
 
