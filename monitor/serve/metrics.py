@@ -11,15 +11,18 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from monitor.events.reasons import Reason
+from monitor.quantifiers.sample import Basis
 from monitor.serve.health import Health, MonitorHealth
 from monitor.serve.snapshot import MonitorSnapshot
 from monitor.store.counts import SourceCounts
+from monitor.store.history import Row
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _SEGMENT = ("monitor", "segment")
 _CLASS = (*_SEGMENT, "class")
-_SERIES = (*_SEGMENT, "quantifier", "class")
+_QUANTIFIER = (*_SEGMENT, "quantifier")
+_SERIES = (*_QUANTIFIER, "class")
 _ALERT = (*_SEGMENT, "alert", "kind", "class")
 
 # Name, the history column that it shows, labels, help.
@@ -29,6 +32,7 @@ _WINDOW_METRICS = (
     ("prevalence_upper_ratio", "upper", _SERIES, "Upper end of the estimate's interval."),
     ("naive_ratio", "naive", _CLASS, "Share of events that the classifier put in the class."),
     ("window_events", "events", _SEGMENT, "Events in the newest final window."),
+    ("window_volume", "volume", _SEGMENT, "Sum of the weights in the newest final window."),
     ("window_labels", "labels", _SEGMENT, "Labelled events in the newest final window."),
     ("window_end_timestamp_seconds", "window_end", _SEGMENT, "End of the newest final window."),
     ("fit_pvalue", "fit_pvalue", _SEGMENT, "P-value of the scores' fit to the reference."),
@@ -75,7 +79,21 @@ def render_windows(monitors: Sequence[MonitorSnapshot]) -> bytes:
         samples = {tuple([row[label] for label in labels]): row[column] for row in rows}
         for key, value in samples.items():
             metrics.add(dict(zip(labels, key, strict=True)), (name, value, help_text))
+    for key, row in {tuple([row[label] for label in _QUANTIFIER]): row for row in rows}.items():
+        _add_basis_and_note(metrics, dict(zip(_QUANTIFIER, key, strict=True)), row)
     return generate_latest(metrics)
+
+
+def _add_basis_and_note(metrics: _Exposition, labels: dict[str, str], row: Row) -> None:
+    # A note's text would be a label without bound, so only its presence is shown.
+    has_note = ("estimate_has_note", bool(row["note"]), "1 if the history has a note on it.")
+    metrics.add(labels, has_note)
+    if row["basis"] is None:
+        return
+    # Every basis has a sample, so that a change of basis ends no series.
+    for basis in Basis:
+        holds = ("estimate_basis", row["basis"] == basis, "1 for what the estimate rests on.")
+        metrics.add(labels | {"basis": basis.value}, holds)
 
 
 def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int]) -> bytes:

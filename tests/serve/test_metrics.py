@@ -41,6 +41,35 @@ def test_metrics_equal_the_newest_final_window_of_history(served, eventful):
         assert len(shown) == len(expected)
 
 
+def test_one_basis_of_three_holds_and_a_count_has_none(every_basis):
+    with serving(every_basis) as served:
+        bases, notes, volumes, events = (
+            {tuple(s.labels[key] for key in keys): s.value for s in served.samples(name)}
+            for name, *keys in [
+                ("prevmon_estimate_basis", "segment", "quantifier", "basis"),
+                ("prevmon_estimate_has_note", "segment", "quantifier"),
+                ("prevmon_window_volume", "segment"),
+                ("prevmon_window_events", "segment"),
+            ]
+        )
+    holding = {"all": "hedged", "region=eu": "labels", "region=us": "label_shift"}
+    assert bases == {
+        (segment, "auto", basis): basis == holds
+        for segment, holds in holding.items()
+        for basis in holding.values()
+    }
+    assert len(notes) == 6 and [key for key in notes if notes[key]] == [("all", "auto")]
+    assert volumes == events | {("region=eu",): 2.5 * events["region=eu",]}
+
+
+def test_a_row_of_the_first_release_has_an_estimate_but_no_basis_or_volume(served):
+    (monitor,) = served.snapshots.current.monitors
+    old = replace(monitor, current=[{**monitor.current[0], "basis": None, "volume": None}])
+    text = render_windows([old]).decode()
+    assert samples(text, "prevmon_prevalence_ratio")
+    assert "basis" not in text and "volume" not in text
+
+
 def test_counters_and_alerts_are_right_at_once_after_a_restart(served):
     assert [sample.value for sample in served.samples("prevmon_events_total")] == [9005]
     rejects = served.samples("prevmon_events_rejected_total")
@@ -93,6 +122,7 @@ def test_an_unset_gauge_is_absent_and_does_not_read_0(project):
         assert served.samples("prevmon_window_events")[0].value == 6
         assert not served.samples("prevmon_prevalence_ratio")
         assert not served.samples("prevmon_fit_failed")
+        assert not served.samples("prevmon_estimate_basis")
 
 
 def test_a_segment_that_has_gone_leaves_the_metrics(project):
