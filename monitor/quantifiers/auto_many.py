@@ -35,6 +35,10 @@ class ManyClasses:
     def prevalence(self, sample: Sample) -> Array:
         return self._solve(sample, self._calibrate(sample.scores))[0]
 
+    def posteriors(self, scores: Array) -> Array:
+        """The calibrated chance of each class, if all were equally common."""
+        return self._calibrate(scores)
+
     def estimate(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
         return [self._estimate(sample, confidence) for sample in samples]
 

@@ -68,16 +68,28 @@ class TwoClasses:
         self._reading_tilt = tilt.clip(-_MOST_READING_TILT, _MOST_READING_TILT)
 
     def prevalence(self, sample: Sample) -> Array:
-        return as_matrix(self._solve(_onto_grid([sample]))[0])[0]
+        rate, shrinkage, _ = self._solve(_onto_grid([sample]))
+        return as_matrix(_shrunk(rate, shrinkage, 0.5))[0]
 
-    def estimate(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
+    def posteriors(self, scores: Array) -> Array:
+        """The calibrated chance of each class, if the two were equally common."""
+        second = np.interp(scores[:, 1], grid.EDGES, self._statistics[len(_TILTS) // 2])
+        return as_matrix(second)
+
+    def estimate(
+        self, samples: Sequence[Sample], confidence: float, shrink_within_interval: bool = False
+    ) -> list[Estimate]:
+        """With `shrink_within_interval`, no estimate moves towards a rate that is ruled out."""
         estimates: list[Estimate] = []
         for block in _in_blocks(samples):
-            point, tilt = self._solve(block)
+            unshrunk, shrinkage, tilt = self._solve(block)
+            point = _shrunk(unshrunk, shrinkage, 0.5)
             tilt = self._interval_tilt(block, point, tilt)
             rate, event_variance, variance, spread = self._measure(block, tilt, self._left_out)
             sizes = effective_sizes(event_variance, variance, block.sizes)
             lower, upper = rate_bounds(as_matrix(rate), sizes[:, None], spread, confidence)
+            if shrink_within_interval:
+                point = _shrunk(unshrunk, shrinkage, np.clip(0.5, lower[:, 1], upper[:, 1]))
             lower, upper = np.minimum(lower[:, 1], point), np.maximum(upper[:, 1], point)
             estimates += map(
                 Estimate,
@@ -95,8 +107,8 @@ class TwoClasses:
             readings += map(Reading, as_matrix(rate), errors, block.sizes.tolist())
         return readings
 
-    def _solve(self, samples: _SamplesOnGrid) -> tuple[Array, Array]:
-        """The second class's prevalence, and the tilt that suits it."""
+    def _solve(self, samples: _SamplesOnGrid) -> tuple[Array, Array, Array]:
+        """The second class's unclipped rate, how much to shrink it, and the tilt that suits it."""
         tilt = np.zeros(len(samples.sizes))
         rate, variance = self._adjust(samples, tilt)
         for _ in range(_ROUNDS):
@@ -106,8 +118,7 @@ class TwoClasses:
             weights = self._class_weights(rates, samples)
             tilt = np.log(weights[:, 1] / weights[:, 0])
             rate, variance = self._adjust(samples, tilt)
-        shrinkage = variance / (variance + self._prior_variance)
-        return (rate + (0.5 - rate) * shrinkage).clip(0.0, 1.0), tilt
+        return rate, variance / (variance + self._prior_variance), tilt
 
     def _interval_tilt(self, samples: _SamplesOnGrid, point: Array, tilt: Array) -> Array:
         """The estimate's own tilt, unless the window is far larger than the reference."""
@@ -115,7 +126,7 @@ class TwoClasses:
         sizes = np.minimum(samples.sizes, _MOST_EVENTS_PER_ROW * rows)
         if (sizes == samples.sizes).all():
             return tilt
-        return self._solve(replace(samples, sizes=sizes))[1]
+        return self._solve(replace(samples, sizes=sizes))[2]
 
     def _class_weights(self, rates: Array, samples: _SamplesOnGrid) -> Array:
         return rates / samples.sizes[:, None] + rates**2 / self._sizes
@@ -149,6 +160,10 @@ class TwoClasses:
             np.column_stack([1 - lowest, highest]),
         )
         return (mean - means[:, 0]) / gap, event_variance / gap**2, variance / gap**2, spread
+
+
+def _shrunk(rate: Array, shrinkage: Array, target: Array | float) -> Array:
+    return (rate + (target - rate) * shrinkage).clip(0.0, 1.0)
 
 
 def _locate(scores: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ that took the reference as exact would fail every large window.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
@@ -20,6 +21,14 @@ from monitor.quantifiers.simplex import NNLS_STEPS
 _REFITS, _REFITS_FOR_MANY = 4, 12
 _TINY = 1e-300  # keeps a division defined
 _PADDING = 1.0  # events added to both sides of a bin; else nearly empty bins inflate the statistic
+
+
+class Histogram(NamedTuple):
+    """A window's scores in the bins of a fit check."""
+
+    shares: Array
+    event_share: Array
+    """The share of the window that one event of each bin stands for."""
 
 
 class FitCheck:
@@ -68,9 +77,13 @@ class FitCheck:
 
     def check(self, samples: Sequence[Sample]) -> list[Fit | None]:
         """Each sample's fit, whatever the other samples are; None where no check is possible."""
-        if self.impossible or not samples:
-            return [None] * len(samples)
-        observed, event_share = map(np.array, zip(*map(self._histogram, samples), strict=True))
+        return self.check_histograms(list(map(self.histogram, samples)))
+
+    def check_histograms(self, histograms: Sequence[Histogram]) -> list[Fit | None]:
+        """As `check`, for what `histogram` gave."""
+        if self.impossible or not histograms:
+            return [None] * len(histograms)
+        observed, event_share = map(np.array, zip(*histograms, strict=True))
         rates, deviances = self._nearest(observed, event_share)
         expected, _ = self._mixture(rates)
         # A class that the fit leaves out has used up no degree of freedom.
@@ -82,17 +95,21 @@ class FitCheck:
 
     def histograms(self, sample: Sample, prevalence: Array) -> tuple[list[str], Array, Array]:
         """The bins' labels, the window's share of each, and each class's part of the mixture."""
-        observed, _ = self._histogram(sample)
+        observed, _ = self.histogram(sample)
         return list(self._bins.labels), observed, np.asarray(prevalence)[:, None] * self._by_class
 
-    def _histogram(self, sample: Sample) -> tuple[Array, Array]:
-        """Each bin's share of the window, and the share that one of its events stands for."""
+    @property
+    def class_histograms(self) -> Array:
+        """(classes, bins): each bin's share of each class of the reference."""
+        return self._by_class
+
+    def histogram(self, sample: Sample) -> Histogram:
         bins, count = self._bins.of(sample.scores), len(self._bins.labels)
         weights = np.bincount(bins, sample.weights, count)
         squares = np.bincount(bins, sample.variance_weights, count)
         total = weights.sum()
         typical = squares.sum() / total
-        return weights / total, (squares + typical**2) / (weights + typical) / total
+        return Histogram(weights / total, (squares + typical**2) / (weights + typical) / total)
 
     def _mixture(self, rates: Array) -> tuple[Array, Array]:
         """Each bin's share of the mixture, and the share that one of its rows stands for.
