@@ -13,7 +13,7 @@ from panels import (
     with_panels,
 )
 
-from monitor.quantifiers.sample import FIT_FAILS_BELOW
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis
 
 SQL_MONITOR = "monitor = ${monitor:sqlstring}"
 SQL_SEGMENT = f"{SQL_MONITOR} AND segment = ${{segment:sqlstring}}"
@@ -50,10 +50,18 @@ def history_dashboard():
     )
     built.annotation(alert_annotations(POSTGRESQL, target=sql(alerts, "table").build()))
     failed = f"fit_pvalue < {FIT_FAILS_BELOW}"
+    hedged, on_labels = f"basis = '{Basis.HEDGED}'", f"basis = '{Basis.LABELS}'"
+    doubtful = f"{failed} AND basis IS DISTINCT FROM '{Basis.LABELS}'"
+    in_range = f"{SQL_MONITOR} AND {SQL_CLASS} AND {SQL_QUANTIFIER} AND $__timeFilter(window_end)"
+    notes = (
+        'SELECT max(window_end) AS "Last seen", segment, note FROM prevalence_history\n'
+        f"WHERE {in_range} AND note IS NOT NULL\nGROUP BY 2, 3 ORDER BY 1 DESC, 2 LIMIT 100"
+    )
     by_segment = (
         'SELECT segment, avg(prevalence) AS "Mean estimate", avg(naive) AS "Mean naive count",\n'
-        f'  avg(({failed})::int) AS "Windows that failed the fit"\nFROM prevalence_history\n'
-        f"WHERE {SQL_MONITOR} AND {SQL_CLASS} AND {SQL_QUANTIFIER} AND $__timeFilter(window_end)\n"
+        f'  avg(({failed})::int) AS "Windows that failed the fit",\n'
+        f'  avg(({on_labels})::int) AS "On labels", avg(({hedged})::int) AS "Hedged"\n'
+        f"FROM prevalence_history\nWHERE {in_range}\n"
         "GROUP BY 1 ORDER BY 2 DESC NULLS LAST"
     )
     panels = [
@@ -63,7 +71,8 @@ def history_dashboard():
                 over_time(
                     "avg(prevalence) AS estimate, max(upper) AS upper, min(lower) AS lower,\n"
                     '  avg(naive) AS "naive count",\n'
-                    f'  max(({failed})::int) AS "fit failed"'
+                    f'  max(({doubtful})::int) AS "fit failed",\n'
+                    f'  max(({hedged})::int) AS hedged, min(({on_labels})::int) AS "on labels"'
                 )
             ],
         ),
@@ -78,9 +87,9 @@ def history_dashboard():
             "percentunit",
         ),
         lines(
-            "Events and labels",
+            "Events, labels and volume",
             "Per window.",
-            [over_time("avg(events) AS events, avg(labels) AS labels")],
+            [over_time("avg(events) AS events, avg(labels) AS labels, avg(volume) AS volume")],
             "short",
         ),
         lines(
@@ -92,5 +101,6 @@ def history_dashboard():
         panel(table, "Segments", "Over the time range.", [sql(by_segment, "table")], 12).unit(
             "percentunit"
         ),
+        panel(table, "Notes", "The newest 100, of every segment.", [sql(notes, "table")], 24),
     ]
     return with_panels(built, {"History": panels})

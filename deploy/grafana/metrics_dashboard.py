@@ -18,13 +18,20 @@ from panels import (
     with_panels,
 )
 
-from monitor.quantifiers.sample import FIT_FAILS_BELOW
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis
 
 MONITOR = 'monitor="$monitor"'
 SEGMENT = f'{MONITOR}, segment="$segment"'
 CLASS = f'{SEGMENT}, class="$class"'
 SERIES = f'{CLASS}, quantifier="$quantifier"'
-ALL_SEGMENTS = f'{MONITOR}, quantifier="$quantifier", class="$class"'
+QUANTIFIER = f'{MONITOR}, quantifier="$quantifier"'
+ALL_SEGMENTS = f'{QUANTIFIER}, class="$class"'
+ESTIMATE = f'{SEGMENT}, quantifier="$quantifier"'
+BASIS_WORDS = {
+    Basis.LABELS: ("labels", "green"),
+    Basis.LABEL_SHIFT: ("label shift", "text"),
+    Basis.HEDGED: ("hedged", "orange"),
+}
 
 
 def metrics_dashboard():
@@ -48,6 +55,21 @@ def metrics_dashboard():
     return with_panels(built, {"Estimate": estimate_panels(), "Health": health_panels()})
 
 
+def basis_code(labels):
+    """By segment, the place in `BASIS_WORDS` of the basis that holds."""
+    terms = (
+        f'(prevmon_estimate_basis{{{labels}, basis="{basis}"}} == 1) * {code}'
+        for code, basis in enumerate(BASIS_WORDS)
+    )
+    return f"max by (segment) ({' or '.join(terms)})"
+
+
+def worded(*meanings):
+    """Shows 0, 1... as these pairs of a text and a colour."""
+    results = {str(code): model.ValueMappingResult(*pair) for code, pair in enumerate(meanings)}
+    return [model.ValueMap(options=results)]
+
+
 def estimate_panels():
     def value(metric, labels):
         return f"max(prevmon_{metric}{{{labels}}})"
@@ -59,10 +81,18 @@ def estimate_panels():
     failed, events = value("fit_failed", SEGMENT), value("window_events", SEGMENT)
     age = f"time() - {value('window_end_timestamp_seconds', SEGMENT)}"
     firing = value("firing_alerts", MONITOR)
-    verdicts = {"0": model.ValueMappingResult("passes"), "1": model.ValueMappingResult("FAILS")}
-    in_words = [model.ValueMap(options=verdicts)]
+    hedged, on_labels = (
+        value("estimate_basis", f'{ESTIMATE}, basis="{basis}"')
+        for basis in (Basis.HEDGED, Basis.LABELS)
+    )
+    in_words, bases = worded(("passes", None), ("FAILS", None)), worded(*BASIS_WORDS.values())
     fit = (
-        "If it fails, the classifier no longer behaves as on the reference: distrust the estimate."
+        "If it fails, the classifier no longer behaves as on the reference: "
+        "distrust an estimate that assumes label shift."
+    )
+    rests_on = (
+        "Labels: it rests on labelled events. Label shift: it assumes that each class scores as in "
+        "the reference. Hedged: the scores contradict that, so its interval is wider."
     )
     columns = {
         "Estimate": per_segment("prevalence_ratio", ALL_SEGMENTS),
@@ -71,11 +101,20 @@ def estimate_panels():
         "Naive count": per_segment("naive_ratio", f'{MONITOR}, class="$class"'),
         "Events": per_segment("window_events", MONITOR),
         "Fit check": per_segment("fit_failed", MONITOR),
+        "Basis": basis_code(QUANTIFIER),
+        "Note": per_segment("estimate_has_note", QUANTIFIER),
     }
-    names = {f"Value #{letter}": name for letter, name in zip("ABCDEF", columns, strict=True)}
+    names = {f"Value #{letter}": name for letter, name in zip("ABCDEFGH", columns, strict=True)}
     queries = [promql(expression, as_table=True) for expression in columns.values()]
     segments = (
-        panel(table, "Segments now", "The newest final window.", queries, 12, 9)
+        panel(
+            table,
+            "Segments now",
+            "The newest final window. The status page has the notes.",
+            queries,
+            12,
+            9,
+        )
         .unit("percentunit")
         .with_transformation(model.DataTransformerConfig("merge", options={}))
         .with_transformation(
@@ -85,12 +124,16 @@ def estimate_panels():
         )
         .override_by_name("Events", [model.DynamicConfigValue("unit", "short")])
         .override_by_name("Fit check", [model.DynamicConfigValue("mappings", in_words)])
+        .override_by_name("Basis", [model.DynamicConfigValue("mappings", bases)])
+        .override_by_name("Note", [model.DynamicConfigValue("unit", "bool_yes_no")])
     )
     largest = f"topk(10, {per_segment('window_events', MONITOR)})"
     return [
         figure("Estimate", "The corrected share.", estimate, "percentunit", ["blue"]),
+        figure("Basis", rests_on, basis_code(ESTIMATE), "none", unknown="none").mappings(bases),
         figure("Naive count", "The share of predicted classes.", naive, "percentunit"),
         figure("Events", "In the newest final window.", events, "short"),
+        figure("Volume", "The sum of their weights.", value("window_volume", SEGMENT), "short"),
         figure("Fit check", fit, failed, "none", ["green", 1, "red"], "no check").mappings(
             in_words
         ),
@@ -103,7 +146,9 @@ def estimate_panels():
                 promql(value("prevalence_upper_ratio", SERIES), "upper"),
                 promql(value("prevalence_lower_ratio", SERIES), "lower"),
                 promql(naive, "naive count"),
-                promql(failed, "fit failed"),
+                promql(f"{failed} unless {on_labels} == 1", "fit failed"),
+                promql(hedged, "hedged"),
+                promql(on_labels, "on labels"),
             ],
         ).line_interpolation(LineInterpolation.STEP_AFTER),
         lines(

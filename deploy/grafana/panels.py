@@ -62,7 +62,7 @@ def levels(*steps):
 def figure(title, description, expression, unit, colours=("text",), unknown="unknown"):
     """The value now. A range query would keep showing the last one after it has gone."""
     query = promql(expression).instant()
-    built = panel(stat, title, description, [query], width=4, height=4).unit(unit)
+    built = panel(stat, title, description, [query], width=3, height=4).unit(unit)
     built.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
     return built.graph_mode(BigValueGraphMode.NONE).no_value(unknown).thresholds(levels(*colours))
 
@@ -83,9 +83,10 @@ def estimate_chart(description, queries):
     styled(chart, "naive count", "gray", lineStyle={"fill": "dash", "dash": [8, 6]})
     # A 0 or 1 on a hidden axis of its own shades the whole height.
     shade = {"lineWidth": 0, "showPoints": "never", "lineInterpolation": "stepAfter"}
-    styled(chart, "fit failed", "red", axisPlacement="hidden", fillOpacity=12, **shade)
     scale = [model.DynamicConfigValue("unit", "bool_yes_no"), model.DynamicConfigValue("max", 1)]
-    chart.override_by_name("fit failed", scale)
+    for name, colour in {"fit failed": "red", "hedged": "orange", "on labels": "green"}.items():
+        styled(chart, name, colour, axisPlacement="hidden", fillOpacity=12, **shade)
+        chart.override_by_name(name, scale)
     return chart
 
 

@@ -37,6 +37,37 @@ tests:
       - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="PrevmonEventsRefused"}', value: 1}]}
       - {expr: *firing, eval_time: 4m}
 
+  - name: a misfit casts doubt only on a segment that does not rest on labels
+    interval: 1m
+    input_series:
+      - {series: 'prevmon_alert_firing{instance="a",monitor="m",segment="eu",alert="misfit",kind="misfit"}', values: 1}
+      - {series: 'prevmon_alert_firing{instance="a",monitor="m",segment="us",alert="misfit",kind="misfit"}', values: 1}
+      - {series: 'prevmon_estimate_basis{instance="a",monitor="m",segment="eu",quantifier="auto",basis="labels"}', values: 1}
+      - {series: 'prevmon_estimate_basis{instance="a",monitor="m",segment="eu",quantifier="hdy",basis="labels"}', values: 0}
+      - {series: 'prevmon_estimate_basis{instance="a",monitor="m",segment="us",quantifier="auto",basis="labels"}', values: 0}
+    promql_expr_test:
+      - expr: count by (alertname, segment) (ALERTS{alertstate="firing"})
+        eval_time: 0m
+        exp_samples:
+          - {labels: '{alertname="PrevalenceReferenceOutdated",segment="eu"}', value: 1}
+          - {labels: '{alertname="PrevalenceEstimateUntrusted",segment="us"}', value: 1}
+
+  - name: labels lapse into a hedge, and come back
+    interval: 1m
+    input_series:
+      - {series: 'prevmon_estimate_basis{monitor="m",segment="all",basis="labels"}', values: 1x9 0x19 1x9}
+      - {series: 'prevmon_estimate_basis{monitor="m",segment="all",basis="hedged"}', values: 0x9 1x19 0x9}
+      - {series: 'prevmon_estimate_basis{monitor="m",segment="eu",basis="hedged"}', values: 1x39}
+      - {series: 'prevmon_estimate_basis{monitor="never labelled",segment="all",basis="labels"}', values: 0x39}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m}
+      - expr: *firing
+        eval_time: 26m
+        exp_samples:
+          - {labels: '{alertname="PrevalenceEstimateHedged"}', value: 1}
+          - {labels: '{alertname="PrevalenceLabelsLapsed"}', value: 1}
+      - {expr: *firing, eval_time: 31m}
+
   - name: a restart is no outage, and an outage is
     interval: 1m
     input_series:

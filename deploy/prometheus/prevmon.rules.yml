@@ -17,12 +17,26 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}: the share of {{ $labels.class }} in {{ $labels.segment }} is past the level of {{ $labels.alert }}"
 
+      # A misfit raises one of these two, by whether any quantifier rests on labels.
       - alert: PrevalenceEstimateUntrusted
-        expr: max without (instance) (prevmon_alert_firing{kind="misfit"}) == 1
+        expr: |
+          max without (instance) (prevmon_alert_firing{kind="misfit"}) == 1
+          unless ignoring (alert, kind, class)
+          max without (instance, quantifier, basis) (prevmon_estimate_basis{basis="labels"}) == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.monitor }}: the scores in {{ $labels.segment }} no longer fit the reference"
-          description: "The estimate may be far off. Renew the reference, or label a sample with `prevmon audit`."
+          description: "The estimate is hedged, or may be far off. Label a sample with `prevmon audit`, or renew the reference."
+
+      - alert: PrevalenceReferenceOutdated
+        expr: |
+          max without (instance) (prevmon_alert_firing{kind="misfit"}) == 1
+          and ignoring (alert, kind, class)
+          max without (instance, quantifier, basis) (prevmon_estimate_basis{basis="labels"}) == 1
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.monitor }}: the scores in {{ $labels.segment }} no longer fit the reference"
+          description: "An estimate that rests on labels corrects for this. Keep the labels coming."
 
       - alert: PrevmonEventsStopped
         expr: max without (instance) (prevmon_alert_firing{kind="stale"}) == 1
@@ -36,6 +50,28 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}: too many records are refused"
           description: "`prevmon rejects` shows them, with the likely fix."
+
+  # The daemon sends no alert for these. They watch only the whole stream.
+  - name: prevmon-basis
+    rules:
+      - alert: PrevalenceEstimateHedged
+        expr: max without (instance) (prevmon_estimate_basis{segment="all", basis="hedged"}) == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.monitor }}: the estimate of {{ $labels.quantifier }} is hedged"
+          description: "The scores contradict the reference, so the interval is wider. Label a sample with `prevmon audit` to narrow it."
+
+      - alert: PrevalenceLabelsLapsed
+        expr: |
+          max without (instance) (prevmon_estimate_basis{segment="all", basis="labels"}) == 0
+          and
+          max without (instance) (max_over_time(prevmon_estimate_basis{segment="all", basis="labels"}[1d])) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the estimate of {{ $labels.quantifier }} no longer rests on labels"
+          description: "It did within the last day. Check that labels still arrive, and read the note in `prevmon history`."
 
   # What the daemon cannot report about itself.
   - name: prevmon-health

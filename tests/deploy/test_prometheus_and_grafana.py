@@ -17,7 +17,7 @@ import yaml
 
 from testkit.databases import fresh_database
 from testkit.project import wait_for
-from tests.serve.served import eventful_project
+from tests.serve.served import eventful_project, serving
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS, GRAFANA = ROOT / "deploy" / "prometheus", ROOT / "deploy" / "grafana"
@@ -144,6 +144,39 @@ def test_every_query_of_the_metrics_dashboard_returns_data_from_the_demo(project
         assert rules
         assert not [rule for rule in rules if rule["health"] == "err"]
         assert not ask("query", query='ALERTS{alertstate="firing", severity="critical"}')["result"]
+
+
+@needs_prometheus
+def test_prometheus_reads_each_basis_as_the_dashboard_rules_and_manual_say(every_basis, tmp_path):
+    (table,) = (p for p in dashboard("metrics")["panels"] if p["title"] == "Segments now")
+    (query,) = (t["expr"] for t in table["targets"] if "estimate_basis" in t["expr"])
+    query = query.replace("$monitor", "mail").replace("$quantifier", "auto")
+    overrides = {
+        o["matcher"]["options"]: o["properties"] for o in table["fieldConfig"]["overrides"]
+    }
+    words = overrides["Basis"][0]["value"][0]["options"]
+    (example,) = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.S)
+    with serving(every_basis) as served, prometheus_scraping(served.server.url, tmp_path) as ask:
+
+        def results(expression):
+            return wait_for(
+                lambda: (ask("query", query=expression) or {}).get("result"), expression
+            )
+
+        def segments(expression):
+            return {each["metric"]["segment"] for each in results(expression)}
+
+        shown = {each["metric"]["segment"]: words[each["value"][1]] for each in results(query)}
+        assert {segment: word["text"] for segment, word in shown.items()} == {
+            "all": "hedged",
+            "region=eu": "labels",
+            "region=us": "label shift",
+        }
+        assert segments('ALERTS{alertname="PrevalenceEstimateHedged"}') == {"all"}
+        assert segments('ALERTS{alertname="PrevalenceReferenceOutdated"}') == {"region=eu"}
+        assert segments('ALERTS{alertname="PrevalenceEstimateUntrusted"}') == {"all", "region=us"}
+        kept = [each["metric"] for each in results(example)]
+        assert {m["segment"] for m in kept if m["quantifier"] == "auto"} == shown.keys() - {"all"}
 
 
 def test_every_query_of_the_history_dashboard_returns_data_from_postgresql(tmp_path):
