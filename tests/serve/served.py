@@ -50,7 +50,8 @@ def every_basis_project(folder):
     """
     project, auto = eventful_project(folder), "quantifier = 'auto' AND prevalence IS NOT NULL"
     of = "segment_id = (SELECT id FROM segments WHERE name = '{}')".format
-    changes = [
+    rewrite_estimates(
+        project,
         f"basis = 'label_shift', note = NULL WHERE {auto}",
         f"basis = 'labels' WHERE {auto} AND {of('region=eu')}",
         f"volume = 2.5 * events WHERE {of('region=eu')}",
@@ -58,11 +59,14 @@ def every_basis_project(folder):
         f"basis = 'hedged', note = '{NOTE}' "
         f"WHERE {auto} AND {of('all')} AND window_end > {START + 2 * HOUR}",
         f"basis = NULL, volume = NULL WHERE window_end <= {START + HOUR // 2}",
-    ]
+    )
+    return project
+
+
+def rewrite_estimates(project, *changes):
     with open_for_writing(load_config(project.config).database) as db, db.write() as connection:
         for change in changes:
             connection.execute(sa.text(f"UPDATE estimates SET {change}"))
-    return project
 
 
 @dataclass

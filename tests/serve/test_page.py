@@ -7,12 +7,19 @@ from playwright.sync_api import expect, sync_playwright
 
 from monitor.serve.health import MonitorHealth, SourceHealth
 from testkit.project import make_events
-from tests.serve.served import eventful_project, serving
+from tests.serve.served import NOTE, eventful_project, rewrite_estimates, serving
 
 QUIET = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-quic", "--no-first-run"),
 ]
+# The opaque colour just under the top of the chart, at a share of its width.
+STRIP_COLOUR = """(over, share) => {
+  const canvas = over.parentElement.querySelector("canvas").getContext("2d");
+  const x = over.offsetLeft + share * over.offsetWidth;
+  const [red, green, blue, alpha] = canvas.getImageData(x, over.offsetTop + 3, 1, 1).data;
+  return alpha < 255 ? null : `#${(red << 16 | green << 8 | blue).toString(16)}`;
+}"""
 expect.set_options(timeout=60_000)
 
 
@@ -74,9 +81,76 @@ def test_the_page_shows_the_rate_the_charts_a_failed_fit_alerts_and_sources(serv
     assert "default-src 'none'" in served.client.get("/").headers["content-security-policy"]
 
 
+@pytest.mark.parametrize(
+    ("address", "name", "sentence", "warning", "tone"),
+    [
+        ("segment=all", "Hedged", "It is hedged", "go by the interval", "warn"),
+        ("segment=region=eu", "Labels", "rests on labelled", "the labels correct for that", ""),
+        ("segment=region=us", "Reference", "assumes that each class", "may be far off", "bad"),
+        ("quantifier=cc", "Uncorrected", "corrects nothing", "may be far off", "bad"),
+    ],
+)
+def test_the_summary_and_its_warning_follow_the_basis(
+    every_basis, visit, address, name, sentence, warning, tone
+):
+    with serving(every_basis) as served:
+        page = visit(served, f"#{address}")
+        expect(page.locator("#sentence")).to_contain_text(sentence)
+        expect(page.locator("#facts")).to_contain_text(f"Basis{name}")
+        about_fit = page.locator("#warnings .notice").first
+        expect(about_fit).to_contain_text(warning)
+        expect(about_fit).to_have_class(f"notice {tone}")
+        assert page.locator("#rate.doubtful").count() == (name != "Labels")
+        expect(page.locator("#warnings")).to_contain_text("Alert firing: misfit")
+        assert ("prevmon audit" in page.locator("#warnings").inner_text()) == (name != "Labels")
+        assert ("Volume" in page.locator("#facts").inner_text()) == (name == "Labels")
+
+
+def test_the_chart_and_the_segments_show_bases_and_notes(every_basis, visit):
+    with serving(every_basis) as served:
+        page = visit(served)
+        expect(page.locator("#warnings")).to_contain_text(NOTE)
+        expect(page.locator("#segments .noted")).to_have_attribute("title", NOTE)
+        page.locator("#segments").get_by_role("button", name="Basis").click()
+        bases = page.locator("#segments tbody td:nth-child(6)")
+        expect(bases).to_have_text(["Hedged", "Reference", "Labels"])
+        chart = page.locator("#history .u-over")
+        width = chart.bounding_box()["width"]
+        for share, words, colour in [
+            (0.05, "An earlier release stored it", None),
+            (0.25, "It assumes", "#c5cedb"),
+            (0.5, "It rests on labelled events", "#13713f"),
+            (0.9, f"no labels correct for that. {NOTE}", "#dd8a00"),
+        ]:
+            chart.hover(position={"x": share * width, "y": 50})
+            expect(page.locator("#history-point")).to_contain_text(words)
+            assert chart.evaluate(STRIP_COLOUR, share) == colour
+
+
+def test_a_hedge_is_explained_in_a_window_that_passes_its_own_check(project, visit):
+    project.append(make_events(900, 900))
+    project.run_once()
+    rewrite_estimates(project, "basis = 'hedged'")
+    with serving(project) as served:
+        page = visit(served)
+        expect(page.locator("#facts")).to_contain_text("Passes")
+        expect(page.locator("#warnings")).to_contain_text("Recent windows, taken together")
+
+
+def test_a_window_of_the_first_release_is_not_called_a_count(project, visit):
+    project.append(make_events(900, 900))
+    project.run_once()
+    rewrite_estimates(project, "basis = NULL, volume = NULL")
+    with serving(project) as served:
+        page = visit(served)
+        expect(page.locator("#facts")).to_contain_text("BasisNot recorded")
+        assert "weight" not in page.locator("#sentence").inner_text()
+        assert "strip" not in page.locator("#history-note").inner_text()
+
+
 def test_choosing_a_series_and_sorting_segments(served, visit):
     page = visit(served)
-    names = page.locator("#segments tbody a")
+    names = page.locator("#segments tbody td:first-child a")
     header = page.locator("#segments").get_by_role("button", name="Segment")
     header.click()
     expect(names).to_have_text(["all", "region=eu", "region=us"])

@@ -1,9 +1,11 @@
 // The two charts, as settings for uPlot.
 
-import { byId } from "./dom.js";
-import { moment, percent, seconds } from "./words.js";
+import { BASES, basisOf, failsFit } from "./basis.js";
+import { byId, fill } from "./dom.js";
+import { asSentence, moment, percent, seconds } from "./words.js";
 
 const FONT = '12px system-ui, "Liberation Sans", sans-serif';
+const STRIP_PIXELS = 7;
 const NO_POINTS = { show: false };
 const TIME_TICKS = [
   [86400 * 365, "{YYYY}", null, null, null, null, null, null, 1],
@@ -92,9 +94,30 @@ function alertMarks(times, alerts, spacing) {
     (spans.some(([from, to]) => time > from - reach(at) && time < to + spacing) ? 1 : null));
 }
 
+// A strip along the top of the chart, over each window that has a value in the series.
+const strip = (spacing) => (plot, series) => {
+  const path = new Path2D();
+  const x = (time) => Math.round(plot.valToPos(time, "x", true));
+  const { left, top, width } = plot.bbox;
+  plot.data[0].forEach((time, at) => {
+    const [from, to] = [Math.max(x(time - spacing / 2), left), Math.min(x(time + spacing / 2), left + width)];
+    if (plot.data[series][at] != null && to > from) path.rect(from, top, to - from, STRIP_PIXELS * uPlot.pxRatio);
+  });
+  return { fill: path };
+};
+
+function showPointed(plot) {
+  const point = historyChart.points[plot.cursor.idx];
+  const said = [basisOf(point)?.sentence, point?.note && asSentence(point.note)].filter(Boolean);
+  fill(byId("history-point"), said.length ? `The estimate at ${moment(point.time)}. ${said.join(" ")}` : "");
+}
+
 export function showHistory(subject, rows, alerts, spacing, confidence) {
-  if (!rows.length) return historyChart.clear();
-  const points = withGaps(rows, spacing);
+  if (!rows.length) {
+    fill(byId("history-point"));
+    return historyChart.clear();
+  }
+  const points = historyChart.points = withGaps(rows, spacing);
   const column = (pick) => points.map((point, at) => pick(point, at) ?? null);
   const times = column((point) => point.time);
   const data = [
@@ -104,9 +127,12 @@ export function showHistory(subject, rows, alerts, spacing, confidence) {
     column((point) => point.upper),
     column((point) => point.lower),
     column((point) => point.naive),
-    column((point) => (point.fit_failed ? point.prevalence : null)),
+    column((point) => (failsFit(point) ? point.prevalence : null)),
     alertMarks(times, alerts, spacing),
+    ...Object.keys(BASES).map((basis) => column((point) => (point.basis === basis ? 1 : null))),
   ];
+  const bases = Object.values(BASES);
+  const markers = ["", "accent", "bar", "band", "", "naive", "bad", "alert", ...bases.map((basis) => basis.colour)];
   const dots = (name, size) => ({ show: false, filter: lonePoints, size, fill: colour(name) });
   const bounds = (plot, upper, _, at) =>
     (upper == null ? "" : `${percent(plot.data[4][at])} – ${percent(upper)}`);
@@ -121,7 +147,8 @@ export function showHistory(subject, rows, alerts, spacing, confidence) {
     },
     axes: [axis({ values: TIME_TICKS, space: 70, size: 42, grid: { show: false } }), shareAxis()],
     bands: [{ series: [3, 4], fill: colour("band") }],
-    legend: { markers: { width: 0, fill: (_, at) => colour(["", "accent", "bar", "band", "", "naive", "bad", "alert"][at]) } },
+    legend: { markers: { width: 0, fill: (_, at) => colour(markers[at]) } },
+    hooks: { setLegend: [showPointed] },
     series: [
       { label: "Window to", class: "unlisted" },
       {
@@ -137,6 +164,10 @@ export function showHistory(subject, rows, alerts, spacing, confidence) {
         points: { show: true, size: 5, width: 0, fill: colour("bad"), stroke: colour("bad") },
       },
       { label: "Alert firing", scale: "marks", width: 0, fill: colour("alert"), points: NO_POINTS, value: noValue },
+      ...bases.map((basis) => ({
+        label: basis.legend, scale: "marks", width: 0, fill: colour(basis.colour),
+        paths: strip(spacing), points: NO_POINTS, value: noValue,
+      })),
     ],
   }, data);
 }

@@ -121,8 +121,9 @@ function showMonitor(monitor, view, data) {
   const subject = [monitor.name, view.segment, view.class, view.quantifier, view.range, data.history.length > 1];
   showHistory(subject, data.history, data.marked.filter(concerns), view.spacing, monitor.confidence);
   const thinned = view.spacing > monitor.step_seconds ? " Choose a shorter range to see every window." : "";
+  const strip = data.history.some((row) => row.basis) ? " The strip on top shows what each rests on." : "";
   fill(byId("history-note"), data.history.length
-    ? `A point every ${span(view.spacing)}, for the ${span(monitor.size_seconds)} before it.${thinned}`
+    ? `A point every ${span(view.spacing)}, for the ${span(monitor.size_seconds)} before it.${strip}${thinned}`
     : "There are no windows in this time range.");
 
   showScores(data.scores, monitor.classes.indexOf(view.class), view.class);

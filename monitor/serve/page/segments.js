@@ -1,17 +1,24 @@
 // The sortable table of segments.
 
+import { BASES, basisBadge } from "./basis.js";
 import { badge, byId, element, fill } from "./dom.js";
 import { fitBadge } from "./summary.js";
 import { count, interval, percent } from "./words.js";
 
 const SHOWN_AT_FIRST = 15;
 const breakable = (name) => name.split(/(?<==)/).flatMap((piece) => [piece, element("wbr")]);
+const weakness = (row) => (row.basis ? Object.keys(BASES).indexOf(row.basis) : null);
+// The mark leads to the segment, whose summary gives the note in full.
+const estimate = (row) => element("span", {},
+  row.note ? element("a", { href: row.link, title: row.note, class: "noted" }, "note") : null,
+  element("strong", {}, percent(row.prevalence)));
 const COLUMNS = [
   { title: "Segment", key: (row) => row.segment, cell: (row) => element("a", { href: row.link }, ...breakable(row.segment)) },
-  { title: "Estimate", key: (row) => row.prevalence, cell: (row) => element("strong", { title: row.note }, percent(row.prevalence)) },
+  { title: "Estimate", key: (row) => row.prevalence, cell: estimate },
   { title: "Interval", wide: true, key: (row) => row.lower, cell: interval },
   { title: "Naive count", wide: true, key: (row) => row.naive, cell: (row) => percent(row.naive) },
   { title: "Events", wide: true, key: (row) => row.events, cell: (row) => count(row.events) },
+  { title: "Basis", key: weakness, cell: basisBadge },
   { title: "Fit", key: (row) => (row.fit_pvalue == null ? null : 1 - row.fit_pvalue + row.misfit), cell: fitBadge },
   { title: "Alerts", key: (row) => row.firing, cell: (row) => (row.firing ? badge("warn", row.firing, element("span", { class: "wide" }, " firing")) : "–") },
 ];

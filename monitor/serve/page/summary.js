@@ -1,14 +1,17 @@
 // The current rate in plain words, and how far to trust it.
 
+import { basisBadge, basisOf, failsFit } from "./basis.js";
 import { badge, byId, element, fill, notice, prose } from "./dom.js";
-import { ago, asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
+import { ago, amount, asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
 
 const FIRING_SHOWN = 2;
 const OLD_SECONDS = 900;
 
+const isWeighted = (row) => row.volume != null && row.volume !== row.events;
+
 export function fitBadge(row) {
   if (row.fit_failed == null) return badge("", "No check");
-  return row.fit_failed ? badge("bad", "Fails") : badge("good", "Passes");
+  return row.fit_failed ? badge(failsFit(row) ? "bad" : "", "Fails") : badge("good", "Passes");
 }
 
 function headline(monitor, view, row, current) {
@@ -33,27 +36,42 @@ function headline(monitor, view, row, current) {
     : ` The ${confidence} interval runs from ${percent(row.lower)} to ${percent(row.upper)}.`;
   return [
     [element("strong", {}, percent(row.prevalence)), " ", view.class],
-    `An estimated ${percent(row.prevalence)} of the ${events} were ${view.class}.${range}${open}`,
+    `An estimated ${percent(row.prevalence)} of the ${events} were ${view.class}${isWeighted(row) ? ", by weight" : ""}.`
+    + `${range} ${basisOf(row).sentence}${open}`,
   ];
 }
 
-function warnings(monitor, row, firing) {
-  const shown = [];
-  if (row?.fit_failed) {
-    shown.push(notice("bad", "The fit check fails, so an estimate without labels may be far off.",
-      `About ${percent(row.misfit)} of the scores are unlike any mixture of the reference's classes. `
-      + "Renew the reference, or label a sample with `prevmon audit` and use the anchored quantifier."));
+// What the scores' fit means depends on what the estimate rests on.
+function fitNotice(row) {
+  const advice = "Label a sample with `prevmon audit`, or renew the reference.";
+  const misfit = `About ${percent(row.misfit)} of the scores are unlike any mixture of the reference's classes.`;
+  if (row.basis === "hedged") {
+    return row.fit_failed
+      ? notice("warn", "The fit check fails, so go by the interval more than the number.", `${misfit} ${advice}`)
+      : notice("warn", "Recent windows, taken together, do not fit the reference.", `Go by the interval more than the number. ${advice}`);
   }
+  if (!row.fit_failed) return null;
+  if (row.basis === "labels") return notice("", "The fit check fails, and the labels correct for that.", `${misfit} Keep the labels coming.`);
+  return notice("bad", "The fit check fails, so an estimate without labels may be far off.", `${misfit} ${advice}`);
+}
+
+function warnings(monitor, row, firing) {
+  const shown = [row && fitNotice(row)];
   if (row && Date.now() / 1000 - seconds(monitor.last_window_end) > Math.max(2 * monitor.step_seconds, OLD_SECONDS)) {
     shown.push(notice("", "These figures are old.", `The window ended ${ago(row.window_end)}.`));
   }
   if (row?.note && row.prevalence != null) shown.push(notice("", "Note.", asSentence(row.note)));
   if (monitor.no_fit_check) {
-    shown.push(notice("", "No fit check is possible.",
-      `${asSentence(monitor.no_fit_check)} A change in the classifier's behaviour would look like a change in the rate.`));
+    const risk = row?.basis === "labels"
+      ? "Only the labels can show a change in the classifier's behaviour."
+      : "A change in the classifier's behaviour would look like a change in the rate.";
+    shown.push(notice("", "No fit check is possible.", `${asSentence(monitor.no_fit_check)} ${risk}`));
   }
   for (const alert of firing.slice(0, FIRING_SHOWN)) {
-    shown.push(notice("warn", `Alert firing: ${alert.alert}.`, alert.message));
+    // A message dates from the firing, which may have been before the labels came.
+    const corrected = alert.kind === "misfit" && row?.basis === "labels";
+    const text = corrected ? "The scores do not fit the reference, and the labels correct for that." : alert.message;
+    shown.push(notice("warn", `Alert firing: ${alert.alert}.`, text));
   }
   return shown;
 }
@@ -61,12 +79,14 @@ function warnings(monitor, row, firing) {
 export function showSummary(monitor, view, { row, current }, firing) {
   const [rate, sentence] = headline(monitor, view, row, current);
   fill(byId("rate"), ...rate);
-  byId("rate").classList.toggle("doubtful", Boolean(row?.fit_failed));
+  byId("rate").classList.toggle("doubtful", failsFit(row) || row?.basis === "hedged");
   fill(byId("sentence"), ...prose(sentence));
   const facts = !row ? [] : [
     ["Naive count", percent(row.naive), "The share that the classifier put in this class, uncorrected"],
     ["Events", count(row.events)],
+    ...(isWeighted(row) ? [["Volume", amount(row.volume), "The sum of the events' weights"]] : []),
     ...(row.labels ? [["Labels", count(row.labels)]] : []),
+    ...(basisOf(row) ? [["Basis", basisBadge(row)]] : []),
     ["Fit check", fitBadge(row), row.fit_pvalue == null ? null : `p = ${row.fit_pvalue.toPrecision(2)}`],
   ];
   fill(byId("facts"), ...facts.map(([name, value, title]) =>

@@ -5,6 +5,8 @@ const DAY = { timeZone: "UTC", day: "numeric", month: "short", year: "numeric" }
 
 export const seconds = (time) => Date.parse(time) / 1000;
 export const count = (number) => number.toLocaleString("en");
+export const amount = (number) =>
+  number.toLocaleString("en", number < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const asSentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
