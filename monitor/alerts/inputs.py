@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from monitor.quantifiers.sample import FIT_FAILS_BELOW, Reading
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis, Reading
 from monitor.windows.pane import Pane
 
 ACCEPTED = ""  # In `Arrivals.totals`, the key of the events that were counted.
@@ -38,10 +38,17 @@ class FinalWindow:
     misfit: float | None
     estimates: dict[int, tuple[float, float, float]] = field(default_factory=dict)
     """By class index: prevalence, lower, upper."""
+    basis: Basis | None = None
+    note: str | None = None
 
     @property
     def fails_fit(self) -> bool:
         return self.fit_pvalue is not None and self.fit_pvalue < FIT_FAILS_BELOW
+
+    @property
+    def basis_detail(self) -> dict[str, str]:
+        """For an alert's details. Empty for a count, and for a window of the first release."""
+        return {} if self.basis is None else {"basis": self.basis.value}
 
 
 @dataclass(frozen=True, slots=True)

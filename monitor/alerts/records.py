@@ -1,10 +1,12 @@
 """What the rules report, and the alerts that are made of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from monitor.windows.segments import ALL
 
 Series = tuple[str, str]  # A segment and a class. The class is "" for a rule that has none.
+Details = Mapping[str, float | str]  # For receivers: numbers, but for `basis`. `since` is a time.
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +17,7 @@ class Notice:
     at: int
     firing: bool
     message: str
-    details: dict[str, float] = field(default_factory=dict)  # For receivers. `since` is a time.
+    details: Details = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +32,7 @@ class Alert:
     class_name: str
     fired_at: int
     message: str
-    details: dict[str, float]
+    details: Details
     labels: dict[str, str]
     resolved_at: int | None = None
     resolution: str | None = None

@@ -4,10 +4,17 @@ import math
 from collections.abc import Iterable
 
 from monitor.alerts.inputs import FinalWindow, RuleContext
+from monitor.quantifiers.sample import Basis
 from monitor.times import format_duration, format_time
 from monitor.windows.segments import ALL
 
 _NAMED_SEGMENTS = 3  # Keeps a message short enough to read in a notification.
+_RESTS_ON = {
+    Basis.LABELS: ", and rests on labels",
+    Basis.LABEL_SHIFT: ", assuming that each class scores as in the reference",
+    Basis.HEDGED: ", and is hedged: the scores contradict the reference, and no labels correct it",
+    None: "",
+}
 Ranked = tuple[float, str, str]
 """For `most_in`: a rank, of which the lowest comes first, a segment, and its figure."""
 
@@ -32,11 +39,13 @@ def in_segment(segment: str) -> str:
 
 
 def latest_window(context: RuleContext, window: FinalWindow | None, index: int) -> str:
+    """The window's estimate, what it rests on, and its note."""
     if window is None:
         return ""
     prevalence, lower, upper = map(percent, window.estimates[index])
     interval = f"{context.confidence * 100:g}% interval {lower} to {upper}"
-    return f"The latest {format_duration(context.size)} window reads {prevalence} ({interval})."
+    reads = f"The latest {format_duration(context.size)} window reads {prevalence} ({interval})"
+    return sentences(f"{reads}{_RESTS_ON[window.basis]}.", _as_sentence(window.note or ""))
 
 
 def fit(context: RuleContext, window: FinalWindow | None) -> str:
@@ -45,11 +54,12 @@ def fit(context: RuleContext, window: FinalWindow | None) -> str:
     if window is None or window.fit_pvalue is None:
         return "The fit of this window could not be checked."
     if not window.fails_fit:
-        return "The fit is sound."
-    return (
-        f"The fit check fails (misfit {percent(window.misfit or 0.0)}): "
-        "the classifier may have drifted, rather than the rate."
-    )
+        hedged = window.basis is Basis.HEDGED
+        return "This window alone passes the fit check." if hedged else "The fit is sound."
+    fails = f"The fit check fails (misfit {percent(window.misfit or 0.0)})"
+    if window.basis is Basis.LABELS:
+        return f"{fails}: the classifier has drifted, and the labels correct the window for that."
+    return f"{fails}: the classifier may have drifted, rather than the rate."
 
 
 def most_in(ranked: Iterable[Ranked]) -> str:
@@ -66,3 +76,7 @@ def gone(last: int) -> str:
 
 def sentences(*parts: str) -> str:
     return " ".join(part for part in parts if part)
+
+
+def _as_sentence(text: str) -> str:
+    return text if not text or text.endswith(".") else f"{text}."

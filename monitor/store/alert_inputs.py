@@ -5,6 +5,7 @@ from collections import defaultdict
 import sqlalchemy as sa
 
 from monitor.alerts.inputs import FinalWindow
+from monitor.quantifiers.sample import Basis
 from monitor.store.statements import pieces
 from monitor.store.tables import estimates, panes, segments
 from monitor.windows.codec import decode
@@ -39,6 +40,7 @@ def final_windows(
     column = estimates.c
     query = sa.select(
         *(column.window_end, column.segment_id, column.fit_pvalue, column.misfit),
+        *(column.basis, column.note),
         *(column.class_index, column.prevalence, column.lower, column.upper),
     ).where(
         column.window_end > span.start,
@@ -49,10 +51,10 @@ def final_windows(
     found: dict[int, dict[str, FinalWindow]] = defaultdict(dict)
     for piece in pieces(list(names)):
         rows = connection.execute(query.where(column.segment_id.in_(piece))).all()
-        for end, segment_id, pvalue, misfit, index, prevalence, lower, upper in rows:
+        for end, segment_id, pvalue, misfit, basis, note, index, prevalence, lower, upper in rows:
             at_end, segment = found[end], names[segment_id]
             if segment not in at_end:
-                at_end[segment] = FinalWindow(pvalue, misfit)
+                at_end[segment] = FinalWindow(pvalue, misfit, {}, basis and Basis(basis), note)
             at_end[segment].estimates[index] = (prevalence, lower, upper)
     return dict(sorted(found.items()))
 

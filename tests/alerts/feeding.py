@@ -57,8 +57,11 @@ def pane(share, size=1000):
     return ReadPane(size, Reading(np.array([1 - share, share]), np.array([error, error]), size))
 
 
-def run_change(by_segment, restart_every=None, until=None, **settings):
-    """The notices. With `restart_every`, the rule is rebuilt from its JSON that often."""
+def run_change(by_segment, restart_every=None, until=None, latest=None, **settings):
+    """The notices. With `restart_every`, the rule is rebuilt from its JSON that often.
+
+    `latest` is the whole stream's window at every step.
+    """
     if isinstance(by_segment, list):
         by_segment = {"all": by_segment}
     config, stored, notices = configured("change", **{"false_alarm_every": "1d"} | settings), {}, []
@@ -70,14 +73,15 @@ def run_change(by_segment, restart_every=None, until=None, **settings):
             index + 1: {s: p[index] for s, p in by_segment.items() if index < len(p) and p[index]}
             for index in range(first, stop)
         }
-        notices += rule.advance(FinalSpan(stop, {end: p for end, p in panes.items() if p}, {}))
+        windows = {end: {"all": latest} for end in panes if latest}
+        notices += rule.advance(FinalSpan(stop, {end: p for end, p in panes.items() if p}, windows))
         stored |= changes(rule)
     return sorted(notices, key=lambda notice: (notice.at, notice.series))
 
 
-def window(rate=0.1, margin=0.02, pvalue=0.5, misfit=0.0):
+def window(rate=0.1, margin=0.02, pvalue=0.5, misfit=0.0, basis=None, note=None):
     around = [(share, share - margin, share + margin) for share in (1 - rate, rate)]
-    return FinalWindow(pvalue, misfit, dict(enumerate(around)))
+    return FinalWindow(pvalue, misfit, dict(enumerate(around)), basis, note)
 
 
 def run_windows(config, windows, every=1000, context=CONTEXT):

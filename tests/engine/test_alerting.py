@@ -67,6 +67,22 @@ def test_alerts_are_the_same_in_one_run_or_many_on_every_database(tmp_path, data
     assert changes.count(("all", "spam")) == changes.count(("region=eu 🌍", "spam")) == 2
 
 
+def test_receivers_are_told_what_the_estimate_rests_on(project, recorder):
+    project.configure(
+        keys='fields = { label = "truth" }',
+        tables='[[monitor.quantifier]]\nmethod = "anchored"\n'
+        + THRESHOLD
+        + receiver("webhook", recorder.url)
+        + receiver("alertmanager", recorder.url),
+    )
+    project.append(stream((0.7, 4)))
+    project.run_once(soon_after(4))
+    (webhook,) = (body for body in recorder.bodies if isinstance(body, dict))
+    posted, *_ = (body[0] for body in recorder.bodies if isinstance(body, list))
+    assert webhook["details"]["basis"] == posted["annotations"]["basis"] == "labels"
+    assert "rests on labels" in webhook["message"] and "basis" not in posted["labels"]
+
+
 def test_panes_too_small_to_estimate_are_pooled(project):
     project.append(stream((0.05, 200), (0.8, 25), events=8))
     project.run_once()

@@ -7,14 +7,14 @@ from enum import Enum
 
 from monitor.alerts import wording
 from monitor.alerts.inputs import FinalSpan, FinalWindow
-from monitor.alerts.records import Notice
+from monitor.alerts.records import Details, Notice
 from monitor.alerts.rules.base import Rule
 
 # An alert resolves after this many window sizes just inside its level, or it could fire for ever.
 _UNBREACHED_SIZES = 6
 
 Windows = Mapping[str, FinalWindow]  # The windows that end at one time, by segment.
-Report = tuple[str, dict[str, float]]
+Report = tuple[str, Details]
 
 
 class Verdict(Enum):

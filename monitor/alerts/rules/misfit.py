@@ -8,11 +8,24 @@ from monitor.alerts import wording
 from monitor.alerts.inputs import FinalWindow
 from monitor.alerts.rules.base import SegmentRuleConfig, Share
 from monitor.alerts.rules.condition import Breach, ConditionRule, Report, Verdict, Windows
+from monitor.quantifiers.sample import Basis
 from monitor.settings import Duration
 from monitor.times import format_time
 from monitor.windows.segments import ALL
 
 _CLEAR_PVALUE = 0.01  # Well above the p-value that fails the check, so that alerts do not flap.
+_ADVICE = (
+    "Label a sample with `prevmon audit export` and `prevmon audit import`, or renew the reference."
+)
+# The message stays as it is while the alert fires, and the basis may change meanwhile.
+_CONSEQUENCES = {
+    Basis.LABELS: "When this fired, the estimates rested on labels, which correct for a misfit. "
+    "Keep the labels coming.",
+    Basis.LABEL_SHIFT: "When this fired, the estimates assumed that the scores fit. Such estimates "
+    f"may be wrong by more than their intervals. {_ADVICE}",
+    Basis.HEDGED: f"When this fired, the estimates were hedged, with wider intervals. {_ADVICE}",
+    None: f"Estimates without labels may be wrong by more than their intervals. {_ADVICE}",
+}
 
 
 class MisfitRule(ConditionRule):
@@ -34,17 +47,17 @@ class MisfitRule(ConditionRule):
         return Verdict.CLEAR if clear else Verdict.NEAR
 
     def fired(self, segment: str, index: int, breach: Breach, windows: Windows) -> Report:
-        misfit, pvalue = windows[segment].misfit or 0.0, windows[segment].fit_pvalue or 0.0
+        window = windows[segment]
+        misfit, pvalue = window.misfit or 0.0, window.fit_pvalue or 0.0
         message = wording.sentences(
             f"The scores{wording.in_segment(segment)} have not fitted the reference since "
             f"{format_time(breach.since)}: {wording.percent(misfit)} of them are out of place "
             f"({'p < 1e-10' if pvalue < 1e-10 else f'p = {pvalue:.1g}'}).",
             wording.most_in(self._worst(windows)) if segment == ALL else "",
-            "Estimates may be wrong by more than their intervals. Label a sample with "
-            "`prevmon audit export` and `prevmon audit import` for the anchored quantifier, "
-            "or renew the reference.",
+            _CONSEQUENCES[window.basis],
         )
-        return message, {"misfit": misfit, "fit_pvalue": pvalue, "since": breach.since}
+        details = {"misfit": misfit, "fit_pvalue": pvalue, "since": breach.since}
+        return message, {**details, **window.basis_detail}
 
     def resolved(self, segment: str, index: int, breach: Breach, window: FinalWindow) -> str:
         return f"The scores{wording.in_segment(segment)} fit the reference well enough again."

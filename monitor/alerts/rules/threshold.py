@@ -44,7 +44,8 @@ class ThresholdRule(ConditionRule):
             wording.fit(self.context, window),
         )
         details = dict(zip(("prevalence", "lower", "upper"), window.estimates[index], strict=True))
-        return message, details | {"level": self._level(breach.side), "since": breach.since}
+        details |= {"level": self._level(breach.side), "since": breach.since}
+        return message, {**details, **window.basis_detail}
 
     def resolved(self, segment: str, index: int, breach: Breach, window: FinalWindow) -> str:
         return wording.sentences(

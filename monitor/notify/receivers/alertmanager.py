@@ -68,8 +68,7 @@ class AlertmanagerReceiver(Receiver):
         return [
             {
                 "labels": _labels(alert),
-                "annotations": {"summary": alert.title, "description": alert.message}
-                | ({"resolution": alert.resolution} if alert.resolution else {}),
+                "annotations": _annotations(alert),
                 "startsAt": format_time(min(alert.fired_at, now)),
                 "endsAt": format_time(
                     valid_until if alert.resolved_at is None else min(alert.resolved_at, now)
@@ -90,6 +89,13 @@ def _labels(alert: Alert) -> dict[str, str]:
         "class": alert.class_name,
     }
     return alert.labels | {name: value for name, value in labels.items() if value}
+
+
+def _annotations(alert: Alert) -> dict[str, str]:
+    """The basis is no label, since a new label would change which alert this is."""
+    optional = {"resolution": alert.resolution, "basis": alert.details.get("basis")}
+    given = {name: str(value) for name, value in optional.items() if value}
+    return {"summary": alert.title, "description": alert.message} | given
 
 
 def _identity(alert: Alert) -> _Identity:

@@ -27,7 +27,7 @@ class WebhookReceiver(Receiver):
             "resolution": alert.resolution,
             "labels": alert.labels,
             "details": {
-                key: format_time(value) if key == "since" else value
+                key: format_time(float(value)) if key == "since" else value
                 for key, value in alert.details.items()
             },
         }

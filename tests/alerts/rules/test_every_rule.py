@@ -116,7 +116,8 @@ def test_notices_are_of_the_declared_series_and_can_be_stored(replay, config):
         segment, class_name = notice.series
         assert config.covers(segment) and class_name in config.watched(("ham", "spam")).values()
         assert notice.message.endswith(".")
-        assert all(type(v) in (int, float) and math.isfinite(v) for v in notice.details.values())
+        numbers = [value for key, value in notice.details.items() if key != "basis"]
+        assert all(type(value) in (int, float) and math.isfinite(value) for value in numbers)
 
 
 @pytest.mark.parametrize("every", [1, 7])

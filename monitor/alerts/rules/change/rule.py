@@ -25,7 +25,7 @@ from monitor.alerts.rules.change.tracker import (
     TrackerSettings,
 )
 from monitor.alerts.state import StatePage, from_json, to_json
-from monitor.quantifiers.sample import Reading
+from monitor.quantifiers.sample import Basis, Reading
 from monitor.settings import PositiveDuration
 from monitor.times import format_duration, format_time
 from monitor.windows.codec import decode, encode
@@ -41,6 +41,8 @@ _PAGES_PER_CLASS = 2 * MAX_SEASON_STEPS // _PAGE_LEVELS
 _WORTH_NAMING = 4.0  # Odds of about 50 to 1, at which the whole stream's alert names a segment.
 _CLIPPED_BELOW = 0.9  # If clipping leaves less of a move, the levels shown no longer add up to it.
 _CLIPPED = "The readings go below 0 or above 100%, so trust the move more than the levels."
+# Panes are read without labels or a hedge, so a move need not rest on what the window does.
+_FROM_SCORES = "The move is read from the scores alone, so a drift of the classifier can cause it."
 
 
 @dataclass(slots=True)
@@ -211,18 +213,21 @@ class ChangeRule(Rule[_ChangeState]):
         before, after = (min(max(rate, 0.0), 1.0) for rate in (move.before, move.after))
         clipped = abs(after - before) < _CLIPPED_BELOW * abs(move.shift)
         usual = "its usual " if self.config.season else ""
+        adapted = window is not None and window.basis in (Basis.LABELS, Basis.HEDGED)
         message = wording.sentences(
             f"{wording.rate_of(name, segment)} {'rose' if move.shift > 0 else 'fell'} from "
             f"{usual}{wording.percent(move.before)} to {wording.percent(move.after)} "
             f"(by {wording.points(move.shift)} ± {wording.points(margin)} points) "
             f"since about {format_time(move.start)}.",
             _CLIPPED if clipped else "",
+            _FROM_SCORES if adapted else "",
             wording.latest_window(context, window, index),
             wording.most_in(self._moving_with(index, end, move)) if segment == ALL else "",
             wording.fit(context, window),
         )
         details = {"before": before, "after": after, "margin": margin, "since": move.start}
-        return Notice((segment, name), end, True, message, details)
+        basis = {} if window is None else window.basis_detail
+        return Notice((segment, name), end, True, message, {**details, **basis})
 
     def _moving_with(self, index: int, end: int, whole: Excursion) -> Iterator[wording.Ranked]:
         """The segments that moved the same way, by how many events that accounts for."""
