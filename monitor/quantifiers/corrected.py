@@ -7,6 +7,7 @@ method's estimate is biased, so it is stretched to include the estimate.
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Corrected(Quantifier):
 
         Only the differences between its columns matter.
         """
+
+    @property
+    def _bias_note(self) -> str | None:
+        """What to say of an estimate that lies outside its statistic's own interval."""
+        return None
 
     def _rows(self, scores: Array) -> Array:
         return scores
@@ -94,7 +100,14 @@ class Corrected(Quantifier):
             statistic, offsets = self._statistic(self._even), self._offsets
             unmixing = self._unmixing
         values = _on_simplex(statistic(rows), offsets)
-        return unmixing.estimate(prevalence, sample, values, confidence)
+        note = self._bias_note
+        estimate = unmixing.estimate(prevalence, sample, values, confidence, note)
+        if note and not estimate.note and len(prevalence) == 2 and prevalence.min() == 0:
+            # Linearised at zero, the interval can reach zero at any rate, which hides the bias.
+            values = _on_simplex(self._statistic(self._even)(rows), self._offsets)
+            even = self._unmixing.estimate(prevalence, sample, values, confidence, note)
+            return replace(estimate, note=even.note)
+        return estimate
 
     def _linearise(self, prevalence: Array) -> tuple[Statistic, Array, Array]:
         """The statistic, its reference values moved onto the simplex, and the offsets used."""

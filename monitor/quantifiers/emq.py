@@ -27,7 +27,8 @@ class EMQ(Corrected):
     """The expectation-maximisation quantifier, or SLD: the prevalences that are likeliest.
 
     It takes the scores to be true probabilities under the reference's class shares, and is biased
-    where they are not. A reference of bare predictions is calibrated by its confusion matrix.
+    where they are not. An estimate that is biased as far as a bound of its interval says so in its
+    `note`. A reference of bare predictions is calibrated by its confusion matrix.
     Saerens et al., "Adjusting the Outputs of a Classifier to New a Priori Probabilities" (2002).
 
     Args:
@@ -85,6 +86,16 @@ class EMQ(Corrected):
             check_choice("calib_function", self.calib_function, KINDS)
         if not callable(self.criteria):
             raise UserError(f"criteria must be a function of two arrays, not {self.criteria!r}.")
+
+    @property
+    def _bias_note(self) -> str:
+        # The interval needs no calibration, so only poor calibration puts the estimate outside it.
+        other = "a" if self.calib_function is None else "another"
+        return (
+            "EMQ's calibration is poor for these scores, so its estimate is biased and sits on a "
+            "bound of its interval. Go by the interval, and use auto or "
+            f"try {other} calib_function."
+        )
 
     def _learn(self, scores: Array, labels: Array, weights: Array) -> None:
         self._to_likelihoods = np.diag(1 / self.priors_)

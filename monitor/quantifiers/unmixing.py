@@ -22,6 +22,7 @@ _UNSEEN_ROWS = 0.1
 # reference in twenty would pass by chance, and give confident numbers from then on.
 _NO_SIGNAL = 0.5
 _LEAST_SQUARED_ERROR = 0.01  # in events²: a pane of identical events still has an error
+_LEAST_STRETCH = 1e-9  # less is rounding
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,30 @@ class Unmixing:
         return Reading(rate, reading_errors(variance, np.array(size), self.spread), size)
 
     def estimate(
-        self, prevalence: Array, sample: Sample, statistic: Array, confidence: float
+        self,
+        prevalence: Array,
+        sample: Sample,
+        statistic: Array,
+        confidence: float,
+        bias_note: str | None = None,
     ) -> Estimate:
-        """A method's prevalences with this statistic's interval, stretched to include them."""
+        """A method's prevalences with this statistic's interval, stretched to include them.
+
+        The estimate carries `bias_note` if its interval had to be stretched by more than chance.
+        """
         rate, _, sizes = self.measure(sample, statistic)
         lower, upper = rate_bounds(rate, sizes, self.spread, confidence)
-        return Estimate(prevalence, np.minimum(lower, prevalence), np.maximum(upper, prevalence))
+        biased = bias_note is not None and _outside(prevalence, lower, upper)
+        if biased and len(rate) > 2:
+            # Of many classes, one is often outside by chance: Bonferroni's correction.
+            jointly = 1 - (1 - confidence) / len(rate)
+            biased = _outside(prevalence, *rate_bounds(rate, sizes, self.spread, jointly))
+        lower, upper = np.minimum(lower, prevalence), np.maximum(upper, prevalence)
+        return Estimate(prevalence, lower, upper, note=bias_note if biased else None)
+
+
+def _outside(prevalence: Array, lower: Array, upper: Array) -> bool:
+    return bool(np.maximum(lower - prevalence, prevalence - upper).max() > _LEAST_STRETCH)
 
 
 def class_means(values: Array, labels: Array, weights: Array) -> Array:

@@ -102,6 +102,35 @@ def test_interval_holds_the_truth_when_the_scores_are_not_calibrated(random):
     assert estimate.lower[1] < 0.1 < 0.2 < estimate.prevalence[1] <= estimate.upper[1]
 
 
+@pytest.mark.parametrize(("power", "side"), [(3.0, "upper"), (0.8, "lower"), (0.2, "lower")])
+def test_an_estimate_on_its_bound_notes_poor_calibration_until_that_is_mended(power, side, random):
+    def distorted(scores):
+        return scores**power / (scores**power).sum(axis=1, keepdims=True)
+
+    scores, labels = reference(random, 4_000, separation=1.0)
+    data, events = (distorted(scores), labels), distorted(window(random, [0.9, 0.1], 20_000, 1.0))
+    estimate = EMQ().fit(*data).estimate(events)
+    assert estimate.prevalence[1] == getattr(estimate, side)[1]
+    assert "calibration is poor" in estimate.note
+    assert EMQ(calib_function="bcts").fit(*data).estimate(events).note is None
+
+
+def test_among_many_classes_poor_calibration_is_noted_and_chance_seldom_is(random):
+    def noted(power):
+        scores, labels = reference(random, 200, classes=10)
+        events = window(random, random.dirichlet([0.5] * 10))
+        scores, events = (s**power / (s**power).sum(axis=1)[:, None] for s in (scores, events))
+        return EMQ().fit(scores, labels).estimate(events).note is not None
+
+    assert sum(noted(1.0) for _ in range(40)) <= 3
+    assert all(noted(0.3) for _ in range(5))
+
+
+def test_a_class_that_is_absent_is_on_its_bound_with_no_note(random):
+    estimate = EMQ().fit(*reference(random)).estimate([0.01] * 500)
+    assert (estimate.prevalence[1], estimate.lower[1], estimate.note) == (0, 0, None)
+
+
 def test_broken_calibration_is_reported_and_leaves_nothing_fitted(random):
     quantifier = EMQ(calib_function=lambda scores: scores * np.nan)
     with pytest.raises(UserError, match="calib_function must return"):
