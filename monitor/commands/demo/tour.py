@@ -88,14 +88,17 @@ def _comparison(config: Config, traffic: Traffic, now: int) -> str:
     with open_for_reading(config.database) as database, database.read() as connection:
         rows = history.page(connection, wanted, CYCLE, None)
         alerts = list_alerts(connection, Filter(monitor=monitor.name, since=now - CYCLE))
-    lines = ["", "Share of phishing   scripted   naive count   corrected estimate"]
+    lines = ["", "Share of phishing   scripted   naive count   corrected estimate        basis"]
     for row in rows:
         if row["window_end"] % HOUR == 0 and row["prevalence"] is not None:
             scripted = traffic.scripted_rate(row["window_start"], row["window_end"])
+            interval = f"({row['lower']:.1%} to {row['upper']:.1%})"
             lines.append(
                 f"{_minute(row['window_end'])}  {scripted:10.1%}  {row['naive']:12.1%}"
-                f"{row['prevalence']:9.1%}  ({row['lower']:.1%} to {row['upper']:.1%})"
+                f"{row['prevalence']:9.1%}  {interval:<16}   {row['basis'] or '-'}"
             )
+            if row["note"]:
+                lines.append(f"  Note: {row['note']}")
     lines.append("")
     for alert in alerts:
         end = f"resolved {_minute(alert['resolved_at'])}" if alert["resolved_at"] else "firing"
