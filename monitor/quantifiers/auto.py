@@ -47,7 +47,8 @@ class Auto(Quantifier):
         # The prior's precision: that of Jeffreys' prior, Dirichlet(1/2), or next to none.
         precision = classes * (classes / 2 + 1) if self.shrink else 1e-9
         model = TwoClasses if classes == 2 else ManyClasses
-        self.model_: TwoClasses | ManyClasses = model(scores, labels, weights, precision)
+        self.model_: TwoClasses | ManyClasses
+        self.model_ = model(scores, labels, weights, precision, self.sampled_)
 
     def _prevalence(self, sample: Sample) -> Array:
         return self.model_.prevalence(sample)

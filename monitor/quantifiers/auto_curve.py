@@ -5,6 +5,7 @@ larger bumps are averaged by their marginal likelihood, so only a large referenc
 """
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
 from monitor.quantifiers.calibration import newton_minimum, score_floor
@@ -34,6 +35,13 @@ def fit_curve(counts: Array) -> tuple[Array, Array]:
     shares = softmax(evidence)
     prior_odds = np.log(counts[1].sum() / counts[0].sum())
     return shares @ fitted - prior_odds, np.tensordot(shares, left_out, 1) - prior_odds
+
+
+def balancing_offset(curve: Array, counts: Array) -> float:
+    """What makes log-odds a log-likelihood ratio of these classes, under which both err alike."""
+    first, second = counts / counts.sum(axis=1, keepdims=True)
+    limit = np.abs(curve).max() + 1
+    return brentq(lambda offset: (first + second) @ expit(curve + offset) - 1, -limit, limit)
 
 
 def _features(counts: Array) -> Array:

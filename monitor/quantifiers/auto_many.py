@@ -1,12 +1,14 @@
 """`auto` for more than two classes. Each sample is solved on its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import nnls
 
 from monitor.quantifiers.auto_softmax import Rows, fit_softmax, thinned
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
+from monitor.quantifiers.sampling_weights import by_score_alone
 from monitor.quantifiers.simplex import NNLS_STEPS
 from monitor.quantifiers.unmixing import Unmixing
 
@@ -14,26 +16,45 @@ _ROUNDS = 3  # of reweighting and adjusting; rough weights cost only a little pr
 _MAX_REFERENCE_SCORES = 1_000_000  # rows × classes; every estimate reads them all
 _ALWAYS_KEPT_ROWS = 500  # of a class, so that thinning for many classes leaves a usable reference
 _RATE_PADDING = 0.1  # shared among the classes, so that one estimated at 0 keeps some weight
+_BALANCING_ROUNDS = 20  # a rough balance costs only a little precision
 _RIDGE = 1e-3  # keeps the covariance invertible, although the statistic's rows sum to 1
 
 
 class ManyClasses:
     """The fitted model. A *tilt* is the class weights under which posteriors are taken."""
 
-    def __init__(self, scores: Array, labels: Array, weights: Array, precision: float) -> None:
-        reference = _distinct(scores, labels, weights)
+    # For a sampled reference, what turns the posteriors into those of classes of equal weight.
+    _balance: Array | None = None
+
+    def __init__(
+        self, scores: Array, labels: Array, weights: Array, precision: float, sampled: bool = False
+    ) -> None:
+        reference = (_distinct_draws if sampled else _distinct)(scores, labels, weights)
         limit = max(_MAX_REFERENCE_SCORES // scores.shape[1] ** 2, _ALWAYS_KEPT_ROWS)
         reference = reference.weighted(thinned(reference, limit))
         self._calibrate, self._held_out = fit_softmax(reference)
-        self._fitted = Rows(self._calibrate(reference.values), reference.labels, reference.weights)
-        self._sizes = np.bincount(reference.labels, reference.weights)
+        self._fitted = replace(reference, values=self._calibrate(reference.values))
+        self._sizes = np.bincount(reference.labels, reference.totals)
         self._starts = np.searchsorted(reference.labels, np.arange(len(self._sizes)))
-        self._row_shares = reference.weights / self._sizes[reference.labels]
+        self._row_shares = reference.totals / self._sizes[reference.labels]
         self._precision = precision
-        self._reader = Unmixing.of(self._fitted.values, reference.labels, reference.weights)
+        if sampled:
+            self._balance = balance = _balancing_tilt(self._fitted.values, self._row_shares)
+            self._fitted, self._held_out = (
+                replace(rows, values=_tilted(rows.values, balance))
+                for rows in (self._fitted, self._held_out)
+            )
+        self._reader = _unmixing(self._fitted.values, reference)
+        if drawn := self._reader.spread.draws:
+            variances = self._reader.spread.variances
+            self._sizes = (
+                self._sizes
+                * (variances.sum(axis=1) + 1e-12)
+                / (drawn.variances.sum(axis=1) + 1e-12)
+            )
 
     def prevalence(self, sample: Sample) -> Array:
-        return self._solve(sample, self._calibrate(sample.scores))[0]
+        return self._solve(sample, self._posteriors(sample.scores))[0]
 
     def posteriors(self, scores: Array) -> Array:
         """The calibrated chance of each class, if all were equally common."""
@@ -43,15 +64,19 @@ class ManyClasses:
         return [self._estimate(sample, confidence) for sample in samples]
 
     def read(self, samples: Sequence[Sample]) -> list[Reading]:
-        return [self._reader.read(sample, self._calibrate(sample.scores)) for sample in samples]
+        return [self._reader.read(sample, self._posteriors(sample.scores)) for sample in samples]
+
+    def _posteriors(self, scores: Array) -> Array:
+        posteriors = self._calibrate(scores)
+        return posteriors if self._balance is None else _tilted(posteriors, self._balance)
 
     def _estimate(self, sample: Sample, confidence: float) -> Estimate:
-        posteriors = self._calibrate(sample.scores)
+        posteriors = self._posteriors(sample.scores)
         point, tilt = self._solve(sample, posteriors)
         # Intervals would be too narrow on the rows that the model was fitted to. So they would
         # under the full tilt, whose votes have tails that a small reference does not show.
         rows, tilt = self._held_out, np.sqrt(tilt)
-        unmixing = Unmixing.of(_tilted(rows.values, tilt), rows.labels, rows.weights)
+        unmixing = _unmixing(_tilted(rows.values, tilt), rows)
         return unmixing.estimate(point, sample, _tilted(posteriors, tilt), confidence)
 
     def _solve(self, sample: Sample, posteriors: Array) -> tuple[Array, Array]:
@@ -85,6 +110,25 @@ class ManyClasses:
 
 def _tilted(posteriors: Array, tilt: Array) -> Array:
     return posteriors * tilt / (posteriors @ tilt)[:, None]
+
+
+def _unmixing(statistic: Array, rows: Rows) -> Unmixing:
+    return Unmixing.of(statistic, rows.labels, rows.totals, rows.draws)
+
+
+def _balancing_tilt(posteriors: Array, row_shares: Array) -> Array:
+    """The tilt under which an even mixture of the classes has even mean posteriors."""
+    tilt = np.ones(posteriors.shape[1])
+    for _ in range(_BALANCING_ROUNDS):
+        tilt /= row_shares @ _tilted(posteriors, tilt)
+    return tilt
+
+
+def _distinct_draws(scores: Array, labels: Array, weights: Array) -> Rows:
+    """As `_distinct`, for sampling weights. Only draws of one weight are counted together."""
+    draws = by_score_alone(scores, labels, weights)
+    rows = _distinct(np.column_stack([scores, draws]), labels, np.ones(len(labels)))
+    return Rows(rows.values[:, :-1], rows.labels, rows.weights, rows.values[:, -1])
 
 
 def _distinct(scores: Array, labels: Array, weights: Array) -> Rows:

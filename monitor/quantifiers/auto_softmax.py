@@ -50,11 +50,18 @@ class Rows:
     values: Array
     labels: Array
     weights: Array
+    draws: Array | None = None  # In a sampled reference: the weight of each of the counted draws.
+
+    @property
+    def totals(self) -> Array:
+        """What each row weighs in its class's means."""
+        return self.weights if self.draws is None else self.weights * self.draws
 
     def weighted(self, weights: Array) -> "Rows":
         """With other weights, and without the rows that have none."""
         kept = weights > 0
-        return Rows(self.values[kept], self.labels[kept], weights[kept])
+        draws = None if self.draws is None else self.draws[kept]
+        return Rows(self.values[kept], self.labels[kept], weights[kept], draws)
 
 
 def thinned(rows: Rows, limit: int) -> Array:
@@ -66,7 +73,10 @@ def thinned(rows: Rows, limit: int) -> Array:
 
 
 def fit_softmax(reference: Rows) -> tuple[Softmax, Rows]:
-    """The model, and posteriors for the reference from models that did not see the row."""
+    """The model, and posteriors for the reference from models that did not see the row.
+
+    Selection by score leaves the odds at each score alone, so the fit counts every draw in full.
+    """
     used = thinned(reference, _MAX_TRAINING_ROWS // reference.values.shape[1])
     training = reference.weighted(used)
     regression = _Regression(training.values, training.labels, training.weights)
@@ -81,10 +91,12 @@ def fit_softmax(reference: Rows) -> tuple[Softmax, Rows]:
     for held in dealt.T / counts * training.weights:
         fold_model = regression.model(regression.solve(training.weights - held, best))
         held_out.append((fold_model, training.weighted(held)))
+    draws = [rows.draws for _, rows in held_out if rows.draws is not None]
     return model, Rows(
         np.concatenate([calibrate(rows.values) for calibrate, rows in held_out]),
         np.concatenate([rows.labels for _, rows in held_out]),
         np.concatenate([rows.weights for _, rows in held_out]),
+        np.concatenate(draws) if draws else None,
     )
 
 

@@ -12,9 +12,17 @@ import numpy as np
 from scipy.special import expit
 
 from monitor.quantifiers import grid
-from monitor.quantifiers.auto_curve import fit_curve
+from monitor.quantifiers.auto_curve import balancing_offset, fit_curve
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, as_matrix
-from monitor.quantifiers.unmixing import Spread, effective_sizes, rate_bounds, reading_errors
+from monitor.quantifiers.sampling_weights import by_score_alone
+from monitor.quantifiers.unmixing import (
+    DrawSpread,
+    Spread,
+    draw_bessel,
+    effective_sizes,
+    rate_bounds,
+    reading_errors,
+)
 
 _TILT_STEP = 0.5  # fine enough to interpolate a logistic curve
 _TILTS = np.arange(-20, 21) * _TILT_STEP  # up to class weights of 22,000 to 1
@@ -27,6 +35,7 @@ _MOST_PADDING = 0.1  # of a squared rate, so that even a vague estimate guides t
 _MOST_EVENTS_PER_ROW = 10.0
 _READING_ODDS = 3  # readings weight the second class down by this, as it tends to be rare
 _MOST_READING_TILT = 4.0  # keeps a very unbalanced reference from saturating the readings
+_PLAIN_MOMENTS = 3  # in the tables of a reference without sampling weights
 _WIDTHS = np.diff(grid.EDGES)
 
 
@@ -37,6 +46,7 @@ class _SamplesOnGrid:
     shares: Array
     variance_shares: Array
     sizes: Array
+    exposure: Array
 
     def mean(self, statistic: Array) -> Array:
         return (self.shares * statistic).sum(axis=1)
@@ -47,22 +57,51 @@ class _SamplesOnGrid:
         return self.mean(squares), (self.variance_shares * squares).sum(axis=1)
 
 
+@dataclass(frozen=True)
+class _ReferenceOnGrid:
+    """Each row's edge below, how far it lies towards the next, and its class."""
+
+    cells: Array
+    fraction: Array
+    labels: Array
+
+    def sums(self, weights: Array) -> tuple[Array, Array]:
+        """By class: the weight at each edge, and the variance that this adds to each cell."""
+        cells, fraction = self.cells, self.fraction
+        members = [weights * (self.labels == label) for label in (0, 1)]
+        counts = np.array([_to_edges(cells, fraction, member) for member in members])
+        spreads = [member * fraction * (1 - fraction) for member in members]
+        return counts, np.array([np.bincount(cells, spread, len(_WIDTHS)) for spread in spreads])
+
+
 class TwoClasses:
     """The fitted model. A *tilt* is the log-ratio of the class weights of a posterior."""
 
-    def __init__(self, scores: Array, labels: Array, weights: Array, precision: float) -> None:
-        cells, fraction = _locate(scores)
-        members = [weights * (labels == label) for label in (0, 1)]
-        counts = np.array([_to_edges(cells, fraction, member) for member in members])
-        spreads = [member * fraction * (1 - fraction) for member in members]
-        added = np.array([np.bincount(cells, spread, len(_WIDTHS)) for spread in spreads])
-        curve, left_out = fit_curve(counts)
+    def __init__(
+        self, scores: Array, labels: Array, weights: Array, precision: float, sampled: bool = False
+    ) -> None:
+        if sampled:
+            weights = by_score_alone(scores, labels, weights)
+        rows = _ReferenceOnGrid(*_locate(scores), labels)
+        counts, added = rows.sums(weights)
+        if sampled:
+            # Selection by score leaves the odds at each score alone, so every row counts in full.
+            curve, left_out = fit_curve(rows.sums(np.ones(len(labels)))[0])
+            offset = balancing_offset(curve, counts)
+            curve, left_out = curve + offset, left_out + offset
+        else:
+            curve, left_out = fit_curve(counts)
         self._sizes = counts.sum(axis=1)
         self._prior_variance = 1 / (2 * precision)
         self._statistics = expit(curve + _TILTS[:, None])
-        self._fitted = _moments(self._statistics[:, None], counts, added)
+
+        def moments(values: Array) -> Array:
+            table = _moments(values, counts, added)
+            return _with_draws(table, values, rows, weights) if sampled else table
+
+        self._fitted = moments(self._statistics[:, None])
         # Intervals would be too narrow on the rows that the curve was fitted to.
-        self._left_out = _moments(expit(left_out + _TILTS[:, None, None]), counts, added)
+        self._left_out = moments(expit(left_out + _TILTS[:, None, None]))
         # Readings need one statistic for all panes, whatever their rates.
         tilt = np.log(self._sizes[1:] / self._sizes[0] / _READING_ODDS)
         self._reading_tilt = tilt.clip(-_MOST_READING_TILT, _MOST_READING_TILT)
@@ -86,7 +125,7 @@ class TwoClasses:
             point = _shrunk(unshrunk, shrinkage, 0.5)
             tilt = self._interval_tilt(block, point, tilt)
             rate, event_variance, variance, spread = self._measure(block, tilt, self._left_out)
-            sizes = effective_sizes(event_variance, variance, block.sizes)
+            sizes = effective_sizes(event_variance, variance, block.sizes, block.exposure)
             lower, upper = rate_bounds(as_matrix(rate), sizes[:, None], spread, confidence)
             if shrink_within_interval:
                 point = _shrunk(unshrunk, shrinkage, np.clip(0.5, lower[:, 1], upper[:, 1]))
@@ -115,28 +154,35 @@ class TwoClasses:
             # Pad the rates by two standard errors, so that neither class loses all its weight.
             padding = np.minimum(2**2 * variance, _MOST_PADDING)[:, None] + 1e-8
             rates = np.sqrt(as_matrix(rate.clip(0, 1)) ** 2 + padding)
-            weights = self._class_weights(rates, samples)
+            weights = self._class_weights(rates, samples, tilt)
             tilt = np.log(weights[:, 1] / weights[:, 0])
             rate, variance = self._adjust(samples, tilt)
         return rate, variance / (variance + self._prior_variance), tilt
 
     def _interval_tilt(self, samples: _SamplesOnGrid, point: Array, tilt: Array) -> Array:
         """The estimate's own tilt, unless the window is far larger than the reference."""
-        rows = 1 / (as_matrix(point) ** 2 / self._sizes).sum(axis=1)  # effective, for this mixture
+        rows = 1 / (as_matrix(point) ** 2 / self._rows(tilt)).sum(axis=1)  # for this mixture
         sizes = np.minimum(samples.sizes, _MOST_EVENTS_PER_ROW * rows)
         if (sizes == samples.sizes).all():
             return tilt
         return self._solve(replace(samples, sizes=sizes))[2]
 
-    def _class_weights(self, rates: Array, samples: _SamplesOnGrid) -> Array:
-        return rates / samples.sizes[:, None] + rates**2 / self._sizes
+    def _class_weights(self, rates: Array, samples: _SamplesOnGrid, tilt: Array) -> Array:
+        return rates / samples.sizes[:, None] + rates**2 / self._rows(tilt)
+
+    def _rows(self, tilt: Array) -> Array:
+        """How many unweighted rows each class is worth, for the statistic of this tilt."""
+        if self._fitted.shape[1] == _PLAIN_MOMENTS:
+            return self._sizes
+        _, variances, _, _, of_draws, *_ = _interpolate(self._fitted, tilt).transpose(1, 0, 2)
+        return self._sizes * (variances + _LEAST_GAP) / (of_draws + _LEAST_GAP)
 
     def _adjust(self, samples: _SamplesOnGrid, tilt: Array) -> tuple[Array, Array]:
         """The unclipped rate, and its variance about the window's own share."""
-        means, variances, _ = _interpolate(self._fitted, tilt).transpose(1, 0, 2)
+        means, variances, *_ = _interpolate(self._fitted, tilt).transpose(1, 0, 2)
         gap = np.maximum(means[:, 1] - means[:, 0], _LEAST_GAP)
         rate = (samples.mean(_interpolate(self._statistics, tilt)) - means[:, 0]) / gap
-        weights = self._class_weights(as_matrix(rate.clip(0, 1)), samples)
+        weights = self._class_weights(as_matrix(rate.clip(0, 1)), samples, tilt)
         return rate, (weights * (variances + _LEAST_GAP)).sum(axis=1) / gap**2
 
     def _measure(
@@ -144,7 +190,7 @@ class TwoClasses:
     ) -> tuple[Array, Array, Array, Spread]:
         """The unclipped rate, the variances of a vote and of the rate, and the votes' spread."""
         statistic = _interpolate(self._statistics, tilt)
-        means, variances, thirds = _interpolate(moments, tilt).transpose(1, 0, 2)
+        means, variances, thirds, *of_draws = _interpolate(moments, tilt).transpose(1, 0, 2)
         gap = np.maximum(means[:, 1] - means[:, 0], _LEAST_GAP)
         mean = samples.mean(statistic)
         event_variance, variance = samples.variances(statistic, mean)
@@ -158,6 +204,7 @@ class TwoClasses:
             np.stack([-thirds, thirds], axis=-1),
             np.column_stack([1 - highest, lowest]),
             np.column_stack([1 - lowest, highest]),
+            _draw_spread(of_draws, gap[:, None]) if of_draws else None,
         )
         return (mean - means[:, 0]) / gap, event_variance / gap**2, variance / gap**2, spread
 
@@ -190,7 +237,8 @@ def _onto_grid(samples: Sequence[Sample]) -> _SamplesOnGrid:
         squares[index] = weights[index] if counted else _to_edges(*place, sample.variance_weights)
     totals = weights.sum(axis=1, keepdims=True)
     sizes = totals[:, 0] ** 2 / squares.sum(axis=1)
-    return _SamplesOnGrid(weights / totals, squares / totals**2, sizes)
+    exposure = np.array([sample.exposure for sample in samples])
+    return _SamplesOnGrid(weights / totals, squares / totals**2, sizes, exposure)
 
 
 def _in_blocks(samples: Sequence[Sample]) -> Iterator[_SamplesOnGrid]:
@@ -210,6 +258,39 @@ def _moments(values: Array, counts: Array, added: Array) -> Array:
     total = squares.sum(axis=-1) - (np.diff(values) ** 2 * added).sum(axis=-1)
     variance = np.maximum(total, 0.0) / np.maximum(sizes - 1, sizes / 2)
     return np.stack([mean, variance, (squares * deviations).sum(axis=-1) / sizes], axis=1)
+
+
+def _with_draws(table: Array, values: Array, rows: _ReferenceOnGrid, draws: Array) -> Array:
+    """The table of `_moments`, followed by the five of a `DrawSpread`."""
+    sizes = np.bincount(rows.labels, draws)
+    deviations = values - table[:, 0, :, None]
+    corrections = draw_bessel(draws, sizes[rows.labels])
+
+    def mean(weights: Array, power: int) -> Array:
+        counts, added = rows.sums(weights)
+        total = (deviations**power * counts).sum(axis=-1)
+        if power == 2:
+            total = np.maximum(total - (np.diff(values) ** 2 * added).sum(axis=-1), 0.0)
+        return total / sizes
+
+    heaviest = np.full(grid.CELLS, draws.min())
+    np.maximum.at(heaviest, rows.cells + (rows.fraction > 0.5), draws)
+    pulls = deviations * heaviest
+    moments = [table[:, 0], mean(draws * corrections, 2), table[:, 2]]
+    moments += [mean(draws**2, 1), mean(draws**2 * corrections, 2), mean(draws**3, 3)]
+    return np.stack([*moments, pulls.max(axis=-1), -pulls.min(axis=-1)], axis=1)
+
+
+def _draw_spread(moments: Sequence[Array], gap: Array) -> DrawSpread:
+    """From the statistic's moments to those of the votes for the two classes."""
+    leans, variances, thirds, rises, falls = moments
+    return DrawSpread(
+        np.stack([-leans, leans], axis=-1) / gap[..., None],
+        np.stack([variances, variances], axis=-1) / gap[..., None] ** 2,
+        np.stack([-thirds, thirds], axis=-1) / gap[..., None] ** 3,
+        np.stack([falls, rises], axis=-1) / gap[..., None],
+        np.stack([rises, falls], axis=-1) / gap[..., None],
+    )
 
 
 def _interpolate(table: Array, tilt: Array) -> Array:

@@ -36,7 +36,7 @@ class Quantifier(BaseEstimator, ABC):
     Attributes:
         classes_: The sorted labels. Every result is in their order.
         warnings_: Reasons to distrust the estimates, such as a small reference.
-        sampled_: Whether the reference has sampling weights, so that each row is a single draw.
+        sampled_: Whether the reference has sampling weights that differ.
     """
 
     classes_: Array
@@ -80,9 +80,9 @@ class Quantifier(BaseEstimator, ABC):
         check_choice("weight_kind", weight_kind, get_args(ReferenceWeightKind))
         classes, labels = encode_labels(y)
         weights = check_weights(sample_weight, len(labels))
-        sampled = weight_kind == "sampling" and sample_weight is not None
-        if sampled:
+        if weight_kind == "sampling":
             weights = sampling_weights.scaled(weights)
+        sampled = weight_kind == "sampling" and bool(np.ptp(weights[weights > 0]))
         learner = None
         if self.learner is not None:
             params = {} if sample_weight is None else {"sample_weight": weights}

@@ -14,6 +14,7 @@ import numpy as np
 from monitor.quantifiers import grid
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, Statistic, as_matrix
+from monitor.quantifiers.sampling_weights import by_score_alone, mean_draws
 from monitor.quantifiers.unmixing import LEAST_SINGULAR_VALUE, Unmixing, class_means
 
 ReferenceArrays = tuple[Array, Array, Array]  # Rows, class indexes and weights.
@@ -21,6 +22,8 @@ ReferenceArrays = tuple[Array, Array, Array]  # Rows, class indexes and weights.
 
 class Corrected(Quantifier):
     """A method that turns scores into *rows* (by default the scores), and rows into an estimate."""
+
+    _draws: Array | None = None  # If `sampled_`: the weight of one draw of each reference row.
 
     @abstractmethod
     def _learn(self, scores: Array, labels: Array, weights: Array) -> None:
@@ -48,6 +51,10 @@ class Corrected(Quantifier):
     def _reference_rows(self, scores: Array, labels: Array, weights: Array) -> ReferenceArrays:
         return self._rows(scores), labels, weights
 
+    def _reference_draws(self, scores: Array, labels: Array, weights: Array) -> Array | None:
+        """For sampling weights: the weight of one draw of each of the `_reference_rows`."""
+        return condensed_draws(scores, labels, weights)
+
     def _held_out(self, prevalence: Array, rows: Array, labels: Array) -> Array:
         """The statistic on the reference's rows, as if each row had been left out of the fit."""
         return self._statistic(prevalence)(rows)
@@ -56,12 +63,15 @@ class Corrected(Quantifier):
         self.sizes_ = np.bincount(labels, weights)
         self.priors_ = self.sizes_ / self.sizes_.sum()
         self._learn(scores, labels, weights)
+        if self.sampled_:
+            weights = by_score_alone(scores, labels, weights)
+        self._draws = self._reference_draws(scores, labels, weights) if self.sampled_ else None
         self._reference = self._reference_rows(*condensed(scores, labels, weights))
         classes = len(self.sizes_)
         self._corners = self._rows(np.eye(classes))  # the most extreme rows possible
         self._even = np.full(classes, 1 / classes)
         _, values, self._offsets = self._linearise(self._even)
-        self._unmixing = Unmixing.of(values, *self._reference[1:])
+        self._unmixing = Unmixing.of(values, *self._reference[1:], self._draws)
 
     @property
     def method_warnings_(self) -> list[str]:
@@ -94,7 +104,7 @@ class Corrected(Quantifier):
             # Linearise off zero, by as much as one event or one reference row could change.
             near = prevalence + 1 / sample.effective_size + 1 / self.sizes_[::-1]
             statistic, values, offsets = self._linearise(near / near.sum())
-            unmixing = Unmixing.of(values, *self._reference[1:])
+            unmixing = Unmixing.of(values, *self._reference[1:], self._draws)
         else:
             # A reference of many classes is too large to linearise anew for every window.
             statistic, offsets = self._statistic(self._even), self._offsets
@@ -120,12 +130,24 @@ class Corrected(Quantifier):
 
 def condensed(scores: Array, labels: Array, weights: Array) -> ReferenceArrays:
     """A large two-class reference as one row for each class and grid cell; any other as it is."""
-    if scores.shape[1] > 2 or len(scores) <= grid.CELLS:
+    if (places := _places(scores, labels)) is None:
         return scores, labels, weights
-    places = grid.cell_of(scores[:, 1]) * 2 + labels
     totals, sums = np.bincount(places, weights), np.bincount(places, weights * scores[:, 1])
     used = np.flatnonzero(totals)
     return as_matrix(sums[used] / totals[used]), used % 2, totals[used]
+
+
+def condensed_draws(scores: Array, labels: Array, weights: Array) -> Array:
+    """For sampling weights: the weight of one draw of each row that `condensed` gives."""
+    if (places := _places(scores, labels)) is None:
+        return weights
+    return mean_draws(places, weights, weights)[np.unique(places)]
+
+
+def _places(scores: Array, labels: Array) -> Array | None:
+    if scores.shape[1] > 2 or len(scores) <= grid.CELLS:
+        return None
+    return grid.cell_of(scores[:, 1]) * 2 + labels
 
 
 def _centred(values: Array) -> Array:

@@ -39,6 +39,9 @@ class _Uncorrected(Quantifier):
         rate, size = self._prevalence(sample), sample.effective_size
         squares = sample.variance_weights @ (self._votes(sample.scores) - rate) ** 2
         variance = squares / sample.weights.sum() ** 2
+        if sample.exposure:  # The most viewed items might have voted as any others do.
+            spread = sample.weights @ (self._votes(sample.scores) - rate) ** 2
+            variance = np.maximum(variance, spread / sample.weights.sum() / size)
         # The ones stand for an extra, extreme event, so that identical votes give a finite size.
         return rate, size * (size * rate * (1 - rate) + 1) / (size**2 * variance + 1)
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from monitor.quantifiers import likelihood
-from monitor.quantifiers.corrected import Corrected, ReferenceArrays, condensed
+from monitor.quantifiers.corrected import Corrected, ReferenceArrays, condensed, condensed_draws
 from monitor.quantifiers.parameters import check_number
 from monitor.quantifiers.sample import Array, Statistic, as_matrix
+from monitor.quantifiers.sampling_weights import by_score_alone, mean_draws
 
 MAX_CENTRES = 20_000  # bounds the cost of an event, which is compared with every kernel
 _TABLE_STEPS = 4096  # two-class densities are interpolated, in 20 steps to the least bandwidth
@@ -32,6 +33,8 @@ class KDEy(Corrected):
     array([0.75, 0.25])
     """
 
+    _centre_draws: Array | None = None  # If `sampled_`: the weight of one draw of each centre.
+
     def __init__(self, learner: Any = None, bandwidth: float | None = None) -> None:
         super().__init__(learner)
         self.bandwidth = bandwidth
@@ -42,7 +45,11 @@ class KDEy(Corrected):
 
     def _learn(self, scores: Array, labels: Array, weights: Array) -> None:
         self.bandwidth_ = self.bandwidth or (0.05 if scores.shape[1] == 2 else 0.1)
-        self._centres = _thinned(*condensed(scores, labels, weights))
+        draws = None
+        if self.sampled_:
+            weights = by_score_alone(scores, labels, weights)
+            draws = condensed_draws(scores, labels, weights)
+        self._centres, self._centre_draws = _thinned(*condensed(scores, labels, weights), draws)
         self._table: Array | None = None
         if scores.shape[1] == 2:
             self._table = self._likelihoods(as_matrix(np.linspace(0, 1, _TABLE_STEPS + 1)))
@@ -60,6 +67,9 @@ class KDEy(Corrected):
         centres, labels, weights = self._centres
         return self._likelihoods(centres, leave_out=True), labels, weights
 
+    def _reference_draws(self, scores: Array, labels: Array, weights: Array) -> Array | None:
+        return self._centre_draws
+
     def _likelihoods(self, scores: Array, leave_out: bool = False) -> Array:
         """Each class's density at each row, scaled so that a row's densities sum to 1."""
         centres, labels, weights = self._centres
@@ -74,7 +84,8 @@ class KDEy(Corrected):
             kernels += logs
             if leave_out:
                 rows = np.arange(len(kernels))
-                rest = np.maximum(1 - 1 / weights[start + rows], 1e-300)
+                own = 1 if self._centre_draws is None else self._centre_draws[start + rows]
+                rest = np.maximum(1 - own / weights[start + rows], 1e-300)
                 kernels[rows, start + rows] += np.log(rest)
             kernels -= kernels.max(axis=1, keepdims=True)
             np.exp(np.maximum(kernels, _LEAST_LOG_KERNEL, out=kernels), out=kernels)
@@ -92,17 +103,26 @@ class KDEy(Corrected):
         return partial(likelihood.gradients, prevalence=prevalence)
 
 
-def _thinned(scores: Array, labels: Array, weights: Array) -> ReferenceArrays:
-    """The kernels' centres: the distinct rows by class, thinned evenly if there are too many."""
+def _thinned(
+    scores: Array, labels: Array, weights: Array, draws: Array | None
+) -> tuple[ReferenceArrays, Array | None]:
+    """The kernels' centres: the distinct rows by class, thinned evenly if there are too many.
+
+    Given the weight of one draw of each row, it also returns that of each centre.
+    """
     most = MAX_CENTRES // scores.shape[1] if len(scores) > MAX_CENTRES else MAX_CENTRES
     parts = []
     for k in range(scores.shape[1]):
         rows, places = np.unique(scores[labels == k], axis=0, return_inverse=True)
         counts = np.bincount(places.ravel(), weights[labels == k])
+        own = np.ones(len(rows))
+        if draws is not None:
+            own = mean_draws(places.ravel(), weights[labels == k], draws[labels == k])
         if len(rows) > most:
             marks = (np.arange(most) + 0.5) * counts.sum() / most
             picked, times = np.unique(counts.cumsum().searchsorted(marks), return_counts=True)
-            rows, counts = rows[picked], times * min(counts.sum() / most, 1.0)
-        parts.append((rows, np.full(len(rows), k), counts))
-    centres, classes, totals = map(np.concatenate, zip(*parts, strict=True))
-    return centres, classes, totals
+            step = min(counts.sum() / most, 1.0) if draws is None else counts.sum() / most
+            rows, counts, own = rows[picked], times * step, np.maximum(own[picked], step)
+        parts.append((rows, np.full(len(rows), k), counts, own))
+    centres, classes, totals, own = map(np.concatenate, zip(*parts, strict=True))
+    return (centres, classes, totals), None if draws is None else own

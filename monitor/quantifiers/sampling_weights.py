@@ -17,6 +17,11 @@ def scaled(weights: Array) -> Array:
     return weights * (weights.sum() / (weights @ weights))
 
 
+def mean_draws(places: Array, weights: Array, draws: Array) -> Array:
+    """For each place's rows as one: the weight of a draw that keeps the variance of their sum."""
+    return np.bincount(places, weights * draws) / np.maximum(np.bincount(places, weights), 1e-300)
+
+
 def class_sizes(labels: Array, weights: Array, classes: int = 0) -> Array:
     """How many unweighted rows each class is worth, for a statistic unrelated to the weights."""
     weights = weights / weights.max()
@@ -31,7 +36,11 @@ def by_score_alone(scores: Array, labels: Array, weights: Array) -> Array:
     how much a class may be hiding where few rows were drawn and none of them is of that class.
     """
     classes = scores.shape[1]
-    order = np.lexsort((weights, labels, scores.max(axis=1), scores.argmax(axis=1)))
+    place = (scores.max(axis=1), scores.argmax(axis=1))
+    order = np.lexsort((weights, labels, *place))
+    # Rows with one score are shuffled, so that the classes meet there as often as anywhere.
+    order = order[np.random.default_rng(0).permutation(len(order))]
+    order = order[np.lexsort([key[order] for key in place])]
     own, logs = labels[order], np.log(weights[order])
     pairs = np.minimum(own[:-1], own[1:]) * classes + np.maximum(own[:-1], own[1:])
     gaps = np.diff(logs) * np.sign(np.diff(own))

@@ -21,8 +21,24 @@ _UNSEEN_ROWS = 0.1
 # A reference whose squared margins add up to this cannot tell the classes apart. At 1, one useless
 # reference in twenty would pass by chance, and give confident numbers from then on.
 _NO_SIGNAL = 0.5
+_LEAST_DENOMINATOR = 0.5  # of a class's weight; a greater loss is past a linear guess
 _LEAST_SQUARED_ERROR = 0.01  # in events²: a pane of identical events still has an error
 _LEAST_STRETCH = 1e-9  # less is rounding
+
+
+@dataclass(frozen=True)
+class DrawSpread:
+    """How votes vary in a reference whose rows are single draws of unequal weight.
+
+    With u a draw's weight and d its vote's deviation, the first three are weighted means over a
+    class. The last two are over all rows: a class may have a draw wherever any class has one.
+    """
+
+    leans: Array  # u d, which is 0 if the weights are unrelated to the votes.
+    variances: Array  # u d²
+    third_moments: Array  # u² d³
+    rises: Array  # The greatest u d.
+    falls: Array  # The greatest -u d.
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,7 @@ class Spread:
     third_moments: Array
     lowest: Array  # (..., class voted for): the least vote that any event could give.
     highest: Array
+    draws: DrawSpread | None = None  # With sampling weights, whose sums the `sizes` then are.
 
 
 @dataclass(frozen=True)
@@ -44,18 +61,30 @@ class Unmixing:
     spread: Spread
 
     @classmethod
-    def of(cls, statistic: Array, labels: Array, weights: Array) -> "Unmixing":
-        """From the statistic on the reference's rows, whose weights are counts."""
+    def of(
+        cls, statistic: Array, labels: Array, weights: Array, draws: Array | None = None
+    ) -> "Unmixing":
+        """From the statistic on the reference's rows, whose weights are counts.
+
+        In a sampled reference they are sums of draws, and `draws` is the weight of one of those.
+        """
         left, singular, right = np.linalg.svd(class_means(statistic, labels, weights))
         matrix = (right.T / np.maximum(singular, LEAST_SINGULAR_VALUE)) @ left.T
         sizes = np.bincount(labels, weights)
-        deviations = statistic @ matrix - np.eye(len(sizes))[labels]
+        votes = statistic @ matrix
+        deviations = votes - np.eye(len(sizes))[labels]
         squares = deviations**2
         variances = class_means(squares, labels, weights) * bessel(sizes)[:, None]
         thirds = class_means(squares * deviations, labels, weights)
         # The statistic lies on the simplex, so the matrix's rows are the most extreme votes.
         lowest, highest = np.minimum(matrix.min(axis=0), 0.0), np.maximum(matrix.max(axis=0), 1.0)
-        return cls(matrix, Spread(sizes, variances, thirds, lowest, highest))
+        if draws is None:
+            return cls(matrix, Spread(sizes, variances, thirds, lowest, highest))
+        variances = class_means(
+            squares * draw_bessel(draws, sizes[labels])[:, None], labels, weights
+        )
+        drawn = _draw_spread(votes, labels, weights, draws, lowest, highest)
+        return cls(matrix, Spread(sizes, variances, thirds, lowest, highest, drawn))
 
     def measure(self, sample: Sample, statistic: Array) -> tuple[Array, Array, Array]:
         """Per class: the unclipped rate, its variance in the window, and the effective size."""
@@ -65,7 +94,8 @@ class Unmixing:
         squares = (votes - rate) ** 2
         variance = sample.variance_weights @ squares / total**2
         event_variance = sample.weights @ squares / total
-        return rate, variance, effective_sizes(event_variance, variance, sample.effective_size)
+        sizes = effective_sizes(event_variance, variance, sample.effective_size, sample.exposure)
+        return rate, variance, sizes
 
     def read(self, sample: Sample, statistic: Array) -> Reading:
         rate, variance, _ = self.measure(sample, statistic)
@@ -110,13 +140,48 @@ def bessel(sizes: Array) -> Array:
     return sizes / np.maximum(sizes - 1, sizes / 2)
 
 
-def effective_sizes(event_variance: Array, mean_variance: Array, overall: Array | float) -> Array:
+def draw_bessel(draws: Array, sizes: Array) -> Array:
+    """The same for each draw of a class of this size: a heavy one pulls the mean towards itself."""
+    return bessel(sizes / draws)
+
+
+def _draw_spread(
+    votes: Array, labels: Array, weights: Array, draws: Array, lowest: Array, highest: Array
+) -> DrawSpread:
+    own = np.eye(votes.shape[1], dtype=bool)
+    deviations = votes - own[labels]
+    pulls = draws[:, None] * deviations
+    squares = pulls * deviations * draw_bessel(draws, np.bincount(labels, weights)[labels])[:, None]
+
+    def greatest(sign: float, extreme: Array) -> Array:
+        def about(mean: float) -> Array:
+            seen = (sign * draws[:, None] * (votes - mean)).max(axis=0)
+            return np.maximum(seen, draws.min() * np.abs(extreme - mean))
+
+        return np.where(own, about(1.0), about(0.0))
+
+    moments = (
+        class_means(each, labels, weights) for each in (pulls, squares, pulls**2 * deviations)
+    )
+    leans, variances, thirds = moments
+    return DrawSpread(leans, variances, thirds, greatest(1.0, highest), greatest(-1.0, lowest))
+
+
+def effective_sizes(
+    event_variance: Array,
+    mean_variance: Array,
+    overall: Array | float,
+    exposure: Array | bool = False,
+) -> Array:
     """How many unweighted events would give the mean this variance.
 
     Sampling that depends on the score makes this differ from the size that the weights alone give.
+    With `exposure` it is never more than that: the most viewed items may be of any class, so it is
+    no comfort that in this window their votes happen to lie near the mean.
     """
     prior = 1e-9 + 1 / np.asarray(overall)  # one event's worth, for votes that hardly vary
-    return (event_variance + prior) / (mean_variance + prior / overall)
+    sizes = (event_variance + prior) / (mean_variance + prior / overall)
+    return np.where(exposure, np.minimum(sizes, overall), sizes)
 
 
 def reading_errors(variance: Array, size: Array, spread: Spread) -> Array:
@@ -155,17 +220,27 @@ def _margins(mixture: Array, mean: float, spread: Spread, z: float) -> tuple[Arr
     count of rare errors that gives about the mid-p interval.
     """
     row = mixture / spread.sizes[:, None]
-    variance = (mixture * row * spread.variances).sum(axis=-2)
-    third = (mixture * row**2 * spread.third_moments).sum(axis=-2)
+    draws = spread.draws
+    variance = (mixture * row * (draws or spread).variances).sum(axis=-2)
+    third = (mixture * row**2 * (draws or spread).third_moments).sum(axis=-2)
     typical_row = (mixture * row).sum(axis=-2)
 
     def towards(sign: float, extreme: Array) -> Array:
-        jump = typical_row * np.abs(extreme - mean)
-        growth = (sign * third + _UNSEEN_ROWS * jump * jump**2) / (
-            variance + _UNSEEN_ROWS * jump**2 + 1e-300
-        )
+        reach = np.abs(extreme - mean)
+        if draws is None:
+            jump = typical_row * reach
+        else:
+            jump = (mixture * row * (draws.rises if sign > 0 else draws.falls)).sum(axis=-2)
+        padded = variance + _UNSEEN_ROWS * jump**2 + 1e-300
+        growth = (sign * third + _UNSEEN_ROWS * jump * jump**2) / padded
         shift = growth * (2 * z**2 + 1) / 6
-        return shift + np.sqrt(shift**2 + z**2 * variance)
+        margin = shift + np.sqrt(shift**2 + z**2 * variance)
+        if draws is None:
+            return margin
+        # A weighted mean is a ratio: the draws that would move it change its denominator too.
+        lean = sign * (mixture * row * draws.leans).sum(axis=-2)
+        lean += _UNSEEN_ROWS * jump**2 / np.maximum(reach, 1.0)
+        return margin / np.maximum(1 + margin * lean / padded, _LEAST_DENOMINATOR)
 
     event_variance = (mixture * spread.variances).sum(axis=-2)
     return event_variance, towards(1.0, spread.highest), towards(-1.0, spread.lowest)
