@@ -33,12 +33,15 @@ def init(
         None, help='Where day and month could be swapped: "%d/%m/%Y %H:%M".'
     ),
     timezone: str | None = Option(None, help="Of times that name no zone."),
+    reference_weight: str | None = Option(
+        None, metavar="COLUMN", help="One over each reference row's chance of being sampled."
+    ),
 ) -> None:
     """Write a configuration for a reference and some events. It overwrites nothing."""
     from monitor.commands.init.proposal import Hints
     from monitor.commands.init.writing import write_configuration
 
-    hints = Hints(time_field, score, label, time_format, timezone)
+    hints = Hints(time_field, score, label, time_format, timezone, reference_weight)
     named = [*(events or ()), *(paths or ())]
     text, warnings = write_configuration(config, reference, named, name, hints, time.time())
     print(text, flush=True)

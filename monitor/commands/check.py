@@ -9,7 +9,9 @@ from typing import Literal
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from monitor.commands.misfit import MAX_CHECKED_SCORES, describe_misfit, is_notable
 from monitor.commands.reading import ReadCounts, in_time_order
+from monitor.commands.weight_kinds import describe_weights, is_named_like_views
 from monitor.commands.window_size import events_per_window
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
@@ -20,7 +22,8 @@ from monitor.events.batch import Batch
 from monitor.events.decoder import Decoder
 from monitor.events.rejects import listed
 from monitor.quantifiers.base import Quantifier
-from monitor.quantifiers.sample import FIT_FAILS_BELOW, Array, Sample, as_matrix
+from monitor.quantifiers.sample import Array, Sample, as_matrix
+from monitor.quantifiers.sampling_weights import class_sizes
 from monitor.sources.registry import create_source
 from monitor.store import migrate, monitors
 from monitor.store.database import Database
@@ -29,8 +32,6 @@ from monitor.times import MICROSECONDS, Clock, format_duration, format_time
 # The report stays short enough to read, however many reference groups or classes there are.
 _SHOWN_GROUPS, _SHOWN_CLASSES = 5, 10
 _ASSUMED_EVENTS = 1_000  # With nothing to sample, widths are given for a window of this round size.
-_MAX_SCORES = 20_000  # Bounds the time that the fit check of a sample takes.
-_NOTABLE_MISFIT = 0.02  # A large sample fails the fit check even on a harmless misfit.
 _TOO_WIDE = 0.5  # An interval over half of [0, 1] says next to nothing.
 _UNCHANGED = 0.98  # An interval that keeps this much of its width has not narrowed in practice.
 _TIMES_MORE = 4  # Four times the data halves a standard error, which is easy to see in the widths.
@@ -105,8 +106,12 @@ def _check_monitor(monitor: MonitorConfig, clock: Clock) -> Iterator[Finding]:
         batches = [decoder.decode(chunk, clock()) for chunk in probe.chunks]
         yield from _describe_sample(monitor, batches)
         sampled += filter(len, batches)
+    sample = in_time_order(sampled) if sampled else None
+    if (field := monitor.fields.weight) and (kind := monitor.weight_kind):
+        text = describe_weights(field, kind, sample.weights if sample else None)
+        doubtful = kind == "count" and is_named_like_views(field)
+        yield Finding("weights", "warning" if doubtful else "ok", text)
     if reference:
-        sample = in_time_order(sampled) if sampled else None
         yield from _describe_windows(monitor, reference, sample)
 
 
@@ -137,8 +142,14 @@ def _describe_reference(reference: FittedReference) -> Iterator[Finding]:
         smallest = sorted(np.argsort(sizes)[:_SHOWN_CLASSES])
         counts = ", ".join(f"{sizes[at]:,} {classes[at]}" for at in smallest)
         counts += ", ..." if len(classes) > _SHOWN_CLASSES else ""
-        areas = [roc_auc_score(labels == at, scores[:, at]) for at in range(len(classes))]
-        accuracy = (scores.argmax(axis=1) == labels).mean()
+        if rows.weights is not None:
+            worth = class_sizes(labels, rows.weights)[smallest]
+            counts += f"; as weighted, worth about {', '.join(f'{size:,.0f}' for size in worth)}"
+        areas = [
+            roc_auc_score(labels == at, scores[:, at], sample_weight=rows.weights)
+            for at in range(len(classes))
+        ]
+        accuracy = np.average(scores.argmax(axis=1) == labels, weights=rows.weights)
         text = (
             f"{len(labels):,} rows ({counts}); accuracy {accuracy:.1%}, "
             f"{'AUC' if len(classes) == 2 else 'mean AUC'} {np.mean(areas):.3f}"
@@ -167,32 +178,45 @@ def _describe_windows(
             yield Finding("reference", "warning", text)
     if reference.names[0] in reference.unfitted:
         return
-    count = min(max(round(events), window.min_events), _MAX_SCORES)
+    count = min(max(round(events), window.min_events), MAX_CHECKED_SCORES)
     for group in list(reference.groups)[:_SHOWN_GROUPS]:
-        scores = _latest_scores(sample, group, count) if sample else None
-        yield from _describe_interval(reference, group, events, scores)
-        if scores is not None and monitor.weight_kind is None:
-            yield from _describe_fit(reference, group, scores)
+        latest = _latest(sample, group, count, monitor.weight_kind) if sample else None
+        yield from _describe_interval(reference, group, events, latest)
+        if latest is not None:
+            yield from _describe_fit(monitor, reference, group, latest)
 
 
-def _latest_scores(sample: Batch, group: str, count: int) -> Array | None:
+def _latest(sample: Batch, group: str, count: int, weight_kind: str | None) -> Sample | None:
+    """The group's last records that make up `count` events."""
     if sample.groups:
         sample = sample.where(np.array([*sample.groups.values, ""])[sample.groups.codes] == group)
-    return as_matrix(sample.scores[-count:]) if sample else None
+    if not sample:
+        return None
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    if weight_kind == "count":
+        count = int(weights[::-1].cumsum().searchsorted(count)) + 1
+    scores, weights = as_matrix(sample.scores[-count:]), weights[-count:]
+    squares = weights if weight_kind == "count" else weights**2
+    return Sample(scores, weights, squares, weight_kind == "exposure")
 
 
 def _describe_interval(
-    reference: FittedReference, group: str, events: float, scores: Array | None
+    reference: FittedReference, group: str, events: float, latest: Sample | None
 ) -> Iterator[Finding]:
-    """The first quantifier's width on the reference, mixed at the rate of `scores` or its own."""
+    """The first quantifier's width on the reference, mixed at the rate of `latest` or its own."""
     settings, name = reference.settings, reference.names[0]
     rows = reference.rows.where(reference.rows.groups == group)
-    sizes, fitted = np.bincount(rows.labels), reference.quantifier(name, group)
-    rates = sizes if scores is None else fitted.predict(scores).clip(_MIN_SHARE)
+    row_weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+    sizes, fitted = np.bincount(rows.labels, row_weights), reference.quantifier(name, group)
+    rates, worth = sizes, 1.0  # What one event is worth: less than 1 if the weights are unequal.
+    if latest is not None:
+        rates = fitted.predict(latest.scores, latest.weights).clip(_MIN_SHARE)
+        if latest.variance_weights is not latest.weights:
+            worth = latest.effective_size / len(latest.weights)
     rates = rates / rates.sum()
 
     def widths(quantifier: Quantifier, size: float) -> Array:
-        weights = (size * rates / sizes)[rows.labels]
+        weights = (size * worth * rates / sizes)[rows.labels] * row_weights
         window = Sample(rows.scores, weights, weights)
         [estimate] = quantifier.estimate_samples([window], settings.confidence)
         return estimate.upper - estimate.lower
@@ -207,7 +231,11 @@ def _describe_interval(
     yield Finding("interval", "warning" if now[at] > _TOO_WIDE else "ok", text)
 
     larger = settings.quantifiers[0].build()
-    larger.fit(rows.scores, rows.labels, sample_weight=np.full(sizes.sum(), float(_TIMES_MORE)))
+    if rows.weights is None:
+        larger.fit(rows.scores, rows.labels, sample_weight=_TIMES_MORE * row_weights)
+    else:
+        copies = rows.where(np.arange(len(rows.labels)).repeat(_TIMES_MORE))
+        larger.fit(copies.scores, copies.labels, copies.weights, weight_kind="sampling")
     more_events, more_rows = widths(fitted, _TIMES_MORE * events)[at], widths(larger, events)[at]
     if min(more_events, more_rows) > _UNCHANGED * now[at]:
         advice = "only a better classifier would narrow it"
@@ -222,19 +250,15 @@ def _describe_interval(
     yield Finding("interval", "ok", text)
 
 
-def _describe_fit(reference: FittedReference, group: str, scores: Array) -> Iterator[Finding]:
-    ones = np.ones(len(scores))
-    [fit] = reference.groups[group].fit_check.check([Sample(scores, ones, ones)])
-    latest = f"{_prefix(reference, group)}the latest {len(scores):,} sampled scores"
-    if fit and fit.pvalue < FIT_FAILS_BELOW and fit.misfit >= _NOTABLE_MISFIT:
-        text = (
-            f"{latest} are no mixture of the reference's classes ({fit.misfit:.0%} are out of "
-            "place), so estimates may be wrong beyond their interval. Renew the reference, or "
-            "label some events: see `prevmon audit --help`"
-        )
-        yield Finding("fit", "warning", text)
+def _describe_fit(
+    monitor: MonitorConfig, reference: FittedReference, group: str, latest: Sample
+) -> Iterator[Finding]:
+    [fit] = reference.groups[group].fit_check.check([latest])
+    scores = f"{_prefix(reference, group)}the latest {len(latest.scores):,} sampled scores"
+    if fit and is_notable(fit):
+        yield Finding("fit", "warning", describe_misfit(scores, fit, monitor))
     elif fit:
-        yield Finding("fit", "ok", f"{latest} show no notable misfit (p = {fit.pvalue:.2g})")
+        yield Finding("fit", "ok", f"{scores} show no notable misfit (p = {fit.pvalue:.2g})")
 
 
 def _prefix(reference: FittedReference, group: str) -> str:

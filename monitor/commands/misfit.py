@@ -4,6 +4,24 @@ from collections.abc import Iterator
 
 from monitor.advice import Setting
 from monitor.events.schema import EventSchema
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Fit
+
+MAX_CHECKED_SCORES = 20_000  # Bounds the time that the fit check of a sample takes.
+_NOTABLE_MISFIT = 0.02  # A large sample fails the fit check even on a harmless misfit.
+
+
+def is_notable(fit: Fit) -> bool:
+    """Whether a sample fails the fit check by enough to warn of before the first run."""
+    return fit.pvalue < FIT_FAILS_BELOW and fit.misfit >= _NOTABLE_MISFIT
+
+
+def describe_misfit(scores: str, fit: Fit, schema: EventSchema) -> str:
+    """The warning about a sample, which `scores` names."""
+    return (
+        f"{scores} are no mixture of the reference's classes ({fit.misfit:.0%} are out of place), "
+        f"so estimates may be wrong beyond their interval. {' '.join(likely_causes(schema))} "
+        "Otherwise renew the reference, or label some events: see `prevmon audit --help`"
+    )
 
 
 def likely_causes(schema: EventSchema) -> Iterator[str]:

@@ -7,6 +7,6 @@ WeightKind = Literal["count", "sampling", "exposure"]
 
 WEIGHT_MEANINGS: dict[WeightKind, str] = {
     "count": "a record stands for that many separate events",
-    "sampling": "a record is one event, logged with a chance of one in that many",
+    "sampling": "a record is one event, logged one time in that many",
     "exposure": "a record is one item, viewed that many times",
 }

@@ -17,6 +17,7 @@ from monitor.quantifiers.sample import Array
 
 # Only ratios matter, so weights may have been scaled to add up to 1. Their cubes stay finite.
 _LEAST, _MOST = 1e-12, 1e12
+_GROUPED_BEFORE_COMMA = r"^[1-9][0-9]{0,2}(?:[.\s'][0-9]{3})+(?:,[0-9]+)?$"
 _WEIGHT_LIKE = re.compile(r"(?:^|[._])(?:weights?|wgt|wt|ipw|inv(?:erse)?_prob\w*)(?:$|_)|^w$")
 _CHANCE_LIKE = re.compile(r"(?:sampl(?:e|ing)|inclusion|selection)_(?:prob\w*|rate|chance)$")
 
@@ -97,13 +98,14 @@ def _as_weights(column: pl.Series, others: Sequence[pl.Series]) -> Array:
     numbers = pl.concat([each.str.strip_chars().alias("") for each in (column, *others)])
     plain = numbers.filter(~numbers.str.contains(MARKED % ".,").fill_null(True))
     comma, point = (plain.str.contains(rf"^-?[0-9]*[{mark}][0-9]+%?$").any() for mark in ",.")
-    grouped = pl.Series(as_mask(text.str.contains(GROUPED)))
-    with_comma = as_mask(text.str.contains(MARKED % ","))
     if comma and not point:
-        grouped &= ~pl.Series(with_comma)
+        grouped = pl.Series(as_mask(text.str.contains(_GROUPED_BEFORE_COMMA)))
+        bare = text.str.replace_all(r"[.\s']", "")
         doubtful = as_mask(text.str.contains(MARKED % "."))
     else:
-        doubtful = with_comma & (comma == point)
-    weights = as_numbers(text.str.replace_all(r"[,\s']", "").zip_with(grouped, text))
+        grouped = pl.Series(as_mask(text.str.contains(GROUPED)))
+        bare = text.str.replace_all(r"[,\s']", "")
+        doubtful = as_mask(text.str.contains(MARKED % ",")) & (comma == point)
+    weights = as_numbers(bare.zip_with(grouped, text))
     weights[doubtful] = np.nan
     return weights

@@ -44,9 +44,11 @@ def diagnose(
 
     doubts = []
     if (few := sizes < FEW_ROWS).any():
+        has = "is, as weighted, worth" if sampled else "has"
+        which = ", above all of the kind whose weight is greatest" if sampled else ""
         doubts.append(
-            f"the reference has fewer than {FEW_ROWS} rows of {_listed(names[few])}, "
-            "so intervals will be wide. Label more rows."
+            f"the reference {has} fewer than {FEW_ROWS} rows of {_listed(names[few])}, "
+            f"so intervals will be wide. Label more rows{which}."
         )
     if (weak := _signal(scores, weights, means, sizes) < _CLEAR).any():
         doubts.append(

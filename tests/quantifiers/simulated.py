@@ -22,3 +22,13 @@ def reference(random, rows_per_class=400, classes=2, separation=2.0):
 
 def window(random, shares, events=2_000, separation=2.0):
     return scores_of(random, random.choice(len(shares), events, p=shares), len(shares), separation)
+
+
+def review_queue(random, shares=(0.98, 0.02), rows=500, separation=2.0):
+    """As many flagged rows as others from a stream, and one over each row's chance."""
+    labels = random.choice(len(shares), 40 * rows, p=shares)
+    scores = scores_of(random, labels, len(shares), separation)
+    strata = [np.flatnonzero((scores[:, 0] < 0.5) == flagged) for flagged in (True, False)]
+    chosen = np.concatenate([stratum[:rows] for stratum in strata])
+    weights = np.repeat([len(stratum) / rows for stratum in strata], rows)
+    return scores[chosen], labels[chosen], weights

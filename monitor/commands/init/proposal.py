@@ -4,25 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
 from monitor.commands.init import inference
 from monitor.commands.init.sampling import is_plain, text_table
+from monitor.commands.misfit import MAX_CHECKED_SCORES, describe_misfit, is_notable
 from monitor.commands.options import schema_from_options
 from monitor.commands.reading import ReadCounts, in_time_order
+from monitor.commands.weight_kinds import WEIGHT_NAMES, likeliest_kind
 from monitor.commands.window_size import events_per_window, suitable_window
 from monitor.errors import UserError
-from monitor.events.batch import Chunk, Reject
-from monitor.events.columns import is_absent, matching
+from monitor.events.batch import Batch, Chunk, Reject
+from monitor.events.columns import as_numbers, is_absent, matching
 from monitor.events.decoder import Decoder
 from monitor.events.fields.labels import class_indexes
 from monitor.events.formats.tables import LINE, read_table
-from monitor.events.reference import read_reference
+from monitor.events.reference import Reference, read_reference
+from monitor.events.reference_weights import is_chance
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.diagnosis import diagnose
-from monitor.quantifiers.sample import as_matrix
+from monitor.quantifiers.fit_check import FitCheck
+from monitor.quantifiers.sample import Sample, as_matrix
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.file.whole import probe_files
 from monitor.times import MICROSECONDS
@@ -32,7 +37,6 @@ from monitor.validation import validated
 _MAX_SEGMENT_FIELDS, _FEW_VALUES = 3, 20
 _MAX_OTHER_SEGMENTS = 8  # The other candidates go into a comment of one line.
 _MODEL_NAMES = ("model", "model_version", "model_id", "model_name", "version")
-_WEIGHT_NAMES = ("weight", "sample_weight", "count", "n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,7 @@ class Hints:
     label: str | None = None
     time_format: str | None = None
     timezone: str | None = None
+    reference_weight: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +61,8 @@ class Proposal:
     events_per_window: float
     other_segments: list[str]
     optional: dict[str, str]
-    """Fields that were seen but need the user's word: `label`, `weight` and `reference_by`."""
+    """What was seen but needs the user's word: `label`, `weight` with a guess at its
+    `weight_kind`, `reference_by` and `reference_weight`."""
     warnings: list[str]
 
 
@@ -75,13 +81,21 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
 
     usable = read_reference(reference, schema)
     try:
-        warnings = [*usable.warnings, *diagnose(usable.scores, usable.labels, schema.classes)]
+        sampled = usable.weights is not None
+        doubts = diagnose(
+            usable.scores, usable.labels, schema.classes, usable.weights, sampled=sampled
+        )
     except UserError as error:
         raise UserError(f"{reference}: {error}") from None
     batches = [Decoder(schema).decode(chunk, now) for chunk in _sample(globs, schema)]
-    warnings += _refusals(ReadCounts(batches))
+    warnings = [*usable.warnings, *doubts, *_refusals(ReadCounts(batches))]
 
     optional = _optional(rows, events, schema)
+    if "weight" in optional:
+        field = optional["weight"]
+        optional["weight_kind"] = likeliest_kind(field, as_numbers(events[field]))
+    if usable.unused_weight and not is_chance(usable.unused_weight):
+        optional["reference_weight"] = usable.unused_weight
     taken = [*schema.fields.named().values(), optional.get("label", ""), optional.get("weight", "")]
     candidates = inference.segment_fields(events, schema.classes, taken)
     chosen = [
@@ -90,6 +104,7 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         if values <= _FEW_VALUES and not inference.is_numeric(events[name])
     ][:_MAX_SEGMENT_FIELDS]
     sample = in_time_order(batches)
+    warnings += _misfit(usable, sample, schema)
     seconds = sample.times / MICROSECONDS
     size, step = suitable_window(seconds, as_matrix(sample.scores))
     return Proposal(
@@ -142,6 +157,9 @@ def _schema(
     if role == "score":
         settings["score_scale"] = inference.score_scale(rest, of_reference)
     keys = {"classes": of_reference.classes, "fields": {"time": time, role: field, **labelled}}
+    if name := hints.reference_weight:
+        column = inference.given_column(reference, name, Setting.REFERENCE_WEIGHT, str(path))
+        settings["reference_weight"] = column
     return schema_from_options(path, {**keys, **settings})
 
 
@@ -152,13 +170,22 @@ def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema
         values = events[label].filter(~is_absent(events[label]))
         if len(values) and (class_indexes(values, schema.classes) >= 0).all():
             found["label"] = label
-    weight = inference.first_named(events.columns, _WEIGHT_NAMES)
+    weight = inference.first_named(events.columns, WEIGHT_NAMES)
     if weight and inference.is_numeric(events[weight]):
         found["weight"] = weight
     model = inference.first_named(events.columns, _MODEL_NAMES)
     if model and matching(reference.columns, model):
         found["reference_by"] = model
     return {key: name for key, name in found.items() if name not in schema.fields.named().values()}
+
+
+def _misfit(reference: Reference, sample: Batch, schema: EventSchema) -> list[str]:
+    """A warning if the latest events are clearly unlike the reference."""
+    scores = as_matrix(sample.scores[-MAX_CHECKED_SCORES:])
+    ones = np.ones(len(scores))
+    check = FitCheck(reference.scores, reference.labels, schema.classes, reference.weights)
+    [fit] = check.check([Sample(scores, ones, ones)])
+    return [describe_misfit("the sampled scores", fit, schema)] if fit and is_notable(fit) else []
 
 
 def _refusals(counts: ReadCounts) -> list[str]:

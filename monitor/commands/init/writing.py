@@ -12,6 +12,7 @@ from monitor.advice import Setting, named_as_options
 from monitor.commands.init.proposal import Hints, Proposal, propose
 from monitor.config.monitor import MAX_SOURCE_LABEL
 from monitor.errors import UserError
+from monitor.events.choices import WEIGHT_MEANINGS
 from monitor.events.fields.labels import truth_of
 from monitor.events.schema import Fields
 from monitor.settings import MAX_NAME_LENGTH
@@ -25,6 +26,7 @@ OPTIONS = {
     Setting.LABEL_FIELD: "--label",
     Setting.TIME_FORMAT: "--time-format",
     Setting.TIMEZONE: "--timezone",
+    Setting.REFERENCE_WEIGHT: "--reference-weight",
 }
 _COMMENT_COLUMN = 44  # past the end of the usual lines, so that their comments align
 _LINUX_PATH_MAX = 4096
@@ -107,6 +109,11 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
     note = "a lone score is the probability of the second" if one_score else ""
     yield _line("classes", schema.classes, note)
     yield _line("reference", reference, "labelled, out-of-sample scores")
+    note = "one over each row's chance of being sampled"
+    if schema.reference_weight:
+        yield _line("reference_weight", schema.reference_weight, note)
+    elif unused := proposal.optional.get("reference_weight"):
+        yield _line("# reference_weight", unused, f"if it is {note}")
     defaults = Fields().named()
     for role, field in schema.fields.named().items():
         if field != defaults.get(role):
@@ -136,8 +143,11 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
     if "label" in optional:
         yield _line("# fields.label", optional["label"], 'for the "anchored" quantifier')
     if "weight" in optional:
-        yield _line("# fields.weight", optional["weight"], "if a record stands for several events")
-        yield _line("# weight_kind", "count", 'or "sampling"')
+        yield _line(
+            "# fields.weight", optional["weight"], "with one of these, the likeliest first:"
+        )
+        for kind in sorted(WEIGHT_MEANINGS, key=lambda kind: kind != optional["weight_kind"]):
+            yield _line("# weight_kind", kind, WEIGHT_MEANINGS[kind])
     for number, path in enumerate(globs):
         yield from ("", "[[monitor.source]]", _line("kind", "file"))
         if len(path) > MAX_SOURCE_LABEL:
