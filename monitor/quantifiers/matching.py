@@ -7,6 +7,8 @@ Quantification Methods" (AAAI 2023). A method is a representation and a distance
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from monitor.errors import UserError
 from monitor.quantifiers.corrected import Corrected
 from monitor.quantifiers.distances import DISTANCES
@@ -67,7 +69,10 @@ class Matching(Corrected):
         return self._representation.statistic(prevalence, self._distance)
 
     def _held_out(self, prevalence: Array, rows: Array, labels: Array) -> Array:
-        return self._representation.held_out(prevalence, self._distance, rows, labels)
+        shares = None
+        if self._draws is not None:
+            shares = self._draws / np.bincount(labels, self._reference[2])[labels]
+        return self._representation.held_out(prevalence, self._distance, rows, labels, shares)
 
 
 class DistributionMatching(Matching):

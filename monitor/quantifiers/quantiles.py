@@ -62,10 +62,16 @@ class Quantiles(Representation):
         return evaluate
 
     def held_out(
-        self, prevalence: Array, distance: Distance, scores: Array, labels: Array
+        self,
+        prevalence: Array,
+        distance: Distance,
+        scores: Array,
+        labels: Array,
+        shares: Array | None = None,
     ) -> Array:
         values, rows = self.statistic(prevalence, distance)(scores), np.arange(len(scores))
-        pull = (len(self.levels) - 1) * (self.one_row / (1 - self.one_row))[labels]
+        shares = self.one_row[labels] if shares is None else np.minimum(shares, 1 / 2)
+        pull = (len(self.levels) - 1) * (shares / (1 - shares))
         for own, column in zip(columns_of(scores), self.columns, strict=True):
             # A row pulls its class's slopes by how far its clipped scores are from their means.
             cuts = column.tangent(prevalence, self.levels)[0]

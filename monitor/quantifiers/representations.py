@@ -1,6 +1,7 @@
 """Ways to describe a distribution of scores by the means of a few features."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from monitor.quantifiers import grid
 from monitor.quantifiers.bins import bin_of, mean_scores, predicted_classes, predicted_shares
 from monitor.quantifiers.distances import Distance
 from monitor.quantifiers.sample import Array, Statistic
+
+_LEVELS_PER_DOUBLING = 4  # Sampling weights within a fifth of each other are left out as one.
 
 
 class Representation(ABC):
@@ -25,11 +28,17 @@ class Representation(ABC):
         """The statistic whose mean `nearest` matches, to first order, near these prevalences."""
 
     def held_out(
-        self, prevalence: Array, distance: Distance, scores: Array, labels: Array
+        self,
+        prevalence: Array,
+        distance: Distance,
+        scores: Array,
+        labels: Array,
+        shares: Array | None = None,
     ) -> Array:
         """The statistic of each reference row, as if the reference had lacked that row.
 
         A statistic with many features overfits the reference, which makes intervals too narrow.
+        In a sampled reference, `shares` is how much of its class one draw of each row is.
         """
         return self.statistic(prevalence, distance)(scores)
 
@@ -112,16 +121,32 @@ class Histograms(Linear):
         return values
 
     def held_out(
-        self, prevalence: Array, distance: Distance, scores: Array, labels: Array
+        self,
+        prevalence: Array,
+        distance: Distance,
+        scores: Array,
+        labels: Array,
+        shares: Array | None = None,
     ) -> Array:
         values = np.empty(scores.shape)
-        for k, share in enumerate(self.one_row):
+        for k, rows, share in self._alike(labels, shares):
             # A row is scored only by the bins that it is in, so take one row out of every bin.
             matrix = self.matrix.copy()
             matrix[:, k] = np.maximum(matrix[:, k] - share, 0) / (1 - share)
             table = matrix * distance.emphasis(matrix @ prevalence)[:, None]
-            values[labels == k] = self.combine(scores[labels == k], table)
+            values[rows] = self.combine(scores[rows], table)
         return values
+
+    def _alike(self, labels: Array, shares: Array | None) -> Iterator[tuple[int, Array, float]]:
+        """Each class with its rows and one row's share, in sets whose shares are about equal."""
+        for k, one_row in enumerate(self.one_row):
+            rows = np.flatnonzero(labels == k)
+            if shares is None:
+                yield k, rows, one_row
+                continue
+            levels = np.ceil(_LEVELS_PER_DOUBLING * np.log2(shares[rows]))
+            for alike in (rows[levels == level] for level in np.unique(levels)):
+                yield k, alike, min(shares[alike].max(), 1 / 2)
 
 
 class Steps(Histograms):

@@ -33,7 +33,7 @@ def width(estimate):
 def test_a_review_queue_misleads_without_its_weights_and_not_with_them():
     random = np.random.default_rng(0)
     weighted, plain, pvalues = [], [], []
-    for _ in range(60):
+    for _ in range(150):
         scores, labels, weights = review_queue(random)
         events, ones = window(random, [0.98, 0.02], 10_000), np.ones(10_000)
         weighted.append(sampled(Auto(), scores, labels, weights).estimate(events))
@@ -61,8 +61,9 @@ def test_only_the_ratios_of_sampling_weights_matter(method, shares):
     random = np.random.default_rng(2)
     scores, labels, weights = review_queue(random, shares)
     events = window(random, shares, 5_000)
+    parameters = {"calib_function": "bcts"} if method == "emq" else {}
     first, second = (
-        sampled(build(method, {}), scores, labels, weights * scale).estimate(events)
+        sampled(build(method, parameters), scores, labels, weights * scale).estimate(events)
         for scale in (1, 2.0**-20)
     )
     assert holds(first, shares[1])
