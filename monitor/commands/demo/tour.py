@@ -88,7 +88,7 @@ def _comparison(config: Config, traffic: Traffic, now: int) -> str:
     with open_for_reading(config.database) as database, database.read() as connection:
         rows = history.page(connection, wanted, CYCLE, None)
         alerts = list_alerts(connection, Filter(monitor=monitor.name, since=now - CYCLE))
-    lines = ["", "Share of phishing   scripted   naive count   corrected estimate        basis"]
+    lines = ["", "Share of phishing   scripted   naive count   corrected estimate         basis"]
     for row in rows:
         if row["window_end"] % HOUR == 0 and row["prevalence"] is not None:
             scripted = traffic.scripted_rate(row["window_start"], row["window_end"])
