@@ -12,9 +12,11 @@ from monitor.commands.misfit import likely_causes
 from monitor.commands.options import parse_method, schema_from_options
 from monitor.commands.reading import ReadCounts, pane_of, read_batches
 from monitor.errors import UserError
-from monitor.estimation.assessment import Assessment, assess
+from monitor.estimation.adaptation import Earlier, assess_whole
+from monitor.estimation.assessment import Assessment
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
+from monitor.estimation.span_labels import SpanLabels
 from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress
@@ -67,7 +69,7 @@ def quantify_files(
         for batch in read_batches(events, schema, counts, progress, timed=False)
     )
     pane = pane_of(numbered, fitted, schema.weight_kind)
-    (assessment,) = assess(fitted, [pane], [[pane.labelled()]])
+    assessment = assess_whole(fitted, pane, [SpanLabels.of(pane, {})], Earlier())
     if not assessment.estimates:
         raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
     remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts, fitted, schema)]

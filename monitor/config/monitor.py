@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
@@ -86,6 +86,11 @@ class RetentionConfig(Section):
     estimates: PositiveDuration | None = None
 
 
+class LabelsConfig(Section):
+    error_rates: dict[str, Annotated[float, Field(ge=0, lt=0.5)]] = Field(default_factory=dict)
+    """By true class: the share of its events that reviewers give another label."""
+
+
 class MonitorConfig(EventSchema):
     name: Name
     reference: LocalPath
@@ -99,6 +104,7 @@ class MonitorConfig(EventSchema):
     schedule: str = "15s"
     confidence: float = Field(default=DEFAULT_CONFIDENCE, ge=0.5, lt=1)
     retention: RetentionConfig = RetentionConfig()
+    labels: LabelsConfig = LabelsConfig()
 
     @field_validator("retention", mode="before")
     @classmethod
@@ -121,6 +127,16 @@ class MonitorConfig(EventSchema):
             )
         refuse_repeats("quantifiers", (quantifier.label for quantifier in self.quantifiers))
         check_alerts(self.alerts, self.classes, self.segments, self.window.step)
+        return self
+
+    @model_validator(mode="after")
+    def _error_rates_name_classes(self) -> Self:
+        for name in self.labels.error_rates:
+            if name not in self.classes:
+                raise ValueError(
+                    f"labels.error_rates: {name!r} is not one of the classes "
+                    f"({', '.join(self.classes)})"
+                )
         return self
 
     @model_validator(mode="after")

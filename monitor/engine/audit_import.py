@@ -100,8 +100,8 @@ def _amend(
     if not label_users:
         return (
             "no quantifier of this monitor uses labels. Add a [[monitor.quantifier]] with "
-            f'method = "anchored", then run {recompute}'
+            f'method = "auto" and without adapt = false, then run {recompute}'
         )
     if not all(each.label_users for each in settings):
-        return f"some of these windows were made without `{label_users[0]}`: run {recompute}"
+        return f"some of these windows were made without regard to labels: run {recompute}"
     return None

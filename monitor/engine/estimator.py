@@ -1,23 +1,29 @@
 """From stored panes to rows of history, for the windows that it is given."""
 
 import logging
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from cachetools import LRUCache
 
 from monitor.engine.label_history import LabelHistory
+from monitor.engine.look_back import LookBack
 from monitor.engine.registration import RegisteredMonitor
+from monitor.engine.span_cache import WindowKey
+from monitor.estimation.adaptation import adapt
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.labels.randomness import window_warning
+from monitor.estimation.randomness import window_warning
 from monitor.logs import Throttle
 from monitor.store import panes, recipes, segments
 from monitor.store.estimates import RowsByWindow
 from monitor.store.monitors import MonitorState
-from monitor.store.statements import pieces_by_size
+from monitor.store.statements import pieces, pieces_by_size
 from monitor.windows.pane import Pane
+from monitor.windows.segments import ALL
 from monitor.windows.sliding import WindowMerger
 
 log = logging.getLogger(__name__)
@@ -25,9 +31,17 @@ log = logging.getLogger(__name__)
 # A batch of windows shares its NumPy calls and one transaction. These bound its memory.
 _BATCH_WINDOWS = 500
 _BATCH_BYTES = 8 << 20
+# A round of adaptive estimates is written only once it is whole, so it lasts a few seconds at most.
+_ROUND_WINDOWS, _ROUND_ENDS = 2_000, 250
 _OLD_REFERENCES_KEPT = 4  # Late events rarely reach back over more changes of reference than this.
 
 WindowEnds = Mapping[str, Sequence[int]]  # By segment, the sorted ends of some of its windows.
+
+
+class _Window(NamedTuple):
+    key: WindowKey
+    labels: int  # Those that came on its events.
+    assessment: Assessment
 
 
 class WindowEstimator:
@@ -38,6 +52,7 @@ class WindowEstimator:
         self._old_references = LRUCache[int, FittedReference](_OLD_REFERENCES_KEPT)
         self._merger = WindowMerger(lambda ranges: panes.load(self._connection, monitor.id, ranges))
         self._labels = LabelHistory(monitor)
+        self._look_back = LookBack(monitor, self._labels)
         self._throttle = Throttle()
         self._seen_revision: int | None = None
         self._connection: sa.Connection
@@ -51,6 +66,7 @@ class WindowEstimator:
             changed = panes.changed_since(connection, self.monitor.id, self._seen_revision)
         self._merger.forget(changed)
         self._labels.begin(connection, changed)
+        self._look_back.begin(connection, changed)
         self._seen_revision = state.revision
 
     def estimate(self, wanted: WindowEnds, recipe_id: int) -> Iterator[RowsByWindow]:
@@ -64,31 +80,74 @@ class WindowEstimator:
         if not wanted:
             return
         ids = segments.ids(self._connection, self.monitor.id, wanted)
+        assessed = self._adapted if reference.adaptive else self._assessed
+        for windows in assessed(wanted, recipe_id):
+            imported = self._labels.imported_counts([window.key for window in windows], size)
+            rows = {}
+            for ((segment, end), labels, assessment), more in zip(windows, imported, strict=True):
+                window = {"segment_id": ids[segment], "window_start": end - size, "window_end": end}
+                window |= {"recipe_id": recipe_id, "labels": labels + more}
+                rows[ids[segment], end] = list(_rows(window, assessment, reference.names))
+            yield rows
+
+    def _assessed(self, wanted: WindowEnds, recipe_id: int) -> Iterator[Sequence[_Window]]:
+        """Each window by itself, a batch at a time."""
+        reference, state = self._reference(recipe_id), self._state
+        size = reference.settings.size
         final_before = min(ends[0] for ends in wanted.values()) - size
         if state.watermark is not None:
             final_before = state.watermark // state.step * state.step
         merged = self._merger.windows(wanted, size, state.step, final_before)
-        for windows in pieces_by_size(merged, lambda w: w[2].size, _BATCH_BYTES, _BATCH_WINDOWS):
-            keys = [(segment, end) for segment, end, _ in windows]
-            imported = self._labels.imported_counts(keys, size)
+        for batch in pieces_by_size(merged, lambda w: w[2].size, _BATCH_BYTES, _BATCH_WINDOWS):
+            keys, windows = [(segment, end) for segment, end, _ in batch], [w[2] for w in batch]
             labels = None
-            if reference.label_users:
+            if reference.filtering:
                 labels = self._labels.labels(keys, size, reference.look_back)
-            assessments = assess(reference, [pane for _, _, pane in windows], labels)
-            rows = {}
-            for index, (segment, end, pane) in enumerate(windows):
-                self._check_labels(segment, pane, assessments[index], reference)
-                window = {"segment_id": ids[segment], "window_start": end - size, "window_end": end}
-                window |= {"recipe_id": recipe_id, "labels": pane.labels + imported[index]}
-                rows[ids[segment], end] = list(_rows(window, assessments[index], reference.names))
-            yield rows
+            elif reference.adaptive:
+                labels = [[own] for own in self._labels.of_spans(keys, windows, size)]
+            assessments = assess(reference, windows, labels)
+            for (segment, _), pane, assessment in zip(keys, windows, assessments, strict=True):
+                self._check_labels(segment, pane, assessment, reference)
+            yield list(map(_Window, keys, (pane.labels for pane in windows), assessments))
+
+    def _adapted(self, wanted: WindowEnds, recipe_id: int) -> Iterator[Sequence[_Window]]:
+        """An adaptive estimate needs every segment's window with the same end, wanted or not."""
+        reference = self._reference(recipe_id)
+        for together in self._rounds(wanted, reference.settings.size):
+            windows = [window for batch in self._assessed(together, recipe_id) for window in batch]
+            by_end: dict[int, dict[str, Assessment]] = defaultdict(dict)
+            for (segment, end), _, assessment in windows:
+                by_end[end][segment] = assessment
+            for end, past in self._look_back.pasts(reference, recipe_id, by_end) if by_end else ():
+                adapt(reference, by_end[end], past)
+            windows = [each for each in windows if _is_wanted(each.key, wanted)]
+            yield from pieces(windows, _BATCH_WINDOWS)
+
+    def _rounds(self, wanted: WindowEnds, size: int) -> Iterator[WindowEnds]:
+        """The wanted ends, some at a time, each for all the segments that may have events then."""
+        ends, done = sorted(set().union(*wanted.values())), 0
+
+        def present(own: Sequence[int]) -> list[str]:
+            return panes.segments_between(self._connection, self.monitor.id, own[0] - size, own[-1])
+
+        while done < len(ends):
+            own = ends[done : done + _ROUND_ENDS]
+            names = present(own)
+            if len(own) > (most := max(_ROUND_WINDOWS // max(len(names), 1), 1)):
+                own = own[:most]
+                names = present(own)
+            done += len(own)
+            if names:
+                yield dict.fromkeys(names, own)
 
     def _check_labels(
         self, segment: str, window: Pane, assessment: Assessment, reference: FittedReference
     ) -> None:
-        """If the labels on its events look hand-picked, say so in the log and in the notes."""
+        """Warn of hand-picked labels. An adaptive quantifier leaves them out, with its own note."""
+        if segment != ALL and not reference.filtering:
+            return
         if warning := window_warning(window, reference.settings.classes):
-            for name in reference.label_users:
+            for name in reference.filtering:
                 assessment.add_note(name, warning)
             if self._throttle.allows("labels"):
                 log.warning("%s, segment %s: %s", self.monitor.config.name, segment, warning)
@@ -100,6 +159,12 @@ class WindowEstimator:
             old = self._old_references[recipe_id] = recipes.load(self._connection, recipe_id)
             old.failures = self.monitor.reference.failures
         return self._old_references[recipe_id]
+
+
+def _is_wanted(window: WindowKey, wanted: WindowEnds) -> bool:
+    segment, end = window
+    ends = wanted.get(segment, ())
+    return (index := bisect_left(ends, end)) < len(ends) and ends[index] == end
 
 
 def _rows(

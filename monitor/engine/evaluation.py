@@ -2,18 +2,18 @@
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from monitor.engine.estimator import WindowEnds, WindowEstimator
+from monitor.engine.estimator import WindowEstimator
+from monitor.engine.planning import plan
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.retention import prune
 from monitor.progress import Progress, no_progress
-from monitor.store import estimates, monitors, panes, recipes, segments
+from monitor.store import estimates, monitors
 from monitor.store.monitors import MonitorState
-from monitor.windows.due import due_windows, pane_end
+from monitor.windows.due import pane_end
 
 AfterEvaluation = Callable[[sa.Connection, int | None], None]
 """Called under the evaluation lock, with its connection and the watermark."""
@@ -67,16 +67,9 @@ class Evaluation:
         if state.revision == state.evaluated_revision or state.newest_event is None:
             return 0
         self._estimator.begin(reader, state)
-        reaches = recipes.reaches(reader, self.monitor.id)
-        reach, through, step = max(reaches.values()), state.evaluated_through, state.step
-        since = None if through is None else through - reach
-        changed = panes.changed_since(reader, self.monitor.id, state.evaluated_revision)
-        last_panes = segments.last_panes(reader, self.monitor.id, since)
-        newest_end = pane_end(state.newest_event, step)
-        due = due_windows(changed, last_panes, through, newest_end, reach, step)
-        plan = self._by_recipe(reader, due) if len(reaches) > 1 else {self.monitor.recipe_id: due}
-        total, written = sum(map(len, due.values())), 0
-        for recipe_id, wanted in plan.items():
+        due = plan(reader, self.monitor, state, state.newest_event)
+        total, written = sum(len(ends) for own in due.values() for ends in own.values()), 0
+        for recipe_id, wanted in due.items():
             for windows in self._estimator.estimate(wanted, recipe_id):
                 with writer.begin():
                     estimates.write(writer, windows)
@@ -86,17 +79,6 @@ class Evaluation:
                 if self._stop.is_set():
                     return written
         return written
-
-    def _by_recipe(self, reader: sa.Connection, due: WindowEnds) -> Mapping[int, WindowEnds]:
-        """A stored window keeps the recipe that it was made with. A new one gets the current."""
-        ids = segments.ids(reader, self.monitor.id, due)
-        spans = {ids[name]: (ends[0], ends[-1]) for name, ends in due.items()}
-        used = estimates.recipes_used(reader, spans)
-        plan: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for name, ends in due.items():
-            for end in ends:
-                plan[used.get((ids[name], end), self.monitor.recipe_id)][name].append(end)
-        return plan
 
     def _conclude(self, writer: sa.Connection, state: MonitorState) -> None:
         """Mark the work done, which a run that was cut short never does, then alert and prune."""
@@ -115,7 +97,7 @@ class Evaluation:
             sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
             self._afterwards(writer, state.watermark)
             if not self._stop.is_set():  # or the alerts may not have read every final pane
-                prune(writer, state, self.monitor.config.retention, self._stop)
+                prune(writer, self.monitor, state, self._stop)
 
     def _note_progress(self, share: float | None) -> None:
         self.progress, self.last_progress = share, time.monotonic()

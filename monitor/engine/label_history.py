@@ -2,30 +2,24 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
-from cachetools import LRUCache
+from numpy.typing import ArrayLike
 
 from monitor.engine.registration import RegisteredMonitor
-from monitor.estimation.span_labels import SpanLabels, span_labels
+from monitor.engine.span_cache import SpanCache, WindowKey, earliest_starts
+from monitor.estimation.span_labels import NO_LABELS, SpanLabels
 from monitor.labels.exports import NO_TIMES, ImportedLabels
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.store import audit, panes
 from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane
-from monitor.windows.sliding import WindowMerger
 
-WindowKey = tuple[str, int]  # A segment and a window's end.
-
-# The two caches together take as much as the windows' own.
 _SPAN_CACHE_BYTES = 32 << 20
-_MERGER_CACHE_BYTES = 64 << 20
-# One for each span that an estimate reads, and some to spare as the labelled spans grow older.
-_MERGERS = LABELLED_SPANS + 8
 _OBJECT_BYTES = 1_000  # What the Python objects around one group's labels take.
 
 
@@ -84,10 +78,8 @@ class LabelHistory:
         self._imported: ImportedLabels
         self._imported_since, self._imported_revision = math.inf, 0
         self._on_events = _LabelledPanes(monitor.id)
-        self._spans = LRUCache[tuple[str, int, int], SpanLabels](_SPAN_CACHE_BYTES, _size)
-        """By segment, end and size."""
-        self._mergers = LRUCache[int, WindowMerger](_MERGERS)
-        """By age. Each slides a window of its own, so a miss costs the same for any size."""
+        step = monitor.config.window.step
+        self._spans = SpanCache[SpanLabels](self.load, step, _SPAN_CACHE_BYTES, _size)
         self._connection: sa.Connection
 
     def begin(self, connection: sa.Connection, changed: Sequence[PaneKey]) -> None:
@@ -96,20 +88,24 @@ class LabelHistory:
         revision = audit.labels_revision(connection, self._monitor.id)
         if revision != self._imported_revision:
             self._imported_since, self._imported_revision = math.inf, revision
-        for merger in list(self._mergers.values()):
-            merger.forget(changed)
-        earliest: dict[str, int] = {}
-        for segment, start in changed:
-            earliest[segment] = min(start, earliest.get(segment, start))
-        self._on_events.forget(earliest)
-        for segment, end, size in list(self._spans):
-            if end > earliest.get(segment, end):
-                del self._spans[segment, end, size]
+        self._on_events.forget(earliest_starts(changed))
+        self._spans.forget(changed)
 
     def imported_counts(self, windows: Sequence[WindowKey], size: int) -> list[int]:
         """How many imported labels each window has."""
         self._read_imported(min(end for _, end in windows) - size)
         return [self._imported.count(segment, end - size, end) for segment, end in windows]
+
+    def of_spans(
+        self, spans: Sequence[WindowKey], merged: Sequence[Pane], size: int
+    ) -> list[SpanLabels]:
+        """The labels of these spans, given their merged panes."""
+        self._read_imported(min(end for _, end in spans) - size)
+        on_events = bool(self._monitor.config.fields.label)
+        return [
+            SpanLabels.of(pane, self._imported.between(segment, end - size, end), on_events)
+            for (segment, end), pane in zip(spans, merged, strict=True)
+        ]
 
     def labels(
         self, windows: Sequence[WindowKey], size: int, look_back: int
@@ -119,22 +115,50 @@ class LabelHistory:
         Of `look_back` spans, only the newest LABELLED_SPANS that have labels are read.
         """
         ends = [end for _, end in windows]
-        since = min(ends) - look_back * size
-        self._read_imported(since)
-        if self._monitor.config.fields.label:
-            self._on_events.cover(self._connection, {s for s, _ in windows}, since, max(ends))
-        ages = [self._labelled_ages(segment, end, size, look_back) for segment, end in windows]
+        self.cover({segment for segment, _ in windows}, min(ends) - look_back * size, max(ends))
+        every = np.arange(look_back)
+        ages = [self.with_labels(*window, size, every)[:LABELLED_SPANS] for window in windows]
         wanted: dict[int, set[WindowKey]] = defaultdict(set)
         for (segment, end), own in zip(windows, ages, strict=True):
             for age in own:
                 wanted[age].add((segment, end - age * size))
-        found: dict[WindowKey, SpanLabels] = {}
-        for age in sorted(wanted):
-            found.update(self._read_spans(wanted[age] - found.keys(), size, age))
+        found = self._spans.read(wanted, size, size, partial(self.of_spans, size=size))
         return [
-            [found.get((segment, end - age * size), {}) for age in range(max(own, default=0) + 1)]
+            [
+                found.get((segment, end - age * size), NO_LABELS)
+                for age in range(max(own, default=0) + 1)
+            ]
             for (segment, end), own in zip(windows, ages, strict=True)
         ]
+
+    def cover(self, segments: Collection[str], since: int, until: int) -> None:
+        """Find out when these segments have labels, for the two methods that follow."""
+        self._read_imported(since)
+        if self._monitor.config.fields.label:
+            self._on_events.cover(self._connection, segments, since, until)
+
+    def with_labels(self, segment: str, end: int, size: int, ages: ArrayLike) -> list[int]:
+        """Those of a window's spans that have labels."""
+        ages = np.asarray(ages)
+        found = [_any_within(times, end - size * ages, size) for times in self._times(segment)]
+        return ages[np.logical_or(*found)].tolist()
+
+    def earlier_ages(self, segment: str, end: int, size: int, look_back: int) -> list[int]:
+        """The newest LABELLED_SPANS earlier spans with labels of each kind.
+
+        So hand-picked labels on events, which will be left out, do not crowd out the audits.
+        """
+        ages = np.arange(1, look_back)
+        found = [ages[_any_within(t, end - size * ages, size)] for t in self._times(segment)]
+        return np.union1d(*(own[:LABELLED_SPANS] for own in found)).tolist()
+
+    def load(self, ranges: Sequence[PaneRange]) -> Iterator[tuple[str, int, Pane]]:
+        """Stored panes, of use only for their labels."""
+        stored = panes.load(self._connection, self._monitor.id, ranges)
+        return ((segment, start, pane.for_labels()) for segment, start, pane in stored)
+
+    def _times(self, segment: str) -> tuple[Array, Array]:
+        return self._imported.times(segment), self._on_events.times(segment)
 
     def _read_imported(self, since: int) -> None:
         """Make sure that the imported labels from that time on are held."""
@@ -143,45 +167,11 @@ class LabelHistory:
             events = audit.exported(self._connection, self._monitor.id, classes, since)
             self._imported, self._imported_since = ImportedLabels(events), since
 
-    def _labelled_ages(self, segment: str, end: int, size: int, look_back: int) -> list[int]:
-        edges = end - size * np.arange(look_back + 1)
-        before = self._imported.times(segment).searchsorted(edges)
-        before += self._on_events.times(segment).searchsorted(edges)
-        return np.flatnonzero(before[:-1] > before[1:])[:LABELLED_SPANS].tolist()
 
-    def _read_spans(
-        self, spans: Iterable[WindowKey], size: int, age: int
-    ) -> Iterator[tuple[WindowKey, SpanLabels]]:
-        missing: dict[str, list[int]] = defaultdict(list)
-        for segment, end in sorted(spans):
-            if (segment, end, size) in self._spans:
-                yield (segment, end), self._spans[segment, end, size]
-            else:
-                missing[segment].append(end)
-        if not missing:
-            return
-        if age not in self._mergers:
-            self._mergers[age] = WindowMerger(self._load, _MERGER_CACHE_BYTES // _MERGERS)
-        config, newest = self._monitor.config, max(ends[-1] for ends in missing.values())
-        merged = self._mergers[age].windows(missing, size, config.window.step, newest)
-        stored = {
-            (segment, end): (pane.labelled() if config.fields.label else {}, pane.means())
-            for segment, end, pane in merged
-        }
-        for segment, ends in missing.items():
-            for end in ends:
-                on_events, means = stored.get((segment, end), ({}, {}))
-                imported = self._imported.between(segment, end - size, end)
-                labels = span_labels(on_events, imported, means)
-                with suppress(ValueError):  # It is larger than the whole cache.
-                    self._spans[segment, end, size] = labels
-                yield (segment, end), labels
-
-    def _load(self, ranges: Sequence[PaneRange]) -> Iterator[tuple[str, int, Pane]]:
-        stored = panes.load(self._connection, self._monitor.id, ranges)
-        return ((segment, start, pane.for_labels()) for segment, start, pane in stored)
+def _any_within(times: Array, ends: Array, size: int) -> Array:
+    return times.searchsorted(ends) > times.searchsorted(ends - size)
 
 
 def _size(labels: SpanLabels) -> int:
-    arrays = sum(each.scores.nbytes + 3 * each.weights.nbytes for each in labels.values())
-    return arrays + _OBJECT_BYTES * (1 + len(labels))
+    sets = [each for by_group in labels.by_source.values() for each in by_group.values()]
+    return sum(each.scores.nbytes + 3 * each.weights.nbytes + 2 * _OBJECT_BYTES for each in sets)

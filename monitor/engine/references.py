@@ -17,6 +17,7 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
         except UserError as error:
             raise UserError(f"quantifier[{index}]: {error}") from None
         quantifiers.append(checked)
+    error_rates = [monitor.labels.error_rates.get(name, 0.0) for name in monitor.classes]
     return EstimationSettings(
         list(monitor.classes),
         monitor.window.size,
@@ -24,6 +25,7 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
         monitor.confidence,
         monitor.reference_by,
         quantifiers,
+        error_rates if any(error_rates) else None,
     )
 
 

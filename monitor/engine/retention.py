@@ -4,7 +4,9 @@ import threading
 
 import sqlalchemy as sa
 
-from monitor.config.monitor import RetentionConfig
+from monitor.engine.planning import adaptive_reaches
+from monitor.engine.registration import RegisteredMonitor
+from monitor.estimation.recipe import Reach
 from monitor.store import estimates, history, monitors, panes, recipes
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
@@ -13,27 +15,36 @@ _SEGMENTS_AT_ONCE = 20  # Small transactions, so that pruning years does not hol
 
 
 def prune(
-    writer: sa.Connection, state: MonitorState, retention: RetentionConfig, stop: threading.Event
+    writer: sa.Connection, monitor: RegisteredMonitor, state: MonitorState, stop: threading.Event
 ) -> None:
     """Call it under the evaluation lock, once history and alerts have caught up with `state`."""
+    retention = monitor.config.retention
     if state.watermark is not None and retention.panes is not None:
-        _prune_panes(writer, state, (state.watermark - retention.panes) // state.step * state.step)
+        earliest = (state.watermark - retention.panes) // state.step * state.step
+        _prune_panes(writer, monitor, state, earliest)
     if state.watermark is not None and retention.estimates is not None:
         _prune_estimates(writer, state.id, state.watermark - retention.estimates, stop)
 
 
-def _prune_panes(writer: sa.Connection, state: MonitorState, earliest: int) -> None:
+def _prune_panes(
+    writer: sa.Connection, monitor: RegisteredMonitor, state: MonitorState, earliest: int
+) -> None:
     """Keep the panes that an event from `earliest` on could need to amend a window."""
     if state.earliest_event is not None and earliest <= state.earliest_event:
         return
     with writer.begin():
-        before = earliest + state.step - max(recipes.reaches(writer, state.id).values())
-        if not panes.starts_between(writer, state.id, None, before):
+        reach = max(recipes.reaches(writer, state.id).values())
+        reaches = [Reach(reach, reach), *adaptive_reaches(writer, monitor).values()]
+        before = earliest + state.step - max(each.segments for each in reaches)
+        all_before = earliest + state.step - max(each.whole for each in reaches)
+        if not panes.can_prune(writer, state.id, before, all_before):
             return
         monitors.begin_revision(writer, state.id)
         unread = panes.changed_since(writer, state.id, state.revision)
         if all(start >= earliest for _, start in unread):
-            panes.prune(writer, state.id, before)
+            panes.prune(writer, state.id, before, all_before)
+            # The reach grows with a monitor's first labels, but what was deleted stays so.
+            before = before if state.pruned_before is None else max(before, state.pruned_before)
             monitors.update(writer, state.id, pruned_before=before, earliest_event=earliest)
 
 

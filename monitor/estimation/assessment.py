@@ -8,14 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from monitor.estimation.fitted_reference import FittedReference, GroupedWindow
+from monitor.estimation.adaptive.evidence import Evidence
+from monitor.estimation.fitted_reference import FittedReference, GroupedWindow, ModelKey
 from monitor.estimation.span_labels import SpanLabels
 from monitor.quantifiers.parts import combine_estimates, combine_fits, combine_readings
 from monitor.quantifiers.sample import Array, Estimate, Fit, Reading, Sample, join_notes
 from monitor.windows.pane import Pane, join_labelled
-
-# An exception's text has no limit, and a note is stored with every row of its window.
-_MAX_NOTE_LENGTH = 1000
 
 _Result = TypeVar("_Result")
 
@@ -27,10 +25,19 @@ class Assessment:
     events: int
     volume: float
     naive: Array
+    group_weights: Sequence[float] = ()
+    unreferenced: float = 0.0
     fit: Fit | None = None
     estimates: dict[str, Estimate] = field(default_factory=dict)
-    """By quantifier. One that is missing has a note."""
+    """By quantifier. One that is missing has a note, or waits for `adaptation.adapt`."""
     notes: dict[str, str] = field(default_factory=dict)
+    evidence: dict[ModelKey, Evidence] = field(default_factory=dict)
+
+    def add_estimate(self, name: str, by_group: Sequence[Estimate]) -> None:
+        """Raises ArithmeticError if some estimate is not a number."""
+        whole = combine_estimates(_finite(by_group), self.group_weights, self.unreferenced)
+        self.estimates[name] = whole
+        self.add_note(name, whole.note)
 
     def add_note(self, name: str, note: str | None) -> None:
         """Add to what is noted of this quantifier."""
@@ -43,28 +50,43 @@ def assess(
     windows: Sequence[Pane],
     labels: Sequence[Sequence[SpanLabels]] | None = None,
 ) -> list[Assessment]:
-    """Assess each window.
+    """Assess each window by itself. Of an adaptive quantifier, that gives only the evidence.
 
-    `labels[i]` holds the labels of window i, then those of each earlier span of its length.
+    `labels[i]` holds the labels of window i. For the quantifiers that `reference.filtering` names,
+    those of each earlier span of its length follow.
     """
     grouped = [reference.by_group(window) for window in windows]
-    assessments = [Assessment(window.events, window.volume, window.naive()) for window in windows]
+    assessments = [
+        Assessment(window.events, window.volume, window.naive(), own.weights, own.unreferenced)
+        for window, own in zip(windows, grouped, strict=True)
+    ]
 
     def check(group: str, samples: Mapping[int, Sample]) -> list[Fit | None]:
         return reference.groups[group].fit_check.check(list(samples.values()))
 
+    def gather(name: str, group: str, samples: Mapping[int, Sample]) -> list[Evidence]:
+        own = [reference.group_labels(labels[i][0], group) if labels else {} for i in samples]
+        known = [fits.get(index, {}).get(group) for index in samples]
+        evidence = reference.models[name, group].evidence(list(samples.values()), own, known)
+        _finite([each.shift for each in evidence])
+        return evidence
+
     fits, _ = _for_each_group(reference, "fit check", grouped, check)
     for index, checked in fits.items():
-        assessments[index].fit = combine_fits(checked, grouped[index].weights)
+        assessments[index].fit = combine_fits(list(checked.values()), grouped[index].weights)
     for name in reference.names:
-        estimate = partial(_estimate, reference, name, labels)
-        results, failed = _for_each_group(reference, name, grouped, estimate)
+        results: dict[int, dict[str, Estimate]] = {}
+        if name in reference.adaptive:
+            gathered, failed = _for_each_group(reference, name, grouped, partial(gather, name))
+            for index, by_group in gathered.items():
+                assessments[index].evidence |= {(name, g): own for g, own in by_group.items()}
+        else:
+            estimate = partial(_estimate, reference, name, labels)
+            results, failed = _for_each_group(reference, name, grouped, estimate)
         for index, (assessment, window) in enumerate(zip(assessments, grouped, strict=True)):
             assessment.add_note(name, failed.get(index, window.note))
             if index in results:
-                whole = combine_estimates(results[index], window.weights, window.unreferenced)
-                assessment.estimates[name] = whole
-                assessment.add_note(name, whole.note)
+                assessment.add_estimate(name, list(results[index].values()))
     return assessments
 
 
@@ -78,7 +100,9 @@ def read_rates(reference: FittedReference, panes: Sequence[Pane]) -> list[Readin
 
     readings, _ = _for_each_group(reference, name, grouped, read)
     return [
-        combine_readings(readings[index], pane.weights) if index in readings else None
+        combine_readings(list(readings[index].values()), pane.weights)
+        if index in readings
+        else None
         for index, pane in enumerate(grouped)
     ]
 
@@ -89,16 +113,20 @@ def _estimate(
     labels: Sequence[Sequence[SpanLabels]] | None,
     group: str,
     samples: Mapping[int, Sample],
-) -> list[Estimate]:
+) -> Sequence[Estimate]:
     quantifier, confidence = reference.quantifier(name, group), reference.settings.confidence
     if labels is not None and quantifier.needs.labels:
         estimates = []
         for index, sample in samples.items():
             spans = labels[index][: quantifier.needs.windows]
-            own = [reference.regrouped(span, join_labelled).get(group) for span in spans]
+            own = [reference.regrouped(span.pooled(), join_labelled).get(group) for span in spans]
             estimates.append(quantifier.estimate_labelled(sample, own, confidence))
     else:
         estimates = quantifier.estimate_samples(list(samples.values()), confidence)
+    return _finite(estimates)
+
+
+def _finite(estimates: Sequence[Estimate]) -> Sequence[Estimate]:
     if not np.isfinite([(e.prevalence, e.lower, e.upper) for e in estimates]).all():
         raise ArithmeticError("the result is not a number")
     return estimates
@@ -109,13 +137,13 @@ def _for_each_group(
     name: str,
     windows: Sequence[GroupedWindow],
     compute: Callable[[str, Mapping[int, Sample]], Sequence[_Result]],
-) -> tuple[dict[int, list[_Result]], dict[int, str]]:
+) -> tuple[dict[int, dict[str, _Result]], dict[int, str]]:
     """By window index: the results of its groups, and the notes of the windows that failed.
 
     A group's samples of all the windows go to `compute` in one call, which is much faster. If
     that fails, each goes alone, to find the windows at fault.
     """
-    results: dict[int, list[_Result]] = {}
+    results: dict[int, dict[str, _Result]] = {}
     failed: dict[int, str] = {}
     for group in sorted(reference.groups):
         together = {i: w.samples[group] for i, w in enumerate(windows) if group in w.samples}
@@ -128,10 +156,8 @@ def _for_each_group(
                 if len(samples) > 1:
                     attempts.extend({index: sample} for index, sample in samples.items())
                     continue
-                note = reference.unfitted.get(name) or f"{name} failed: {error}"
-                reference.failures.record(name, note, error)
-                failed[next(iter(samples))] = note[:_MAX_NOTE_LENGTH]
+                failed[next(iter(samples))] = reference.note_failure(name, error)
             else:
                 for index, result in zip(samples, computed, strict=True):
-                    results.setdefault(index, []).append(result)
+                    results.setdefault(index, {})[group] = result
     return {index: own for index, own in results.items() if index not in failed}, failed

@@ -10,18 +10,26 @@ from typing import Any, TypeVar
 import numpy as np
 
 from monitor.errors import UserError
+from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
+from monitor.estimation.span_labels import Source, SpanLabels
 from monitor.logs import Throttle
+from monitor.quantifiers.auto import Auto
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.diagnosis import diagnose
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.parts import why_no_estimate
 from monitor.quantifiers.sample import Labelled, Sample
-from monitor.windows.pane import Pane, join_samples
+from monitor.windows.pane import Pane, join_labelled, join_samples
 
 log = logging.getLogger(__name__)
 
 _Weighted = TypeVar("_Weighted", Sample, Labelled)
+# An exception's text has no limit, and a note is stored with every row of its window.
+_MAX_NOTE_LENGTH = 1000
+
+ModelKey = tuple[str, str]
+"""The name of an adaptive quantifier, and a reference group."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +71,7 @@ class ReferenceGroup:
             raise UserError(f"{place}: {error}") from None
         self.fit_check = FitCheck(scores, labels, settings.classes, weights)
         self.quantifiers: dict[str, Quantifier] = {}
+        self.models: dict[str, ReferenceModel] = {}  # Those of the adaptive quantifiers.
         self.unfitted: dict[str, str] = {}  # Why each of the other quantifiers could not be fitted.
         # A quantifier that overrides `fit` and knows of no `weight_kind` works without weights.
         options: dict[str, Any] = {}
@@ -71,6 +80,10 @@ class ReferenceGroup:
         for wanted in settings.quantifiers:
             try:
                 fitted = wanted.build().fit(scores, labels, **options)
+                if wanted.adapts and isinstance(fitted, Auto):
+                    self.models[wanted.name] = ReferenceModel(
+                        fitted, self.fit_check, rows, settings
+                    )
             except Exception as error:
                 self.unfitted[wanted.name] = f"{wanted.name} cannot be fitted: {error}"
                 doubts.append(self.unfitted[wanted.name])
@@ -97,9 +110,22 @@ class FittedReference:
         """A quantifier that one group lacks gives no estimate in any."""
         if len(self.unfitted) == len(self.names):
             raise UserError(f"{file}: {self.unfitted[self.names[0]]}")
-        self.label_users = settings.label_users
-        self.look_back = max(q.needs.windows for g in groups for q in g.quantifiers.values())
-        """How many window lengths an estimate reads, its own included."""
+        self.models = {
+            (name, value): model
+            for value, group in self.groups.items()
+            for name, model in group.models.items()
+            if name not in self.unfitted
+        }
+        self.adaptive = list(dict.fromkeys(name for name, _ in self.models))
+        """The names of the quantifiers whose estimates come from `adaptation.adapt`."""
+        self.filtering = [name for name in settings.label_users if name not in self.adaptive]
+        """Those of the others that learn from labels, each segment from its own."""
+        self.look_back = max(
+            1 if name in self.adaptive else quantifier.needs.windows
+            for group in groups
+            for name, quantifier in group.quantifiers.items()
+        )
+        """How many window lengths those read, the window's own included."""
         self.failures = FailureCounts()
 
     @property
@@ -119,6 +145,12 @@ class FittedReference:
             raise UserError(self.unfitted[name])
         return self.groups[group].quantifiers[name]
 
+    def note_failure(self, name: str, error: Exception) -> str:
+        """Count a window on which a quantifier failed, and return its note."""
+        note = self.unfitted.get(name) or f"{name} failed: {error}"
+        self.failures.record(name, note, error)
+        return note[:_MAX_NOTE_LENGTH]
+
     def by_group(self, window: Pane) -> GroupedWindow:
         """Sort a window's events by the group that corrects them."""
         if window.events < self.settings.min_events:
@@ -136,6 +168,33 @@ class FittedReference:
         share = unreferenced / (sum(weights) + unreferenced)
         note = f"{share:.1%} of the events have no reference ({values}), which widens the interval"
         return GroupedWindow(known, weights, unreferenced, note)
+
+    def group_labels(self, labels: SpanLabels, group: str) -> dict[Source, Labelled]:
+        """A span's labels of one reference group."""
+        found = {s: self.regrouped(own, join_labelled) for s, own in labels.by_source.items()}
+        return {source: own[group] for source, own in found.items() if group in own}
+
+    def evidence(
+        self, spans: Sequence[Pane], labels: Sequence[SpanLabels]
+    ) -> list[dict[ModelKey, Evidence]]:
+        """What the adaptive quantifiers need of each of these earlier spans."""
+        samples = [self.regrouped(span.samples(), join_samples) for span in spans]
+        found: list[dict[ModelKey, Evidence]] = [{} for _ in spans]
+        for (name, group), model in self.models.items():
+            present = [index for index, own in enumerate(samples) if group in own]
+            own_labels = [self.group_labels(labels[index], group) for index in present]
+            computed = model.evidence([samples[index][group] for index in present], own_labels)
+            for index, evidence in zip(present, computed, strict=True):
+                found[index][name, group] = evidence
+        return found
+
+    def label_counts(self, labels: SpanLabels) -> dict[ModelKey, dict[Source, LabelCounts]]:
+        """As `evidence`, for a span of which only the labels are needed."""
+        return {
+            (name, group): {source: model.label_counts(each) for source, each in own.items()}
+            for (name, group), model in self.models.items()
+            if (own := self.group_labels(labels, group))
+        }
 
     def regrouped(
         self, stored: Mapping[str, _Weighted], join: Callable[[Sequence[_Weighted]], _Weighted]

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,21 @@ _ALWAYS_IN_DIGEST = {
     "ms": ["min_gap"],
     "kdey": ["bandwidth"],
 }
+# What a parameter was, in effect, before it existed. Stored settings that lack it have this value.
+_BEFORE_IT_EXISTED = {"auto": {"adapt": False}, "anchored": {"adapt": False}}
+
+RECENT_SPANS = 24
+"""How many earlier spans show an adaptive quantifier how the scores usually behave."""
+LABELS_LINGER = 2
+"""Until labels are this many times `memory` old, they can still contradict its estimate."""
+
+
+class Reach(NamedTuple):
+    """How far before a window's end, in seconds, the panes lie that its estimates read."""
+
+    whole: int
+    """Those of `all`."""
+    segments: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,13 +101,22 @@ class QuantifierSettings:
         """Check the parameters and spell out the others, whose defaults a release may change."""
         return cls(name, canonical(method), _stored_parameters(build(method, parameters)))
 
+    @classmethod
+    def from_stored(cls, name: str, method: str, parameters: Mapping[str, Any]) -> Self:
+        return cls(name, method, {**_BEFORE_IT_EXISTED.get(method, {}), **parameters})
+
+    @property
+    def adapts(self) -> bool:
+        """Whether it is the adaptive method of `monitor.estimation.adaptive`."""
+        return bool(self.parameters.get("adapt"))
+
     def build(self) -> Quantifier:
         """A new quantifier, not yet fitted."""
         return build(self.method, self.parameters)
 
     def for_digest(self) -> Self:
         """Without the parameters that must not change a digest."""
-        defaults = _stored_parameters(build(self.method, {}))
+        defaults = _stored_parameters(build(self.method, _BEFORE_IT_EXISTED.get(self.method, {})))
         always = _ALWAYS_IN_DIGEST.get(self.method, ())
         kept = {k: v for k, v in self.parameters.items() if k in always or v != defaults.get(k)}
         return replace(self, parameters=kept)
@@ -111,11 +135,13 @@ class EstimationSettings:
     confidence: float
     reference_by: str | None
     quantifiers: list[QuantifierSettings]
+    label_error_rates: list[float] | None = None
+    """For each class, the share of its events that reviewers give another label."""
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         values = json.loads(text)
-        quantifiers = [QuantifierSettings(**table) for table in values["quantifiers"]]
+        quantifiers = [QuantifierSettings.from_stored(**table) for table in values["quantifiers"]]
         return cls(**values | {"quantifiers": quantifiers})
 
     def to_json(self) -> str:
@@ -127,10 +153,19 @@ class EstimationSettings:
         kept = {f.name: values[f.name] for f in fields(self) if values[f.name] != f.default}
         return json.dumps(kept, sort_keys=True)
 
+    def adaptive_reach(self, labelled: bool) -> Reach:
+        """That of the adaptive quantifiers. A monitor that is not `labelled` has no labels."""
+        memory = max((q.parameters["memory"] for q in self.quantifiers if q.adapts), default=0)
+        if not memory:
+            return Reach(0, 0)
+        # The recent spans start at multiples of the size, so up to one more lies between.
+        whole = max(RECENT_SPANS + 2, LABELS_LINGER * memory if labelled else 0)
+        return Reach(whole * self.size, (memory if labelled else 1) * self.size)
+
     @property
     def label_users(self) -> list[str]:
         """The names of the quantifiers that learn from labels."""
-        return [each.name for each in self.quantifiers if each.build().needs.labels]
+        return [each.name for each in self.quantifiers if each.adapts or each.build().needs.labels]
 
 
 def _stored_parameters(quantifier: Quantifier) -> dict[str, Any]:

@@ -1,27 +1,58 @@
 """The labels of one span of time, from both places that they come from."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from monitor.quantifiers.sample import Labelled, Sample
-from monitor.windows.pane import join_labelled
+from monitor.windows.pane import Pane, join_labelled
 
-SpanLabels = Mapping[str, Labelled]
-"""The labels of one segment over one window length, by reference group."""
-
-
-def span_labels(
-    on_events: SpanLabels, imported: SpanLabels, populations: Mapping[str, Sample]
-) -> SpanLabels:
-    """Both kinds of label as one set, with all the span's events as its population."""
-    labels = {**on_events, **imported}
-    for group in on_events.keys() & imported.keys():
-        labels[group] = _pooled(on_events[group], imported[group])
-    return {g: replace(own, population=populations.get(g)) for g, own in labels.items()}
+LabelsByGroup = Mapping[str, Labelled]
+"""By reference group."""
 
 
-def _pooled(*sets: Labelled) -> Labelled:
+class Source(Enum):
+    """Where labels come from."""
+
+    EVENTS = auto()
+    """They came on the events. Someone else chose which, perhaps not at random."""
+    AUDITS = auto()
+    """They were imported for events that were drawn here, with known probabilities."""
+
+
+@dataclass(frozen=True, slots=True)
+class SpanLabels:
+    """The labels of one segment over one window length."""
+
+    by_source: Mapping[Source, LabelsByGroup] = field(default_factory=dict)
+    populations: Mapping[str, Sample] = field(default_factory=dict)
+    """By group, the mean score of all the span's events."""
+
+    @classmethod
+    def of(cls, pane: Pane, imported: LabelsByGroup, on_events: bool = True) -> "SpanLabels":
+        sources = {Source.EVENTS: pane.labelled() if on_events else {}, Source.AUDITS: imported}
+        present = {source: labels for source, labels in sources.items() if labels}
+        return cls(present, pane.means()) if present else NO_LABELS
+
+    def pooled(self) -> LabelsByGroup:
+        """Both kinds of label as one set, with all the span's events as its population."""
+        sets: dict[str, list[Labelled]] = {}
+        for labels in self.by_source.values():
+            for group, own in labels.items():
+                sets.setdefault(group, []).append(own)
+        return {
+            group: replace(_pooled(own), population=self.populations.get(group))
+            for group, own in sets.items()
+        }
+
+
+NO_LABELS = SpanLabels()
+
+
+def _pooled(sets: list[Labelled]) -> Labelled:
     """Each set stands for all the events, so together each takes a share by its size."""
+    if len(sets) == 1:
+        return sets[0]
     count = sum(each.counts.sum() for each in sets)
     weight = max(each.weights.sum() for each in sets)
     scales = [(each, weight * each.counts.sum() / count / each.weights.sum()) for each in sets]

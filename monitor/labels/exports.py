@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from monitor.estimation.span_labels import SpanLabels
+from monitor.estimation.randomness import why_not_random
+from monitor.estimation.span_labels import LabelsByGroup
 from monitor.labels.design import AuditDesign, chances
-from monitor.labels.randomness import why_not_random
 from monitor.quantifiers.sample import Array, Labelled, Sample
 
 NO_TIMES = np.empty(0, dtype=np.int64)
@@ -84,7 +84,7 @@ class ImportedLabels:
         first, stop = self.times(segment).searchsorted((start, end))
         return int(stop - first)
 
-    def between(self, segment: str, start: int, end: int) -> SpanLabels:
+    def between(self, segment: str, start: int, end: int) -> LabelsByGroup:
         """The labels of the segment's events in [start, end)."""
         first, stop = self.times(segment).searchsorted((start, end))
         if first == stop:

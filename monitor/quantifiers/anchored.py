@@ -10,7 +10,7 @@ from scipy.special import betaincinv
 
 from monitor.errors import UserError
 from monitor.quantifiers.anchored_filter import DriftFilter, SpanLabels, information, log_posteriors
-from monitor.quantifiers.auto import Auto
+from monitor.quantifiers.auto import DEFAULT_MEMORY, Auto
 from monitor.quantifiers.calibration import fit_calibration
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.sample import (
@@ -24,7 +24,6 @@ from monitor.quantifiers.sample import (
 )
 from monitor.quantifiers.unmixing import class_means
 
-MAX_MEMORY = 2_000  # bounds the history that one estimate reads, and that a late label amends
 _ROWS_OF_OLDER_SPANS = 1_024  # an earlier span only sets the prior, so it may be thinned
 _LARGEST_SHIFT_VARIANCE = 1.0  # in log-odds; unbounded, it explodes for a rate near 0
 _LEAST_POSTERIOR = 1e-4  # times the prior: labels can overrule a score that claims certainty
@@ -43,7 +42,9 @@ class Anchored(Auto):
 
     Args:
         shrink: As for `Auto`.
-        memory: How many window lengths of labels it reads, the window's own included.
+        memory: As for `Auto`.
+        adapt: In the daemon and the commands, be `Auto`, which learns from labels too, and add a
+            note when there are none. This class's own methods are the same either way.
 
     >>> reference = [0.1, 0.1, 0.1, 0.9] * 50 + [0.1, 0.9, 0.9, 0.9] * 50
     >>> fitted = Anchored().fit(reference, ["ham"] * 200 + ["spam"] * 200)
@@ -52,9 +53,14 @@ class Anchored(Auto):
     array([0.4, 0.6])
     """
 
-    def __init__(self, learner: Any = None, shrink: bool = True, memory: int = 200) -> None:
-        super().__init__(learner, shrink)
-        self.memory = memory
+    def __init__(
+        self,
+        learner: Any = None,
+        shrink: bool = True,
+        memory: int = DEFAULT_MEMORY,
+        adapt: bool = True,
+    ) -> None:
+        super().__init__(learner, shrink, adapt, memory)
 
     @property
     def needs(self) -> Needs:
@@ -106,13 +112,6 @@ class Anchored(Auto):
         if (fit := self.fit_check_.check([sample])[0]) is not None:
             drift.weigh_label_shift(_odds_of_label_shift(fit.pvalue))
         return self._combine_models(drift, sample, own, confidence)
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if type(self.memory) is not int or not 1 <= self.memory <= MAX_MEMORY:
-            raise UserError(
-                f"memory is a number of window sizes from 1 to {MAX_MEMORY:,}, not {self.memory!r}."
-            )
 
     def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
         super()._fit_scores(scores, labels, weights)

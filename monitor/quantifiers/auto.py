@@ -9,6 +9,9 @@ from monitor.quantifiers.auto_two import TwoClasses
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
 
+DEFAULT_MEMORY = 200
+MAX_MEMORY = 2_000  # bounds the history that one estimate reads, and that a late label amends
+
 
 class Auto(Quantifier):
     """The default: the mixture of the classes that has the window's mean calibrated posterior.
@@ -21,6 +24,10 @@ class Auto(Quantifier):
     Args:
         shrink: Move an uncertain estimate towards equal shares, by an amount that fades with the
             square of its standard error. Turn it off for a rare class, or to average many windows.
+        adapt: In the daemon and the commands, also use labels, earlier windows and the other
+            segments, as docs/adaptive.md describes. This class's own methods see one window, and
+            assume label shift either way.
+        memory: How many window lengths of labels it learns from, the window's own included.
 
     >>> reference = [0.1, 0.1, 0.1, 0.9] * 500 + [0.1, 0.9, 0.9, 0.9] * 500
     >>> fitted = Auto().fit(reference, ["ham"] * 2000 + ["spam"] * 2000)
@@ -28,19 +35,40 @@ class Auto(Quantifier):
     array([0.8, 0.2])
     """
 
-    def __init__(self, learner: Any = None, shrink: bool = True) -> None:
+    adapt, memory = False, DEFAULT_MEMORY  # for one that was saved before there was a choice
+
+    def __init__(
+        self,
+        learner: Any = None,
+        shrink: bool = True,
+        adapt: bool = True,
+        memory: int = DEFAULT_MEMORY,
+    ) -> None:
         super().__init__(learner)
         self.shrink = shrink
+        self.adapt = adapt
+        self.memory = memory
 
     def estimate_samples(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
+        return self.model_.estimate(samples, confidence)
+
+    def estimate_adaptable(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:
+        """What `adapt` starts from: as `estimate_samples`, but a rare class is hardly shrunk."""
+        if isinstance(self.model_, TwoClasses):
+            return self.model_.estimate(samples, confidence, shrink_within_interval=True)
         return self.model_.estimate(samples, confidence)
 
     def read_samples(self, samples: Sequence[Sample]) -> list[Reading]:
         return self.model_.read(samples)
 
     def _check_parameters(self) -> None:
-        if not isinstance(self.shrink, bool):
-            raise UserError(f"shrink must be true or false, not {self.shrink!r}.")
+        for name, value in ("shrink", self.shrink), ("adapt", self.adapt):
+            if not isinstance(value, bool):
+                raise UserError(f"{name} must be true or false, not {value!r}.")
+        if type(self.memory) is not int or not 1 <= self.memory <= MAX_MEMORY:
+            raise UserError(
+                f"memory is a number of window sizes from 1 to {MAX_MEMORY:,}, not {self.memory!r}."
+            )
 
     def _fit_scores(self, scores: Array, labels: Array, weights: Array) -> None:
         classes = scores.shape[1]

@@ -12,6 +12,7 @@ from monitor.store.statements import by_shared_span, pieces, pieces_by_size, ups
 from monitor.store.tables import panes
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import Pane, merge
+from monitor.windows.segments import ALL
 
 PaneKey = tuple[str, int]  # A segment and a pane's start.
 PaneRange = tuple[str, int, int]  # A segment, and the [from, to) of its panes' starts.
@@ -161,6 +162,16 @@ def starts_between(
     return list(connection.scalars(sa.select(panes.c.start).where(*ours).distinct()))
 
 
+def segments_between(
+    connection: sa.Connection, monitor_id: int, first: int, stop: int
+) -> list[str]:
+    """The sorted names of the segments that have a pane which starts in [first, stop)."""
+    known = tables.segments.c
+    some = sa.select(panes.c.start).where(panes.c.segment_id == known.id, _starts_in(first, stop))
+    ours = known.monitor_id == monitor_id, known.last_pane >= first, some.exists()
+    return sorted(connection.scalars(sa.select(known.name).where(*ours)))
+
+
 def mark_changed(
     connection: sa.Connection, monitor_id: int, revision: int, keys: Collection[PaneKey]
 ) -> None:
@@ -193,7 +204,20 @@ def end_within(connection: sa.Connection, monitor_id: int, span: range, size: in
     return span.stop
 
 
-def prune(connection: sa.Connection, monitor_id: int, before: int) -> None:
-    """Delete the panes that start before that time."""
-    old = panes.c.monitor_id == monitor_id, panes.c.start < before
-    connection.execute(panes.delete().where(*old))
+def prune(connection: sa.Connection, monitor_id: int, before: int, all_before: int) -> None:
+    """Delete the panes that start before that time. Those of `all` have an earlier one."""
+    connection.execute(panes.delete().where(_outdated(connection, monitor_id, before, all_before)))
+
+
+def can_prune(connection: sa.Connection, monitor_id: int, before: int, all_before: int) -> bool:
+    """Whether `prune` would delete anything."""
+    outdated = _outdated(connection, monitor_id, before, all_before)
+    return connection.scalar(sa.select(panes.c.start).where(outdated).limit(1)) is not None
+
+
+def _outdated(
+    connection: sa.Connection, monitor_id: int, before: int, all_before: int
+) -> sa.ColumnElement[bool]:
+    of_all = panes.c.segment_id.in_(segments.ids(connection, monitor_id, [ALL]).values())
+    old = (panes.c.monitor_id == monitor_id) & (panes.c.start < before)
+    return old & (~of_all | (panes.c.start < all_before))

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.recipe import EstimationSettings, ReferenceRows
+from monitor.estimation.recipe import EstimationSettings, Reach, ReferenceRows
 from monitor.store.tables import recipes, reference_pieces
 
 _PIECE_BYTES = 1 << 20  # Under the smallest packet limit of any supported server.
@@ -57,6 +57,18 @@ def settings(connection: sa.Connection, recipe_ids: Collection[int]) -> list[Est
 
 
 def reaches(connection: sa.Connection, monitor_id: int) -> dict[int, int]:
-    """By recipe id, how far before a window's end its panes lie."""
+    """By recipe id, how far before a window's end the panes lie that make it due."""
     query = sa.select(recipes.c.id, recipes.c.reach).where(recipes.c.monitor_id == monitor_id)
     return dict(connection.execute(query).all())
+
+
+def adaptive_reaches(
+    connection: sa.Connection, monitor_id: int, labelled: bool
+) -> dict[int, Reach]:
+    """By id, the further reach of the recipes that have an adaptive quantifier."""
+    query = sa.select(recipes.c.id, recipes.c.settings).where(recipes.c.monitor_id == monitor_id)
+    return {
+        recipe_id: reach
+        for recipe_id, text in connection.execute(query)
+        if (reach := EstimationSettings.from_json(text).adaptive_reach(labelled)).whole
+    }

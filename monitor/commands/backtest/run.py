@@ -19,7 +19,6 @@ from monitor.events.batch import Batch
 from monitor.events.reference import read_reference
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress, no_progress
-from monitor.quantifiers import registry
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS, parse_duration
 
@@ -114,10 +113,7 @@ def _settings(request: BacktestRequest, schema: EventSchema) -> EstimationSettin
     else:
         classes = list(schema.classes)
         settings = EstimationSettings(classes, 0, DEFAULT_MIN_EVENTS, DEFAULT_CONFIDENCE, None, [])
-    usual = list(USUAL_METHODS)
-    if request.events and request.label_share:
-        usual += [method for method in registry.METHODS if registry.build(method, {}).needs.labels]
-    chosen = {text: parse_method(text) for text in request.methods or usual}
+    chosen = {text: parse_method(text) for text in request.methods or USUAL_METHODS}
     if not request.methods:
         chosen |= {quantifier.name: quantifier for quantifier in settings.quantifiers}
     return replace(settings, quantifiers=list(chosen.values()))
@@ -152,7 +148,7 @@ def _on_events(
     if counts.rejects:
         remarks.append(f"{counts.rejects.total():,} records were refused.")
     shown = f"{100 * request.label_share:g}% of the labels"
-    remarks += [f"{name} was shown {shown}." for name in reference.label_users]
+    remarks += [f"{name} was shown {shown}." for name in reference.settings.label_users]
     return stream_trials(events, schema.weight_kind, reference, sizes, request.label_share), remarks
 
 

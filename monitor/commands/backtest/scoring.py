@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.commands.backtest.trials import Trial
 from monitor.errors import UserError
-from monitor.estimation.assessment import assess
+from monitor.estimation.adaptation import assess_whole
 from monitor.progress import Progress
 from monitor.quantifiers.sample import Array
 
@@ -30,7 +30,7 @@ def error_table(trials: Iterable[Trial], progress: Progress) -> list[BacktestRow
     results: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
     for done, trial in enumerate(trials):
         progress("Backtesting", None, f"{done:,} windows")
-        (assessment,) = assess(trial.reference, [trial.pane], [trial.labels])
+        assessment = assess_whole(trial.reference, trial.pane, trial.labels, trial.earlier)
         truth = trial.truth
         latest = np.full(len(truth), np.nan) if trial.latest_truth is None else trial.latest_truth
         for name, estimate in assessment.estimates.items():

@@ -1,18 +1,20 @@
 """Windows whose true shares are known: cut from labelled events, or drawn from the reference."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
 from monitor.commands.reading import pane_of
 from monitor.errors import UserError
+from monitor.estimation.adaptation import Earlier, SpanEvidence, recent_ends
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import ReferenceRows
-from monitor.estimation.span_labels import SpanLabels, span_labels
+from monitor.estimation.span_labels import NO_LABELS, SpanLabels
 from monitor.events.batch import Batch, Categorical
-from monitor.quantifiers.sample import Array
+from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.times import MICROSECONDS, format_duration
 from monitor.windows.pane import Pane
 
@@ -33,8 +35,9 @@ class Trial:
     pane: Pane
     truth: Array
     latest_truth: Array | None = None  # That of the shortest window with the same end.
-    labels: Sequence[SpanLabels] = ()
+    labels: Sequence[SpanLabels] = (NO_LABELS,)
     """Those that the quantifiers may see: the window's own, then each earlier span's."""
+    earlier: Earlier = field(default_factory=Earlier)
 
 
 def stream_trials(
@@ -62,9 +65,25 @@ def stream_trials(
     def shown_labels(end: int, size: int) -> SpanLabels:
         span = rows(end, size)
         if not shown[span].any():
+            return NO_LABELS
+        return SpanLabels.of(pane_of([masked.where(span)], reference, weight_kind), {})
+
+    @lru_cache(maxsize=16 * WINDOW_ENDS)
+    def evidence(end: int, size: int) -> SpanEvidence:
+        if (span := rows(end, size)).start == span.stop:
             return {}
         pane = pane_of([masked.where(span)], reference, weight_kind)
-        return span_labels(pane.labelled(), {}, pane.means())
+        return reference.evidence([pane], [SpanLabels.of(pane, {})])[0]
+
+    def earlier(end: int, size: int) -> Earlier:
+        if not reference.adaptive:
+            return Earlier()
+        look_back = replace(reference.settings, size=1).adaptive_reach(labelled=True).whole
+        ages = (age for age in range(1, look_back) if shown[rows(end - age * size, size)].any())
+        return Earlier(
+            [((end - other) / size, evidence(other, size)) for other in recent_ends(end, size)],
+            [(age, evidence(end - age * size, size)) for age in islice(ages, LABELLED_SPANS)],
+        )
 
     slots, counts = np.unique(events.times // (shortest * MICROSECONDS), return_counts=True)
     ends = (slots[counts >= min_events] + 1) * shortest
@@ -74,13 +93,13 @@ def stream_trials(
             "give longer ones with --window"
         )
     ends = np.unique(ends[np.linspace(0, len(ends) - 1, WINDOW_ENDS).round().astype(int)])
-    ages = range(reference.look_back if reference.label_users else 0)
     for size in sizes:
         for end in ends.tolist():
             span, latest = rows(end, size), truth(rows(end, shortest))
             pane = pane_of([masked.where(span)], reference, weight_kind)
-            spans = [shown_labels(end - age * size, size) for age in ages]
-            yield Trial(format_duration(size), reference, pane, truth(span), latest, spans)
+            spans = [shown_labels(end - age * size, size) for age in range(reference.look_back)]
+            name = format_duration(size)
+            yield Trial(name, reference, pane, truth(span), latest, spans, earlier(end, size))
 
 
 def resampled_trials(

@@ -141,7 +141,7 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
     if "reference_by" in optional:
         yield _line("# reference_by", optional["reference_by"], "a reference for each model")
     if "label" in optional:
-        yield _line("# fields.label", optional["label"], 'for the "anchored" quantifier')
+        yield _line("# fields.label", optional["label"], "if a random sample has true labels")
     if "weight" in optional:
         yield _line(
             "# fields.weight", optional["weight"], "with one of these, the likeliest first:"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monitor.labels.randomness import why_not_random
+from monitor.estimation.randomness import why_not_random
 from tests.windows.batches import one_pane, random_scores
 
 

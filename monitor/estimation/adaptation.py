@@ -1,0 +1,170 @@
+"""The adaptive estimates of the windows that end at one time: that of `all` and its segments'."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from monitor.advice import Setting
+from monitor.estimation.adaptive.doubt import Aged, pooled_doubt
+from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
+from monitor.estimation.adaptive.odd_segment import joined, odd_one_out
+from monitor.estimation.adaptive.segments import Member, estimate_segments
+from monitor.estimation.adaptive.whole import Whole, estimate_whole
+from monitor.estimation.assessment import Assessment, assess
+from monitor.estimation.fitted_reference import FittedReference, ModelKey
+from monitor.estimation.recipe import RECENT_SPANS
+from monitor.estimation.span_labels import Source, SpanLabels
+from monitor.quantifiers.sample import Estimate, join_notes
+from monitor.windows.pane import Pane
+from monitor.windows.segments import ALL, Segment
+
+SpanEvidence = Mapping[ModelKey, Evidence]
+SpanCounts = Mapping[ModelKey, Mapping[Source, LabelCounts]]
+
+# Labels that are no random sample of the whole may be one of a segment. It is tested alone if it
+# has this many of them, and this share, so that it does not pass for want of labels.
+_ENOUGH_TO_TEST, _SHARE_TO_TEST = 30, 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    """A window's earlier spans by their age in window lengths, newest first."""
+
+    recent: Sequence[tuple[float, SpanEvidence]] = ()
+    labelled: Sequence[tuple[float, SpanEvidence]] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """What came before the windows that end at one time."""
+
+    earlier: Callable[[str], Earlier] = lambda segment: Earlier()
+    """By segment. It is asked for `all`, and seldom for another."""
+    labels: Callable[[str], Mapping[float, SpanCounts]] = lambda segment: {}
+    """By segment and age: the labels in the spans where `all` has some."""
+    expects_labels: bool = False
+
+
+def recent_ends(end: int, size: int) -> range:
+    """The ends of a window's recent spans. Sliding windows share them, so each is read once."""
+    newest = (end - size) // size * size
+    return range(newest, newest - RECENT_SPANS * size, -size)
+
+
+def adapt(reference: FittedReference, windows: Mapping[str, Assessment], past: Past) -> None:
+    """Give the windows their estimates. They are all the segments that have events, by name."""
+    for name in reference.adaptive:
+        by_segment: dict[str, list[Estimate]] = defaultdict(list)
+        try:
+            for group in sorted(reference.groups):
+                found = {
+                    segment: window.evidence[name, group]
+                    for segment, window in sorted(windows.items())
+                    if (name, group) in window.evidence
+                }
+                if found:
+                    family = _Family(reference, (name, group), found, past)
+                    for segment, estimate in family.estimates().items():
+                        by_segment[segment].append(estimate)
+            for segment, estimates in by_segment.items():
+                windows[segment].add_estimate(name, estimates)
+        except Exception as error:
+            note = reference.note_failure(name, error)
+            for window in windows.values():
+                if name not in window.estimates and any(key[0] == name for key in window.evidence):
+                    window.add_note(name, note)
+
+
+def assess_whole(
+    reference: FittedReference, window: Pane, labels: Sequence[SpanLabels], earlier: Earlier
+) -> Assessment:
+    """One window without segments, by every quantifier. `labels` are as for `assess`."""
+    (assessment,) = assess(reference, [window], [labels])
+    adapt(reference, {ALL: assessment}, Past(lambda _: earlier))
+    return assessment
+
+
+class _Family:
+    """One quantifier's evidence of one reference group, by segment."""
+
+    def __init__(
+        self, reference: FittedReference, key: ModelKey, found: Mapping[str, Evidence], past: Past
+    ) -> None:
+        self._model: ReferenceModel = reference.models[key]
+        self._settings, self._key, self._found, self._past = reference.settings, key, found, past
+
+    def estimates(self) -> dict[str, Estimate]:
+        if ALL not in self._found:
+            return {segment: self._as_whole(segment).estimate for segment in self._found}
+        whole = self._as_whole(ALL)
+        estimates = {ALL: whole.estimate}
+        fields: dict[str | None, list[str]] = defaultdict(list)
+        for segment, evidence in self._found.items():
+            if evidence.weight == self._found[ALL].weight:
+                estimates[segment] = whole.estimate
+            else:
+                fields[Segment.parse(segment).field].append(segment)
+        for names in fields.values():
+            odd = odd_one_out(self._model, [self._found[name] for name in names])
+            estimates |= self._of_field(whole, names, odd)
+            if odd is not None and self._settings.reference_by is None:
+                for name in (ALL, names[odd]):
+                    note = join_notes([estimates[name].note, _advice(names[odd])])
+                    estimates[name] = replace(estimates[name], note=note)
+        return estimates
+
+    def _of_field(self, whole: Whole, names: list[str], odd: int | None) -> dict[str, Estimate]:
+        model, parent = self._model, self._found[ALL]
+        members = {name: self._member(name, whole) for name in names}
+        alone = {name: self._as_whole(name).estimate for name in self._labelled_apart(whole, names)}
+        if whole.learned is None and odd is not None:
+            # It is no reason to doubt the others, nor can it tell anything about them.
+            alone.setdefault(names[odd], self._as_whole(names[odd]).estimate)
+            del members[names[odd]]
+            parent = joined(model, [member.evidence for member in members.values()])
+            note = None if whole.doubt else whole.estimate.note
+            whole = Whole(replace(parent.shift, note=note), 0.0)
+        if whole.learned is None and not whole.doubt:
+            for name, member in members.items():
+                if member.doubt and name not in alone:
+                    alone[name] = estimate_whole(model, member.evidence, (), (), False).estimate
+        pooled = estimate_segments(model, parent, whole, list(members.values()))
+        return dict(zip(members, pooled, strict=True)) | alone
+
+    def _as_whole(self, segment: str) -> Whole:
+        earlier = self._past.earlier(segment)
+        own, labelled = self._found[segment], self._own(earlier.labelled)
+        smallest = min(self._settings.min_events, own.size) / 2
+        recent = [each for each in self._own(earlier.recent) if each[1].size >= smallest]
+        return estimate_whole(self._model, own, recent, labelled, self._past.expects_labels)
+
+    def _own(self, spans: Sequence[tuple[float, SpanEvidence]]) -> Aged:
+        return [(age, span[self._key]) for age, span in spans if self._key in span]
+
+    def _labels(self, segment: str) -> Iterator[tuple[float, Source, LabelCounts]]:
+        earlier = {age: own.get(self._key, {}) for age, own in self._past.labels(segment).items()}
+        for age, by_source in {0.0: self._found[segment].labels, **earlier}.items():
+            yield from ((age, source, counts) for source, counts in by_source.items())
+
+    def _member(self, segment: str, whole: Whole) -> Member:
+        evidence, labels = self._found[segment], defaultdict(list)
+        for age, source, counts in self._labels(segment) if whole.used else ():
+            if source in whole.used.get(age, ()):
+                labels[age].append(counts)
+        return Member(evidence, dict(labels), pooled_doubt(self._model, [(0.0, evidence)]).level)
+
+    def _labelled_apart(self, whole: Whole, names: list[str]) -> list[str]:
+        """The segments that hold much of the labels which the whole had to leave out."""
+        enough = max(_ENOUGH_TO_TEST, _SHARE_TO_TEST * whole.left_out)
+        if whole.left_out < enough:
+            return []
+        return [name for name in names if sum(c.count for *_, c in self._labels(name)) >= enough]
+
+
+def _advice(segment: str) -> str:
+    field = Segment.parse(segment).field
+    setting = Setting.REFERENCE_BY.advise(f'"{field}"')
+    return (
+        f"Only {segment} fails the fit check, so the classifier may treat it differently: give "
+        f"the reference a column {field!r}, and {setting}."
+    )

@@ -1,0 +1,146 @@
+"""A span's events, reduced to what later estimates need of them. A span is one window long."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from monitor.estimation.adaptive.log_odds import histogram, logit
+from monitor.estimation.randomness import Balance
+from monitor.estimation.recipe import EstimationSettings, ReferenceRows
+from monitor.estimation.span_labels import Source
+from monitor.quantifiers.auto import Auto
+from monitor.quantifiers.fit_check import FitCheck, Histogram
+from monitor.quantifiers.sample import Array, Basis, Estimate, Fit, Labelled, Sample
+from monitor.quantifiers.sampling_weights import class_sizes
+
+# A reference whose classes are this near to equal in size was drawn that way on purpose.
+_BALANCED_WITHIN = 1.02
+_LEAST_UNCERTAINTY = 0.01  # a label counts for something even where the score seems certain
+_OBJECT_BYTES = 600  # What the Python objects around a few arrays take.
+
+
+@dataclass(frozen=True, slots=True)
+class LabelCounts:
+    """Labels by modelled class and node, weighted like the events and scaled to their worth."""
+
+    trials: Array
+    positives: Array
+    count: float
+
+    @property
+    def bytes(self) -> int:
+        return 2 * self.trials.nbytes + _OBJECT_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """One reference group's events in one span."""
+
+    weight: float
+    size: float
+    """The effective number of events."""
+    shift: Estimate
+    """The estimate under label shift."""
+    calibrated: Array
+    """The mean calibrated score: the rates if the scores still mean what they did."""
+    fit: Fit | None
+    histogram: Histogram
+    shares: Array
+    """(modelled classes, nodes): the histogram of the log-likelihood ratios."""
+    labels: Mapping[Source, LabelCounts]
+    balance: Balance | None
+    """That of the labels which came on events."""
+
+    @property
+    def bytes(self) -> int:
+        return self.shares.nbytes + sum(c.bytes for c in self.labels.values()) + 4 * _OBJECT_BYTES
+
+
+class ReferenceModel:
+    """What one quantifier knows of one reference group."""
+
+    def __init__(
+        self, auto: Auto, check: FitCheck, rows: ReferenceRows, settings: EstimationSettings
+    ) -> None:
+        self.check, self.memory, self._auto = check, auto.memory, auto
+        self.expects_labels = auto.needs.labels
+        self.classes, self.confidence = settings.classes, settings.confidence
+        self.z = float(ndtri(0.5 + settings.confidence / 2))
+        self.modelled = slice(1, 2) if len(self.classes) == 2 else slice(None)
+        """Of two classes, the first is only the rest of the second."""
+        self.error_rates = np.array(settings.label_error_rates or [0.0] * len(self.classes))
+        weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+        self.sizes = class_sizes(rows.labels, weights)
+        self.prior = np.bincount(rows.labels, weights) / weights.sum()
+        self.balanced = bool(self.prior.max() <= _BALANCED_WITHIN * self.prior.min())
+        squares = np.average((self._posteriors(rows.scores) - self.prior) ** 2, 0, weights)
+        self.strength = (squares / (self.prior * (1 - self.prior))).clip(1e-3, 1 - 1e-3)
+        """The share of each class's variance that the calibrated scores explain."""
+
+    def evidence(
+        self,
+        samples: Sequence[Sample],
+        labels: Sequence[Mapping[Source, Labelled]],
+        fits: Sequence[Fit | None] | None = None,
+    ) -> list[Evidence]:
+        """That of each sample. Give the samples' `fits` if they are known."""
+        shifts = self._auto.estimate_adaptable(samples, self.confidence)
+        histograms = list(map(self.check.histogram, samples))
+        fits = self.check.check_histograms(histograms) if fits is None else fits
+        found = []
+        for sample, own, shift, bins, fit in zip(
+            samples, labels, shifts, histograms, fits, strict=True
+        ):
+            posteriors, total = self._posteriors(sample.scores), float(sample.weights.sum())
+            weights = sample.weights[:, None] / total
+            chosen = own.get(Source.EVENTS)
+            evidence = Evidence(
+                weight=total,
+                size=sample.effective_size,
+                shift=shift,
+                calibrated=(weights * posteriors).sum(axis=0),
+                fit=fit,
+                histogram=bins,
+                shares=histogram(self._ratios(posteriors), weights),
+                labels={source: self.label_counts(each) for source, each in own.items()},
+                balance=None if chosen is None else Balance.of(sample, chosen),
+            )
+            found.append(evidence)
+        return found
+
+    def standard_errors(self, shift: Estimate) -> Array:
+        """From the interval's longer side, since a limit may have cut the other short."""
+        return np.maximum(shift.upper - shift.prevalence, shift.prevalence - shift.lower) / self.z
+
+    def estimate(self, rate: Array, lower: Array, upper: Array, basis: Basis | None) -> Estimate:
+        """All the classes' estimate from that of the modelled ones."""
+        rate, lower, upper = np.clip([rate, lower, upper], 0.0, 1.0)
+        if len(self.classes) == 2:
+            rate = np.append(1 - rate, rate)
+            lower, upper = np.append(1 - upper, lower), np.append(1 - lower, upper)
+        rate = rate / rate.sum()
+        return Estimate(rate, np.minimum(lower, rate), np.maximum(upper, rate), basis)
+
+    def _posteriors(self, scores: Array) -> Array:
+        """Under the reference's own shares of the classes."""
+        weighted = self._auto.model_.posteriors(scores) * self.prior
+        return weighted / weighted.sum(axis=1, keepdims=True)
+
+    def _ratios(self, posteriors: Array) -> Array:
+        return logit(posteriors[:, self.modelled]) - logit(self.prior[self.modelled])
+
+    def label_counts(self, labelled: Labelled) -> LabelCounts:
+        posteriors = self._posteriors(labelled.scores)
+        # Unequal weights make labels worth fewer, most of all on events whose class is in doubt.
+        doubt = (posteriors * (1 - posteriors))[:, self.modelled] + _LEAST_UNCERTAINTY
+        worth = labelled.weights @ doubt / (labelled.weights**2 / labelled.counts @ doubt)
+        trials = labelled.weights[:, None] * worth
+        hits = (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
+        ratios = self._ratios(posteriors)
+        return LabelCounts(
+            histogram(ratios, trials),
+            histogram(ratios, trials * hits),
+            float(labelled.counts.sum()),
+        )

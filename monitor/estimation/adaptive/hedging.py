@@ -1,0 +1,100 @@
+"""The estimate without labels, once the scores contradict label shift.
+
+Two readings bracket most streams. Under label shift every move in the scores is a move in the
+rates. If instead the scores are still calibrated, their mean is the rate. The weaker the
+classifier, the more the first multiplies a drift, and the nearer the estimate stays to the second.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.estimation.adaptive.doubt import Doubt
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
+from monitor.estimation.adaptive.jumps import find_jumps
+from monitor.estimation.adaptive.log_odds import ramp
+from monitor.quantifiers.sample import Array, Basis, Estimate
+
+# The fit check sees only the part of a drift that no mix of the classes imitates. The part that
+# does imitate one, and so biases the estimate, is taken to be this many times the misfit.
+_HIDDEN_DRIFT = 3.0
+# A rate this many drifts from the reference's shares is a real difference from them.
+_REAL_FROM, _REAL_AT = 2.0, 4.0
+_JUMP_FROM, _JUMP_AT = 1.5, 3.0  # standard deviations
+_CALIBRATION_DRIFT = 0.3  # in log-odds: how far off a reading may be even if its kind is right
+_TOWARDS_REFERENCE = 0.5  # drifts: how far the scores may have moved while the rate did not
+
+
+@dataclass(frozen=True, slots=True)
+class Hedge:
+    """How to read the scores of a stream, given how they have behaved."""
+
+    model: ReferenceModel
+    level: float
+    drift: Array
+    """The standard deviation of the bias that drift gives each class's rate under label shift."""
+    distrust: float
+    """From 0 to 1: how sure it is that the reference's shares were never the stream's."""
+    offset: Array
+    """What to add to a calibrated mean for that reason."""
+
+    @classmethod
+    def of(cls, model: ReferenceModel, spans: Sequence[Evidence], doubt: Doubt) -> "Hedge":
+        prior, strength = model.prior, model.strength
+        vote = np.sqrt(prior * (1 - prior) * (1 - strength) / strength)
+        drift = _HIDDEN_DRIFT * doubt.misfit * vote
+        shifted, calibrated = _readings(spans)
+        distance = (np.median(shifted, axis=0) - prior) / np.maximum(drift, 1e-9)
+        distrust = float(ramp(np.sqrt(np.mean(distance**2)), _REAL_FROM, _REAL_AT))
+        distrust = 1.0 if model.balanced else distrust
+        offset = distrust * np.median(shifted - calibrated, axis=0)
+        return cls(model, doubt.level, drift, distrust, offset)
+
+    def rates(self, spans: Sequence[Evidence]) -> Array:
+        """(spans, classes): each span's hedged rates, without regard to jumps."""
+        shifted, calibrated = _readings(spans)
+        move = (1 - self.model.strength) * (_on_simplex(calibrated + self.offset) - shifted)
+        return _on_simplex(shifted + self.level * move)
+
+    def estimate(self, spans: Sequence[Evidence]) -> Estimate:
+        """That of the first span. The others are those before it."""
+        own = spans[0]
+        if not self.level:
+            return own.shift
+        rates, jumps = self.rates(spans), find_jumps(self.model, spans, slice(1, None))
+        point = rates[0]
+        if belief := self.level * jumps.belief(_JUMP_FROM, _JUMP_AT)[0, 0]:
+            jumped = jumps.rates(np.median(rates[1:], axis=0))[0]
+            point = _on_simplex(point + belief * (jumped - point))
+
+        calibrated = _on_simplex(own.calibrated + self.offset)
+        reach = _TOWARDS_REFERENCE * self.drift
+        steady = calibrated + (1 - self.distrust) * np.clip(
+            self.model.prior - calibrated, -reach, reach
+        )
+        centres = np.array([calibrated, steady, point])
+        margins = _CALIBRATION_DRIFT * centres * (1 - centres)
+        margins[-1] = self.distrust * self.drift
+        margins *= self.model.z / _Z_AT_95
+        return widened(own.shift, point, centres - margins, centres + margins, self.level)
+
+
+_Z_AT_95 = 1.96
+
+
+def widened(shift: Estimate, point: Array, lowers: Array, uppers: Array, level: float) -> Estimate:
+    """The interval under label shift, moved out by `level` to span other readings' intervals."""
+    lower = shift.lower + level * np.minimum(lowers.min(axis=0) - shift.lower, 0.0)
+    upper = shift.upper + level * np.maximum(uppers.max(axis=0) - shift.upper, 0.0)
+    return Estimate(point, lower.clip(0, point), upper.clip(point, 1), Basis.HEDGED)
+
+
+def _readings(spans: Sequence[Evidence]) -> tuple[Array, Array]:
+    shifted = np.array([span.shift.prevalence for span in spans])
+    return shifted, np.array([span.calibrated for span in spans])
+
+
+def _on_simplex(rates: Array) -> Array:
+    rates = np.maximum(rates, 0.0)
+    return rates / rates.sum(axis=-1, keepdims=True)

@@ -1,0 +1,144 @@
+"""What each span's labels say of its rate: log-odds with a variance.
+
+The labels recalibrate the scores, and the rate is the mean recalibrated score of all the span's
+events. That is far more precise than the labels' own share, as the scores explain much of it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
+from monitor.estimation.adaptive.log_odds import NODES, chances, intercept_for, logit, mean_chance
+from monitor.quantifiers.sample import Array
+
+# A broad prior on the intercepts, in log-odds. It only decides where each span's likelihood is
+# linearised: a span with few labels is taken to be like its neighbours.
+_LASTING, _DRIFTING, _PASSING = 1.5, 1.0, 0.5
+_DRIFT_TIME = 10.0  # window lengths
+_SLOPE_SD = 0.3
+_LEAST_SLOPE = 0.1
+_STEPS, _LONGEST_STEP, _CLOSE_ENOUGH = 20, 2.0, 0.01
+_LEAST_UNKNOWN = 1e-4  # of a span's variance is left when every event has a label
+
+
+@dataclass(frozen=True, slots=True)
+class LabelRates:
+    """The axes are (span, modelled class). A span without labels has a huge variance."""
+
+    log_odds: Array
+    variances: Array
+    smoothed: Array
+    """Each span's rate under the broad prior, which borrows from the other spans."""
+    chance_variances: Array
+    """In log-odds: how far chance alone moves a span's share, given its scores."""
+    intercepts: Array
+    slope: Array
+
+
+def label_rates(
+    model: ReferenceModel,
+    ages: Array,
+    spans: Sequence[Evidence],
+    expected: Array,
+) -> LabelRates:
+    """Fit an intercept for each span, starting from the `expected` rates, and a slope for all."""
+    shares = np.array([span.shares for span in spans])
+    trials, positives = np.zeros((2, *shares.shape))
+    counts, sizes = np.zeros(len(spans)), np.array([span.size for span in spans])
+    for index, span in enumerate(spans):
+        for own in span.labels.values():
+            trials[index] += own.trials
+            positives[index] += own.positives
+            counts[index] += own.count
+    reviewers = Reviewers.of(model)
+    slope = np.ones(shares.shape[1])
+    intercepts = intercept_for(shares, expected, slope)
+    intercepts, slope = _fit(reviewers, ages, trials, positives, intercepts, slope)
+
+    scores, information = reviewers.derivatives(trials, positives, chances(intercepts, slope))
+    score, information = scores.sum(axis=-1), information.sum(axis=-1) + 1e-12
+    rates, gain = mean_chance(shares, intercepts, slope)
+    spread = np.maximum(rates * (1 - rates), 1e-12)
+    stretch = np.maximum(gain / spread, 1e-6)  # of the rate's log-odds, for each unit of intercept
+    unknown = np.maximum(1 - counts / sizes * reviewers.infallible, _LEAST_UNKNOWN)[:, None]
+    return LabelRates(
+        logit(rates) + stretch * score / information,
+        unknown * stretch**2 / information,
+        rates,
+        stretch / spread / sizes[:, None],
+        intercepts,
+        slope,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewers:
+    """An event with chance q of a class gets its label with chance `false + skill × q`."""
+
+    false: Array
+    skill: Array
+    infallible: bool
+
+    @classmethod
+    def of(cls, model: ReferenceModel) -> "Reviewers":
+        """A wrong label is taken to be any of the other classes alike."""
+        errors, prior = model.error_rates, model.prior
+        false = (errors @ prior - errors * prior) / (1 - prior) / (len(errors) - 1)
+        skill = 1 - errors - false
+        return cls(false[model.modelled, None], skill[model.modelled, None], not errors.any())
+
+    def log_chances(self, chance: Array) -> tuple[Array, Array]:
+        """The log of the chance of the class's label, and of any other."""
+        labelled = (self.false + self.skill * chance).clip(1e-12, 1 - 1e-12)
+        return np.log(labelled), np.log1p(-labelled)
+
+    def log_likelihood(self, trials: Array, positives: Array, chance: Array) -> Array:
+        hits, misses = self.log_chances(chance)
+        return positives * hits + (trials - positives) * misses
+
+    def derivatives(self, trials: Array, positives: Array, chance: Array) -> tuple[Array, Array]:
+        """Each node's score and Fisher information for its log-odds."""
+        labelled = self.false + self.skill * chance
+        gain = self.skill * chance * (1 - chance)
+        weight = gain / np.maximum(labelled * (1 - labelled), 1e-300)
+        return weight * (positives - trials * labelled), weight * gain * trials
+
+
+def _fit(
+    reviewers: Reviewers,
+    ages: Array,
+    trials: Array,
+    positives: Array,
+    intercepts: Array,
+    slope: Array,
+) -> tuple[Array, Array]:
+    """The posterior mode by Fisher scoring. The slope turns about the labels' centre of doubt."""
+    spans, diagonal = len(ages), np.arange(len(ages))
+    drifting = _DRIFTING**2 * np.exp(-np.abs(ages - ages[:, None]) / _DRIFT_TIME)
+    precision = np.zeros((spans + 1, spans + 1))
+    precision[:-1, :-1] = np.linalg.inv(_LASTING**2 + drifting + _PASSING**2 * np.eye(spans))
+    precision[-1, -1] = 1 / _SLOPE_SD**2
+    doubt = reviewers.derivatives(trials, positives, chances(intercepts, slope))[1].sum(axis=0)
+    centre = (doubt @ NODES) / (doubt.sum(axis=1) + 1e-12)
+    centred = NODES - centre[:, None]
+    change = np.zeros((len(slope), spans + 1))
+
+    def changed() -> tuple[Array, Array]:
+        return intercepts + change[:, :-1].T - change[:, -1] * centre, slope + change[:, -1]
+
+    for _ in range(_STEPS):
+        scores, information = reviewers.derivatives(trials, positives, chances(*changed()))
+        gradient = np.column_stack([scores.sum(axis=2).T, (scores * centred).sum(axis=(0, 2))])
+        hessian = np.tile(precision, (len(slope), 1, 1))
+        hessian[:, diagonal, diagonal] += information.sum(axis=2).T
+        hessian[:, -1, :-1] = hessian[:, :-1, -1] = (information * centred).sum(axis=2).T
+        hessian[:, -1, -1] += (information * centred**2).sum(axis=(0, 2))
+        step = np.linalg.solve(hessian, (gradient - change @ precision)[..., None])[..., 0]
+        longest = np.abs(step).max(axis=1, keepdims=True)
+        change += step * _LONGEST_STEP / np.maximum(longest, _LONGEST_STEP)
+        change[:, -1] = np.maximum(change[:, -1], _LEAST_SLOPE - slope)
+        if longest.max() < _CLOSE_ENOUGH:
+            break
+    return changed()

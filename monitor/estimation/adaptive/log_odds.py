@@ -1,0 +1,65 @@
+"""Scores as histograms of log-likelihood ratios, one class against the rest.
+
+A *calibration* turns ratio z into the chance `expit(slope × z + intercept)`. Under label shift the
+slope is 1 and the intercept is the log-odds of the class's rate.
+"""
+
+import numpy as np
+from scipy.special import expit
+from scipy.special import logit as _logit
+
+from monitor.quantifiers.sample import Array
+
+_STEP = 0.5  # fine enough to interpolate a logistic curve
+NODES: Array = np.arange(-18, 19) * _STEP  # up to 8,000 to 1, more than a reference can show
+_LEAST_RATE = 1e-7
+_NEWTON_STEPS, _LONGEST_STEP, _CLOSE_ENOUGH = 30, 3.0, 1e-4
+
+
+def logit(rate: Array) -> Array:
+    """The log-odds, finite at 0 and 1."""
+    return _logit(np.clip(rate, _LEAST_RATE, 1 - _LEAST_RATE))
+
+
+def histogram(ratios: Array, weights: Array) -> Array:
+    """(classes, nodes) from (rows, classes): each weight is split between its two nearest nodes.
+
+    `weights` are (rows, 1), or differ by class.
+    """
+    classes = ratios.shape[1]
+    position = ((ratios - NODES[0]) / _STEP).clip(0, len(NODES) - 1)
+    below = np.minimum(position.astype(np.intp), len(NODES) - 2)
+    upper = weights * (position - below)
+    cells, size = (below + len(NODES) * np.arange(classes)).ravel(), classes * len(NODES)
+    sums = np.bincount(cells, (weights - upper).ravel(), size)
+    sums += np.bincount(cells + 1, upper.ravel(), size)
+    return sums.reshape(classes, len(NODES))
+
+
+def chances(intercept: Array, slope: Array) -> Array:
+    """(..., classes, nodes): each node's chance of being of the class."""
+    return expit(slope[..., None] * NODES + intercept[..., None])
+
+
+def mean_chance(shares: Array, intercept: Array, slope: Array) -> tuple[Array, Array]:
+    """The rate that a calibration gives, and its derivative by the intercept."""
+    chance = chances(intercept, slope)
+    weighted = shares * chance
+    return weighted.sum(axis=-1), (weighted * (1 - chance)).sum(axis=-1)
+
+
+def intercept_for(shares: Array, rate: Array, slope: Array) -> Array:
+    """The intercept under which these (..., classes, nodes) shares have that rate."""
+    intercept = target = logit(rate)
+    for _ in range(_NEWTON_STEPS):
+        reached, gain = mean_chance(shares, intercept, slope)
+        step = (target - logit(reached)) * reached * (1 - reached) / np.maximum(gain, 1e-300)
+        intercept = intercept + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        if np.abs(step).max() < _CLOSE_ENOUGH:
+            break
+    return intercept
+
+
+def ramp(value: Array | float, start: float, end: float) -> Array:
+    """0 up to `start`, 1 from `end` on, and a straight line between."""
+    return np.clip((value - start) / (end - start), 0.0, 1.0)

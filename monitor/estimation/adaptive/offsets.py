@@ -1,0 +1,86 @@
+"""What earlier labels say of each segment's *offset*: its calibration less the whole's.
+
+An offset is in log-odds. At 0, a score means in the segment what it means in the whole.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from monitor.estimation.adaptive.evidence import LabelCounts
+from monitor.estimation.adaptive.label_rates import Reviewers
+from monitor.estimation.adaptive.log_odds import chances
+from monitor.quantifiers.sample import Array
+
+Q = dict(
+    sig=(0.05, 0.2, 0.5, 1.2),
+    noi=(0.05, 0.3, 0.8),
+    time=50.0,
+    out=0.02,
+    K=10.0,
+    floor=0.0,
+    a0=3.0,
+    a1=6.0,
+    mp=1.0,
+    wide=2.4,
+    temper=1.0,
+)
+_NEWTON_STEPS, _LONGEST_STEP = 3, 1.5
+
+
+@dataclass(frozen=True, slots=True)
+class Offsets:
+    """The belief about the window's offsets. The axes are (model, segment, modelled class).
+
+    The models run from segments that are all alike to ones that are far apart. The last is for the
+    odd segment that is nothing like the others.
+    """
+
+    means: Array
+    variances: Array
+    log_evidence: Array
+
+
+def predict_offsets(
+    reviewers: Reviewers,
+    intercepts: Mapping[float, Array],
+    slope: Array,
+    labels: Sequence[Mapping[float, Sequence[LabelCounts]]],
+    freedom: Array,
+) -> Offsets:
+    """A Kalman filter over the earlier spans. `intercepts` are the whole's, by age.
+
+    `freedom` scales each segment's offset: one that is most of the whole cannot be far from it.
+    """
+    models = np.array([*product(Q["sig"], Q["noi"]), (0.0, Q["wide"])])
+    lasting, passing = (models.T[:, :, None, None] * freedom[:, None]) ** 2
+    shape = (len(models), len(labels), len(slope))
+    means, variances, log_evidence = np.zeros(shape), np.zeros(shape) + lasting, np.zeros(shape)
+    ages = sorted({age for own in labels for age in own if age}, reverse=True)
+    for age, following in zip(ages, [*ages[1:], 0], strict=False):
+        members = [index for index, own in enumerate(labels) if age in own]
+        trials = np.array([sum(c.trials for c in labels[index][age]) for index in members])
+        positives = np.array([sum(c.positives for c in labels[index][age]) for index in members])
+        mean, variance = means[:, members], variances[:, members]
+        total = variance + passing[:, members]
+        move = np.zeros(mean.shape)
+        for _ in range(_NEWTON_STEPS):
+            chance = chances(intercepts[age] + mean + move, slope)
+            score, information = (
+                each.sum(axis=-1) for each in reviewers.derivatives(trials, positives, chance)
+            )
+            gradient, precision = score - move / total, information + 1 / total
+            before, step = move, (gradient / precision).clip(-_LONGEST_STEP, _LONGEST_STEP)
+            move = move + step
+        # Laplace's approximation, about the last point at which the likelihood was evaluated.
+        log_evidence[:, members] += (
+            reviewers.log_likelihood(trials, positives, chance).sum(axis=-1)
+            + (gradient * step - before**2 / total - np.log(total * precision)) / 2
+        )
+        means[:, members] += variance / total * move
+        variances[:, members] -= variance**2 * information / (1 + information * total)
+        kept = np.exp(-(age - following) / Q["time"])
+        means, variances = kept * means, kept**2 * variances + (1 - kept**2) * lasting
+    return Offsets(means, variances + passing, log_evidence)

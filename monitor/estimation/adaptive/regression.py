@@ -1,0 +1,81 @@
+"""Gaussian-process regression over spans under several models at once, and their mixture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, ndtr
+
+from monitor.quantifiers.sample import Array
+
+_HUGE = 1e30  # keeps a bordered matrix positive definite, whatever the residuals
+_BISECTIONS = 24
+_WIDEST = 6.0  # standard deviations, beyond any confidence that can be set
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The first span's log-odds. The axes are (model, modelled class)."""
+
+    means: Array
+    variances: Array
+    log_evidence: Array
+
+    def rate(self, weights: Array) -> Array:
+        return (weights * expit(self.means)).sum(axis=0)
+
+    def bounds(self, weights: Array, confidence: float) -> Array:
+        """(2, classes): the central interval of the models' mixture, as rates."""
+        errors = np.sqrt(self.variances)
+        tails = np.array([[1 - confidence], [1 + confidence]]) / 2
+        low = np.tile((self.means - _WIDEST * errors).min(axis=0), (2, 1))
+        step = (self.means + _WIDEST * errors).max(axis=0) - low
+        for _ in range(_BISECTIONS):
+            step = step / 2
+            below = (weights * ndtr(((low + step)[:, None] - self.means) / errors)).sum(axis=1)
+            low = low + step * (below < tails)
+        return expit(low + step / 2)
+
+
+def predict(
+    centres: Array, kernels: Array, observed: Array, values: Array, variances: Array
+) -> Prediction:
+    """Condition each model on noisy `values`, (span, class), of the spans that are `observed`.
+
+    A model's prior is `centres`, (model, class, span), with covariance `kernels`.
+    """
+    count = len(observed)
+    order = np.append(observed, 0)
+    # Bordered with the target and the residuals, one Cholesky factor holds all that is needed.
+    bordered = np.zeros((*kernels.shape[:2], count + 2, count + 2))
+    bordered[..., :-1, :-1] = kernels[..., order[:, None], order]
+    bordered[..., np.arange(count), np.arange(count)] += variances[observed].T
+    bordered[..., count, count] *= 1 + 1e-9
+    bordered[..., -1, :count] = values[observed].T - centres[..., observed]
+    bordered[..., -1, -1] = _HUGE
+    factor = np.linalg.cholesky(bordered)
+    residuals, diagonal = factor[..., -1, :count], factor.diagonal(axis1=-2, axis2=-1)
+    return Prediction(
+        centres[..., 0] + (factor[..., count, :count] * residuals).sum(axis=-1),
+        diagonal[..., count] ** 2,
+        -(residuals**2 / 2 + np.log(diagonal[..., :count])).sum(axis=-1),
+    )
+
+
+def drift_kernels(ages: Array, models: Array) -> Array:
+    """(models, 1, spans, spans) from rows of a bias's size, its time to change, and its noise.
+
+    Half of the bias lasts for good, and half wanders. The noise is each span's own.
+    """
+    size, time, noise = models.T[..., None, None, None]
+    wandering = np.exp(-np.abs(ages - ages[:, None]) / time)
+    return size**2 * (1 + wandering) / 2 + noise**2 * np.eye(len(ages))
+
+
+def outer(features: Array) -> Array:
+    """(classes, spans, spans): the kernel of (spans, classes) features with a N(0, 1) weight."""
+    return features.T[:, :, None] * features.T[:, None, :]
+
+
+def independent(variances: Array) -> Array:
+    """(classes, spans, spans): the kernel of (spans, classes) independent errors."""
+    return variances.T[:, :, None] * np.eye(len(variances))

@@ -1,0 +1,179 @@
+"""The estimates of one field's segments, pooled towards the whole as far as they are alike.
+
+Each segment's scores are calibrated as the whole's, plus an offset. The segment's labels and its
+own scores say what the offset is, and the other segments say how large offsets tend to be.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, log_expit, logsumexp, softmax
+
+from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
+from monitor.estimation.adaptive.jumps import Departures
+from monitor.estimation.adaptive.label_rates import Reviewers
+from monitor.estimation.adaptive.log_odds import NODES, chances, intercept_for, logit, ramp
+from monitor.estimation.adaptive.offsets import Offsets, Q, predict_offsets
+from monitor.estimation.adaptive.whole import Whole
+from monitor.quantifiers.sample import Array, Basis, Estimate
+
+# The offsets that are tried: closest together near 0, where most are.
+_STEPS = np.linspace(-3.8, 3.8, 101)
+_OFFSETS, _WIDTHS = np.sinh(_STEPS) / 2, np.cosh(_STEPS) / 2 * (_STEPS[1] - _STEPS[0])
+_LEAST_FREEDOM = 0.02
+_SEGMENTS_AT_ONCE = 256  # bounds the memory of a call
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """One segment in one window."""
+
+    evidence: Evidence
+    labels: Mapping[float, Sequence[LabelCounts]]
+    """By age, its part of the labels that the whole learned from."""
+    doubt: float
+    """From 0 to 1: how little its own fit check trusts label shift."""
+
+
+def estimate_segments(
+    model: ReferenceModel, parent: Evidence, whole: Whole, members: Sequence[Member]
+) -> list[Estimate]:
+    """`parent` and `whole` are the evidence and the estimate of all the window's events."""
+    kept, learned = model.modelled, whole.learned
+    least = 0.25 / parent.size  # so that a segment can have a class that the whole seems to lack
+    rate = whole.estimate.prevalence[kept].clip(least, 1 - least)
+    slope = np.ones(len(rate)) if learned is None else learned.slope
+    intercept = intercept_for(parent.shares, rate, slope)
+    sizes = np.array([member.evidence.size for member in members])
+    doubts = np.maximum([member.doubt for member in members], whole.doubt)
+    weights = np.array([member.evidence.weight for member in members])
+    freedom = np.maximum(1 - weights / parent.weight, _LEAST_FREEDOM)
+    reviewers = Reviewers.of(model)
+    intercepts = {} if learned is None else learned.intercepts
+    offsets = predict_offsets(reviewers, intercepts, slope, [m.labels for m in members], freedom)
+    worth = _worth_of_scores(model, parent, members, sizes, doubts)
+
+    shares = np.array([member.evidence.shares for member in members])
+    trials, positives = np.zeros((2, *shares.shape))
+    known = np.zeros(len(members))
+    for index, member in enumerate(members):
+        for own in member.labels.get(0, ()):
+            trials[index] += own.trials
+            positives[index] += own.positives
+            known[index] += own.count / sizes[index] * reviewers.infallible
+    known = np.minimum(known, 1.0)[:, None]
+    chance = chances(intercept + _OFFSETS[:, None], slope)  # (offsets, classes, nodes)
+    hits, misses = reviewers.log_chances(chance)
+    of_scores = _log_ratios(slope[:, None] * NODES + intercept[:, None], logit(rate))
+
+    found = np.empty((3, len(members), len(rate)))
+    for c in range(len(rate)):
+        likelihoods = worth[:, c, None] * (shares[:, c] @ of_scores[:, c].T)
+        likelihoods += positives[:, c] @ hits[:, c].T + (trials - positives)[:, c] @ misses[:, c].T
+        posterior = _posterior(offsets, c, logit(rate[c]), likelihoods)
+        # The labelled events' classes are known, not predicted.
+        errors = positives[:, c].sum(axis=1, keepdims=True) - trials[:, c] @ chance[:, c].T
+        errors /= np.maximum(trials[:, c].sum(axis=1, keepdims=True), 1e-300)
+        rates = (shares[:, c] @ chance[:, c].T + known * errors).clip(0, 1)
+        found[:, :, c] = _mean_and_bounds(posterior, rates, model.confidence)
+
+    lower, upper = _bounds(model, whole.estimate, found, sizes, parent.size)
+    estimates = []
+    for index, member in enumerate(members):
+        own = member.evidence.shift
+        if whole.estimate.basis is Basis.LABEL_SHIFT:
+            lower[index], upper[index] = own.lower[kept], own.upper[kept]
+        point = found[0, index]
+        point += (1 - doubts[index]) * _precision(model, own) * (own.prevalence[kept] - point)
+        if whole.estimate.basis is Basis.LABEL_SHIFT:
+            point = point.clip(lower[index], upper[index])
+        estimate = model.estimate(point, lower[index], upper[index], whole.estimate.basis)
+        estimates.append(replace(estimate, note=whole.estimate.note))
+    return estimates
+
+
+def _worth_of_scores(
+    model: ReferenceModel, parent: Evidence, members: Sequence[Member], sizes: Array, doubts: Array
+) -> Array:
+    """(segments, classes): how many events' worth each segment's scores say about its offset.
+
+    That is all of them under label shift. Otherwise a segment whose scores differ from the whole's
+    in ways that no class explains may also differ in ways that imitate one.
+    """
+    histograms = np.array([member.evidence.histogram.shares for member in members])
+    dispersion = Departures.of(model, histograms, parent.histogram.shares).dispersion
+    excess = np.maximum(dispersion[:, model.modelled] - 1 / sizes[:, None], 0.0)
+    return 1 / (1 / sizes[:, None] + doubts[:, None] * (Q["K"] * excess + Q["floor"]))
+
+
+def _log_ratios(log_odds: Array, of_rate: Array) -> Array:
+    """(offsets, classes, nodes): how much likelier an offset makes a score, under label shift."""
+
+    def gain(values: Array) -> Array:
+        return log_expit(-values) - log_expit(-values - _OFFSETS[:, None, None])
+
+    return gain(log_odds) - gain(of_rate[:, None])
+
+
+def _posterior(offsets: Offsets, column: int, of_rate: Array, likelihoods: Array) -> Array:
+    """(segments, offsets). Each model counts by how well it explains all the segments."""
+    models, segments, _ = offsets.means.shape
+    likelihoods = likelihoods - likelihoods.max(axis=1, keepdims=True)
+    pieces = [slice(at, at + _SEGMENTS_AT_ONCE) for at in range(0, segments, _SEGMENTS_AT_ONCE)]
+
+    def joint(piece: slice) -> Array:
+        own = offsets.means[:, piece, column], offsets.variances[:, piece, column]
+        return (
+            _log_prior(of_rate, *own)
+            + likelihoods[piece]
+            + offsets.log_evidence[:, piece, column, None]
+        )
+
+    evidence = np.concatenate([logsumexp(joint(piece), axis=2) for piece in pieces], axis=1)
+    either = np.logaddexp(np.log(1 - Q["out"]) + evidence[:-1], np.log(Q["out"]) + evidence[-1])
+    # A segment's own evidence is in `joint` already, so its prior comes from the others alone.
+    priors = np.full((models, segments), np.log(Q["out"]))
+    others = Q["temper"] * (either.sum(axis=1, keepdims=True) - either)
+    priors[:-1] = np.log(1 - Q["out"]) + others - logsumexp(others, axis=0)
+    return np.concatenate(
+        [softmax(joint(p) + priors[:, p, None], axis=(0, 2)).sum(axis=0) for p in pieces]
+    )
+
+
+def _log_prior(of_rate: Array, means: Array, variances: Array) -> Array:
+    """A beta distribution of the segment's rate. A normal offset would raise a rare class's mean."""
+    centre = expit(of_rate + means)[..., None]
+    variances = variances[..., None] + np.interp(means, _OFFSETS, _WIDTHS)[..., None] ** 2 / 4
+    log_odds = of_rate + _OFFSETS
+    density = (log_expit(log_odds) / (1 - centre) + log_expit(-log_odds) / centre) / variances
+    density += np.log(_WIDTHS)
+    return density - logsumexp(density, axis=-1, keepdims=True)
+
+
+def _mean_and_bounds(posterior: Array, rates: Array, confidence: float) -> Array:
+    """(3, segments), from each segment's chance and rate at each offset."""
+    reached, rows = posterior.cumsum(axis=1), np.arange(len(rates))
+    tails = (1 - confidence) / 2, (1 + confidence) / 2
+    places = [np.minimum((reached < tail).sum(axis=1), len(_OFFSETS) - 1) for tail in tails]
+    return np.array([(posterior * rates).sum(axis=1), *(rates[rows, place] for place in places)])
+
+
+def _bounds(
+    model: ReferenceModel, whole: Estimate, found: Array, sizes: Array, total: float
+) -> tuple[Array, Array]:
+    """Add the whole's error and chance to the offset's, on the scale where chance's is constant."""
+    point, lower, upper = np.arcsin(np.sqrt(found.clip(0, 1)))
+    shared = np.arcsin(np.sqrt([whole.prevalence, whole.lower, whole.upper]))[:, model.modelled]
+    chance = model.z**2 / 4 * np.maximum(1 / sizes - 1 / total, 0.0)[:, None]
+    below = np.sqrt((point - lower) ** 2 + (shared[0] - shared[1]) ** 2 + chance)
+    above = np.sqrt((upper - point) ** 2 + (shared[2] - shared[0]) ** 2 + chance)
+    lower, upper = np.sin(np.clip([point - below, point + above], 0, np.pi / 2)) ** 2
+    return lower, upper
+
+
+def _precision(model: ReferenceModel, shift: Estimate) -> Array:
+    """From 0 to 1: how far a segment's estimate under label shift can do without pooling."""
+    rarer = np.minimum(shift.prevalence, 1 - shift.prevalence)
+    errors = np.maximum(model.standard_errors(shift), 1e-12)
+    return ramp(rarer / errors, Q["a0"], Q["a1"])[model.modelled]

@@ -1,0 +1,108 @@
+"""The estimate of a whole stream's window, and the choice of what it rests on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from monitor.estimation.adaptive.doubt import Aged, Doubt, pooled_doubt
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
+from monitor.estimation.adaptive.hedging import Hedge, widened
+from monitor.estimation.adaptive.learning import Learned, learn
+from monitor.estimation.randomness import ADVICE, Balance
+from monitor.estimation.recipe import LABELS_LINGER
+from monitor.estimation.span_labels import Source
+from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
+
+
+@dataclass(frozen=True, slots=True)
+class Whole:
+    """A window's estimate, and what its segments share."""
+
+    estimate: Estimate
+    doubt: float
+    """From 0 to 1: how little label shift is trusted."""
+    learned: Learned | None = None
+    used: Mapping[float, frozenset[Source]] = field(default_factory=dict)
+    """By age, the sources of the labels that it learned from."""
+    left_out: float = 0.0
+    """How many labels did not look random."""
+
+
+def estimate_whole(
+    model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged, expects_labels: bool
+) -> Whole:
+    """`recent` and `labelled` are earlier spans: the latest, and the latest that have labels."""
+    spans = [(0.0, own), *recent]
+    doubt = pooled_doubt(model, spans)
+    scores = [span for _, span in spans]
+    within_reach = [each for each in labelled if each[0] < LABELS_LINGER * model.memory]
+    usable, left_out, warning = _random_labels(model, [(0.0, own), *within_reach])
+    window, usable = usable[0], [each for each in usable if each[1].labels][:LABELLED_SPANS]
+    if not usable and not doubt.level:
+        note = warning or _absence_note(model, expects_labels)
+        return Whole(replace(own.shift, note=note), 0.0, left_out=left_out)
+
+    hedge = Hedge.of(model, scores, doubt)
+    earlier = [each for each in usable if each[0]]
+    if remembered := [each for each in usable if each[0] < model.memory]:
+        learned = learn(model, [window, *(e for e in remembered if e[0])], hedge, doubt)
+        used = {age: frozenset(span.labels) for age, span in remembered}
+        return Whole(replace(learned.estimate, note=warning), learned.doubt, learned, used)
+
+    estimate, level = hedge.estimate(scores), doubt.level
+    notes = [hedged_note(doubt), warning]
+    if earlier:
+        old = learn(model, [window, *earlier], hedge, doubt).estimate
+        notes.append(f"The newest labels are older than memory ({model.memory:,} windows).")
+        if ((estimate.prevalence < old.lower) | (estimate.prevalence > old.upper)).any():
+            estimate = widened(estimate, estimate.prevalence, old.lower[None], old.upper[None], 1)
+            notes.append("They contradict this estimate, so the interval spans what they showed.")
+            level = 1.0
+    elif not warning:
+        notes.append(_absence_note(model, expects_labels))
+    return Whole(replace(estimate, note=join_notes(notes)), level, left_out=left_out)
+
+
+def hedged_note(doubt: Doubt) -> str | None:
+    if not doubt.level:
+        return None
+    return (
+        f"The scores contradict label shift: about {doubt.misfit:.1%} of them fit no mix of the "
+        "reference's classes."
+    )
+
+
+def _absence_note(model: ReferenceModel, expects_labels: bool) -> str | None:
+    if not expects_labels and not model.expects_labels:
+        return None
+    return "No label is recent enough to learn from, so this rests on the scores alone."
+
+
+def _random_labels(model: ReferenceModel, spans: Aged) -> tuple[Aged, float, str | None]:
+    """The spans without the labels that look hand-picked, how many those are, and a note.
+
+    Each span is tested alone, and then the rest together: a few labels a span show no pattern.
+    """
+    chosen = {age: span.balance for age, span in spans if span.balance is not None}
+    reasons = {
+        age: reason
+        for age, balance in chosen.items()
+        if balance.can_stand_alone and (reason := balance.why_not_random(model.classes))
+    }
+    rest = {age: balance for age, balance in chosen.items() if age not in reasons}
+    if len(rest) > 1 and (
+        reason := Balance.pooled(list(rest.values())).why_not_random(model.classes)
+    ):
+        reasons |= dict.fromkeys(rest, reason)
+    if not reasons:
+        return spans, 0.0, None
+    count = sum(span.labels[Source.EVENTS].count for age, span in spans if age in reasons)
+    kept = [(age, _without_event_labels(span) if age in reasons else span) for age, span in spans]
+    note = (
+        f"{count:,.0f} labels were left out, as they do not look like a random sample: "
+        f"{reasons[min(reasons)]}. {ADVICE}."
+    )
+    return kept, count, note
+
+
+def _without_event_labels(span: Evidence) -> Evidence:
+    return replace(span, labels={s: c for s, c in span.labels.items() if s is not Source.EVENTS})

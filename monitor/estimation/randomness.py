@@ -1,0 +1,99 @@
+"""Whether labelled events look like a random sample of the events that they stand for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import betainc
+
+from monitor.quantifiers.sample import Array, Labelled, Sample
+from monitor.windows.pane import Pane, join_labelled, join_samples
+
+_FALSE_WARNING_RATE = 1e-4  # Very low, since every window of every segment is checked.
+_SMALLEST_GAP = 0.05  # With many labels any gap is significant, but a smaller one biases little.
+_FEWEST_LABELS = 3  # Fewer labels than this cannot show a pattern.
+_SURELY_MIXED, _LEAST_COVERAGE = 30, 0.5
+_LEVELS = ("the lowest", "middling", "the highest")
+ADVICE = "Label events at random, or give each one's chance of a label in fields.label_probability"
+
+
+@dataclass(frozen=True, slots=True)
+class Balance:
+    """The share of each predicted class, and of each third by confidence, in labels and events.
+
+    So it shows reviews of flagged or of doubtful events, but no choice made on other grounds.
+    """
+
+    expected: Array
+    found: Array
+    size: float
+    """The effective number of labels."""
+    count: float
+    coverage: float
+    """The weight that the labels stand for, over that of the events. It is 1 on average."""
+
+    @property
+    def can_stand_alone(self) -> bool:
+        """A few labels with stated chances may all, by luck, be of the kind that is often drawn."""
+        return self.count >= _SURELY_MIXED or self.coverage >= _LEAST_COVERAGE
+
+    @classmethod
+    def of(cls, sample: Sample, labelled: Labelled) -> Self:
+        tops, classes = sample.scores.max(axis=1), sample.scores.shape[1]
+        order = tops.argsort()
+        reached = np.cumsum(sample.weights[order]) / sample.weights.sum()
+        # A labelled row is a mean within a cell, as the window's is, so cuts keep clear of both.
+        cuts = tops[order[np.searchsorted(reached, [1 / 3, 2 / 3])]].round(1) + 0.05 + 1e-6
+
+        def shares(rows: Sample | Labelled) -> Array:
+            predicted = np.bincount(rows.scores.argmax(axis=1), rows.weights, classes)
+            levels = np.bincount(np.searchsorted(cuts, rows.scores.max(axis=1)), rows.weights, 3)
+            return (np.concatenate([predicted, levels]) / rows.weights.sum()).clip(0, 1)
+
+        size = labelled.weights.sum() ** 2 / (labelled.weights**2 / labelled.counts).sum()
+        coverage = labelled.weights.sum() / sample.weights.sum()
+        count = labelled.counts.sum()
+        return cls(shares(sample), shares(labelled), float(size), float(count), float(coverage))
+
+    @classmethod
+    def pooled(cls, balances: Sequence[Self]) -> Self:
+        """Over several spans, each of which may have too few labels to show anything."""
+        sizes, counts, coverages = np.array([(b.size, b.count, b.coverage) for b in balances]).T
+        weights = counts * coverages
+        shares = np.array([(balance.expected, balance.found) for balance in balances])
+        expected, found = np.average(shares, axis=0, weights=weights).clip(0, 1)
+        size = weights.sum() ** 2 / (weights**2 / sizes).sum()
+        return cls(expected, found, size, counts.sum(), weights.sum() / counts.sum())
+
+    def why_not_random(self, classes: Sequence[str]) -> str | None:
+        """How the labelled events differ from the rest, if chance does not explain it."""
+        expected, found, size = self.expected, self.found, self.size
+        # A two-sided binomial test of each share, Bonferroni-corrected.
+        hits = np.where(found > expected, found, 1 - found) * size
+        chance = np.where(found > expected, expected, 1 - expected)
+        tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, chance)
+        gaps = np.where(2 * len(tails) * tails < _FALSE_WARNING_RATE, np.abs(found - expected), 0.0)
+        if gaps.max() < _SMALLEST_GAP:
+            return None
+        worst = int(np.argmax(gaps + 1e-6 * (found > expected)))  # Of equal gaps, name the excess.
+        traits = [f"are predicted {name!r}" for name in classes]
+        traits += [f"have {level} confidence" for level in _LEVELS]
+        return (
+            f"{found[worst]:.0%} of the labelled events {traits[worst]}, "
+            f"against {expected[worst]:.0%} of all"
+        )
+
+
+def window_warning(window: Pane, classes: Sequence[str]) -> str | None:
+    """A warning if the labels that came on a window's events look hand-picked."""
+    if window.labels < _FEWEST_LABELS:
+        return None
+    events = join_samples(list(window.samples().values()))
+    reason = why_not_random(events, join_labelled(list(window.labelled().values())), classes)
+    return reason and f"the labels do not look like a random sample: {reason}. {ADVICE}"
+
+
+def why_not_random(sample: Sample, labelled: Labelled, classes: Sequence[str]) -> str | None:
+    """How the labelled events' scores differ from the sample's, if chance does not explain it."""
+    return Balance.of(sample, labelled).why_not_random(classes)
