@@ -13,6 +13,7 @@ from monitor.quantifiers.registry import canonical
 from monitor.settings import Duration, LocalPath, Name, PositiveDuration, Section
 from monitor.sources.registry import AnySourceConfig
 from monitor.sources.settings import check_distinct_positions
+from monitor.spelling import suggestion
 from monitor.times import format_duration
 
 DEFAULT_CONFIDENCE = 0.95
@@ -87,7 +88,7 @@ class RetentionConfig(Section):
 
 
 class LabelsConfig(Section):
-    error_rates: dict[str, Annotated[float, Field(ge=0, lt=0.5)]] = Field(default_factory=dict)
+    error_rates: dict[Name, Annotated[float, Field(ge=0, lt=0.5)]] = Field(default_factory=dict)
     """By true class: the share of its events that reviewers give another label."""
 
 
@@ -133,9 +134,9 @@ class MonitorConfig(EventSchema):
     def _error_rates_name_classes(self) -> Self:
         for name in self.labels.error_rates:
             if name not in self.classes:
+                hint = suggestion(name, self.classes)
                 raise ValueError(
-                    f"labels.error_rates: {name!r} is not one of the classes "
-                    f"({', '.join(self.classes)})"
+                    f"labels.error_rates: class {name!r} is not one of the monitor's: {hint}"
                 )
         return self
 

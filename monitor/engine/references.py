@@ -18,6 +18,9 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
             raise UserError(f"quantifier[{index}]: {error}") from None
         quantifiers.append(checked)
     error_rates = [monitor.labels.error_rates.get(name, 0.0) for name in monitor.classes]
+    if any(error_rates) and not any(quantifier.adapts for quantifier in quantifiers):
+        fix = "add `auto`, without `adapt = false`, or remove them"
+        raise UserError(f"labels.error_rates: no quantifier here would use them: {fix}")
     return EstimationSettings(
         list(monitor.classes),
         monitor.window.size,
