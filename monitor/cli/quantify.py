@@ -26,7 +26,13 @@ def quantify(
         None, help="The field with a bare predicted class, in place of a score."
     ),
     label_field: str | None = Option(
-        None, help="The field with the true class, if it is not `label`."
+        None,
+        help="The field with the true class of some events, for `auto` to learn from. "
+        "Also the reference's column, if it has this one. Default: no labels on events, "
+        "and `label` in the reference.",
+    ),
+    label_probability_field: str | None = Option(
+        None, help="The field with a labelled event's chance of being labelled, if they differ."
     ),
     weight_field: str | None = Option(None, help="The field with a weight."),
     weight_kind: WeightKind | None = Option(
@@ -51,6 +57,7 @@ def quantify(
             "score": score_field,
             "prediction": prediction_field,
             "label": label_field,
+            "label_probability": label_probability_field,
             "weight": weight_field,
         },
         "score_scale": score_scale,

@@ -1,5 +1,6 @@
 """`prevmon quantify`: one estimate for whole files of events, in bounded memory."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +12,21 @@ from monitor.advice import Setting, named_as_options
 from monitor.commands.misfit import likely_causes
 from monitor.commands.options import parse_method, schema_from_options
 from monitor.commands.reading import ReadCounts, pane_of, read_batches
+from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.adaptation import Earlier, assess_whole
 from monitor.estimation.assessment import Assessment
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.randomness import window_warning
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import SpanLabels
 from monitor.events.reference import read_reference
+from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress
 from monitor.quantifiers.parameters import check_number
-from monitor.quantifiers.sample import FIT_FAILS_BELOW
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis
+from monitor.windows.pane import Pane
 
 COLUMNS = (
     *("quantifier", "class", "prevalence", "lower", "upper"),
@@ -32,6 +37,7 @@ OPTIONS = {
     Setting.SCORE_FIELD: "--score-field",
     Setting.PREDICTION_FIELD: "--prediction-field",
     Setting.LABEL_FIELD: "--label-field",
+    Setting.LABEL_PROBABILITY_FIELD: "--label-probability-field",
     Setting.WEIGHT_FIELD: "--weight-field",
     Setting.WEIGHT_KIND: "--weight-kind",
     Setting.SCORE_SCALE: "--score-scale",
@@ -40,6 +46,13 @@ OPTIONS = {
 }
 # Refused records can move a rate by as much as their share, and this much is worth a warning.
 _MANY_REJECTS = 0.05
+_AFTER_A_MISFIT = {
+    Basis.LABELS: "The labels correct for that in the estimate{}.",
+    Basis.HEDGED: "That widened the interval{}, and labels on a random sample of the events would "
+    "narrow it.",
+    Basis.LABEL_SHIFT: "The estimate{} may be wrong by more than its interval: use a reference "
+    "that is like these events.",
+}
 
 
 @named_as_options(OPTIONS)
@@ -63,16 +76,19 @@ def quantify_files(
     settings = EstimationSettings(classes, 0, 1, confidence, schema.reference_by, quantifiers)
     fitted = FittedReference(settings, ReferenceRows.of(table), str(reference))
     counts = ReadCounts()
+    search = LabelSearch(schema) if settings.label_users else None
     # A pane tells events with equal scores apart by their times, so they get serial numbers.
     numbered = (
         replace(batch, times=np.arange(counts.events - len(batch), counts.events))
-        for batch in read_batches(events, schema, counts, progress, timed=False)
+        for batch in read_batches(events, schema, counts, progress, timed=False, search=search)
     )
     pane = pane_of(numbered, fitted, schema.weight_kind)
     assessment = assess_whole(fitted, pane, [SpanLabels.of(pane, {})], Earlier())
     if not assessment.estimates:
         raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
-    remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts, fitted, schema)]
+    remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts)]
+    remarks += _about_fit(assessment, fitted, schema)
+    remarks += _about_labels(pane, search and search.found, fitted, schema)
     if keys.get("classes") is None and not schema.fields.prediction and len(schema.classes) == 2:
         remarks.insert(0, f"A single score is read as the probability of {schema.classes[1]!r}.")
     return list(_rows(assessment, counts, fitted)), remarks
@@ -99,9 +115,7 @@ def _rows(
             }
 
 
-def _remarks(
-    window: Assessment, counts: ReadCounts, reference: FittedReference, schema: EventSchema
-) -> Iterator[str]:
+def _remarks(window: Assessment, counts: ReadCounts) -> Iterator[str]:
     yield from dict.fromkeys(window.notes.values())
     if share := counts.rejects.total() / counts.records:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.rejects.most_common())
@@ -109,12 +123,53 @@ def _remarks(
         warning = " The estimate is for the others only, which may not be like them."
         yield refused + warning if share >= _MANY_REJECTS else refused
         yield f"The first: {counts.first_reject}"
+
+
+def _about_fit(
+    window: Assessment, reference: FittedReference, schema: EventSchema
+) -> Iterator[str]:
+    """What a failed fit check means for each estimate, which depends on its basis."""
     if reference.no_fit_check:
         yield f"No fit check is possible: {reference.no_fit_check}"
+        return
+
+    by_basis: dict[Basis, list[str]] = defaultdict(list)
+    for name in filter(window.estimates.__contains__, reference.names):
+        by_basis[window.estimates[name].basis or Basis.LABEL_SHIFT].append(name)
+    if Basis.HEDGED in by_basis:  # Its note has just said how many of the scores misfit.
+        sentences = ["The fit check fails."]
     elif window.fit and window.fit.pvalue < FIT_FAILS_BELOW:
-        yield (
+        sentences = [
             f"The fit check fails: {window.fit.misfit:.1%} of the scores do not look like any "
-            "mix of the reference's classes, so the estimate may be wrong by more than its "
-            "interval. Use a reference that is like these events."
+            "mix of the reference's classes."
+        ]
+    else:
+        return
+    for basis, names in by_basis.items():
+        whose = f" of {', '.join(names)}" if len(by_basis) > 1 else ""
+        sentences.append(_AFTER_A_MISFIT[basis].format(whose))
+    yield " ".join(sentences)
+    yield from likely_causes(schema)
+
+
+def _about_labels(
+    window: Pane, unused: str | None, reference: FittedReference, schema: EventSchema
+) -> Iterator[str]:
+    """`unused` is a field of the events that seems to hold true classes, and was not read."""
+    if not (users := ", ".join(reference.settings.label_users)):
+        return
+    if window.labels:
+        # An adaptive quantifier leaves out hand-picked labels, with its own note.
+        if reference.filtering and (warning := window_warning(window, schema.classes)):
+            yield f"{', '.join(reference.filtering)}: {warning}."
+        return
+    if field := schema.fields.label:
+        yield f"No event has a class in {shown(field)}, so no labels were used."
+    if unused:
+        fix = Setting.LABEL_FIELD.advise(f'"{unused}"')
+        also = ". The reference's column must have that name too, or `label`" if field else ""
+        yield (
+            f"The events' field {shown(unused)} is not used. If it holds the true class of a "
+            f"random sample of them, and not the classifier's verdict, {users} can learn from it: "
+            f"{fix}{also}."
         )
-        yield from likely_causes(schema)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.batch import Batch, Categorical
@@ -55,12 +56,15 @@ def read_batches(
     counts: ReadCounts,
     progress: Progress,
     timed: bool = True,
+    search: LabelSearch | None = None,
 ) -> Iterator[Batch]:
     """The events of each file once, added to `counts`. Raises UserError if there are none."""
     decoder, now = Decoder(schema, timed), time.time()
     seen: set[str] = set()
     for pattern in patterns:
-        for chunk in read_files(pattern, schema, seen):
+        for chunk in read_files(pattern, schema, seen, search.names if search else ()):
+            if search:
+                search.look_at(chunk)
             batch = decoder.decode(chunk, now)
             counts.add(batch)
             progress("Reading", None, f"{counts.events:,} events")

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import betainc
 
+from monitor.advice import Setting
 from monitor.quantifiers.sample import Array, Labelled, Sample
 from monitor.windows.pane import Pane, join_labelled, join_samples
 
@@ -15,7 +16,6 @@ _SMALLEST_GAP = 0.05  # With many labels any gap is significant, but a smaller o
 _FEWEST_LABELS = 3  # Fewer labels than this cannot show a pattern.
 _SURELY_MIXED, _LEAST_COVERAGE = 30, 0.5
 _LEVELS = ("the lowest", "middling", "the highest")
-ADVICE = "Label events at random, or give each one's chance of a label in fields.label_probability"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,13 +85,19 @@ class Balance:
         )
 
 
+def labelling_advice() -> str:
+    """What to do about labels that look hand-picked."""
+    setting = Setting.LABEL_PROBABILITY_FIELD
+    return f"Label events at random, or give each one's chance of a label in {setting}"
+
+
 def window_warning(window: Pane, classes: Sequence[str]) -> str | None:
     """A warning if the labels that came on a window's events look hand-picked."""
     if window.labels < _FEWEST_LABELS:
         return None
     events = join_samples(list(window.samples().values()))
     reason = why_not_random(events, join_labelled(list(window.labelled().values())), classes)
-    return reason and f"the labels do not look like a random sample: {reason}. {ADVICE}"
+    return reason and f"the labels do not look like a random sample: {reason}. {labelling_advice()}"
 
 
 def why_not_random(sample: Sample, labelled: Labelled, classes: Sequence[str]) -> str | None:

@@ -218,3 +218,10 @@ def test_glob_that_the_shell_expanded_is_put_together_again(init, tmp_path):
 def test_window_suits_the_traffic_despite_an_event_from_1970(every, rate, size):
     seconds = np.append(START + every * np.arange(200_000.0), 5)
     assert suitable_window(seconds, np.array([[1 - rate, rate]]))[0] == parse_duration(size)
+
+
+@pytest.mark.parametrize("field", ["label", "ground_truth"])
+def test_labels_on_the_events_are_suggested_and_not_switched_on(init, tmp_path, field):
+    monitor = init(lambda e: {**plain(e), field: e["truth"]})
+    assert monitor.fields.label is None
+    assert f'# fields.label = "{field}"' in (tmp_path / "config.toml").read_text()

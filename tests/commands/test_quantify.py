@@ -1,8 +1,12 @@
 """`prevmon quantify`, on files as users have them."""
 
+import gzip
+import io
 import json
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,7 +18,7 @@ from typer.testing import CliRunner
 from monitor.cli.quantify import quantify
 from monitor.errors import UserError
 from monitor.quantifiers import EMQ, PAC, Auto, HDy
-from testkit.project import Project
+from testkit.project import Project, draw_scores
 from tests.quantifiers.simulated import reference, window
 
 NAMES = np.array(["ham", "spam"])
@@ -231,3 +235,123 @@ def test_a_run_imports_no_sql_layer():
     imported = set(done.stdout.split())
     assert "monitor.estimation.assessment" in imported, done.stderr
     assert not imported & {"sqlalchemy", "monitor.store", "monitor.engine"}
+
+
+def drifted(share_labelled=0.1, count=5_000):
+    """Scores that fail the fit check, at a rate of 10%, and the true class of a random share."""
+    rng = np.random.default_rng(1)
+    truth = (rng.random(count) < 0.1).astype(int)
+    scores = draw_scores(truth, rng) ** 0.5
+    return scores, np.where(rng.random(count) < share_labelled, NAMES[truth], None).tolist()
+
+
+def write_as(name, frame):
+    writers = {
+        "csv": frame.write_csv,
+        "tsv": partial(frame.write_csv, separator="\t"),
+        "jsonl": frame.write_ndjson,
+        "json": frame.write_json,
+        "parquet": frame.write_parquet,
+    }
+    data = io.BytesIO()
+    writers[name.split(".")[1]](data)
+    Path(name).write_bytes(
+        gzip.compress(data.getvalue()) if name.endswith(".gz") else data.getvalue()
+    )
+
+
+@pytest.mark.parametrize("field", ["label", "True Label"])
+@pytest.mark.parametrize("ending", ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet"])
+def test_an_unused_label_field_is_named_and_the_advice_works(ending, field):
+    scores, labels = drifted()
+    name = f"labelled.{ending}"
+    write_as(name, pl.DataFrame({"score": scores, field: labels}))
+    rows, remarks = run(events=[name])
+    assert rows["auto", "spam"]["basis"] == "hedged"
+    assert f'pass --label-field "{field}"' in remarks
+
+    rows, remarks = run("--label-field", field, events=[name])
+    assert rows["auto", "spam"]["basis"] == "labels"
+    assert rows["auto", "spam"]["prevalence"] == pytest.approx(0.1, abs=0.04)
+    assert "--label-field" not in remarks
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+def test_one_label_at_the_end_of_the_last_file_is_noticed(ending, monkeypatch):
+    monkeypatch.setattr("monitor.events.formats.framing.CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("monitor.events.formats.parquet._CELLS_PER_SLICE", 4_000)
+    labels = [None] * (len(EVENTS) - 1) + ["spam"]
+    write_as(f"late.{ending}", pl.DataFrame({"score": EVENTS, "truth": labels}))
+    assert '--label-field "truth"' in run(events=["events.csv", f"late.{ending}"])[1]
+
+
+@pytest.mark.parametrize("values", [["/home", "/about"], ["", "n/a"]], ids=["other", "empty"])
+def test_a_field_that_holds_no_classes_is_not_taken_for_labels(values):
+    write("events.csv", score=EVENTS, label=np.resize(values, len(EVENTS)))
+    assert "--label-field" not in run()[1]
+
+
+def test_labels_are_not_advised_for_methods_that_would_ignore_them():
+    write("events.csv", score=EVENTS, label=np.resize(NAMES, len(EVENTS)))
+    assert "--label-field" in run()[1]
+    assert "--label-field" not in run("-m", "pac", "-m", "auto:adapt=false")[1]
+
+
+def test_the_field_of_the_predictions_is_not_taken_for_labels():
+    write("reference.csv", y=NAMES[SCORES.argmax(axis=1)], label=NAMES[LABELS])
+    write("events.csv", y=NAMES[(EVENTS > 0.5).astype(int)])
+    assert "--label-field" not in run("--prediction-field", "y")[1]
+
+
+def test_a_label_field_that_no_event_has_is_named():
+    assert "No event has a class in 'verdict'" in run("--label-field", "verdict")[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "basis", "meaning"),
+    [
+        (["--label-field=review"], "labels", "The labels correct for that"),
+        ([], "hedged", "That widened the interval, and labels"),
+        (["--method=auto:adapt=false"], "label_shift", "may be wrong by more than its interval"),
+    ],
+)
+def test_what_a_failed_fit_check_means_follows_the_basis(options, basis, meaning):
+    scores, labels = drifted()
+    write("events.csv", score=scores, review=labels)
+    rows, remarks = run(*options)
+    assert {row["basis"] for row in rows.values()} == {basis}
+    assert meaning in remarks
+    assert ("may be wrong" in remarks) == (basis == "label_shift")
+    assert remarks.count("The fit check fails") == remarks.count("mix of the reference's") == 1
+
+
+def test_methods_with_different_bases_are_told_apart():
+    write("events.csv", score=drifted()[0])
+    remarks = run("-m", "auto", "-m", "pac")[1]
+    assert "widened the interval of auto," in remarks
+    assert "The estimate of pac may be wrong" in remarks
+
+
+def write_labels_chosen_by_score():
+    scores, labels = drifted(share_labelled=1)
+    chances = np.where(scores > 0.7, 0.5, 0.05)
+    chosen = np.random.default_rng(2).random(len(scores)) < chances
+    write("events.csv", score=scores, label=np.where(chosen, labels, ""), chance=chances)
+
+
+@pytest.mark.parametrize("method", ["auto", "anchored:adapt=false"])
+def test_hand_picked_labels_are_noted_once_with_the_option_that_mends_it(method):
+    write_labels_chosen_by_score()
+    remarks = run("--label-field=label", "-m", method)[1]
+    assert remarks.count("not look like a random sample") == 1
+    assert "--label-probability-field" in remarks
+    assert "fields." not in remarks
+
+
+def test_labels_with_known_chances_are_used():
+    write_labels_chosen_by_score()
+    assert run("--label-field=label")[0]["auto", "spam"]["basis"] == "hedged"
+    rows, remarks = run("--label-field=label", "--label-probability-field=chance")
+    assert rows["auto", "spam"]["basis"] == "labels"
+    assert rows["auto", "spam"]["prevalence"] == pytest.approx(0.1, abs=0.03)
+    assert "random sample" not in remarks

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
+from monitor.commands.unused_labels import LABEL_NAMES
 from monitor.errors import UserError
 from monitor.events.choices import ScoreScale
 from monitor.events.columns import as_numbers, is_absent, matching, name_key
@@ -18,7 +19,6 @@ from monitor.events.schema import MAX_CLASSES, EventSchema
 from monitor.times import MICROSECONDS
 
 _TIME_NAMES = ("ts", "timestamp", "@timestamp", "event_time", "time", "datetime", "date")
-LABEL_NAMES = ("label", "true_label", "y_true", "ground_truth", "truth", "actual", "target", "y")
 _TIME_LIKE = re.compile(r"time|date|(?:^|[._])(?:ts|at)$")
 _SCORE_LIKE = re.compile(r"score|prob|logit|confidence|pred|(?:^|\.)(?:p|y_?hat)$")
 _ID_LIKE = re.compile(r"(?:^|[._])(?:id|uuid|guid|index|ip|email|user|token|unnamed:_\d+)$")

@@ -13,6 +13,7 @@ from monitor.commands.init.sampling import is_plain, text_table
 from monitor.commands.misfit import MAX_CHECKED_SCORES, describe_misfit, is_notable
 from monitor.commands.options import schema_from_options
 from monitor.commands.reading import ReadCounts, in_time_order
+from monitor.commands.unused_labels import LABEL_NAMES
 from monitor.commands.weight_kinds import WEIGHT_NAMES, likeliest_kind
 from monitor.commands.window_size import events_per_window, suitable_window
 from monitor.errors import UserError
@@ -74,7 +75,7 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         rejects = (describe_reject(chunk) for chunk in chunks if isinstance(chunk, Reject))
         nothing = f"there are no events in {', '.join(globs)}: name a file that holds some"
         raise UserError(next(rejects, nothing))
-    expected = [*filter(None, [hints.label]), *inference.LABEL_NAMES, *events.columns]
+    expected = [*filter(None, [hints.label]), *LABEL_NAMES, *events.columns]
     rows = read_table(reference, expected)
     rows = pl.DataFrame([each for each in rows if each.name != LINE and is_plain(each.name)])
     schema = _schema(reference, rows, events, hints, now)
@@ -165,7 +166,7 @@ def _schema(
 
 def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema) -> dict[str, str]:
     found = {}
-    label = inference.first_named(events.columns, ["label"])
+    label = inference.first_named(events.columns, LABEL_NAMES)
     if label and not schema.fields.label:
         values = events[label].filter(~is_absent(events[label]))
         if len(values) and (class_indexes(values, schema.classes) >= 0).all():

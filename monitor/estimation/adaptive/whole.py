@@ -7,7 +7,7 @@ from monitor.estimation.adaptive.doubt import Aged, Doubt, pooled_doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge, widened
 from monitor.estimation.adaptive.learning import Learned, learn
-from monitor.estimation.randomness import ADVICE, Balance
+from monitor.estimation.randomness import Balance, labelling_advice
 from monitor.estimation.recipe import LABELS_LINGER
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
@@ -99,7 +99,7 @@ def _random_labels(model: ReferenceModel, spans: Aged) -> tuple[Aged, float, str
     kept = [(age, _without_event_labels(span) if age in reasons else span) for age, span in spans]
     note = (
         f"{count:,.0f} labels were left out, as they do not look like a random sample: "
-        f"{reasons[min(reasons)]}. {ADVICE}."
+        f"{reasons[min(reasons)]}. {labelling_advice()}."
     )
     return kept, count, note
 

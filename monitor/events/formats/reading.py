@@ -55,14 +55,18 @@ def read_chunks(
     fields: Sequence[str] = (),
     stated: StatedFormat | None = None,
     last: LastRecord = LastRecord.TAKE,
+    also: Sequence[str] = (),
 ) -> Iterator[Chunk]:
-    """Every record of a stream. Raises UserError, without the origin, where it cannot go on."""
+    """Every record of a stream. Raises UserError, without the origin, where it cannot go on.
+
+    Parquet's columns in `also` are kept too. Unlike `fields`, they do not help to find a header.
+    """
     start = run_to_end(detect(stream, origin, fields, stated))
     if start and start.prefix:
         if start.layout is None:
             raise UserError(start.refusal)
         if start.layout.framing == "parquet":
             check_footer(stream)
-        for framed in frame(stream, origin, start.layout, start.cursor, last, fields):
+        for framed in frame(stream, origin, start.layout, start.cursor, last, [*fields, *also]):
             yield from framed.chunks if framed else ()
     stream.check_intact(must_be_complete=last is LastRecord.TAKE)

@@ -1,7 +1,7 @@
 """Reading files from their start with no positions, for commands that have no database."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from monitor.errors import UserError
@@ -36,11 +36,15 @@ def matching_files(folder: str, path: str) -> list[str]:
 
 
 def read_files(
-    path_or_glob: str | os.PathLike[str], schema: EventSchema | None, seen: set[str] | None = None
+    path_or_glob: str | os.PathLike[str],
+    schema: EventSchema | None,
+    seen: set[str] | None = None,
+    also: Sequence[str] = (),
 ) -> Iterator[Chunk]:
     """Every record of every file named. A file that cannot be read to its end is a UserError.
 
-    Files in `seen` are passed over, and the others are added to it.
+    Files in `seen` are passed over, and the others are added to it. `also` names columns to
+    keep besides the schema's.
     """
     seen = set() if seen is None else seen
     written = os.fspath(path_or_glob)
@@ -54,7 +58,7 @@ def read_files(
         name = path if os.path.isabs(os.path.expanduser(written)) else os.path.relpath(path)
         try:
             with closing(open_content(path)) as content:
-                yield from read_chunks(content, name, event_fields(schema))
+                yield from read_chunks(content, name, event_fields(schema), also=also)
         except OSError as error:
             raise UserError(f"cannot read {name}: {error.strerror}") from None
         except (UserError, FileChangedError) as error:
