@@ -30,7 +30,7 @@ def backtest(
     ),
     label_field: str | None = Option(None, help="The events' true class."),
     label_share: float = Option(
-        0.05, min=0, max=1, help="The share of labels that `auto` is shown."
+        0.05, min=0, max=1, help="The share of the events' labels that `auto` may learn from."
     ),
     format: options.FormatOption = Format.TABLE,
     plot: Path | None = Option(None, help="Also draw it, as .png or .svg."),

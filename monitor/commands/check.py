@@ -228,6 +228,8 @@ def _describe_interval(
         f"{rates[at]:.1%}, expect the {100 * settings.confidence:g}% interval of {name} to be "
         f"{_points(now[at])} points wide"
     )
+    if adapts := name in reference.adaptive:
+        text += " while it rests on label shift"
     yield Finding("interval", "warning" if now[at] > _TOO_WIDE else "ok", text)
 
     larger = settings.quantifiers[0].build()
@@ -238,7 +240,7 @@ def _describe_interval(
         larger.fit(copies.scores, copies.labels, copies.weights, weight_kind="sampling")
     more_events, more_rows = widths(fitted, _TIMES_MORE * events)[at], widths(larger, events)[at]
     if min(more_events, more_rows) > _UNCHANGED * now[at]:
-        advice = "only a better classifier would narrow it"
+        advice = f"only {'labelled events or ' * adapts}a better classifier would narrow it"
     elif more_events <= more_rows:
         advice = "more events (a longer window) would narrow it most"
     else:
@@ -256,7 +258,8 @@ def _describe_fit(
     [fit] = reference.groups[group].fit_check.check([latest])
     scores = f"{_prefix(reference, group)}the latest {len(latest.scores):,} sampled scores"
     if fit and is_notable(fit):
-        yield Finding("fit", "warning", describe_misfit(scores, fit, monitor))
+        adapts = reference.names[0] in reference.adaptive
+        yield Finding("fit", "warning", describe_misfit(scores, fit, monitor, adapts))
     elif fit:
         yield Finding("fit", "ok", f"{scores} show no notable misfit (p = {fit.pvalue:.2g})")
 

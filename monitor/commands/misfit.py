@@ -15,12 +15,18 @@ def is_notable(fit: Fit) -> bool:
     return fit.pvalue < FIT_FAILS_BELOW and fit.misfit >= _NOTABLE_MISFIT
 
 
-def describe_misfit(scores: str, fit: Fit, schema: EventSchema) -> str:
-    """The warning about a sample, which `scores` names."""
+def describe_misfit(scores: str, fit: Fit, schema: EventSchema, adapts: bool = True) -> str:
+    """The warning about a sample, which `scores` names. `adapts` is for the first quantifier."""
+    if adapts:
+        effect = "estimates without labels will be hedged, with a wider interval"
+        remedy = "label some events"
+    else:
+        effect = "estimates may be wrong beyond their interval"
+        remedy = "label some events for a quantifier that adapts, as `auto` does by default"
     return (
         f"{scores} are no mixture of the reference's classes ({fit.misfit:.0%} are out of place), "
-        f"so estimates may be wrong beyond their interval. {' '.join(likely_causes(schema))} "
-        "Otherwise renew the reference, or label some events: see `prevmon audit --help`"
+        f"so {effect}. {' '.join(likely_causes(schema))} "
+        f"Otherwise renew the reference, or {remedy}: see `prevmon audit --help`"
     )
 
 

@@ -14,8 +14,9 @@ from testkit.project import START, make_events
 def run(project, **changes):
     defaults = {"monitor": None, "reference": None, "classes": None, "events": (), "windows": ()}
     defaults |= {"resample": False, "methods": ("cc", "auto"), "label_field": None}
+    defaults |= {"label_share": 0.1}
     config = load_config(project.config)
-    return backtest(BacktestRequest(config=config, label_share=0.1, **defaults | changes))
+    return backtest(BacktestRequest(config=config, **defaults | changes))
 
 
 def recommended(result):
@@ -46,12 +47,15 @@ def test_resampled_windows_are_kept_apart_from_the_rows_fitted_on(monkeypatch):
     assert all(trial.pane and not trial.pane & trial.reference for trial in drawn)
 
 
-def test_a_classifier_that_has_drifted_calls_for_anchored(project):
+def test_on_a_drifted_classifier_auto_is_right_by_the_labels_that_it_is_shown(project):
     project.configure(keys='fields = { label = "truth" }')
     project.append(e | {"score": e["score"] ** 0.3} for e in make_events(6000, 3600))
-    result = run(project, methods=("auto", "anchored"), windows=("5m",))
-    assert recommended(result)["method"] == "anchored"
+    result = run(project, methods=("auto:adapt=false", "auto"), windows=("5m",))
+    assert recommended(result)["method"] == "auto"
+    assert recommended(result)["error"] < 0.05
     assert result.rows[1]["bias"] > 0.15
+    (unlabelled,) = run(project, methods=("auto",), windows=("5m",), label_share=0).rows
+    assert unlabelled["error"] > 0.1
 
 
 def test_a_rate_that_moves_fast_calls_for_the_short_window(project):
@@ -61,15 +65,15 @@ def test_a_rate_that_moves_fast_calls_for_the_short_window(project):
     assert (recommended(result)["method"], recommended(result)["window"]) == ("auto", "5m")
 
 
-def test_only_quantifiers_that_need_labels_are_added_and_shown_some(project, monkeypatch):
-    monkeypatch.setattr("monitor.commands.backtest.run.USUAL_METHODS", ("cc",))
+def test_the_monitors_quantifiers_are_added_and_those_that_learn_see_labels(project, monkeypatch):
+    monkeypatch.setattr("monitor.commands.backtest.run.USUAL_METHODS", ("auto", "cc"))
     table = '[[monitor.quantifier]]\nname = "mine"\nmethod = "anchored"'
     project.configure(keys='fields = { label = "truth" }', tables=table)
     project.append(make_events(600, 900))
     result = run(project, methods=(), windows=("5m",))
-    assert {row["method"] for row in result.rows} == {"cc", "anchored", "mine"}
-    shown = [remark for remark in result.remarks if "was shown" in remark]
-    assert shown == [f"{name} was shown 10% of the labels." for name in ("anchored", "mine")]
+    assert {row["method"] for row in result.rows} == {"auto", "cc", "mine"}
+    (shown,) = (remark for remark in result.remarks if "--label-share" in remark)
+    assert shown.startswith("10% of the labels were shown to auto, mine.")
 
 
 def test_with_a_reference_alone_advice_says_where_a_setting_goes(project):

@@ -61,10 +61,16 @@ def test_says_what_would_narrow_the_interval_most(project, rows, advice):
     assert findings(project, "interval")[1].startswith(advice)
 
 
-def test_warns_of_a_misfit(tmp_path):
-    project = Project(tmp_path)
+@pytest.mark.parametrize(
+    ("keys", "effect"), [("", "will be hedged"), ("adapt = false", "wrong beyond their interval")]
+)
+def test_warns_of_a_misfit_and_of_what_it_does_to_the_estimates(tmp_path, keys, effect):
+    project = Project(tmp_path, tables=f"[[monitor.quantifier]]\n{keys}")
     project.append([{**e, "score": e["score"] / 2} for e in make_events(3000, 1800)])
-    assert "no mixture" in findings(project, "fit", "warning")[0]
+    (warning,) = findings(project, "fit", "warning")
+    assert "no mixture" in warning
+    assert effect in warning
+    assert ("rests on label shift" in findings(project, "interval")[0]) == (not keys)
 
 
 def test_warns_of_thin_windows_a_missing_segment_and_some_rejects(tmp_path):

@@ -147,8 +147,11 @@ def _on_events(
         )
     if counts.rejects:
         remarks.append(f"{counts.rejects.total():,} records were refused.")
-    shown = f"{100 * request.label_share:g}% of the labels"
-    remarks += [f"{name} was shown {shown}." for name in reference.settings.label_users]
+    if users := reference.settings.label_users:
+        remarks.append(
+            f"{100 * request.label_share:g}% of the labels were shown to {', '.join(users)}. Set "
+            "--label-share to the share of events that will have one in use: 0 if none will."
+        )
     return stream_trials(events, schema.weight_kind, reference, sizes, request.label_share), remarks
 
 
