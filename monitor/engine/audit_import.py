@@ -62,10 +62,20 @@ def import_labels(
         exports = after.filter(pl.col("export").is_in(answered["export"].unique().to_list()))
         # Also when nothing changed: an earlier import may have been stopped before this step.
         unused = _amend(database, config, state, answered, label_users, progress)
-        warnings = [each for each in (response_warning(exports, config.classes), unused) if each]
+        doubts = response_warning(exports, config.classes), unused, _too_old(state, answered)
+        warnings = [each for each in doubts if each]
     new, total = int((relabelled & before["label"].is_null()).sum()), int(relabelled.sum())
     unchanged = len(answers.labels) - total
     return ImportResult(new, total - new, unchanged, len(answers.blank), answers.problems, warnings)
+
+
+def _too_old(state: MonitorState, answered: pl.DataFrame) -> str | None:
+    if not (count := int((answered["time"] < (state.earliest_event or 0)).sum())):
+        return None
+    return (
+        f"{count:,} of these labels are for events older than retention, so they count only as "
+        "far as their panes are left. Import sooner, or keep panes for longer"
+    )
 
 
 def _store(connection: sa.Connection, state: MonitorState, changed: pl.DataFrame) -> None:

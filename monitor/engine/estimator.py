@@ -13,12 +13,11 @@ from monitor.engine.label_history import LabelHistory
 from monitor.engine.look_back import LookBack
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.span_cache import WindowKey
-from monitor.estimation.adaptation import adapt
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.randomness import window_warning
 from monitor.logs import Throttle
-from monitor.store import panes, recipes, segments
+from monitor.store import audit, panes, recipes, segments
 from monitor.store.estimates import RowsByWindow
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces, pieces_by_size
@@ -64,6 +63,9 @@ class WindowEstimator:
         changed: Sequence[panes.PaneKey] = ()
         if self._seen_revision is not None and self._seen_revision != state.revision:
             changed = panes.changed_since(connection, self.monitor.id, self._seen_revision)
+        if self._labels_reach_pruned_panes():
+            self._labels = LabelHistory(self.monitor)
+            self._look_back = LookBack(self.monitor, self._labels)
         self._merger.forget(changed)
         self._labels.begin(connection, changed)
         self._look_back.begin(connection, changed)
@@ -90,6 +92,12 @@ class WindowEstimator:
                 rows[ids[segment], end] = list(_rows(window, assessment, reference.names))
             yield rows
 
+    def _labels_reach_pruned_panes(self) -> bool:
+        """Only an import amends windows whose past is pruned. A cache may still hold that past."""
+        if self._state.pruned_before is None or self._seen_revision is None:
+            return False
+        return audit.labels_revision(self._connection, self.monitor.id) > self._seen_revision
+
     def _assessed(self, wanted: WindowEnds, recipe_id: int) -> Iterator[Sequence[_Window]]:
         """Each window by itself, a batch at a time."""
         reference, state = self._reference(recipe_id), self._state
@@ -104,7 +112,8 @@ class WindowEstimator:
             if reference.filtering:
                 labels = self._labels.labels(keys, size, reference.look_back)
             elif reference.adaptive:
-                labels = [[own] for own in self._labels.of_spans(keys, windows, size)]
+                starts = [end - size for _, end in keys]
+                labels = [[own] for own in self._labels.of_spans(keys, windows, starts)]
             assessments = assess(reference, windows, labels)
             for (segment, _), pane, assessment in zip(keys, windows, assessments, strict=True):
                 self._check_labels(segment, pane, assessment, reference)
@@ -118,8 +127,7 @@ class WindowEstimator:
             by_end: dict[int, dict[str, Assessment]] = defaultdict(dict)
             for (segment, end), _, assessment in windows:
                 by_end[end][segment] = assessment
-            for end, past in self._look_back.pasts(reference, recipe_id, by_end) if by_end else ():
-                adapt(reference, by_end[end], past)
+            self._look_back.adapt(reference, recipe_id, by_end)
             windows = [each for each in windows if _is_wanted(each.key, wanted)]
             yield from pieces(windows, _BATCH_WINDOWS)
 

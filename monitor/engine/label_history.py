@@ -4,20 +4,20 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import ArrayLike
 
 from monitor.engine.registration import RegisteredMonitor
-from monitor.engine.span_cache import SpanCache, WindowKey, earliest_starts
+from monitor.engine.span_cache import SlidingSpans, WindowKey, earliest_starts
 from monitor.estimation.span_labels import NO_LABELS, SpanLabels
 from monitor.labels.exports import NO_TIMES, ImportedLabels
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.store import audit, panes
 from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane
+from monitor.windows.spans import earlier_spans
 
 _SPAN_CACHE_BYTES = 32 << 20
 _OBJECT_BYTES = 1_000  # What the Python objects around one group's labels take.
@@ -68,7 +68,7 @@ class _LabelledPanes:
 
 
 class LabelHistory:
-    """Reads the labels of windows and of the spans before them. A span is one window long.
+    """Reads the labels of windows and of the spans before them.
 
     For one thread. Call `begin` in each new transaction, before anything else.
     """
@@ -79,7 +79,7 @@ class LabelHistory:
         self._imported_since, self._imported_revision = math.inf, 0
         self._on_events = _LabelledPanes(monitor.id)
         step = monitor.config.window.step
-        self._spans = SpanCache[SpanLabels](self.load, step, _SPAN_CACHE_BYTES, _size)
+        self._spans = SlidingSpans[SpanLabels](self.load, step, _SPAN_CACHE_BYTES, _size)
         self._connection: sa.Connection
 
     def begin(self, connection: sa.Connection, changed: Sequence[PaneKey]) -> None:
@@ -97,14 +97,14 @@ class LabelHistory:
         return [self._imported.count(segment, end - size, end) for segment, end in windows]
 
     def of_spans(
-        self, spans: Sequence[WindowKey], merged: Sequence[Pane], size: int
+        self, spans: Sequence[WindowKey], merged: Sequence[Pane], starts: Sequence[int]
     ) -> list[SpanLabels]:
-        """The labels of these spans, given their merged panes."""
-        self._read_imported(min(end for _, end in spans) - size)
+        """The labels of these spans, given their merged panes and their starts."""
+        self._read_imported(min(starts))
         on_events = bool(self._monitor.config.fields.label)
         return [
-            SpanLabels.of(pane, self._imported.between(segment, end - size, end), on_events)
-            for (segment, end), pane in zip(spans, merged, strict=True)
+            SpanLabels.of(pane, self._imported.between(segment, start, end), on_events)
+            for (segment, end), pane, start in zip(spans, merged, starts, strict=True)
         ]
 
     def labels(
@@ -116,13 +116,18 @@ class LabelHistory:
         """
         ends = [end for _, end in windows]
         self.cover({segment for segment, _ in windows}, min(ends) - look_back * size, max(ends))
-        every = np.arange(look_back)
-        ages = [self.with_labels(*window, size, every)[:LABELLED_SPANS] for window in windows]
+        before = size * np.arange(look_back)
+        found_in = (self._have_labels(s, e - before - size, e - before) for s, e in windows)
+        ages = [np.flatnonzero(own.any(axis=0))[:LABELLED_SPANS].tolist() for own in found_in]
         wanted: dict[int, set[WindowKey]] = defaultdict(set)
         for (segment, end), own in zip(windows, ages, strict=True):
             for age in own:
                 wanted[age].add((segment, end - age * size))
-        found = self._spans.read(wanted, size, size, partial(self.of_spans, size=size))
+
+        def reduce(spans: Sequence[WindowKey], merged: Sequence[Pane]) -> list[SpanLabels]:
+            return self.of_spans(spans, merged, [end - size for _, end in spans])
+
+        found = self._spans.read(wanted, size, reduce)
         return [
             [
                 found.get((segment, end - age * size), NO_LABELS)
@@ -137,28 +142,32 @@ class LabelHistory:
         if self._monitor.config.fields.label:
             self._on_events.cover(self._connection, segments, since, until)
 
-    def with_labels(self, segment: str, end: int, size: int, ages: ArrayLike) -> list[int]:
-        """Those of a window's spans that have labels."""
-        ages = np.asarray(ages)
-        found = [_any_within(times, end - size * ages, size) for times in self._times(segment)]
-        return ages[np.logical_or(*found)].tolist()
+    def labelled_spans(self, segment: str, end: int, size: int, ages: ArrayLike) -> dict[int, int]:
+        """By age, the ends of those of a window's `earlier_spans` that have labels."""
+        starts, ends = earlier_spans(end, size, ages)
+        found = self._have_labels(segment, starts, ends).any(axis=0)
+        return dict(zip(np.asarray(ages)[found].tolist(), ends[found].tolist(), strict=True))
 
-    def earlier_ages(self, segment: str, end: int, size: int, look_back: int) -> list[int]:
-        """The newest LABELLED_SPANS earlier spans with labels of each kind.
+    def newest_spans(self, segment: str, end: int, size: int, look_back: int) -> dict[int, int]:
+        """As `labelled_spans`, for the newest LABELLED_SPANS with labels of each kind.
 
         So hand-picked labels on events, which will be left out, do not crowd out the audits.
         """
         ages = np.arange(1, look_back)
-        found = [ages[_any_within(t, end - size * ages, size)] for t in self._times(segment)]
-        return np.union1d(*(own[:LABELLED_SPANS] for own in found)).tolist()
+        starts, ends = earlier_spans(end, size, ages)
+        by_kind = self._have_labels(segment, starts, ends)
+        found = (by_kind & (by_kind.cumsum(axis=1) <= LABELLED_SPANS)).any(axis=0)
+        return dict(zip(ages[found].tolist(), ends[found].tolist(), strict=True))
 
     def load(self, ranges: Sequence[PaneRange]) -> Iterator[tuple[str, int, Pane]]:
         """Stored panes, of use only for their labels."""
         stored = panes.load(self._connection, self._monitor.id, ranges)
         return ((segment, start, pane.for_labels()) for segment, start, pane in stored)
 
-    def _times(self, segment: str) -> tuple[Array, Array]:
-        return self._imported.times(segment), self._on_events.times(segment)
+    def _have_labels(self, segment: str, starts: Array, ends: Array) -> Array:
+        """(kinds of label, spans): whether a span has any."""
+        kinds = self._imported.times(segment), self._on_events.times(segment)
+        return np.array([times.searchsorted(ends) > times.searchsorted(starts) for times in kinds])
 
     def _read_imported(self, since: int) -> None:
         """Make sure that the imported labels from that time on are held."""
@@ -166,10 +175,6 @@ class LabelHistory:
             classes = len(self._monitor.config.classes)
             events = audit.exported(self._connection, self._monitor.id, classes, since)
             self._imported, self._imported_since = ImportedLabels(events), since
-
-
-def _any_within(times: Array, ends: Array, size: int) -> Array:
-    return times.searchsorted(ends) > times.searchsorted(ends - size)
 
 
 def _size(labels: SpanLabels) -> int:

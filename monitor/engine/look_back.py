@@ -1,25 +1,37 @@
 """What the adaptive quantifiers read of the time before a window."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 
+import numpy as np
 import sqlalchemy as sa
 
 from monitor.engine.label_history import LabelHistory
+from monitor.engine.past import AgedSpans, EarlierEvidence, Unreadable, adapt_with_past
 from monitor.engine.registration import RegisteredMonitor
-from monitor.engine.span_cache import SpanCache, WindowKey
-from monitor.estimation.adaptation import Earlier, Past, SpanCounts, SpanEvidence, recent_ends
+from monitor.engine.span_cache import AlignedSpans, WindowKey
+from monitor.estimation.adaptation import SpanCounts, SpanEvidence, recent_ends
 from monitor.estimation.assessment import Assessment
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.span_labels import SpanLabels
+from monitor.logs import Throttle
 from monitor.store import panes
 from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL
+from monitor.windows.spans import aligned_start
+
+log = logging.getLogger(__name__)
+
+WindowsByEnd = Mapping[int, Mapping[str, Assessment]]  # By end, and then by segment.
 
 _EVIDENCE_BYTES = 32 << 20
 _COUNTS_BYTES = 64 << 20  # Enough for 1,000 segments of two classes, with labels in every span.
-_RECENT = -1  # In place of an age: these spans start at multiples of the size, so they never slide.
+
+_Value = TypeVar("_Value")
 
 
 class LookBack:
@@ -27,10 +39,13 @@ class LookBack:
 
     def __init__(self, monitor: RegisteredMonitor, labels: LabelHistory) -> None:
         self._monitor, self._labels, step = monitor, labels, monitor.config.window.step
-        self._evidence = SpanCache[SpanEvidence](
-            self._load, step, _EVIDENCE_BYTES, lambda span: sum(e.bytes for e in span.values())
+        self._evidence = AlignedSpans[SpanEvidence | Unreadable](
+            self._load, step, _EVIDENCE_BYTES, _evidence_bytes
         )
-        self._counts = SpanCache[SpanCounts](labels.load, step, _COUNTS_BYTES, _counts_bytes)
+        self._counts = AlignedSpans[SpanCounts | Unreadable](
+            labels.load, step, _COUNTS_BYTES, _counts_bytes
+        )
+        self._throttle = Throttle()
         self._connection: sa.Connection
 
     def begin(self, connection: sa.Connection, changed: Sequence[PaneKey]) -> None:
@@ -39,87 +54,122 @@ class LookBack:
         self._evidence.forget(changed)
         self._counts.forget(changed)
 
-    def pasts(
-        self,
-        reference: FittedReference,
-        recipe_id: int,
-        windows: Mapping[int, Mapping[str, Assessment]],
-    ) -> Iterator[tuple[int, Past]]:
-        """That of each end. `windows` are by end and segment."""
-        size = reference.settings.size
-        for end, own in windows.items():
-            # The window will be a later one's span, if it has the evidence that a span would.
-            if ALL in own and own[ALL].evidence.keys() == reference.models.keys():
-                self._evidence.put((ALL, end), recipe_id, own[ALL].evidence)
+    def adapt(self, reference: FittedReference, recipe_id: int, windows: WindowsByEnd) -> None:
+        """Give the windows their adaptive estimates. Each end has all its segments' windows."""
+        if not windows:
+            return
+        self._keep_as_spans(reference, recipe_id, windows)
         of_all = self._earlier(reference, recipe_id, ALL, list(windows))
         counts = self._segments_labels(reference, recipe_id, windows, of_all)
+        expects_labels = bool(self._monitor.config.fields.label)
 
-        def earlier(end: int, segment: str) -> Earlier:
-            if segment == ALL:
-                return of_all[end]
+        def of_segment(end: int, segment: str) -> EarlierEvidence:
             return self._earlier(reference, recipe_id, segment, [end])[end]
 
-        def labels(end: int, segment: str) -> dict[float, SpanCounts]:
-            spans = ((age, (segment, end - int(age) * size)) for age, _ in of_all[end].labelled)
-            return {age: counts[span] for age, span in spans if span in counts}
+        for end, own in windows.items():
+            read = partial(of_segment, end)
+            adapt_with_past(reference, own, of_all[end], counts[end], read, expects_labels)
 
-        expected = bool(self._monitor.config.fields.label)
-        for end in windows:
-            yield end, Past(partial(earlier, end), partial(labels, end), expected)
+    def _keep_as_spans(
+        self, reference: FittedReference, recipe_id: int, windows: WindowsByEnd
+    ) -> None:
+        """A window that starts at a multiple of the size is a later one's span."""
+        for end in (end for end in windows if end % reference.settings.size == 0):
+            for segment, window in windows[end].items():
+                # A small window, or one that failed in part, lacks evidence that a span has.
+                if window.evidence.keys() != reference.models.keys() or window.fit is None:
+                    continue
+                if segment == ALL:
+                    self._evidence.put((ALL, end), recipe_id, window.evidence)
+                elif counts := {key: e.labels for key, e in window.evidence.items() if e.labels}:
+                    self._counts.put((segment, end), recipe_id, counts)
 
     def _earlier(
         self, reference: FittedReference, recipe_id: int, segment: str, ends: Sequence[int]
-    ) -> dict[int, Earlier]:
-        size = reference.settings.size
-        look_back = reference.settings.adaptive_reach(labelled=True).whole // size
-        self._labels.cover([segment], min(ends) - look_back * size, max(ends))
-        ages = {end: self._labels.earlier_ages(segment, end, size, look_back) for end in ends}
-        recent = {end: recent_ends(end, size) for end in ends}
-        wanted: dict[int, set[WindowKey]] = defaultdict(set)
-        for end in ends:
-            wanted[_RECENT].update((segment, other) for other in recent[end])
-            for age in ages[end]:
-                wanted[age].add((segment, end - age * size))
-
-        def reduce(spans: Sequence[WindowKey], merged: Sequence[Pane]) -> Sequence[SpanEvidence]:
-            return reference.evidence(merged, self._labels.of_spans(spans, merged, size))
-
+    ) -> dict[int, EarlierEvidence]:
+        """A segment reads only labelled spans, and less far back, as retention keeps no more."""
+        size, reach = reference.settings.size, reference.settings.adaptive_reach(labelled=True)
+        look_back = reach.whole if segment == ALL else reach.segments
+        self._labels.cover([segment], min(ends) - look_back, max(ends))
+        recent = {end: recent_ends(end, size) if segment == ALL else () for end in ends}
+        labelled = {e: self._labels.newest_spans(segment, e, size, look_back // size) for e in ends}
+        wanted = {(segment, o) for end in ends for o in (*recent[end], *labelled[end].values())}
+        reduce = partial(self._reduce, partial(_finite_evidence, reference), size)
         found = self._evidence.read(wanted, size, recipe_id, reduce)
-
-        def aged(end: int, others: Sequence[int]) -> list[tuple[float, SpanEvidence]]:
-            return [((end - o) / size, found[segment, o]) for o in others if (segment, o) in found]
-
-        return {
-            end: Earlier(aged(end, recent[end]), aged(end, [end - age * size for age in ages[end]]))
-            for end in ends
-        }
+        earlier = {end: EarlierEvidence() for end in ends}
+        for end, own in earlier.items():
+            for other in recent[end]:
+                own.recent.add((end - other) / size, found.get((segment, other)))
+            for age, other in labelled[end].items():
+                own.labelled.add(float(age), found.get((segment, other)))
+        return earlier
 
     def _segments_labels(
         self,
         reference: FittedReference,
         recipe_id: int,
-        windows: Mapping[int, Mapping[str, Assessment]],
-        of_all: Mapping[int, Earlier],
-    ) -> dict[WindowKey, SpanCounts]:
+        windows: WindowsByEnd,
+        of_all: Mapping[int, EarlierEvidence],
+    ) -> Mapping[int, Mapping[str, AgedSpans[SpanCounts]]]:
+        """By end and segment, the labels of the spans within memory in which `all` has some."""
         size = reference.settings.size
-        look_back = reference.settings.adaptive_reach(labelled=True).segments // size
-        names = {name for end, own in windows.items() if of_all[end].labelled for name in own}
-        self._labels.cover(names, min(windows) - look_back * size, max(windows))
-        wanted: dict[int, set[WindowKey]] = defaultdict(set)
+        look_back = reference.settings.adaptive_reach(labelled=True).segments
+        names = {name for end, own in windows.items() if of_all[end].labelled.spans for name in own}
+        self._labels.cover(names - {ALL}, min(windows) - look_back, max(windows))
+        spans: dict[WindowKey, dict[int, int]] = {}
         for end, own in windows.items():
-            ages = [int(age) for age, _ in of_all[end].labelled if age < look_back]
+            ages = [int(age) for age, _ in of_all[end].labelled.spans if age * size < look_back]
             for segment in own.keys() - {ALL} if ages else ():
-                for age in self._labels.with_labels(segment, end, size, ages):
-                    wanted[age].add((segment, end - age * size))
+                spans[segment, end] = self._labels.labelled_spans(segment, end, size, ages)
+        wanted = {(name, other) for (name, _), own in spans.items() for other in own.values()}
+        reduce = partial(self._reduce, lambda _, own: list(map(reference.label_counts, own)), size)
+        found = self._counts.read(wanted, size, recipe_id, reduce)
+        counts: dict[int, dict[str, AgedSpans[SpanCounts]]] = defaultdict(dict)
+        for (segment, end), by_age in spans.items():
+            aged = counts[end][segment] = AgedSpans()
+            for age, other in by_age.items():
+                aged.add(float(age), found.get((segment, other)))
+        return counts
 
-        def reduce(spans: Sequence[WindowKey], merged: Sequence[Pane]) -> Iterator[SpanCounts]:
-            return map(reference.label_counts, self._labels.of_spans(spans, merged, size))
-
-        return self._counts.read(wanted, size, recipe_id, reduce)
+    def _reduce(
+        self,
+        compute: Callable[[Sequence[Pane], Sequence[SpanLabels]], Sequence[_Value]],
+        size: int,
+        spans: Sequence[WindowKey],
+        merged: Sequence[Pane],
+    ) -> Sequence[_Value | Unreadable]:
+        """All the spans in one call, which is much faster. If that fails, each goes alone."""
+        labels = self._labels.of_spans(spans, merged, [aligned_start(e, size) for _, e in spans])
+        try:
+            return compute(merged, labels)
+        except Exception:
+            if len(spans) > 1:
+                pairs = zip(spans, merged, strict=True)
+                return [self._reduce(compute, size, [span], [pane])[0] for span, pane in pairs]
+            if self._throttle.allows("unreadable"):
+                name = self._monitor.config.name
+                log.exception("%s, segment %s: an earlier window cannot be read", name, spans[0][0])
+            return [Unreadable()]
 
     def _load(self, ranges: Sequence[PaneRange]) -> Iterator[tuple[str, int, Pane]]:
         return panes.load(self._connection, self._monitor.id, ranges)
 
 
-def _counts_bytes(span: SpanCounts) -> int:
+def _finite_evidence(
+    reference: FittedReference, spans: Sequence[Pane], labels: Sequence[SpanLabels]
+) -> Sequence[SpanEvidence]:
+    found = reference.evidence(spans, labels)
+    shifts = [each.shift for span in found for each in span.values()]
+    if not np.isfinite([(each.prevalence, each.lower, each.upper) for each in shifts]).all():
+        raise ArithmeticError("the result is not a number")
+    return found
+
+
+def _evidence_bytes(span: SpanEvidence | Unreadable) -> int:
+    return 0 if isinstance(span, Unreadable) else sum(each.bytes for each in span.values())
+
+
+def _counts_bytes(span: SpanCounts | Unreadable) -> int:
+    if isinstance(span, Unreadable):
+        return 0
     return sum(counts.bytes for by_source in span.values() for counts in by_source.values())

@@ -1,23 +1,26 @@
-"""Earlier spans of stored panes, merged and reduced once. A span is one window long."""
+"""Earlier spans of stored panes, merged and reduced once. A span is at most one window long."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
 from monitor.quantifiers.sample import LABELLED_SPANS
-from monitor.store.panes import PaneKey
+from monitor.store.panes import PaneKey, PaneRange
 from monitor.store.statements import pieces_by_size
 from monitor.windows.pane import Pane
 from monitor.windows.sliding import LoadPanes, WindowMerger
+from monitor.windows.spans import aligned_start
 
 WindowKey = tuple[str, int]  # A segment and the end of a window or a span.
 
 _MERGER_CACHE_BYTES = 64 << 20
 # One for each span that an estimate reads, and some to spare as the labelled spans grow older.
-_MERGERS = LABELLED_SPANS + 8
+_SLIDING_MERGERS = LABELLED_SPANS + 8
+_GROWING_MERGERS = 2  # The newest windows may lie on both sides of a multiple of the size.
 _BATCH_BYTES, _BATCH_SPANS = 8 << 20, 500
 
 _Value = TypeVar("_Value")
@@ -31,8 +34,10 @@ def earliest_starts(changed: Iterable[PaneKey]) -> dict[str, int]:
     return earliest
 
 
-class SpanCache(Generic[_Value]):
+class _SpanCache(Generic[_Value]):
     """What it has cached never changes a result. A `version` keeps apart what differs in kind."""
+
+    _MERGERS: int
 
     def __init__(
         self, load: LoadPanes, step: int, limit: int, size_of: Callable[[_Value], int]
@@ -41,8 +46,8 @@ class SpanCache(Generic[_Value]):
         self._values = LRUCache[tuple[str, int, int], _Value | None](
             limit, lambda value: 200 + (0 if value is None else size_of(value))
         )
-        self._mergers = LRUCache[int, WindowMerger](_MERGERS)
-        """By age. Each slides a window of its own, so a miss costs the same for any size."""
+        self._mergers = LRUCache[int, WindowMerger](self._MERGERS)
+        """Each moves a span along, so that a miss costs the same for any size."""
 
     def forget(self, changed: Sequence[PaneKey]) -> None:
         """Drop what these panes went into."""
@@ -57,36 +62,78 @@ class SpanCache(Generic[_Value]):
         with suppress(ValueError):  # It is larger than the whole cache.
             self._values[*span, version] = value
 
-    def read(
+    def _read(
         self,
-        by_age: Mapping[int, Collection[WindowKey]],
+        by_merger: Mapping[int, Collection[WindowKey]],
+        merger: Callable[[int], WindowMerger],
         size: int,
         version: int,
         reduce: Reduce[_Value],
     ) -> dict[WindowKey, _Value]:
-        """The values of those spans that have events."""
         found: dict[WindowKey, _Value | None] = {}
-        for span in set().union(*by_age.values()):
-            if (*span, version) in self._values:
+        for span in set().union(*by_merger.values()):
+            with suppress(KeyError):
                 found[span] = self._values[*span, version]
-        for age in sorted(by_age):
-            if missing := sorted(span for span in by_age[age] if span not in found):
+        for key in sorted(by_merger):
+            if missing := sorted(span for span in by_merger[key] if span not in found):
                 found |= dict.fromkeys(missing)
-                for spans, panes in self._merged(missing, size, age):
+                for spans, panes in self._merged(merger(key), missing, size):
                     found.update(zip(spans, reduce(spans, panes), strict=True))
                 for span in missing:
                     self.put(span, version, found[span])
         return {span: value for span, value in found.items() if value is not None}
 
+    def _kept_merger(self, key: int, load: LoadPanes) -> WindowMerger:
+        if key not in self._mergers:
+            self._mergers[key] = WindowMerger(load, _MERGER_CACHE_BYTES // self._MERGERS)
+        return self._mergers[key]
+
     def _merged(
-        self, spans: Sequence[WindowKey], size: int, age: int
+        self, merger: WindowMerger, spans: Sequence[WindowKey], size: int
     ) -> Iterator[tuple[list[WindowKey], list[Pane]]]:
         wanted: dict[str, list[int]] = defaultdict(list)
         for segment, end in spans:
             wanted[segment].append(end)
-        if age not in self._mergers:
-            self._mergers[age] = WindowMerger(self._load, _MERGER_CACHE_BYTES // _MERGERS)
-        newest = max(end for _, end in spans)
-        merged = self._mergers[age].windows(wanted, size, self._step, newest)
+        merged = merger.windows(wanted, size, self._step, max(end for _, end in spans))
         for batch in pieces_by_size(merged, lambda w: w[2].size, _BATCH_BYTES, _BATCH_SPANS):
             yield [(segment, end) for segment, end, _ in batch], [pane for *_, pane in batch]
+
+
+class SlidingSpans(_SpanCache[_Value]):
+    """Spans of a whole window's length, which slide with the window that they precede."""
+
+    _MERGERS = _SLIDING_MERGERS
+
+    def read(
+        self, by_age: Mapping[int, Collection[WindowKey]], size: int, reduce: Reduce[_Value]
+    ) -> dict[WindowKey, _Value]:
+        """The values of those spans that have events."""
+        return self._read(by_age, partial(self._kept_merger, load=self._load), size, size, reduce)
+
+
+class AlignedSpans(_SpanCache[_Value]):
+    """Spans that start at `aligned_start`. A new step of a window adds only one to read."""
+
+    _MERGERS = _GROWING_MERGERS
+
+    def read(
+        self, spans: Iterable[WindowKey], size: int, version: int, reduce: Reduce[_Value]
+    ) -> dict[WindowKey, _Value]:
+        """The values of those spans that have events."""
+        whole: list[WindowKey] = []
+        growing: dict[int, list[WindowKey]] = defaultdict(list)
+        for span in spans:
+            (growing[aligned_start(span[1], size)] if span[1] % size else whole).append(span)
+
+        def from_start(start: int) -> WindowMerger:
+            return self._kept_merger(start, partial(_load_from, self._load, start))
+
+        found = self._read({0: whole}, lambda _: WindowMerger(self._load, 0), size, version, reduce)
+        return found | self._read(growing, from_start, size, version, reduce)
+
+
+def _load_from(
+    load: LoadPanes, start: int, ranges: Sequence[PaneRange]
+) -> Iterable[tuple[str, int, Pane]]:
+    """A window that slides over only the panes from `start` on is a span that grows."""
+    return load([(segment, max(first, start), stop) for segment, first, stop in ranges])

@@ -1,0 +1,20 @@
+"""The spans before a window, cut at multiples of its size so that sliding windows share them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from monitor.quantifiers.sample import Array
+
+
+def earlier_spans(end: int, size: int, ages: ArrayLike) -> tuple[Array, Array]:
+    """The starts and the ends of a window's spans of these ages, which count from 1.
+
+    The newest stops where the window starts, so it is shorter than the others while that slides.
+    """
+    starts = aligned_start(end, size) - size * np.asarray(ages, dtype=np.int64)
+    return starts, np.minimum(starts + size, end - size)
+
+
+def aligned_start(end: int, size: int) -> int:
+    """The start of the span with this end: the last multiple of the size before it."""
+    return (end - 1) // size * size
