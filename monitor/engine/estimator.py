@@ -17,10 +17,11 @@ from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.randomness import window_warning
 from monitor.logs import Throttle
-from monitor.store import audit, panes, recipes, segments
+from monitor.quantifiers.sample import Basis
+from monitor.store import audit, estimates, panes, recipes, segments
 from monitor.store.estimates import RowsByWindow
 from monitor.store.monitors import MonitorState
-from monitor.store.statements import pieces, pieces_by_size
+from monitor.store.statements import pieces_by_size
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL
 from monitor.windows.sliding import WindowMerger
@@ -92,6 +93,31 @@ class WindowEstimator:
                 rows[ids[segment], end] = list(_rows(window, assessment, reference.names))
             yield rows
 
+    def unmoved(self, ends: Sequence[int], recipe_id: int) -> set[int]:
+        """Those of these sorted ends at which `all` rested on label shift, and still does.
+
+        Without labels, no window with such an end takes anything from the past.
+        """
+        names = self._reference(recipe_id).adaptive
+        all_id = segments.ids(self._connection, self.monitor.id, [ALL])[ALL]
+        stored = estimates.bases(self._connection, all_id, ends[0], ends[-1])
+
+        def was_label_shift(end: int) -> bool:
+            bases = (stored.get((end, name), (None, None))[0] for name in names)
+            return all(basis == Basis.LABEL_SHIFT for basis in bases)
+
+        wanted = {ALL: list(filter(was_label_shift, ends))}
+        if not names or not wanted[ALL]:
+            return set()
+        batches = self._assessed(wanted, recipe_id)
+        by_end = {end: {ALL: own} for batch in batches for (_, end), _, own in batch}
+        self._look_back.adapt(self._reference(recipe_id), recipe_id, by_end)
+        return {
+            end
+            for end, own in by_end.items()
+            if all(_basis_and_note(own[ALL], name) == stored[end, name] for name in names)
+        }
+
     def _labels_reach_pruned_panes(self) -> bool:
         """Only an import amends windows whose past is pruned. A cache may still hold that past."""
         if self._state.pruned_before is None or self._seen_revision is None:
@@ -128,8 +154,9 @@ class WindowEstimator:
             for (segment, end), _, assessment in windows:
                 by_end[end][segment] = assessment
             self._look_back.adapt(reference, recipe_id, by_end)
-            windows = [each for each in windows if _is_wanted(each.key, wanted)]
-            yield from pieces(windows, _BATCH_WINDOWS)
+            # In one transaction, so that `unmoved` can judge an end's stored rows by one of them.
+            if windows := [each for each in windows if _is_wanted(each.key, wanted)]:
+                yield windows
 
     def _rounds(self, wanted: WindowEnds, size: int) -> Iterator[WindowEnds]:
         """The wanted ends, some at a time, each for all the segments that may have events then."""
@@ -167,6 +194,11 @@ class WindowEstimator:
             old = self._old_references[recipe_id] = recipes.load(self._connection, recipe_id)
             old.failures = self.monitor.reference.failures
         return self._old_references[recipe_id]
+
+
+def _basis_and_note(assessment: Assessment, name: str) -> tuple[str | None, str | None]:
+    estimate = assessment.estimates.get(name)
+    return None if estimate is None else estimate.basis, assessment.notes.get(name)
 
 
 def _is_wanted(window: WindowKey, wanted: WindowEnds) -> bool:

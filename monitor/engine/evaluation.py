@@ -6,14 +6,17 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from monitor.engine.estimator import WindowEstimator
-from monitor.engine.planning import plan
+from monitor.engine.estimator import WindowEnds, WindowEstimator
+from monitor.engine.planning import Work, plan
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.retention import prune
 from monitor.progress import Progress, no_progress
 from monitor.store import estimates, monitors
 from monitor.store.monitors import MonitorState
+from monitor.store.statements import pieces
 from monitor.windows.due import pane_end
+
+_CHECKED_AT_ONCE = 250  # ends; about a second's work
 
 AfterEvaluation = Callable[[sa.Connection, int | None], None]
 """Called under the evaluation lock, with its connection and the watermark."""
@@ -67,7 +70,8 @@ class Evaluation:
         if state.revision == state.evaluated_revision or state.newest_event is None:
             return 0
         self._estimator.begin(reader, state)
-        due = plan(reader, self.monitor, state, state.newest_event)
+        planned = plan(reader, self.monitor, state, state.newest_event)
+        due = {recipe_id: self._needed(work, recipe_id) for recipe_id, work in planned.items()}
         total, written = sum(len(ends) for own in due.values() for ends in own.values()), 0
         for recipe_id, wanted in due.items():
             for windows in self._estimator.estimate(wanted, recipe_id):
@@ -79,6 +83,16 @@ class Evaluation:
                 if self._stop.is_set():
                     return written
         return written
+
+    def _needed(self, work: Work, recipe_id: int) -> WindowEnds:
+        """Leave out the windows that `all` alone shows to be as they were."""
+        unmoved: set[int] = set()
+        for ends in pieces(work.perhaps_unmoved, _CHECKED_AT_ONCE):
+            if self._stop.is_set():
+                return {}
+            unmoved |= self._estimator.unmoved(ends, recipe_id)
+            self._note_progress(0.0)
+        return work.without(unmoved)
 
     def _conclude(self, writer: sa.Connection, state: MonitorState) -> None:
         """Mark the work done, which a run that was cut short never does, then alert and prune."""

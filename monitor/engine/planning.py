@@ -1,7 +1,8 @@
 """Which windows an evaluation must estimate, and with which recipe."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import sqlalchemy as sa
@@ -15,15 +16,27 @@ from monitor.windows.due import due_windows, pane_end
 from monitor.windows.segments import ALL
 
 
+@dataclass(slots=True)
+class Work:
+    """The windows to estimate with one recipe."""
+
+    ends: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """By segment."""
+    perhaps_unmoved: list[int] = field(default_factory=list)
+    """The sorted ends at which a change can reach the segments only through `all`'s basis."""
+
+    def without(self, unmoved: Collection[int]) -> WindowEnds:
+        return {name: sorted(ends.difference(unmoved)) for name, ends in self.ends.items()}
+
+
 def adaptive_reaches(connection: sa.Connection, monitor: RegisteredMonitor) -> dict[int, Reach]:
     """By recipe id. They are far shorter for a monitor that has no labels to look for."""
-    labelled = monitor.config.fields.label or audit.labels_revision(connection, monitor.id)
-    return recipes.adaptive_reaches(connection, monitor.id, bool(labelled))
+    return recipes.adaptive_reaches(connection, monitor.id, _has_labels(connection, monitor))
 
 
 def plan(
     reader: sa.Connection, monitor: RegisteredMonitor, state: MonitorState, newest_event: int
-) -> dict[int, WindowEnds]:
+) -> dict[int, Work]:
     """By recipe, the windows that are new or that a changed pane bears on.
 
     A stored window keeps the recipe that it was made with. A new one gets the current.
@@ -35,11 +48,11 @@ def plan(
     last_panes = segments.last_panes(reader, monitor.id, since)
     newest_end = pane_end(newest_event, step)
     due = due_windows(changed, last_panes, through, newest_end, reach, step)
-    wanted: dict[int, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    work: dict[int, Work] = defaultdict(Work)
     used = _recipes_used(reader, monitor, due) if len(reaches) > 1 else {}
     for name, ends in due.items():
         for end in ends:
-            wanted[used.get((name, end), monitor.recipe_id)][name].add(end)
+            work[used.get((name, end), monitor.recipe_id)].ends[name].add(end)
 
     # An adaptive estimate also rests on the other segments, and on the past of `all`.
     if adaptive := adaptive_reaches(reader, monitor):
@@ -47,15 +60,21 @@ def plan(
         of_all = {(ALL, start) for _, start in changed}
         touched = due_windows(of_all, {}, None, newest_end, reach, step).get(ALL, [])
         names = history.segment_ids(reader, monitor.id)
+        can_skip = len(names) > 1 and not _has_labels(reader, monitor)
+        holding_a_change = set(due.get(ALL, ()))
         for run in _runs(touched, step):
             stored = _recipes_used(reader, monitor, dict.fromkeys(names, run))
             for (name, end), recipe_id in stored.items():
                 if recipe_id in adaptive:
-                    wanted[recipe_id][name].add(end)
-    return {
-        recipe_id: {name: sorted(ends) for name, ends in by_segment.items()}
-        for recipe_id, by_segment in wanted.items()
-    }
+                    work[recipe_id].ends[name].add(end)
+            for end in run if can_skip else ():
+                if end not in holding_a_change and stored.get((ALL, end)) in adaptive:
+                    work[stored[ALL, end]].perhaps_unmoved.append(end)
+    return dict(work)
+
+
+def _has_labels(connection: sa.Connection, monitor: RegisteredMonitor) -> bool:
+    return bool(monitor.config.fields.label or audit.labels_revision(connection, monitor.id))
 
 
 def _recipes_used(

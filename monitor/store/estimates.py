@@ -30,6 +30,19 @@ def recipes_used(
     }
 
 
+def bases(
+    connection: sa.Connection, segment_id: int, first: int, last: int
+) -> dict[tuple[int, str], tuple[str | None, str | None]]:
+    """The basis and the note of a segment's windows from `first` to `last`, by end and name."""
+    column = estimates.c
+    query = sa.select(column.window_end, column.quantifier, column.basis, column.note).where(
+        column.segment_id == segment_id,
+        column.window_end.between(first, last),
+        column.class_index == 0,
+    )
+    return {(end, name): (basis, note) for end, name, basis, note in connection.execute(query)}
+
+
 def write(connection: sa.Connection, windows: RowsByWindow) -> None:
     upsert(connection, estimates, [row for rows in windows.values() for row in rows])
 
