@@ -126,7 +126,11 @@ class Alerting:
 def _digest(reference: FittedReference) -> str:
     """Of all that sets the scale of a reading."""
     field, first = reference.settings.reference_by, reference.settings.quantifiers[0].for_digest()
-    return short_digest([reference.rows.digest(), field, first.method, first.parameters])
+    # A reading is of one pane's scores, whether or not the estimates adapt. Stored digests of
+    # `anchored` hold its memory.
+    unread = ("adapt", "memory") if first.method == "auto" else ("adapt",)
+    parameters = {key: value for key, value in first.parameters.items() if key not in unread}
+    return short_digest([reference.rows.digest(), field, first.method, parameters])
 
 
 def _log_alerts(monitor: str, sent: Sequence[Alert]) -> None:

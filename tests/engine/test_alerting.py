@@ -117,6 +117,16 @@ def test_a_changed_first_quantifier_fires_no_false_change(project):
     assert spans(project) == []
 
 
+@pytest.mark.parametrize("keys", ["adapt = false", "memory = 10"])
+def test_how_auto_adapts_leaves_the_detector_warm(project, keys):
+    project.append(stream((0.1, 50)))
+    project.run_once()
+    project.configure(tables=f"[[monitor.quantifier]]\n{keys}")
+    project.append(stream((0.7, 3), first=50))
+    project.run_once()
+    assert spans(project) == [(51, None)]
+
+
 def test_another_second_quantifier_leaves_the_detector_warm(project):
     project.append(stream((0.1, 50)))
     project.run_once()

@@ -1,5 +1,6 @@
 """A database that a release filled is opened, left as it is, and then carried on."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,9 @@ STATE = ("monitor", "alert", "segment", "page")
 BY_WALL_CLOCK = ("stale", "rejects")
 # The monitors whose first quantifier is `auto`, the default. The others name a fixed method.
 WITH_DEFAULT_METHOD = ("mail", "topics")
+# The first release's default did not adapt. So these differ in new windows, and nothing else may.
+ADAPTING = ("auto", "anchored")
+ADAPTED_COLUMNS = ("prevalence", "lower", "upper")
 
 UNCHANGED_TABLES = {
     "alerts": ("id",),
@@ -41,21 +45,30 @@ by_method = pytest.mark.parametrize(
 
 @pytest.fixture(
     scope="module",
-    params=[(release, kind) for release in RELEASES for kind in KINDS],
+    params=[
+        *((release, kind, "unedited") for release in RELEASES for kind in KINDS),
+        ("1", "sqlite", "adapt=false"),
+    ],
     ids="-".join,
 )
 def upgrade(request, tmp_path_factory):
     """What was seen at each step of an upgrade, and in `released`, what the release itself gave.
 
     The files are restored in another folder, with other inodes and times than they were read with.
+    With `adapt = false` added to its configuration, the first release is matched in everything.
     """
-    release, kind = request.param
+    release, kind, edit = request.param
     fixtures = Fixtures(release)
     seen = SimpleNamespace(released=fixtures.read_json("expected")[kind])
+    seen.starts_adapting = (release, edit) == ("1", "unedited")
+    files = fixtures.read_files("project")
+    if edit == "adapt=false":
+        methods = rb'method = "(?:auto|anchored)"'
+        files["config.toml"] = re.sub(methods, rb"\g<0>, adapt = false", files["config.toml"])
     with fresh_database(kind) as url, RecordingReceiver() as recorder:
         folder = tmp_path_factory.mktemp("upgrade")
         installation = Installation(PREVMON, folder, url, RECEIVER_URL=recorder.url)
-        installation.append(fixtures.read_files("project"))
+        installation.append(files)
         fixtures.restore_database("files", installation.url)
         seen.restored, seen.restored_results = installation.tables(), installation.results()
 
@@ -101,12 +114,17 @@ class TestWithNoNewEvents:
         assert row_differences(before, after, ("monitor_id", "place")) == []
 
     @by_method
-    def test_no_recipe_is_added(self, upgrade, default):
+    def test_a_recipe_is_added_only_for_a_default_that_now_adapts(self, upgrade, default):
         names = {row["id"]: row["name"] for row in upgrade.restored["monitors"]}
         before, after = (
             of_monitors([row | {"monitor": names[row["monitor_id"]]} for row in rows], default)
             for rows in (upgrade.restored["recipes"], upgrade.reopened["recipes"])
         )
+        if default and upgrade.starts_adapting:
+            known = {row["id"] for row in before}
+            added = sorted(row["monitor"] for row in after if row["id"] not in known)
+            assert added == sorted(WITH_DEFAULT_METHOD)
+            after = [row for row in after if row["id"] in known]
         assert row_differences(before, after, ("monitor", "digest")) == []
 
     @by_method
@@ -145,6 +163,7 @@ class TestCarryingOn:
 
     @pytest.mark.parametrize("monitor", ["mail", "orders", "topics", "verdicts", "methods"])
     def test_stored_windows_are_amended_with_their_own_recipes(self, upgrade, monitor):
+        """So the first release's windows of `auto` and `anchored` do not start to adapt."""
         released, present = (
             [row for row in rows if row["monitor"] == monitor]
             for rows in self._estimates(upgrade, stored=True)
@@ -158,6 +177,10 @@ class TestCarryingOn:
         released, present = (
             of_monitors(rows, default) for rows in self._estimates(upgrade, stored=False)
         )
+        if default and upgrade.starts_adapting:
+            stored = {row["id"] for row in upgrade.restored["recipes"]}
+            assert stored.isdisjoint(row["recipe_id"] for row in present)
+            released, present = (list(map(_unadapted, rows)) for rows in (released, present))
         assert row_differences(released, present, ESTIMATE, TOLERANCE) == []
 
     @by_method
@@ -210,6 +233,12 @@ class TestCarryingOn:
         windows = {_window(row) for row in upgrade.restored_results["estimates"]}
         for results in (upgrade.released["results"], upgrade.results):
             yield [row for row in results["estimates"] if (_window(row) in windows) == stored]
+
+
+def _unadapted(row):
+    """The row without its recipe. Of an estimate that now adapts, only whether there is one."""
+    changed = ADAPTED_COLUMNS if row["quantifier"] in ADAPTING else ()
+    return row | {"recipe_id": None} | {column: row[column] is not None for column in changed}
 
 
 def _window(row):
