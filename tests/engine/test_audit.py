@@ -21,6 +21,10 @@ from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events, wait_for
 
 ANCHORED = '[[monitor.quantifier]]\nmethod = "auto"\n[[monitor.quantifier]]\nmethod = "anchored"'
+WITHOUT_LABELS = '[[monitor.quantifier]]\nname = "plain"\nadapt = false'
+OLD_ANCHORED = '[[monitor.quantifier]]\nname = "old"\nmethod = "anchored"\nadapt = false'
+EVERY_KIND = f"{ANCHORED}\n{WITHOUT_LABELS}\n{OLD_ANCHORED}"
+LEARNERS = ("auto", "anchored", "old")
 IDS = 'segments = ["region"]\nfields = { id = "id" }'
 LABELS = 'segments = ["region"]\nfields = { id = "id", label = "review" }'
 WHENEVER = (None, None)
@@ -67,19 +71,23 @@ def spam(project, quantifier, segment="all"):
     return project.history(where)
 
 
+def rates(project, quantifier):
+    return [row["prevalence"] for row in spam(project, quantifier)]
+
+
 def test_drift_misfit_alert_export_import_corrected_history(tmp_path):
     window = 'size = "5m", lateness = "0s"'
-    project = Project(tmp_path, window=window, keys=IDS, tables=ANCHORED)
+    project = Project(tmp_path, window=window, keys=IDS, tables=EVERY_KIND)
     events = make_events(3_000, 1_800) + drifted(9_000, 5_400, start=START + 1_800, seed=1)
     project.append(events)
     with project.daemon() as daemon:
         misfits = wait_for(lambda: project.query("SELECT * FROM alerts WHERE kind = 'misfit'"))
         assert "prevmon audit" in misfits[0]["message"]
-        before = spam(project, "auto")
-        assert before[-2]["prevalence"] < 0.2
-        assert [row["prevalence"] for row in spam(project, "anchored")] == [
-            row["prevalence"] for row in before
-        ]
+        before = rates(project, "plain")
+        assert before[-2] < 0.2
+        assert rates(project, "old") == before
+        assert rates(project, "anchored") == rates(project, "auto")
+        assert spam(project, "auto")[-2]["basis"] == "hedged"
 
         exported = project.command("audit", "export", "--budget", "900", check=True)
         rows = list(csv.DictReader(io.StringIO(exported.stdout)))
@@ -90,25 +98,25 @@ def test_drift_misfit_alert_export_import_corrected_history(tmp_path):
         imported = project.command("audit", "import", "done.csv", check=True)
         assert imported.stdout.startswith("700 new labels")
 
-        after = spam(project, "anchored")
-        assert sum(row["labels"] for row in after) == 700
-        assert np.mean([abs(row["prevalence"] - 0.4) for row in after[-12:]]) < 0.06
-        assert np.mean([row["lower"] <= 0.4 <= row["upper"] for row in after[-12:]]) >= 0.8
-        assert [row["prevalence"] for row in spam(project, "auto")] == [
-            row["prevalence"] for row in before
-        ]
-        labels = {"segment": "all", "quantifier": "anchored", "class_": "spam"}
+        for name in LEARNERS:
+            after = spam(project, name)
+            assert sum(row["labels"] for row in after) == 700
+            assert np.mean([abs(row["prevalence"] - 0.4) for row in after[-12:]]) < 0.06
+            assert np.mean([row["lower"] <= 0.4 <= row["upper"] for row in after[-12:]]) >= 0.8
+        assert rates(project, "plain") == before
+        labels = {"segment": "all", "quantifier": "auto", "class_": "spam"}
         wait_for(lambda: daemon.metric("prevmon_prevalence_ratio", **labels) > 0.3)
 
         project.append(drifted(1_000, 600, start=START + 7_200, seed=2))
         wait_for(lambda: len(spam(project, "anchored")) == len(after) + 2)
-        newest = spam(project, "anchored")[-1]
-        assert newest["labels"] == 0
-        assert newest["prevalence"] > 0.3
+        for name in LEARNERS:
+            newest = spam(project, name)[-1]
+            assert (newest["labels"], newest["basis"]) == (0, "labels")
+            assert newest["prevalence"] > 0.3
 
 
 def test_import_twice_then_correct_a_label(tmp_path, database_url):
-    project = Project(tmp_path, database_url, keys=IDS, tables=ANCHORED)
+    project = Project(tmp_path, database_url, keys=IDS, tables=EVERY_KIND)
     events = drifted(1_200, 1_800)
     project.append(events)
     project.run_once()
@@ -137,7 +145,7 @@ def test_history_does_not_depend_on_how_events_and_labels_were_split(tmp_path):
         event["review"] = event["truth"]
     histories = []
     for name, cuts in [("whole", [slice(None)]), ("split", [slice(1, None, 2), slice(0, None, 2)])]:
-        project = Project(tmp_path / name, keys=LABELS, tables=ANCHORED)
+        project = Project(tmp_path / name, keys=LABELS, tables=EVERY_KIND)
         for cut in cuts:
             project.append(events[cut])
             project.run_once()
@@ -148,14 +156,15 @@ def test_history_does_not_depend_on_how_events_and_labels_were_split(tmp_path):
     assert histories[0] == histories[1]
 
 
-def test_later_labels_leave_earlier_windows_alone(tmp_path):
-    project = Project(tmp_path, keys=IDS, tables=ANCHORED)
+@pytest.mark.parametrize("name", ["auto", "old"])
+def test_later_labels_leave_earlier_windows_alone(tmp_path, name):
+    project = Project(tmp_path, keys=IDS, tables=EVERY_KIND)
     events = drifted(1_200, 1_800)
     project.append(events)
     project.run_once()
-    before = spam(project, "anchored")
+    before = spam(project, name)
     hand_in(project, truth_of(events, export(project, 50, (START + 900, START + 1_200))))
-    after = spam(project, "anchored")
+    after = spam(project, name)
     assert after[:3] == before[:3]
     assert [row["labels"] for row in after] == [0, 0, 0, 50, 50, 0]
     assert after[5]["prevalence"] > before[5]["prevalence"] + 0.1
@@ -177,9 +186,10 @@ def test_each_label_counts_once_however_windows_overlap(tmp_path):
         with database.read() as connection:
             labels.begin(connection, [])
             windows = [("all", START + 1_800 + 60 * late) for late in range(5)]
-            for blocks in labels.labels(windows, 600, 5):
+            for spans in labels.labels(windows, 600, 5):
+                blocks = [span.pooled() for span in spans]
                 assert sum(block[""].counts.sum() for block in blocks if block) == 90 + 40
-            [blocks] = labels.labels(windows[:1], 600, 3)
+            blocks = [span.pooled() for span in labels.labels(windows[:1], 600, 3)[0]]
     assert [block[""].weights.sum() for block in blocks] == pytest.approx([300] * 3, rel=0.5)
     population = blocks[1][""].population
     assert population.weights.tolist() == [300]
@@ -193,7 +203,9 @@ def test_running_evaluation_sees_late_labels_as_a_fresh_one_does(tmp_path):
     late = [event for event in events[:500] if "review" in event]
     early = [event for event in events[:700] if event not in late]
     window = 'size = "10m", step = "2m"'
-    fresh, live = (Project(tmp_path / n, window=window, keys=LABELS, tables=ANCHORED) for n in "ab")
+    fresh, live = (
+        Project(tmp_path / n, window=window, keys=LABELS, tables=EVERY_KIND) for n in "ab"
+    )
     fresh.append(events)
     fresh.run_once()
     with live.daemon():
@@ -209,17 +221,19 @@ def test_running_evaluation_sees_late_labels_as_a_fresh_one_does(tmp_path):
 
 
 def test_only_flagged_events_get_reviewed(tmp_path, caplog):
-    project = Project(tmp_path, keys=LABELS, tables=ANCHORED)
+    project = Project(tmp_path, keys=LABELS, tables=EVERY_KIND)
     events = make_events(600, 600)
     project.append([e | {"review": e["truth"]} if e["score"] > 0.8 else e for e in events])
     project.run_once()
     assert "do not look like a random sample" in caplog.text
-    notes = project.query("SELECT DISTINCT note FROM estimates WHERE quantifier = 'anchored'")
-    assert all("predicted 'spam'" in row["note"] for row in notes)
+    for name in LEARNERS:
+        notes = project.query(f"SELECT DISTINCT note FROM estimates WHERE quantifier = '{name}'")
+        assert notes
+        assert all("predicted 'spam'" in row["note"] for row in notes)
 
 
 def test_file_sorted_by_score_and_half_filled_in(tmp_path):
-    project = Project(tmp_path, keys=IDS)
+    project = Project(tmp_path, keys=IDS, tables=WITHOUT_LABELS)
     events = make_events(900, 600)
     project.append(events)
     project.run_once()
@@ -227,7 +241,7 @@ def test_file_sorted_by_score_and_half_filled_in(tmp_path):
     ids = sorted(export(project, 200), key=scores.get)
     unfair, unused = hand_in(project, truth_of(events, ids[-60:])).warnings
     assert "random share" in unfair
-    assert 'method = "anchored"' in unused
+    assert 'method = "auto"' in unused
 
     database, monitor = opened(project)
     pending = []
@@ -279,7 +293,7 @@ def test_three_classes_with_weights_and_two_models(tmp_path):
         ]
 
     keys = 'reference_by = "model"\nweight_kind = "sampling"\nfields = { id = "n", weight = "w" }'
-    project = Project(tmp_path, keys=keys, tables=ANCHORED, classes=classes)
+    project = Project(tmp_path, keys=keys, tables=EVERY_KIND, classes=classes)
     pl.DataFrame(rows(np.arange(1_800) % 3, np.arange(3))).write_csv(tmp_path / "reference.csv")
     truths = random.integers(0, 3, 3_000)
     events = rows(truths, np.array([0, 1, 0]))  # c has come to look like a
@@ -290,8 +304,8 @@ def test_three_classes_with_weights_and_two_models(tmp_path):
     project.run_once()
     hand_in(project, {each: classes[truths[int(each)]] for each in export(project, 600)})
     newest = {row["quantifier"]: row["prevalence"] for row in project.history("class = 'c'")}
-    assert newest["auto"] < 0.2
-    assert newest["anchored"] == pytest.approx(4 / 6, abs=0.08)
+    assert newest["plain"] < 0.2
+    assert [newest[name] for name in LEARNERS] == pytest.approx([4 / 6] * 3, abs=0.08)
 
 
 def test_a_bad_parameter_is_refused_before_any_label_is_stored(tmp_path):

@@ -162,7 +162,8 @@ def test_a_reference_saved_in_another_order_is_no_change(project):
 
 
 def test_an_event_whose_windows_need_a_pruned_pane_is_a_reject(tmp_path, database_url):
-    project = Project(tmp_path, database_url, keys='retention = "30m"')
+    one_window = "[[monitor.quantifier]]\nadapt = false"  # Adapting keeps earlier panes too.
+    project = Project(tmp_path, database_url, keys='retention = "30m"', tables=one_window)
     project.append(make_events(1200, 7200))
     project.run_once()
     before = {row["window_end"]: row["events"] for row in project.history(SPAM)}

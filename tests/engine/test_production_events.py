@@ -1,9 +1,11 @@
 """Model versions, weights and bare predictions, through whole runs."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
-from testkit.project import draw_scores, make_events
+from testkit.project import START, draw_scores, make_events
 
 SPAM = "class = 'spam'"
 
@@ -54,14 +56,16 @@ def test_events_without_a_reference_widen_the_interval_then_end_the_estimate(two
 
 def test_counted_weights_narrow_the_interval_and_sampling_weights_do_not(project):
     widths = {}
-    project.append(event | {"n": 50} for event in make_events(200, 300))
+    # Real counts: rows that are merely repeated fail the fit check, and the estimate is hedged.
+    counts = Counter(round(event["score"], 2) for event in make_events(10_000, 300))
+    project.append({"ts": START, "score": score, "n": n} for score, n in counts.items())
     for kind in ("count", "sampling"):
         project.database = f"sqlite:///{kind}.db"
         project.configure(keys=f'fields = {{ weight = "n" }}\nweight_kind = "{kind}"')
         project.run_once()
         (row,) = project.history(SPAM)
         widths[row["events"]] = row["upper"] - row["lower"]
-    assert widths[10_000] < widths[200] / 2
+    assert widths[10_000] < widths[len(counts)] / 2
 
 
 def test_bare_predictions_are_corrected_and_have_no_fit_check(project, caplog):

@@ -125,10 +125,11 @@ def test_a_stop_is_heard_while_another_holds_the_evaluation_lock(tmp_path, caplo
 
 
 def test_a_size_that_outgrows_the_pruned_panes_is_not_silent(tmp_path, caplog):
-    project = run(tmp_path, keys='retention = "1h"')
+    one_window = "[[monitor.quantifier]]\nadapt = false"  # Adapting keeps earlier panes too.
+    project = run(tmp_path, keys='retention = "1h"', tables=one_window)
     project.run_once()
     assert "get no row" not in caplog.text
-    project.configure(window='size = "3h", step = "5m"')
+    project.configure(window='size = "3h", step = "5m"', tables=one_window)
     project.run_once()
     assert f"end before {format_time(START + 5100 + 10_800)} get no row" in caplog.text
 

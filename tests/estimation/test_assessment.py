@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from monitor.estimation.adaptation import Past, adapt
 from monitor.estimation.assessment import assess, read_rates
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
+from monitor.estimation.span_labels import SpanLabels
 from monitor.events.batch import Batch
 from monitor.quantifiers.counting import PCC
 from monitor.quantifiers.sample import Estimate, Needs, as_matrix
@@ -38,7 +40,9 @@ def test_a_failure_spoils_only_its_own_window_and_quantifier(monkeypatch):
     monkeypatch.setattr(PCC, "estimate_samples", fail_on_500)
     reference = fitted("auto", "pcc")
     good, bad, small = assess(reference, [window(4000), window(500), window(10)])
-    assert (list(good.estimates), good.notes) == (["auto", "pcc"], {})
+    for each in (good, bad, small):
+        adapt(reference, {"all": each}, Past())
+    assert (set(good.estimates), good.notes) == ({"auto", "pcc"}, {})
     assert good.estimates["auto"].prevalence[1] == pytest.approx(0.2, abs=0.03)
     assert (list(bad.estimates), bad.notes) == (["auto"], {"pcc": "pcc failed: overflow"})
     assert (small.estimates, small.fit) == ({}, None)
@@ -55,7 +59,7 @@ def test_any_quantifier_that_declares_labels_gets_as_many_spans_as_it_asks_for(m
     monkeypatch.setattr(PCC, "needs", Needs(labels=True, windows=2))
     monkeypatch.setattr(PCC, "estimate_labelled", count_labels)
     reference = fitted("auto", "pcc")
-    assert (reference.label_users, reference.look_back) == (["pcc"], 2)
-    spans = [window(events).labelled() for events in (100, 200, 300)]
+    assert (reference.filtering, reference.look_back) == (["pcc"], 2)
+    spans = [SpanLabels.of(window(events), {}) for events in (100, 200, 300)]
     [assessment] = assess(reference, [window(100)], [spans])
     assert assessment.estimates["pcc"].prevalence.tolist() == [100, 200]

@@ -16,15 +16,16 @@ RELEASED = (
 
 
 def settings(kind=EstimationSettings, **parameters):
-    quantifier = QuantifierSettings.with_defaults("auto", "auto", parameters)
+    """Of the first release's method, unless the parameters say otherwise."""
+    quantifier = QuantifierSettings.with_defaults("auto", "auto", {"adapt": False} | parameters)
     return kind(["ham", "spam"], 600, 30, 0.95, None, [quantifier])
 
 
 @pytest.fixture
 def a_later_parameter(monkeypatch):
     class Later(Auto):
-        def __init__(self, learner=None, shrink=True, novelty=3):
-            super().__init__(learner, shrink)
+        def __init__(self, learner=None, shrink=True, adapt=True, memory=200, novelty=3):
+            super().__init__(learner, shrink, adapt, memory)
             self.novelty = novelty
 
     monkeypatch.setattr("monitor.quantifiers.auto.Auto", Later)
@@ -34,6 +35,14 @@ def test_the_digest_is_of_the_text_that_the_first_release_stored():
     assert settings().json_for_digest() == RELEASED
     assert EstimationSettings.from_json(RELEASED).json_for_digest() == RELEASED
     assert settings(shrink=False).json_for_digest() != RELEASED
+
+
+def test_adapting_is_another_recipe_and_the_first_releases_do_not_adapt():
+    assert settings(adapt=True).json_for_digest() != RELEASED
+    assert EstimationSettings.from_json(settings(adapt=True).to_json()).quantifiers[0].adapts
+    (stored,) = EstimationSettings.from_json(RELEASED).quantifiers
+    assert not stored.adapts
+    assert stored.build().adapt is False
 
 
 @pytest.mark.usefixtures("a_later_parameter")
@@ -48,7 +57,8 @@ def test_a_new_setting_changes_the_digest_only_away_from_its_default():
     class Later(EstimationSettings):
         novelty: str | None = None
 
-    assert Later.from_json(RELEASED) == settings(Later)
+    assert Later.from_json(RELEASED).novelty is None
+    assert Later.from_json(RELEASED).json_for_digest() == RELEASED
     assert settings(Later).json_for_digest() == RELEASED
     assert replace(settings(Later), novelty="on").json_for_digest() != RELEASED
 
