@@ -88,7 +88,7 @@ def quantify_files(
         raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
     remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts)]
     remarks += _about_fit(assessment, fitted, schema)
-    remarks += _about_labels(pane, search and search.found, fitted, schema)
+    remarks += _about_labels(pane, search.found if search else None, fitted, schema)
     if keys.get("classes") is None and not schema.fields.prediction and len(schema.classes) == 2:
         remarks.insert(0, f"A single score is read as the probability of {schema.classes[1]!r}.")
     return list(_rows(assessment, counts, fitted)), remarks
