@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
 from monitor.estimation.adaptive.log_odds import histogram, logit
+from monitor.estimation.adaptive.moved_scores import MovedScores
 from monitor.estimation.randomness import Balance
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import Source
@@ -16,7 +18,7 @@ from monitor.quantifiers.sample import Array, Basis, Estimate, Fit, Labelled, Sa
 from monitor.quantifiers.sampling_weights import class_sizes
 
 # A reference whose classes are this near to equal in size was drawn that way on purpose.
-_BALANCED_WITHIN = 1.02
+_BALANCED_WITHIN = 1.1
 _LEAST_UNCERTAINTY = 0.01  # a label counts for something even where the score seems certain
 _OBJECT_BYTES = 600  # What the Python objects around a few arrays take.
 
@@ -78,6 +80,16 @@ class ReferenceModel:
         squares = np.average((self._posteriors(rows.scores) - self.prior) ** 2, 0, weights)
         self.strength = (squares / (self.prior * (1 - self.prior))).clip(1e-3, 1 - 1e-3)
         """The share of each class's variance that the calibrated scores explain."""
+        self._rows, self._weights = rows, weights
+
+    @cached_property
+    def moved_scores(self) -> MovedScores | None:
+        """Only for two classes: with more, "the rest" changes with the rates."""
+        if len(self.classes) > 2:
+            return None
+        return MovedScores(
+            self._rows, self._weights, self.sizes, lambda s: self._ratios(self._posteriors(s))
+        )
 
     def evidence(
         self,

@@ -14,15 +14,18 @@ from monitor.estimation.adaptive.doubt import Doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.jumps import find_jumps
 from monitor.estimation.adaptive.log_odds import ramp
-from monitor.quantifiers.sample import Array, Basis, Estimate
+from monitor.quantifiers.sample import Array, Basis, Estimate, as_matrix
 
 # The fit check sees only the part of a drift that no mix of the classes imitates. The part that
 # does imitate one, and so biases the estimate, is taken to be this many times the misfit.
-_HIDDEN_DRIFT = 3.0
+HIDDEN_DRIFT = 3.0
 # A rate this many drifts from the reference's shares is a real difference from them.
 _REAL_FROM, _REAL_AT = 2.0, 4.0
 _JUMP_FROM, _JUMP_AT = 1.5, 3.0  # standard deviations
 _CALIBRATION_DRIFT = 0.3  # in log-odds: how far off a reading may be even if its kind is right
+_Z_AT_95 = 1.96
+# Beyond this, label shift's own margin is kept only as far as the estimate still rests on it.
+_VAGUE_MARGIN = 0.1
 _TOWARDS_REFERENCE = 0.5  # drifts: how far the scores may have moved while the rate did not
 
 
@@ -43,7 +46,7 @@ class Hedge:
     def of(cls, model: ReferenceModel, spans: Sequence[Evidence], doubt: Doubt) -> "Hedge":
         prior, strength = model.prior, model.strength
         vote = np.sqrt(prior * (1 - prior) * (1 - strength) / strength)
-        drift = _HIDDEN_DRIFT * doubt.misfit * vote
+        drift = HIDDEN_DRIFT * doubt.misfit * vote
         shifted, calibrated = _readings(spans)
         distance = (np.median(shifted, axis=0) - prior) / np.maximum(drift, 1e-9)
         distrust = float(ramp(np.sqrt(np.mean(distance**2)), _REAL_FROM, _REAL_AT))
@@ -51,36 +54,50 @@ class Hedge:
         offset = distrust * np.median(shifted - calibrated, axis=0)
         return cls(model, doubt.level, drift, distrust, offset)
 
+    @property
+    def passed_on(self) -> Array:
+        """The weight of label shift in each class's hedged rate."""
+        return 1 - self.level * (1 - self.model.strength)
+
     def rates(self, spans: Sequence[Evidence]) -> Array:
         """(spans, classes): each span's hedged rates, without regard to jumps."""
         shifted, calibrated = _readings(spans)
-        move = (1 - self.model.strength) * (_on_simplex(calibrated + self.offset) - shifted)
-        return _on_simplex(shifted + self.level * move)
+        calibrated = _on_simplex(calibrated + self.offset)
+        return _on_simplex(calibrated + self.passed_on * (shifted - calibrated))
 
     def estimate(self, spans: Sequence[Evidence]) -> Estimate:
         """That of the first span. The others are those before it."""
         own = spans[0]
         if not self.level:
             return own.shift
-        rates, jumps = self.rates(spans), find_jumps(self.model, spans, slice(1, None))
+        rates, jumps = self.rates(spans), find_jumps(self.model, spans, cautious=False)
         point = rates[0]
         if belief := self.level * jumps.belief(_JUMP_FROM, _JUMP_AT)[0, 0]:
             jumped = jumps.rates(np.median(rates[1:], axis=0))[0]
             point = _on_simplex(point + belief * (jumped - point))
 
+        lowers, uppers = self._other_readings(own, point)
+        middle = own.shift.prevalence
+        margins = np.abs(np.array([own.shift.lower, own.shift.upper]) - middle)
+        margins = np.maximum(self.passed_on * margins, np.minimum(margins, _VAGUE_MARGIN))
+        lower, upper = middle - margins[0], middle + margins[1]
+        return widened(Estimate(middle, lower, upper), point, lowers, uppers, self.level)
+
+    def _other_readings(self, own: Evidence, point: Array) -> tuple[Array, Array]:
+        """(readings, classes): the ends of their intervals."""
         calibrated = _on_simplex(own.calibrated + self.offset)
         reach = _TOWARDS_REFERENCE * self.drift
-        steady = calibrated + (1 - self.distrust) * np.clip(
-            self.model.prior - calibrated, -reach, reach
-        )
-        centres = np.array([calibrated, steady, point])
+        towards = np.clip(self.model.prior - calibrated, -reach, reach)
+        centres = np.array([calibrated, calibrated + (1 - self.distrust) * towards, point])
         margins = _CALIBRATION_DRIFT * centres * (1 - centres)
         margins[-1] = self.distrust * self.drift
         margins *= self.model.z / _Z_AT_95
-        return widened(own.shift, point, centres - margins, centres + margins, self.level)
-
-
-_Z_AT_95 = 1.96
+        lowers, uppers = centres - margins, centres + margins
+        if self.model.moved_scores is None:
+            return lowers, uppers
+        moved = self.model.moved_scores.read(own.shares[0], own.size)
+        ends = point + moved.belief * (as_matrix(np.array([moved.lower, moved.upper])) - point)
+        return np.vstack([lowers, ends]), np.vstack([uppers, ends])
 
 
 def widened(shift: Estimate, point: Array, lowers: Array, uppers: Array, level: float) -> Estimate:

@@ -16,6 +16,8 @@ from monitor.quantifiers.sample import Array
 _FEWEST_SPANS = 4  # Fewer say too little of what is usual.
 _FEWEST_EVENTS = 20  # A smaller span's histogram is mostly chance.
 _PADDING = 0.1  # of the classes' mean histogram, so that no bin is taken to be impossible
+# Scores that change more than chance explains also change more at times than they usually do.
+_MOST_INFLATION = 3.0
 _MAD_TO_SD = 1.4826
 
 
@@ -60,10 +62,10 @@ class Departures:
         return cls(added, information, np.maximum(left, 0.0) / max(used.sum() - 2, 1))
 
 
-def find_jumps(model: ReferenceModel, spans: Sequence[Evidence], past: slice, mx=0) -> Jumps:
-    """Compare each span with the median of `spans[past]`."""
+def find_jumps(model: ReferenceModel, spans: Sequence[Evidence], cautious: bool) -> Jumps:
+    """Compare each span with the median of all but the first."""
     sizes = np.array([span.size for span in spans])
-    usual = np.arange(len(spans))[past]
+    usual = np.arange(1, len(spans))
     usual = usual[sizes[usual] >= _FEWEST_EVENTS]
     if len(usual) < _FEWEST_SPANS:
         return Jumps(np.zeros((len(spans), len(model.classes))), np.zeros(len(spans)))
@@ -71,12 +73,14 @@ def find_jumps(model: ReferenceModel, spans: Sequence[Evidence], past: slice, mx
     baseline = np.median(histograms[usual], axis=0) + 1e-12
     fitted = Departures.of(model, histograms, baseline / baseline.sum())
     # The histograms' noise is known well but is not all of it. The spread of the past `added` is
-    # all of it, but from few spans. So the two count alike.
+    # all of it, but from few spans. So the two count alike, or the larger if `cautious`.
     noise = np.maximum(np.median(fitted.dispersion[usual], axis=0), 1 / sizes[:, None])
     spread = _MAD_TO_SD * np.median(np.abs(fitted.added[usual]), axis=0)
     variance = (noise / fitted.information + spread**2) / 2
-    if mx:
+    if cautious:
+        restless = np.median(fitted.dispersion[usual] * sizes[usual, None], axis=0)
         variance = np.maximum(noise / fitted.information, spread**2)
+        variance *= np.clip(restless, 1.0, _MOST_INFLATION)
     scores = fitted.added / np.sqrt(variance * np.maximum(fitted.dispersion / noise, 1.0))
     clearest = scores.argmax(axis=1)[:, None] == np.arange(len(model.classes))
     return Jumps(fitted.added.clip(0, 1) * clearest, scores.max(axis=1))

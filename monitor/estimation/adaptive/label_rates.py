@@ -31,6 +31,8 @@ class LabelRates:
     variances: Array
     smoothed: Array
     """Each span's rate under the broad prior, which borrows from the other spans."""
+    stretch: Array
+    """How far its log-odds move for each unit of intercept. The stronger the scores, the less."""
     chance_variances: Array
     """In log-odds: how far chance alone moves a span's share, given its scores."""
     intercepts: Array
@@ -61,12 +63,13 @@ def label_rates(
     score, information = scores.sum(axis=-1), information.sum(axis=-1) + 1e-12
     rates, gain = mean_chance(shares, intercepts, slope)
     spread = np.maximum(rates * (1 - rates), 1e-12)
-    stretch = np.maximum(gain / spread, 1e-6)  # of the rate's log-odds, for each unit of intercept
+    stretch = np.maximum(gain / spread, 1e-6)
     unknown = np.maximum(1 - counts / sizes * reviewers.infallible, _LEAST_UNKNOWN)[:, None]
     return LabelRates(
         logit(rates) + stretch * score / information,
         unknown * stretch**2 / information,
         rates,
+        stretch,
         stretch / spread / sizes[:, None],
         intercepts,
         slope,

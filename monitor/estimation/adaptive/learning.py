@@ -1,9 +1,11 @@
 """The estimate with labels: models of how the label-free readings err, weighed by the labels.
 
-One model is label shift, under which only sampling error remains. In the others the hedged reading
-has a bias that drifts, and that may depend on how far the readings have moved.
+There are three families. Under label shift only sampling error remains. Under drift the hedged
+reading has a bias that changes with time, and with how far the readings have moved. In the third
+the scores stay nearly calibrated.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -11,55 +13,31 @@ import numpy as np
 from scipy.special import softmax
 
 from monitor.estimation.adaptive.doubt import Aged, Doubt
-from monitor.estimation.adaptive.evidence import ReferenceModel
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge
 from monitor.estimation.adaptive.jumps import find_jumps
-from monitor.estimation.adaptive.label_rates import label_rates
+from monitor.estimation.adaptive.label_rates import LabelRates, label_rates
 from monitor.estimation.adaptive.log_odds import logit
 from monitor.estimation.adaptive.regression import drift_kernels, independent, outer, predict
 from monitor.quantifiers.sample import Array, Basis, Estimate
 
-P = dict(
-    sig=(0.1, 0.3, 0.9, 2.0),
-    ell=(5, 25, 125),
-    noi=(0.04, 0.15, 0.6),
-    b1m=0.0,
-    b1s=1.0,
-    b2s=0.5,
-    b2m=0.0,
-    j0=3.0,
-    j1=6.0,
-    js=0.3,
-    p0=0.3,
-    unseen=1 / 3,
-    tie=0.0,
-    sharp=1.0,
-    pt=1.0,
-    pc=0.5,
-    csig=(0.05, 0.2),
-    cell=(25,),
-    cnoi=(0.04, 0.15, 0.6),
-    c2s=0.3,
-    med=0,
-    pw=1,
-    ps=1e-9,
-    off=1,
-    hl=1,
-    norm=0,
-    mx=1,
-    gam=0.5,
-    gt=1,
-    lift=0.5,
-    ne=0.0,
-    ssig=(0.1, 0.5),
-    sell=(25,),
-    snoi=(0.05, 0.25),
-    sc=1.0,
-    s2s=0.2,
-    temper=1.0,
-    ic=0.05,
-)
-_SEEN_DRIFT_BETA = 0.1
+# Each model is a bias's size and each span's own noise, in log-odds, from negligible to huge.
+_NOISES = (0.04, 0.15, 0.35, 0.7)
+_DRIFTING = np.array(list(product((0.1, 0.3, 0.9, 2.0), _NOISES)))
+_CALIBRATED = np.array(list(product((0.04, 0.15), _NOISES)))
+_DRIFT_TIME = 40.0  # window lengths
+# Standard deviations of the bias, for each unit of log-odds by which a reading has moved.
+_PER_CORRECTION, _PER_SCORE_MOVE = 1.0, 0.5
+_TYPICAL_STRETCH = 0.6  # That of a middling classifier, for which the sizes above are meant.
+
+_ODDS_OF_LABEL_SHIFT = 0.25  # for a classifier that explains half of the variance
+_UNSEEN_DRIFT = 1 / 3  # the assumed share of drifts that the fit check cannot see
+_SEEN_DRIFT_BETA = 0.1  # under the others, its p-value is taken to be Beta(0.1, 1): mostly tiny
+_FROM_OTHER_CLASSES = 0.5  # how much their labels count when a class's models are weighed
+_CAUTION = 0.01  # For the interval, the narrow models of the third family count this much.
+
+_JUMP_FROM, _JUMP_AT = 3.0, 5.0  # standard deviations; smaller moves are left to the models
+_JUMP_ERROR = 0.2  # of its size, since the added events may not score as the reference's did
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,122 +58,99 @@ def learn(model: ReferenceModel, aged: Aged, hedge: Hedge, doubt: Doubt) -> Lear
     sizes, kept = np.array([[span.size] for span in spans]), model.modelled
     errors = np.array([model.standard_errors(span.shift) for span in spans])[:, kept]
     shifted = np.array([span.shift.prevalence for span in spans])[:, kept]
-    hedged = lifted(
-        hedge.rates(spans)[:, kept],
-        P["lift"] * errors * (1 - P["hl"] * hedge.level * (1 - model.strength[kept])),
-    )
-    calibrated = logit(np.array([span.calibrated for span in spans])[:, kept])
+    hedged = _lifted(hedge.rates(spans)[:, kept], errors * hedge.passed_on[kept] / 2)
     labelled = label_rates(model, ages, spans, hedged)
 
-    # Label shift.
-    centre = lifted(shifted, errors)
-    shift_kernel = _sampling_kernel(model, centre, errors, sizes)
-
-    # Drift.
-    jumps = find_jumps(model, spans, slice(1, None), P["mx"])
-    belief = jumps.belief(P["j0"], P["j1"])
-    usual = np.median(labelled.smoothed, axis=0)
-    added = jumps.added[:, kept]
-    jumped = (1 - jumps.added.sum(axis=1, keepdims=True)) * usual + added
-    jump = belief * (logit(jumped) - logit(usual))
-
-    def steady(x):
-        return x + belief * (np.median(x, axis=0) - x)
-
-    h, m = steady(logit(hedged)), steady(calibrated)
-    f1, f2 = h - m, m - logit(model.prior[kept])
-    if P["ne"]:
-        nv = (
-            np.minimum(errors / (hedged * (1 - hedged)), 2.0) ** 2
-            * (1 - hedge.level * (1 - model.strength[kept])) ** 2
-        )
-        f1 = f1 / (1 + nv / P["ne"] ** 2)
-        h = m + f1
-    drift_centre = h + P["b1m"] * f1 + P["b2m"] * f2 + jump
-    common = outer(P["b1s"] * f1) + outer(P["b2s"] * f2) + outer(P["js"] * jump)
-    common += independent(
-        labelled.chance_variances
-        + (P["js"] * jump) ** 2
-        + belief * (1 - belief) * (logit(jumped) - logit(usual)) ** 2
+    lifted = _lifted(shifted, errors)
+    of_shift = _sampling_kernel(model, lifted, errors, sizes)
+    centres, kernels = _drift_models(model, ages, spans, hedge, hedged, labelled)
+    prediction = predict(
+        np.concatenate([logit(lifted).T[None], centres]),
+        np.concatenate([of_shift[None], kernels]),
+        np.flatnonzero([bool(span.labels) for span in spans]),
+        labelled.log_odds,
+        labelled.variances,
     )
-    stretch = labelled.chance_variances * sizes * labelled.smoothed * (1 - labelled.smoothed)
-    if not P["gt"]:
-        stretch = np.ones_like(stretch) * (1 - model.strength[kept])
-    SC = outer((stretch / 0.6) ** P["gam"])
-    drifts = np.array(list(product(P["sig"], P["ell"], P["noi"])))
-    kernels = np.concatenate([shift_kernel[None], drift_kernels(ages, drifts) * SC + common])
-    centres = np.array([logit(centre).T, *[drift_centre.T] * len(drifts)])
-    mc = steady(
-        logit(np.array([span.calibrated for span in spans]) + P["off"] * hedge.offset)[
-            :, kept
-        ].clip(-9, 9)
-    )
-    cal = np.array(list(product(P["csig"], P["cell"], P["cnoi"])))
-    extra = (
-        outer(P["js"] * jump)
-        + independent(
-            labelled.chance_variances
-            + (P["js"] * jump) ** 2
-            + belief * (1 - belief) * (logit(jumped) - logit(usual)) ** 2
-        )
-        + outer(P["c2s"] * f2)
-    )
-    kernels = np.concatenate([kernels, drift_kernels(ages, cal) * SC + extra])
-    centres = np.concatenate([centres, [(mc + jump).T] * len(cal)])
-    st = np.array(list(product(P["ssig"], P["sell"], P["snoi"])))
+    own = prediction.log_evidence
+    others = (own.sum(axis=1, keepdims=True) - own) * min(_FROM_OTHER_CLASSES, 2 / own.shape[1])
+    weights, cautious = softmax(_log_priors(model, doubt) + own + others, axis=1)
+    # The lift was only for the logarithm's sake. It goes as far as no label has replaced it.
+    lift = weights[0] * (lifted - shifted)[0] * prediction.variances[0] / of_shift[:, 0, 0]
+    rate = np.maximum(prediction.quantiles(weights, [0.5])[0] - lift, 0.0)
+    # The models predict the window's own share. The interval is also for the rate behind it.
+    chance, half_event = 1 / (sizes[0] * rate * (1 - rate) + 1), 0.5 / sizes[0]
+    tails = [(1 - model.confidence) / 2, (1 + model.confidence) / 2]
+    lower, upper = prediction.quantiles(cautious, tails, chance)
+    estimate = model.estimate(rate, lower - half_event - lift, upper + half_event, Basis.LABELS)
+    intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
+    return Learned(estimate, float(1 - weights[0].mean()), labelled.slope, intercepts)
+
+
+def _drift_models(
+    model: ReferenceModel,
+    ages: Array,
+    spans: Sequence[Evidence],
+    hedge: Hedge,
+    hedged: Array,
+    labelled: LabelRates,
+) -> tuple[Array, Array]:
+    """The prior means and covariances of the spans' log-odds, in the second and third family.
+
+    A span that has jumped is an ordinary span plus the added events. A flat history cannot show
+    how much of a move in the scores is real, so the models would pass on only part of it.
+    """
+    kept, jumps = model.modelled, find_jumps(model, spans, cautious=True)
+    belief, usual = jumps.belief(_JUMP_FROM, _JUMP_AT), np.median(labelled.smoothed, axis=0)
+    added = jumps.added.sum(axis=1, keepdims=True)
+    rise = jumps.added[:, kept] - added * usual
+    jumped = logit(usual + belief * rise)
+    spread = 1 / (2 + 2 * np.cosh(jumped))  # p(1 - p)
+    follows = np.minimum((1 - belief * added) * usual * (1 - usual) / spread, 1.0)
+
+    def ordinary(rates: Array) -> Array:
+        log_odds = logit(rates)
+        return log_odds + belief * (np.median(log_odds, axis=0) - log_odds)
+
+    means = np.array([span.calibrated for span in spans])[:, kept]
+    drifting, plain = ordinary(hedged), ordinary(means)
+    calibrated = ordinary((means + hedge.offset[kept]).clip(1e-4, 1 - 1e-4))
+    centres = [jumped + follows * (each - logit(usual)) for each in (drifting, calibrated)]
+
+    scale = outer(np.sqrt(labelled.stretch / _TYPICAL_STRETCH))
+    moved = outer(_PER_SCORE_MOVE * (plain - logit(model.prior[kept])))
+    corrected = outer(_PER_CORRECTION * (drifting - plain))
     kernels = np.concatenate(
         [
-            kernels,
-            drift_kernels(ages, st)
-            + extra
-            + P["sc"] ** 2
-            + outer(P["s2s"] * (m - np.median(m, axis=0))),
+            drift_kernels(ages, _DRIFTING, _DRIFT_TIME) * scale + moved + corrected,
+            drift_kernels(ages, _CALIBRATED, _DRIFT_TIME) * scale + moved,
         ]
     )
-    centres = np.concatenate([centres, [(np.median(h, axis=0) + jump).T] * len(st)])
-    pc = P["pc"] * (1 - model.strength.mean()) ** P["pw"]
-    ps = P["ps"] * (1 - model.strength.mean()) ** P["pw"]
-    observed = np.flatnonzero([bool(span.labels) for span in spans])
-    prediction = predict(centres, kernels, observed, labelled.log_odds, labelled.variances)
+    error = np.clip(_JUMP_ERROR * belief * rise / spread, -1, 1)
+    undecided = belief * (1 - belief) * (logit(usual + rise) - logit(usual)) ** 2
+    own = independent(labelled.chance_variances + error**2 + undecided)
+    repeats = len(_DRIFTING), len(_CALIBRATED)
+    centres_by_model = np.repeat([each.T for each in centres], repeats, axis=0)
+    return centres_by_model, kernels * outer(follows) + outer(error) + own
 
+
+def _log_priors(model: ReferenceModel, doubt: Doubt) -> Array:
+    """(2, models, 1): for the estimate, and for its interval.
+
+    The stronger the classifier, the less a drift can harm label shift. The weaker it is, the more
+    its scores depend on the circumstances and not on the class, so that they stay calibrated.
+    """
+    strength = model.strength.mean()
     seen = _SEEN_DRIFT_BETA * max(doubt.pvalue, 1e-12) ** (_SEEN_DRIFT_BETA - 1)
-    odds = P["p0"] / (1 - P["p0"]) / (P["unseen"] + (1 - P["unseen"]) * seen)
-    prior = np.log(
-        [
-            odds,
-            *[(1 - pc - ps) / len(drifts)] * len(drifts),
-            *[pc / len(cal)] * len(cal),
-            *[ps / len(st)] * len(st),
-        ]
-    )[:, None]
-    evidence = prediction.log_evidence
-    evidence = evidence + P["tie"] * (evidence.sum(axis=1, keepdims=True) - evidence)
-    weights = softmax(prior + evidence, axis=0)
-    # The lift was only for the logarithm's sake. It goes as far as no label has replaced it.
-    unlift = (centre - shifted)[0] * prediction.variances[0] / shift_kernel[:, 0, 0]
-    pw = weights.copy()
-    pw[0] *= P["pt"]
-    pw /= pw.sum(axis=0)
-    a, b = pw[0] ** P["sharp"], (1 - pw[0]) ** P["sharp"]
-    pw[1:] *= b / (a + b) / np.maximum(1 - pw[0], 1e-300)
-    pw[0] = a / (a + b)
-    rate = prediction.rate(pw) - pw[0] * unlift
-    pr = prior.copy()
-    pr[1 + len(drifts) :] += np.log(P["ic"])
-    weights = softmax(pr + P["temper"] * evidence, axis=0)
-    lower, upper = prediction.bounds(weights, model.confidence)
-    if P["med"]:
-        rate = prediction.bounds(pw, 0.0)[0] - pw[0] * unlift
-    if P["norm"] and len(rate) > 1:
-        wv = (upper - lower) ** 2
-        rate = rate + (1 - rate.sum()) * wv / wv.sum()
-    half_event = 0.5 / sizes[0]
-    estimate = model.estimate(rate, lower - half_event, upper + half_event, Basis.LABELS)
-    intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
-    return Learned(estimate, float(1 - pw[0].mean()), labelled.slope, intercepts)
+    shift = _ODDS_OF_LABEL_SHIFT * strength / (1 - strength)
+    shift /= _UNSEEN_DRIFT + (1 - _UNSEEN_DRIFT) * seen
+    drifting = np.full(len(_DRIFTING), strength / len(_DRIFTING))
+    quiet = 1 / _CALIBRATED[:, 1]
+    calibrated = (1 - strength) * quiet / quiet.sum()
+    cautious = np.full(len(_CALIBRATED), _CAUTION * (1 - strength) / len(_CALIBRATED))
+    return np.log([[shift, *drifting, *calibrated], [shift, *drifting, *cautious]])[..., None]
 
 
-def lifted(rates: Array, errors: Array) -> Array:
+def _lifted(rates: Array, errors: Array) -> Array:
     """Rates moved off 0 and 1 by up to half their error: the log-odds say little so near."""
     errors = np.minimum(errors, 0.5)
     own, rest = (rate + np.hypot(rate, errors) + 1e-9 for rate in (rates, 1 - rates))
@@ -204,10 +159,10 @@ def lifted(rates: Array, errors: Array) -> Array:
 
 def _sampling_kernel(model: ReferenceModel, rates: Array, errors: Array, sizes: Array) -> Array:
     """The error of label shift's log-odds. The part that is the reference's is in every span."""
-    rows = model.sizes[model.modelled]
-    parts = np.array(
-        [rates * 0 + 1 / sizes, rates**2 / rows, (1 - rates) ** 2 / (model.sizes.sum() - rows)]
-    )
-    total = np.minimum(errors / (rates * (1 - rates)), 2.0) ** 2
-    own, of_class, of_rest = total * parts / parts.sum(axis=0)
+    rows, spread = model.sizes[model.modelled], rates * (1 - rates)
+    of_rest = (1 - rates) ** 2 / (model.sizes.sum() - rows)
+    parts = np.array(np.broadcast_arrays(1 / sizes, rates**2 / rows, of_rest))
+    own, of_class, of_rest = np.minimum(errors / spread, 2.0) ** 2 * parts / parts.sum(axis=0)
+    # `errors` include the chance by which a span's share differs from its rate.
+    own = np.maximum(own - 1 / (sizes * spread), own * (1 - model.strength[model.modelled]) / 2)
     return independent(own + 1e-9) + outer(np.sqrt(of_class)) + outer(np.sqrt(of_rest))

@@ -14,19 +14,9 @@ from monitor.estimation.adaptive.label_rates import Reviewers
 from monitor.estimation.adaptive.log_odds import chances
 from monitor.quantifiers.sample import Array
 
-Q = dict(
-    sig=(0.05, 0.2, 0.5, 1.2),
-    noi=(0.05, 0.3, 0.8),
-    time=50.0,
-    out=0.02,
-    K=10.0,
-    floor=0.0,
-    a0=3.0,
-    a1=6.0,
-    mp=1.0,
-    wide=2.4,
-    temper=1.0,
-)
+# Each model is the size of an offset's lasting part, and of the part that is each span's own.
+_MODELS = np.array([*product((0.05, 0.2, 0.5, 1.2), (0.05, 0.3, 0.8)), (0.0, 2.4)])
+_FADING_TIME = 40.0  # window lengths
 _NEWTON_STEPS, _LONGEST_STEP = 3, 1.5
 
 
@@ -54,9 +44,8 @@ def predict_offsets(
 
     `freedom` scales each segment's offset: one that is most of the whole cannot be far from it.
     """
-    models = np.array([*product(Q["sig"], Q["noi"]), (0.0, Q["wide"])])
-    lasting, passing = (models.T[:, :, None, None] * freedom[:, None]) ** 2
-    shape = (len(models), len(labels), len(slope))
+    lasting, passing = (_MODELS.T[:, :, None, None] * freedom[:, None]) ** 2
+    shape = (len(_MODELS), len(labels), len(slope))
     means, variances, log_evidence = np.zeros(shape), np.zeros(shape) + lasting, np.zeros(shape)
     ages = sorted({age for own in labels for age in own if age}, reverse=True)
     for age, following in zip(ages, [*ages[1:], 0], strict=False):
@@ -81,6 +70,6 @@ def predict_offsets(
         )
         means[:, members] += variance / total * move
         variances[:, members] -= variance**2 * information / (1 + information * total)
-        kept = np.exp(-(age - following) / Q["time"])
+        kept = np.exp(-(age - following) / _FADING_TIME)
         means, variances = kept * means, kept**2 * variances + (1 - kept**2) * lasting
     return Offsets(means, variances + passing, log_evidence)

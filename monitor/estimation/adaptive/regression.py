@@ -1,5 +1,6 @@
 """Gaussian-process regression over spans under several models at once, and their mixture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,19 +21,17 @@ class Prediction:
     variances: Array
     log_evidence: Array
 
-    def rate(self, weights: Array) -> Array:
-        return (weights * expit(self.means)).sum(axis=0)
-
-    def bounds(self, weights: Array, confidence: float) -> Array:
-        """(2, classes): the central interval of the models' mixture, as rates."""
-        errors = np.sqrt(self.variances)
-        tails = np.array([[1 - confidence], [1 + confidence]]) / 2
-        low = np.tile((self.means - _WIDEST * errors).min(axis=0), (2, 1))
+    def quantiles(
+        self, weights: Array, tails: Sequence[float], added_variance: Array | float = 0.0
+    ) -> Array:
+        """(tails, classes): those of the models' mixture, as rates."""
+        errors, wanted = np.sqrt(self.variances + added_variance), np.array(tails)[:, None]
+        low = np.tile((self.means - _WIDEST * errors).min(axis=0), (len(tails), 1))
         step = (self.means + _WIDEST * errors).max(axis=0) - low
         for _ in range(_BISECTIONS):
             step = step / 2
             below = (weights * ndtr(((low + step)[:, None] - self.means) / errors)).sum(axis=1)
-            low = low + step * (below < tails)
+            low = low + step * (below < wanted)
         return expit(low + step / 2)
 
 
@@ -61,12 +60,12 @@ def predict(
     )
 
 
-def drift_kernels(ages: Array, models: Array) -> Array:
-    """(models, 1, spans, spans) from rows of a bias's size, its time to change, and its noise.
+def drift_kernels(ages: Array, models: Array, time: float) -> Array:
+    """(models, 1, spans, spans) from rows of a bias's size and its noise.
 
-    Half of the bias lasts for good, and half wanders. The noise is each span's own.
+    Half of the bias lasts for good, and half wanders within `time`. The noise is each span's own.
     """
-    size, time, noise = models.T[..., None, None, None]
+    size, noise = models.T[..., None, None, None]
     wandering = np.exp(-np.abs(ages - ages[:, None]) / time)
     return size**2 * (1 + wandering) / 2 + noise**2 * np.eye(len(ages))
 

@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp, softmax
+from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 
 from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
+from monitor.estimation.adaptive.hedging import HIDDEN_DRIFT
 from monitor.estimation.adaptive.jumps import Departures
 from monitor.estimation.adaptive.label_rates import Reviewers
 from monitor.estimation.adaptive.log_odds import NODES, chances, intercept_for, logit, ramp
-from monitor.estimation.adaptive.offsets import Offsets, Q, predict_offsets
+from monitor.estimation.adaptive.offsets import Offsets, predict_offsets
 from monitor.estimation.adaptive.whole import Whole
 from monitor.quantifiers.sample import Array, Basis, Estimate
 
@@ -22,6 +23,10 @@ from monitor.quantifiers.sample import Array, Basis, Estimate
 _STEPS = np.linspace(-3.8, 3.8, 101)
 _OFFSETS, _WIDTHS = np.sinh(_STEPS) / 2, np.cosh(_STEPS) / 2 * (_STEPS[1] - _STEPS[0])
 _LEAST_FREEDOM = 0.02
+_ODD_SHARE = 0.02  # of the segments are taken to be nothing like the others
+_MOST_WORTH = 300  # events, once label shift is in doubt: some differences leave no trace
+# Under label shift, a rate that is this many standard errors from 0 and 1 needs no pooling.
+_ALONE_FROM, _ALONE_AT = 3.0, 6.0
 _SEGMENTS_AT_ONCE = 256  # bounds the memory of a call
 
 
@@ -40,32 +45,57 @@ def estimate_segments(
     model: ReferenceModel, parent: Evidence, whole: Whole, members: Sequence[Member]
 ) -> list[Estimate]:
     """`parent` and `whole` are the evidence and the estimate of all the window's events."""
-    kept, learned = model.modelled, whole.learned
-    least = 0.25 / parent.size  # so that a segment can have a class that the whole seems to lack
-    rate = whole.estimate.prevalence[kept].clip(least, 1 - least)
-    slope = np.ones(len(rate)) if learned is None else learned.slope
-    intercept = intercept_for(parent.shares, rate, slope)
+    kept, basis = model.modelled, whole.estimate.basis
     sizes = np.array([member.evidence.size for member in members])
-    doubts = np.maximum([member.doubt for member in members], whole.doubt)
+    doubts = np.maximum([member.doubt for member in members], whole.doubt)[:, None]
+    pooled = _pooled_rates(model, parent, whole, members, sizes, doubts)
+    shifts = [member.evidence.shift for member in members]
+    alone = np.array([(own.prevalence, own.lower, own.upper) for own in shifts])[..., kept]
+    own, lower, upper = alone.transpose(1, 0, 2)
+    errors = np.maximum(upper - own, own - lower) / model.z + 1e-12
+    precise = ramp(np.minimum(own, 1 - own) / errors, _ALONE_FROM, _ALONE_AT)
+    rates = pooled[0] + (1 - doubts) * precise * (own - pooled[0])
+    if basis is Basis.LABEL_SHIFT:
+        # The segment's own interval holds however unlike the others it is.
+        rates = rates.clip(lower, upper)
+    else:
+        lower, upper = _bounds(model, whole.estimate, pooled, sizes, parent.size)
+    return [
+        replace(model.estimate(*each, basis), note=whole.estimate.note)
+        for each in zip(rates, lower, upper, strict=True)
+    ]
+
+
+def _pooled_rates(
+    model: ReferenceModel,
+    parent: Evidence,
+    whole: Whole,
+    members: Sequence[Member],
+    sizes: Array,
+    doubts: Array,
+) -> Array:
+    """(3, segments, modelled classes): the rates' means and bounds, if the whole's is exact."""
+    least = 0.25 / parent.size  # so that a segment can have a class that the whole seems to lack
+    rate = whole.estimate.prevalence[model.modelled].clip(least, 1 - least)
+    slope = np.ones(len(rate)) if whole.learned is None else whole.learned.slope
+    intercepts = {} if whole.learned is None else whole.learned.intercepts
+    intercept, reviewers = intercept_for(parent.shares, rate, slope), Reviewers.of(model)
     weights = np.array([member.evidence.weight for member in members])
     freedom = np.maximum(1 - weights / parent.weight, _LEAST_FREEDOM)
-    reviewers = Reviewers.of(model)
-    intercepts = {} if learned is None else learned.intercepts
     offsets = predict_offsets(reviewers, intercepts, slope, [m.labels for m in members], freedom)
-    worth = _worth_of_scores(model, parent, members, sizes, doubts)
 
     shares = np.array([member.evidence.shares for member in members])
     trials, positives = np.zeros((2, *shares.shape))
-    known = np.zeros(len(members))
+    known = np.zeros((len(members), 1))
     for index, member in enumerate(members):
         for own in member.labels.get(0, ()):
             trials[index] += own.trials
             positives[index] += own.positives
             known[index] += own.count / sizes[index] * reviewers.infallible
-    known = np.minimum(known, 1.0)[:, None]
     chance = chances(intercept + _OFFSETS[:, None], slope)  # (offsets, classes, nodes)
     hits, misses = reviewers.log_chances(chance)
     of_scores = _log_ratios(slope[:, None] * NODES + intercept[:, None], logit(rate))
+    worth = _worth_of_scores(model, parent, members, sizes[:, None], doubts)
 
     found = np.empty((3, len(members), len(rate)))
     for c in range(len(rate)):
@@ -75,22 +105,9 @@ def estimate_segments(
         # The labelled events' classes are known, not predicted.
         errors = positives[:, c].sum(axis=1, keepdims=True) - trials[:, c] @ chance[:, c].T
         errors /= np.maximum(trials[:, c].sum(axis=1, keepdims=True), 1e-300)
-        rates = (shares[:, c] @ chance[:, c].T + known * errors).clip(0, 1)
+        rates = (shares[:, c] @ chance[:, c].T + np.minimum(known, 1.0) * errors).clip(0, 1)
         found[:, :, c] = _mean_and_bounds(posterior, rates, model.confidence)
-
-    lower, upper = _bounds(model, whole.estimate, found, sizes, parent.size)
-    estimates = []
-    for index, member in enumerate(members):
-        own = member.evidence.shift
-        if whole.estimate.basis is Basis.LABEL_SHIFT:
-            lower[index], upper[index] = own.lower[kept], own.upper[kept]
-        point = found[0, index]
-        point += (1 - doubts[index]) * _precision(model, own) * (own.prevalence[kept] - point)
-        if whole.estimate.basis is Basis.LABEL_SHIFT:
-            point = point.clip(lower[index], upper[index])
-        estimate = model.estimate(point, lower[index], upper[index], whole.estimate.basis)
-        estimates.append(replace(estimate, note=whole.estimate.note))
-    return estimates
+    return found
 
 
 def _worth_of_scores(
@@ -103,8 +120,8 @@ def _worth_of_scores(
     """
     histograms = np.array([member.evidence.histogram.shares for member in members])
     dispersion = Departures.of(model, histograms, parent.histogram.shares).dispersion
-    excess = np.maximum(dispersion[:, model.modelled] - 1 / sizes[:, None], 0.0)
-    return 1 / (1 / sizes[:, None] + doubts[:, None] * (Q["K"] * excess + Q["floor"]))
+    excess = np.maximum(dispersion[:, model.modelled] - 1 / sizes, 0.0)
+    return 1 / (1 / sizes + doubts * (HIDDEN_DRIFT**2 * excess + 1 / _MOST_WORTH))
 
 
 def _log_ratios(log_odds: Array, of_rate: Array) -> Array:
@@ -123,26 +140,23 @@ def _posterior(offsets: Offsets, column: int, of_rate: Array, likelihoods: Array
     pieces = [slice(at, at + _SEGMENTS_AT_ONCE) for at in range(0, segments, _SEGMENTS_AT_ONCE)]
 
     def joint(piece: slice) -> Array:
-        own = offsets.means[:, piece, column], offsets.variances[:, piece, column]
-        return (
-            _log_prior(of_rate, *own)
-            + likelihoods[piece]
-            + offsets.log_evidence[:, piece, column, None]
-        )
+        prior = _log_prior(of_rate, *(each[:, piece, column] for each in beliefs))
+        return prior + likelihoods[piece] + offsets.log_evidence[:, piece, column, None]
 
+    beliefs = offsets.means, offsets.variances
     evidence = np.concatenate([logsumexp(joint(piece), axis=2) for piece in pieces], axis=1)
-    either = np.logaddexp(np.log(1 - Q["out"]) + evidence[:-1], np.log(Q["out"]) + evidence[-1])
+    usual, odd = np.log([1 - _ODD_SHARE, _ODD_SHARE])
+    either = np.logaddexp(usual + evidence[:-1], odd + evidence[-1])
     # A segment's own evidence is in `joint` already, so its prior comes from the others alone.
-    priors = np.full((models, segments), np.log(Q["out"]))
-    others = Q["temper"] * (either.sum(axis=1, keepdims=True) - either)
-    priors[:-1] = np.log(1 - Q["out"]) + others - logsumexp(others, axis=0)
+    priors = np.full((models, segments), odd)
+    priors[:-1] = usual + log_softmax(either.sum(axis=1, keepdims=True) - either, axis=0)
     return np.concatenate(
         [softmax(joint(p) + priors[:, p, None], axis=(0, 2)).sum(axis=0) for p in pieces]
     )
 
 
 def _log_prior(of_rate: Array, means: Array, variances: Array) -> Array:
-    """A beta distribution of the segment's rate. A normal offset would raise a rare class's mean."""
+    """The segment's rate has a beta distribution: a normal offset would inflate a rare class."""
     centre = expit(of_rate + means)[..., None]
     variances = variances[..., None] + np.interp(means, _OFFSETS, _WIDTHS)[..., None] ** 2 / 4
     log_odds = of_rate + _OFFSETS
@@ -170,10 +184,3 @@ def _bounds(
     above = np.sqrt((upper - point) ** 2 + (shared[2] - shared[0]) ** 2 + chance)
     lower, upper = np.sin(np.clip([point - below, point + above], 0, np.pi / 2)) ** 2
     return lower, upper
-
-
-def _precision(model: ReferenceModel, shift: Estimate) -> Array:
-    """From 0 to 1: how far a segment's estimate under label shift can do without pooling."""
-    rarer = np.minimum(shift.prevalence, 1 - shift.prevalence)
-    errors = np.maximum(model.standard_errors(shift), 1e-12)
-    return ramp(rarer / errors, Q["a0"], Q["a1"])[model.modelled]

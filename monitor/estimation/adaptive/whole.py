@@ -8,7 +8,7 @@ from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge, widened
 from monitor.estimation.adaptive.learning import Learned, learn
 from monitor.estimation.randomness import Balance, labelling_advice
-from monitor.estimation.recipe import LABELS_LINGER
+from monitor.estimation.recipe import LABELS_LINGER, RECENT_SPANS
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
 
@@ -46,7 +46,8 @@ def estimate_whole(
     if remembered := [each for each in usable if each[0] < model.memory]:
         learned = learn(model, [window, *(e for e in remembered if e[0])], hedge, doubt)
         used = {age: frozenset(span.labels) for age, span in remembered}
-        return Whole(replace(learned.estimate, note=warning), learned.doubt, learned, used)
+        note = join_notes([warning, _age_note(remembered[0][0])])
+        return Whole(replace(learned.estimate, note=note), learned.doubt, learned, used, left_out)
 
     estimate, level = hedge.estimate(scores), doubt.level
     notes = [hedged_note(doubt), warning]
@@ -69,6 +70,12 @@ def hedged_note(doubt: Doubt) -> str | None:
         f"The scores contradict label shift: about {doubt.misfit:.1%} of them fit no mix of the "
         "reference's classes."
     )
+
+
+def _age_note(age: float) -> str | None:
+    if age <= RECENT_SPANS:
+        return None
+    return f"The newest labels are {age:,.0f} windows old, and the interval widens as they age."
 
 
 def _absence_note(model: ReferenceModel, expects_labels: bool) -> str | None:
