@@ -7,7 +7,6 @@ the scores stay nearly calibrated.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy.special import softmax
@@ -21,10 +20,12 @@ from monitor.estimation.adaptive.log_odds import logit
 from monitor.estimation.adaptive.regression import drift_kernels, independent, outer, predict
 from monitor.quantifiers.sample import Array, Basis, Estimate
 
-# Each model is a bias's size and each span's own noise, in log-odds, from negligible to huge.
+# A model is a bias that lasts, one that wanders and each span's own noise: from negligible to
+# huge, in log-odds. The last of the biases is a classifier that changed once and then held still.
+_BIASES = ((0.07, 0.07), (0.2, 0.2), (0.6, 0.6), (1.4, 1.4), (1.4, 0.1))
 _NOISES = (0.04, 0.15, 0.35, 0.7)
-_DRIFTING = np.array(list(product((0.1, 0.3, 0.9, 2.0), _NOISES)))
-_CALIBRATED = np.array(list(product((0.04, 0.15), _NOISES)))
+_DRIFTING = np.array([(*bias, noise) for bias in _BIASES for noise in _NOISES])
+_CALIBRATED = np.array([(bias, bias, noise) for bias in (0.03, 0.1) for noise in _NOISES])
 _DRIFT_TIME = 40.0  # window lengths
 # Standard deviations of the bias, for each unit of log-odds by which a reading has moved.
 _PER_CORRECTION, _PER_SCORE_MOVE = 1.0, 0.5
@@ -81,7 +82,9 @@ def learn(model: ReferenceModel, aged: Aged, hedge: Hedge, doubt: Doubt) -> Lear
     chance, half_event = 1 / (sizes[0] * rate * (1 - rate) + 1), 0.5 / sizes[0]
     tails = [(1 - model.confidence) / 2, (1 + model.confidence) / 2]
     lower, upper = prediction.quantiles(cautious, tails, chance)
-    estimate = model.estimate(rate, lower - half_event - lift, upper + half_event, Basis.LABELS)
+    lower = _skewed(rate, lower - lift) - half_event
+    upper = 1 - _skewed(1 - rate, 1 - upper) + half_event
+    estimate = model.estimate(rate, lower, upper, Basis.LABELS)
     intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
     return Learned(estimate, float(1 - weights[0].mean()), labelled.slope, intercepts)
 
@@ -144,10 +147,19 @@ def _log_priors(model: ReferenceModel, doubt: Doubt) -> Array:
     shift = _ODDS_OF_LABEL_SHIFT * strength / (1 - strength)
     shift /= _UNSEEN_DRIFT + (1 - _UNSEEN_DRIFT) * seen
     drifting = np.full(len(_DRIFTING), strength / len(_DRIFTING))
-    quiet = 1 / _CALIBRATED[:, 1]
+    quiet = 1 / _CALIBRATED[:, -1]
     calibrated = (1 - strength) * quiet / quiet.sum()
     cautious = np.full(len(_CALIBRATED), _CAUTION * (1 - strength) / len(_CALIBRATED))
     return np.log([[shift, *drifting, *calibrated], [shift, *drifting, *cautious]])[..., None]
+
+
+def _skewed(rate: Array, lower: Array) -> Array:
+    """A lower bound moved from the log scale to the square root's, which suits a count.
+
+    Labels without a positive cannot rule out 0, but a normal error in log-odds always does.
+    """
+    distance = np.log(np.maximum(rate, 1e-12) / np.maximum(lower, 1e-12))
+    return np.minimum(lower, rate * np.maximum(1 - distance / 2, 0.0) ** 2)
 
 
 def _lifted(rates: Array, errors: Array) -> Array:

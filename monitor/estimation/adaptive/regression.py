@@ -61,13 +61,16 @@ def predict(
 
 
 def drift_kernels(ages: Array, models: Array, time: float) -> Array:
-    """(models, 1, spans, spans) from rows of a bias's size and its noise.
+    """(models, 1, spans, spans) from rows of three standard deviations.
 
-    Half of the bias lasts for good, and half wanders within `time`. The noise is each span's own.
+    They are of a bias that lasts for good, one that wanders within `time`, and each span's noise.
     """
-    size, noise = models.T[..., None, None, None]
-    wandering = np.exp(-np.abs(ages - ages[:, None]) / time)
-    return size**2 * (1 + wandering) / 2 + noise**2 * np.eye(len(ages))
+    lasting, wandering, noise = models.T[..., None, None, None] ** 2
+    return (
+        lasting
+        + wandering * np.exp(-np.abs(ages - ages[:, None]) / time)
+        + noise * np.eye(len(ages))
+    )
 
 
 def outer(features: Array) -> Array:

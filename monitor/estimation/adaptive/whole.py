@@ -12,6 +12,8 @@ from monitor.estimation.recipe import LABELS_LINGER, RECENT_SPANS
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
 
+_CONTRADICTED_FROM = 0.95  # the chance, given old labels, that label shift does not hold
+
 
 @dataclass(frozen=True, slots=True)
 class Whole:
@@ -52,12 +54,12 @@ def estimate_whole(
     estimate, level = hedge.estimate(scores), doubt.level
     notes = [hedged_note(doubt), warning]
     if earlier:
-        old = learn(model, [window, *earlier], hedge, doubt).estimate
+        old = learn(model, [window, *earlier], hedge, doubt)
         notes.append(f"The newest labels are older than memory ({model.memory:,} windows).")
-        if ((estimate.prevalence < old.lower) | (estimate.prevalence > old.upper)).any():
-            estimate = widened(estimate, estimate.prevalence, old.lower[None], old.upper[None], 1)
-            notes.append("They contradict this estimate, so the interval spans what they showed.")
-            level = 1.0
+        if level or old.doubt > _CONTRADICTED_FROM:
+            ends = old.estimate.lower[None], old.estimate.upper[None]
+            estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
+            notes.append("The interval spans what they showed, but the estimate does not use them.")
     elif not warning:
         notes.append(_absence_note(model, expects_labels))
     return Whole(replace(estimate, note=join_notes(notes)), level, left_out=left_out)
