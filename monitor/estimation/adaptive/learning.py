@@ -16,7 +16,7 @@ from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge
 from monitor.estimation.adaptive.jumps import find_jumps
 from monitor.estimation.adaptive.label_rates import LabelRates, label_rates
-from monitor.estimation.adaptive.log_odds import logit
+from monitor.estimation.adaptive.log_odds import logit, ramp
 from monitor.estimation.adaptive.regression import drift_kernels, independent, outer, predict
 from monitor.quantifiers.sample import Array, Basis, Estimate
 
@@ -36,6 +36,7 @@ _UNSEEN_DRIFT = 1 / 3  # the assumed share of drifts that the fit check cannot s
 _SEEN_DRIFT_BETA = 0.1  # under the others, its p-value is taken to be Beta(0.1, 1): mostly tiny
 _FROM_OTHER_CLASSES = 0.5  # how much their labels count when a class's models are weighed
 _CAUTION = 0.01  # For the interval, the narrow models of the third family count this much.
+_RARE_BELOW, _COMMON_FROM = 0.01, 0.1
 
 _JUMP_FROM, _JUMP_AT = 3.0, 5.0  # standard deviations; smaller moves are left to the models
 _JUMP_ERROR = 0.2  # of its size, since the added events may not score as the reference's did
@@ -154,12 +155,13 @@ def _log_priors(model: ReferenceModel, doubt: Doubt) -> Array:
 
 
 def _skewed(rate: Array, lower: Array) -> Array:
-    """A lower bound moved from the log scale to the square root's, which suits a count.
+    """A rare class's lower bound, moved from the log scale to the square root's, as for a count.
 
     Labels without a positive cannot rule out 0, but a normal error in log-odds always does.
     """
     distance = np.log(np.maximum(rate, 1e-12) / np.maximum(lower, 1e-12))
-    return np.minimum(lower, rate * np.maximum(1 - distance / 2, 0.0) ** 2)
+    move = np.minimum(rate * np.maximum(1 - distance / 2, 0.0) ** 2 - lower, 0.0)
+    return lower + move * (1 - ramp(rate, _RARE_BELOW, _COMMON_FROM))
 
 
 def _lifted(rates: Array, errors: Array) -> Array:
