@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 WindowsByEnd = Mapping[int, Mapping[str, Assessment]]  # By end, and then by segment.
 
 _EVIDENCE_BYTES = 32 << 20
-_COUNTS_BYTES = 64 << 20  # Enough for 1,000 segments of two classes, with labels in every span.
+# Enough for 1,000 segments with labels in every span, up to about twelve classes.
+_COUNTS_BYTES_PER_CLASS, _COUNTS_BYTES = 24 << 20, 192 << 20
 
 _Value = TypeVar("_Value")
 
@@ -42,8 +43,9 @@ class LookBack:
         self._evidence = AlignedSpans[SpanEvidence | Unreadable](
             self._load, step, _EVIDENCE_BYTES, _evidence_bytes
         )
+        limit = min(_COUNTS_BYTES_PER_CLASS * len(monitor.config.classes), _COUNTS_BYTES)
         self._counts = AlignedSpans[SpanCounts | Unreadable](
-            labels.load, step, _COUNTS_BYTES, _counts_bytes
+            labels.load, step, limit, _counts_bytes
         )
         self._throttle = Throttle()
         self._connection: sa.Connection
