@@ -1,11 +1,12 @@
 """Streams and a long-lived evaluation, for the tests of adaptive estimates."""
 
 import json
+import tempfile
 import threading
 import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import softmax
@@ -176,6 +177,13 @@ def history_of(setup, events, folder):
     with running(setup.project(folder)) as run:
         run.feed(events)
     return run.project.history()
+
+
+@cache
+def undisturbed(setup):
+    """The history of the setup's own events. Tests share it, so call it before any patching."""
+    with tempfile.TemporaryDirectory() as folder:
+        return history_of(setup, setup.events(), folder)
 
 
 def spam(history, segment="all", quantifier="auto"):

@@ -5,7 +5,16 @@ from dataclasses import replace
 import pytest
 
 from monitor.store import panes
-from tests.engine.adaptive import Setup, at, differences, history_of, quantifier, running, spam
+from tests.engine.adaptive import (
+    Setup,
+    at,
+    differences,
+    history_of,
+    quantifier,
+    running,
+    spam,
+    undisturbed,
+)
 
 SETUP = Setup(windows=6, tables=quantifier() + quantifier("anchored"))
 
@@ -15,8 +24,7 @@ def test_under_label_shift_a_late_event_amends_only_its_own_windows(tmp_path, da
     with running(SETUP.project(tmp_path / "late", database_url)) as run:
         run.feed(events)
         assert run.feed([late]) == 3
-    expected = history_of(SETUP, [late, *events], tmp_path / "whole")
-    assert differences(run.project.history(), expected) == []
+    assert differences(run.project.history(), undisturbed(SETUP)) == []
 
 
 @pytest.mark.parametrize("drift_is_late", [True, False])

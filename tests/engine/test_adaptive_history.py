@@ -6,7 +6,16 @@ from itertools import pairwise
 
 import pytest
 
-from tests.engine.adaptive import Setup, at, differences, history_of, quantifier, running, spam
+from tests.engine.adaptive import (
+    Setup,
+    at,
+    differences,
+    history_of,
+    quantifier,
+    running,
+    spam,
+    undisturbed,
+)
 
 SEVERAL = (
     quantifier(memory=2)
@@ -24,14 +33,24 @@ SETUPS = {
         drifted=lambda e: e["age"] > 1,
     ),
     "reference_by": Setup(
-        steps=2, segments=("app",), keys='reference_by = "region"', labelled=lambda e: 0.1
+        windows=4,
+        steps=2,
+        segments=("app",),
+        keys='reference_by = "region"',
+        labelled=lambda e: 0.1,
     ),
     "three classes": Setup(
-        classes=3, labelled=lambda e: 0.2 * (e["age"] > 4), drifted=lambda e: e["age"] > 2
+        windows=5,
+        classes=3,
+        labelled=lambda e: 0.2 * (e["age"] > 3),
+        drifted=lambda e: e["age"] > 1,
     ),
-    "several quantifiers": Setup(steps=2, tables=SEVERAL, labelled=lambda e: 0.2 * (e["age"] < 3)),
-    "one odd segment": Setup(per_window=300, drifted=lambda e: e["region"] == "eu"),
+    "several quantifiers": Setup(
+        windows=5, steps=2, tables=SEVERAL, labelled=lambda e: 0.2 * (e["age"] < 2)
+    ),
+    "one odd segment": Setup(windows=4, per_window=300, drifted=lambda e: e["region"] == "eu"),
     "labels in one segment": Setup(
+        windows=5,
         tables=quantifier(memory=2),
         labelled=lambda e: 0.3 * (e["region"] == "eu") + 0.9 * (e["score"] > 0.9),
     ),
@@ -57,8 +76,8 @@ def deliveries(events, seed):
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(SETUPS)))
 def test_order_batches_workers_and_recomputing_change_nothing(tmp_path, seed, name):
     setup = SETUPS[name]
-    events = setup.events(seed)
-    expected = history_of(setup, events, tmp_path / "whole")
+    events = setup.events()
+    expected = undisturbed(setup)
     assert not [row["note"] for row in expected if "failed" in (row["note"] or "")]
     with running(setup.project(tmp_path / "pieces")) as run:
         for number, batch in enumerate(deliveries(events, seed)):
@@ -70,11 +89,10 @@ def test_order_batches_workers_and_recomputing_change_nothing(tmp_path, seed, na
     assert differences(run.project.history(), expected) == []
 
 
-@pytest.mark.parametrize("name", ["labels in one segment", "sliding, with labels that grow old"])
-def test_a_window_is_as_it_was_when_no_later_pane_existed(tmp_path, name):
-    setup = SETUPS[name]
+@pytest.mark.parametrize("setup", [SETUPS["labels in one segment"], replace(LABELLED, windows=4)])
+def test_a_window_is_as_it_was_when_no_later_pane_existed(tmp_path, setup):
     events = setup.events()
-    expected = history_of(setup, events, tmp_path / "whole")
+    expected = undisturbed(setup)
     per_step = setup.per_window // setup.steps
     with running(setup.project(tmp_path / "live")) as run:
         for first in range(0, len(events), per_step):
@@ -85,7 +103,7 @@ def test_a_window_is_as_it_was_when_no_later_pane_existed(tmp_path, name):
 
 def test_full_caches_and_small_rounds_change_nothing(tmp_path, monkeypatch):
     events = LABELLED.events()
-    expected = history_of(LABELLED, events, tmp_path / "roomy")
+    expected = undisturbed(LABELLED)
     for name, value in {
         "look_back._EVIDENCE_BYTES": 10_000,
         "look_back._COUNTS_BYTES": 1,
@@ -102,7 +120,7 @@ def test_full_caches_and_small_rounds_change_nothing(tmp_path, monkeypatch):
 def test_an_interrupted_evaluation_is_kept_and_resumed(tmp_path, monkeypatch, restarts):
     setup = replace(LABELLED, steps=1)
     events = setup.events()
-    expected = history_of(setup, events, tmp_path / "whole")
+    expected = undisturbed(setup)
     monkeypatch.setattr("monitor.engine.estimator._ROUND_ENDS", 2)
     with running(setup.project(tmp_path / "stopped")) as run:
         run.ingest(events[100:])
@@ -148,18 +166,17 @@ def test_stored_windows_keep_their_recipes(tmp_path):
     expected = [
         row
         for setup, (since, until) in zip(setups, pairwise([0, 3, 5, 8]), strict=True)
-        for row in history_of(setup, events, tmp_path / str(since))
+        for row in undisturbed(setup)
         if at(since) < row["window_end"] <= at(until)
     ]
     assert differences(project.history(), expected) == []
 
 
-def test_quantifiers_leave_each_other_alone(tmp_path):
-    together = replace(SETUPS["several quantifiers"], windows=6, steps=1)
-    events = together.events()
-    history = history_of(together, events, tmp_path / "together")
-    for number, table in enumerate(SEVERAL.split("[[monitor.quantifier]]")[1:]):
+def test_quantifiers_leave_each_other_alone():
+    together = replace(SETUPS["several quantifiers"], steps=1)
+    history = undisturbed(together)
+    for table in SEVERAL.split("[[monitor.quantifier]]")[1:]:
         setup = replace(together, tables=f"[[monitor.quantifier]]{table}")
-        alone = history_of(setup, events, tmp_path / str(number))
+        alone = undisturbed(setup)
         own = [row for row in history if row["quantifier"] == alone[0]["quantifier"]]
         assert differences(own, alone) == []

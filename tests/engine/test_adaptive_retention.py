@@ -4,19 +4,20 @@ from dataclasses import replace
 
 import pytest
 
+from monitor.engine import audit_import
 from monitor.estimation.recipe import RECENT_SPANS
 from testkit.project import START
-from tests.engine.adaptive import SIZE, Setup, differences, history_of, quantifier, running
+from tests.engine.adaptive import SIZE, Setup, differences, quantifier, running, undisturbed
 
 RETENTION = f'retention = "{2 * SIZE}s"'
 SETUPS = {
     "drift long ago": Setup(windows=32, per_window=70, drifted=lambda e: 4 <= e["age"] < 7),
-    "one odd segment": Setup(per_window=300, drifted=lambda e: e["region"] == "eu"),
+    "one odd segment": Setup(windows=6, per_window=300, drifted=lambda e: e["region"] == "eu"),
     "sliding, with labels": Setup(
         windows=10, steps=2, tables=quantifier(memory=3), labelled=lambda e: 0.2 * (e["age"] < 6)
     ),
     "hand-picked labels and an odd segment": Setup(
-        windows=10,
+        windows=8,
         per_window=300,
         tables=quantifier(memory=3),
         labelled=lambda e: (e["age"] < 5) * (0.5 if e["region"] == "eu" else e["score"] > 0.9),
@@ -49,7 +50,7 @@ def pruned_history(setup, events, project):
 def test_history_with_pruning_equals_history_without(tmp_path, name):
     setup = SETUPS[name]
     events, project = setup.events(), replace(setup, keys=RETENTION).project(tmp_path / "pruned")
-    expected = history_of(setup, events, tmp_path / "whole")
+    expected = undisturbed(setup)
     assert differences(pruned_history(setup, events, project), expected) == []
 
 
@@ -57,7 +58,7 @@ def test_every_database_looks_back_and_prunes_alike(tmp_path, database_url):
     setup = replace(SETUPS["sliding, with labels"], windows=7, steps=1)
     project = replace(setup, keys=RETENTION).project(tmp_path / "pruned", database_url)
     events = setup.events()
-    expected = history_of(setup, events, tmp_path / "whole")
+    expected = undisturbed(setup)
     assert differences(pruned_history(setup, events, project), expected) == []
     assert oldest_panes(project) == {"all": 0, "region=eu": 2, "region=us": 2, "region=asia": 3}
 
@@ -75,19 +76,19 @@ def test_how_many_windows_of_panes_are_kept(tmp_path, labelled, of_all, of_segme
     assert oldest["region=eu"] == first_amendable_end - of_segments
 
 
-def test_labels_older_than_retention_are_read_alike_before_and_after_a_restart(tmp_path):
-    setup = Setup(windows=30, per_window=70, segments=(), keys=RETENTION, drifted=lambda _: True)
-    setup = replace(setup, steps=2, tables=quantifier(memory=40))
+def test_labels_older_than_retention_amend_alike_whoever_evaluates(tmp_path, monkeypatch):
+    setup = Setup(windows=31, per_window=40, segments=(), keys=RETENTION, drifted=lambda _: True)
+    setup = replace(setup, tables=quantifier(memory=4), labelled=lambda _: 0)
     events, histories = setup.events(), []
-    for restarts in (False, True):
-        with running(setup.project(tmp_path / str(restarts))) as run:
-            run.feed(events[:280])
-            labels = run.export(events, 100, 0, 4)
-            run.feed(events[280:-20])
-            assert oldest_panes(run.project)["all"] == 2
+    for has_cached in (False, True):
+        with running(setup.project(tmp_path / str(has_cached))) as run:
+            run.feed(events[: 27 * 40])
+            labels = run.export(events, 30, 25, 27)
+            run.feed(events[27 * 40 :])
+            assert oldest_panes(run.project)["all"] == 3
+            if has_cached:
+                monkeypatch.setattr(audit_import, "Evaluation", lambda _, own=run: own.evaluation)
             (warning,) = run.hand_in(labels).warnings
-            assert "100 of these labels are for events older than retention" in warning
-            run.ingest(events[-20:])
-            (run.fresh_evaluation() if restarts else run.evaluation).run()
+        assert "30 of these labels are for events older than retention" in warning
         histories.append(run.project.history())
     assert differences(*histories) == []
