@@ -3,7 +3,7 @@
     python -m benchmarks.audit --data DIR
 
 DIR/streams/*/ hold reference.csv and events.csv.gz. One export covers the whole stream, every row
-gets its true label, and `anchored` estimates each tumbling window of 50 events or more. The last
+gets its true label, and the default estimates each tumbling window of 50 events or more. The last
 stream is simulated: 2% of its events are positive, and its scores drift.
 """
 
@@ -17,31 +17,40 @@ import polars as pl
 from scipy.special import expit
 
 from benchmarks.real_streams import FEWEST_EVENTS, STREAMS, read
+from monitor.estimation.adaptation import Earlier, assess_whole
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.recipe import RECENT_SPANS
+from monitor.estimation.span_labels import SpanLabels
 from monitor.events.batch import Batch
 from monitor.labels.candidates import CandidateSampler
 from monitor.labels.design import choose
-from monitor.quantifiers import Anchored
-from monitor.quantifiers.sample import Labelled, Sample, as_matrix
+from monitor.quantifiers.sample import Labelled, as_matrix
+from monitor.windows.pane import Pane
+from testkit.adaptive import Events, fit
 from testkit.panes import summarise
 
 
 class Stream(NamedTuple):
     name: str
-    quantifier: Anchored
+    reference: FittedReference
     size: int
     times: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
 
 
+def fitted(scores: np.ndarray, labels: np.ndarray) -> FittedReference:
+    return fit(Events(as_matrix(scores), labels, labels))
+
+
 def real_streams(data: Path) -> Iterator[Stream]:
     for name, (classes, hours) in STREAMS.items():
         folder = data / "streams" / name
-        quantifier = Anchored().fit(*read(folder / "reference.csv", classes)[1:])
+        reference = fitted(*read(folder / "reference.csv", classes)[1:])
         frame, scores, labels = read(folder / "events.csv.gz", classes)
         times = frame["ts"].dt.epoch("s").to_numpy()
         scores = scores[:, 1] if len(classes) == 2 else scores
-        yield Stream(name, quantifier, hours * 3_600, times, scores, labels)
+        yield Stream(name, reference, hours * 3_600, times, scores, labels)
 
 
 def rare_stream() -> Stream:
@@ -53,14 +62,14 @@ def rare_stream() -> Stream:
 
     times = np.arange(30 * 2_000) * 3_600 // 2_000
     drift = random.normal(0, 0.4, 30).cumsum()[times // 3_600]
-    quantifier = Anchored().fit(*draw(10_000, 0.0))
-    return Stream("simulated, rare", quantifier, 3_600, times, *draw(len(times), drift))
+    reference = fitted(*draw(10_000, 0.0))
+    return Stream("simulated, rare", reference, 3_600, times, *draw(len(times), drift))
 
 
 def audited(stream: Stream, budget: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The chosen events' indexes, and their probabilities."""
     ids = pl.Series([f"{seed} {index}" for index in range(len(stream.times))])
-    sampler = CandidateSampler(stream.size, len(stream.quantifier.classes_))
+    sampler = CandidateSampler(stream.size, len(stream.reference.settings.classes))
     sampler.add(Batch(stream.times * 10**6, stream.scores, ids=ids), {}, [])
     design, chosen = choose(sampler.periods().values(), (), budget, 0, int(stream.times.max()) + 1)
     return chosen["id"].str.split(" ").list.last().cast(int).to_numpy(), design.levels(chosen)
@@ -73,18 +82,23 @@ def uniform(stream: Stream, budget: int, seed: int) -> tuple[np.ndarray, np.ndar
 
 
 def outcomes(
-    stream: Stream, samples: dict[int, Sample], chosen: np.ndarray, probabilities: np.ndarray
+    stream: Stream, panes: dict[int, Pane], chosen: np.ndarray, probabilities: np.ndarray
 ) -> Iterator[tuple[float, float, float]]:
     """Each window's error, interval width and coverage, as means over the classes."""
-    windows, spans = stream.times // stream.size, []
-    for window in range(windows.min(), windows.max() + 1):
+    windows, spans = stream.times // stream.size, {}
+    for window, pane in sorted(panes.items()):
         own, labels = windows[chosen] == window, stream.labels[windows == window]
         rows = chosen[own]
         columns = as_matrix(stream.scores[rows]), stream.labels[rows], np.ones(len(rows))
-        span = Labelled(*columns, 1 / probabilities[own], samples[window]) if own.any() else None
-        spans.insert(0, span)
+        imported = {"": Labelled(*columns, 1 / probabilities[own])} if own.any() else {}
+        audits = SpanLabels.of(pane, imported)
+        aged = [(window - other, spans[other]) for other in reversed(spans)]
+        recent = [(age, span) for age, span in aged if age <= RECENT_SPANS]
+        labelled = [(age, span) for age, span in aged if any(e.labels for e in span.values())]
+        [spans[window]] = stream.reference.evidence([pane], [audits])
         if len(labels) >= FEWEST_EVENTS:
-            found = stream.quantifier.estimate_labelled(samples[window], spans, 0.95)
+            assessment = assess_whole(stream.reference, pane, [audits], Earlier(recent, labelled))
+            found = assessment.estimates["auto"]
             truth = np.bincount(labels, minlength=len(found.lower)) / len(labels)
             held = (found.lower <= truth) & (truth <= found.upper)
             width = found.upper - found.lower
@@ -100,16 +114,16 @@ def main() -> None:
     print("| Stream | Error, uniform | Audit | Width, uniform | Audit | Held, uniform | Audit |")
     print("|---" * 7 + "|")
     for stream in [*real_streams(options.data), rare_stream()]:
-        batch, classes = Batch(stream.times * 10**6, stream.scores), len(stream.quantifier.classes_)
-        panes = summarise(batch, stream.size, None, classes, {}, [])
-        samples = {start // stream.size: pane.samples()[""] for (_, start), pane in panes.items()}
+        batch = Batch(stream.times * 10**6, stream.scores)
+        stored = summarise(batch, stream.size, None, len(stream.reference.settings.classes), {}, [])
+        panes = {start // stream.size: pane for (_, start), pane in stored.items()}
         budget = round(options.share * len(stream.times))
         figures = [
             np.mean(
                 [
                     outcome
                     for seed in range(options.seeds)
-                    for outcome in outcomes(stream, samples, *pick(stream, budget, seed))
+                    for outcome in outcomes(stream, panes, *pick(stream, budget, seed))
                 ],
                 axis=0,
             )
