@@ -48,8 +48,8 @@ OPTIONS = {
 _MANY_REJECTS = 0.05
 _AFTER_A_MISFIT = {
     Basis.LABELS: "The labels correct for that in the estimate{}.",
-    Basis.HEDGED: "That widened the interval{}, and labels on a random sample of the events would "
-    "narrow it.",
+    Basis.HEDGED: "The misfit widened the interval{}, and labels on a random sample of the "
+    "events would narrow it.",
     Basis.LABEL_SHIFT: "The estimate{} may be wrong by more than its interval: use a reference "
     "that is like these events.",
 }

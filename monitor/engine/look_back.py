@@ -63,14 +63,13 @@ class LookBack:
         self._keep_as_spans(reference, recipe_id, windows)
         of_all = self._earlier(reference, recipe_id, ALL, list(windows))
         counts = self._segments_labels(reference, recipe_id, windows, of_all)
-        expects_labels = bool(self._monitor.config.fields.label)
 
         def of_segment(end: int, segment: str) -> EarlierEvidence:
             return self._earlier(reference, recipe_id, segment, [end])[end]
 
         for end, own in windows.items():
             read = partial(of_segment, end)
-            adapt_with_past(reference, own, of_all[end], counts[end], read, expects_labels)
+            adapt_with_past(reference, own, of_all[end], counts[end], read)
 
     def _keep_as_spans(
         self, reference: FittedReference, recipe_id: int, windows: WindowsByEnd

@@ -45,7 +45,6 @@ def adapt_with_past(
     of_all: EarlierEvidence,
     labels: Mapping[str, AgedSpans[SpanCounts]],
     read_segment: Callable[[str], EarlierEvidence],
-    expects_labels: bool,
 ) -> None:
     """Estimate the windows that end at one time. An error of `read_segment` is raised."""
     evidence, errors = {ALL: of_all}, list[Exception]()
@@ -63,7 +62,7 @@ def adapt_with_past(
     def labels_of(segment: str) -> dict[float, SpanCounts]:
         return dict(labels[segment].spans) if segment in labels else {}
 
-    adapt(reference, windows, Past(earlier, labels_of, expects_labels))
+    adapt(reference, windows, Past(earlier, labels_of))
     if errors:
         raise errors[0]
     lacking = {name for name, e in evidence.items() if e.recent.lacks_some or e.labelled.lacks_some}

@@ -42,7 +42,6 @@ class Past:
     """By segment. It is asked for `all`, and seldom for another."""
     labels: Callable[[str], Mapping[float, SpanCounts]] = lambda segment: {}
     """By segment and age: the labels in the spans where `all` has some."""
-    expects_labels: bool = False
 
 
 def recent_ends(end: int, size: int) -> range:
@@ -127,7 +126,7 @@ class _Family:
         if whole.learned is None and not whole.doubt:
             for name, member in members.items():
                 if member.doubt and name not in alone:
-                    alone[name] = estimate_whole(model, member.evidence, (), (), False).estimate
+                    alone[name] = estimate_whole(model, member.evidence, (), ()).estimate
         pooled = estimate_segments(model, parent, whole, list(members.values()))
         return dict(zip(members, pooled, strict=True)) | alone
 
@@ -136,7 +135,7 @@ class _Family:
         own, labelled = self._found[segment], self._own(earlier.labelled)
         smallest = min(self._settings.min_events, own.size) / 2
         recent = [each for each in self._own(earlier.recent) if each[1].size >= smallest]
-        return estimate_whole(self._model, own, recent, labelled, self._past.expects_labels)
+        return estimate_whole(self._model, own, recent, labelled)
 
     def _own(self, spans: Sequence[tuple[float, SpanEvidence]]) -> Aged:
         return [(age, span[self._key]) for age, span in spans if self._key in span]

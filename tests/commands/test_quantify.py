@@ -311,7 +311,7 @@ def test_a_label_field_that_no_event_has_is_named():
     ("options", "basis", "meaning"),
     [
         (["--label-field=review"], "labels", "The labels correct for that"),
-        ([], "hedged", "That widened the interval, and labels"),
+        ([], "hedged", "The misfit widened the interval, and labels"),
         (["--method=auto:adapt=false"], "label_shift", "may be wrong by more than its interval"),
     ],
 )

@@ -17,6 +17,7 @@ from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.times import MICROSECONDS, format_duration
 from monitor.windows.pane import Pane
+from monitor.windows.spans import earlier_spans
 
 # Either way there are 120 windows of a size, which give a coverage of 95% to about 2 points.
 WINDOW_ENDS = 120
@@ -69,8 +70,8 @@ def stream_trials(
         return SpanLabels.of(pane_of([masked.where(span)], reference, weight_kind), {})
 
     @lru_cache(maxsize=16 * WINDOW_ENDS)
-    def evidence(end: int, size: int) -> SpanEvidence:
-        if (span := rows(end, size)).start == span.stop:
+    def evidence(start: int, end: int) -> SpanEvidence:
+        if (span := rows(end, end - start)).start == span.stop:
             return {}
         pane = pane_of([masked.where(span)], reference, weight_kind)
         return reference.evidence([pane], [SpanLabels.of(pane, {})])[0]
@@ -78,11 +79,12 @@ def stream_trials(
     def earlier(end: int, size: int) -> Earlier:
         if not reference.adaptive:
             return Earlier()
-        look_back = replace(reference.settings, size=1).adaptive_reach(labelled=True).whole
-        ages = (age for age in range(1, look_back) if shown[rows(end - age * size, size)].any())
+        ages = range(1, replace(reference.settings, size=1).adaptive_reach(labelled=True).whole)
+        spans = zip(ages, *(each.tolist() for each in earlier_spans(end, size, ages)), strict=True)
+        labelled = (each for each in spans if shown[rows(each[2], each[2] - each[1])].any())
         return Earlier(
-            [((end - other) / size, evidence(other, size)) for other in recent_ends(end, size)],
-            [(age, evidence(end - age * size, size)) for age in islice(ages, LABELLED_SPANS)],
+            [((end - at) / size, evidence(at - size, at)) for at in recent_ends(end, size)],
+            [(age, evidence(*span)) for age, *span in islice(labelled, LABELLED_SPANS)],
         )
 
     slots, counts = np.unique(events.times // (shortest * MICROSECONDS), return_counts=True)

@@ -92,6 +92,10 @@ class Reviewers:
         skill = 1 - errors - false
         return cls(false[model.modelled, None], skill[model.modelled, None], not errors.any())
 
+    def of_classes(self, classes: Array) -> "Reviewers":
+        """For values that lie along one axis, each of one of these modelled classes."""
+        return Reviewers(self.false[classes, 0], self.skill[classes, 0], self.infallible)
+
     def log_chances(self, chance: Array) -> tuple[Array, Array]:
         """The log of the chance of the class's label, and of any other."""
         labelled = (self.false + self.skill * chance).clip(1e-12, 1 - 1e-12)

@@ -5,13 +5,15 @@ An offset is in log-odds. At 0, a score means in the segment what it means in th
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 
 import numpy as np
+from scipy.special import expit
 
 from monitor.estimation.adaptive.evidence import LabelCounts
 from monitor.estimation.adaptive.label_rates import Reviewers
-from monitor.estimation.adaptive.log_odds import chances
+from monitor.estimation.adaptive.log_odds import NODES
 from monitor.quantifiers.sample import Array
 
 # Each model is the size of an offset's lasting part, and of the part that is each span's own.
@@ -33,6 +35,31 @@ class Offsets:
     log_evidence: Array
 
 
+@dataclass(frozen=True, slots=True)
+class _Labelled:
+    """The nodes of some segments' histograms that hold labels. A small segment has few."""
+
+    segments: Array
+    classes: Array
+    nodes: Array
+    trials: Array
+    positives: Array
+    firsts: Array  # where each segment's class begins
+
+    @classmethod
+    def of(cls, by_segment: Sequence[Sequence[LabelCounts]]) -> "_Labelled":
+        trials = np.array([reduce(np.add, [c.trials for c in own]) for own in by_segment])
+        positives = np.array([reduce(np.add, [c.positives for c in own]) for own in by_segment])
+        segments, classes, nodes = used = np.nonzero(trials)
+        firsts = np.flatnonzero(np.diff(segments * trials.shape[1] + classes, prepend=-1))
+        return cls(segments, classes, nodes, trials[used], positives[used], firsts)
+
+    def sums(self, values: Array) -> Array:
+        """(models, segments, classes) from a value for each model and node."""
+        sums = np.add.reduceat(values, self.firsts, axis=1)
+        return sums.reshape(len(values), self.segments[-1] + 1, -1)
+
+
 def predict_offsets(
     reviewers: Reviewers,
     intercepts: Mapping[float, Array],
@@ -50,22 +77,24 @@ def predict_offsets(
     ages = sorted({age for own in labels for age in own if age}, reverse=True)
     for age, following in zip(ages, [*ages[1:], 0], strict=False):
         members = [index for index, own in enumerate(labels) if age in own]
-        trials = np.array([sum(c.trials for c in labels[index][age]) for index in members])
-        positives = np.array([sum(c.positives for c in labels[index][age]) for index in members])
+        labelled = _Labelled.of([labels[index][age] for index in members])
+        log_odds = (slope[:, None] * NODES + intercepts[age][:, None])[
+            labelled.classes, labelled.nodes
+        ]
+        own = reviewers.of_classes(labelled.classes)
+        counts = labelled.trials, labelled.positives
         mean, variance = means[:, members], variances[:, members]
         total = variance + passing[:, members]
         move = np.zeros(mean.shape)
         for _ in range(_NEWTON_STEPS):
-            chance = chances(intercepts[age] + mean + move, slope)
-            score, information = (
-                each.sum(axis=-1) for each in reviewers.derivatives(trials, positives, chance)
-            )
+            chance = expit(log_odds + (mean + move)[:, labelled.segments, labelled.classes])
+            score, information = map(labelled.sums, own.derivatives(*counts, chance))
             gradient, precision = score - move / total, information + 1 / total
             before, step = move, (gradient / precision).clip(-_LONGEST_STEP, _LONGEST_STEP)
             move = move + step
         # Laplace's approximation, about the last point at which the likelihood was evaluated.
         log_evidence[:, members] += (
-            reviewers.log_likelihood(trials, positives, chance).sum(axis=-1)
+            labelled.sums(own.log_likelihood(*counts, chance))
             + (gradient * step - before**2 / total - np.log(total * precision)) / 2
         )
         means[:, members] += variance / total * move

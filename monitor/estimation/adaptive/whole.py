@@ -29,9 +29,7 @@ class Whole:
     """How many labels did not look random."""
 
 
-def estimate_whole(
-    model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged, expects_labels: bool
-) -> Whole:
+def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged) -> Whole:
     """`recent` and `labelled` are earlier spans: the latest, and the latest that have labels."""
     spans = [(0.0, own), *recent]
     doubt = pooled_doubt(model, spans)
@@ -40,7 +38,7 @@ def estimate_whole(
     usable, left_out, warning = _random_labels(model, [(0.0, own), *within_reach])
     window, usable = usable[0], [each for each in usable if each[1].labels][:LABELLED_SPANS]
     if not usable and not doubt.level:
-        note = warning or _absence_note(model, expects_labels)
+        note = warning or _absence_note(model)
         return Whole(replace(own.shift, note=note), 0.0, left_out=left_out)
 
     hedge = Hedge.of(model, scores, doubt)
@@ -52,7 +50,7 @@ def estimate_whole(
         return Whole(replace(learned.estimate, note=note), learned.doubt, learned, used, left_out)
 
     estimate, level = hedge.estimate(scores), doubt.level
-    notes = [hedged_note(doubt), warning]
+    notes = [_hedged_note(doubt), warning]
     if earlier:
         old = learn(model, [window, *earlier], hedge, doubt)
         notes.append(f"The newest labels are older than memory ({model.memory:,} windows).")
@@ -61,11 +59,11 @@ def estimate_whole(
             estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
             notes.append("The interval spans what they showed, but the estimate does not use them.")
     elif not warning:
-        notes.append(_absence_note(model, expects_labels))
+        notes.append(_absence_note(model))
     return Whole(replace(estimate, note=join_notes(notes)), level, left_out=left_out)
 
 
-def hedged_note(doubt: Doubt) -> str | None:
+def _hedged_note(doubt: Doubt) -> str | None:
     if not doubt.level:
         return None
     return (
@@ -80,10 +78,10 @@ def _age_note(age: float) -> str | None:
     return f"The newest labels are {age:,.0f} windows old, and the interval widens as they age."
 
 
-def _absence_note(model: ReferenceModel, expects_labels: bool) -> str | None:
-    if not expects_labels and not model.expects_labels:
+def _absence_note(model: ReferenceModel) -> str | None:
+    if not model.expects_labels:
         return None
-    return "No label is recent enough to learn from, so this rests on the scores alone."
+    return "There are no labels to learn from, so this rests on the scores alone."
 
 
 def _random_labels(model: ReferenceModel, spans: Aged) -> tuple[Aged, float, str | None]:
