@@ -13,6 +13,7 @@ from quapy.method import aggregative
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from monitor.quantifiers.registry import build
+from testkit import adaptive
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -73,6 +74,8 @@ MLQUANTIFY = {
 PEERS = {"QuaPy": QUAPY, "mlquantify": MLQUANTIFY}
 
 UNSHRUNK = "auto, shrink=false"
+ADAPTING = "auto, adapting"
+"""On one window, as `prevmon quantify` does."""
 OUR_VARIANTS = {
     "emq+bcts": ("emq", {"calib_function": "bcts"}),
     UNSHRUNK: ("auto", {"shrink": False}),
@@ -81,6 +84,15 @@ OUR_VARIANTS = {
 
 def fit(library: str, method: str, scores: np.ndarray, labels: np.ndarray) -> Predict:
     """From a window's (rows, classes) scores to its prevalences. `library` may be "ours"."""
+    if method == ADAPTING:
+        reference = adaptive.fit(adaptive.Events(scores, labels, labels))
+
+        def alone(window: np.ndarray) -> np.ndarray:
+            unknown = np.full(len(window), -1)
+            events = adaptive.Events(window, unknown, unknown)
+            return adaptive.Stream(reference).estimate(events).prevalence
+
+        return alone
     if library == "ours":
         return build(*OUR_VARIANTS.get(method, (method, {}))).fit(scores, labels).predict
     quantifier = PEERS[library][method](Scores())

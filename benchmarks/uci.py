@@ -19,7 +19,7 @@ from benchmarks import peers
 from monitor.quantifiers.registry import METHODS
 from monitor.quantifiers.sample import as_matrix
 
-OURS = [name for name in METHODS if name != "anchored"] + list(peers.OUR_VARIANTS)
+OURS = [name for name in METHODS if name != "anchored"] + [*peers.OUR_VARIANTS, peers.ADAPTING]
 KEYS = ["classifier", "task", "split"]
 QUAPY_BCTS = ("QuaPy", "emq+bcts")
 QUAPY_CANNOT_CALIBRATE = {
@@ -74,7 +74,7 @@ def print_errors(errors: pl.DataFrame) -> None:
         cells = " | ".join(f"{row[column]:.4f}" for column in columns)
         print(f"| {row['method']} | {row['library']} | {cells} |")
     theirs = table.filter(pl.col("library") != "ours")
-    for method in ("auto", peers.UNSHRUNK) if len(theirs) else ():
+    for method in ("auto", peers.UNSHRUNK, peers.ADAPTING) if len(theirs) else ():
         ours = table.filter(method=method)
         ratios = (f"{name} {ours[name].item() / theirs[name].min():.3f}" for name in columns)
         print(f"\n{method}: error over the best peer's:", ", ".join(ratios))

@@ -27,7 +27,7 @@ FEWEST_IN_SEGMENT = 50
 LABELS = 20
 LABELS_FOR_SEGMENTS = 50
 CAMPAIGN_GAP = 25  # windows, so that a campaign has left the recent history before the next
-SEEDS = 2
+SEEDS = 8
 
 _WINDOWS = pl.struct("segment", "window_start").n_unique().alias("windows")
 _FIGURES = [_WINDOWS, error("naive").alias("naive"), error().alias("default")]

@@ -17,7 +17,7 @@ from monitor.estimation.adaptive.log_odds import NODES
 from monitor.quantifiers.sample import Array
 
 # Each model is the size of an offset's lasting part, and of the part that is each span's own.
-_MODELS = np.array([*product((0.05, 0.2, 0.5, 1.2), (0.05, 0.3, 0.8)), (0.0, 2.4)])
+_MODELS = np.array([*product((0.05, 0.2, 0.5, 1.2, 2.8), (0.05, 0.3, 0.8)), (0.0, 2.4)])
 _FADING_TIME = 40.0  # window lengths
 _NEWTON_STEPS, _LONGEST_STEP = 3, 1.5
 
