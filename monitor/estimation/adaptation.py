@@ -53,25 +53,26 @@ def recent_ends(end: int, size: int) -> range:
 def adapt(reference: FittedReference, windows: Mapping[str, Assessment], past: Past) -> None:
     """Give the windows their estimates. They are all the segments that have events, by name."""
     for name in reference.adaptive:
-        by_segment: dict[str, list[Estimate]] = defaultdict(list)
-        try:
-            for group in sorted(reference.groups):
-                found = {
-                    segment: window.evidence[name, group]
-                    for segment, window in sorted(windows.items())
-                    if (name, group) in window.evidence
-                }
-                if found:
-                    family = _Family(reference, (name, group), found, past)
-                    for segment, estimate in family.estimates().items():
-                        by_segment[segment].append(estimate)
-            for segment, estimates in by_segment.items():
-                windows[segment].add_estimate(name, estimates)
-        except Exception as error:
-            note = reference.note_failure(name, error)
-            for window in windows.values():
-                if name not in window.estimates and any(key[0] == name for key in window.evidence):
-                    window.add_note(name, note)
+        by_segment: dict[str, list[Estimate | Exception]] = defaultdict(list)
+        for group in sorted(reference.groups):
+            found = {
+                segment: window.evidence[name, group]
+                for segment, window in sorted(windows.items())
+                if (name, group) in window.evidence
+            }
+            for segment, result in _Family(reference, (name, group), found, past).results().items():
+                by_segment[segment].append(result)
+        for segment, results in by_segment.items():
+            try:
+                windows[segment].add_estimate(name, list(map(_raise_failure, results)))
+            except Exception as error:
+                windows[segment].add_note(name, reference.note_failure(name, error))
+
+
+def _raise_failure(result: Estimate | Exception) -> Estimate:
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def assess_whole(
@@ -92,11 +93,15 @@ class _Family:
         self._model: ReferenceModel = reference.models[key]
         self._settings, self._key, self._found, self._past = reference.settings, key, found, past
 
-    def estimates(self) -> dict[str, Estimate]:
-        if ALL not in self._found:
-            return {segment: self._as_whole(segment).estimate for segment in self._found}
-        whole = self._as_whole(ALL)
-        estimates = {ALL: whole.estimate}
+    def results(self) -> Mapping[str, Estimate | Exception]:
+        """A failure spoils the segments of its field, or every one if it is that of `all`."""
+        try:
+            if ALL not in self._found:
+                return {segment: self._as_whole(segment).estimate for segment in self._found}
+            whole = self._as_whole(ALL)
+        except Exception as error:
+            return dict.fromkeys(self._found, error)
+        estimates, failed = {ALL: whole.estimate}, dict[str, Exception]()
         fields: dict[str | None, list[str]] = defaultdict(list)
         for segment, evidence in self._found.items():
             if evidence.weight == self._found[ALL].weight:
@@ -104,31 +109,37 @@ class _Family:
             else:
                 fields[Segment.parse(segment).field].append(segment)
         for names in fields.values():
-            odd = odd_one_out(self._model, [self._found[name] for name in names])
-            estimates |= self._of_field(whole, names, odd)
+            try:
+                odd = odd_one_out(self._model, [self._found[name] for name in names])
+                estimates |= self._of_field(whole, names, None if odd is None else names[odd])
+            except Exception as error:
+                failed |= dict.fromkeys(names, error)
+                continue
             if odd is not None and self._settings.reference_by is None:
                 for name in (ALL, names[odd]):
                     note = join_notes([estimates[name].note, _advice(names[odd])])
                     estimates[name] = replace(estimates[name], note=note)
-        return estimates
+        return estimates | failed
 
-    def _of_field(self, whole: Whole, names: list[str], odd: int | None) -> dict[str, Estimate]:
+    def _of_field(self, whole: Whole, names: list[str], odd: str | None) -> dict[str, Estimate]:
         model, parent = self._model, self._found[ALL]
         members = {name: self._member(name, whole) for name in names}
-        alone = {name: self._as_whole(name).estimate for name in self._labelled_apart(whole, names)}
+        apart = {name: self._as_whole(name).estimate for name in self._labelled_apart(whole, names)}
+        misfits = []
         if whole.learned is None and odd is not None:
             # It is no reason to doubt the others, nor can it tell anything about them.
-            alone.setdefault(names[odd], self._as_whole(names[odd]).estimate)
-            del members[names[odd]]
+            misfits.append(odd)
+            del members[odd]
             parent = joined(model, [member.evidence for member in members.values()])
             note = None if whole.doubt else whole.estimate.note
             whole = Whole(replace(parent.shift, note=note), 0.0)
         if whole.learned is None and not whole.doubt:
-            for name, member in members.items():
-                if member.doubt and name not in alone:
-                    alone[name] = estimate_whole(model, member.evidence, (), ()).estimate
+            misfits += [name for name, member in members.items() if member.doubt]
+        # Any labels that they have are ones which the whole left out.
+        unlabelled = {n: replace(self._found[n], labels={}, balance=None) for n in misfits}
+        alone = {n: estimate_whole(model, own, (), ()).estimate for n, own in unlabelled.items()}
         pooled = estimate_segments(model, parent, whole, list(members.values()))
-        return dict(zip(members, pooled, strict=True)) | alone
+        return dict(zip(members, pooled, strict=True)) | alone | apart
 
     def _as_whole(self, segment: str) -> Whole:
         earlier = self._past.earlier(segment)

@@ -1,6 +1,6 @@
 """A span's events, reduced to what later estimates need of them. A span is one window long."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +30,11 @@ class LabelCounts:
     trials: Array
     positives: Array
     count: float
+
+    @classmethod
+    def total(cls, counts: Iterable["LabelCounts"], shape: tuple[int, ...]) -> Array:
+        """The summed trials and positives. `shape` is that of either."""
+        return sum((np.array([own.trials, own.positives]) for own in counts), np.zeros((2, *shape)))
 
     @property
     def bytes(self) -> int:
@@ -146,8 +151,8 @@ class ReferenceModel:
     def label_counts(self, labelled: Labelled) -> LabelCounts:
         posteriors = self._posteriors(labelled.scores)
         # Unequal weights make labels worth fewer, most of all on events whose class is in doubt.
-        doubt = (posteriors * (1 - posteriors))[:, self.modelled] + _LEAST_UNCERTAINTY
-        worth = labelled.weights @ doubt / (labelled.weights**2 / labelled.counts @ doubt)
+        variance = (posteriors * (1 - posteriors))[:, self.modelled] + _LEAST_UNCERTAINTY
+        worth = labelled.weights @ variance / (labelled.weights**2 / labelled.counts @ variance)
         trials = labelled.weights[:, None] * worth
         hits = (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
         ratios = self._ratios(posteriors)

@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor.estimation.adaptive.doubt import Doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
-from monitor.estimation.adaptive.jumps import find_jumps
+from monitor.estimation.adaptive.jumps import jumps_in_recent
 from monitor.estimation.adaptive.log_odds import ramp
 from monitor.quantifiers.sample import Array, Basis, Estimate, as_matrix
 
@@ -26,6 +26,7 @@ _CALIBRATION_DRIFT = 0.3  # in log-odds: how far off a reading may be even if it
 _Z_AT_95 = 1.96
 # Beyond this, label shift's own margin is kept only as far as the estimate still rests on it.
 _VAGUE_MARGIN = 0.1
+_USELESS_BELOW, _USEFUL_FROM = 0.01, 0.04  # Scores this weak say nothing under any reading.
 _TOWARDS_REFERENCE = 0.5  # drifts: how far the scores may have moved while the rate did not
 
 
@@ -45,8 +46,9 @@ class Hedge:
     @classmethod
     def of(cls, model: ReferenceModel, spans: Sequence[Evidence], doubt: Doubt) -> "Hedge":
         prior, strength = model.prior, model.strength
-        vote = np.sqrt(prior * (1 - prior) * (1 - strength) / strength)
-        drift = HIDDEN_DRIFT * doubt.misfit * vote
+        # How far misplaced scores move a rate, for each unit of their share.
+        leverage = np.sqrt(prior * (1 - prior) * (1 - strength) / strength)
+        drift = HIDDEN_DRIFT * doubt.misfit * leverage
         shifted, calibrated = _readings(spans)
         distance = (np.median(shifted, axis=0) - prior) / np.maximum(drift, 1e-9)
         distrust = float(ramp(np.sqrt(np.mean(distance**2)), _REAL_FROM, _REAL_AT))
@@ -70,7 +72,7 @@ class Hedge:
         own = spans[0]
         if not self.level:
             return own.shift
-        rates, jumps = self.rates(spans), find_jumps(self.model, spans, cautious=False)
+        rates, jumps = self.rates(spans), jumps_in_recent(self.model, spans)
         point = rates[0]
         if belief := self.level * jumps.belief(_JUMP_FROM, _JUMP_AT)[0, 0]:
             jumped = jumps.rates(np.median(rates[1:], axis=0))[0]
@@ -79,7 +81,10 @@ class Hedge:
         lowers, uppers = self._other_readings(own, point)
         middle = own.shift.prevalence
         margins = np.abs(np.array([own.shift.lower, own.shift.upper]) - middle)
-        margins = np.maximum(self.passed_on * margins, np.minimum(margins, _VAGUE_MARGIN))
+        useless = 1 - ramp(self.model.strength, _USELESS_BELOW, _USEFUL_FROM)
+        margins = np.maximum(
+            np.maximum(self.passed_on, useless) * margins, np.minimum(margins, _VAGUE_MARGIN)
+        )
         lower, upper = middle - margins[0], middle + margins[1]
         return widened(Estimate(middle, lower, upper), point, lowers, uppers, self.level)
 

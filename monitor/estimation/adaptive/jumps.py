@@ -5,7 +5,7 @@ reference. Both hedging and learning from labels would otherwise pass on only pa
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _FEWEST_EVENTS = 20  # A smaller span's histogram is mostly chance.
 _PADDING = 0.1  # of the classes' mean histogram, so that no bin is taken to be impossible
 # Scores that change more than chance explains also change more at times than they usually do.
 _MOST_INFLATION = 3.0
+_RESHAPED_FROM, _RESHAPED_AT = 4.0, 8.0  # times the usual dispersion
 _MAD_TO_SD = 1.4826
 
 
@@ -29,6 +30,20 @@ class Jumps:
     """(spans, classes): the share of the span that is extra events of that class. Others are 0."""
     scores: Array
     """How many standard deviations that is, discounted if the rest of the scores moved too."""
+    reshaped: Array
+    """From 0 to 1: how clearly its scores have changed in a way that no class explains."""
+
+    @classmethod
+    def of(cls, fitted: "Departures", variance: Array, noise: Array) -> "Jumps":
+        """`variance` is that of `added` in an ordinary span, and `noise` its dispersion."""
+        scores = fitted.added / np.sqrt(variance * np.maximum(fitted.dispersion / noise, 1.0))
+        clearest = scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
+        reshaped = ramp((fitted.mixed_dispersion / noise).min(axis=1), _RESHAPED_FROM, _RESHAPED_AT)
+        return cls(fitted.added.clip(0, 1) * clearest, scores.max(axis=1), reshaped)
+
+    @classmethod
+    def none(cls, spans: int, classes: int) -> "Jumps":
+        return cls(np.zeros((spans, classes)), np.zeros(spans), np.zeros(spans))
 
     def rates(self, usual: Array) -> Array:
         """(spans, classes): the usual rates with each span's extra events."""
@@ -47,6 +62,8 @@ class Departures:
     """That of one event about `added`."""
     dispersion: Array
     """What is left unexplained, in chi-squared for each event and degree of freedom."""
+    mixed_dispersion: Array
+    """The same, allowing for the noise that the added events bring to their bins."""
 
     @classmethod
     def of(cls, model: ReferenceModel, histograms: Array, baseline: Array) -> "Departures":
@@ -58,29 +75,59 @@ class Departures:
         residuals = (histograms - baseline)[:, used] * scales
         information = (directions**2).sum(axis=1) + 1e-12
         added = residuals @ directions.T / information
-        left = (residuals**2).sum(axis=1, keepdims=True) - added**2 * information
-        return cls(added, information, np.maximum(left, 0.0) / max(used.sum() - 2, 1))
+        gains = added[..., None] * directions
+        left = (residuals[:, None] - gains) ** 2 / max(used.sum() - 2, 1)
+        mixed = left / np.maximum(1 + gains * scales, 1.0)
+        return cls(added, information, left.sum(axis=-1), mixed.sum(axis=-1))
 
 
-def find_jumps(model: ReferenceModel, spans: Sequence[Evidence], cautious: bool) -> Jumps:
+def jumps_in_recent(model: ReferenceModel, spans: Sequence[Evidence]) -> Jumps:
     """Compare each span with the median of all but the first."""
-    sizes = np.array([span.size for span in spans])
-    usual = np.arange(1, len(spans))
-    usual = usual[sizes[usual] >= _FEWEST_EVENTS]
+    usual = _large(spans[1:])
     if len(usual) < _FEWEST_SPANS:
-        return Jumps(np.zeros((len(spans), len(model.classes))), np.zeros(len(spans)))
-    histograms = np.array([span.histogram.shares for span in spans])
-    baseline = np.median(histograms[usual], axis=0) + 1e-12
-    fitted = Departures.of(model, histograms, baseline / baseline.sum())
+        return Jumps.none(len(spans), len(model.classes))
+    past, fitted = (_departures(model, each, usual) for each in (usual, spans))
+    noise = np.maximum(np.median(past.dispersion, axis=0), 1 / _sizes(spans))
     # The histograms' noise is known well but is not all of it. The spread of the past `added` is
-    # all of it, but from few spans. So the two count alike, or the larger if `cautious`.
-    noise = np.maximum(np.median(fitted.dispersion[usual], axis=0), 1 / sizes[:, None])
-    spread = _MAD_TO_SD * np.median(np.abs(fitted.added[usual]), axis=0)
-    variance = (noise / fitted.information + spread**2) / 2
-    if cautious:
-        restless = np.median(fitted.dispersion[usual] * sizes[usual, None], axis=0)
-        variance = np.maximum(noise / fitted.information, spread**2)
-        variance *= np.clip(restless, 1.0, _MOST_INFLATION)
-    scores = fitted.added / np.sqrt(variance * np.maximum(fitted.dispersion / noise, 1.0))
-    clearest = scores.argmax(axis=1)[:, None] == np.arange(len(model.classes))
-    return Jumps(fitted.added.clip(0, 1) * clearest, scores.max(axis=1))
+    # all of it, but from few spans. So the two count alike.
+    return Jumps.of(fitted, (noise / fitted.information + _spread(past) ** 2) / 2, noise)
+
+
+def jumps_since_labels(
+    model: ReferenceModel, spans: Sequence[Evidence], recent: Sequence[Evidence]
+) -> Jumps:
+    """As `jumps_in_recent`, but stricter. With few spans, the `recent` show what is usual."""
+    if not (labelled := _large(spans[1:])):
+        return Jumps.none(len(spans), len(model.classes))
+    fitted = _departures(model, spans, labelled)
+    usual = labelled if len(labelled) >= _FEWEST_SPANS else _large(recent)
+    noise = 1 / _sizes(spans) + 1 / _sizes(labelled).sum()
+    if len(usual) < _FEWEST_SPANS:
+        # Nothing shows what is usual, so only a jump that leaves the shape alone is believed.
+        jumps = Jumps.of(fitted, _MOST_INFLATION * noise / fitted.information, noise)
+        return replace(jumps, scores=jumps.scores * (jumps.reshaped == 0))
+    past = _departures(model, usual, usual)
+    noise = np.maximum(np.median(past.dispersion, axis=0), noise)
+    inflation = np.median(past.dispersion * _sizes(usual), axis=0).clip(1.0, _MOST_INFLATION)
+    variance = inflation * np.maximum(noise / fitted.information, _spread(past) ** 2)
+    return Jumps.of(fitted, variance, noise)
+
+
+def _large(spans: Sequence[Evidence]) -> list[Evidence]:
+    return [span for span in spans if span.size >= _FEWEST_EVENTS]
+
+
+def _sizes(spans: Sequence[Evidence]) -> Array:
+    return np.array([[span.size] for span in spans])
+
+
+def _departures(
+    model: ReferenceModel, spans: Sequence[Evidence], usual: Sequence[Evidence]
+) -> Departures:
+    baseline = np.median([span.histogram.shares for span in usual], axis=0) + 1e-12
+    histograms = np.array([span.histogram.shares for span in spans])
+    return Departures.of(model, histograms, baseline / baseline.sum())
+
+
+def _spread(past: Departures) -> Array:
+    return _MAD_TO_SD * np.median(np.abs(past.added), axis=0)

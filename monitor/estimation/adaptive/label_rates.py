@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
+from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
 from monitor.estimation.adaptive.log_odds import NODES, chances, intercept_for, logit, mean_chance
 from monitor.quantifiers.sample import Array
 
 # A broad prior on the intercepts, in log-odds. It only decides where each span's likelihood is
 # linearised: a span with few labels is taken to be like its neighbours.
-_LASTING, _DRIFTING, _PASSING = 1.5, 1.0, 0.5
-_DRIFT_TIME = 10.0  # window lengths
+_LASTING_SD, _WANDERING_SD, _PASSING_SD = 1.5, 1.0, 0.5
+_WANDER_TIME = 10.0  # window lengths
 _SLOPE_SD = 0.3
 _LEAST_SLOPE = 0.1
 _STEPS, _LONGEST_STEP, _CLOSE_ENOUGH = 20, 2.0, 0.01
@@ -47,13 +47,9 @@ def label_rates(
 ) -> LabelRates:
     """Fit an intercept for each span, starting from the `expected` rates, and a slope for all."""
     shares = np.array([span.shares for span in spans])
-    trials, positives = np.zeros((2, *shares.shape))
-    counts, sizes = np.zeros(len(spans)), np.array([span.size for span in spans])
-    for index, span in enumerate(spans):
-        for own in span.labels.values():
-            trials[index] += own.trials
-            positives[index] += own.positives
-            counts[index] += own.count
+    totals = [LabelCounts.total(span.labels.values(), span.shares.shape) for span in spans]
+    trials, positives = np.stack(totals, axis=1)
+    sizes = np.array([[span.size] for span in spans])
     reviewers = Reviewers.of(model)
     slope = np.ones(shares.shape[1])
     intercepts = intercept_for(shares, expected, slope)
@@ -64,13 +60,13 @@ def label_rates(
     rates, gain = mean_chance(shares, intercepts, slope)
     spread = np.maximum(rates * (1 - rates), 1e-12)
     stretch = np.maximum(gain / spread, 1e-6)
-    unknown = np.maximum(1 - counts / sizes * reviewers.infallible, _LEAST_UNKNOWN)[:, None]
+    unknown = np.maximum(1 - reviewers.known_share(trials, sizes), _LEAST_UNKNOWN)
     return LabelRates(
         logit(rates) + stretch * score / information,
         unknown * stretch**2 / information,
         rates,
         stretch,
-        stretch / spread / sizes[:, None],
+        stretch / spread / sizes,
         intercepts,
         slope,
     )
@@ -91,6 +87,10 @@ class Reviewers:
         false = (errors @ prior - errors * prior) / (1 - prior) / (len(errors) - 1)
         skill = 1 - errors - false
         return cls(false[model.modelled, None], skill[model.modelled, None], not errors.any())
+
+    def known_share(self, trials: Array, sizes: Array) -> Array:
+        """(spans, classes): how much of each span the labels settle. Both sides are effective."""
+        return np.minimum(trials.sum(axis=-1) / sizes, 1.0) * self.infallible
 
     def of_classes(self, classes: Array) -> "Reviewers":
         """For values that lie along one axis, each of one of these modelled classes."""
@@ -121,14 +121,14 @@ def _fit(
     intercepts: Array,
     slope: Array,
 ) -> tuple[Array, Array]:
-    """The posterior mode by Fisher scoring. The slope turns about the labels' centre of doubt."""
+    """The posterior mode by Fisher scoring. The slope turns about the node that says most."""
     spans, diagonal = len(ages), np.arange(len(ages))
-    drifting = _DRIFTING**2 * np.exp(-np.abs(ages - ages[:, None]) / _DRIFT_TIME)
+    drifting = _WANDERING_SD**2 * np.exp(-np.abs(ages - ages[:, None]) / _WANDER_TIME)
     precision = np.zeros((spans + 1, spans + 1))
-    precision[:-1, :-1] = np.linalg.inv(_LASTING**2 + drifting + _PASSING**2 * np.eye(spans))
+    precision[:-1, :-1] = np.linalg.inv(_LASTING_SD**2 + drifting + _PASSING_SD**2 * np.eye(spans))
     precision[-1, -1] = 1 / _SLOPE_SD**2
-    doubt = reviewers.derivatives(trials, positives, chances(intercepts, slope))[1].sum(axis=0)
-    centre = (doubt @ NODES) / (doubt.sum(axis=1) + 1e-12)
+    by_node = reviewers.derivatives(trials, positives, chances(intercepts, slope))[1].sum(axis=0)
+    centre = (by_node @ NODES) / (by_node.sum(axis=1) + 1e-12)
     centred = NODES - centre[:, None]
     change = np.zeros((len(slope), spans + 1))
 

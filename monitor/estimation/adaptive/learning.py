@@ -14,7 +14,7 @@ from scipy.special import softmax
 from monitor.estimation.adaptive.doubt import Aged, Doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge
-from monitor.estimation.adaptive.jumps import find_jumps
+from monitor.estimation.adaptive.jumps import Jumps, jumps_since_labels
 from monitor.estimation.adaptive.label_rates import LabelRates, label_rates
 from monitor.estimation.adaptive.log_odds import logit, ramp
 from monitor.estimation.adaptive.regression import drift_kernels, independent, outer, predict
@@ -32,6 +32,8 @@ _PER_CORRECTION, _PER_SCORE_MOVE = 1.0, 0.5
 _TYPICAL_STRETCH = 0.6  # That of a middling classifier, for which the sizes above are meant.
 
 _ODDS_OF_LABEL_SHIFT = 0.25  # for a classifier that explains half of the variance
+# A passed fit check says more the more events it saw, so the odds grow with the window.
+_TYPICAL_SIZE, _MOST_FOR_SIZE = 2_000, 3.0
 _UNSEEN_DRIFT = 1 / 3  # the assumed share of drifts that the fit check cannot see
 _SEEN_DRIFT_BETA = 0.1  # under the others, its p-value is taken to be Beta(0.1, 1): mostly tiny
 _FROM_OTHER_CLASSES = 0.5  # how much their labels count when a class's models are weighed
@@ -40,6 +42,7 @@ _RARE_BELOW, _COMMON_FROM = 0.01, 0.1
 
 _JUMP_FROM, _JUMP_AT = 3.0, 5.0  # standard deviations; smaller moves are left to the models
 _JUMP_ERROR = 0.2  # of its size, since the added events may not score as the reference's did
+_LEAST_CHANGE, _CHANGE_PER_MOVE = 0.3, 0.6  # standard deviations, in log-odds
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,25 +50,30 @@ class Learned:
     """What the labels say of a window, and of the labelled spans, for its segments to share."""
 
     estimate: Estimate
-    doubt: float
+    chance_of_drift: float
     """The chance that label shift does not hold."""
+    reshaped: bool
+    """Whether the window's scores have another shape than those of the labelled spans."""
     slope: Array
     intercepts: dict[float, Array]
     """By age. With the slope, they calibrate each span's scores."""
 
 
-def learn(model: ReferenceModel, aged: Aged, hedge: Hedge, doubt: Doubt) -> Learned:
+def learn(
+    model: ReferenceModel, aged: Aged, recent: Sequence[Evidence], hedge: Hedge, doubt: Doubt
+) -> Learned:
     """`aged` is the window, with or without labels, and then the earlier spans that have some."""
     ages, spans = np.array([age for age, _ in aged], dtype=float), [span for _, span in aged]
-    sizes, kept = np.array([[span.size] for span in spans]), model.modelled
-    errors = np.array([model.standard_errors(span.shift) for span in spans])[:, kept]
-    shifted = np.array([span.shift.prevalence for span in spans])[:, kept]
-    hedged = _lifted(hedge.rates(spans)[:, kept], errors * hedge.passed_on[kept] / 2)
+    sizes, modelled = np.array([[span.size] for span in spans]), model.modelled
+    errors = np.array([model.standard_errors(span.shift) for span in spans])[:, modelled]
+    shifted = np.array([span.shift.prevalence for span in spans])[:, modelled]
+    hedged = _lifted(hedge.rates(spans)[:, modelled], errors * hedge.passed_on[modelled] / 2)
     labelled = label_rates(model, ages, spans, hedged)
 
     lifted = _lifted(shifted, errors)
     of_shift = _sampling_kernel(model, lifted, errors, sizes)
-    centres, kernels = _drift_models(model, ages, spans, hedge, hedged, labelled)
+    jumps = jumps_since_labels(model, spans, recent)
+    centres, kernels = _drift_models(model, ages, spans, hedge, hedged, labelled, jumps)
     prediction = predict(
         np.concatenate([logit(lifted).T[None], centres]),
         np.concatenate([of_shift[None], kernels]),
@@ -75,19 +83,20 @@ def learn(model: ReferenceModel, aged: Aged, hedge: Hedge, doubt: Doubt) -> Lear
     )
     own = prediction.log_evidence
     others = (own.sum(axis=1, keepdims=True) - own) * min(_FROM_OTHER_CLASSES, 2 / own.shape[1])
-    weights, cautious = softmax(_log_priors(model, doubt) + own + others, axis=1)
+    weights, cautious = softmax(_log_priors(model, doubt, spans[0].size) + own + others, axis=1)
     # The lift was only for the logarithm's sake. It goes as far as no label has replaced it.
     lift = weights[0] * (lifted - shifted)[0] * prediction.variances[0] / of_shift[:, 0, 0]
     rate = np.maximum(prediction.quantiles(weights, [0.5])[0] - lift, 0.0)
     # The models predict the window's own share. The interval is also for the rate behind it.
-    chance, half_event = 1 / (sizes[0] * rate * (1 - rate) + 1), 0.5 / sizes[0]
+    sampling_variance, half_event = 1 / (sizes[0] * rate * (1 - rate) + 1), 0.5 / sizes[0]
     tails = [(1 - model.confidence) / 2, (1 + model.confidence) / 2]
-    lower, upper = prediction.quantiles(cautious, tails, chance)
+    lower, upper = prediction.quantiles(cautious, tails, sampling_variance)
     lower = _skewed(rate, lower - lift) - half_event
     upper = 1 - _skewed(1 - rate, 1 - upper) + half_event
     estimate = model.estimate(rate, lower, upper, Basis.LABELS)
     intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
-    return Learned(estimate, float(1 - weights[0].mean()), labelled.slope, intercepts)
+    drifted, reshaped = float(1 - weights[0].mean()), bool(jumps.reshaped[0] > 0.5)
+    return Learned(estimate, drifted, reshaped, labelled.slope, intercepts)
 
 
 def _drift_models(
@@ -97,31 +106,35 @@ def _drift_models(
     hedge: Hedge,
     hedged: Array,
     labelled: LabelRates,
+    jumps: Jumps,
 ) -> tuple[Array, Array]:
     """The prior means and covariances of the spans' log-odds, in the second and third family.
 
     A span that has jumped is an ordinary span plus the added events. A flat history cannot show
     how much of a move in the scores is real, so the models would pass on only part of it.
     """
-    kept, jumps = model.modelled, find_jumps(model, spans, cautious=True)
-    belief, usual = jumps.belief(_JUMP_FROM, _JUMP_AT), np.median(labelled.smoothed, axis=0)
+    modelled, earlier = model.modelled, slice(1, None) if len(spans) > 1 else slice(None)
+    belief, usual = (
+        jumps.belief(_JUMP_FROM, _JUMP_AT),
+        np.median(labelled.smoothed[earlier], axis=0),
+    )
     added = jumps.added.sum(axis=1, keepdims=True)
-    rise = jumps.added[:, kept] - added * usual
+    rise = jumps.added[:, modelled] - added * usual
     jumped = logit(usual + belief * rise)
     spread = 1 / (2 + 2 * np.cosh(jumped))  # p(1 - p)
     follows = np.minimum((1 - belief * added) * usual * (1 - usual) / spread, 1.0)
 
     def ordinary(rates: Array) -> Array:
         log_odds = logit(rates)
-        return log_odds + belief * (np.median(log_odds, axis=0) - log_odds)
+        return log_odds + belief * (np.median(log_odds[earlier], axis=0) - log_odds)
 
-    means = np.array([span.calibrated for span in spans])[:, kept]
+    means = np.array([span.calibrated for span in spans])[:, modelled]
     drifting, plain = ordinary(hedged), ordinary(means)
-    calibrated = ordinary((means + hedge.offset[kept]).clip(1e-4, 1 - 1e-4))
+    calibrated = ordinary((means + hedge.offset[modelled]).clip(1e-4, 1 - 1e-4))
     centres = [jumped + follows * (each - logit(usual)) for each in (drifting, calibrated)]
 
     scale = outer(np.sqrt(labelled.stretch / _TYPICAL_STRETCH))
-    moved = outer(_PER_SCORE_MOVE * (plain - logit(model.prior[kept])))
+    moved = outer(_PER_SCORE_MOVE * (plain - logit(model.prior[modelled])))
     corrected = outer(_PER_CORRECTION * (drifting - plain))
     kernels = np.concatenate(
         [
@@ -132,12 +145,15 @@ def _drift_models(
     error = np.clip(_JUMP_ERROR * belief * rise / spread, -1, 1)
     undecided = belief * (1 - belief) * (logit(usual + rise) - logit(usual)) ** 2
     own = independent(labelled.chance_variances + error**2 + undecided)
+    # After a change of shape the old bias may no longer apply, and the rate may not have moved.
+    moves = np.abs(centres[0] - np.median(centres[0][earlier], axis=0))
+    changed = outer(jumps.reshaped[:, None] * (_LEAST_CHANGE + _CHANGE_PER_MOVE * moves))
     repeats = len(_DRIFTING), len(_CALIBRATED)
     centres_by_model = np.repeat([each.T for each in centres], repeats, axis=0)
-    return centres_by_model, kernels * outer(follows) + outer(error) + own
+    return centres_by_model, kernels * outer(follows) + outer(error) + own + changed
 
 
-def _log_priors(model: ReferenceModel, doubt: Doubt) -> Array:
+def _log_priors(model: ReferenceModel, doubt: Doubt, size: float) -> Array:
     """(2, models, 1): for the estimate, and for its interval.
 
     The stronger the classifier, the less a drift can harm label shift. The weaker it is, the more
@@ -146,6 +162,7 @@ def _log_priors(model: ReferenceModel, doubt: Doubt) -> Array:
     strength = model.strength.mean()
     seen = _SEEN_DRIFT_BETA * max(doubt.pvalue, 1e-12) ** (_SEEN_DRIFT_BETA - 1)
     shift = _ODDS_OF_LABEL_SHIFT * strength / (1 - strength)
+    shift *= min(size / _TYPICAL_SIZE, _MOST_FOR_SIZE)
     shift /= _UNSEEN_DRIFT + (1 - _UNSEEN_DRIFT) * seen
     drifting = np.full(len(_DRIFTING), strength / len(_DRIFTING))
     quiet = 1 / _CALIBRATED[:, -1]

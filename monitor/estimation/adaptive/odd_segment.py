@@ -1,7 +1,6 @@
 """One segment that misfits while the rest of its field fits: it needs a reference of its own."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -36,8 +35,11 @@ def joined(model: ReferenceModel, segments: Sequence[Evidence]) -> Evidence:
     weights, sizes = np.array([(each.weight, each.size) for each in segments]).T
     shares = np.average([each.shares for each in segments], axis=0, weights=weights)
     rates = _RATES[(shares @ np.log1p(np.expm1(NODES)[:, None] * _RATES)).argmax(axis=1)]
-    return replace(
-        segments[0],
+    return Evidence(
+        calibrated=np.average([each.calibrated for each in segments], axis=0, weights=weights),
+        fit=None,
+        labels={},
+        balance=None,
         weight=weights.sum(),
         size=weights.sum() ** 2 / (weights**2 / sizes).sum(),
         shift=model.estimate(rates, rates, rates, segments[0].shift.basis),

@@ -99,6 +99,8 @@ def predict_offsets(
         )
         means[:, members] += variance / total * move
         variances[:, members] -= variance**2 * information / (1 + information * total)
-        kept = np.exp(-(age - following) / _FADING_TIME)
-        means, variances = kept * means, kept**2 * variances + (1 - kept**2) * lasting
+        decay = np.exp(-(age - following) / _FADING_TIME)
+        means, variances = decay * means, decay**2 * variances + (1 - decay**2) * lasting
+    # A segment may turn odd only now, as in a campaign, so an ordinary past is no evidence against.
+    log_evidence[-1] = log_evidence.max(axis=0)
     return Offsets(means, variances + passing, log_evidence)

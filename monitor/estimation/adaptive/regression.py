@@ -10,7 +10,7 @@ from monitor.quantifiers.sample import Array
 
 _HUGE = 1e30  # keeps a bordered matrix positive definite, whatever the residuals
 _BISECTIONS = 24
-_WIDEST = 6.0  # standard deviations, beyond any confidence that can be set
+_WIDEST = 8.0  # standard deviations, past which a tail is lost in rounding
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,9 +24,11 @@ _STEPS = np.linspace(-3.8, 3.8, 101)
 _OFFSETS, _WIDTHS = np.sinh(_STEPS) / 2, np.cosh(_STEPS) / 2 * (_STEPS[1] - _STEPS[0])
 _LEAST_FREEDOM = 0.02
 _ODD_SHARE = 0.02  # of the segments are taken to be nothing like the others
-_MOST_WORTH = 300  # events, once label shift is in doubt: some differences leave no trace
+_MOST_WORTH = 2_000  # events, once label shift is in doubt: some differences leave no trace
 # Under label shift, a rate that is this many standard errors from 0 and 1 needs no pooling.
 _ALONE_FROM, _ALONE_AT = 3.0, 6.0
+_UNLIKE_FROM, _UNLIKE_AT = 1.0, 3.0  # times the dispersion that chance explains
+_STRONG_FROM, _STRONG_AT = 0.3, 0.5  # the share of variance that the scores explain
 _SEGMENTS_AT_ONCE = 256  # bounds the memory of a call
 
 
@@ -45,12 +47,12 @@ def estimate_segments(
     model: ReferenceModel, parent: Evidence, whole: Whole, members: Sequence[Member]
 ) -> list[Estimate]:
     """`parent` and `whole` are the evidence and the estimate of all the window's events."""
-    kept, basis = model.modelled, whole.estimate.basis
+    modelled, basis = model.modelled, whole.estimate.basis
     sizes = np.array([member.evidence.size for member in members])
     doubts = np.maximum([member.doubt for member in members], whole.doubt)[:, None]
     pooled = _pooled_rates(model, parent, whole, members, sizes, doubts)
     shifts = [member.evidence.shift for member in members]
-    alone = np.array([(own.prevalence, own.lower, own.upper) for own in shifts])[..., kept]
+    alone = np.array([(own.prevalence, own.lower, own.upper) for own in shifts])[..., modelled]
     own, lower, upper = alone.transpose(1, 0, 2)
     errors = np.maximum(upper - own, own - lower) / model.z + 1e-12
     precise = ramp(np.minimum(own, 1 - own) / errors, _ALONE_FROM, _ALONE_AT)
@@ -85,13 +87,9 @@ def _pooled_rates(
     offsets = predict_offsets(reviewers, intercepts, slope, [m.labels for m in members], freedom)
 
     shares = np.array([member.evidence.shares for member in members])
-    trials, positives = np.zeros((2, *shares.shape))
-    known = np.zeros((len(members), 1))
-    for index, member in enumerate(members):
-        for own in member.labels.get(0, ()):
-            trials[index] += own.trials
-            positives[index] += own.positives
-            known[index] += own.count / sizes[index] * reviewers.infallible
+    totals = [LabelCounts.total(m.labels.get(0, ()), parent.shares.shape) for m in members]
+    trials, positives = np.stack(totals, axis=1)
+    known = reviewers.known_share(trials, sizes[:, None])
     chance = chances(intercept + _OFFSETS[:, None], slope)  # (offsets, classes, nodes)
     hits, misses = reviewers.log_chances(chance)
     of_scores = _log_ratios(slope[:, None] * NODES + intercept[:, None], logit(rate))
@@ -105,7 +103,7 @@ def _pooled_rates(
         # The labelled events' classes are known, not predicted.
         errors = positives[:, c].sum(axis=1, keepdims=True) - trials[:, c] @ chance[:, c].T
         errors /= np.maximum(trials[:, c].sum(axis=1, keepdims=True), 1e-300)
-        rates = (shares[:, c] @ chance[:, c].T + np.minimum(known, 1.0) * errors).clip(0, 1)
+        rates = (shares[:, c] @ chance[:, c].T + known[:, c, None] * errors).clip(0, 1)
         found[:, :, c] = _mean_and_bounds(posterior, rates, model.confidence)
     return found
 
@@ -119,8 +117,13 @@ def _worth_of_scores(
     in ways that no class explains may also differ in ways that imitate one.
     """
     histograms = np.array([member.evidence.histogram.shares for member in members])
-    dispersion = Departures.of(model, histograms, parent.histogram.shares).dispersion
-    excess = np.maximum(dispersion[:, model.modelled] - 1 / sizes, 0.0)
+    fitted = Departures.of(model, histograms, parent.histogram.shares)
+    excess = np.maximum(fitted.dispersion[:, model.modelled] - 1 / sizes, 0.0)
+    # A strong classifier's segment that is just the whole with more of a class is believed.
+    unlike = ramp(fitted.mixed_dispersion * sizes, _UNLIKE_FROM, _UNLIKE_AT)
+    excess *= np.maximum(unlike, 1 - ramp(model.strength, _STRONG_FROM, _STRONG_AT))[
+        :, model.modelled
+    ]
     return 1 / (1 / sizes + doubts * (HIDDEN_DRIFT**2 * excess + 1 / _MOST_WORTH))
 
 
@@ -179,8 +182,8 @@ def _bounds(
     """Add the whole's error and chance to the offset's, on the scale where chance's is constant."""
     point, lower, upper = np.arcsin(np.sqrt(found.clip(0, 1)))
     shared = np.arcsin(np.sqrt([whole.prevalence, whole.lower, whole.upper]))[:, model.modelled]
-    chance = model.z**2 / 4 * np.maximum(1 / sizes - 1 / total, 0.0)[:, None]
-    below = np.sqrt((point - lower) ** 2 + (shared[0] - shared[1]) ** 2 + chance)
-    above = np.sqrt((upper - point) ** 2 + (shared[2] - shared[0]) ** 2 + chance)
+    sampling = model.z**2 / 4 * np.maximum(1 / sizes - 1 / total, 0.0)[:, None]
+    below = np.sqrt((point - lower) ** 2 + (shared[0] - shared[1]) ** 2 + sampling)
+    above = np.sqrt((upper - point) ** 2 + (shared[2] - shared[0]) ** 2 + sampling)
     lower, upper = np.sin(np.clip([point - below, point + above], 0, np.pi / 2)) ** 2
     return lower, upper

@@ -13,6 +13,7 @@ from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
 
 _CONTRADICTED_FROM = 0.95  # the chance, given old labels, that label shift does not hold
+_RESHAPED = "The scores have changed shape since the labels were taken, which widens the interval."
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,17 +45,20 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
     hedge = Hedge.of(model, scores, doubt)
     earlier = [each for each in usable if each[0]]
     if remembered := [each for each in usable if each[0] < model.memory]:
-        learned = learn(model, [window, *(e for e in remembered if e[0])], hedge, doubt)
+        learned = learn(model, [window, *(e for e in remembered if e[0])], scores[1:], hedge, doubt)
         used = {age: frozenset(span.labels) for age, span in remembered}
-        note = join_notes([warning, _age_note(remembered[0][0])])
-        return Whole(replace(learned.estimate, note=note), learned.doubt, learned, used, left_out)
+        reshaped = _RESHAPED if learned.reshaped and not window[1].labels else None
+        note = join_notes([warning, reshaped, _age_note(remembered[0][0])])
+        return Whole(
+            replace(learned.estimate, note=note), learned.chance_of_drift, learned, used, left_out
+        )
 
     estimate, level = hedge.estimate(scores), doubt.level
     notes = [_hedged_note(doubt), warning]
     if earlier:
-        old = learn(model, [window, *earlier], hedge, doubt)
+        old = learn(model, [window, *earlier], scores[1:], hedge, doubt)
         notes.append(f"The newest labels are older than memory ({model.memory:,} windows).")
-        if level or old.doubt > _CONTRADICTED_FROM:
+        if level or old.chance_of_drift > _CONTRADICTED_FROM:
             ends = old.estimate.lower[None], old.estimate.upper[None]
             estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
             notes.append("The interval spans what they showed, but the estimate does not use them.")

@@ -119,3 +119,13 @@ def test_labels_from_one_segment_serve_it_even_if_they_misrepresent_the_whole():
     assert "labels" not in (estimates["all"].basis, estimates["rest"].basis)
     assert estimates["reviewed"].basis == "labels"
     assert estimates["reviewed"].prevalence[1] == pytest.approx(reviewed.truth.mean(), abs=0.04)
+
+
+def test_a_misfitting_segment_does_not_use_labels_that_the_whole_left_out():
+    rng, stream = start(11)
+    parts = {str(i): draw(rng, 300, 0.05, drift=1.2 * (i == 0)) for i in range(40)}
+    for events in parts.values():
+        events.labels[np.flatnonzero(events.truth)[:3]] = 1
+    estimates = stream.segments(parts)
+    assert "left out" in estimates["all"].note
+    assert estimates["0"].basis == "hedged"

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from monitor.quantifiers.sample import as_matrix
+from monitor.estimation.adaptive.whole import estimate_whole
+from monitor.estimation.span_labels import Source
+from monitor.quantifiers.sample import Labelled, Sample, as_matrix
 from testkit.adaptive import Events, Stream, draw, fit
 
 
@@ -173,3 +175,42 @@ def test_any_stream_gives_shares_within_their_intervals(
                 [0 * estimate.lower, estimate.lower, estimate.prevalence, estimate.upper]
             )
             assert (np.diff(ends, axis=0, append=1) >= 0).all()
+
+
+@pytest.mark.parametrize("drift", [0.5, 1.0])
+@pytest.mark.parametrize("labelled", [1, 10])
+def test_labels_from_before_a_drift_do_not_vouch_for_the_scores_after_it(drift, labelled):
+    rng, stream = start(11, prior=0.2)
+    for _ in range(labelled):
+        stream.add(draw(rng, 5_000, 0.02, labels=2_000 // labelled))
+    for _ in range(20):
+        estimate = stream.estimate(draw(rng, 5_000, 0.02, drift=drift))
+        assert holds(estimate, 0.02)
+        assert "changed shape since the labels" in estimate.note
+
+
+@pytest.mark.parametrize("labelled", [1, 3])
+def test_a_spike_shows_after_only_a_few_labelled_windows(labelled):
+    rng, stream = start(12, 2.0)
+    for left in range(20, 0, -1):
+        stream.add(draw(rng, 5_000, 0.02, 2.0, 0.5, 2_000 // labelled * (left <= labelled)))
+    spike = stream.estimate(draw(rng, 5_000, 0.1, 2.0, 0.5))
+    assert spike.prevalence[1] == pytest.approx(0.1, abs=0.025)
+
+
+def test_heavy_weights_do_not_make_a_few_labels_count_as_all():
+    held = []
+    for seed in range(40):
+        rng, stream = start(seed)
+        events, views = draw(rng, 5_000, 0.1, drift=0.5), rng.lognormal(0, 2, 5_000)
+        sample = Sample(events.scores, views, views**2, exposure=True)
+        labels = Labelled(events.scores[:200], events.truth[:200], np.ones(200), 25 * views[:200])
+        [evidence] = stream.model.evidence([sample], [{Source.AUDITS: labels}])
+        estimate = estimate_whole(stream.model, evidence, (), ()).estimate
+        held.append(holds(estimate, np.average(events.truth, weights=views)))
+    assert np.mean(held) >= 0.9
+
+
+def test_doubt_does_not_narrow_the_interval_of_a_useless_classifier():
+    rng, stream = start(13, 0.05, prior=0.2)
+    assert holds(stream.estimate(draw(rng, 5_000, 0.6, 0.05, drift=0.5)), 0.6)
