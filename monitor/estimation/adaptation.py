@@ -14,7 +14,7 @@ from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference, ModelKey
 from monitor.estimation.recipe import RECENT_SPANS
 from monitor.estimation.span_labels import Source, SpanLabels
-from monitor.quantifiers.sample import Estimate, join_notes
+from monitor.quantifiers.sample import Basis, Estimate, join_notes
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL, Segment
 
@@ -24,6 +24,7 @@ SpanCounts = Mapping[ModelKey, Mapping[Source, LabelCounts]]
 # Labels that are no random sample of the whole may be one of a segment. It is tested alone if it
 # has this many of them, and this share, so that it does not pass for want of labels.
 _ENOUGH_TO_TEST, _SHARE_TO_TEST = 30, 0.2
+_SIZEABLE = 0.05  # of a window's events
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +65,28 @@ def adapt(reference: FittedReference, windows: Mapping[str, Assessment], past: P
                 by_segment[segment].append(result)
         for segment, results in by_segment.items():
             try:
-                windows[segment].add_estimate(name, list(map(_raise_failure, results)))
+                windows[segment].add_estimate(
+                    name,
+                    _with_one_basis(
+                        list(map(_raise_failure, results)), windows[segment].group_weights
+                    ),
+                )
             except Exception as error:
                 windows[segment].add_note(name, reference.note_failure(name, error))
+
+
+def _with_one_basis(by_group: list[Estimate], weights: Sequence[float]) -> list[Estimate]:
+    """A window with labels in some groups rests on them, unless a sizeable other is hedged."""
+    shares: dict[Basis | None, float] = defaultdict(float)
+    for estimate, weight in zip(by_group, weights, strict=True):
+        shares[estimate.basis] += weight / sum(weights)
+    if shares[Basis.LABELS] < _SIZEABLE or shares[Basis.HEDGED] >= _SIZEABLE:
+        return by_group
+    note = None
+    if (rest := 1 - shares[Basis.LABELS]) >= _SIZEABLE:
+        note = f"{rest:.0%} of the events are in reference groups without labels."
+    first, *others = (replace(estimate, basis=Basis.LABELS) for estimate in by_group)
+    return [replace(first, note=join_notes([first.note, note])), *others]
 
 
 def _raise_failure(result: Estimate | Exception) -> Estimate:
@@ -136,7 +156,7 @@ class _Family:
         if whole.learned is None and not whole.doubt:
             misfits += [name for name, member in members.items() if member.doubt]
         # Any labels that they have are ones which the whole left out.
-        unlabelled = {n: replace(self._found[n], labels={}, balance=None) for n in misfits}
+        unlabelled = {n: replace(self._found[n], labels={}, balances={}) for n in misfits}
         alone = {n: estimate_whole(model, own, (), ()).estimate for n, own in unlabelled.items()}
         pooled = estimate_segments(model, parent, whole, list(members.values()))
         return dict(zip(members, pooled, strict=True)) | alone | apart

@@ -13,6 +13,7 @@ from monitor.windows.pane import Pane, join_labelled, join_samples
 
 _FALSE_WARNING_RATE = 1e-4  # Very low, since every window of every segment is checked.
 _SMALLEST_GAP = 0.05  # With many labels any gap is significant, but a smaller one biases little.
+_SMALLEST_RATIO = 0.3  # For a rare kind of event, a gap of this much of its share is enough.
 _FEWEST_LABELS = 3  # Fewer labels than this cannot show a pattern.
 _SURELY_MIXED, _LEAST_COVERAGE = 30, 0.5
 _LEVELS = ("the lowest", "middling", "the highest")
@@ -52,6 +53,8 @@ class Balance:
             return (np.concatenate([predicted, levels]) / rows.weights.sum()).clip(0, 1)
 
         size = labelled.weights.sum() ** 2 / (labelled.weights**2 / labelled.counts).sum()
+        if sample.exposure:  # A much-viewed item sways the shares, and most samples miss it.
+            size = min(size, sample.effective_size)
         coverage = labelled.weights.sum() / sample.weights.sum()
         count = labelled.counts.sum()
         return cls(shares(sample), shares(labelled), float(size), float(count), float(coverage))
@@ -74,14 +77,16 @@ class Balance:
         chance = np.where(found > expected, expected, 1 - expected)
         tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, chance)
         gaps = np.where(2 * len(tails) * tails < _FALSE_WARNING_RATE, np.abs(found - expected), 0.0)
-        if gaps.max() < _SMALLEST_GAP:
+        gaps *= gaps >= np.minimum(_SMALLEST_GAP, _SMALLEST_RATIO * np.minimum(chance, 1 - chance))
+        if not gaps.any():
             return None
         worst = int(np.argmax(gaps + 1e-6 * (found > expected)))  # Of equal gaps, name the excess.
         traits = [f"are predicted {name!r}" for name in classes]
         traits += [f"have {level} confidence" for level in _LEVELS]
+        digits = 0 if gaps[worst] >= _SMALLEST_GAP else 2
         return (
-            f"{found[worst]:.0%} of the labelled events {traits[worst]}, "
-            f"against {expected[worst]:.0%} of all"
+            f"{found[worst]:.{digits}%} of the labelled events {traits[worst]}, "
+            f"against {expected[worst]:.{digits}%} of all"
         )
 
 

@@ -33,8 +33,11 @@ _BEFORE_IT_EXISTED = {"auto": {"adapt": False}, "anchored": {"adapt": False}}
 
 RECENT_SPANS = 24
 """How many earlier spans show an adaptive quantifier how the scores usually behave."""
-LABELS_LINGER = 2
-"""Until labels are this many times `memory` old, they can still contradict its estimate."""
+
+
+def lingering(memory: int) -> int:
+    """The age, in window lengths, until which labels can still contradict an adaptive estimate."""
+    return max(2 * memory, RECENT_SPANS + 2)
 
 
 class Reach(NamedTuple):
@@ -159,7 +162,7 @@ class EstimationSettings:
         if not memory:
             return Reach(0, 0)
         # The recent spans start at multiples of the size, so up to one more lies between.
-        whole = max(RECENT_SPANS + 2, LABELS_LINGER * memory if labelled else 0)
+        whole = lingering(memory) if labelled else RECENT_SPANS + 2
         return Reach(whole * self.size, (memory if labelled else 1) * self.size)
 
     @property

@@ -81,7 +81,11 @@ def test_a_segment_does_without_earlier_labels_that_fail(tmp_path, monkeypatch):
 
 
 def test_an_outage_while_a_segment_looks_back_is_not_stored_as_a_note(tmp_path, monkeypatch):
-    setup = replace(SETUP, per_window=300, drifted=lambda event: event["region"] == "eu")
+    def in_eu(event):
+        return event["region"] == "eu"
+
+    # The labels are no sample of `all`, so the segment learns from them by itself.
+    setup = replace(SETUP, per_window=300, drifted=in_eu, labelled=lambda e: float(in_eu(e)))
     events, sound = setup.events(), LabelHistory.newest_spans
 
     def newest_spans(labels, segment, *others):

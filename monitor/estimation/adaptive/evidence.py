@@ -57,8 +57,7 @@ class Evidence:
     shares: Array
     """(modelled classes, nodes): the histogram of the log-likelihood ratios."""
     labels: Mapping[Source, LabelCounts]
-    balance: Balance | None
-    """That of the labels which came on events."""
+    balances: Mapping[Source, Balance]
 
     @property
     def bytes(self) -> int:
@@ -112,7 +111,6 @@ class ReferenceModel:
         ):
             posteriors, total = self._posteriors(sample.scores), float(sample.weights.sum())
             weights = sample.weights[:, None] / total
-            chosen = own.get(Source.EVENTS)
             evidence = Evidence(
                 weight=total,
                 size=sample.effective_size,
@@ -122,7 +120,7 @@ class ReferenceModel:
                 histogram=bins,
                 shares=histogram(self._ratios(posteriors), weights),
                 labels={source: self.label_counts(each) for source, each in own.items()},
-                balance=None if chosen is None else Balance.of(sample, chosen),
+                balances={source: Balance.of(sample, each) for source, each in own.items()},
             )
             found.append(evidence)
         return found

@@ -15,10 +15,12 @@ from monitor.quantifiers.sample import Array
 
 _FEWEST_SPANS = 4  # Fewer say too little of what is usual.
 _FEWEST_EVENTS = 20  # A smaller span's histogram is mostly chance.
-_PADDING = 0.1  # of the classes' mean histogram, so that no bin is taken to be impossible
+_PADDING = 0.02  # of the classes' mean histogram, so that no bin is taken to be impossible
 # Scores that change more than chance explains also change more at times than they usually do.
 _MOST_INFLATION = 3.0
 _RESHAPED_FROM, _RESHAPED_AT = 4.0, 8.0  # times the usual dispersion
+_BEYOND_CHANCE = 1.5, 4.0
+_SKEWED_BELOW = 150  # events; a smaller span's counts stray far more often than a normal would
 _MAD_TO_SD = 1.4826
 
 
@@ -34,12 +36,16 @@ class Jumps:
     """From 0 to 1: how clearly its scores have changed in a way that no class explains."""
 
     @classmethod
-    def of(cls, fitted: "Departures", variance: Array, noise: Array) -> "Jumps":
-        """`variance` is that of `added` in an ordinary span, and `noise` its dispersion."""
+    def of(cls, fitted: "Departures", variance: Array, noise: Array, falls: bool) -> "Jumps":
+        """`variance` is that of `added` in an ordinary span, and `noise` its dispersion.
+
+        With `falls`, a span may also have lost events of a class.
+        """
         scores = fitted.added / np.sqrt(variance * np.maximum(fitted.dispersion / noise, 1.0))
+        scores = np.abs(scores) if falls else scores
         clearest = scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
         reshaped = ramp((fitted.mixed_dispersion / noise).min(axis=1), _RESHAPED_FROM, _RESHAPED_AT)
-        return cls(fitted.added.clip(0, 1) * clearest, scores.max(axis=1), reshaped)
+        return cls(fitted.added.clip(-1.0 * falls, 1) * clearest, scores.max(axis=1), reshaped)
 
     @classmethod
     def none(cls, spans: int, classes: int) -> "Jumps":
@@ -90,13 +96,15 @@ def jumps_in_recent(model: ReferenceModel, spans: Sequence[Evidence]) -> Jumps:
     noise = np.maximum(np.median(past.dispersion, axis=0), 1 / _sizes(spans))
     # The histograms' noise is known well but is not all of it. The spread of the past `added` is
     # all of it, but from few spans. So the two count alike.
-    return Jumps.of(fitted, (noise / fitted.information + _spread(past) ** 2) / 2, noise)
+    return Jumps.of(
+        fitted, (noise / fitted.information + _spread(past) ** 2) / 2, noise, falls=False
+    )
 
 
 def jumps_since_labels(
     model: ReferenceModel, spans: Sequence[Evidence], recent: Sequence[Evidence]
 ) -> Jumps:
-    """As `jumps_in_recent`, but stricter. With few spans, the `recent` show what is usual."""
+    """As `jumps_in_recent`, but stricter and with falls. With few spans, the `recent` show what is usual."""
     if not (labelled := _large(spans[1:])):
         return Jumps.none(len(spans), len(model.classes))
     fitted = _departures(model, spans, labelled)
@@ -104,13 +112,17 @@ def jumps_since_labels(
     noise = 1 / _sizes(spans) + 1 / _sizes(labelled).sum()
     if len(usual) < _FEWEST_SPANS:
         # Nothing shows what is usual, so only a jump that leaves the shape alone is believed.
-        jumps = Jumps.of(fitted, _MOST_INFLATION * noise / fitted.information, noise)
+        jumps = Jumps.of(fitted, _MOST_INFLATION * noise / fitted.information, noise, falls=True)
         return replace(jumps, scores=jumps.scores * (jumps.reshaped == 0))
     past = _departures(model, usual, usual)
     noise = np.maximum(np.median(past.dispersion, axis=0), noise)
     inflation = np.median(past.dispersion * _sizes(usual), axis=0).clip(1.0, _MOST_INFLATION)
-    variance = inflation * np.maximum(noise / fitted.information, _spread(past) ** 2)
-    return Jumps.of(fitted, variance, noise)
+    by_chance = noise / fitted.information
+    variance = inflation * np.maximum(by_chance, _spread(past) ** 2)
+    # A few spans' spread is itself noisy. Near what chance explains, it is taken to be just that.
+    variance = by_chance + (variance - by_chance) * ramp(variance / by_chance, *_BEYOND_CHANCE)
+    variance *= 1 + _SKEWED_BELOW / _sizes(spans)
+    return Jumps.of(fitted, variance, noise, falls=True)
 
 
 def _large(spans: Sequence[Evidence]) -> list[Evidence]:

@@ -40,7 +40,8 @@ _FROM_OTHER_CLASSES = 0.5  # how much their labels count when a class's models a
 _CAUTION = 0.01  # For the interval, the narrow models of the third family count this much.
 _RARE_BELOW, _COMMON_FROM = 0.01, 0.1
 
-_JUMP_FROM, _JUMP_AT = 3.0, 5.0  # standard deviations; smaller moves are left to the models
+_JUMP_FROM, _JUMP_AT = 3.0, 4.0  # standard deviations; smaller moves are left to the models
+_MOST_JUMP = 0.95  # of the way to 0 or 1
 _JUMP_ERROR = 0.2  # of its size, since the added events may not score as the reference's did
 _LEAST_CHANGE, _CHANGE_PER_MOVE = 0.3, 0.6  # standard deviations, in log-odds
 
@@ -119,7 +120,9 @@ def _drift_models(
         np.median(labelled.smoothed[earlier], axis=0),
     )
     added = jumps.added.sum(axis=1, keepdims=True)
-    rise = jumps.added[:, modelled] - added * usual
+    rise = np.clip(
+        jumps.added[:, modelled] - added * usual, -_MOST_JUMP * usual, _MOST_JUMP * (1 - usual)
+    )
     jumped = logit(usual + belief * rise)
     spread = 1 / (2 + 2 * np.cosh(jumped))  # p(1 - p)
     follows = np.minimum((1 - belief * added) * usual * (1 - usual) / spread, 1.0)

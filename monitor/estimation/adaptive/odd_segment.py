@@ -39,7 +39,7 @@ def joined(model: ReferenceModel, segments: Sequence[Evidence]) -> Evidence:
         calibrated=np.average([each.calibrated for each in segments], axis=0, weights=weights),
         fit=None,
         labels={},
-        balance=None,
+        balances={},
         weight=weights.sum(),
         size=weights.sum() ** 2 / (weights**2 / sizes).sum(),
         shift=model.estimate(rates, rates, rates, segments[0].shift.basis),

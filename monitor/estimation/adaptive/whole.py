@@ -8,7 +8,7 @@ from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge, widened
 from monitor.estimation.adaptive.learning import Learned, learn
 from monitor.estimation.randomness import Balance, labelling_advice
-from monitor.estimation.recipe import LABELS_LINGER, RECENT_SPANS
+from monitor.estimation.recipe import RECENT_SPANS, lingering
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
 
@@ -35,7 +35,7 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
     spans = [(0.0, own), *recent]
     doubt = pooled_doubt(model, spans)
     scores = [span for _, span in spans]
-    within_reach = [each for each in labelled if each[0] < LABELS_LINGER * model.memory]
+    within_reach = [each for each in labelled if each[0] < lingering(model.memory)]
     usable, left_out, warning = _random_labels(model, [(0.0, own), *within_reach])
     window, usable = usable[0], [each for each in usable if each[1].labels][:LABELLED_SPANS]
     if not usable and not doubt.level:
@@ -57,7 +57,7 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
     notes = [_hedged_note(doubt), warning]
     if earlier:
         old = learn(model, [window, *earlier], scores[1:], hedge, doubt)
-        notes.append(f"The newest labels are older than memory ({model.memory:,} windows).")
+        notes.append(f"The newest labels are older than memory = {model.memory} allows.")
         if level or old.chance_of_drift > _CONTRADICTED_FROM:
             ends = old.estimate.lower[None], old.estimate.upper[None]
             estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
@@ -89,31 +89,35 @@ def _absence_note(model: ReferenceModel) -> str | None:
 
 
 def _random_labels(model: ReferenceModel, spans: Aged) -> tuple[Aged, float, str | None]:
-    """The spans without the labels that look hand-picked, how many those are, and a note.
+    """The spans without the labels that look hand-picked, how many those are, and a note."""
+    left_out, notes = 0.0, []
+    for source in Source:
+        balances = {age: span.balances[source] for age, span in spans if source in span.balances}
+        if not (reasons := _why_not_random(model, balances)):
+            continue
+        count = sum(balances[age].count for age in reasons)
+        spans = [(age, _without(span, source) if age in reasons else span) for age, span in spans]
+        advice = labelling_advice() if source is Source.EVENTS else "Label every exported event"
+        notes.append(
+            f"{count:,.0f} labels were left out, as they do not look like a random sample: "
+            f"{reasons[min(reasons)]}. {advice}."
+        )
+        left_out += count
+    return spans, left_out, join_notes(notes)
 
-    Each span is tested alone, and then the rest together: a few labels a span show no pattern.
-    """
-    chosen = {age: span.balance for age, span in spans if span.balance is not None}
-    reasons = {
-        age: reason
-        for age, balance in chosen.items()
-        if balance.can_stand_alone and (reason := balance.why_not_random(model.classes))
-    }
-    rest = {age: balance for age, balance in chosen.items() if age not in reasons}
-    if len(rest) > 1 and (
-        reason := Balance.pooled(list(rest.values())).why_not_random(model.classes)
-    ):
+
+def _why_not_random(model: ReferenceModel, balances: Mapping[float, Balance]) -> dict[float, str]:
+    """By age. Each span is tested alone, and then the rest together: a few show no pattern."""
+
+    def why(balance: Balance) -> str | None:
+        return balance.why_not_random(model.classes) if balance.can_stand_alone else None
+
+    reasons = {age: reason for age, balance in balances.items() if (reason := why(balance))}
+    rest = {age: balance for age, balance in balances.items() if age not in reasons}
+    if len(rest) > 1 and (reason := why(Balance.pooled(list(rest.values())))):
         reasons |= dict.fromkeys(rest, reason)
-    if not reasons:
-        return spans, 0.0, None
-    count = sum(span.labels[Source.EVENTS].count for age, span in spans if age in reasons)
-    kept = [(age, _without_event_labels(span) if age in reasons else span) for age, span in spans]
-    note = (
-        f"{count:,.0f} labels were left out, as they do not look like a random sample: "
-        f"{reasons[min(reasons)]}. {labelling_advice()}."
-    )
-    return kept, count, note
+    return reasons
 
 
-def _without_event_labels(span: Evidence) -> Evidence:
-    return replace(span, labels={s: c for s, c in span.labels.items() if s is not Source.EVENTS})
+def _without(span: Evidence, source: Source) -> Evidence:
+    return replace(span, labels={s: own for s, own in span.labels.items() if s is not source})

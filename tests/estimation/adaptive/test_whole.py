@@ -214,3 +214,42 @@ def test_heavy_weights_do_not_make_a_few_labels_count_as_all():
 def test_doubt_does_not_narrow_the_interval_of_a_useless_classifier():
     rng, stream = start(13, 0.05, prior=0.2)
     assert holds(stream.estimate(draw(rng, 5_000, 0.6, 0.05, drift=0.5)), 0.6)
+
+
+def test_a_fall_after_a_drift_shows_in_full():
+    rng, stream = start(14)
+    for _ in range(10):
+        stream.add(draw(rng, 5_000, 0.1, drift=0.5, labels=200))
+    fallen = stream.estimate(draw(rng, 5_000, 0.02, drift=0.5))
+    assert fallen.prevalence[1] == pytest.approx(0.02, abs=0.015)
+
+
+def test_reports_of_a_rare_class_among_random_labels_are_noticed():
+    rng = np.random.default_rng(15)
+    stream = Stream(fit(draw(rng, 4_000, 0.5, 4.5)))
+    for _ in range(15):
+        events = draw(rng, 5_000, 0.01, 4.5, labels=200)
+        events.labels[np.flatnonzero(events.truth)[-6:]] = 1
+        estimate = stream.estimate(events)
+    assert (estimate.basis, "left out" in estimate.note) == ("label_shift", True)
+
+
+def test_an_audit_that_was_answered_only_for_one_class_is_left_out():
+    rng, stream = start(16)
+    events, ones = draw(rng, 5_000, 0.02), np.ones(5_000)
+    rows = np.flatnonzero(events.truth)[:30]
+    labels = Labelled(events.scores[rows], events.truth[rows], ones[rows], 100 * ones[rows])
+    sample = Sample(events.scores, ones, ones)
+    [evidence] = stream.model.evidence([sample], [{Source.AUDITS: labels}])
+    estimate = estimate_whole(stream.model, evidence, (), ()).estimate
+    assert (estimate.basis, "Label every exported event" in estimate.note) == ("label_shift", True)
+
+
+def test_one_much_viewed_item_does_not_make_random_labels_look_chosen():
+    rng, stream = start(17)
+    events, views = draw(rng, 5_000, 0.1), np.append(np.ones(4_999), 20_000)
+    sample = Sample(events.scores, views, views**2, exposure=True)
+    labels = Labelled(events.scores[:200], events.truth[:200], np.ones(200), np.full(200, 125.0))
+    [evidence] = stream.model.evidence([sample], [{Source.EVENTS: labels}])
+    estimate = estimate_whole(stream.model, evidence, (), ()).estimate
+    assert (estimate.basis, estimate.note) == ("labels", None)
