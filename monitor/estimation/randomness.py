@@ -13,7 +13,8 @@ from monitor.windows.pane import Pane, join_labelled, join_samples
 
 _FALSE_WARNING_RATE = 1e-4  # Very low, since every window of every segment is checked.
 _SMALLEST_GAP = 0.05  # With many labels any gap is significant, but a smaller one biases little.
-_SMALLEST_RATIO = 0.3  # For a rare kind of event, a gap of this much of its share is enough.
+_SMALLEST_RATIO = 0.3  # For a class that is seldom predicted, this much of its share is enough.
+_LEAST_SHARE = 0.001  # A pane's sample of scores may miss a class that is rarer than this.
 _FEWEST_LABELS = 3  # Fewer labels than this cannot show a pattern.
 _SURELY_MIXED, _LEAST_COVERAGE = 30, 0.5
 _LEVELS = ("the lowest", "middling", "the highest")
@@ -75,9 +76,12 @@ class Balance:
         # A two-sided binomial test of each share, Bonferroni-corrected.
         hits = np.where(found > expected, found, 1 - found) * size
         chance = np.where(found > expected, expected, 1 - expected)
-        tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, chance)
+        tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, np.maximum(chance, _LEAST_SHARE))
         gaps = np.where(2 * len(tails) * tails < _FALSE_WARNING_RATE, np.abs(found - expected), 0.0)
-        gaps *= gaps >= np.minimum(_SMALLEST_GAP, _SMALLEST_RATIO * np.minimum(chance, 1 - chance))
+        smallest = np.full(len(gaps), _SMALLEST_GAP)
+        of_classes = _SMALLEST_RATIO * np.minimum(expected, 1 - expected)[: len(classes)]
+        smallest[: len(classes)] = of_classes.clip(_LEAST_SHARE, _SMALLEST_GAP)
+        gaps *= gaps >= smallest
         if not gaps.any():
             return None
         worst = int(np.argmax(gaps + 1e-6 * (found > expected)))  # Of equal gaps, name the excess.

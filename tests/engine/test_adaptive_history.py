@@ -148,7 +148,7 @@ def test_late_labels_in_one_segment_amend_its_siblings_and_later_windows(tmp_pat
     rows = spam(run.project.history())
     assert [end for end, row in rows.items() if row["basis"] == "labels"] == [at(2), at(3), at(4)]
     lingering = [end for end, row in rows.items() if "older than memory" in (row["note"] or "")]
-    assert lingering == [at(5), at(6), at(7)]
+    assert lingering == [at(5), at(6), at(7), at(8)]
 
 
 def test_stored_windows_keep_their_recipes(tmp_path):

@@ -104,7 +104,10 @@ def jumps_in_recent(model: ReferenceModel, spans: Sequence[Evidence]) -> Jumps:
 def jumps_since_labels(
     model: ReferenceModel, spans: Sequence[Evidence], recent: Sequence[Evidence]
 ) -> Jumps:
-    """As `jumps_in_recent`, but stricter and with falls. With few spans, the `recent` show what is usual."""
+    """As `jumps_in_recent`, but stricter, and with falls.
+
+    If few spans have labels, the `recent` ones show how much the scores usually vary.
+    """
     if not (labelled := _large(spans[1:])):
         return Jumps.none(len(spans), len(model.classes))
     fitted = _departures(model, spans, labelled)

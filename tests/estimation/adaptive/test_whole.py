@@ -217,11 +217,13 @@ def test_doubt_does_not_narrow_the_interval_of_a_useless_classifier():
 
 
 def test_a_fall_after_a_drift_shows_in_full():
-    rng, stream = start(14)
-    for _ in range(10):
-        stream.add(draw(rng, 5_000, 0.1, drift=0.5, labels=200))
-    fallen = stream.estimate(draw(rng, 5_000, 0.02, drift=0.5))
-    assert fallen.prevalence[1] == pytest.approx(0.02, abs=0.015)
+    found = []
+    for seed in range(5):
+        rng, stream = start(seed)
+        for _ in range(10):
+            stream.add(draw(rng, 5_000, 0.1, drift=0.5, labels=200))
+        found.append(stream.estimate(draw(rng, 5_000, 0.02, drift=0.5)).prevalence[1])
+    assert np.mean(found) == pytest.approx(0.02, abs=0.01)
 
 
 def test_reports_of_a_rare_class_among_random_labels_are_noticed():
