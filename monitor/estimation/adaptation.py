@@ -65,12 +65,9 @@ def adapt(reference: FittedReference, windows: Mapping[str, Assessment], past: P
                 by_segment[segment].append(result)
         for segment, results in by_segment.items():
             try:
-                windows[segment].add_estimate(
-                    name,
-                    _with_one_basis(
-                        list(map(_raise_failure, results)), windows[segment].group_weights
-                    ),
-                )
+                estimates = list(map(_raise_failure, results))
+                weights = windows[segment].group_weights
+                windows[segment].add_estimate(name, _with_one_basis(estimates, weights))
             except Exception as error:
                 windows[segment].add_note(name, reference.note_failure(name, error))
 

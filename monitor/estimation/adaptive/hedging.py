@@ -21,6 +21,7 @@ from monitor.quantifiers.sample import Array, Basis, Estimate, as_matrix
 HIDDEN_DRIFT = 3.0
 # A rate this many drifts from the reference's shares is a real difference from them.
 _REAL_FROM, _REAL_AT = 2.0, 4.0
+_LONGEST_MOVE = 5.0  # drifts; huge windows fail the check on a misfit that can do little harm
 _JUMP_FROM, _JUMP_AT = 1.5, 3.0  # standard deviations
 _CALIBRATION_DRIFT = 0.3  # in log-odds: how far off a reading may be even if its kind is right
 _Z_AT_95 = 1.96
@@ -65,7 +66,8 @@ class Hedge:
         """(spans, classes): each span's hedged rates, without regard to jumps."""
         shifted, calibrated = _readings(spans)
         calibrated = _on_simplex(calibrated + self.offset)
-        return _on_simplex(calibrated + self.passed_on * (shifted - calibrated))
+        move, limit = (1 - self.passed_on) * (calibrated - shifted), _LONGEST_MOVE * self.drift
+        return _on_simplex(shifted + move.clip(-limit, limit))
 
     def estimate(self, spans: Sequence[Evidence]) -> Estimate:
         """That of the first span. The others are those before it."""
@@ -82,9 +84,8 @@ class Hedge:
         middle = own.shift.prevalence
         margins = np.abs(np.array([own.shift.lower, own.shift.upper]) - middle)
         useless = 1 - ramp(self.model.strength, _USELESS_BELOW, _USEFUL_FROM)
-        margins = np.maximum(
-            np.maximum(self.passed_on, useless) * margins, np.minimum(margins, _VAGUE_MARGIN)
-        )
+        scaled = np.maximum(self.passed_on, useless) * margins
+        margins = np.maximum(scaled, np.minimum(margins, _VAGUE_MARGIN))
         lower, upper = middle - margins[0], middle + margins[1]
         return widened(Estimate(middle, lower, upper), point, lowers, uppers, self.level)
 

@@ -19,14 +19,14 @@ _PADDING = 0.02  # of the classes' mean histogram, so that no bin is taken to be
 # Scores that change more than chance explains also change more at times than they usually do.
 _MOST_INFLATION = 3.0
 _RESHAPED_FROM, _RESHAPED_AT = 4.0, 8.0  # times the usual dispersion
-_BEYOND_CHANCE = 1.5, 4.0
+_BEYOND_CHANCE = 1.5, 4.0  # times the variance that chance explains
 _SKEWED_BELOW = 150  # events; a smaller span's counts stray far more often than a normal would
 _MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True, slots=True)
 class Jumps:
-    """For each span: the class that it has most clearly gained."""
+    """For each span: the class that it has most clearly gained, or lost."""
 
     added: Array
     """(spans, classes): the share of the span that is extra events of that class. Others are 0."""
@@ -96,9 +96,8 @@ def jumps_in_recent(model: ReferenceModel, spans: Sequence[Evidence]) -> Jumps:
     noise = np.maximum(np.median(past.dispersion, axis=0), 1 / _sizes(spans))
     # The histograms' noise is known well but is not all of it. The spread of the past `added` is
     # all of it, but from few spans. So the two count alike.
-    return Jumps.of(
-        fitted, (noise / fitted.information + _spread(past) ** 2) / 2, noise, falls=False
-    )
+    variance = (noise / fitted.information + _spread(past) ** 2) / 2
+    return Jumps.of(fitted, variance, noise, falls=False)
 
 
 def jumps_since_labels(

@@ -115,16 +115,14 @@ def _drift_models(
     how much of a move in the scores is real, so the models would pass on only part of it.
     """
     modelled, earlier = model.modelled, slice(1, None) if len(spans) > 1 else slice(None)
-    belief, usual = (
-        jumps.belief(_JUMP_FROM, _JUMP_AT),
-        np.median(labelled.smoothed[earlier], axis=0),
-    )
+    belief = jumps.belief(_JUMP_FROM, _JUMP_AT)
+    usual = np.median(labelled.smoothed[earlier], axis=0)
     added = jumps.added.sum(axis=1, keepdims=True)
-    rise = np.clip(
-        jumps.added[:, modelled] - added * usual, -_MOST_JUMP * usual, _MOST_JUMP * (1 - usual)
-    )
+    rise = jumps.added[:, modelled] - added * usual
+    rise = rise.clip(-_MOST_JUMP * usual, _MOST_JUMP * (1 - usual))
     jumped = logit(usual + belief * rise)
     spread = 1 / (2 + 2 * np.cosh(jumped))  # p(1 - p)
+    # How much of an error in the usual rate's log-odds is left after the jump.
     follows = np.minimum((1 - belief * added) * usual * (1 - usual) / spread, 1.0)
 
     def ordinary(rates: Array) -> Array:

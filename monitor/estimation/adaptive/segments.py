@@ -121,9 +121,8 @@ def _worth_of_scores(
     excess = np.maximum(fitted.dispersion[:, model.modelled] - 1 / sizes, 0.0)
     # A strong classifier's segment that is just the whole with more of a class is believed.
     unlike = ramp(fitted.mixed_dispersion * sizes, _UNLIKE_FROM, _UNLIKE_AT)
-    excess *= np.maximum(unlike, 1 - ramp(model.strength, _STRONG_FROM, _STRONG_AT))[
-        :, model.modelled
-    ]
+    weak = 1 - ramp(model.strength, _STRONG_FROM, _STRONG_AT)
+    excess *= np.maximum(unlike, weak)[:, model.modelled]
     return 1 / (1 / sizes + doubts * (HIDDEN_DRIFT**2 * excess + 1 / _MOST_WORTH))
 
 
