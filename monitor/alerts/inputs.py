@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis, Reading
 from monitor.windows.pane import Pane
 
@@ -23,6 +24,7 @@ class RuleContext:
     read_rates: Callable[[Sequence[Pane]], Sequence[Reading | None]]
     """The first quantifier's reading of each pane, or None where it has none."""
     no_fit_check: str | None = None  # Why no window can have a fit check, if none can.
+    reference: FittedReference | None = None
 
     @property
     def gone_after(self) -> int:
@@ -77,3 +79,5 @@ class Arrivals:
     last_event_at: int | None
     newest_panes: Mapping[str, tuple[int, int]]
     """By segment: its newest pane's start and event count. Empty unless a rule asks for it."""
+    windows_at: Callable[[int], Mapping[str, FinalWindow]] = lambda end: {}
+    """The windows with this end as they stand now, amended by late labels. It costs a query."""

@@ -5,7 +5,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from monitor.alerts.inputs import ACCEPTED, Arrivals, FinalSpan, RuleContext
+from monitor.alerts.inputs import ACCEPTED, Arrivals, FinalSpan, FinalWindow, RuleContext
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.assessment import read_rates
 from monitor.store import alert_inputs, counts, history
@@ -26,6 +26,7 @@ def rule_context(monitor: RegisteredMonitor) -> RuleContext:
         config.confidence,
         partial(read_rates, reference),
         reference.no_fit_check,
+        reference=reference,
     )
 
 
@@ -43,7 +44,18 @@ def read_arrivals(
     arrived = [each.last_arrival for each in sources.values() if each.last_arrival is not None]
     by_segment = any(rule.reads_newest_panes for rule in monitor.config.alerts)
     newest = alert_inputs.newest_panes(connection, monitor.id) if by_segment else {}
-    return Arrivals(now, watching_since, totals, max(arrived, default=None), newest)
+    amended = partial(_read_windows, connection, monitor)
+    return Arrivals(now, watching_since, totals, max(arrived, default=None), newest, amended)
+
+
+def _read_windows(
+    connection: sa.Connection, monitor: RegisteredMonitor, end: int
+) -> dict[str, FinalWindow]:
+    with connection.begin():
+        names = {n: name for name, n in history.segment_ids(connection, monitor.id).items()}
+        span = range(end - monitor.config.window.step, end)
+        found = alert_inputs.final_windows(connection, names, monitor.reference.names[0], span)
+    return found.get(end, {})
 
 
 def read_spans(

@@ -13,7 +13,7 @@ from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
 
 _CONTRADICTED_FROM = 0.95  # the chance, given old labels, that label shift does not hold
-_RESHAPED = "The scores have changed shape since the labels were taken, which widens the interval."
+RESHAPED = "The scores have changed shape since the labels were taken, which widens the interval."
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
     if remembered := [each for each in usable if each[0] < model.memory]:
         learned = learn(model, [window, *(e for e in remembered if e[0])], scores[1:], hedge, doubt)
         used = {age: frozenset(span.labels) for age, span in remembered}
-        reshaped = _RESHAPED if learned.reshaped and not window[1].labels else None
+        reshaped = RESHAPED if learned.reshaped and not window[1].labels else None
         note = join_notes([warning, reshaped, _age_note(remembered[0][0])])
         return Whole(
             replace(learned.estimate, note=note), learned.chance_of_drift, learned, used, left_out
