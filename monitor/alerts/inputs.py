@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis, Reading
 from monitor.windows.pane import Pane
+
+if TYPE_CHECKING:  # Commands that only read load the rules' settings, and must start quickly.
+    from monitor.estimation.fitted_reference import FittedReference
 
 ACCEPTED = ""  # In `Arrivals.totals`, the key of the events that were counted.
 _GONE_STEPS = 10  # A pause of a few steps should not end an alert.
@@ -24,7 +26,7 @@ class RuleContext:
     read_rates: Callable[[Sequence[Pane]], Sequence[Reading | None]]
     """The first quantifier's reading of each pane, or None where it has none."""
     no_fit_check: str | None = None  # Why no window can have a fit check, if none can.
-    reference: FittedReference | None = None
+    reference: "FittedReference | None" = None
 
     @property
     def gone_after(self) -> int:
