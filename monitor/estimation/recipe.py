@@ -140,6 +140,8 @@ class EstimationSettings:
     quantifiers: list[QuantifierSettings]
     label_error_rates: list[float] | None = None
     """For each class, the share of its events that reviewers give another label."""
+    reviewer_error_rates: dict[str, list[float]] | None = None
+    """The same by reviewer, for those who differ. `model` stands for every model not named."""
 
     @classmethod
     def from_json(cls, text: str) -> Self:

@@ -1,4 +1,4 @@
-"""The labels of one span of time, from both places that they come from."""
+"""The labels of one span of time, from all the places that they come from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,6 +18,8 @@ class Source(Enum):
     """They came on the events. Someone else chose which, perhaps not at random."""
     AUDITS = auto()
     """They were imported for events that were drawn here, with known probabilities."""
+    JOINED = auto()
+    """They came later, for events that someone else chose, perhaps not at random."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +31,23 @@ class SpanLabels:
     """By group, the mean score of all the span's events."""
 
     @classmethod
-    def of(cls, pane: Pane, imported: LabelsByGroup, on_events: bool = True) -> "SpanLabels":
-        sources = {Source.EVENTS: pane.labelled() if on_events else {}, Source.AUDITS: imported}
+    def of(
+        cls,
+        pane: Pane,
+        imported: LabelsByGroup,
+        on_events: bool = True,
+        joined: LabelsByGroup | None = None,
+    ) -> "SpanLabels":
+        sources = {
+            Source.EVENTS: pane.labelled() if on_events else {},
+            Source.AUDITS: imported,
+            Source.JOINED: joined or {},
+        }
         present = {source: labels for source, labels in sources.items() if labels}
         return cls(present, pane.means()) if present else NO_LABELS
 
     def pooled(self) -> LabelsByGroup:
-        """Both kinds of label as one set, with all the span's events as its population."""
+        """Every kind of label as one set, with all the span's events as its population."""
         sets: dict[str, list[Labelled]] = {}
         for labels in self.by_source.values():
             for group, own in labels.items():

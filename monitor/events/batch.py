@@ -117,6 +117,7 @@ class Batch:
     labels: Array | None = None  # The index of the true class, or -1.
     label_probabilities: Array | None = None  # NaN where an event gives none.
     rejects: Rejects = field(default_factory=Rejects)
+    shown: "pl.Series | None" = None  # The fields that reviewers see, as JSON text.
 
     def __len__(self) -> int:
         return len(self.times)
@@ -130,14 +131,18 @@ class Batch:
         def pick_coded(column: Categorical) -> Categorical:
             return Categorical(column.codes[keep], column.values)
 
+        def pick_text(column: "pl.Series | None") -> "pl.Series | None":
+            return None if column is None else column.gather(np.arange(len(self))[keep])
+
         return Batch(
             times=self.times[keep],
             scores=self.scores[keep],
             weights=pick(self.weights),
             segments={name: pick_coded(column) for name, column in self.segments.items()},
             groups=None if self.groups is None else pick_coded(self.groups),
-            ids=None if self.ids is None else self.ids.gather(np.arange(len(self))[keep]),
+            ids=pick_text(self.ids),
             labels=pick(self.labels),
             label_probabilities=pick(self.label_probabilities),
             rejects=self.rejects,
+            shown=pick_text(self.shown),
         )

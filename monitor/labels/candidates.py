@@ -78,6 +78,8 @@ class CandidateSampler:
             part=group.fill_null(""),  # The stored name of the reference group.
             segments=pl.concat_list([pl.lit(ALL), *segments]).list.drop_nulls(),
         )
+        if batch.shown is not None:
+            piece = piece.with_columns(shown=batch.shown.gather(rows))
         self._pieces.append(piece)
         if sum(map(len, self._pieces)) > 2 * self._compacted_rows + _PENDING_PERIODS * self._rows:
             self._compact()
@@ -111,7 +113,7 @@ class CandidateSampler:
 
 def lowest(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Each period's candidates, in order. Of events that share an id, the earliest is one."""
-    rows = pl.concat(frames)
+    rows = pl.concat(frames, how="diagonal")
     cap = events_per_period(rows["scores"].to_numpy().shape[1])
     return (
         rows.sort("period", "priority", "time", pl.col("scores").arr.last())

@@ -14,6 +14,7 @@ import orjson
 import polars as pl
 
 from monitor.labels.candidates import offered
+from monitor.labels.risk import Calibration
 from monitor.quantifiers.sample import Array
 
 _UNBOUNDED = 1e150  # Stands for infinity, which JSON cannot store.
@@ -51,7 +52,12 @@ class AuditDesign:
 
 
 def choose(
-    periods: Iterable[pl.DataFrame], taken: Container[str], budget: int, since: int, until: int
+    periods: Iterable[pl.DataFrame],
+    taken: Container[str],
+    budget: int,
+    since: int,
+    until: int,
+    calibration: Calibration | None = None,
 ) -> tuple[AuditDesign, pl.DataFrame | None]:
     """Up to `budget` events in [since, until) whose ids are not taken; None if there are none.
 

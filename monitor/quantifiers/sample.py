@@ -55,6 +55,14 @@ class Labelled:
     """
     population: Sample | None = None
     """All the events of that span, labelled or not. One row with their mean score is enough."""
+    reviewers: Array | None = None
+    """(rows,): who gave each row's labels, as text. It is empty, or all is None, if unknown."""
+    stated: bool = True
+    """False if the inclusion probabilities are unknown, and the weights assume equal ones."""
+
+    def reviewer_names(self) -> Array:
+        """`reviewers`, with empty text where they are unknown."""
+        return np.full(len(self.labels), "") if self.reviewers is None else self.reviewers
 
 
 @dataclass(frozen=True, slots=True)

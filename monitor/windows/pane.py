@@ -159,12 +159,15 @@ def join_labelled(pieces: Sequence[Labelled]) -> Labelled:
     if len(pieces) == 1:
         return pieces[0]
     populations = [piece.population for piece in pieces if piece.population is not None]
+    named = any(piece.reviewers is not None for piece in pieces)
     return Labelled(
         np.concatenate([piece.scores for piece in pieces]),
         np.concatenate([piece.labels for piece in pieces]),
         np.concatenate([piece.counts for piece in pieces]),
         np.concatenate([piece.weights for piece in pieces]),
         join_samples(populations) if populations else None,
+        np.concatenate([piece.reviewer_names() for piece in pieces]) if named else None,
+        all(piece.stated for piece in pieces),
     )
 
 
