@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from monitor.alerts.inputs import Arrivals, FinalSpan, RuleContext
+from monitor.alerts.inputs import Arrivals, FinalSpan, FinalWindow, RuleContext
 from monitor.alerts.ledger import Ledger
 from monitor.alerts.rules.base import Rule, RuleConfig
 from monitor.alerts.rules.registry import RULES
+from monitor.alerts.sensitivity import Sensitivity
 from monitor.alerts.state import StatePage
 
 # A new reference mostly comes with a new model, and the two never switch at the same instant.
@@ -43,6 +44,8 @@ class RuleSet:
         self.ledger, self.progress = ledger, progress
         self._context = context
         self._rules: list[Rule[Any]] = []
+        self._latest: Mapping[str, FinalWindow] = {}
+        self._reported: set[str] = set()  # The labels whose sensitivities are as last given.
 
     def restore(
         self,
@@ -61,6 +64,8 @@ class RuleSet:
             stored = states.get(config.label, ()) if resumes else ()
             rule = config.rule_class(config, self._context, stored)
             self._rules.append(rule)
+            if resumes and config.by_event_time:
+                self._reported.add(config.label)
             if not resumes and self.progress.revision:  # A monitor's first rules read everything.
                 self._start_warm(rule, arrivals, read)
         return outdated
@@ -70,7 +75,8 @@ class RuleSet:
             since = self._reads_from(rule)
             notices = rule.advance(span if since is None else span.after(since))
             self.ledger.record(rule.config, notices, live_since)
-        self.progress.read_through = span.end
+        self.progress.read_through, self._latest = span.end, span.windows.get(span.end, {})
+        self._reported.clear()
 
     def observe(self, arrivals: Arrivals) -> None:
         for rule in self._rules:
@@ -79,6 +85,12 @@ class RuleSet:
     def changes(self) -> dict[str, list[StatePage]]:
         """By label: the state that changed since the last call."""
         return {rule.config.label: rule.changes() for rule in self._rules}
+
+    def sensitivities(self) -> dict[str, list[Sensitivity]]:
+        """By label: what each rule could see now, if that may have changed since the last call."""
+        due = [rule for rule in self._rules if rule.config.label not in self._reported]
+        self._reported.update(rule.config.label for rule in due)
+        return {rule.config.label: rule.sensitivities(self._latest) for rule in due}
 
     def _change_rules(self, configs: Sequence[RuleConfig], now: int) -> set[str]:
         """The labels of the rules that were changed or removed."""
@@ -112,8 +124,10 @@ class RuleSet:
         rule.start_from(arrivals)
         if rule.config.by_event_time and through is not None:
             start = (through - rule.replay_span()) // step * step
-            spans = read(max(start, self._reads_from(rule) or start), through)
-            replayed = [notice for span in spans for notice in rule.advance(span)]
+            replayed = []
+            for span in read(max(start, self._reads_from(rule) or start), through):
+                replayed += rule.advance(span)
+                self._latest = span.windows.get(through, {})
             self.ledger.reconcile(rule.config, replayed, through)
 
     def _reads_from(self, rule: Rule[Any]) -> int | None:

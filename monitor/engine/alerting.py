@@ -107,6 +107,7 @@ class Alerting:
         if not (progressed or changed or any(states.values())):
             return
         rules.progress.revision += 1
+        sensitivities = rules.sensitivities()
         progress, dropped = to_json(AlertProgress, rules.progress), 0
         with connection.begin():
             if outdated is not None:
@@ -114,6 +115,7 @@ class Alerting:
                 dropped = outbox.drop_others(connection, name, [each.label for each in receivers])
             for label, pages in states.items():
                 alert_states.write(connection, monitor.id, label, pages)
+            alert_states.write_sensitivities(connection, monitor.id, sensitivities)
             alert_states.write_progress(connection, monitor.id, progress)
             alerts.write(connection, changed)
             outbox.add(connection, [(r.label, a) for a in to_send for r in receivers if r.wants(a)])

@@ -1,30 +1,52 @@
 """What the rules remember between evaluations."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
+import orjson
 import sqlalchemy as sa
 
-from monitor.alerts.state import StatePage
+from monitor.alerts.sensitivity import Sensitivity
+from monitor.alerts.state import StatePage, from_json
 from monitor.store.statements import upsert
 from monitor.store.tables import alert_states
 
-_OWN = ""  # In place of a rule's label, for the row that holds the monitor's progress.
+_OWN = ""  # In place of a rule's label, for the rows that are the monitor's.
+# Their pages. A row of sensitivities has its rule's label in place of a segment.
+_PROGRESS, _SENSITIVITIES = 0, 1
 
 
 def progress(connection: sa.Connection, monitor_id: int) -> str | None:
     query = sa.select(alert_states.c.state).filter_by(monitor_id=monitor_id, alert=_OWN)
-    return connection.scalar(query)
+    return connection.scalar(query.filter_by(segment="", page=_PROGRESS))
 
 
 def write_progress(connection: sa.Connection, monitor_id: int, state: str) -> None:
-    write(connection, monitor_id, _OWN, [("", 0, state)])
+    write(connection, monitor_id, _OWN, [("", _PROGRESS, state)])
+
+
+def sensitivities(connection: sa.Connection, monitor_id: int) -> dict[str, list[Sensitivity]]:
+    """By rule's label: what it could see at its last evaluation. One that has had none is missing.
+
+    It reads one row for each rule, and none of their state.
+    """
+    query = sa.select(alert_states.c.segment, alert_states.c.state)
+    query = query.filter_by(monitor_id=monitor_id, alert=_OWN, page=_SENSITIVITIES)
+    return {label: from_json(list[Sensitivity], text) for label, text in connection.execute(query)}
+
+
+def write_sensitivities(
+    connection: sa.Connection, monitor_id: int, by_label: Mapping[str, list[Sensitivity]]
+) -> None:
+    pages = [(label, _SENSITIVITIES, orjson.dumps(of).decode()) for label, of in by_label.items()]
+    write(connection, monitor_id, _OWN, pages)
 
 
 def load(connection: sa.Connection, monitor_id: int) -> dict[str, list[StatePage]]:
     """Every rule's state, by its label."""
     found: dict[str, list[StatePage]] = defaultdict(list)
-    for row in connection.execute(alert_states.select().filter_by(monitor_id=monitor_id)):
+    query = alert_states.select().filter_by(monitor_id=monitor_id)
+    for row in connection.execute(query.where(alert_states.c.alert != _OWN)):
         found[row.alert].append((row.segment, row.page, row.state))
     return found
 
@@ -41,5 +63,6 @@ def write(
 
 def forget(connection: sa.Connection, monitor_id: int, labels: Collection[str]) -> None:
     if labels:
-        delete = alert_states.delete().where(alert_states.c.alert.in_(labels))
-        connection.execute(delete.filter_by(monitor_id=monitor_id))
+        column, delete = alert_states.c, alert_states.delete().filter_by(monitor_id=monitor_id)
+        connection.execute(delete.where(column.alert.in_(labels)))
+        connection.execute(delete.where(column.alert == _OWN, column.segment.in_(labels)))

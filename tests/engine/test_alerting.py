@@ -14,10 +14,11 @@ from monitor.config.loading import load_config
 from monitor.engine.alerting import Alerting
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UserError
-from monitor.store import outbox
+from monitor.store import alert_states, outbox
 from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events, wait_for
 from testkit.receivers import receiver
+from tests.serve.served import serving
 
 STEP = 300
 CHANGE = '[[monitor.alert]]\nkind = "change"\n'
@@ -161,6 +162,27 @@ def test_a_new_rule_starts_warm_from_the_stored_panes(project):
     project.configure(tables=CHANGE)
     project.run_once()
     assert spans(project) == [(52, None)]
+
+
+def sensitivities(project):
+    with serving(project) as served, served.database.read() as connection:
+        return alert_states.sensitivities(connection, served.monitors[0].id)
+
+
+def test_another_process_can_read_what_each_rule_would_see(tmp_path, database_url):
+    project = Project(tmp_path, database_url)
+    project.append(stream((0.1, 10)))
+    project.run_once()
+    young = sensitivities(project)
+    assert set(young) == {"change", "misfit", "stale", "rejects"}
+    assert [label for label, (each,) in young.items() if each.blind] == ["change"]
+    assert young["change"][0].warming_up and young["change"][0].smallest_move is None
+    project.configure(tables=CHANGE + THRESHOLD)
+    project.append(stream((0.1, 50), first=10))
+    project.run_once()
+    moves = {label: each.smallest_move for label, (each,) in sensitivities(project).items()}
+    assert moves.keys() == {"change", "threshold"}
+    assert 0.02 < moves["change"] < 0.15 and 0.25 < moves["threshold"] < 0.35
 
 
 def test_a_drifted_classifier_raises_misfit(project):

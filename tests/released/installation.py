@@ -152,7 +152,8 @@ _RESULTS = {
         SELECT id, monitor, segment, alert, kind, class, fired_at, resolved_at FROM alerts""",
     "alert_states": """
         SELECT m.name AS monitor, a.alert, a.segment, a.page, a.state
-        FROM alert_states a JOIN monitors m ON m.id = a.monitor_id""",
+        FROM alert_states a JOIN monitors m ON m.id = a.monitor_id
+        WHERE a.alert <> '' OR a.page = 0""",
     "audit": "SELECT id, label, probability FROM audit_events",
     "outbox": "SELECT receiver, alert_id FROM outbox",
 }

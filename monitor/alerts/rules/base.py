@@ -1,12 +1,13 @@
 """The contract of a rule: settings that declare what it needs, and the `Rule` that they build."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Generic
 
 from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, field_validator
 
-from monitor.alerts.inputs import Arrivals, FinalSpan, RuleContext
+from monitor.alerts.inputs import Arrivals, FinalSpan, FinalWindow, RuleContext
 from monitor.alerts.records import Notice
+from monitor.alerts.sensitivity import Sensitivity
 from monitor.alerts.state import State, StatePage, from_json, short_digest, to_json
 from monitor.settings import Name, NamedTable, OneOrMore
 from monitor.spelling import suggestion
@@ -60,6 +61,14 @@ class Rule(Generic[State]):
     def observe(self, arrivals: Arrivals) -> list[Notice]:
         """Look at what has arrived. Called at every evaluation."""
         return []
+
+    def sensitivities(self, latest: Mapping[str, FinalWindow]) -> list[Sensitivity]:
+        """What it could see now in each series. `latest` has the newest final windows, by segment.
+
+        A segment that is left out is not being watched. By default, the rule is never blind.
+        """
+        segments = sorted(filter(self.config.covers, {ALL, *self.states}))
+        return [Sensitivity(each, name) for each in segments for name in self.watched.values()]
 
     def replay_span(self) -> int:
         """The seconds of history that a new or changed rule is given, to find what fires now."""

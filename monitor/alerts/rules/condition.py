@@ -9,6 +9,8 @@ from monitor.alerts import wording
 from monitor.alerts.inputs import FinalSpan, FinalWindow
 from monitor.alerts.records import Details, Notice
 from monitor.alerts.rules.base import Rule
+from monitor.alerts.sensitivity import NO_ESTIMATE, Sensitivity
+from monitor.windows.segments import ALL
 
 # An alert resolves after this many window sizes just inside its level, or it could fire for ever.
 _UNBREACHED_SIZES = 6
@@ -71,6 +73,26 @@ class ConditionRule(Rule[_ConditionState], ABC):
     def clear_after(self) -> int:
         """The seconds for which windows must be clear before the alert resolves."""
         return self.context.step
+
+    def smallest_move(self, window: FinalWindow, index: int) -> float | None:
+        """How far the rate is from firing the rule, if it watches a rate."""
+        return None
+
+    def why_blind(self, window: FinalWindow) -> str:
+        """For a window that `judge` cannot tell."""
+        return wording.fit(self.context, window)
+
+    def sensitivities(self, latest: Windows) -> list[Sensitivity]:
+        found = []
+        for segment in sorted(filter(self.config.covers, {ALL, *latest})):
+            for index, name in self.watched.items():
+                if (window := latest.get(segment)) is None:
+                    found.append(Sensitivity(segment, name, blind=NO_ESTIMATE))
+                elif self.judge(window, index) is None:
+                    found.append(Sensitivity(segment, name, blind=self.why_blind(window)))
+                else:
+                    found.append(Sensitivity(segment, name, self.smallest_move(window, index)))
+        return found
 
     def replay_span(self) -> int:
         return self.fire_after() + self.context.gone_after

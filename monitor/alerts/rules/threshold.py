@@ -34,6 +34,11 @@ class ThresholdRule(ConditionRule):
             return Verdict.BELOW
         return Verdict.CLEAR if below <= clears[0] and clears[1] <= above else Verdict.NEAR
 
+    def smallest_move(self, window: FinalWindow, index: int) -> float:
+        prevalence, lower, upper = window.estimates[index]
+        low, high = (lower, upper) if self.config.by == "interval" else (prevalence, prevalence)
+        return max(min(self._level(Verdict.ABOVE) - low, high - self._level(Verdict.BELOW)), 0.0)
+
     def fired(self, segment: str, index: int, breach: Breach, windows: Windows) -> Report:
         window = windows[segment]
         message = wording.sentences(

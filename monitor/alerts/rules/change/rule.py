@@ -3,7 +3,7 @@
 import base64
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from statistics import NormalDist
@@ -24,6 +24,7 @@ from monitor.alerts.rules.change.tracker import (
     RateTracker,
     TrackerSettings,
 )
+from monitor.alerts.sensitivity import Sensitivity
 from monitor.alerts.state import StatePage, from_json, to_json
 from monitor.quantifiers.sample import Basis, Reading
 from monitor.settings import PositiveDuration
@@ -111,6 +112,18 @@ class ChangeRule(Rule[_ChangeState]):
         for segment in self._trackers:
             notices += self._expire(segment, span.end)
         return notices
+
+    def sensitivities(self, latest: Mapping[str, FinalWindow]) -> list[Sensitivity]:
+        of_all, of_segment = self._log_run_lengths()
+        found = []
+        for segment in sorted(filter(self.config.covers, {ALL, *self.states})):
+            for index, name in self.watched.items():
+                tracker = self._trackers.get(segment, {}).get(index)
+                budget = of_all if segment == ALL else of_segment
+                move = tracker.smallest_move(budget) if tracker else None
+                blind = None if move else "It is still learning the usual rate."
+                found.append(Sensitivity(segment, name, move, not move, blind, self.config.season))
+        return found
 
     def changes(self) -> list[StatePage]:
         pages = super().changes()

@@ -111,6 +111,17 @@ class RateTracker:
         state.level_readings += 1
         return None
 
+    def smallest_move(self, log_run_length: float) -> float | None:
+        """The lasting step that the slowest chart finds in its span. None while warming up."""
+        state, level = self.state, self.state.level
+        needed = max(self._settings.warm_up // self._settings.step, _MIN_READINGS)
+        if level is None or state.compared < needed:
+            return None
+        sampling = level.inverse_size / level.inverse_count
+        error = math.sqrt(level.smoothed_variance * (sampling + state.allowances[0]))
+        step = error * (SHIFTS[0] / 2 + log_run_length / SHIFTS[0] / SPANS[0])
+        return max(step, self._settings.least_shift(level.rate))
+
     def end_move(self) -> None:
         """Go back to watching the level in force."""
         if self.state.move and self.state.move.large:

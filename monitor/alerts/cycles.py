@@ -1,0 +1,121 @@
+"""Whether a rate repeats itself from day to day, or from week to week.
+
+Over whole cycles, a pattern that repeats has power only at the harmonics of its period. Noise,
+trends and campaigns have as much at the frequencies between. So each harmonic is tested against
+its neighbours, which holds however the noise is correlated. Spikes are clipped first.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy.ndimage import median_filter
+from scipy.special import gammaincc
+
+from monitor.quantifiers.sample import Array
+
+HOUR, DAY, WEEK = 3600, 86_400, 7 * 86_400
+WEEKS_READ = 5  # Enough for a median to outvote two odd weeks.
+_FOUND_BELOW = 1e-5  # Strict, since every rate is tested every day.
+_KEPT_BELOW = 0.02  # A cycle that is known needs less, or it would come and go.
+_MIN_CYCLES = 2
+# Blocks are clipped at twice the departure that most stay within. A weekend is 2 days in 7.
+_ORDINARY_SHARE, _CLIPPED_AT = 0.85, 2.0
+_NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])  # Further off, the noise may have another power.
+
+
+def blocks_in_week(step: int) -> int:
+    """Cycles are looked for in blocks of an hour, or of at least a step. 0 beyond a day."""
+    return 7 * (DAY // max(step, HOUR))
+
+
+def find_cycles(
+    starts: Sequence[int] | Array,
+    rates: Sequence[float] | Array,
+    sizes: Sequence[float] | Array,
+    step: int,
+) -> tuple[int, ...]:
+    """The cycles of one class's rate, in seconds and in rising order: `DAY`, `WEEK`, both or none.
+
+    Each pane of `step` seconds has a start in epoch seconds, a rate and a number of events. They
+    may come in any order and with gaps. Only the newest `WEEKS_READ` weeks count. A cycle shows
+    once it has run at least twice, and none is looked for in steps of more than a day.
+    """
+    per_week = blocks_in_week(step)
+    times, values, weights = (np.asarray(each, dtype=float) for each in (starts, rates, sizes))
+    usable = np.isfinite(values) & (weights > 0)
+    if not (per_week and usable.any()):
+        return ()
+    blocks = ((times[usable] + step / 2) * per_week // WEEK).astype(np.int64)
+    blocks -= max(blocks.min(), blocks.max() + 1 - WEEKS_READ * per_week)
+    values, weights, blocks = (
+        each[blocks >= 0] for each in (values[usable], weights[usable], blocks)
+    )
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(blocks, values * weights) / np.bincount(blocks, weights)
+    return cycles_in_blocks(means, per_week)
+
+
+def cycles_in_blocks(rates: Array, per_week: int, known: Collection[int] = ()) -> tuple[int, ...]:
+    """As `find_cycles`, for the rates of consecutive blocks. An empty block has NaN."""
+    per_day, found = per_week // 7, []
+    if _repeats(rates, per_day) < (_KEPT_BELOW if DAY in known else _FOUND_BELOW):
+        found.append(DAY)
+    if len(rates) >= _MIN_CYCLES * per_week:
+        if found:
+            days = by_cycle(rates - running_level(rates, per_day), per_day)
+            rates = rates - np.resize(column_medians(days), days.size)[-len(rates) :]
+        if _repeats(rates, per_week, skip=7) < (_KEPT_BELOW if WEEK in known else _FOUND_BELOW):
+            found.append(WEEK)
+    return tuple(found)
+
+
+def running_level(rates: Array, slots: int) -> Array:
+    """The median of a cycle's length around each block, which follows steps but not the cycle."""
+    seen, level = ~np.isnan(rates), np.full(len(rates), np.nan)
+    count = int(seen.sum())
+    width = min(max(round(slots * count / len(rates)), 1), count)
+    if count:
+        medians = median_filter(rates[seen], width, mode="nearest")
+        # Near either end, the nearest whole cycle stands in.
+        level[seen] = medians[np.clip(np.arange(count), width // 2, count - (width + 1) // 2)]
+    return level
+
+
+def by_cycle(values: Array, slots: int) -> Array:
+    """(cycles, slots), ending with the last value. The first cycle is filled up with NaN."""
+    return np.concatenate([np.full(-len(values) % slots, np.nan), values]).reshape(-1, slots)
+
+
+def column_medians(table: Array) -> Array:
+    """NaN is left out, and an empty column gives NaN. Far quicker than `np.nanmedian`."""
+    ordered, counts = np.sort(table, axis=0), (~np.isnan(table)).sum(axis=0)
+    columns = np.arange(table.shape[1])
+    return (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
+
+
+def _repeats(rates: Array, slots: int, skip: int = 0) -> float:
+    """The p-value of a cycle of `slots` blocks. Harmonics at multiples of `skip` are left out."""
+    cycles = len(rates) // slots
+    if slots < 2 or cycles < _MIN_CYCLES:
+        return 1.0
+    rates = rates[-cycles * slots :]
+    power = np.abs(np.fft.fft(_clipped(rates - running_level(rates, slots)))) ** 2
+    harmonics = np.arange(1, slots // 2 + 1)
+    harmonics = cycles * (harmonics[harmonics % skip > 0] if skip else harmonics)
+    neighbours = _NEIGHBOURS[np.abs(_NEIGHBOURS) < cycles]
+    noise = power[harmonics[:, None] + neighbours].sum(axis=1) + 1e-9 * power.max() + 1e-300
+    # Minus the log of each F test's p-value. Fisher's method joins the first 1, 2, 4 ... of them.
+    evidence = np.cumsum(len(neighbours) * np.log1p(power[harmonics] / noise))
+    counts = np.minimum(2 ** np.arange(len(evidence).bit_length() + 1), len(evidence))
+    return float(gammaincc(counts, evidence[counts - 1]).min() * len(counts))
+
+
+def _clipped(values: Array) -> Array:
+    """Centred, with outliers drawn in, and with 0 for NaN."""
+    seen, clipped = ~np.isnan(values), np.zeros(len(values))
+    if seen.any():
+        sizes = np.sort(np.abs(values[seen]))
+        most = _CLIPPED_AT * sizes[int(_ORDINARY_SHARE * len(sizes))]
+        clipped[seen] = values[seen].clip(-most, most)
+        clipped[seen] -= clipped[seen].mean()
+    return clipped
