@@ -16,6 +16,7 @@ from monitor.store.settings import DatabaseConfig
 class ServerConfig(Section):
     listen: str = "127.0.0.1:9753"
     token: SecretStr | None = Field(default=None, min_length=1)
+    write_token: SecretStr | None = Field(default=None, min_length=1)
 
     @field_validator("listen")
     @classmethod
@@ -24,6 +25,20 @@ class ServerConfig(Section):
         if not (colon and port.isdecimal() and int(port) < 65_536) or "/" in listen:
             raise ValueError(f'{listen!r} is not HOST:PORT, as in "127.0.0.1:9753"')
         return listen
+
+    @model_validator(mode="after")
+    def _usable_write_token(self) -> Self:
+        if self.write_token is None:
+            return self
+        if self.write_token == self.token:
+            raise ValueError("write_token is the same as token, so every reader could write")
+        secret = self.write_token.get_secret_value()
+        if secret != secret.strip() or not secret.isprintable():
+            raise ValueError(
+                "write_token has a control character, or a space at one end, "
+                "which no HTTP header can carry"
+            )
+        return self
 
     @property
     def host(self) -> str:

@@ -111,7 +111,7 @@ class Daemon:
     def _tick(self) -> None:
         if self._service is None:
             return
-        self._service.evaluate_when_caught_up()
+        self._service.evaluate_ahead_of_schedule()
         if stalled := self._stalled():
             if self._throttle.allows("stalled"):
                 log.error("%s", stalled)

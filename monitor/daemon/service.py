@@ -1,6 +1,7 @@
 """A pipeline in continuous operation: a thread for each source, and evaluation on a schedule."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 20  # Enough for a last commit, and well within the time systemd gives a stop.
 _COUNTER_SECONDS = 15  # A usual interval between scrapes.
+_REST_SECONDS = 1.0  # The least pause before a run that was asked for, so that posts share one.
 
 
 class ScheduledEvaluation:
@@ -35,11 +37,35 @@ class ScheduledEvaluation:
         self._seconds: float | None = None
         self._last_success: float | None = None
         self._failures = 0
+        self._requested = False
+        self._rests_until = 0.0  # By `time.monotonic`. Infinite during a run.
+
+    def request(self) -> None:
+        """Ask for a run that begins after now, and before the schedule's next. From any thread."""
+        self._requested = True
+
+    def is_due(self, now: float) -> bool:
+        """Whether a requested run may begin.
+
+        Each run is followed by a rest at least as long, so requests take at most half the time.
+        """
+        return self._requested and now >= self._rests_until
 
     def run(self) -> None:
+        self._rests_until, began = math.inf, time.monotonic()
+        try:
+            self._evaluate()
+        finally:
+            ended = time.monotonic()
+            self._rests_until = ended + max(_REST_SECONDS, ended - began)
+
+    def _evaluate(self) -> None:
         name, began = self.stages.monitor.config.name, time.perf_counter()
+        requested, self._requested = self._requested, False
         try:
             windows = self.stages.evaluation.run()
+            if windows is None and requested:  # The other worker may have begun too early.
+                self.request()
             self._publish()
         except Exception as error:
             self._failures += 1
@@ -119,12 +145,21 @@ class Service:
         with suppress(UnavailableError):
             self._publish()
 
-    def evaluate_when_caught_up(self) -> None:
-        """Evaluate once the backlog is read, so that first results do not wait for the schedule."""
+    def request_evaluation(self, name: str) -> None:
+        """Have the monitor evaluated soon, as after new labels. From any thread."""
+        for evaluation in self._evaluations:
+            if evaluation.stages.monitor.config.name == name:
+                evaluation.request()
+
+    def evaluate_ahead_of_schedule(self) -> None:
+        """Start the requested runs, and each monitor's first once its backlog is read."""
         for evaluation in list(self._catching_up):
             # The second round is the one that moves the watermark over the first one's events.
             if all(ingest.report.rounds >= 2 for ingest in evaluation.stages.ingests):
                 self._catching_up.remove(evaluation)
+                evaluation.request()
+        for evaluation in self._evaluations:
+            if evaluation.is_due(time.monotonic()):
                 name = evaluation.stages.monitor.config.name
                 self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
 

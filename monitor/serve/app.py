@@ -8,11 +8,13 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 
+from monitor.config.root import ServerConfig
 from monitor.errors import UnavailableError, UserError
 from monitor.serve.api import create_api
-from monitor.serve.guard import BrowserGuard, token_check
+from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, version
+from monitor.serve.refusal import RefusalError
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
 
@@ -27,10 +29,10 @@ def create_app(
     snapshots: SnapshotCache,
     health: Callable[[], Health],
     clock: Clock,
-    token: str | None,
+    config: ServerConfig,
     loopback: bool,
 ) -> FastAPI:
-    """The application. The token guards everything that holds data: `/metrics` and `/api`."""
+    """The application. The tokens guard everything that holds data: `/metrics` and `/api`."""
     app = FastAPI(
         title="prevalence-monitor",
         summary="Read-only estimates, history and alerts. Times are RFC 3339 in UTC.",
@@ -38,8 +40,9 @@ def create_app(
         docs_url=None,  # both viewers load their code from another site
         redoc_url=None,
     )
-    app.add_middleware(BrowserGuard, private_names_only=loopback and token is None)
-    needs_token = [Depends(token_check(token))]
+    app.add_middleware(BrowserGuard, private_names_only=loopback and config.token is None)
+    access = Access(config)
+    needs_token = [Depends(access.require_reader)]
     app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
     _add_page(app)
     _add_error_answers(app)
@@ -89,8 +92,12 @@ def _add_page(app: FastAPI) -> None:
 
 
 def _add_error_answers(app: FastAPI) -> None:
+    @app.exception_handler(RefusalError)
+    async def refused(_: Request, error: RefusalError) -> Response:
+        return error.response
+
     @app.exception_handler(UserError)
-    async def refused(_: Request, error: UserError) -> Response:
+    async def mistaken(_: Request, error: UserError) -> Response:
         return JSONResponse({"detail": str(error)}, 400)
 
     @app.exception_handler(RequestValidationError)

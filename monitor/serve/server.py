@@ -110,12 +110,11 @@ def start_server(
 ) -> Server:
     """Serve on a thread of its own. Raises UserError if the address cannot be had."""
     listener = bind(config.host, config.port)
-    token = None if config.token is None else config.token.get_secret_value()
     loopback = is_loopback(listener)
-    if token is None and not loopback:
+    if config.token is None and not loopback:
         log.warning(
             "Listening on %s without a token, so anyone who can reach this port can read the "
             "estimates and alerts. Set `token` under [server].",
             config.listen,
         )
-    return Server(create_app(snapshots, health, clock, token, loopback), listener)
+    return Server(create_app(snapshots, health, clock, config, loopback), listener)
