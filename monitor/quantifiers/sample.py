@@ -124,6 +124,8 @@ FIT_FAILS_BELOW = 0.001
 """The p-value under which a window fails the fit check. Strict, as every window is tested."""
 LABELLED_SPANS = 24
 """A quantifier reads at most this many spans that have labels, the newest, to bound its cost."""
+RESHAPED = "The scores have changed shape since the labels were taken, which widens the interval."
+"""A note on an estimate. The `misfit` rule looks for it in stored windows."""
 
 
 def join_notes(notes: Iterable[str | None]) -> str | None:

@@ -39,8 +39,9 @@ def test_a_change_says_when_its_move_has_another_basis_than_its_window(basis):
 @each_basis
 def test_a_failed_fit_casts_doubt_only_where_nothing_allows_for_it(basis):
     windows = [window(0.3, pvalue=1e-9, misfit=0.2, basis=basis)] * 3
-    (misfit,), (high,) = (run_windows(rule, windows) for rule in (configured("misfit"), THRESHOLD))
-    assert misfit.details.get("basis") == basis
-    assert ("may be wrong" in misfit.message) == (basis in (Basis.LABEL_SHIFT, None))
-    assert ("prevmon audit" in misfit.message) == (basis is not Basis.LABELS)
+    misfits, (high,) = (run_windows(rule, windows) for rule in (configured("misfit"), THRESHOLD))
+    assert len(misfits) == (basis is not Basis.LABELS)
+    for misfit in misfits:
+        assert misfit.details.get("basis") == basis and "prevmon audit" in misfit.message
+        assert ("may be wrong" in misfit.message) == (basis is not Basis.HEDGED)
     assert ("rather than the rate" in high.message) == (basis is not Basis.LABELS)

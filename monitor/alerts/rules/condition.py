@@ -45,14 +45,14 @@ class Breach:
 
 
 @dataclass(slots=True)
-class _ConditionState:
+class ConditionState:
     breaches: dict[int, Breach] = field(default_factory=dict)
 
 
-class ConditionRule(Rule[_ConditionState], ABC):
+class ConditionRule(Rule[ConditionState], ABC):
     """A kind judges one window at a time, and words the messages. `index` is a watched class's."""
 
-    state_type = _ConditionState
+    state_type = ConditionState
 
     @abstractmethod
     def judge(self, window: FinalWindow, index: int) -> Verdict | None:

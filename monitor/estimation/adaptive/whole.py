@@ -10,10 +10,9 @@ from monitor.estimation.adaptive.learning import Learned, learn
 from monitor.estimation.randomness import Balance, labelling_advice
 from monitor.estimation.recipe import RECENT_SPANS, lingering
 from monitor.estimation.span_labels import Source
-from monitor.quantifiers.sample import LABELLED_SPANS, Estimate, join_notes
+from monitor.quantifiers.sample import LABELLED_SPANS, RESHAPED, Estimate, join_notes
 
 _CONTRADICTED_FROM = 0.95  # the chance, given old labels, that label shift does not hold
-RESHAPED = "The scores have changed shape since the labels were taken, which widens the interval."
 
 
 @dataclass(frozen=True, slots=True)
