@@ -46,16 +46,16 @@ def export(
 
 @app.command("import")
 def import_(
-    file: Path = Argument(..., help="The exported file, filled in: CSV or .xlsx."),
+    file: Path = Argument(..., help="Ids and labels, such as an export: CSV or .xlsx."),
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
 ) -> None:
-    """Store the labels of an exported file, and amend the windows that they bear on."""
+    """Store the labels of a file, and amend the windows that they bear on."""
     from monitor.commands.audit import import_audit
     from monitor.config.loading import load_config
 
     with progress_bar() as progress:
-        done = import_audit(load_config(config), monitor, file, progress)
+        done = import_audit(load_config(config), monitor, file, int(time.time()), progress)
     print(
         f"{done.new:,} new labels, {done.corrected:,} corrected, {done.unchanged:,} unchanged; "
         f"{done.blank:,} rows left empty, {len(done.problems):,} refused."

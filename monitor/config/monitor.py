@@ -1,19 +1,21 @@
 """A `[[monitor]]` table."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from monitor.alerts.settings import DEFAULT_ALERTS, Alerts, check_alerts
+from monitor.config.labels import LabelsConfig
 from monitor.config.schedule import build_trigger
-from monitor.events.schema import EventSchema
+from monitor.events.schema import PLACE, EventSchema
+from monitor.labels.schema import LabelSchema
 from monitor.quantifiers.registry import canonical
 from monitor.settings import Duration, LocalPath, Name, PositiveDuration, Section
 from monitor.sources.registry import AnySourceConfig
 from monitor.sources.settings import check_distinct_positions
-from monitor.spelling import suggestion
 from monitor.times import format_duration
 
 DEFAULT_CONFIDENCE = 0.95
@@ -87,11 +89,6 @@ class RetentionConfig(Section):
     estimates: PositiveDuration | None = None
 
 
-class LabelsConfig(Section):
-    error_rates: dict[Name, Annotated[float, Field(ge=0, lt=0.5)]] = Field(default_factory=dict)
-    """By true class: the share of its events that reviewers give another label."""
-
-
 class MonitorConfig(EventSchema):
     name: Name
     reference: LocalPath
@@ -107,6 +104,18 @@ class MonitorConfig(EventSchema):
     retention: RetentionConfig = RetentionConfig()
     labels: LabelsConfig = LabelsConfig()
 
+    @property
+    def label_schema(self) -> LabelSchema:
+        return LabelSchema.of(self, self.labels.fields)
+
+    def reading_digest(self) -> str:
+        """It changes with any setting that decides how events are read."""
+        formats = [source.record_format for source in self.sources if source.record_format]
+        return hashlib.sha256(f"{self.json_for_digest()}{formats}".encode()).hexdigest()
+
+    def extra_fields(self) -> tuple[str, ...]:
+        return self.labels.show or ()
+
     @field_validator("retention", mode="before")
     @classmethod
     def _a_lone_duration_is_for_panes(cls, written: Any) -> Any:
@@ -121,8 +130,11 @@ class MonitorConfig(EventSchema):
     @model_validator(mode="after")
     def _tables_agree(self) -> Self:
         check_distinct_positions(self.sources)
-        refuse_repeats("sources", (source.label for source in self.sources))
-        if any(len(source.label) > MAX_SOURCE_LABEL for source in self.sources):
+        check_distinct_positions(self.labels.sources)
+        names = [source.label for source in self.sources]
+        names += map(self.labels.source_label, self.labels.sources)
+        refuse_repeats("sources", names)
+        if any(len(name) > MAX_SOURCE_LABEL for name in names):
             raise ValueError(
                 f"a source's path is over {MAX_SOURCE_LABEL} characters: give it a `name`"
             )
@@ -131,12 +143,13 @@ class MonitorConfig(EventSchema):
         return self
 
     @model_validator(mode="after")
-    def _error_rates_name_classes(self) -> Self:
-        for name in self.labels.error_rates:
-            if name not in self.classes:
-                hint = suggestion(name, self.classes)
+    def _labels_suit_the_events(self) -> Self:
+        self.labels.check(self)
+        for source in self.sources if self.fields.id == PLACE else ():
+            if not source.has_positions:
                 raise ValueError(
-                    f"labels.error_rates: class {name!r} is not one of the monitor's: {hint}"
+                    f'fields.id = "{PLACE}": the messages of {source.key} have no lasting place. '
+                    "Give each event an id"
                 )
         return self
 

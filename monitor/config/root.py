@@ -68,7 +68,9 @@ class Config(Section):
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
         refuse_repeats("monitors", (monitor.name for monitor in self.monitors))
-        check_distinct_consumers((m.name, source) for m in self.monitors for source in m.sources)
+        events = [(m.name, source) for m in self.monitors for source in m.sources]
+        labels = [(f"{m.name} (labels)", each) for m in self.monitors for each in m.labels.sources]
+        check_distinct_consumers([*events, *labels])
         return self
 
     @model_validator(mode="after")

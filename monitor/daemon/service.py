@@ -88,7 +88,7 @@ class ScheduledEvaluation:
             name=monitor.config.name,
             sources=[
                 SourceHealth(
-                    label=ingest.config.label,
+                    label=ingest.label,
                     kind=ingest.config.kind,
                     up=ingest.report.up,
                     backlog=ingest.report.backlog,

@@ -1,27 +1,32 @@
 """`prevmon audit import`: store the reviewers' labels and amend the windows that they bear on."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-import polars as pl
 import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
-from monitor.engine.audit_export import audit_lock, stored_state
+from monitor.engine.audit_export import newest_recipe, stored_state
 from monitor.engine.evaluation import Evaluation
+from monitor.engine.labelling import BY_IMPORT, store_labels
 from monitor.engine.references import estimation_settings
 from monitor.engine.registration import RegisteredMonitor
-from monitor.errors import UserError
-from monitor.labels.audit_file import Answers
-from monitor.labels.exports import response_warning, with_labels
+from monitor.engine.stored_settings import why_replay
+from monitor.events.rejects import listed, shown
+from monitor.labels.audit_file import read_audit
+from monitor.labels.exports import response_warning
+from monitor.labels.given import GivenLabel, Outcome
+from monitor.labels.keys import id_keys
 from monitor.progress import Progress, no_progress
-from monitor.store import audit, estimates, monitors, panes, recipes, segments
+from monitor.store import audit, estimates, labels, monitors, recipes, segments
 from monitor.store.database import Database
 from monitor.store.monitors import MonitorState
 from monitor.times import format_time
 from monitor.windows.segments import ALL
 
-ReadAnswers = Callable[[list[str]], Answers]  # Takes the ids of all the exported events.
+_REFUSED = (Outcome.UNKNOWN, Outcome.CONTRADICTED, Outcome.CLOSED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,42 +40,83 @@ class ImportResult:
 
 
 def import_labels(
-    database: Database, config: MonitorConfig, read: ReadAnswers, progress: Progress = no_progress
+    database: Database,
+    config: MonitorConfig,
+    path: Path,
+    now: int,
+    progress: Progress = no_progress,
 ) -> ImportResult:
-    """Store an audit file's labels, all or none. Rows with a problem are reported and left out."""
+    """Store a file's labels, all or none. Rows with a problem are reported and left out."""
     state = stored_state(database, config)
     label_users = estimation_settings(config).label_users  # A bad parameter fails before a write.
-    with database.locked(audit_lock(config)) as writer:
-        with database.read() as reader:
-            designs = audit.designs(reader, state.id)
-            before = audit.exported(reader, state.id, len(config.classes))
-        if not designs:
-            raise UserError(
-                f"nothing was exported for monitor {config.name!r}: labels count only for events "
-                "that `prevmon audit export` chose"
-            )
-        answers = read(before["id"].to_list())
-        after = with_labels(before, answers.labels, designs)
-        relabelled = after["label"].ne_missing(before["label"])
-        if relabelled.any():
-            changed = relabelled | after["probability"].ne_missing(before["probability"])
-            with writer.begin():
-                _store(writer, state, after.filter(changed))
-    warnings = []
-    if answers.labels:
-        answered = after.filter(pl.col("id").is_in(list(answers.labels)))
-        exports = after.filter(pl.col("export").is_in(answered["export"].unique().to_list()))
+    with database.read() as reader:
+        exported = audit.drawn_ids(reader, state.id)
+    answers = read_audit(path, config.label_schema, exported, now)
+    given = list(answers.labels.values())
+    with database.write() as writer:
+        state = monitors.begin_revision(writer, state.id)
+        outcomes = store_labels(writer, state, config, given, BY_IMPORT, now)
+    problems, stored = dict(answers.problems), []
+    for line, label, outcome in zip(answers.labels, given, outcomes, strict=True):
+        if outcome in _REFUSED:
+            problems[line] = _why_refused(label, outcome, config)
+        else:
+            stored.append((label, outcome))
+    with database.read() as reader:
+        times, unfair = _events_of(reader, state, config, [label for label, _ in stored])
+        doubts = [unfair, *_not_used(reader, config, stored), _too_old(state, times)]
+    if times:
         # Also when nothing changed: an earlier import may have been stopped before this step.
-        unused = _amend(database, config, state, answered, label_users, progress)
-        doubts = response_warning(exports, config.classes), unused, _too_old(state, answered)
-        warnings = [each for each in doubts if each]
-    new, total = int((relabelled & before["label"].is_null()).sum()), int(relabelled.sum())
-    unchanged = len(answers.labels) - total
-    return ImportResult(new, total - new, unchanged, len(answers.blank), answers.problems, warnings)
+        doubts.append(_amend(database, config, state, times, label_users, progress))
+    counts = Counter(outcomes)
+    return ImportResult(
+        counts[Outcome.NEW],
+        counts[Outcome.CORRECTED],
+        counts[Outcome.UNCHANGED] + counts[Outcome.OUTDATED],
+        answers.blank,
+        [f"{path}: row {line}: {why}" for line, why in sorted(problems.items())],
+        [each for each in doubts if each],
+    )
 
 
-def _too_old(state: MonitorState, answered: pl.DataFrame) -> str | None:
-    if not (count := int((answered["time"] < (state.earliest_event or 0)).sum())):
+def _why_refused(label: GivenLabel, outcome: Outcome, config: MonitorConfig) -> str:
+    if outcome is Outcome.UNKNOWN:
+        return (
+            f"id {shown(label.id)} was not exported for monitor {config.name!r}. To label any "
+            "event by its id, set labels.join_for"
+        )
+    return f"id {shown(label.id)}. {outcome.explanation.removesuffix('.')}"
+
+
+def _events_of(
+    connection: sa.Connection,
+    state: MonitorState,
+    config: MonitorConfig,
+    given: Sequence[GivenLabel],
+) -> tuple[list[int], str | None]:
+    """The sorted times of these labels' events, and a warning if their exports have gaps."""
+    keys, classes = id_keys([label.id for label in given]).tolist(), len(config.classes)
+    drawn = audit.by_keys(connection, state.id, classes, keys)
+    joined = (label.given.event for label in labels.by_keys(connection, state.id, keys).values())
+    times = sorted([*drawn["time"], *(event.time for event in joined if event)])
+    exports = audit.of_exports(connection, state.id, classes, set(drawn["export"]))
+    return times, response_warning(exports, config.classes)
+
+
+def _not_used(
+    connection: sa.Connection, config: MonitorConfig, stored: Sequence[tuple[GivenLabel, Outcome]]
+) -> list[str]:
+    warnings = []
+    if ids := [label.id for label, outcome in stored if outcome is Outcome.UNMATCHED]:
+        why = why_replay(connection, config) or "they count once their events are read"
+        warnings.append(f"{len(ids):,} labels match no event ({listed(ids[:3])}): {why}")
+    if count := sum(outcome is Outcome.ON_EVENT for _, outcome in stored):
+        warnings.append(f"{count:,} labels are not used, as their events came with labels")
+    return warnings
+
+
+def _too_old(state: MonitorState, times: Sequence[int]) -> str | None:
+    if not (count := sum(time < (state.earliest_event or 0) for time in times)):
         return None
     return (
         f"{count:,} of these labels are for events older than retention, so they count only as "
@@ -78,29 +124,19 @@ def _too_old(state: MonitorState, answered: pl.DataFrame) -> str | None:
     )
 
 
-def _store(connection: sa.Connection, state: MonitorState, changed: pl.DataFrame) -> None:
-    revision = monitors.begin_revision(connection, state.id).revision
-    starts = changed.select("segments", pl.col("time") // state.step * state.step)
-    panes.mark_changed(connection, state.id, revision, starts.explode("segments").unique().rows())
-    audit.set_labels(connection, state.id, revision, changed)
-
-
 def _amend(
     database: Database,
     config: MonitorConfig,
     state: MonitorState,
-    answered: pl.DataFrame,
+    times: Sequence[int],
     label_users: list[str],
     progress: Progress,
 ) -> str | None:
     """Amend the labels' windows. Returns a warning if some were made without regard to labels."""
-    first, last = answered["time"].sort().gather([0, -1]).to_list()
+    first, last = times[0], times[-1]
     with database.read() as connection:
         everything = segments.ids(connection, state.id, [ALL])[ALL]
-        newest = state.evaluated_through or 0
-        latest = estimates.recipes_used(connection, {everything: (newest, newest)})
-        # The newest stored recipe, so that an import never changes the settings.
-        recipe_id = max(latest.values() or recipes.reaches(connection, state.id))
+        recipe_id = newest_recipe(connection, state)
         reference = recipes.load(connection, recipe_id)
         used = estimates.recipes_used(connection, {everything: (first + 1, last + state.step)})
         settings = recipes.settings(connection, set(used.values()))

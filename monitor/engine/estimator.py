@@ -18,7 +18,7 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.randomness import window_warning
 from monitor.logs import Throttle
 from monitor.quantifiers.sample import Basis
-from monitor.store import audit, estimates, panes, recipes, segments
+from monitor.store import estimates, labelled_panes, panes, recipes, segments
 from monitor.store.estimates import RowsByWindow
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces_by_size
@@ -62,14 +62,17 @@ class WindowEstimator:
         """Read through this transaction from now on, and drop what has changed since the last."""
         self._connection, self._state = connection, state
         changed: Sequence[panes.PaneKey] = ()
+        joined: Sequence[panes.PaneKey] = ()
         if self._seen_revision is not None and self._seen_revision != state.revision:
             changed = panes.changed_since(connection, self.monitor.id, self._seen_revision)
-        if self._labels_reach_pruned_panes():
+            joined = labelled_panes.changed_since(connection, self.monitor.id, self._seen_revision)
+        # Only labels amend windows whose past is pruned. A cache may still hold that past.
+        if any(start < (state.earliest_event or 0) for _, start in (*changed, *joined)):
             self._labels = LabelHistory(self.monitor)
             self._look_back = LookBack(self.monitor, self._labels)
         self._merger.forget(changed)
-        self._labels.begin(connection, changed)
-        self._look_back.begin(connection, changed)
+        self._labels.begin(connection, changed, joined)
+        self._look_back.begin(connection, [*changed, *joined])
         self._seen_revision = state.revision
 
     def estimate(self, wanted: WindowEnds, recipe_id: int) -> Iterator[RowsByWindow]:
@@ -85,9 +88,9 @@ class WindowEstimator:
         ids = segments.ids(self._connection, self.monitor.id, wanted)
         assessed = self._adapted if reference.adaptive else self._assessed
         for windows in assessed(wanted, recipe_id):
-            imported = self._labels.imported_counts([window.key for window in windows], size)
+            by_id = self._labels.counts_by_id([window.key for window in windows], size)
             rows = {}
-            for ((segment, end), labels, assessment), more in zip(windows, imported, strict=True):
+            for ((segment, end), labels, assessment), more in zip(windows, by_id, strict=True):
                 window = {"segment_id": ids[segment], "window_start": end - size, "window_end": end}
                 window |= {"recipe_id": recipe_id, "labels": labels + more}
                 rows[ids[segment], end] = list(_rows(window, assessment, reference.names))
@@ -117,12 +120,6 @@ class WindowEstimator:
             for end, own in by_end.items()
             if all(_basis_and_note(own[ALL], name) == stored[end, name] for name in names)
         }
-
-    def _labels_reach_pruned_panes(self) -> bool:
-        """Only an import amends windows whose past is pruned. A cache may still hold that past."""
-        if self._state.pruned_before is None or self._seen_revision is None:
-            return False
-        return audit.labels_revision(self._connection, self.monitor.id) > self._seen_revision
 
     def _assessed(self, wanted: WindowEnds, recipe_id: int) -> Iterator[Sequence[_Window]]:
         """Each window by itself, a batch at a time."""

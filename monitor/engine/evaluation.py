@@ -7,13 +7,16 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from monitor.engine.estimator import WindowEnds, WindowEstimator
+from monitor.engine.label_upkeep import admit_complete_labels, expire
 from monitor.engine.planning import Work, plan
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.retention import prune
+from monitor.engine.standing_audit import StandingAudit
 from monitor.progress import Progress, no_progress
 from monitor.store import estimates, monitors
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
+from monitor.times import Clock
 from monitor.windows.due import pane_end
 
 _CHECKED_AT_ONCE = 250  # ends; about a second's work
@@ -35,12 +38,15 @@ class Evaluation:
         monitor: RegisteredMonitor,
         stop: threading.Event | None = None,
         afterwards: AfterEvaluation | None = None,
+        clock: Clock = time.time,
     ) -> None:
+        """With `afterwards` it is the daemon's, which also draws audits and deletes what is old."""
         self.monitor = monitor
         self.progress: float | None = None  # The share of a run that is done; None between runs.
         self.last_progress = time.monotonic()
         self._stop = stop or threading.Event()
-        self._afterwards = afterwards
+        self._afterwards, self._clock = afterwards, clock
+        self._audit = StandingAudit(monitor, self._stop)
         self._estimator = WindowEstimator(monitor)
 
     def run(self, wait: bool = False, progress: Progress = no_progress) -> int | None:
@@ -51,6 +57,9 @@ class Evaluation:
                 return None
             self._note_progress(0.0)
             try:
+                admit_complete_labels(writer, self.monitor)
+                if self._afterwards is not None:
+                    self._audit.advance(int(self._clock()))
                 with database.read() as reader:
                     state = monitors.state(reader, self.monitor.id)
                     written = self._catch_up(reader, writer, state, progress)
@@ -112,6 +121,7 @@ class Evaluation:
             self._afterwards(writer, state.watermark)
             if not self._stop.is_set():  # or the alerts may not have read every final pane
                 prune(writer, self.monitor, state, self._stop)
+                expire(writer, self.monitor, int(self._clock()), self._stop)
 
     def _note_progress(self, share: float | None) -> None:
         self.progress, self.last_progress = share, time.monotonic()

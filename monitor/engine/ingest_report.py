@@ -4,8 +4,9 @@ import logging
 import time
 from collections import Counter
 
-from monitor.events.batch import Batch, Reject
+from monitor.events.batch import Batch, Reject, Rejects
 from monitor.events.rejects import describe_reject
+from monitor.labels.given import Outcome
 from monitor.logs import Throttle
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ class IngestReport:
 
     def __init__(self, monitor: str, source: str) -> None:
         self.where = f"{monitor}, source {source}"
-        self.events = 0
+        self.events = self.labels = 0
         self.rejects: Counter[str] = Counter()
         self.first_reject: Reject | None = None
         self.up = False
@@ -46,7 +47,6 @@ class IngestReport:
 
     def decoded(self, batch: Batch) -> None:
         self.events += len(batch)
-        self.rejects += batch.rejects.counts
         for field, column in batch.segments.items():
             if column.values:
                 self._segment_fields.add(field)
@@ -55,17 +55,30 @@ class IngestReport:
                 self.warn(
                     f"no event so far has the segment field {field!r}, so they count only in `all`"
                 )
-        if not batch.rejects.examples:
+        self._refused(batch.rejects, "event")
+
+    def decoded_labels(self, count: int, rejects: Rejects) -> None:
+        self.labels += count
+        self._refused(rejects, "label")
+
+    def stored_labels(self, outcomes: Counter[Outcome]) -> None:
+        for outcome in (Outcome.ON_EVENT, Outcome.CONTRADICTED, Outcome.CLOSED):
+            if outcomes[outcome] and self._throttle.allows(outcome):
+                self.warn(f"{outcomes[outcome]:,} labels are not used. {outcome.explanation}")
+
+    def _refused(self, rejects: Rejects, noun: str) -> None:
+        self.rejects += rejects.counts
+        if not rejects.examples:
             return
-        example = batch.rejects.examples[0]
+        example = rejects.examples[0]
         self.first_reject = self.first_reject or example
         if not self._throttle.allows("rejects"):
             return
         described, total = describe_reject(example), self.rejects.total()
-        if self.events:
+        if self.events or self.labels:
             self.warn(f"{total:,} refused so far (see `prevmon rejects`), such as {described}")
         else:
-            log.error("%s: every event so far was refused. %s", self.where, described)
+            log.error("%s: every %s so far was refused. %s", self.where, noun, described)
 
     def overflowed(self, limit: int) -> None:
         if self._throttle.allows("overflow"):

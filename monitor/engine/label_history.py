@@ -1,18 +1,19 @@
-"""The labels behind each window: those that came on events, and those imported from audits."""
+"""The labels behind each window: those that came on events, from audits, and by id."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import ArrayLike
 
+from monitor.engine.joined_labels import JoinedLabels
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.span_cache import SlidingSpans, WindowKey, earliest_starts
 from monitor.estimation.span_labels import NO_LABELS, SpanLabels
-from monitor.labels.exports import NO_TIMES, ImportedLabels
+from monitor.labels.by_segment import NO_TIMES, LabelledEvents
 from monitor.quantifiers.sample import LABELLED_SPANS, Array
 from monitor.store import audit, panes
 from monitor.store.panes import PaneKey, PaneRange
@@ -33,10 +34,10 @@ class _KnownStarts:
 
 
 class _LabelledPanes:
-    """The starts of the panes whose events came with labels. Each is read once."""
+    """The starts of the panes that have labels of one kind. Each is read once."""
 
-    def __init__(self, monitor_id: int) -> None:
-        self._monitor_id = monitor_id
+    def __init__(self, read: Callable[[Sequence[PaneRange]], Mapping[str, list[int]]]) -> None:
+        self._read = read
         self._known: dict[str, _KnownStarts] = {}
 
     def forget(self, earliest: Mapping[str, int]) -> None:
@@ -46,9 +47,7 @@ class _LabelledPanes:
             known.until = max(min(known.until, earliest[segment]), known.since)
             known.starts = known.starts[: known.starts.searchsorted(known.until)]
 
-    def cover(
-        self, connection: sa.Connection, segments: Collection[str], since: int, until: int
-    ) -> None:
+    def cover(self, segments: Collection[str], since: int, until: int) -> None:
         """Read what is missing of [since, until), and let go of what lies far before it."""
         # A quarter more is kept, so that a late event seldom has it all read again.
         oldest = since - (until - since) // 4
@@ -57,7 +56,7 @@ class _LabelledPanes:
             if segment not in self._known or self._known[segment].since > since:
                 self._known[segment] = _KnownStarts(oldest, oldest, NO_TIMES)
         gaps = [(s, self._known[s].until, until) for s in segments if self._known[s].until < until]
-        for segment, starts in panes.labelled_starts(connection, self._monitor_id, gaps).items():
+        for segment, starts in self._read(gaps).items():
             known = self._known[segment]
             kept = known.starts[known.starts.searchsorted(oldest) :]
             joined = np.concatenate([kept, np.array(starts, dtype=np.int64)])
@@ -75,26 +74,35 @@ class LabelHistory:
 
     def __init__(self, monitor: RegisteredMonitor) -> None:
         self._monitor = monitor
-        self._imported: ImportedLabels
+        self._imported: LabelledEvents
         self._imported_since, self._imported_revision = math.inf, 0
-        self._on_events = _LabelledPanes(monitor.id)
+        self._on_events = _LabelledPanes(
+            lambda ranges: panes.labelled_starts(self._connection, monitor.id, ranges)
+        )
+        self._joined = JoinedLabels(monitor)
+        self._joined_panes = _LabelledPanes(self._joined.starts)
         step = monitor.config.window.step
         self._spans = SlidingSpans[SpanLabels](self.load, step, _SPAN_CACHE_BYTES, _size)
         self._connection: sa.Connection
 
-    def begin(self, connection: sa.Connection, changed: Sequence[PaneKey]) -> None:
-        """Read through this transaction, and drop what these panes went into."""
+    def begin(
+        self, connection: sa.Connection, changed: Sequence[PaneKey], joined: Sequence[PaneKey] = ()
+    ) -> None:
+        """Read through this transaction, and drop what changed panes and labels went into."""
         self._connection = connection
         revision = audit.labels_revision(connection, self._monitor.id)
         if revision != self._imported_revision:
             self._imported_since, self._imported_revision = math.inf, revision
         self._on_events.forget(earliest_starts(changed))
-        self._spans.forget(changed)
+        self._joined.begin(connection, joined)
+        self._joined_panes.forget(earliest_starts(joined))
+        self._spans.forget([*changed, *joined])
 
-    def imported_counts(self, windows: Sequence[WindowKey], size: int) -> list[int]:
-        """How many imported labels each window has."""
+    def counts_by_id(self, windows: Sequence[WindowKey], size: int) -> list[int]:
+        """How many labels each window has, other than those that came on its events."""
         self._read_imported(min(end for _, end in windows) - size)
-        return [self._imported.count(segment, end - size, end) for segment, end in windows]
+        kinds = self._imported, self._joined
+        return [sum(kind.count(name, end - size, end) for kind in kinds) for name, end in windows]
 
     def of_spans(
         self, spans: Sequence[WindowKey], merged: Sequence[Pane], starts: Sequence[int]
@@ -103,7 +111,12 @@ class LabelHistory:
         self._read_imported(min(starts))
         on_events = bool(self._monitor.config.fields.label)
         return [
-            SpanLabels.of(pane, self._imported.between(segment, start, end), on_events)
+            SpanLabels.of(
+                pane,
+                self._imported.between(segment, start, end),
+                on_events,
+                self._joined.between(segment, start, end, pane),
+            )
             for (segment, end), pane, start in zip(spans, merged, starts, strict=True)
         ]
 
@@ -140,7 +153,9 @@ class LabelHistory:
         """Find out when these segments have labels, for the two methods that follow."""
         self._read_imported(since)
         if self._monitor.config.fields.label:
-            self._on_events.cover(self._connection, segments, since, until)
+            self._on_events.cover(segments, since, until)
+        if self._joined.exist:
+            self._joined_panes.cover(segments, since, until)
 
     def labelled_spans(self, segment: str, end: int, size: int, ages: ArrayLike) -> dict[int, int]:
         """By age, the ends of those of a window's `earlier_spans` that have labels."""
@@ -166,15 +181,17 @@ class LabelHistory:
 
     def _have_labels(self, segment: str, starts: Array, ends: Array) -> Array:
         """(kinds of label, spans): whether a span has any."""
-        kinds = self._imported.times(segment), self._on_events.times(segment)
+        kinds = (
+            each.times(segment) for each in (self._imported, self._on_events, self._joined_panes)
+        )
         return np.array([times.searchsorted(ends) > times.searchsorted(starts) for times in kinds])
 
     def _read_imported(self, since: int) -> None:
         """Make sure that the imported labels from that time on are held."""
         if since < self._imported_since:
             classes = len(self._monitor.config.classes)
-            events = audit.exported(self._connection, self._monitor.id, classes, since)
-            self._imported, self._imported_since = ImportedLabels(events), since
+            events = audit.labelled(self._connection, self._monitor.id, classes, since)
+            self._imported, self._imported_since = LabelledEvents(events), since
 
 
 def _size(labels: SpanLabels) -> int:

@@ -8,12 +8,14 @@ from contextlib import closing
 
 from monitor.config.root import Config
 from monitor.engine.ingest import Ingest
+from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.pipeline import MonitorStages, Pipeline, PreparedConfig
 from monitor.errors import UserError
-from monitor.events.rejects import describe_reject
+from monitor.events.rejects import describe_reject, listed
 from monitor.progress import Progress, no_progress
 from monitor.store import counts, rejects
 from monitor.store.database import open_for_writing
+from monitor.store.label_totals import label_totals
 from monitor.times import Clock
 
 log = logging.getLogger(__name__)
@@ -73,19 +75,36 @@ def _evaluate(stages: MonitorStages, progress: Progress) -> None:
     refused = sum(ingest.report.rejects.total() for ingest in stages.ingests)
     done = f"read {events:,} events, refused {refused:,}, estimated {windows:,} windows"
     log.info("%s: %s", stages.monitor.config.name, done)
+    if stages.monitor.config.labels.expects_labels:
+        _report_labels(stages)
 
 
-def _all_refused(ingest: Ingest) -> str | None:
+def _report_labels(stages: MonitorStages) -> None:
+    monitor, name = stages.monitor, stages.monitor.config.name
+    if read := sum(ingest.report.labels for ingest in stages.ingests):
+        log.info("%s: read %s labels", name, f"{read:,}")
+    with monitor.database.read() as connection:
+        totals = label_totals(connection, monitor.id, drawn_since=0)
+    if totals.unmatched:
+        why = "They wait for their events"
+        if not monitor.config.labels.join_for:
+            why = "To label events that no audit drew, set labels.join_for"
+        count, examples = f"{totals.unmatched:,}", listed(totals.unmatched_ids)
+        log.warning("%s: %s labels match no event, such as %s. %s", name, count, examples, why)
+
+
+def _all_refused(ingest: IngestLoop) -> str | None:
     """The message, if the source has only ever given rejects, or gave many and nothing else now."""
-    report, monitor, label = ingest.report, ingest.monitor, ingest.config.label
-    if report.events:
+    report, monitor, label = ingest.report, ingest.monitor, ingest.label
+    if report.events or report.labels:
         return None
     reject = report.first_reject
     if report.rejects.total() - report.rejects["too_late"] < _MANY_REJECTS:
         with monitor.database.read() as connection:
             stored = counts.totals(connection, monitor.id).get(label)
-            if stored is None or stored.events or not stored.rejects:
+            if stored is None or stored.events or stored.labels or not stored.rejects:
                 return None
             reject = reject or rejects.oldest(connection, monitor.id, label)
     first = "" if reject is None else f" The first: {describe_reject(reject)}"
-    return f"{report.where}: every event was refused.{first}"
+    noun = "event" if isinstance(ingest, Ingest) else "label"
+    return f"{report.where}: every {noun} was refused.{first}"

@@ -11,6 +11,8 @@ from monitor.config.root import Config
 from monitor.engine.alerting import Alerting
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
+from monitor.engine.ingest_loop import IngestLoop
+from monitor.engine.label_ingest import LabelIngest, create_label_source
 from monitor.engine.references import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
 from monitor.errors import UserError
@@ -35,11 +37,15 @@ class PreparedConfig:
     @classmethod
     def of(cls, config: Config, clock: Clock) -> Self:
         for index, monitor in enumerate(config.monitors):
+            key = "source"
             try:
                 for source in monitor.sources:  # Each pipeline makes its own: this only checks.
                     create_source(source, monitor, monitor.name, clock)
+                key = "labels.source"
+                for source in monitor.labels.sources:
+                    create_label_source(monitor, source, clock)
             except UserError as error:
-                raise UserError(f"{config.origin}: monitor[{index}].source: {error}") from None
+                raise UserError(f"{config.origin}: monitor[{index}].{key}: {error}") from None
         return cls(config, fit_references(config))
 
 
@@ -48,7 +54,8 @@ class MonitorStages:
     """The ingest loops and the evaluation of one monitor."""
 
     monitor: RegisteredMonitor
-    ingests: Sequence[Ingest]
+    ingests: Sequence[IngestLoop]
+    """Those of its events, and then those of its labels."""
     evaluation: Evaluation
 
 
@@ -74,12 +81,16 @@ class Pipeline:
         self.stages = []
         for monitor in self.monitors:
             _log_warnings(monitor)
-            ingests = [
-                Ingest(monitor, source, self._decoders, stop, clock, once)
-                for source in monitor.config.sources
+            shared = self._decoders, stop, clock, once
+            ingests: list[IngestLoop] = [
+                *(Ingest(monitor, source, *shared) for source in monitor.config.sources),
+                *(
+                    LabelIngest(monitor, source, *shared)
+                    for source in monitor.config.labels.sources
+                ),
             ]
             alerting = Alerting(monitor, config.notify, once, clock, stop)
-            evaluation = Evaluation(monitor, stop, alerting.advance)
+            evaluation = Evaluation(monitor, stop, alerting.advance, clock)
             self.stages.append(MonitorStages(monitor, ingests, evaluation))
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
         names = [monitor.name for monitor in config.monitors]

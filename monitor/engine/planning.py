@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from monitor.engine.estimator import WindowEnds
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.recipe import Reach
-from monitor.store import audit, estimates, history, panes, recipes, segments
+from monitor.store import audit, estimates, history, labelled_panes, panes, recipes, segments
 from monitor.store.monitors import MonitorState
 from monitor.windows.due import due_windows, pane_end
 from monitor.windows.segments import ALL
@@ -45,6 +45,7 @@ def plan(
     reach, through, step = max(reaches.values()), state.evaluated_through, state.step
     since = None if through is None else through - reach
     changed = panes.changed_since(reader, monitor.id, state.evaluated_revision)
+    changed += labelled_panes.changed_since(reader, monitor.id, state.evaluated_revision)
     last_panes = segments.last_panes(reader, monitor.id, since)
     newest_end = pane_end(newest_event, step)
     due = due_windows(changed, last_panes, through, newest_end, reach, step)
@@ -74,7 +75,10 @@ def plan(
 
 
 def _has_labels(connection: sa.Connection, monitor: RegisteredMonitor) -> bool:
-    return bool(monitor.config.fields.label or audit.labels_revision(connection, monitor.id))
+    if monitor.config.fields.label or monitor.config.labels.expects_labels:
+        return True
+    audited = bool(audit.labels_revision(connection, monitor.id))
+    return audited or labelled_panes.exist(connection, monitor.id)
 
 
 def _recipes_used(

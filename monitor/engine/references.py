@@ -18,9 +18,14 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
             raise UserError(f"quantifier[{index}]: {error}") from None
         quantifiers.append(checked)
     error_rates = [monitor.labels.error_rates.get(name, 0.0) for name in monitor.classes]
-    if any(error_rates) and not any(quantifier.adapts for quantifier in quantifiers):
+    by_reviewer = {
+        reviewer: [rates.get(name, 0.0) for name in monitor.classes]
+        for reviewer, rates in monitor.labels.reviewer_error_rates.items()
+    }
+    if (any(error_rates) or by_reviewer) and not any(each.adapts for each in quantifiers):
+        key = "error_rates" if any(error_rates) else "reviewer_error_rates"
         fix = "add `auto`, without `adapt = false`, or remove them"
-        raise UserError(f"labels.error_rates: no quantifier here would use them: {fix}")
+        raise UserError(f"labels.{key}: no quantifier here would use them: {fix}")
     return EstimationSettings(
         list(monitor.classes),
         monitor.window.size,
@@ -29,6 +34,7 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
         monitor.reference_by,
         quantifiers,
         error_rates if any(error_rates) else None,
+        by_reviewer or None,
     )
 
 

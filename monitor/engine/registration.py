@@ -1,11 +1,11 @@
 """Enter the configured monitors in the database, at a start or a reload."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from monitor.config.monitor import MonitorConfig
+from monitor.engine.stored_settings import record_settings, why_replay
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.store import counts, monitors, positions, recipes
 from monitor.store.database import Database
@@ -35,9 +35,15 @@ def register_monitors(
     registered, notices, warnings = [], [], []
     with database.locked("register") as connection, connection.begin():
         for config, reference in zip(configs, fitted, strict=True):
+            before = monitors.find(connection, config.name)
             monitor_id, starts_over = monitors.register(
-                connection, config.name, config.classes, config.window.step, _schema_digest(config)
+                connection, config.name, config.classes, config.window.step, config.reading_digest()
             )
+            before = before or monitors.state(connection, monitor_id)
+            if record_settings(connection, before, config) and (
+                why := why_replay(connection, config)
+            ):
+                warnings.append(f"{config.name}: {why}")
             if starts_over and counts.totals(connection, monitor_id):
                 # Nothing was counted, so nothing can count twice. A queue has no second read.
                 again = [s.label for s in config.sources if s.has_positions]
@@ -71,9 +77,3 @@ def _first_whole_window(state: monitors.MonitorState, config: MonitorConfig) -> 
         return None
     end = state.pruned_before + config.window.size
     return end if end > state.evaluated_through + state.step else None
-
-
-def _schema_digest(config: MonitorConfig) -> str:
-    """It changes with any setting that decides how events are read."""
-    formats = [source.record_format for source in config.sources if source.record_format]
-    return hashlib.sha256(f"{config.json_for_digest()}{formats}".encode()).hexdigest()

@@ -7,7 +7,16 @@ import sqlalchemy as sa
 from monitor.engine.planning import adaptive_reaches
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.recipe import Reach
-from monitor.store import estimates, history, monitors, panes, recipes
+from monitor.store import (
+    audit,
+    estimates,
+    history,
+    labelled_panes,
+    labels,
+    monitors,
+    panes,
+    recipes,
+)
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
 
@@ -41,8 +50,11 @@ def _prune_panes(
             return
         monitors.begin_revision(writer, state.id)
         unread = panes.changed_since(writer, state.id, state.revision)
+        unread += labelled_panes.changed_since(writer, state.id, state.revision)
         if all(start >= earliest for _, start in unread):
             panes.prune(writer, state.id, before, all_before)
+            labels.delete_before(writer, state.id, all_before)
+            audit.delete_before(writer, state.id, all_before)
             # The reach grows with a monitor's first labels, but what was deleted stays so.
             before = before if state.pruned_before is None else max(before, state.pruned_before)
             monitors.update(writer, state.id, pruned_before=before, earliest_event=earliest)

@@ -1,6 +1,7 @@
 """Decoding a chunk from any source into a batch of valid events and its rejects."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 
@@ -12,6 +13,7 @@ from monitor.events.batch import Batch, Chunk, FrameChunk, MessageChunk, Reject,
 from monitor.events.columns import as_text, leads_to, text_at
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.fields.review import place_ids, shown_fields
 from monitor.events.fields.scores import ScoreReader, one_hot
 from monitor.events.fields.segments import compact
 from monitor.events.fields.validator import RowValidator
@@ -22,7 +24,7 @@ from monitor.events.formats.records import Records, read_frame
 from monitor.events.formats.table_records import read_rows
 from monitor.events.reasons import Reason
 from monitor.events.rejects import collect, listed, shown
-from monitor.events.schema import EventSchema
+from monitor.events.schema import PLACE, EventSchema
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS, format_duration, format_time
 
@@ -37,28 +39,40 @@ def wants(schema: EventSchema, column: str) -> bool:
 
 
 def event_fields(schema: EventSchema | None) -> list[str]:
-    """The fields that a header is looked for by. The time and score come first, as its example."""
+    """The fields that a header is looked for by, the leading ones first."""
     if schema is None:
         return []
-    first = [schema.fields.time, schema.fields.prediction or schema.fields.score]
-    return list(dict.fromkeys([*first, *sorted(schema.wanted_fields())]))
+    return list(dict.fromkeys([*schema.leading_fields().values(), *sorted(schema.wanted_fields())]))
+
+
+def place_of(chunk: TextChunk | FrameChunk | MessageChunk, index: int) -> str:
+    """Where the record at an index of the chunk lies."""
+    at = chunk.first_line + index if isinstance(chunk, TextChunk) else chunk.places[index]
+    return f"{chunk.origin}:{at}"
+
+
+def rejects_of(validator: RowValidator, chunk: TextChunk | FrameChunk | MessageChunk) -> Rejects:
+    """The records that the validator has refused."""
+    text = validator.records.text
+    return collect(validator.take_faults(), lambda index: (place_of(chunk, index), text(index)))
 
 
 class Decoder:
     """Parses chunks and validates their records against a schema. It is thread-safe.
 
     Whether a record becomes an event depends on that record alone, never on its neighbours.
-    With `timed=False` no time field is read, and every event's time is 0.
+    With `timed=False` no time field is read, and every event's time is 0. `show` names those of
+    the schema's extra fields that are kept for reviewers.
     """
 
-    def __init__(self, schema: EventSchema, timed: bool = True) -> None:
-        self._schema = schema
+    def __init__(self, schema: EventSchema, timed: bool = True, show: Sequence[str] = ()) -> None:
+        self._schema, self._show = schema, show
         self._times = TimeReader(schema) if timed else None
         self._scores = None if schema.fields.prediction else ScoreReader(schema)
         self._fields = sorted(schema.wanted_fields())
         named = schema.fields.named()
         others = [named[role] for role in named if role != "score" and (timed or role != "time")]
-        others += [*schema.segments, *filter(None, [schema.reference_by])]
+        others += [*schema.segments, *filter(None, [schema.reference_by]), *schema.extra_fields()]
         self._text_fields = tuple(dict.fromkeys(others))
         self._column_indexes = lru_cache(maxsize=256)(partial(column_indexes, fields=self._fields))
         self._unknown_labels: set[str] = set()
@@ -70,8 +84,25 @@ class Decoder:
             rejects.counts[chunk.reason] += chunk.count
             return replace(self._no_events, rejects=rejects)
 
-        records = self._parse(chunk)
-        validator = RowValidator(records)
+        validator = RowValidator(self.parse(chunk))
+        batch = self.read_events(validator, chunk, now, earliest)
+        if not validator.valid.all():
+            batch = batch.where(validator.valid)
+            batch = replace(
+                batch,
+                segments={field: compact(coded) for field, coded in batch.segments.items()},
+                groups=batch.groups and compact(batch.groups),
+            )
+        return replace(batch, rejects=rejects_of(validator, chunk))
+
+    def read_events(
+        self,
+        validator: RowValidator,
+        chunk: TextChunk | FrameChunk | MessageChunk,
+        now: float,
+        earliest: int | None,
+    ) -> Batch:
+        """A row for every record. The validator then says which of them are events."""
         fields = self._schema.fields
         weights = self._read_weights(validator, fields.weight, chunk) if fields.weight else None
         times = self._read_times(validator)
@@ -84,30 +115,21 @@ class Decoder:
             _check_weights(validator, fields.weight, weights)
         segments = {field: validator.values(field) for field in self._schema.segments}
         groups = validator.values(self._schema.reference_by) if self._schema.reference_by else None
-        ids = validator.ids(fields.id) if fields.id else None
+        if fields.id == PLACE:
+            ids: pl.Series | None = place_ids(chunk, validator.records.indexes, times)
+        else:
+            ids = validator.ids(fields.id) if fields.id else None
         labels, probabilities = self._read_labels(validator, chunk.origin)
         if self._times:
             self._check_range(validator, times, now, earliest)
-
-        def describe(index: int) -> tuple[str, str | bytes]:
-            at = chunk.first_line + index if isinstance(chunk, TextChunk) else chunk.places[index]
-            return f"{chunk.origin}:{at}", records.text(index)
-
         batch = Batch(times, scores, weights, segments, groups, ids, labels, probabilities)
-        if not validator.valid.all():
-            batch = batch.where(validator.valid)
-            batch = replace(
-                batch,
-                segments={field: compact(coded) for field, coded in batch.segments.items()},
-                groups=batch.groups and compact(batch.groups),
-            )
-        return replace(batch, rejects=collect(validator.take_faults(), describe))
+        return replace(batch, shown=shown_fields(validator, self._show)) if self._show else batch
 
     @cached_property
     def _no_events(self) -> Batch:
         return self.decode(TextChunk("", 1, b""), now=0)
 
-    def _parse(self, chunk: TextChunk | FrameChunk | MessageChunk) -> Records:
+    def parse(self, chunk: TextChunk | FrameChunk | MessageChunk) -> Records:
         if isinstance(chunk, MessageChunk):
             return read_messages(chunk.bodies, self._text_fields, self._scores)
         if isinstance(chunk, FrameChunk):

@@ -18,6 +18,8 @@ class Reason(StrEnum):
     BAD_WEIGHT = "bad_weight"
     BAD_SEGMENT = "bad_segment"
     BAD_ID = "bad_id"
+    BAD_LABEL = "bad_label"  # Of a label source's record.
     BAD_LABEL_PROBABILITY = "bad_label_probability"
     FUTURE = "future"
     TOO_LATE = "too_late"
+    UNMATCHED_LABEL = "unmatched_label"

@@ -16,6 +16,8 @@ from monitor.spelling import nearest
 MAX_CLASSES, MAX_SEGMENT_FIELDS = 100, 16
 # Each dot in a name may be part of a key or a step into an object, and every reading is tried.
 MAX_FIELD_DEPTH = 8
+PLACE = "@place"
+"""As `fields.id`: an event's id is where its record lies, and its time."""
 
 # The first release put these keys in the stored digest whatever their values. Never add to them.
 _ALWAYS_IN_DIGEST = {
@@ -72,7 +74,7 @@ class Fields(Section):
     def named(self) -> dict[str, str]:
         """The fields in use, by role."""
         unused = "score" if self.prediction else "prediction"
-        return {role: name for role, name in self if name and role != unused}
+        return {role: name for role, name in self if name and name != PLACE and role != unused}
 
 
 class EventSchema(Section):
@@ -93,7 +95,17 @@ class EventSchema(Section):
         """Every field that an event may be read from. No other is looked at."""
         scores = [] if self.fields.prediction else [f"p_{name}" for name in self.classes]
         groups = [self.reference_by] if self.reference_by else []
-        return {*self.fields.named().values(), *self.segments, *scores, *groups}
+        named = self.fields.named().values()
+        return {*named, *self.segments, *scores, *groups, *self.extra_fields()}
+
+    def extra_fields(self) -> tuple[str, ...]:
+        """Fields that are read as text although an estimate does not need them."""
+        return ()
+
+    def leading_fields(self) -> dict[str, str]:
+        """By setting, the two that make an example of a header. A table must have the first."""
+        score = self.fields.prediction or self.fields.score
+        return {Setting.TIME_FIELD.value: self.fields.time, Setting.SCORE_FIELD.value: score}
 
     def with_fields(self, **names: str) -> Self:
         """A copy that reads some roles from other fields. It is not validated again."""

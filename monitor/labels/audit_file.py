@@ -1,57 +1,51 @@
-"""The file that reviewers fill in. Ids have to come back from a spreadsheet as they left."""
+"""The file that reviewers fill in."""
 
 import csv
 import io
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from monitor.errors import UserError
-from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.batch import FrameChunk
+from monitor.events.columns import name_key
+from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.formats.tables import LINE, read_table
 from monitor.events.rejects import shown
+from monitor.labels.given import GivenLabel, answers
+from monitor.labels.records import LabelDecoder
+from monitor.labels.schema import LabelSchema
+from monitor.labels.spreadsheets import ExportedIds, guarded, has_lost_digits
 from monitor.times import format_time
 
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# A spreadsheet shows a number of twelve digits or more in scientific notation.
-_SAFE_NUMBER = re.compile(r"0|[1-9]\d{0,10}")
-_ALTERED = re.compile(
-    rf"""
-    \W.*                                                   # a formula, or an apostrophe of its own
-    | [\d.,\s]+ (?:e[+-]?\d+)? \s*\W?                      # a number, a percentage, an amount
-    | \d{{1,4}} (?:[-/.:]\d{{1,4}}){{1,2}} (?:[\sT][\d:.]+)? \s*(?:[ap]m?)?  # a date or a time
-    | \d{{1,2}} \s*[ap]m?
-    | [\d\s.,/-]* {_MONTH} [\d\s.,/-]*
-    | true | false
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
-)
-_RESAVED_NUMBER = re.compile(r"(\d+)[.,]0+|(\d{1,3}(?:[,.'\s]\d{3})+)(?:[.,]0{1,2})?")
-_SHORTENED = re.compile(r"\d(?:[.,]\d+)?e\+\d+", re.IGNORECASE)
+_OWN_COLUMNS = ("id", "time", "probability", "link", "predicted", "score", "label")
+_READ_COLUMNS = (*_OWN_COLUMNS, "reviewer", "labelled_at")
 
 
 @dataclass(frozen=True, slots=True)
 class Answers:
-    labels: dict[str, int]  # By id.
-    blank: list[str]  # The ids of the rows left empty.
-    problems: list[str]  # One for each row that cannot be used.
+    """What a filled-in file holds. Rows go by their number."""
 
-
-def guarded(text: str) -> str:
-    """With an apostrophe before it, if a spreadsheet would run it or make a number of it."""
-    return f"'{text}" if _ALTERED.fullmatch(text) and not _SAFE_NUMBER.fullmatch(text) else text
+    path: Path
+    labels: dict[int, GivenLabel]  # One for each id.
+    blank: int
+    problems: dict[int, str]
 
 
 def audit_csv(events: pl.DataFrame, classes: Sequence[str], with_scores: bool) -> bytes:
-    """The file for events that have `id`, `time`, `probability` and `scores`."""
+    """The file for events with `id`, `time`, `probability`, `scores`, `fields` and `link`."""
+    names = list(dict.fromkeys(name for fields in events["fields"] for name in fields))
+    link = ["link"] if events["link"].null_count() < len(events) else []
     answer = ["predicted", "score"] if with_scores else []
-    rows = [["id", "time", "probability", *answer, "label"]]
+    headings = [f"event.{n}" if name_key(n) in _READ_COLUMNS else guarded(n) for n in names]
+    rows = [["id", "time", "probability", *headings, *link, *answer, "label"]]
     for event in events.iter_rows(named=True):
         row = [guarded(event["id"]), format_time(event["time"]), f"{event['probability']:.6g}"]
+        row += [guarded(event["fields"].get(name, "")) for name in names]
+        row += [event["link"]] if link else []
         if with_scores:
             top = max(event["scores"])
             row += [guarded(classes[event["scores"].index(top)]), f"{top:.4f}"]
@@ -81,66 +75,80 @@ def save_audit(path: Path, content: bytes) -> None:
         raise UserError(f"{path} cannot be written: {error.strerror}") from None
 
 
-def read_audit(
-    path: Path, monitor: str, classes: Sequence[str], exported: Iterable[str]
-) -> Answers:
-    """The labels in a filled-in file. Only its columns `id` and `label` are read."""
-    table = read_table(path, ("id", "label"), only_expected=True)
-    if missing := [name for name in ("id", "label") if name not in table.columns]:
+def read_audit(path: Path, schema: LabelSchema, exported: Iterable[str], now: float) -> Answers:
+    """The labels in a filled-in export, or in any table of ids and labels."""
+    table, schema = _read_labels_table(path, schema)
+    ids, label_column = ExportedIds(exported), table[schema.label_fields.label]
+    id_columns = [name for name in schema.id_fields if name in table.columns]
+    cells = table.select(pl.coalesce(*id_columns, pl.lit("")).str.strip_chars()).to_series()
+    found = pl.Series([ids.find(cell) for cell in cells], dtype=pl.String)
+    indexes, cannot_tell = answers(label_column, schema.classes)
+    problems, blank, usable = {}, 0, []
+    for row, (line, cell, known) in enumerate(zip(table[LINE], cells, found, strict=True)):
+        if indexes[row] == NO_LABEL:
+            blank += bool(cell)
+        elif indexes[row] == UNKNOWN_LABEL and not cannot_tell[row]:
+            choices = f"{', '.join(schema.classes)}, ? if you cannot tell, or nothing"
+            problems[line] = f"{shown(label_column[row])} is no class: write one of {choices}"
+        elif known is None and has_lost_digits(cell):
+            problems[line] = (
+                f"id {shown(cell)} has lost digits in a spreadsheet: copy it from "
+                "`prevmon audit export --pending`, with its apostrophe"
+            )
+        else:
+            usable.append(row)
+    if (column := schema.label_fields.probability) in table.columns:
+        # A drawn event's chance is known here, whatever a spreadsheet has made of the column.
+        table = table.with_columns(pl.when(found.is_null()).then(column).alias(column))
+    labels, known_at = {}, dict(zip(table[LINE], found, strict=True))
+    lines = table[LINE].gather(usable).to_list()
+    batch = LabelDecoder(schema).decode(FrameChunk("", table.drop(LINE)[usable], lines), now)
+    for place, label in zip(batch.places, batch.labels, strict=True):
+        line = int(place.removeprefix(":"))
+        labels[line] = replace(label, id=known_at[line] or label.id)
+    explained = {int(each.place.removeprefix(":")): each.detail for each in batch.rejects.examples}
+    for line in set(lines) - labels.keys():
+        problems[line] = explained.get(line, "it has the fault of an earlier row")
+    return Answers(path, _one_for_each_id(labels, problems), blank, problems)
+
+
+def _read_labels_table(path: Path, schema: LabelSchema) -> tuple[pl.DataFrame, LabelSchema]:
+    """An export has `id` and `label`, whatever the monitor's label sources call them."""
+    schema = schema.model_copy(update={"id_fields": (*dict.fromkeys([*schema.id_fields, "id"]),)})
+    others = sorted(schema.wanted_fields() - {"id", "label"})
+    table = read_table(path, ("id", "label", *others), only_expected=True)
+    if schema.label_fields.label not in table.columns:
+        fields = schema.label_fields.model_copy(update={"label": "label"})
+        schema = schema.model_copy(update={"label_fields": fields})
+    missing = "label" if schema.label_fields.label not in table.columns else None
+    if set(table.columns).isdisjoint([*schema.id_fields, schema.fields.time]):
+        missing = "id"
+    if missing:
         found = ", ".join(shown(name) for name in table.columns[:-1][:10])
         raise UserError(
-            f"{path}: there is no column {missing[0]!r}, only {found}. "
+            f"{path}: there is no column {missing!r}, only {found}. "
             "Keep the header that `prevmon audit export` wrote"
         )
-    known = {event_id: event_id for event_id in exported}
-    known |= {guarded(event_id): event_id for event_id in list(known)}
-    known = {unicodedata.normalize("NFC", cell): known[cell] for cell in known} | known
-    indexes = class_indexes(table["label"], classes).tolist()
-    answers: dict[str, dict[int, int]] = {}
-    blank, problems = [], []
-    rows = table.select(LINE, pl.col("id").fill_null("").str.strip_chars(), "label").iter_rows()
-    for (line, cell, text), label in zip(rows, indexes, strict=True):
-        event_id = _find(cell, known)
-        if event_id is None:
-            if cell or label != NO_LABEL:
-                problems.append((line, _why_unknown(cell, monitor)))
-        elif label == UNKNOWN_LABEL:
-            names = ", ".join(classes)
-            problems.append((line, f"{shown(text)} is no class: write one of {names}, or nothing"))
-        elif label == NO_LABEL:
-            blank.append(event_id)
+    return table, schema
+
+
+def _one_for_each_id(
+    labels: dict[int, GivenLabel], problems: dict[int, str]
+) -> dict[int, GivenLabel]:
+    """A file's rows may have been sorted, so only `labelled_at` can say which label is the last."""
+    lines_of: dict[str, list[int]] = {}
+    for line, label in labels.items():
+        lines_of.setdefault(label.id, []).append(line)
+    kept = {}
+    for event_id, lines in lines_of.items():
+        if all(labels[line].labelled_at is not None for line in lines):
+            newest = max(labels[line].labelled_at or 0 for line in lines)
+            lines = [line for line in lines if labels[line].labelled_at == newest]
+        if len({labels[line].label for line in lines}) == 1:
+            kept[lines[0]] = labels[lines[0]]
         else:
-            answers.setdefault(event_id, {})[line] = label
-    labels = {}
-    for event_id, given in answers.items():
-        if len(set(given.values())) == 1:
-            labels[event_id] = next(iter(given.values()))
-        else:
-            lines = ", ".join(map(str, list(given)[:5]))
-            conflict = f"id {shown(event_id)} has different labels in rows {lines}: keep one"
-            problems.append((min(given), conflict))
-    return Answers(labels, blank, [f"{path}: row {line}: {why}" for line, why in sorted(problems)])
-
-
-def _find(cell: str, known: Mapping[str, str]) -> str | None:
-    """The exported id that a cell holds. A whole number may have gained `.0` or separators."""
-    if (exact := known.get(cell, known.get(unicodedata.normalize("NFC", cell)))) is not None:
-        return exact
-    if number := _RESAVED_NUMBER.fullmatch(cell):
-        readings = {number[1], re.sub(r"\D", "", number[2] or "")}
-        if grouped := re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell):
-            readings.add(re.sub(r"\D", "", grouped[0]))
-        found = [text for text in readings if text in known and _SAFE_NUMBER.fullmatch(text)]
-        return found[0] if len(found) == 1 else None
-    return known.get(cell[1:]) if cell.startswith("'") else None
-
-
-def _why_unknown(cell: str, monitor: str) -> str:
-    if not cell:
-        return "there is a label but no id"
-    if _SHORTENED.fullmatch(cell):
-        return (
-            f"id {shown(cell)} has lost digits in a spreadsheet: copy it from "
-            "`prevmon audit export --pending`, with its apostrophe"
-        )
-    return f"id {shown(cell)} was not exported for monitor {monitor!r}"
+            rows = ", ".join(map(str, lines[:5]))
+            problems[lines[0]] = (
+                f"id {shown(event_id)} has different labels in rows {rows}: keep one"
+            )
+    return kept

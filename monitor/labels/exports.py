@@ -1,7 +1,7 @@
-"""The exported events of audits, as a frame: their order, their labels and their chances.
+"""The drawn events of audits, as a frame: their order, their labels and their chances.
 
-Besides a candidate's columns, each has `export`, the index of its audit's design, and `place`,
-its row in the file.
+Besides a candidate's columns, each has `export`, the number of the export that drew it, and
+`place`, its row in the file.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,14 @@ import numpy as np
 import polars as pl
 
 from monitor.estimation.randomness import why_not_random
-from monitor.estimation.span_labels import LabelsByGroup
 from monitor.labels.design import AuditDesign, chances
 from monitor.quantifiers.sample import Array, Labelled, Sample
 
-NO_TIMES = np.empty(0, dtype=np.int64)
+Designs = Mapping[int, AuditDesign]
+"""By number, oldest first: all the exports whose range of time holds one of the events."""
+
+# Fewer gaps than this may be reviewers who share a file. A smaller share cannot bias much.
+_SCATTERED_GAPS, _SCATTERED_SHARE = 3, 0.03
 
 
 def as_export(events: pl.DataFrame, index: int) -> pl.DataFrame:
@@ -23,76 +26,54 @@ def as_export(events: pl.DataFrame, index: int) -> pl.DataFrame:
     return events.sort("id")[order].with_row_index("place").with_columns(export=pl.lit(index))
 
 
-def with_export_chances(events: pl.DataFrame, designs: Sequence[AuditDesign]) -> pl.DataFrame:
+def with_export_chances(events: pl.DataFrame, designs: Designs) -> pl.DataFrame:
     """Set `probability` to each event's chance of being in the export that has it."""
-    return pl.concat(
-        own.with_columns(probability=chances(designs[: index + 1], [0.0] * index + [1.0], own))
-        for (index,), own in events.partition_by("export", as_dict=True).items()
-    )
+    pieces = []
+    for (number,), own in events.partition_by("export", as_dict=True).items():
+        before = {n: d for n, d in designs.items() if n <= number and _overlap(d, designs[number])}
+        pieces.append(own.with_columns(probability=label_chances(own, before, {number: 1.0})))
+    return pl.concat(pieces) if pieces else events
 
 
-def with_labels(
-    events: pl.DataFrame, labels: Mapping[str, int], designs: Sequence[AuditDesign]
-) -> pl.DataFrame:
-    """Set these labels, by id, and each labelled event's chance of having got one.
+def label_chances(events: pl.DataFrame, designs: Designs, responses: Mapping[int, float]) -> Array:
+    """Each event's chance of a label, given the share of each export's rows that have one."""
+    indexes = np.searchsorted(list(designs), events["export"].to_numpy())
+    shares = [responses.get(number, 0.0) for number in designs]
+    return chances(list(designs.values()), shares, events.with_columns(export=indexes))
 
-    A new label raises the share of its export that is answered, and so the others' chances.
-    """
-    given = pl.Series([labels.get(each) for each in events["id"].to_list()], dtype=pl.Int64)
-    events = events.with_columns(label=pl.coalesce(given, "label"))
-    exports, labelled = events["export"].to_numpy(), events["label"].is_not_null().to_numpy()
-    responses = np.bincount(exports, labelled) / np.bincount(exports)
-    probabilities = pl.Series(chances(designs, responses.tolist(), events))
-    return events.with_columns(probability=pl.when(pl.col("label") >= 0).then(probabilities))
+
+def _overlap(one: AuditDesign, other: AuditDesign) -> bool:
+    return one.since < other.until and other.since < one.until
 
 
 def response_warning(events: pl.DataFrame, classes: Sequence[str]) -> str | None:
-    """A warning if the events with a label are not a random share of these exported ones."""
-    filled = events.filter(pl.col("label").is_not_null())
+    """A warning if the events with a label are not a random share of these whole exports."""
+    filled = events.filter(pl.col("label") >= 0)
+    if filled.is_empty():
+        return None
     every, ones = np.ones(len(events)), np.ones(len(filled))
     reason = why_not_random(
         Sample(events["scores"].to_numpy(), every, every),
         Labelled(filled["scores"].to_numpy(), filled["label"].to_numpy(), ones, ones),
         classes,
-    )
+    ) or _why_scattered(events)
     return reason and (
         f"the rows with a label do not look like a random share of the export: {reason}. "
         "Fill the file in from the top, without sorting it or skipping the hard ones"
     )
 
 
-class ImportedLabels:
-    """The exported events that have a label, by segment and time."""
-
-    def __init__(self, events: pl.DataFrame) -> None:
-        events = events.sort("time", "id").with_row_index("row")
-        self._groups = events["part"].to_numpy()
-        self._scores, self._labels = events["scores"].to_numpy(), events["label"].to_numpy()
-        # An event stands for itself and for those like it that got no label.
-        self._weights = (events["weight"] / events["probability"]).to_numpy()
-        members = events.select("row", "time", "segments").explode("segments")
-        by_segment = members.partition_by("segments", as_dict=True).items()
-        self._times = {segment: own["time"].to_numpy() for (segment,), own in by_segment}
-        self._rows = {segment: own["row"].to_numpy() for (segment,), own in by_segment}
-
-    def times(self, segment: str) -> Array:
-        """The sorted times of the segment's labelled events."""
-        return self._times.get(segment, NO_TIMES)
-
-    def count(self, segment: str, start: int, end: int) -> int:
-        """How many of the segment's events in [start, end) have a label."""
-        first, stop = self.times(segment).searchsorted((start, end))
-        return int(stop - first)
-
-    def between(self, segment: str, start: int, end: int) -> LabelsByGroup:
-        """The labels of the segment's events in [start, end)."""
-        first, stop = self.times(segment).searchsorted((start, end))
-        if first == stop:
-            return {}
-        rows = self._rows[segment][first:stop]
-        groups = self._groups[rows]
-        return {group: self._labelled(rows[groups == group]) for group in sorted(set(groups))}
-
-    def _labelled(self, rows: Array) -> Labelled:
-        ones = np.ones(len(rows))
-        return Labelled(self._scores[rows], self._labels[rows], ones, self._weights[rows])
+def _why_scattered(events: pl.DataFrame) -> str | None:
+    skipped = reached = gaps = 0
+    for own in events.sort("place").partition_by("export"):
+        places = np.flatnonzero((own["label"] >= 0).fill_null(False).to_numpy())
+        lengths = np.diff(places, prepend=-1) - 1
+        skipped += int(lengths.sum())
+        reached += int(lengths.sum()) + len(places)
+        gaps += int(np.count_nonzero(lengths))
+    if gaps < _SCATTERED_GAPS or skipped < _SCATTERED_SHARE * reached:
+        return None
+    return (
+        f"{skipped:,} of the first {reached:,} rows were skipped, scattered among the others. "
+        "If those are mostly of one class, the estimate is biased"
+    )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from monitor.errors import UserError
 from monitor.events.batch import Chunk
 from monitor.events.schema import EventSchema
 from monitor.sources.settings import SourceConfig
@@ -16,12 +17,16 @@ StoredPositions = Callable[[], Mapping[str, str]]
 """Reads the monitor's committed positions, by key, from the database at the time of the call."""
 
 
+class NothingToReadError(UserError):
+    """What a source names does not exist. For a single run of events, that is a mistake."""
+
+
 @dataclass(frozen=True, slots=True)
 class Move:
     """A position's change. The commit fails, whole, unless the stored value is still `old`."""
 
     key: str
-    """Names the file or partition, not the configured source. At most 255 characters."""
+    """Names the file or partition, not the configured source. At most 248 characters."""
     old: str | None
     """None if the key is new. Within a source, the `new` of the key's previous move."""
     new: str | None

@@ -53,6 +53,11 @@ def begin_revision(connection: sa.Connection, monitor_id: int) -> MonitorState:
     return state(connection, monitor_id)
 
 
+def wait_for_writers(connection: sa.Connection, monitor_id: int) -> None:
+    """As `begin_revision`, for a change that leaves nothing to evaluate."""
+    update(connection, monitor_id, revision=monitors.c.revision)
+
+
 def note_history_changed(connection: sa.Connection, monitor_id: int, **values: Any) -> None:
     """Tell readers to look again, and set these other columns too."""
     update(connection, monitor_id, history_revision=monitors.c.history_revision + 1, **values)

@@ -12,6 +12,7 @@ from monitor.store.statements import MAX_LIST_LENGTH, pieces, upsert
 from monitor.store.tables import counts, marks, positions, rejects, seen_ids, writers
 
 _WRITERS_KEPT_SECONDS = 30 * 86_400  # Far longer than any loop waits to repeat a commit.
+LABEL_PREFIX = "labels/"  # Before the keys of label sources, which may read what events come from.
 _POSITIONS = sa.select(positions.c.place, positions.c.position)
 
 
@@ -46,8 +47,9 @@ def advance(
 
 
 def start_over(connection: sa.Connection, monitor_id: int, sources: Collection[str]) -> None:
-    """Drop the monitor's positions, and the totals and rejects of the sources to be read again."""
-    connection.execute(positions.delete().where(positions.c.monitor_id == monitor_id))
+    """Drop the positions of events, and the totals and rejects of the sources to be read again."""
+    of_events = positions.c.monitor_id == monitor_id, ~positions.c.place.startswith(LABEL_PREFIX)
+    connection.execute(positions.delete().where(*of_events))
     for table in (counts, rejects):
         ours = table.c.monitor_id == monitor_id
         connection.execute(table.delete().where(ours, table.c.source.in_(sources)))

@@ -45,10 +45,17 @@ def _store_rows(connection: sa.Connection, rows: ReferenceRows) -> str:
 def load(connection: sa.Connection, recipe_id: int) -> FittedReference:
     """Fit a stored recipe again."""
     row = connection.execute(sa.select(recipes).where(recipes.c.id == recipe_id)).one()
+    settings = EstimationSettings.from_json(row.settings)
+    return FittedReference(settings, rows(connection, recipe_id), row.reference_file)
+
+
+def rows(connection: sa.Connection, recipe_id: int) -> ReferenceRows:
+    digest = connection.scalar(
+        sa.select(recipes.c.reference_digest).where(recipes.c.id == recipe_id)
+    )
     query = sa.select(reference_pieces.c.data).order_by(reference_pieces.c.piece)
-    data = connection.scalars(query.where(reference_pieces.c.digest == row.reference_digest))
-    rows = ReferenceRows.from_bytes(b"".join(data))
-    return FittedReference(EstimationSettings.from_json(row.settings), rows, row.reference_file)
+    data = connection.scalars(query.where(reference_pieces.c.digest == digest))
+    return ReferenceRows.from_bytes(b"".join(data))
 
 
 def settings(connection: sa.Connection, recipe_ids: Collection[int]) -> list[EstimationSettings]:

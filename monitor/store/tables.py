@@ -144,7 +144,7 @@ seen_ids = _table(
     sqlite_with_rowid=False,
 )
 
-# Totals by kind: event, reject (with its reason), duplicate, gap and gap_entry.
+# Totals by kind: event, reject (with its reason), duplicate, gap, gap_entry and label.
 counts = _table(
     "counts",
     sa.Column("monitor_id", sa.Integer, primary_key=True),
@@ -183,6 +183,12 @@ audit_exports = _table(
     sa.Column("design", LongText, nullable=False),
     # The monitor's revision when labels last changed, so that readers know when to look again.
     sa.Column("revision", sa.BigInteger, nullable=False),
+    # The range of event time that it drew from, and how many events it drew.
+    sa.Column("since", Seconds),
+    sa.Column("until", Seconds),
+    sa.Column("size", sa.Integer),
+    # By the wall clock. Empty once it is closed: its events without a label are then deleted.
+    sa.Column("open_until", Seconds),
 )
 
 audit_events = _table(
@@ -198,10 +204,98 @@ audit_events = _table(
     sa.Column("scores", sa.Text, nullable=False),
     sa.Column("part", name_type(400), nullable=False),  # The reference group.
     sa.Column("segments", sa.Text, nullable=False),
-    sa.Column("label", sa.SmallInteger),
+    sa.Column("label", sa.SmallInteger),  # -1: cannot tell.
     # The chance that the event had of a label, over all exports. Set once it has one.
     sa.Column("probability", Real),
+    sa.Column("id_key", sa.BigInteger),
+    sa.Column("reviewer", name_type()),
+    sa.Column("labelled_at", sa.BigInteger),  # In microseconds, if the label stated it.
+    # Whom it is being shown to, so that nobody else gets it meanwhile.
+    sa.Column("held_by", name_type()),
+    sa.Column("held_until", Seconds),
     sa.Index("audit_events_by_time", "monitor_id", "time"),
+    sa.Index("audit_events_by_key", "monitor_id", "id_key"),
+)
+
+# The fields that reviewers see, as JSON, of audit candidates and of drawn events.
+shown_fields = _table(
+    "shown_fields",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("id_key", sa.BigInteger, primary_key=True),
+    sa.Column("time", Seconds, nullable=False),
+    sa.Column("stored_at", Seconds, nullable=False),
+    sa.Column("drawn", sa.Boolean, nullable=False),
+    sa.Column("fields", LongText, nullable=False),
+    sa.Index("shown_fields_by_time", "monitor_id", "time"),
+    sa.Index("shown_fields_by_age", "monitor_id", "stored_at"),
+)
+
+# The labels of events that no audit drew.
+labels = _table(
+    "labels",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("id_key", sa.BigInteger, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("label", sa.SmallInteger, nullable=False),  # -1: cannot tell. -2: withdrawn.
+    sa.Column("reviewer", name_type(), nullable=False),
+    sa.Column("probability", Real),
+    sa.Column("labelled_at", sa.BigInteger),
+    sa.Column("source", name_type(255), nullable=False),
+    # By the wall clock, while it looks for its event.
+    sa.Column("waiting_since", Seconds),
+    # Its event, once that is known. `on_event` says that it came with a label of its own.
+    sa.Column("time", Seconds),
+    sa.Column("weight", Real),
+    sa.Column("scores", sa.Text),
+    sa.Column("part", name_type(400)),
+    sa.Column("segments", sa.Text),
+    sa.Column("on_event", sa.Boolean, nullable=False),
+    sa.Index("labels_by_time", "monitor_id", "time"),
+    sa.Index("labels_by_wait", "monitor_id", "waiting_since"),
+)
+
+# How many of `labels` count in each pane, and when they last changed.
+labelled_panes = _table(
+    "labelled_panes",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("segment", name_type(400), primary_key=True),
+    sa.Column("start", Seconds, primary_key=True),
+    sa.Column("labels", sa.BigInteger, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Index("labelled_panes_by_revision", "monitor_id", "revision"),
+)
+
+# How far a monitor's work on labels has come.
+label_progress = _table(
+    "label_progress",
+    sa.Column("monitor_id", sa.Integer, primary_key=True, autoincrement=False),
+    # With `complete_after`, only the labels of events before this time count.
+    sa.Column("complete_before", Seconds),
+    # The standing audit has drawn from the events before this time.
+    sa.Column("drawn_through", Seconds),
+    # As JSON: the settings that labels depend on, and up to when events were stored without each.
+    sa.Column("settings", LongText),
+)
+
+# What `join_for` remembers of each event: see `labels/join_records.py`.
+join_runs = _table(
+    "join_runs",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("run", sa.BigInteger, primary_key=True),
+    sa.Column("events", sa.BigInteger, nullable=False),
+    sa.Column("page_bits", sa.SmallInteger, nullable=False),
+    # When its oldest and its newest event were read, by the wall clock.
+    sa.Column("first_read", Seconds, nullable=False),
+    sa.Column("last_read", Seconds, nullable=False),
+    sa.Column("layout", LongText, nullable=False),
+)
+
+join_pages = _table(
+    "join_pages",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("run", sa.BigInteger, primary_key=True),
+    sa.Column("page", sa.Integer, primary_key=True),
+    sa.Column("records", Blob, nullable=False),
 )
 
 alerts = _table(

@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from scipy.special import softmax
@@ -17,7 +17,6 @@ from monitor.engine.audit_import import import_labels
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.engine.recompute import recompute_monitor
-from monitor.labels.audit_file import read_audit
 from monitor.store.database import open_for_writing
 from monitor.times import format_time
 from testkit.project import START, Project
@@ -149,7 +148,9 @@ class Running:
     def export(self, events, budget, since, until):
         """The true labels, by id, of an audit of that span of window lengths."""
         span, written = (START + since * SIZE, START + until * SIZE), []
-        export_new(self._database, self.monitor.config, budget, span, written.append, now=0)
+        export_new(
+            self._database, self.monitor.config, budget, span, written.append, int(time.time())
+        )
         truth = {event["id"]: event["truth"] for event in events}
         return {each: truth[each] for each in written[0]["id"]}
 
@@ -157,8 +158,7 @@ class Running:
         """As `prevmon audit import` does, with an evaluation of its own."""
         path, config = self.project.folder / "audit.csv", self.monitor.config
         path.write_text("id,label\n" + "".join(f"{key},{label}\n" for key, label in labels.items()))
-        read = partial(read_audit, path, config.name, config.classes)
-        return import_labels(self._database, config, read)
+        return import_labels(self._database, config, path, int(time.time()))
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from functools import partial
+import time
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,6 @@ from monitor.engine.references import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.errors import UserError
 from monitor.labels import candidates
-from monitor.labels.audit_file import read_audit
 from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events, wait_for
 
@@ -48,7 +47,7 @@ def export(project, budget, span=WHENEVER):
     database, monitor = opened(project)
     written = []
     with database:
-        export_new(database, monitor, budget, span, written.append, now=0)
+        export_new(database, monitor, budget, span, written.append, int(time.time()))
     return written[0]["id"].to_list()
 
 
@@ -57,8 +56,7 @@ def hand_in(project, labels):
     path.write_text("id,label\n" + "".join(f"{key},{value}\n" for key, value in labels.items()))
     database, monitor = opened(project)
     with database:
-        read = partial(read_audit, path, monitor.name, monitor.classes)
-        return import_labels(database, monitor, read)
+        return import_labels(database, monitor, path, int(time.time()))
 
 
 def truth_of(events, ids):
@@ -246,7 +244,7 @@ def test_file_sorted_by_score_and_half_filled_in(tmp_path):
     database, monitor = opened(project)
     pending = []
     with database:
-        export_pending(database, monitor, WHENEVER, pending.append)
+        export_pending(database, monitor, WHENEVER, pending.append, int(time.time()))
     assert set(pending[0]["id"]) == set(ids[:-60])
     project.configure(keys=IDS, tables=ANCHORED)
     [warning] = hand_in(project, truth_of(events, ids)).warnings

@@ -2,16 +2,18 @@
 
 import csv
 import io
-from types import SimpleNamespace
 
 import openpyxl
 import polars as pl
 import pytest
 
 from monitor.errors import UserError
-from monitor.labels.audit_file import audit_csv, guarded, read_audit, save_audit
+from monitor.events.schema import EventSchema
+from monitor.labels.audit_file import audit_csv, read_audit, save_audit
+from monitor.labels.schema import LabelFields, LabelSchema
+from monitor.labels.spreadsheets import guarded
 
-CONFIG = SimpleNamespace(name="mail", classes=("ham", "spam"))
+CONFIG = LabelSchema.of(EventSchema(classes=("ham", "spam")), LabelFields())
 FRAGILE = [
     *("007", "1234567890123456789", "1e5", "1.10", "12%", "3-4", "2026-01-02", "12:30", "MAR1"),
     *("TRUE", "=1+1", "+49 30", "-5", "@x", "'007", '=HYPERLINK("x")', "(12)"),
@@ -19,9 +21,10 @@ FRAGILE = [
 PLAIN = ["7", "1234", "order-7", "3f2a9c1e-0b4d-4e8a-9c11-5d6f7a8b9c0d", "Zürich 1", "a;=1", "a,b"]
 
 
-def exported(ids, with_scores=False):
+def exported(ids, with_scores=False, fields=None, link=None):
     events = pl.DataFrame({"id": ids}).with_columns(time=0, probability=0.25, scores=[0.3, 0.7])
-    return audit_csv(events, CONFIG.classes, with_scores)
+    events = events.with_columns(fields=pl.Series([fields or {}] * len(ids), dtype=pl.Object))
+    return audit_csv(events.with_columns(link=pl.lit(link, pl.String)), CONFIG.classes, with_scores)
 
 
 def rows_of(content):
@@ -30,7 +33,11 @@ def rows_of(content):
 
 def read(tmp_path, text, ids):
     (tmp_path / "audit.csv").write_text(text)
-    return read_audit(tmp_path / "audit.csv", CONFIG.name, CONFIG.classes, ids)
+    return read_audit(tmp_path / "audit.csv", CONFIG, ids, now=2e9)
+
+
+def by_id(answers):
+    return {label.id: label.label for label in answers.labels.values()}
 
 
 def test_only_ids_that_a_spreadsheet_would_alter_are_guarded():
@@ -65,30 +72,45 @@ def test_ids_survive_a_spreadsheet(tmp_path, form, keeps_apostrophes):
         )
         with path.open("w", encoding=encoding, newline="") as file:
             csv.writer(file, delimiter=separator).writerows([header, *reversed(rows)])
-    answers = read_audit(path, CONFIG.name, CONFIG.classes, ids)
-    assert answers.problems == []
-    assert answers.labels == {text: index % 2 for index, text in enumerate(ids)}
+    answers = read_audit(path, CONFIG, ids, now=2e9)
+    assert answers.problems == {}
+    assert by_id(answers) == {text: index % 2 for index, text in enumerate(ids)}
 
 
 def test_number_that_gained_decimals_or_separators(tmp_path):
     answers = read(
         tmp_path, 'id,label\n7.0,ham\n"1,234",spam\n5.000,ham\n', ["7", "1234", "5", "5000"]
     )
-    assert answers.labels == {"7": 0, "1234": 1}
-    assert len(answers.problems) == 1
+    assert by_id(answers) == {"7": 0, "1234": 1, "5.000": 0}
 
 
 def test_accents_saved_as_separate_marks(tmp_path):
-    assert read(tmp_path, "id,label\nZu\u0308rich,spam\n", ["Zürich"]).labels == {"Zürich": 1}
+    assert by_id(read(tmp_path, "id,label\nZu\u0308rich,spam\n", ["Zürich"])) == {"Zürich": 1}
 
 
 def test_each_bad_row_is_reported_by_its_number(tmp_path):
     text = "id,label\na,spam\nb,\nnope,ham\nc,eggs\n1.23457E+18,ham\nd,ham\nd,spam\n,ham\n7,ham\n"
     answers = read(tmp_path, text, ["a", "b", "c", "d", "007"])
-    assert (answers.labels, answers.blank) == ({"a": 1}, ["b"])
-    expected = [(4, "nope"), (5, "eggs"), (6, "lost digits"), (7, "7, 8"), (9, "no id"), (10, "7")]
-    for problem, (row, words) in zip(answers.problems, expected, strict=True):
-        assert words in problem.partition(f"row {row}: ")[2]
+    assert (by_id(answers), answers.blank) == ({"a": 1, "nope": 0, "7": 0}, 1)
+    expected = {5: "eggs", 6: "lost digits", 7: "7, 8", 9: "no id"}
+    assert answers.problems.keys() == expected.keys()
+    assert all(words in answers.problems[row] for row, words in expected.items())
+
+
+def test_labelled_at_settles_two_labels_for_one_id(tmp_path):
+    text = "id,label,labelled_at\na,spam,2026-01-02\na,ham,2026-01-01\nb,?,\n"
+    assert by_id(read(tmp_path, text, [])) == {"a": 1, "b": -1}
+
+
+def test_shown_text_stays_text_and_does_not_hide_the_answer(tmp_path):
+    fields = {"text": '=HYPERLINK("x")\nsecond line, "quoted"', "Label": "spam"}
+    content = exported(["a", "b"], fields=fields, link="https://admin.example/a")
+    header, first, second = rows_of(content)
+    assert header == ["id", "time", "probability", "text", "event.Label", "link", "label"]
+    assert first[3] == f"'{fields['text']}"
+    with io.StringIO() as file:
+        csv.writer(file).writerows([header, [*first[:2], "25 %?", *first[3:-1], "ham"], second])
+        assert by_id(read(tmp_path, file.getvalue(), ["a", "b"])) == {"a": 0}
 
 
 def test_file_without_a_label_column(tmp_path):

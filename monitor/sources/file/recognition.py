@@ -75,11 +75,13 @@ def first_position(
 ) -> FilePosition:
     """The position at the first record of new content."""
     layout = start.layout or _inherited_layout(tail, file, start)
-    time = tail.fields[0]
-    if layout.dialect and not any(leads_to(name, [time]) for name in layout.dialect.columns):
+    needed = tail.fields[0]
+    if layout.dialect and not any(leads_to(name, [needed]) for name in layout.dialect.columns):
         # Refused whole rather than row by row, so that it is read once the name is corrected.
         columns = listed(layout.dialect.columns)
-        raise UserError(f"it has no column {time!r}: set `fields.time` to one of {columns}")
+        raise UserError(
+            f"it has no column {needed!r}: set `{tail.first_setting}` to one of {columns}"
+        )
     checksum = content.file_checksum() if layout.framing == "parquet" else ""
     return FilePosition(layout, start.cursor, file_checksum=checksum)
 

@@ -63,7 +63,8 @@ class FileSource(Source[FileSourceConfig]):
                 raise no_match(config)
             log.warning("%s: no file matches %s at present", self._monitor_name, config.path)
         self._tracker, fields = FileTracker(listing), event_fields(self._schema)
-        self._tail = TailState(config, fields, self._clock, once, ledger, self._tracker)
+        setting = next(iter(self._schema.leading_fields()))
+        self._tail = TailState(config, fields, setting, self._clock, once, ledger, self._tracker)
         self._tail.skipping = config.start == "latest" and not ledger.text(self._marker)
         self._resumed = self._finished = False
 

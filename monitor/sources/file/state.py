@@ -25,7 +25,8 @@ class TailState:
     """The state of a file source, from its `open` to its `close`."""
 
     config: FileSourceConfig
-    fields: list[str]  # As `event_fields` gives them: the time is the first.
+    fields: list[str]  # As `event_fields` gives them.
+    first_setting: str  # The key that names the first of them, which every table must have.
     clock: Clock
     once: bool
     ledger: PositionLedger

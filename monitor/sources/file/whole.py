@@ -15,7 +15,7 @@ from monitor.events.schema import EventSchema
 from monitor.sources.file.content import FileChangedError, open_content
 from monitor.sources.file.listing import Listing, status_of
 from monitor.sources.file.settings import FileSourceConfig
-from monitor.sources.protocol import Probe
+from monitor.sources.protocol import NothingToReadError, Probe
 
 # A probe is a sample, which has to be quick however many files there are.
 _PROBED_FILES = 200
@@ -91,7 +91,7 @@ def probe_files(config: FileSourceConfig, schema: EventSchema | None) -> Probe:
 
 def no_match(config: FileSourceConfig) -> UserError:
     where = "" if config.is_absolute else f" in {config.folder}"
-    return UserError(f"no file matches {config.path!r}{where}: correct the path")
+    return NothingToReadError(f"no file matches {config.path!r}{where}: correct the path")
 
 
 def unreadable(name: str, error: Exception) -> Reject:

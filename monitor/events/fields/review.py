@@ -1,0 +1,42 @@
+"""What a reviewer needs of an event: the fields to show, and an id if it has none."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
+from monitor.events.columns import as_text
+from monitor.events.fields.validator import RowValidator
+from monitor.quantifiers.sample import Array
+from monitor.times import MICROSECONDS
+
+MAX_SHOWN_CHARACTERS = 2_000  # Of each field: a page of text.
+_ORIGIN_CHARACTERS = 120  # So that an id made from a long path stays within the limit on ids.
+
+
+def shown_fields(validator: RowValidator, fields: Sequence[str]) -> pl.Series:
+    """Each record's fields as a JSON object. A value that is cut ends in an ellipsis."""
+    frame = pl.DataFrame({name: as_text(validator.column(name)) for name in fields})
+
+    def cut(text: pl.Expr) -> pl.Expr:
+        head = text.str.head(MAX_SHOWN_CHARACTERS - 1) + "…"
+        fitted = pl.when(text.str.len_chars() > MAX_SHOWN_CHARACTERS).then(head).otherwise(text)
+        return fitted.str.replace_all("\0", "\ufffd", literal=True)
+
+    values = pl.struct(cut(pl.nth(index)).alias(name) for index, name in enumerate(fields))
+    return frame.select(values.struct.json_encode()).to_series()
+
+
+def place_ids(
+    chunk: TextChunk | FrameChunk | MessageChunk, indexes: Array, times: Array
+) -> pl.Series:
+    """`FILE:LINE@TIME`. The time tells apart the files that take turns under one name."""
+    if isinstance(chunk, TextChunk):
+        places = pl.Series(indexes + chunk.first_line)
+    else:
+        places = pl.Series(
+            [str(chunk.places[index]) for index in indexes.tolist()], dtype=pl.String
+        )
+    origin = chunk.origin[-_ORIGIN_CHARACTERS:].encode(errors="replace").decode()
+    parts = pl.lit(f"{origin}:"), places, pl.lit("@"), pl.Series("time", times // MICROSECONDS)
+    return pl.select(id=pl.concat_str(*parts)).to_series()
