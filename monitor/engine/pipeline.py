@@ -93,8 +93,8 @@ class Pipeline:
             evaluation = Evaluation(monitor, stop, alerting.advance, clock)
             self.stages.append(MonitorStages(monitor, ingests, evaluation))
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
-        names = [monitor.name for monitor in config.monitors]
-        self.delivery = Delivery(database, config.notify, clock, names, once)
+        steps = {monitor.name: monitor.window.step for monitor in config.monitors}
+        self.delivery = Delivery(database, config.notify, clock, steps, once)
 
     def close(self) -> None:
         self.delivery.close()

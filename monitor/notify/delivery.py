@@ -4,8 +4,9 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,9 @@ import sqlalchemy as sa
 from monitor.alerts.records import Alert
 from monitor.errors import UnavailableError
 from monitor.logs import Throttle
+from monitor.notify import campaigns
 from monitor.notify.receivers.base import Pacing, Receiver
+from monitor.notify.receivers.grouping import GroupingReceiver
 from monitor.store import alerts, outbox
 from monitor.store.database import Database
 from monitor.times import Clock
@@ -29,6 +32,7 @@ _LONGEST_RETRY_AFTER = 600  # A wrong Retry-After header must not silence alerts
 _LONGEST_SET_ASIDE = 3600  # A body that was refused will most likely be refused again.
 _SLACK = 5  # Seconds beyond a request's time-outs, for the name's look-up and the thread's start.
 _POLL_SECONDS = 1.0  # The longest that a notification waits to be noticed.
+_MOST_GROUPED = 20_000  # Notifications that are held in memory to be grouped.
 
 
 @dataclass(slots=True)
@@ -59,10 +63,12 @@ class Delivery:
         database: Database,
         receivers: Sequence[Receiver],
         clock: Clock,
-        monitors: Collection[str],
+        steps: Mapping[str, int],
         once: bool = False,
     ) -> None:
-        self._database, self._clock, self._monitors = database, clock, sorted(monitors)
+        """`steps` has the step of each monitor whose notifications it sends."""
+        self._database, self._clock, self._monitors = database, clock, sorted(steps)
+        self._steps = steps
         self._routes = [_Route(receiver, receiver.pacing_class()) for receiver in receivers]
         self._once = once
         self._answers = queue.SimpleQueue[tuple[_Post, "SendFailure | None"] | None]()
@@ -87,7 +93,7 @@ class Delivery:
         if not ready or self._closed.is_set():
             return
         with self._database.read() as connection:
-            waiting = outbox.waiting(connection, self._monitors)
+            waiting = outbox.waiting(connection, self._monitors, None if self._once else int(now))
         if not any(r.receiver.label in waiting or now >= r.pacing.resend_at for r in ready):
             return
         with self._database.exclusive(f"delivery {' '.join(self._monitors)}") as connection:
@@ -130,15 +136,34 @@ class Delivery:
         receiver, pacing, now = route.receiver, route.pacing, int(self._clock())
         # Read before the outbox: what resolves in between is then found there, and goes first.
         firing = alerts.firing(connection, self._monitors) if now >= pacing.resend_at else None
-        if due := outbox.due(connection, receiver.label, self._monitors, now, receiver.batch_size):
-            # What was refused goes alone, so that only the alert at fault stays behind.
-            due = list(takewhile(lambda entry: not entry.refusals, due)) or due[:1]
+        if due := self._due(connection, receiver, now):
             count, pause = pacing.next_batch([entry.alert for entry in due])
             return _Post([entry.alert for entry in due[:count]], due[:count], pause)
         if firing is None:
             return _Post([], [])
         told = [alert for alert in firing if alert.announced and receiver.wants(alert)]
         return _Post(pacing.resend(told, now), [])
+
+    def _due(
+        self, connection: sa.Connection, receiver: Receiver, now: int
+    ) -> list[outbox.OutboxEntry]:
+        """What may go in the next request."""
+        oldest = partial(outbox.oldest, connection, receiver.label, self._monitors)
+        if not isinstance(receiver, GroupingReceiver):
+            due = oldest(receiver.batch_size, due_at=now)
+            # What was refused goes alone, so that only the alert at fault stays behind.
+            return list(takewhile(lambda entry: not entry.refusals, due)) or due[:1]
+        if not oldest(1, due_at=None if self._once else now):
+            return []
+        # In this order, an alert that fires in between is not taken for one that was sent.
+        firing, entries = alerts.firing(connection, self._monitors), oldest(_MOST_GROUPED)
+        waits = {name: receiver.longest_wait(step) for name, step in self._steps.items()}
+        if self._once or len(entries) == _MOST_GROUPED:  # No later turn would send the rest.
+            waits = {}
+        plan = campaigns.plan(entries, firing, waits, now, receiver.batch_size)
+        for until, held in plan.hold.items():
+            outbox.hold(connection, held, until)
+        return plan.send
 
     def _start(self, route: _Route, post: _Post) -> None:
         if not post.alerts:

@@ -1,6 +1,7 @@
 """The newest snapshot, kept in step with the database so that a scrape runs no query."""
 
 import threading
+import time
 from collections.abc import Sequence
 
 from monitor.engine.registration import RegisteredMonitor
@@ -27,7 +28,8 @@ class SnapshotCache:
             previous = {monitor.config.name: monitor for monitor in old.monitors}
             with self._database.read() as connection:
                 new = [read_monitor(connection, m, previous.get(m.config.name)) for m in monitors]
-                waiting = outbox.waiting(connection, [m.config.name for m in monitors])
+                names = [monitor.config.name for monitor in monitors]
+                waiting = outbox.waiting(connection, names, int(time.time()))
             if [m.current for m in new] != [m.current for m in old.monitors]:
                 self._window_metrics = render_windows(new)
             if new != old.monitors or waiting != old.waiting:

@@ -7,6 +7,7 @@ import orjson
 import sqlalchemy as sa
 
 from monitor.alerts.records import Alert
+from monitor.store.statements import pieces
 from monitor.store.tables import outbox
 
 
@@ -17,6 +18,8 @@ class OutboxEntry:
     id: int
     alert: Alert
     refusals: int
+    not_before: int
+    """Until when it was set aside after a refusal, or else held for the rest of its campaign."""
 
 
 def add(connection: sa.Connection, notifications: Iterable[tuple[str, Alert]]) -> None:
@@ -36,22 +39,36 @@ def add(connection: sa.Connection, notifications: Iterable[tuple[str, Alert]]) -
         connection.execute(outbox.insert(), rows)
 
 
-def waiting(connection: sa.Connection, monitors: Collection[str] | None = None) -> dict[str, int]:
-    """How many notifications wait, for each receiver that has any."""
+def waiting(
+    connection: sa.Connection, monitors: Collection[str] | None = None, now: int | None = None
+) -> dict[str, int]:
+    """How many notifications wait, for each receiver that has any.
+
+    Given `now`, it leaves out those that are held on purpose, since nothing is wrong with them.
+    """
     query = sa.select(outbox.c.receiver, sa.func.count()).group_by(outbox.c.receiver)
     if monitors is not None:
         query = query.where(outbox.c.monitor.in_(monitors))
+    if now is not None:
+        query = query.where((outbox.c.refusals > 0) | (outbox.c.not_before <= now))
     return {receiver: count for receiver, count in connection.execute(query).all()}
 
 
-def due(
-    connection: sa.Connection, receiver: str, monitors: Collection[str], now: int, limit: int
+def oldest(
+    connection: sa.Connection,
+    receiver: str,
+    monitors: Collection[str],
+    limit: int,
+    due_at: int | None = None,
 ) -> list[OutboxEntry]:
-    """The oldest entries, but for those that were set aside until later."""
-    query = outbox.select().filter_by(receiver=receiver)
-    query = query.where(outbox.c.monitor.in_(monitors), outbox.c.not_before <= now)
-    rows = connection.execute(query.order_by(outbox.c.id).limit(limit))
-    return [OutboxEntry(row.id, Alert(**orjson.loads(row.alert)), row.refusals) for row in rows]
+    """In order. Given `due_at`, it leaves out those that were set aside or held until later."""
+    query = outbox.select().filter_by(receiver=receiver).where(outbox.c.monitor.in_(monitors))
+    if due_at is not None:
+        query = query.where(outbox.c.not_before <= due_at)
+    return [
+        OutboxEntry(row.id, Alert(**orjson.loads(row.alert)), row.refusals, row.not_before)
+        for row in connection.execute(query.order_by(outbox.c.id).limit(limit))
+    ]
 
 
 def remove(connection: sa.Connection, receiver: str, delivered: Sequence[OutboxEntry]) -> None:
@@ -59,14 +76,23 @@ def remove(connection: sa.Connection, receiver: str, delivered: Sequence[OutboxE
     ended = [entry.alert.id for entry in delivered if entry.alert.resolved_at is not None]
     ids = [entry.id for entry in delivered]
     outdated = (outbox.c.receiver == receiver) & (outbox.c.id < max(ids))
-    connection.execute(outbox.delete().where(outbox.c.id.in_(ids)))
-    if ended:
-        connection.execute(outbox.delete().where(outdated, outbox.c.alert_id.in_(ended)))
+    for some in pieces(ids):
+        connection.execute(outbox.delete().where(outbox.c.id.in_(some)))
+    for alert_ids in pieces(ended):
+        connection.execute(outbox.delete().where(outdated, outbox.c.alert_id.in_(alert_ids)))
 
 
 def set_aside(connection: sa.Connection, refused: Sequence[OutboxEntry], until: int) -> None:
-    update = outbox.update().where(outbox.c.id.in_([entry.id for entry in refused]))
-    connection.execute(update.values(refusals=outbox.c.refusals + 1, not_before=until))
+    _update(connection, refused, refusals=outbox.c.refusals + 1, not_before=until)
+
+
+def hold(connection: sa.Connection, entries: Sequence[OutboxEntry], until: int) -> None:
+    _update(connection, entries, not_before=until)
+
+
+def _update(connection: sa.Connection, entries: Sequence[OutboxEntry], **values: object) -> None:
+    for some in pieces([entry.id for entry in entries]):
+        connection.execute(outbox.update().where(outbox.c.id.in_(some)).values(**values))
 
 
 def keep_alive(connection: sa.Connection) -> None:

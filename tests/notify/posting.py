@@ -9,6 +9,8 @@ from monitor.store import alerts, outbox
 from monitor.store.database import open_for_writing
 from testkit.project import START
 
+STEP = 300
+
 
 def alert(name="a", **changes):
     segment = f"region={name}"
@@ -30,8 +32,8 @@ class Post:
         self.now = START + 100
         self.delivery = self.worker()
 
-    def worker(self):
-        return Delivery(self.database, self.config.notify, lambda: self.now, ["mail"])
+    def worker(self, once=False):
+        return Delivery(self.database, self.config.notify, lambda: self.now, {"mail": STEP}, once)
 
     def queue(self, *news):
         with self.database.write() as connection:
