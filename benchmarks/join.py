@@ -83,10 +83,8 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if not options.kills:
-            return cost(
-                Path(folder), options.events or 10_000_000, options.repeats, options.classes
-            )
-        for kind in ("sqlite", "postgresql", "mariadb"):
+            cost(Path(folder), options.events or 10_000_000, options.repeats, options.classes)
+        for kind in ("sqlite", "postgresql", "mariadb") if options.kills else ():
             with fresh_database(kind) as url:
                 events = options.events or 200_000
                 outcome = run_kills(Path(folder) / kind, url, events, options.kills)

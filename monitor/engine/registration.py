@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from monitor.config.monitor import MonitorConfig
+from monitor.engine.label_restart import restart_labels
 from monitor.engine.stored_settings import record_settings, why_replay
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.store import counts, monitors, positions, recipes
@@ -36,6 +37,8 @@ def register_monitors(
     with database.locked("register") as connection, connection.begin():
         for config, reference in zip(configs, fitted, strict=True):
             before = monitors.find(connection, config.name)
+            if before:
+                restart_labels(connection, before, config)
             monitor_id, starts_over = monitors.register(
                 connection, config.name, config.classes, config.window.step, config.reading_digest()
             )

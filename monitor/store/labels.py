@@ -10,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from monitor.labels.given import GivenLabel, LabelledEvent
-from monitor.store import labelled_panes
+from monitor.store import labelled_panes, tables
 from monitor.store.audit import event_frame
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces, upsert
@@ -112,6 +112,17 @@ def delete_before(connection: sa.Connection, monitor_id: int, time: int) -> None
     """Those of the events before a pane's start."""
     connection.execute(labels.delete().where(_column.monitor_id == monitor_id, _column.time < time))
     labelled_panes.delete_before(connection, monitor_id, time)
+
+
+def sources(connection: sa.Connection, monitor_id: int) -> set[str]:
+    """Where the stored labels came from."""
+    query = sa.select(_column.source).where(_column.monitor_id == monitor_id)
+    return set(connection.scalars(query.distinct()))
+
+
+def delete_all(connection: sa.Connection, monitor_id: int) -> None:
+    for table in (labels, tables.labelled_panes):
+        connection.execute(table.delete().where(table.c.monitor_id == monitor_id))
 
 
 def _from_row(row: sa.Row) -> StoredLabel:

@@ -46,10 +46,13 @@ def advance(
     upsert(connection, positions, moved)
 
 
-def start_over(connection: sa.Connection, monitor_id: int, sources: Collection[str]) -> None:
-    """Drop the positions of events, and the totals and rejects of the sources to be read again."""
-    of_events = positions.c.monitor_id == monitor_id, ~positions.c.place.startswith(LABEL_PREFIX)
-    connection.execute(positions.delete().where(*of_events))
+def start_over(
+    connection: sa.Connection, monitor_id: int, sources: Collection[str], of_labels: bool = False
+) -> None:
+    """Drop the positions of events or of labels, and these sources' totals and rejects."""
+    prefixed = positions.c.place.startswith(LABEL_PREFIX)
+    chosen = positions.c.monitor_id == monitor_id, prefixed if of_labels else ~prefixed
+    connection.execute(positions.delete().where(*chosen))
     for table in (counts, rejects):
         ours = table.c.monitor_id == monitor_id
         connection.execute(table.delete().where(ours, table.c.source.in_(sources)))
