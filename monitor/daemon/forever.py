@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from monitor.config.loading import load_config
+from monitor.config.root import ServerConfig
 from monitor.daemon import systemd
 from monitor.daemon.service import Service
 from monitor.daemon.signals import SignalRequests
@@ -32,11 +33,19 @@ _TICK_SECONDS = 0.5  # How soon a reload request or a stall is noticed.
 _STALL_SECONDS, _SHORTEST_STALL_SECONDS = 300, 5
 
 
-def run_forever(path: Path, requests: SignalRequests, clock: Clock = time.time) -> None:
-    """Run the daemon on the configuration at `path`, until asked to stop."""
+def run_forever(
+    path: Path,
+    requests: SignalRequests,
+    clock: Clock = time.time,
+    server: ServerConfig | None = None,
+) -> None:
+    """Run the daemon on the configuration at `path`, until asked to stop.
+
+    `server` takes the place of the file's `[server]` table.
+    """
     prepared = PreparedConfig.of(load_config(path), clock)
     with open_for_writing(prepared.config.database, daemon=True) as database:
-        Daemon(path, prepared, database, clock).run(requests)
+        Daemon(path, prepared, database, clock).run(requests, server or prepared.config.server)
 
 
 class Daemon:
@@ -59,10 +68,12 @@ class Daemon:
         self._tick_seconds = min(_TICK_SECONDS, (self._watchdog or 60) / 4)
         self._throttle = Throttle()
 
-    def run(self, requests: SignalRequests) -> None:
+    def run(self, requests: SignalRequests, serving: ServerConfig) -> None:
         config = self._prepared.config
         with ExitStack() as running:
-            server = start_server(config.server, self._snapshots, self._health, self._clock)
+            server = start_server(
+                serving, self._snapshots, self._health, self._clock, self._on_labels
+            )
             running.callback(server.stop)
             pipeline = self._pipeline(self._prepared)
             self._snapshots.refresh(pipeline.monitors)
@@ -107,6 +118,10 @@ class Daemon:
             # Nothing uncommitted was acknowledged, so ending here is as safe as any crash.
             log.warning("a source or the database does not answer: exiting without it")
             os._exit(1 if self._ready else 0)
+
+    def _on_labels(self, monitor: str) -> None:
+        if service := self._service:  # Amid a reload there is none, and the next begins with a run.
+            service.request_evaluation(monitor)
 
     def _tick(self) -> None:
         if self._service is None:

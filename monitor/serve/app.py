@@ -15,6 +15,7 @@ from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, version
 from monitor.serve.refusal import RefusalError
+from monitor.serve.review_api import create_review_api
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
 
@@ -31,11 +32,12 @@ def create_app(
     clock: Clock,
     config: ServerConfig,
     loopback: bool,
+    on_labels: Callable[[str], None],
 ) -> FastAPI:
     """The application. The tokens guard everything that holds data: `/metrics` and `/api`."""
     app = FastAPI(
         title="prevalence-monitor",
-        summary="Read-only estimates, history and alerts. Times are RFC 3339 in UTC.",
+        summary="Estimates, history, alerts and labels. Times are RFC 3339 in UTC.",
         version=version(),
         docs_url=None,  # both viewers load their code from another site
         redoc_url=None,
@@ -44,7 +46,8 @@ def create_app(
     access = Access(config)
     needs_token = [Depends(access.require_reader)]
     app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
-    _add_page(app)
+    app.include_router(create_review_api(snapshots, access, clock, on_labels))
+    _add_pages(app)
     _add_error_answers(app)
 
     # These three are coroutines that never wait, so no query can be ahead of them in a queue.
@@ -75,8 +78,8 @@ def _probe(fault: str | None) -> Response:
     return PlainTextResponse(f"{fault or 'ok'}\n", 503 if fault else 200)
 
 
-def _add_page(app: FastAPI) -> None:
-    """Serve the page from memory, so that an upgrade under a running daemon cannot mix versions."""
+def _add_pages(app: FastAPI) -> None:
+    """Serve them from memory, so that an upgrade under a running daemon cannot mix versions."""
 
     def add(url: str, content: bytes, media_type: str) -> None:
         async def file(_: Request) -> Response:
@@ -85,6 +88,7 @@ def _add_page(app: FastAPI) -> None:
         app.add_route(url, file, methods=_READ, include_in_schema=False)
 
     add("/", (_PAGE / "index.html").read_bytes(), "text/html")
+    add("/review", (_PAGE / "review.html").read_bytes(), "text/html")
     for path in _PAGE.rglob("*"):
         if path.suffix in _MEDIA_TYPES:
             url = f"/page/{path.relative_to(_PAGE).as_posix()}"

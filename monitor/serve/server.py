@@ -106,9 +106,16 @@ class Server:
 
 
 def start_server(
-    config: ServerConfig, snapshots: SnapshotCache, health: Callable[[], Health], clock: Clock
+    config: ServerConfig,
+    snapshots: SnapshotCache,
+    health: Callable[[], Health],
+    clock: Clock,
+    on_labels: Callable[[str], None] = lambda monitor: None,
 ) -> Server:
-    """Serve on a thread of its own. Raises UserError if the address cannot be had."""
+    """Serve on a thread of its own. Raises UserError if the address cannot be had.
+
+    `on_labels` gets the name of a monitor after a post has changed its labels.
+    """
     listener = bind(config.host, config.port)
     loopback = is_loopback(listener)
     if config.token is None and not loopback:
@@ -117,4 +124,4 @@ def start_server(
             "estimates and alerts. Set `token` under [server].",
             config.listen,
         )
-    return Server(create_app(snapshots, health, clock, config, loopback), listener)
+    return Server(create_app(snapshots, health, clock, config, loopback, on_labels), listener)

@@ -59,7 +59,7 @@ def test_answers_are_what_the_openapi_description_promises(served):
         "alerts": models.Alerts,
         "scores": models.Scores,
     }
-    assert set(described["paths"]) == {f"/api/v1/{name}" for name in answers}
+    assert set(described["paths"]) == {f"/api/v1/{name}" for name in (*answers, "audit", "labels")}
     for name, model in answers.items():
         promised = described["paths"][f"/api/v1/{name}"]["get"]["responses"]["200"]
         assert promised["content"]["application/json"]["schema"]["$ref"].endswith(model.__name__)

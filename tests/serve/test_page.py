@@ -1,18 +1,12 @@
 """The status page in Chromium."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from monitor.serve.health import MonitorHealth, SourceHealth
 from testkit.project import make_events
 from tests.serve.served import NOTE, eventful_project, rewrite_estimates, serving
 
-QUIET = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--disable-quic", "--no-first-run"),
-]
 # The opaque colour just under the top of the chart, at a share of its width.
 STRIP_COLOUR = """(over, share) => {
   const canvas = over.parentElement.querySelector("canvas").getContext("2d");
@@ -20,41 +14,6 @@ STRIP_COLOUR = """(over, share) => {
   const [red, green, blue, alpha] = canvas.getImageData(x, over.offsetTop + 3, 1, 1).data;
   return alpha < 255 ? null : `#${(red << 16 | green << 8 | blue).toString(16)}`;
 }"""
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens the page. Any script error, broken policy or request elsewhere fails the test."""
-    faults, pages = [], []
-
-    def note_console(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            faults.append(message.text)
-
-    def open_page(served, address="", **options):
-        home = served.server.url
-        page = browser.new_page(**options)
-        pages.append(page)
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", note_console)
-        page.on("request", lambda request: request.url.startswith(home) or faults.append(request))
-        page.goto(f"{home}/{address}")
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not faults
 
 
 def estimate(served, **series):

@@ -1,0 +1,183 @@
+"""The rows of `POST /api/v1/labels`, each as a label or as the reason why it is none."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from monitor.config.monitor import MonitorConfig
+from monitor.errors import UserError
+from monitor.events.columns import name_key
+from monitor.events.fields.event_times import TimeReader
+from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
+from monitor.events.fields.segments import MAX_VALUE_CHARACTERS
+from monitor.events.rejects import excerpt, listed, shown
+from monitor.labels.given import CANNOT_TELL, MAX_REVIEWER_LENGTH, WITHDRAWN, GivenLabel, answers
+from monitor.reports.reader import check_storable
+from monitor.serve.json_rows import BrokenLine
+from monitor.settings import MAX_NAME_LENGTH
+from monitor.times import MICROSECONDS, format_duration
+
+_FLAGS = {"cannot_tell": CANNOT_TELL, "withdraw": WITHDRAWN}
+_WITHDRAWING = ("withdraw", "withdrawn")
+_KEYS = {"id", "label", "reviewer", "probability", "labelled_at", "monitor", *_FLAGS}
+_SPELLINGS = {"labeled_at": "labelled_at"}
+# The later label wins, so one from the future would hold off every correction until then.
+_MAX_FUTURE_SECONDS = 3_600
+_MAX_IGNORED_KEYS = 20  # Enough to show a misspelling, and a bound on the answer.
+
+
+@dataclass(frozen=True, slots=True)
+class PostedRow:
+    """With neither a label nor a problem, the row was left blank."""
+
+    id: str | None
+    label: GivenLabel | None = None
+    problem: str | None = None
+
+
+def named_monitor(rows: Sequence[object]) -> str | None:
+    """The monitor that the rows name, if they name just one."""
+    names = {_loose(_keyed(row), "monitor") for row in rows} - {None}
+    return names.pop() if len(names) == 1 else None
+
+
+def ignored_keys(rows: Sequence[object]) -> list[str]:
+    """Other keys are allowed, so that a client can send whole records. A misspelt one must show."""
+    keys = {key for row in rows for key in _keyed(row)} - _KEYS
+    return [excerpt(key[:MAX_NAME_LENGTH]) for key in sorted(keys)[:_MAX_IGNORED_KEYS]]
+
+
+def read_labels(
+    rows: Sequence[object], shared: Mapping[str, object], config: MonitorConfig, now: int
+) -> list[PostedRow]:
+    """One for each row. `shared` has the values for keys that a row leaves out."""
+    keyed = [_keyed(row) for row in rows]
+    defaults = {key: value for key, value in _keyed(shared).items() if key in _KEYS}
+    keyed = [defaults | row for row in keyed]
+    written = pl.Series([_loose(row, "label") for row in keyed], dtype=pl.String)
+    times = pl.Series([_loose(row, "labelled_at") for row in keyed], dtype=pl.String)
+    clock = TimeReader(config.model_copy(update={"time_format": None}))
+    columns = (column.tolist() for column in (*answers(written, config.classes), clock.read(times)))
+    posted = []
+    for row, values, index, cannot_tell, instant in zip(rows, keyed, *columns, strict=True):
+        event_id = None
+        try:
+            _check_object(row)
+            event_id = _event_id(values)
+            _check_monitor(values, config.name)
+            label, given = _label(values, index, cannot_tell, config.classes), None
+            if label is not None:
+                reviewer = _text(values, "reviewer", MAX_REVIEWER_LENGTH)
+                labelled_at = _labelled_at(values, instant, now)
+                given = GivenLabel(event_id, label, reviewer, _probability(values), labelled_at)
+            posted.append(PostedRow(event_id, given))
+        except UserError as error:
+            posted.append(PostedRow(event_id, problem=str(error)))
+    return posted
+
+
+def _keyed(row: object) -> dict[str, object]:
+    """The row with its keys spelt as ours are."""
+    if not isinstance(row, Mapping):
+        return {}
+    keys = (key if key in _KEYS else name_key(key) for key in row)
+    return {_SPELLINGS.get(key, key): value for key, value in zip(keys, row.values(), strict=True)}
+
+
+def _loose(values: Mapping[str, object], key: str) -> str | None:
+    """A value as text that a column can hold, whatever is wrong with it."""
+    return None if values.get(key) is None else excerpt(str(values[key]))
+
+
+def _text(values: Mapping[str, object], key: str, limit: int) -> str:
+    value = values.get(key)
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise UserError(f"{key} must be a text or a number")
+    if len(text := value.strip()) > limit:
+        raise UserError(f"{key} has {len(text):,} characters, past the limit of {limit}")
+    check_storable(text)
+    return text
+
+
+def _check_object(row: object) -> None:
+    if isinstance(row, BrokenLine):
+        raise UserError(row.why)
+    if not isinstance(row, dict):
+        raise UserError('each row must be an object, as in {"id": "a1", "label": "spam"}')
+
+
+def _check_monitor(values: Mapping[str, object], name: str) -> None:
+    if (other := _text(values, "monitor", MAX_NAME_LENGTH)) not in ("", name):
+        raise UserError(f"this row is for monitor {other!r}, and the request for {name!r}")
+
+
+def _missing(key: str, values: Mapping[str, object]) -> UserError:
+    if key in values:
+        return UserError(f"{key} has no value")
+    return UserError(f"there is no key {key!r}, only {listed(values) or 'none'}")
+
+
+def _event_id(values: Mapping[str, object]) -> str:
+    if event_id := _text(values, "id", MAX_VALUE_CHARACTERS):
+        return event_id
+    raise _missing("id", values)
+
+
+def _label(
+    values: Mapping[str, object], index: int, cannot_tell: bool, classes: Sequence[str]
+) -> int | None:
+    """None for a blank. A class's name wins over our words, so each word is also a flag."""
+    for flag in _FLAGS:
+        if not isinstance(values.get(flag), bool | None):
+            raise UserError(f"{flag} must be true or false")
+    said = {code for flag, code in _FLAGS.items() if values.get(flag)}
+    if cannot_tell:
+        said.add(CANNOT_TELL)
+    elif index == UNKNOWN_LABEL:
+        if name_key(str(values["label"])) not in _WITHDRAWING:
+            raise UserError(
+                f"{shown(values['label'])} is no class: write one of {listed(classes)}, "
+                "or 'cannot tell' or 'withdraw'"
+            )
+        said.add(WITHDRAWN)
+    elif index != NO_LABEL:
+        said.add(index)
+    if len(said) > 1:
+        raise UserError("give only one of label, cannot_tell and withdraw")
+    if not said and "label" not in values:
+        raise _missing("label", values)
+    return said.pop() if said else None
+
+
+def _probability(values: Mapping[str, object]) -> float | None:
+    if not (text := _text(values, "probability", MAX_VALUE_CHARACTERS)):
+        return None
+    try:
+        probability = float(text)
+    except ValueError:
+        probability = math.nan
+    if not 0 < probability <= 1:
+        raise UserError(
+            f"probability is {shown(text)}: give the event's chance of being labelled, "
+            "above 0 and at most 1"
+        )
+    return probability
+
+
+def _labelled_at(values: Mapping[str, object], instant: int, now: int) -> int | None:
+    if not (text := _text(values, "labelled_at", MAX_VALUE_CHARACTERS)):
+        return None
+    if instant < 0:
+        raise UserError(
+            f"labelled_at is {shown(text)}: write it as 2026-03-01T12:00:00Z or an epoch number"
+        )
+    if instant > (now + _MAX_FUTURE_SECONDS) * MICROSECONDS:
+        raise UserError(
+            f"labelled_at is {shown(text)}, over {format_duration(_MAX_FUTURE_SECONDS)} ahead "
+            "of the daemon's clock: check its time zone, or leave it out"
+        )
+    return instant
