@@ -11,7 +11,7 @@ def demo(
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     once: bool = Option(False, "--once", help="Backfill, show the comparison and exit."),
 ) -> None:
-    """Try it on a resampled phishing stream with a scripted campaign. Writes into ./demo."""
+    """Try it on resampled streams with a scripted campaign and drift. Writes into ./demo."""
     requests = SignalRequests()
     requests.listen()  # before the slow imports, so that an early signal is not lost
     from monitor.commands.demo.tour import run_demo

@@ -79,7 +79,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(installed, tmp_path):
     assert "resampled" in result.stdout
     rows = [
         line.replace("%", "").split()
-        for line in result.stdout.splitlines()
+        for line in result.stdout.partition("Share of threes")[0].splitlines()
         if " to " in line and line[:2] == "20"
     ]
     scripted, naive, corrected = ([float(row[i]) for row in rows] for i in (2, 3, 4))
@@ -88,6 +88,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(installed, tmp_path):
     assert max(abs(a - b) for a, b in zip(scripted, naive, strict=True)) > 5
     campaign = next(line for line in result.stdout.splitlines() if "change in region=eu" in line)
     assert "resolved" in campaign
+    assert "labels (20 in this hour)" in result.stdout
     assert (installed / "site/monitor/serve/page/index.html").is_file()
 
 

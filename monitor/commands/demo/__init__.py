@@ -1,1 +1,1 @@
-"""The demo: a real model, a resampled stream with a scripted campaign, and the daemon."""
+"""The demo: real models, resampled streams with a scripted campaign and drift, and the daemon."""

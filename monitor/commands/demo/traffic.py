@@ -1,7 +1,8 @@
-"""The demo's classifier, and traffic whose true rate follows a script."""
+"""The demo's phishing classifier, and traffic whose true rate follows a script."""
 
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,6 @@ from sklearn.model_selection import train_test_split
 
 from monitor.quantifiers.sample import Array
 
-CLASSES = ("legitimate", "phishing")
 HOUR = 3_600
 CYCLE = 48 * HOUR  # The script repeats with this period, and the first start backfills one cycle.
 # Late in the cycle, so that the alerts have learnt the usual rate before it begins.
@@ -26,9 +26,16 @@ _CAMPAIGN_RATES = np.array([0.35, 0.10, 0.03])
 _RAMP = HOUR // 2
 
 
+def event_times(seconds: Array) -> pl.Series:
+    return pl.from_epoch(pl.Series(seconds), time_unit="s").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 @dataclass(frozen=True, slots=True)
 class Traffic:
     """Draws a reference and events from a trained model's scores, as the script says."""
+
+    classes: ClassVar = ("legitimate", "phishing")
+    backfill: ClassVar = CYCLE
 
     scores: tuple[Array, Array]
     """The model's scores of the pages that it was not trained on, by true class."""
@@ -47,7 +54,7 @@ class Traffic:
     def reference(self) -> pl.DataFrame:
         labels = np.arange(_REFERENCE_ROWS) % 2
         scores = self._draw(labels, np.random.default_rng(0))
-        return pl.DataFrame({"label": np.array(CLASSES)[labels], "score": scores})
+        return pl.DataFrame({"label": np.array(self.classes)[labels], "score": scores})
 
     def events(self, first: int, stop: int) -> pl.DataFrame:
         """The events of the seconds in [first, stop)."""
@@ -56,10 +63,9 @@ class Traffic:
         seconds = serials // _EVENTS_PER_SECOND
         regions = rng.choice(len(_REGIONS), len(serials), p=_REGION_SHARES)
         rates = self._rates(seconds)[np.arange(len(serials)), regions]
-        times = pl.from_epoch(pl.Series(seconds), time_unit="s")
         return pl.DataFrame(
             {
-                "ts": times.dt.strftime("%Y-%m-%dT%H:%M:%SZ"),
+                "ts": event_times(seconds),
                 "id": "page-" + pl.Series(serials).cast(pl.String),
                 "score": self._draw(rng.random(len(serials)) < rates, rng),
                 "region": _REGIONS[regions],
