@@ -58,6 +58,7 @@ def heavy_tailed(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
 EVASION = Case("A class falls by 0.7", 0.02, 2.0, 200_000, 100_000, positives=-0.7)
 HARMLESS = Case("The negatives rise by 0.2", 0.1, 4.0, 5000, 5000, negatives=0.2)
 CASES = [
+    replace(EVASION, separation=2.2, events=500_000, rows=300_000),
     EVASION,
     replace(EVASION, separation=3.0, events=60_000),
     replace(EVASION, separation=3.0, events=10_000),

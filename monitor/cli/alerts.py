@@ -1,5 +1,7 @@
 import time
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from typing import Any
 
 from typer import Context, Option
 
@@ -28,7 +30,6 @@ def alerts(
     """Show the alerts that fire or have fired, oldest first."""
     from monitor.reports.alerts import newest_alerts
     from monitor.reports.reader import open_reader
-    from monitor.store.alerts import COLUMNS
     from monitor.store.filter import Filter
 
     wanted = Filter.parse(context.params, time.time())
@@ -36,10 +37,17 @@ def alerts(
     limit = limit or (_TABLE_ROWS if table else None)
     with open_reader(config) as reader:
         rows, more = newest_alerts(reader, wanted, limit, removed_monitors=False)
-    if rows or not table:
-        columns = [name for name in COLUMNS if not table or name not in ("id", "resolution")]
-        print_rows(reversed(rows), columns, format, times=("fired_at", "resolved_at"))
+    print_alerts(rows[::-1], format)
     if not rows:
         remark("No alert matches.")
     if more:
         remark(f"These are the newest {limit}. --limit shows more.")
+
+
+def print_alerts(rows: Sequence[Mapping[str, Any]], format: Format) -> None:
+    from monitor.store.alerts import COLUMNS
+
+    table = format is Format.TABLE
+    if rows or not table:
+        columns = [name for name in COLUMNS if not table or name not in ("id", "resolution")]
+        print_rows(rows, columns, format, times=("fired_at", "resolved_at"))

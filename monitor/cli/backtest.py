@@ -1,14 +1,18 @@
 from pathlib import Path
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, progress_bar, remark
+from monitor.errors import UserError
+
+_WITH_ALERTS = ("alerts", "events", "config", "monitor", "label_field", "format")
 
 
 def backtest(
+    context: Context,
     events: list[str] | None = Argument(
-        None, help="Labelled events. Default: the monitor's files, if it has labels."
+        None, help="Events, with labels unless for --alerts. Default: the monitor's files."
     ),
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
@@ -34,8 +38,15 @@ def backtest(
     ),
     format: options.FormatOption = Format.TABLE,
     plot: Path | None = Option(None, help="Also draw it, as .png or .svg."),
+    alerts: bool = Option(
+        False, "--alerts", help="Instead, show the alerts that the rules would have raised."
+    ),
 ) -> None:
     """Compare methods and windows by error, bias, coverage and width, and recommend one."""
+    if alerts:
+        _refuse_other_options(context)
+        _alerts(config, monitor, events or [], label_field, format)
+        return
     from monitor.commands.backtest import run
     from monitor.commands.backtest.plot import plot_backtest
     from monitor.commands.backtest.scoring import COLUMNS
@@ -63,3 +74,28 @@ def backtest(
     remark(*result.remarks)
     if plot:
         plot_backtest(result.rows, result.confidence, plot)
+
+
+def _refuse_other_options(context: Context) -> None:
+    for option in context.command.params:
+        given = context.params.get(option.name or "") not in (option.default, (), [])
+        if given and option.name not in _WITH_ALERTS:
+            raise UserError(
+                f"{option.opts[0]} does not go with --alerts, which tries a monitor as it is "
+                "configured: edit a copy of the configuration, and name it with -c"
+            )
+
+
+def _alerts(
+    path: Path, name: str | None, events: list[str], label_field: str | None, format: Format
+) -> None:
+    from monitor.cli.alerts import print_alerts
+    from monitor.commands.backtest.alerts import backtest_alerts
+    from monitor.commands.backtest.run import one_monitor
+    from monitor.config.loading import load_config
+
+    config = load_config(path)
+    with progress_bar() as progress:
+        result = backtest_alerts(config, one_monitor(config, name), events, label_field, progress)
+    print_alerts(result.rows, format)
+    remark(*result.remarks)

@@ -3,11 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from monitor.commands.backtest import trials
+from monitor.commands.backtest import survey, trials
+from monitor.commands.backtest.plot import plot_backtest
 from monitor.commands.backtest.run import BacktestRequest, backtest
 from monitor.config.loading import load_config
 from monitor.errors import UserError
 from monitor.estimation.recipe import ReferenceRows
+from monitor.progress import no_progress
 from testkit.project import START, make_events
 
 
@@ -22,6 +24,20 @@ def run(project, **changes):
 def recommended(result):
     (row,) = (row for row in result.rows if row["recommended"])
     return row
+
+
+def unlabelled(events):
+    return [event | {"truth": None} for event in events]
+
+
+def drifted(events):
+    return [event | {"score": event["score"] ** 0.3} for event in events]
+
+
+@pytest.fixture
+def few_splits(monkeypatch):
+    monkeypatch.setattr(trials, "SPLITS", 1)
+    monkeypatch.setattr("monitor.commands.backtest.run._USUAL_EVENT_COUNTS", (500,))
 
 
 def test_the_command_resamples_plots_and_touches_no_database(project):
@@ -49,13 +65,15 @@ def test_resampled_windows_are_kept_apart_from_the_rows_fitted_on(monkeypatch):
 
 def test_on_a_drifted_classifier_auto_is_right_by_the_labels_that_it_is_shown(project):
     project.configure(keys='fields = { label = "truth" }')
-    project.append(e | {"score": e["score"] ** 0.3} for e in make_events(6000, 3600))
+    project.append(drifted(make_events(6000, 3600)))
     result = run(project, methods=("auto:adapt=false", "auto"), windows=("5m",))
     assert recommended(result)["method"] == "auto"
     assert recommended(result)["error"] < 0.05
     assert result.rows[1]["bias"] > 0.15
-    (unlabelled,) = run(project, methods=("auto",), windows=("5m",), label_share=0).rows
-    assert unlabelled["error"] > 0.1
+    (blind,) = run(project, methods=("auto",), windows=("5m",), label_share=0).rows
+    assert blind["error"] > 0.1
+    assert result.remarks[-1].startswith(f"Without labels it is {100 * blind['error']:.1f} points")
+    assert "fields.label" not in result.remarks[-1]
 
 
 def test_a_rate_that_moves_fast_calls_for_the_short_window(project):
@@ -86,6 +104,67 @@ def test_with_a_reference_alone_advice_says_where_a_setting_goes(project):
 
 
 def test_events_without_labels_are_refused_with_the_way_out(project):
-    project.append(make_events(100, 300))
+    project.append(unlabelled(make_events(100, 300)))
     with pytest.raises(UserError, match="--label-field, or use --resample"):
         run(project, events=[str(project.folder / "events/a.jsonl")])
+
+
+def test_labels_that_the_monitor_does_not_read_are_found_and_used(project):
+    project.append(drifted(make_events(6000, 3600)))
+    result = run(project)
+    assert recommended(result)["rests_on"] == "labelled events, 10% of labels shown"
+    assert {row["rests_on"] for row in result.rows if row["method"] == "cc"} == {"labelled events"}
+    assert "6,000 labelled events were used, with their true class in 'truth'" in result.remarks[0]
+    assert "it reads no labels" in result.remarks[-1]
+    assert 'set fields.label = "truth"' in result.remarks[-1]
+
+
+def test_a_field_that_holds_the_classifiers_verdict_is_not_taken_for_labels(project, few_splits):
+    events = unlabelled(make_events(2000, 3600))
+    project.append(e | {"label": "spam" if e["score"] > 0.7 else "ham"} for e in events)
+    result = run(project)
+    assert recommended(result)["rests_on"] == "resampled reference"
+    assert "classifier's verdict" in result.remarks[0]
+
+
+@pytest.mark.parametrize("resample", [False, True])
+def test_resampling_recommends_nothing_when_the_scores_contradict_it(project, few_splits, resample):
+    calm, later = make_events(20_000, 3600), make_events(1000, 300, start=START + 3600)
+    project.append(unlabelled(calm))
+    result = run(project, resample=resample)
+    assert recommended(result) and "The events pass the fit check" in result.remarks[-1]
+    project.append(unlabelled(drifted(later)))
+    result = run(project, resample=resample)
+    assert not any(row["recommended"] for row in result.rows)
+    assert result.remarks[-1].startswith("No recommendation: the events contradict the reference")
+    plot_backtest(result.rows, result.confidence, project.folder / "b.svg")
+    assert "No recommendation" in (project.folder / "b.svg").read_text()
+
+
+def test_labels_too_few_for_windows_still_show_a_drift_that_the_scores_hide(project, few_splits):
+    events = make_events(8000, 86_400, rate=0.1)
+    # Much of what scores like ham is spam now.
+    truths = ["spam" if index % 3 == 0 else e["truth"] for index, e in enumerate(events)]
+    project.append(e | {"truth": None if i % 20 else truths[i]} for i, e in enumerate(events))
+    result = run(project)
+    assert "too few" in result.remarks[0] and not any(row["recommended"] for row in result.rows)
+    assert "of 400 labelled events are spam, where their scores read" in result.remarks[-1]
+
+
+def test_hand_picked_labels_recommend_nothing(project):
+    events = make_events(6000, 3600)
+    project.append(e if e["score"] > 0.5 else e | {"truth": None} for e in events)
+    result = run(project, windows=("10m",))
+    assert not any(row["recommended"] for row in result.rows)
+    assert "not like the stream" in result.remarks[-1]
+
+
+def test_a_sample_of_a_long_stream_is_bounded_and_even(project, monkeypatch):
+    monkeypatch.setattr(survey, "_SAMPLED_SCORES", 1000)
+    for hour in range(4):
+        project.append(make_events(1000, 3600, start=START + 3600 * hour), f"{hour}.jsonl")
+    (monitor,) = load_config(project.config).monitors
+    found = survey.survey([str(project.folder / "events")], monitor, no_progress, False)
+    by_hour = np.bincount((found.sample.times // 10**6 - START) // 3600)
+    assert found.counts.events == 4000 and by_hour.sum() <= 500
+    assert by_hour.min() > 0.6 * by_hour.max() > 0

@@ -66,7 +66,7 @@ def test_a_rare_class_that_evades_fires_though_few_scores_moved(tmp_path, keys):
     assert (alert["alert"], alert["class"]) == ("error", "")
     assert hours(alert) in ([8, 13], [9, 13])
     assert details["misfit"] < 0.02 and details["error"] == pytest.approx(0.01, abs=0.005)
-    assert "could put the rate of spam off by about" in alert["message"]
+    assert "could put the rate of spam off by " in alert["message"]
 
 
 def test_negatives_that_move_harmlessly_fire_only_a_written_min_misfit(tmp_path):

@@ -136,8 +136,8 @@ class MisfitRule(ConditionRule):
             f"{format_time(breach.since)}: {wording.percent(misfit)} of them are out of place "
             f"({'p < 1e-10' if pvalue < 1e-10 else f'p = {pvalue:.1g}'}).",
             "" if window.fails_fit else "The fit check fails on the windows taken together.",
-            f"That could put the rate of {harm.class_name} off by about "
-            f"{wording.points(harm.error)} points."
+            f"That could put the rate of {harm.class_name} off by "
+            f"{wording.points(harm.error)} points or more."
             if harm
             else "",
             wording.most_in(self._worst(windows)) if segment == ALL else "",

@@ -43,5 +43,7 @@ def _draw(figure: Figure, rows: Sequence[BacktestRow], methods: list[str], level
     panels["error"].invert_yaxis()
     handles, labels = panels["error"].get_legend_handles_labels()
     figure.legend(handles, labels, title="Window", loc="outside right upper", frameon=False)
-    best = next(row for row in rows if row["recommended"])
-    figure.suptitle(f"Recommended: {best['method']}, with a window of {best['window']}")
+    title = "No recommendation"
+    if best := next((row for row in rows if row["recommended"]), None):
+        title = f"Recommended: {best['method']}, with a window of {best['window']}"
+    figure.suptitle(f"{title} (on {(best or rows[0])['rests_on']})")

@@ -14,7 +14,7 @@ from monitor.quantifiers.sample import Array
 
 COLUMNS = (
     *("method", "window", "windows", "error", "bias", "coverage", "width"),
-    *("error_now", "recommended"),
+    *("error_now", "recommended", "rests_on"),
 )
 BacktestRow = dict[str, Any]
 
@@ -63,8 +63,8 @@ def _row(method: str, window: str, outcomes: Sequence[Array]) -> BacktestRow:
     }
 
 
-def recommend(rows: Sequence[BacktestRow], confidence: float) -> str:
-    """Mark one row as recommended, and say why."""
+def best_row(rows: Sequence[BacktestRow]) -> BacktestRow:
+    """The method and the window to recommend."""
     # A method that failed on some windows was spared the hard ones, so it does not compete.
     tried = {row["window"]: row["windows"] for row in sorted(rows, key=lambda row: row["windows"])}
     complete = [row for row in rows if row["windows"] == tried[row["window"]]]
@@ -80,13 +80,15 @@ def recommend(rows: Sequence[BacktestRow], confidence: float) -> str:
     if overall.get("auto", np.inf) <= _TIE * overall[method]:
         method = "auto"  # A tie is no reason to leave the default.
     limit = min(errors[method]) * (_TIE if on_stream else _NEAR_THE_BEST)
-    chosen = next(row for row in complete if row["method"] == method and row[measure] <= limit)
-    chosen["recommended"] = True
-    advice = (
-        f"Use {method} with a window of {chosen['window']}: it is {100 * chosen['error']:.1f} "
-        f"points off on average, and its intervals hold the truth in {chosen['coverage']:.0%} of "
-        "windows."
+    return next(row for row in complete if row["method"] == method and row[measure] <= limit)
+
+
+def performance(row: BacktestRow, confidence: float) -> str:
+    """The end of a sentence about a row."""
+    text = (
+        f"it is {100 * row['error']:.1f} points off on average, and its intervals hold the truth "
+        f"in {row['coverage']:.0%} of {row['windows']:,} windows."
     )
-    if chosen["coverage"] < confidence - _COVERAGE_SLACK:
-        advice += f" That is short of {confidence:.0%}, so do not rely on those intervals."
-    return advice
+    if row["coverage"] < confidence - _COVERAGE_SLACK:
+        text += f" That is short of {confidence:.0%}, so do not rely on those intervals."
+    return text

@@ -24,7 +24,11 @@ WINDOW_ENDS = 120
 SPLITS, DRAWS_PER_SPLIT = 6, 20
 _MIN_CLASS_ROWS = 8  # Each half of the reference must have a few rows of every class.
 # Not a seed that simulated events are likely to share: that would tie our draws to their classes.
-_SEED = 0x9E3779B97F4A7C15
+SEED = 0x9E3779B97F4A7C15
+
+
+class TooFewLabelsError(UserError):
+    """The labelled events fill no window."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +55,7 @@ def stream_trials(
     """Windows of each size that end at the same instants. `events` are labelled and in order."""
     shortest, min_events = min(sizes), reference.settings.min_events
     labels = np.asarray(events.labels)
-    shown = np.random.default_rng(_SEED).random(len(events)) < label_share
+    shown = np.random.default_rng(SEED).random(len(events)) < label_share
     masked = replace(events, labels=np.where(shown, labels, -1))
 
     def rows(end: int, size: int) -> slice:
@@ -90,7 +94,7 @@ def stream_trials(
     slots, counts = np.unique(events.times // (shortest * MICROSECONDS), return_counts=True)
     ends = (slots[counts >= min_events] + 1) * shortest
     if not len(ends):
-        raise UserError(
+        raise TooFewLabelsError(
             f"no window of {format_duration(shortest)} has {min_events} labelled events: "
             "give longer ones with --window"
         )
@@ -108,7 +112,7 @@ def resampled_trials(
     reference: ReferenceRows, fit: Callable[[ReferenceRows], FittedReference], sizes: Sequence[int]
 ) -> Iterator[Trial]:
     """Fit on half of the reference, and draw windows at other rates from the other half."""
-    classes, rng = reference.scores.shape[1], np.random.default_rng(_SEED)
+    classes, rng = reference.scores.shape[1], np.random.default_rng(SEED)
     totals = np.bincount(reference.labels, minlength=classes)
     if totals.min() < _MIN_CLASS_ROWS:
         raise UserError(
