@@ -1,6 +1,6 @@
 """The dashboard on Prometheus's metrics."""
 
-from grafana_foundation_sdk.builders import table
+from grafana_foundation_sdk.builders import statetimeline, table
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import (
     LineInterpolation,
@@ -52,7 +52,8 @@ def metrics_dashboard():
             tagKeys="kind",
         )
     )
-    return with_panels(built, {"Estimate": estimate_panels(), "Health": health_panels()})
+    rows = {"Estimate": estimate_panels(), "Rules and labels": rule_and_label_panels()}
+    return with_panels(built, rows | {"Health": health_panels()})
 
 
 def basis_code(labels):
@@ -171,6 +172,40 @@ def estimate_panels():
             [promql(value("fit_pvalue", SEGMENT), "p-value")],
             "none",
         ).max(1),
+    ]
+
+
+def rule_and_label_panels():
+    def by_rule(expression):
+        return f"max by (alert, segment, class) ({expression})"
+
+    def of(metric):
+        return f"prevmon_{metric}{{{MONITOR}}}"
+
+    rule = "{{alert}} {{class}} in {{segment}}"
+    median = f"max by (alert, class) ({of('alert_segments_median_move_ratio')})"
+    moves = [
+        promql(by_rule(of("alert_smallest_move_ratio")), rule),
+        promql(median, "{{alert}} {{class}} in the median segment"),
+    ]
+    states = worded(("watching", "green"), ("warming up", "orange"), ("blind", "red"))
+    state = promql(by_rule(f"2 * {of('alert_blind')} - {of('alert_warming_up')}"), rule)
+    labels = [
+        promql(f"max by (state) ({of('labels')})", "{{state}}"),
+        promql(f"max({of('labels_model_labelled')})", "model-labelled"),
+        promql(f"max({of('audit_waiting_events')})", "events waiting"),
+    ]
+    why = "A rule that is warming up or blind cannot fire. The status page says why."
+    return [
+        lines(
+            "Smallest move that a rule would see",
+            "A lasting move of the share. There is no line while the rule is blind.",
+            moves,
+            "percentunit",
+            8,
+        ),
+        panel(statetimeline, "Whether the rules can see", why, [state], 8).mappings(states),
+        lines("Labels by id", "What has become of them.", labels, "short", 8),
     ]
 
 

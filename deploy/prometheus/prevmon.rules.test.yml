@@ -68,6 +68,31 @@ tests:
           - {labels: '{alertname="PrevalenceLabelsLapsed"}', value: 1}
       - {expr: *firing, eval_time: 31m}
 
+  - name: a rule that stays blind raises one alert, and one that warms up or recovers none
+    interval: 1m
+    input_series:
+      - {series: 'prevmon_alert_blind{instance="a",alert="stays",segment="all"}', values: 1x70}
+      - {series: 'prevmon_alert_blind{instance="b",alert="stays",segment="all"}', values: 1x70}
+      - {series: 'prevmon_alert_warming_up{instance="a",alert="stays",segment="all"}', values: 0x70}
+      - {series: 'prevmon_alert_warming_up{instance="b",alert="stays",segment="all"}', values: 0x70}
+      - {series: 'prevmon_alert_segments{instance="a",alert="stays",state="blind"}', values: 9x70}
+      - {series: 'prevmon_alert_blind{alert="warms",segment="all"}', values: 1x70}
+      - {series: 'prevmon_alert_warming_up{alert="warms",segment="all"}', values: 1x70}
+      - {series: 'prevmon_alert_blind{alert="recovers",segment="all"}', values: 1x30 0 1x38}
+      - {series: 'prevmon_alert_warming_up{alert="recovers",segment="all"}', values: 0x70}
+      - {series: 'prevmon_alert_segments{alert="in every segment",state="blind"}', values: 9x70}
+      - {series: 'prevmon_alert_segments{alert="in every segment",state="watching"}', values: 0x70}
+      - {series: 'prevmon_alert_segments{alert="in some",state="blind"}', values: 8x70}
+      - {series: 'prevmon_alert_segments{alert="in some",state="watching"}', values: 1x70}
+    promql_expr_test:
+      - expr: &blind count by (alert) (ALERTS{alertstate="firing", alertname="PrevmonRuleBlind"})
+        eval_time: 59m
+      - expr: *blind
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alert="stays"}', value: 1}
+          - {labels: '{alert="in every segment"}', value: 1}
+
   - name: a restart is no outage, and an outage is
     interval: 1m
     input_series:

@@ -73,6 +73,37 @@ groups:
           summary: "{{ $labels.monitor }}: the estimate of {{ $labels.quantifier }} no longer rests on labels"
           description: "It did within the last day. Check that labels still arrive, and read the note in `prevmon history`."
 
+  # A rule that cannot fire looks like a calm stream.
+  - name: prevmon-blindness
+    rules:
+      # The second half is for a rule that watches only segments, and is blind in all of them.
+      - alert: PrevmonRuleBlind
+        expr: |
+          max without (instance) (prevmon_alert_blind - prevmon_alert_warming_up) == 1
+          or
+          (
+            max without (instance, state) (prevmon_alert_segments{state="blind"}) > 0
+            unless max without (instance, state) (prevmon_alert_segments{state!="blind"}) > 0
+            unless max without (instance, segment) (prevmon_alert_blind)
+          )
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the rule {{ $labels.alert }} has been unable to fire for an hour"
+          description: "The status page and `prevmon check` say why. Mend that, or remove the rule."
+
+      # Warming up takes about 50 steps, so a week is too long only where steps are short.
+      - alert: PrevmonRuleStillWarmingUp
+        expr: |
+          max without (instance) (min_over_time(prevmon_alert_warming_up[7d])) == 1
+          and max without (instance) (prevmon_alert_warming_up) == 1
+          and max without (instance) (prevmon_alert_warming_up offset 7d) == 1
+          and on (monitor) prevmon_window_step_seconds <= 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the rule {{ $labels.alert }} has been warming up for a week"
+          description: "It cannot fire meanwhile. Its steps may hold too few events: see `prevmon check`."
+
   # What the daemon cannot report about itself.
   - name: prevmon-health
     rules:

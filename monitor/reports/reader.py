@@ -68,6 +68,7 @@ def _check_names(
     if wanted.source is not None or wanted.reason is not None:
         totals = [item for each in ids for item in counts.totals(connection, each).items()]
         sources = [source.label for config in configs for source in config.sources]
+        sources += [c.labels.source_label(source) for c in configs for source in c.labels.sources]
         check_known("source", wanted.source, sources + [label for label, _ in totals])
         seen = sorted(reason for _, source in totals for reason in source.rejects)
         check_known("reason", wanted.reason, [*seen, *(each.value for each in Reason), counts.GAP])

@@ -12,6 +12,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from monitor.errors import UserError
 from monitor.reports.alerts import newest_alerts
 from monitor.reports.history import history_page
+from monitor.reports.rules import RuleState, WatchedSeries, watched_series
 from monitor.reports.scores import window_scores
 from monitor.serve import models
 from monitor.serve.health import Health, MonitorHealth, SourceHealth
@@ -20,6 +21,7 @@ from monitor.serve.parameters import (
     AlertParameters,
     CurrentParameters,
     HistoryParameters,
+    RuleParameters,
     ScoreParameters,
     decode_cursor,
     encode_cursor,
@@ -51,7 +53,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
 
     @api.get("/monitors", operation_id="monitors")
     async def monitors() -> models.Status:
-        """The daemon's health, and each monitor's settings, progress and sources."""
+        """The daemon's health, and each monitor's settings, progress, sources and labels."""
         return _status(snapshots.current, health())
 
     @api.get("/current", operation_id="current", response_model=models.Rows)
@@ -99,6 +101,20 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
 
         return await answer(request, body)
 
+    @api.get("/rules", operation_id="rules", response_model=models.Rules)
+    async def rules(request: Request, query: Annotated[RuleParameters, Query()]) -> Response:
+        """The smallest move that each rule would see, or why it is blind. It needs no database."""
+
+        def body() -> dict[str, Any]:
+            rows = [
+                _rule(monitor.config.name, series)
+                for monitor in snapshots.current.select(query.monitor)
+                for series in watched_series(monitor.config, monitor.sensitivities, query.segment)
+            ]
+            return {"rules": rows}
+
+        return await answer(request, body)
+
     @api.get("/scores", operation_id="scores", response_model=models.Scores)
     async def scores(request: Request, query: Annotated[ScoreParameters, Query()]) -> Response:
         """A window's scores against the nearest mixture of the reference's classes."""
@@ -128,6 +144,22 @@ def _format_times(rows: Iterable[Row], start: str, end: str) -> list[Row]:
     """Copies of the rows with these two columns in RFC 3339. Many rows share each time."""
     text = cache(lambda seconds: None if seconds is None else format_time(seconds))
     return [{**row, start: text(row[start]), end: text(row[end])} for row in rows]
+
+
+def _rule(monitor: str, series: WatchedSeries) -> Row:
+    seen = series.seen
+    return {
+        "monitor": monitor,
+        "segment": seen.segment,
+        "alert": series.rule.label,
+        "kind": series.rule.kind,
+        "class": seen.class_name,
+        "state": series.state,
+        "smallest_move": seen.smallest_move,
+        "warming_up": None if series.state is RuleState.UNKNOWN else seen.warming_up,
+        "blind": seen.blind,
+        "season_seconds": seen.season,
+    }
 
 
 def _status(snapshot: Snapshot, health: Health) -> models.Status:
@@ -167,6 +199,11 @@ def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
         last_evaluation=health.last_success and int(health.last_success),
         evaluation_progress=health.progress,
         sources=[_source(name, own, healths.get(name)) for name, own in monitor.sources.items()],
+        label_sources=[
+            _source(name, own, healths.get(name)) for name, own in monitor.label_sources.items()
+        ],
+        has_ids=config.fields.id is not None,
+        labels=models.Labels(**asdict(monitor.labels)),
     )
 
 

@@ -1,21 +1,20 @@
 """Prometheus metrics. An unknown value has no sample: it is never 0."""
 
-import math
 import platform
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import metadata
 
 from prometheus_client import ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from monitor.events.reasons import Reason
 from monitor.quantifiers.sample import Basis
+from monitor.serve.exposition import Exposition
 from monitor.serve.health import Health, MonitorHealth
 from monitor.serve.snapshot import MonitorSnapshot
 from monitor.store.counts import SourceCounts
 from monitor.store.history import Row
+from monitor.store.label_totals import LabelTotals
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -24,6 +23,11 @@ _CLASS = (*_SEGMENT, "class")
 _QUANTIFIER = (*_SEGMENT, "quantifier")
 _SERIES = (*_QUANTIFIER, "class")
 _ALERT = (*_SEGMENT, "alert", "kind", "class")
+# Every label by id is in one of these, which are fields of `LabelTotals`.
+_LABEL_STATES = (
+    *("audited", "joined", "cannot_tell", "immature"),
+    *("on_event", "unmatched", "expired"),
+)
 
 # Name, the history column that it shows, labels, help.
 _WINDOW_METRICS = (
@@ -40,29 +44,6 @@ _WINDOW_METRICS = (
     ("fit_failed", "fit_failed", _SEGMENT, "1 if the fit check failed, else 0."),
 )
 
-_Value = tuple[str, float | None, str]  # A metric's name after `prevmon_`, value and help.
-
-
-class _Exposition(Collector):
-    """Gathers samples into metric families. A name that ends in `_total` is a counter."""
-
-    def __init__(self) -> None:
-        self._families: dict[str, CounterMetricFamily | GaugeMetricFamily] = {}
-
-    def add(self, labels: Mapping[str, str | None], *values: _Value) -> None:
-        # A None or a lone surrogate would fail the whole scrape.
-        texts = [(v or "").encode(errors="backslashreplace").decode() for v in labels.values()]
-        for name, value, help_text in values:
-            if value is None or not math.isfinite(value):
-                continue
-            if name not in self._families:
-                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-                self._families[name] = kind(f"prevmon_{name}", help_text, labels=list(labels))
-            self._families[name].add_metric(texts, value)
-
-    def collect(self) -> list[Metric]:
-        return list(self._families.values())
-
 
 @cache
 def version() -> str:
@@ -73,7 +54,7 @@ def version() -> str:
 def render_windows(monitors: Sequence[MonitorSnapshot]) -> bytes:
     """The newest final windows: most of a scrape, and the part that changes least often."""
     rows = [row for monitor in monitors for row in monitor.current]
-    metrics = _Exposition()
+    metrics = Exposition()
     for name, column, labels, help_text in _WINDOW_METRICS:
         # History repeats a window's own values for each quantifier and class. The keys drop those.
         samples = {tuple([row[label] for label in labels]): row[column] for row in rows}
@@ -84,7 +65,7 @@ def render_windows(monitors: Sequence[MonitorSnapshot]) -> bytes:
     return generate_latest(metrics)
 
 
-def _add_basis_and_note(metrics: _Exposition, labels: dict[str, str], row: Row) -> None:
+def _add_basis_and_note(metrics: Exposition, labels: dict[str, str], row: Row) -> None:
     # A note's text would be a label without bound, so only its presence is shown.
     has_note = ("estimate_has_note", bool(row["note"]), "1 if the history has a note on it.")
     metrics.add(labels, has_note)
@@ -98,7 +79,7 @@ def _add_basis_and_note(metrics: _Exposition, labels: dict[str, str], row: Row) 
 
 def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int]) -> bytes:
     """The rest of what the database knows. `waiting` counts notifications by receiver."""
-    metrics = _Exposition()
+    metrics = Exposition()
     for monitor in monitors:
         name, window = monitor.config.name, monitor.config.window
         firing = {(name, *watched): 0 for watched in monitor.watched}
@@ -115,13 +96,18 @@ def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int
         )
         for label, source in monitor.sources.items():
             _add_source_counts(metrics, {"monitor": name, "source": label}, source)
+        for label, source in monitor.label_sources.items():
+            labels = {"monitor": name, "source": label}
+            metrics.add(labels, ("label_records_total", source.labels, "Labels read."))
+            _add_losses(metrics, labels, source)
+        _add_label_totals(metrics, {"monitor": name}, monitor.labels)
     for receiver, count in waiting.items():
         help_text = "Notifications not yet delivered."
         metrics.add({"receiver": receiver}, ("notifications_waiting", count, help_text))
     return generate_latest(metrics)
 
 
-def _add_source_counts(metrics: _Exposition, labels: dict[str, str], source: SourceCounts) -> None:
+def _add_source_counts(metrics: Exposition, labels: dict[str, str], source: SourceCounts) -> None:
     last = source.last_arrival
     metrics.add(
         labels,
@@ -131,22 +117,34 @@ def _add_source_counts(metrics: _Exposition, labels: dict[str, str], source: Sou
             source.duplicates,
             "Redeliveries that were dropped by their id.",
         ),
-        (
-            "source_gaps_total",
-            source.gaps,
-            "Times that entries were dropped before they were read.",
-        ),
         ("source_last_arrival_timestamp_seconds", last, "When the source last gave an event."),
     )
+    _add_losses(metrics, labels, source)
+
+
+def _add_losses(metrics: Exposition, labels: dict[str, str], source: SourceCounts) -> None:
+    help_text = "Times that entries were dropped before they were read."
+    metrics.add(labels, ("source_gaps_total", source.gaps, help_text))
     # Each reason starts at 0, or Prometheus's rate() would miss its first rejects.
     for reason, count in ({reason.value: 0 for reason in Reason} | source.rejects).items():
         refused = ("events_rejected_total", count, "Records refused.")
         metrics.add(labels | {"reason": reason}, refused)
 
 
+def _add_label_totals(metrics: Exposition, labels: dict[str, str], totals: LabelTotals) -> None:
+    for state in _LABEL_STATES:
+        count = ("labels", getattr(totals, state), "Labels given by id, by what became of them.")
+        metrics.add(labels | {"state": state}, count)
+    metrics.add(
+        labels,
+        ("labels_model_labelled", totals.model_labelled, "Audited or joined, and from a model."),
+        ("audit_waiting_events", totals.waiting, "Drawn events that wait for a label."),
+    )
+
+
 def render_health(health: Health) -> bytes:
     """What this process knows of itself."""
-    metrics = _Exposition()
+    metrics = Exposition()
     versions = {"version": version(), "python_version": platform.python_version()}
     metrics.add(versions, ("build_info", 1, "Versions, as labels."))
     metrics.add(
@@ -161,7 +159,7 @@ def render_health(health: Health) -> bytes:
     return generate_latest(metrics) + generate_latest(ProcessCollector(registry=None))
 
 
-def _add_monitor_health(metrics: _Exposition, monitor: MonitorHealth) -> None:
+def _add_monitor_health(metrics: Exposition, monitor: MonitorHealth) -> None:
     labels, success = {"monitor": monitor.name}, monitor.last_success
     seconds, failures = monitor.evaluation_seconds, monitor.evaluation_failures
     metrics.add(

@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from monitor.quantifiers.sample import Basis
+from monitor.reports.rules import RuleState
 
 
 class HistoryRow(BaseModel):
@@ -65,6 +66,43 @@ class Alerts(BaseModel):
     truncated: bool = Field(description="Older alerts match too: narrow `until`, or raise `limit`.")
 
 
+class Rule(BaseModel):
+    """What one rule could see in one segment and class, at its last evaluation."""
+
+    monitor: str
+    segment: str
+    alert: str
+    kind: str
+    class_name: str = Field(alias="class", description="Empty if the rule is about no class.")
+    state: RuleState = Field(description="`unknown` until the rule has looked at this segment.")
+    smallest_move: float | None = Field(
+        description="The smallest lasting move of the rate that would fire it: 0.02 is two points. "
+        "Null unless it is watching a rate."
+    )
+    warming_up: bool | None = Field(description="Null if the state is unknown.")
+    blind: str | None = Field(description="Why it cannot fire now, also while it is warming up.")
+    season_seconds: int | None = Field(description="The longest cycle that it allows for.")
+
+
+class Rules(BaseModel):
+    rules: list[Rule]
+
+
+class Labels(BaseModel):
+    """What has become of the labels that were given by id. Those on events are not among them."""
+
+    audited: int = Field(description="In use, for events that an audit drew.")
+    joined: int = Field(description="In use, for other events.")
+    model_labelled: int = Field(description="How many of those two kinds a model gave.")
+    cannot_tell: int
+    waiting: int = Field(description="Events that an audit drew, and that have no answer yet.")
+    unmatched: int = Field(description="No event with their id has been read yet.")
+    unmatched_ids: list[str] = Field(description="A few of those.")
+    expired: int = Field(description="Unmatched for too long, and now rejects.")
+    immature: int = Field(description="Held back by `complete_after`.")
+    on_event: int = Field(description="Not used, since their events came with labels.")
+
+
 class Source(BaseModel):
     name: str
     kind: str | None
@@ -73,10 +111,11 @@ class Source(BaseModel):
     backlog: int | None
     backlog_unit: str | None
     events: int
+    labels: int = Field(description="The records that a source of labels has given.")
     rejects: dict[str, int] = Field(description="By reason.")
     duplicates: int
     gaps: int
-    last_arrival: datetime | None
+    last_arrival: datetime | None = Field(description="Of an event.")
 
 
 class Monitor(BaseModel):
@@ -96,6 +135,9 @@ class Monitor(BaseModel):
     last_evaluation: datetime | None
     evaluation_progress: float | None = Field(description="The share done, while one runs.")
     sources: list[Source]
+    label_sources: list[Source]
+    has_ids: bool = Field(description="Whether `fields.id` is set, as an audit needs.")
+    labels: Labels
 
 
 class Status(BaseModel):

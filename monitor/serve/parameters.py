@@ -53,6 +53,11 @@ class AlertParameters(_Parameters):
     limit: int = Field(1_000, ge=1, le=_MAX_ROWS)
 
 
+class RuleParameters(_Parameters):
+    monitor: str | None = None
+    segment: str | None = Field(None, description="By default, every segment that a rule watches.")
+
+
 class ScoreParameters(_Parameters):
     monitor: str
     segment: str = ALL

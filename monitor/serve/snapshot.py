@@ -7,11 +7,13 @@ import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.registration import RegisteredMonitor
+from monitor.reports.rules import Sensitivities
 from monitor.spelling import check_known
-from monitor.store import alerts, counts, history, monitors
+from monitor.store import alert_states, alerts, counts, history, monitors
 from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row
+from monitor.store.label_totals import LabelCounter, LabelTotals
 from monitor.windows.segments import ALL
 
 
@@ -28,7 +30,11 @@ class MonitorSnapshot:
     firing: Sequence[Row]
     watched: Sequence[tuple[str, str, str, str]]
     """The segment, name, kind and class of alerts that are known not to fire unless in `firing`."""
+    rules_version: str | None  # Changes whenever the next field may have.
+    sensitivities: Sensitivities
     sources: Mapping[str, SourceCounts]
+    label_sources: Mapping[str, SourceCounts]
+    labels: LabelTotals
 
     @property
     def config(self) -> MonitorConfig:
@@ -52,9 +58,13 @@ class Snapshot:
 
 
 def read_monitor(
-    connection: sa.Connection, monitor: RegisteredMonitor, previous: MonitorSnapshot | None
+    connection: sa.Connection,
+    monitor: RegisteredMonitor,
+    previous: MonitorSnapshot | None,
+    counter: LabelCounter,
+    now: float,
 ) -> MonitorSnapshot:
-    """A new snapshot. The estimates are read only if they have changed since `previous`."""
+    """A new snapshot. What is costly to read is read only if it has changed since `previous`."""
     config, state = monitor.config, monitors.state(connection, monitor.id)
     version = (state.history_revision, state.final_through)
     if previous is not None and previous.history_version == version:
@@ -64,6 +74,12 @@ def read_monitor(
         last = history.last_window_end(connection, monitor.id)
         stored = history.StoredMonitor(monitor.id, config.name, config.classes, state.final_through)
         current = history.newest_final_window(connection, stored)
+    rules_version = alert_states.progress(connection, monitor.id)
+    if previous is not None and previous.rules_version == rules_version:
+        sensitivities = previous.sensitivities
+    else:
+        sensitivities = alert_states.sensitivities(connection, monitor.id)
+    label_sources = map(config.labels.source_label, config.labels.sources)
     totals = counts.totals(connection, monitor.id)
     return MonitorSnapshot(
         registered=monitor,
@@ -74,7 +90,11 @@ def read_monitor(
         current=current,
         firing=alerts.list_alerts(connection, Filter(monitor=config.name, firing_only=True)),
         watched=tuple(_watched(config)),
+        rules_version=rules_version,
+        sensitivities=sensitivities,
         sources={each.label: totals.get(each.label, SourceCounts()) for each in config.sources},
+        label_sources={name: totals.get(name, SourceCounts()) for name in label_sources},
+        labels=counter.totals(connection, state, int(now) - config.labels.show_for, now),
     )
 
 

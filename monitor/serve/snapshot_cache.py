@@ -2,40 +2,54 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from monitor.engine.registration import RegisteredMonitor
 from monitor.reports.reader import Reader
 from monitor.serve.metrics import render_counts, render_windows
-from monitor.serve.snapshot import Snapshot, read_monitor
+from monitor.serve.rule_metrics import render_rules
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot, read_monitor
 from monitor.store import outbox
 from monitor.store.database import Database
+from monitor.store.label_totals import LabelCounter
+from monitor.times import Clock
 
 
 class SnapshotCache:
     """Holds the snapshot as `current`. That is replaced whole, so reading it needs no lock."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Clock = time.time) -> None:
         self.current = Snapshot()
-        self._database = database
+        self._database, self._clock = database, clock
         self._lock = threading.Lock()
-        self._window_metrics = b""
+        self._window_metrics = self._rule_metrics = b""
+        self._label_counters: dict[int, LabelCounter] = defaultdict(LabelCounter)
 
     def refresh(self, monitors: Sequence[RegisteredMonitor]) -> None:
         """Look at the database again. If it is away, this raises and the old snapshot stays."""
         with self._lock:
-            old = self.current
+            old, now, counters = self.current, self._clock(), self._label_counters
             previous = {monitor.config.name: monitor for monitor in old.monitors}
             with self._database.read() as connection:
-                new = [read_monitor(connection, m, previous.get(m.config.name)) for m in monitors]
+                new = [
+                    read_monitor(connection, m, previous.get(m.config.name), counters[m.id], now)
+                    for m in monitors
+                ]
                 names = [monitor.config.name for monitor in monitors]
-                waiting = outbox.waiting(connection, names, int(time.time()))
+                waiting = outbox.waiting(connection, names, int(now))
             if [m.current for m in new] != [m.current for m in old.monitors]:
                 self._window_metrics = render_windows(new)
+            if _rules_of(new) != _rules_of(old.monitors):
+                self._rule_metrics = render_rules(new)
             if new != old.monitors or waiting != old.waiting:
-                metrics = self._window_metrics + render_counts(new, waiting)
+                metrics = self._window_metrics + self._rule_metrics + render_counts(new, waiting)
                 self.current = Snapshot(new, waiting, metrics)
 
     def reader(self) -> Reader:
         """For what the snapshot does not hold. It knows the monitors of the last refresh."""
         return Reader(self._database, [monitor.config for monitor in self.current.monitors])
+
+
+def _rules_of(monitors: Sequence[MonitorSnapshot]) -> list[object]:
+    return [(monitor.config, monitor.sensitivities) for monitor in monitors]

@@ -41,7 +41,11 @@ def queries(board):
 
 @needs_prometheus
 @pytest.mark.parametrize(
-    "line", ["check config prometheus.yml", "test rules prevmon.rules.test.yml"]
+    "line",
+    [
+        "check config prometheus.yml",
+        "test rules prevmon.rules.test.yml prevmon.rules.week.test.yml",
+    ],
 )
 def test_promtool_accepts(line):
     result = subprocess.run(["promtool", *line.split()], cwd=PROMETHEUS, capture_output=True)
@@ -50,10 +54,11 @@ def test_promtool_accepts(line):
 
 def test_every_rule_is_tested_and_every_metric_in_use_is_served_and_documented(served):
     rules = (PROMETHEUS / "prevmon.rules.yml").read_text()
-    tests = (PROMETHEUS / "prevmon.rules.test.yml").read_text()
+    tests = "".join(path.read_text() for path in PROMETHEUS.glob("*.test.yml"))
     assert [name for name in re.findall(r"- alert: (\w+)", rules) if name not in tests] == []
     exported = set(re.findall(r"# TYPE (prevmon_\w+)", served.client.get("/metrics").text))
-    # This project has neither a queue nor a receiver.
+    # This project has no queue, receiver, source of labels or season.
+    exported |= {"prevmon_label_records_total", "prevmon_alert_season_seconds"}
     exported |= {"prevmon_source_backlog_messages", "prevmon_notifications_waiting"}
     assert set(re.findall(r"prevmon_\w+", rules)) <= exported
     assert set(re.findall(r"`(prevmon_\w+)`", (ROOT / "docs/metrics.md").read_text())) == exported

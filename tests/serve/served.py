@@ -17,10 +17,12 @@ from monitor.serve.server import start_server
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events
+from tests.engine.labelling import append_labels, labelled_project
 
 TWO_QUANTIFIERS = '[[monitor.quantifier]]\nmethod = "auto"\n[[monitor.quantifier]]\nmethod = "cc"\n'
 THRESHOLD = '[[monitor.alert]]\nkind = "threshold"\nabove = 0.4\n'
 HOUR = 3600
+LABEL_SOURCE = "labels:labels/*"
 NOTE = "The <b>newest</b> labels cost $5 and $6, and are too old."
 
 
@@ -61,6 +63,30 @@ def every_basis_project(folder):
         f"basis = NULL, volume = NULL WHERE window_end <= {START + HOUR // 2}",
     )
     return project
+
+
+def project_with_labels(folder, database=None):
+    """30 labels are joined, 10 of them a model's. 7 are too recent, 2 unmatched and 1 refused."""
+    project = labelled_project(folder, 'join_for = "30d"\ncomplete_after = "10m"', database)
+    events = make_events(900, 1800)
+    project.append(events)
+    append_labels(project, events[:20] + events[-7:])
+    append_labels(project, events[20:30], reviewer="model:small")
+    odd = [("nobody", "ham"), ("<b>typo", "spam"), ("refused", "eggs")]
+    append_labels(project, [{"id": name, "truth": label} for name, label in odd])
+    project.run_once()
+    return project
+
+
+@contextmanager
+def recorded_statements():
+    statements = []
+    listener = (sa.Engine, "before_cursor_execute", lambda *args: statements.append(args[2]))
+    sa.event.listen(*listener)
+    try:
+        yield statements
+    finally:
+        sa.event.remove(*listener)
 
 
 def rewrite_estimates(project, *changes):

@@ -57,6 +57,7 @@ def test_answers_are_what_the_openapi_description_promises(served):
         "current": models.Rows,
         "history": models.HistoryPage,
         "alerts": models.Alerts,
+        "rules": models.Rules,
         "scores": models.Scores,
     }
     assert set(described["paths"]) == {f"/api/v1/{name}" for name in (*answers, "audit", "labels")}

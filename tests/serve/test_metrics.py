@@ -3,13 +3,12 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-import sqlalchemy as sa
 
 from monitor.serve.metrics import render_counts, render_windows
 from monitor.store import outbox
 from monitor.store.database import DatabaseUnavailableError
 from testkit.project import START, make_events
-from tests.serve.served import samples, serving
+from tests.serve.served import recorded_statements, samples, serving
 
 SEGMENTED = 'segments = ["region"]'
 
@@ -160,15 +159,10 @@ def test_a_late_event_amends_the_window_in_the_metrics(project):
 
 
 def test_a_scrape_touches_no_database(served):
-    statements = []
-    listener = (sa.Engine, "before_cursor_execute", lambda *args: statements.append(args[2]))
-    sa.event.listen(*listener)
-    try:
+    with recorded_statements() as statements:
         assert served.samples("prevmon_prevalence_ratio")
         assert not statements
         served.refresh()
-    finally:
-        sa.event.remove(*listener)
     assert statements
     assert not any("estimates" in statement for statement in statements)
 

@@ -5,7 +5,15 @@ from playwright.sync_api import expect
 
 from monitor.serve.health import MonitorHealth, SourceHealth
 from testkit.project import make_events
-from tests.serve.served import NOTE, eventful_project, rewrite_estimates, serving
+from tests.engine.labelling import export
+from tests.serve.served import (
+    LABEL_SOURCE,
+    NOTE,
+    eventful_project,
+    project_with_labels,
+    rewrite_estimates,
+    serving,
+)
 
 # The opaque colour just under the top of the chart, at a share of its width.
 STRIP_COLOUR = """(over, share) => {
@@ -193,3 +201,41 @@ def test_a_source_that_is_down_and_a_daemon_that_has_gone(served, visit):
     served.server.stop()
     page.locator("#class").select_option("ham")
     expect(page.locator("#notices")).to_contain_text("The daemon does not answer")
+
+
+def test_each_rule_shows_what_it_can_see_in_the_chosen_segment(project, visit):
+    tables = (
+        '[[monitor.alert]]\nkind = "change"\n[[monitor.alert]]\nkind = "threshold"\nabove = 0.6'
+    )
+    project.configure(keys='segments = ["region"]', tables=tables)
+    project.append(make_events(900, 900, regions=["eu"]))
+    project.run_once()
+    with serving(project) as served:
+        page = visit(served)
+        rules, move = page.locator("#rules li"), 100 * (0.6 - estimate(served))
+        expect(rules.locator(".badge")).to_have_text(["Warming up", "Watching"])
+        expect(rules.last).to_contain_text(f"spam move by {move:.1f} points")
+        expect(page.locator("#labels-card")).to_be_hidden()
+        page.evaluate("location.hash = 'segment=region=mars'")
+        expect(page.locator("#rules-title")).to_contain_text("in region=mars")
+        expect(rules.locator(".badge")).to_have_text(["Not known"] * 2)
+
+
+def test_labels_and_their_source_are_shown_and_waiting_events_link_to_the_review(tmp_path, visit):
+    project = project_with_labels(tmp_path)
+    rewrite_estimates(project, "basis = 'hedged'")
+    with serving(project) as served:
+        page = visit(served)
+        expect(page.locator("#labels strong")).to_have_text(["30", "10", "7", "2"])
+        expect(page.locator("#labels")).to_contain_text("model-labelled")
+        expect(page.locator("#labels")).to_contain_text('"<b>typo"')
+        expect(page.locator("#sources li").last).to_contain_text(
+            f"{LABEL_SOURCE}39 labels · 1 reject"
+        )
+        expect(page.locator("#review")).to_be_hidden()
+        assert "label a sample" not in page.locator("main").inner_text().lower()
+        export(project, 10)
+        served.refresh()
+        page.reload()
+        expect(page.locator("#review")).to_contain_text("10 events wait")
+        expect(page.locator("#review")).to_have_attribute("href", "review#monitor=mail")

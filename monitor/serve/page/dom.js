@@ -20,6 +20,8 @@ export function fill(parent, ...children) {
 
 export const badge = (tone, ...content) => element("span", { class: `badge ${tone}` }, ...content);
 
+export const line = (...children) => element("div", { class: "line" }, ...children);
+
 // The daemon's messages put commands in backquotes.
 export const prose = (text) =>
   text.split(/`(prevmon [^`]*)`/).map((piece, at) => (at % 2 ? element("code", {}, piece) : piece));

@@ -1,11 +1,10 @@
 // Alerts, sources and the daemon's own health.
 
-import { badge, byId, element, fill, notice, prose } from "./dom.js";
+import { badge, byId, element, fill, line, notice, prose } from "./dom.js";
 import { ago, asSentence, backlog, count, counted, moment, seconds } from "./words.js";
 
 const ALERTS_SHOWN = 50;
 
-const line = (...children) => element("div", { class: "line" }, ...children);
 const aside = (text) => element("span", { class: "quiet end" }, text);
 
 // What the reader opened or closed stays so across updates.
@@ -34,13 +33,13 @@ export function showAlerts(firing, recent) {
   fill(byId("alerts"), ...items);
 }
 
-export function showSources(sources) {
-  fill(byId("sources"), ...sources.map((source) => {
+export function showSources({ sources, label_sources: ofLabels }) {
+  fill(byId("sources"), ...[...sources, ...ofLabels].map((source) => {
     const rejects = Object.entries(source.rejects);
     const refused = rejects.reduce((sum, [, number]) => sum + number, 0);
     const reasons = rejects.map(([reason, number]) => `${reason} ${count(number)}`).join(", ");
     const facts = [
-      counted(source.events, "event"),
+      ofLabels.includes(source) ? counted(source.labels, "label") : counted(source.events, "event"),
       refused ? `${counted(refused, "reject")} (${reasons})` : "no rejects",
       source.backlog ? `${backlog(source.backlog, source.backlog_unit)} unread` : null,
       source.gaps ? counted(source.gaps, "gap") : null,
@@ -58,7 +57,8 @@ export function showSources(sources) {
 }
 
 export function healthNotices(status, monitor) {
-  const down = monitor?.sources.filter((source) => source.up === false && source.error) ?? [];
+  const sources = monitor ? [...monitor.sources, ...monitor.label_sources] : [];
+  const down = sources.filter((source) => source.up === false && source.error);
   const progress = monitor?.evaluation_progress;
   return [
     !status.database_up && notice("bad", "The database is away.", "Ingest waits, and resumes by itself."),

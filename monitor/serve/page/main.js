@@ -3,7 +3,9 @@
 import { Refusal, get, hasToken, setToken } from "./api.js";
 import { showHistory, showScores } from "./charts.js";
 import { badge, byId, element, fill, notice } from "./dom.js";
+import { showLabels } from "./labels.js";
 import { healthNotices, showAlerts, showSources } from "./lists.js";
+import { showRules } from "./rules.js";
 import { showSegments } from "./segments.js";
 import { showSummary } from "./summary.js";
 import { seconds, span } from "./words.js";
@@ -56,7 +58,7 @@ function viewOf(monitor) {
 
 // Whatever cannot be had is left out, and the first reason is returned with the rest.
 async function load(monitor, view) {
-  const data = { current: [], history: [], recent: [], marked: [], firing: [], scores: null, error: null };
+  const data = { current: [], history: [], recent: [], marked: [], firing: [], rules: [], scores: null, error: null };
   const attempt = (promise, keep) => promise.then(keep, (error) => { data.error ??= error; });
   const name = { monitor: monitor.name };
   const series = { ...name, quantifier: view.quantifier, class: view.class };
@@ -64,6 +66,7 @@ async function load(monitor, view) {
   const requests = [
     attempt(ask("firing", "alerts", { ...name, firing: true, limit: MOST_ALERTS }, evaluation), (got) => { data.firing = got.alerts; }),
     attempt(ask("recent", "alerts", { ...name, since: view.since, limit: RECENT_ALERTS }, evaluation), (got) => { data.recent = got.alerts; }),
+    attempt(ask("rules", "rules", { ...name, segment: view.segment }, evaluation), (got) => { data.rules = got.rules; }),
   ];
   if (monitor.last_window_end) {
     // Until a window is final, the one that is nearest to it stands in.
@@ -129,8 +132,10 @@ function showMonitor(monitor, view, data) {
   showScores(data.scores, monitor.classes.indexOf(view.class), view.class);
   fill(byId("scores-note"), scoresNote(monitor, data));
   showAlerts(data.firing, data.recent);
+  showRules(data.rules.filter(concerns), view.segment);
+  showLabels(monitor);
   showSegments(data.current, view.segment, data.firing, (segment) => linkWith({ segment }));
-  showSources(monitor.sources);
+  showSources(monitor);
 }
 
 function showMonitorLinks(monitors, chosen) {

@@ -2,6 +2,7 @@
 
 import { basisBadge, basisOf, failsFit } from "./basis.js";
 import { badge, byId, element, fill, notice, prose } from "./dom.js";
+import { labelAdvice } from "./labels.js";
 import { ago, amount, asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
 
 const FIRING_SHOWN = 2;
@@ -42,8 +43,7 @@ function headline(monitor, view, row, current) {
 }
 
 // What the scores' fit means depends on what the estimate rests on.
-function fitNotice(row) {
-  const advice = "Label a sample with `prevmon audit`, or renew the reference.";
+function fitNotice(row, advice) {
   const misfit = `About ${percent(row.misfit)} of the scores are unlike any mixture of the reference's classes.`;
   if (row.basis === "hedged") {
     return row.fit_failed
@@ -56,7 +56,7 @@ function fitNotice(row) {
 }
 
 function warnings(monitor, row, firing) {
-  const shown = [row && fitNotice(row)];
+  const shown = [row && fitNotice(row, labelAdvice(monitor, row))];
   if (row && Date.now() / 1000 - seconds(monitor.last_window_end) > Math.max(2 * monitor.step_seconds, OLD_SECONDS)) {
     shown.push(notice("", "These figures are old.", `The window ended ${ago(row.window_end)}.`));
   }

@@ -18,6 +18,8 @@ export function percent(share) {
   return `${(share * 100).toFixed(digits)}%`;
 }
 
+export const points = (share) => `${percent(share).slice(0, -1)} points`;
+
 export const interval = (row) =>
   row.lower == null ? "–" : `${percent(row.lower)} – ${percent(row.upper)}`;
 
