@@ -74,7 +74,9 @@ class HarmGauge:
             sums = self._analyses[group].sums(samples[group]) + np.array(pooled.sums.get(group, 0))
             pooled.sums[group] = sums.tolist()
         is_whole = end - pooled.start == self._size
-        if pooled.sums and (is_whole or not pooled.shares):
+        # Until the first length is whole, a look at each doubling keeps a long window cheap.
+        has_doubled = ((end - pooled.start) // (end - start)).bit_count() == 1
+        if pooled.sums and (is_whole or (has_doubled and not pooled.shares)):
             pooled.harm = self._harm(pooled)
         if is_whole:
             evident = pooled.harm.share if pooled.harm and pooled.harm.is_evident else 0.0

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from monitor.alerts.inputs import FinalSpan
 from monitor.quantifiers.sample import RESHAPED, Basis
-from tests.alerts.feeding import CONTEXT, configured, fired, run_windows, timeline, window
+from tests.alerts.feeding import CONTEXT, build, configured, fired, run_windows, timeline, window
 
 MISFIT = configured("misfit")
 BAD = window(pvalue=1e-9, misfit=0.2)
@@ -47,3 +48,10 @@ def test_labels_from_before_the_scores_changed_do_not_silence_it():
 def test_a_written_min_misfit_has_the_digest_that_it_always_had():
     assert configured("misfit", min_misfit=0.05).digest() == MISFIT.digest()
     assert configured("misfit", min_error=0.5).digest() != MISFIT.digest()
+
+
+def test_an_alert_that_an_earlier_release_stored_goes_on_and_can_be_handed_over():
+    breach = '{"side":"above","since":1,"seen_at":3,"windows":3,"firing":true}'
+    rule = build(MISFIT, {("all", 0): f'{{"breaches":{{"0":{breach}}}}}'})
+    windows = {4: {"all": BAD}, 5: {"all": replace(BAD, basis=Basis.LABELS)}}
+    assert timeline(rule.advance(FinalSpan(5, {}, windows))) == [(5, False)]
