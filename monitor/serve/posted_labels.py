@@ -1,6 +1,7 @@
 """The rows of `POST /api/v1/labels`, each as a label or as the reason why it is none."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -21,7 +22,9 @@ from monitor.times import MICROSECONDS, format_duration
 
 _FLAGS = {"cannot_tell": CANNOT_TELL, "withdraw": WITHDRAWN}
 _WITHDRAWING = ("withdraw", "withdrawn")
-_KEYS = {"id", "label", "reviewer", "probability", "labelled_at", "monitor", *_FLAGS}
+_SHARED = {"monitor", "reviewer", "probability", "labelled_at"}  # May stand beside `labels`.
+_KEYS = {"id", "label", *_FLAGS, *_SHARED}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SPELLINGS = {"labeled_at": "labelled_at"}
 # The later label wins, so one from the future would hold off every correction until then.
 _MAX_FUTURE_SECONDS = 3_600
@@ -43,9 +46,10 @@ def named_monitor(rows: Sequence[object]) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
-def ignored_keys(rows: Sequence[object]) -> list[str]:
+def ignored_keys(rows: Sequence[object], shared: Mapping[str, object]) -> list[str]:
     """Other keys are allowed, so that a client can send whole records. A misspelt one must show."""
     keys = {key for row in rows for key in _keyed(row)} - _KEYS
+    keys |= _keyed(shared).keys() - _SHARED
     return [excerpt(key[:MAX_NAME_LENGTH]) for key in sorted(keys)[:_MAX_IGNORED_KEYS]]
 
 
@@ -53,9 +57,11 @@ def read_labels(
     rows: Sequence[object], shared: Mapping[str, object], config: MonitorConfig, now: int
 ) -> list[PostedRow]:
     """One for each row. `shared` has the values for keys that a row leaves out."""
-    keyed = [_keyed(row) for row in rows]
-    defaults = {key: value for key, value in _keyed(shared).items() if key in _KEYS}
-    keyed = [defaults | row for row in keyed]
+    defaults = {key: value for key, value in _keyed(shared).items() if key in _SHARED and value}
+    keyed = [
+        row | {key: value for key, value in defaults.items() if row.get(key) in (None, "")}
+        for row in map(_keyed, rows)
+    ]
     written = pl.Series([_loose(row, "label") for row in keyed], dtype=pl.String)
     times = pl.Series([_loose(row, "labelled_at") for row in keyed], dtype=pl.String)
     clock = TimeReader(config.model_copy(update={"time_format": None}))
@@ -69,7 +75,7 @@ def read_labels(
             _check_monitor(values, config.name)
             label, given = _label(values, index, cannot_tell, config.classes), None
             if label is not None:
-                reviewer = _text(values, "reviewer", MAX_REVIEWER_LENGTH)
+                reviewer = _CONTROL.sub(" ", _text(values, "reviewer", MAX_REVIEWER_LENGTH))
                 labelled_at = _labelled_at(values, instant, now)
                 given = GivenLabel(event_id, label, reviewer, _probability(values), labelled_at)
             posted.append(PostedRow(event_id, given))

@@ -93,8 +93,7 @@ def create_review_api(
         body = await read_body(request, MAX_BODY_BYTES)
         arguments = snapshots.current, query, body, int(clock())
         receipt = await anyio.to_thread.run_sync(_store, *arguments, limiter=limiter)
-        if receipt.new or receipt.corrected or receipt.withdrawn:
-            on_labels(receipt.monitor)
+        on_labels(receipt.monitor)
         return receipt
 
     return api
@@ -186,7 +185,7 @@ def _store(snapshot: Snapshot, query: LabelParameters, body: bytes, now: int) ->
         monitor=monitor.config.name,
         refused=len(problems),
         problems=problems,
-        ignored_keys=ignored_keys([sent.shared, *sent.rows]),
+        ignored_keys=ignored_keys(sent.rows, sent.shared),
         **counts,
     )
     if problems and not counts:

@@ -114,7 +114,7 @@ def start_server(
 ) -> Server:
     """Serve on a thread of its own. Raises UserError if the address cannot be had.
 
-    `on_labels` gets the name of a monitor after a post has changed its labels.
+    `on_labels` gets the name of a monitor after each post of its labels.
     """
     listener = bind(config.host, config.port)
     loopback = is_loopback(listener)

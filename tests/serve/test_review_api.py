@@ -188,7 +188,7 @@ def test_a_bad_parameter_is_refused(server):
 
 def test_the_reviewer_comes_from_the_row_the_object_or_the_address(server):
     a, b, c, d = ({"id": event_id, "label": "ham"} for event_id in waiting(server, limit=4))
-    post(server, [a, {**b, "reviewer": "kim"}], reviewer="model:one")
+    post(server, [{**a, "reviewer": None}, {**b, "reviewer": "kim"}], reviewer="model:one")
     post(server, {"reviewer": "model:two", "labels": [c, {**d, "reviewer": "lee"}]})
     assert sorted(name for _, name in stored_labels(server).values()) == [
         "kim",

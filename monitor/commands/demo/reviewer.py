@@ -3,7 +3,7 @@
 from monitor.commands.demo.digits import LABELLED, Scans
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
-from monitor.engine.evaluation import Evaluation
+from monitor.engine.once import run_once
 from monitor.engine.references import fit_references
 from monitor.engine.registration import register_monitors
 from monitor.engine.review import give_labels, waiting_events
@@ -15,16 +15,17 @@ _MOST_WAITING = 10_000  # Far more than the demo's audit draws while its events 
 
 
 def answer_audit(config: Config, audited: MonitorConfig, scans: Scans, clock: Clock) -> None:
-    """Give the data set's own labels to the drawn events of the scripted hours."""
+    """Give the data set's own labels to the drawn events of the scripted hours, and evaluate."""
     first, stop = (scans.origin + offset for offset in LABELLED)
-    references = fit_references(config.model_copy(update={"monitors": (audited,)}))
+    alone = config.model_copy(update={"monitors": (audited,)})
     with open_for_writing(config.database) as database:
-        (monitor,) = register_monitors(database, [audited], references, clock)
+        (monitor,) = register_monitors(database, [audited], fit_references(alone), clock)
         labels = [
             GivenLabel(event.id, scans.true_class(event.id), "demo script")
             for event in waiting_events(monitor, _MOST_WAITING, int(clock()))
             if first <= event.time < stop
         ]
-        if labels:
-            give_labels(monitor, labels, int(clock()))
-            Evaluation(monitor).run(wait=True)
+        if not labels:
+            return
+        give_labels(monitor, labels, int(clock()))
+    run_once(alone, clock)

@@ -21,7 +21,9 @@ export async function request(path, parameters, body) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null));
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN_KEY)}` } : {};
   const posting = body && { method: "POST", body: JSON.stringify(body), headers: { ...headers, "Content-Type": "application/json" } };
-  const response = await fetch(`api/v1/${path}?${query}`, { headers, signal: AbortSignal.timeout(TIMEOUT_MS), ...posting });
+  // Under the page's own policy of no referrer, a browser may give its origin as "null".
+  const options = { headers, referrerPolicy: "same-origin", signal: AbortSignal.timeout(TIMEOUT_MS), ...posting };
+  const response = await fetch(`api/v1/${path}?${query}`, options);
   if (response.ok) return response.json();
   const problem = await response.json().catch(() => ({}));
   throw Object.assign(new Error(problem.detail ?? `status ${response.status}`), { status: response.status, problem });
