@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from monitor.advice import Setting
 from monitor.estimation.adaptive.doubt import Aged, pooled_doubt
-from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
+from monitor.estimation.adaptive.label_counts import LabelCounts
 from monitor.estimation.adaptive.odd_segment import joined, odd_one_out
 from monitor.estimation.adaptive.segments import Member, estimate_segments
 from monitor.estimation.adaptive.whole import Whole, estimate_whole

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from monitor.estimation.adaptive.evidence import Evidence
 from monitor.estimation.fitted_reference import FittedReference, GroupedWindow, ModelKey
+from monitor.estimation.model_labels import uncorrected_note
 from monitor.estimation.span_labels import SpanLabels
 from monitor.quantifiers.parts import combine_estimates, combine_fits, combine_readings
 from monitor.quantifiers.sample import Array, Estimate, Fit, Reading, Sample, join_notes
@@ -120,7 +121,9 @@ def _estimate(
         for index, sample in samples.items():
             spans = labels[index][: quantifier.needs.windows]
             own = [reference.regrouped(span.pooled(), join_labelled).get(group) for span in spans]
-            estimates.append(quantifier.estimate_labelled(sample, own, confidence))
+            found = quantifier.estimate_labelled(sample, own, confidence)
+            note = join_notes([found.note, uncorrected_note(filter(None, own))])
+            estimates.append(replace(found, note=note))
     else:
         estimates = quantifier.estimate_samples(list(samples.values()), confidence)
     return _finite(estimates)

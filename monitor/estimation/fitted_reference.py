@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from monitor.errors import UserError
-from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
+from monitor.estimation.adaptive.label_counts import LabelCounts
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import Source, SpanLabels
 from monitor.logs import Throttle

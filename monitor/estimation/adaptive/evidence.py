@@ -1,14 +1,17 @@
 """A span's events, reduced to what later estimates need of them. A span is one window long."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.estimation.adaptive.log_odds import histogram, logit
+from monitor.estimation.adaptive.label_counts import OBJECT_BYTES, LabelCounts
+from monitor.estimation.adaptive.log_odds import NODES, histogram, logit
 from monitor.estimation.adaptive.moved_scores import MovedScores
+from monitor.estimation.adaptive.reviewers import ReviewerKinds, Reviewers
+from monitor.estimation.model_labels import by_models
 from monitor.estimation.randomness import Balance
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import Source
@@ -19,26 +22,6 @@ from monitor.quantifiers.sampling_weights import class_sizes
 
 # A reference whose classes are this near to equal in size was drawn that way on purpose.
 _BALANCED_WITHIN = 1.1
-_LEAST_UNCERTAINTY = 0.01  # a label counts for something even where the score seems certain
-_OBJECT_BYTES = 600  # What the Python objects around a few arrays take.
-
-
-@dataclass(frozen=True, slots=True)
-class LabelCounts:
-    """Labels by modelled class and node, weighted like the events and scaled to their worth."""
-
-    trials: Array
-    positives: Array
-    count: float
-
-    @classmethod
-    def total(cls, counts: Iterable["LabelCounts"], shape: tuple[int, ...]) -> Array:
-        """The summed trials and positives. `shape` is that of either."""
-        return sum((np.array([own.trials, own.positives]) for own in counts), np.zeros((2, *shape)))
-
-    @property
-    def bytes(self) -> int:
-        return 2 * self.trials.nbytes + _OBJECT_BYTES
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +44,7 @@ class Evidence:
 
     @property
     def bytes(self) -> int:
-        return self.shares.nbytes + sum(c.bytes for c in self.labels.values()) + 4 * _OBJECT_BYTES
+        return self.shares.nbytes + sum(c.bytes for c in self.labels.values()) + 4 * OBJECT_BYTES
 
 
 class ReferenceModel:
@@ -76,10 +59,11 @@ class ReferenceModel:
         self.z = float(ndtri(0.5 + settings.confidence / 2))
         self.modelled = slice(1, 2) if len(self.classes) == 2 else slice(None)
         """Of two classes, the first is only the rest of the second."""
-        self.error_rates = np.array(settings.label_error_rates or [0.0] * len(self.classes))
         weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
         self.sizes = class_sizes(rows.labels, weights)
         self.prior = np.bincount(rows.labels, weights) / weights.sum()
+        self._kinds = ReviewerKinds(settings)
+        self.reviewers = Reviewers.of(self._kinds, self.prior, self.modelled)
         self.balanced = bool(self.prior.max() <= _BALANCED_WITHIN * self.prior.min())
         squares = np.average((self._posteriors(rows.scores) - self.prior) ** 2, 0, weights)
         self.strength = (squares / (self.prior * (1 - self.prior))).clip(1e-3, 1 - 1e-3)
@@ -147,15 +131,15 @@ class ReferenceModel:
         return logit(posteriors[:, self.modelled]) - logit(self.prior[self.modelled])
 
     def label_counts(self, labelled: Labelled) -> LabelCounts:
-        posteriors = self._posteriors(labelled.scores)
-        # Unequal weights make labels worth fewer, most of all on events whose class is in doubt.
-        variance = (posteriors * (1 - posteriors))[:, self.modelled] + _LEAST_UNCERTAINTY
-        worth = labelled.weights @ variance / (labelled.weights**2 / labelled.counts @ variance)
-        trials = labelled.weights[:, None] * worth
+        weights = labelled.weights[:, None] / labelled.weights.max()
         hits = (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
-        ratios = self._ratios(posteriors)
-        return LabelCounts(
-            histogram(ratios, trials),
-            histogram(ratios, trials * hits),
-            float(labelled.counts.sum()),
-        )
+        columns = weights, weights * hits, weights**2 / labelled.counts[:, None]
+        ratios, count = self._ratios(self._posteriors(labelled.scores)), labelled.counts.sum()
+        sums = np.zeros((len(columns), ratios.shape[1], len(self._kinds.error_rates), len(NODES)))
+        kinds, of_models = self._kinds.of(labelled.reviewer_names()), by_models(labelled)
+        for kind in np.unique(kinds):
+            own = kinds == kind
+            sums[:, :, kind] = [histogram(ratios[own], column[own]) for column in columns]
+        as_true = of_models @ ~self._kinds.error_rates.any(axis=1)[kinds]
+        by_cell = sums.reshape(*sums.shape[:2], -1)
+        return LabelCounts(by_cell, float(count), float(of_models.sum()), float(as_true))

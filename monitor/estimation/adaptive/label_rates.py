@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
-from monitor.estimation.adaptive.log_odds import NODES, chances, intercept_for, logit, mean_chance
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
+from monitor.estimation.adaptive.label_counts import effective_counts
+from monitor.estimation.adaptive.log_odds import intercept_for, logit, mean_chance
+from monitor.estimation.adaptive.reviewers import Reviewers
 from monitor.quantifiers.sample import Array
 
 # A broad prior on the intercepts, in log-odds. It only decides where each span's likelihood is
@@ -21,6 +23,10 @@ _SLOPE_SD = 0.3
 _LEAST_SLOPE = 0.1
 _STEPS, _LONGEST_STEP, _CLOSE_ENOUGH = 20, 2.0, 0.01
 _LEAST_UNKNOWN = 1e-4  # of a span's variance is left when every event has a label
+# This share of a class's events is taken to score like any event, so that labels on high scores
+# alone cannot make the rate certain.
+_UNSCORED_SHARE = 0.1
+_LEAST_RATE = 1e-7
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +43,8 @@ class LabelRates:
     """In log-odds: how far chance alone moves a span's share, given its scores."""
     intercepts: Array
     slope: Array
+    information: Array
+    """(span, modelled class, cell): that of one label, by which unequal weights are valued."""
 
 
 def label_rates(
@@ -47,15 +55,19 @@ def label_rates(
 ) -> LabelRates:
     """Fit an intercept for each span, starting from the `expected` rates, and a slope for all."""
     shares = np.array([span.shares for span in spans])
-    totals = [LabelCounts.total(span.labels.values(), span.shares.shape) for span in spans]
-    trials, positives = np.stack(totals, axis=1)
+    labels, reviewers = [span.labels.values() for span in spans], model.reviewers
     sizes = np.array([[span.size] for span in spans])
-    reviewers = Reviewers.of(model)
     slope = np.ones(shares.shape[1])
     intercepts = intercept_for(shares, expected, slope)
+    of_label = _label_information(model, shares, intercepts, slope)
+    trials, positives = effective_counts(labels, of_label)
     intercepts, slope = _fit(reviewers, ages, trials, positives, intercepts, slope)
+    # What unequal weights are worth depends on the calibration, so the fit has changed it.
+    of_label = _label_information(model, shares, intercepts, slope)
+    trials, positives = effective_counts(labels, of_label)
 
-    scores, information = reviewers.derivatives(trials, positives, chances(intercepts, slope))
+    chance = reviewers.chances(intercepts, slope)
+    scores, information = reviewers.derivatives(trials, positives, chance)
     score, information = scores.sum(axis=-1), information.sum(axis=-1) + 1e-12
     rates, gain = mean_chance(shares, intercepts, slope)
     spread = np.maximum(rates * (1 - rates), 1e-12)
@@ -69,48 +81,17 @@ def label_rates(
         stretch / spread / sizes,
         intercepts,
         slope,
+        of_label,
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Reviewers:
-    """An event with chance q of a class gets its label with chance `false + skill × q`."""
-
-    false: Array
-    skill: Array
-    infallible: bool
-
-    @classmethod
-    def of(cls, model: ReferenceModel) -> "Reviewers":
-        """A wrong label is taken to be any of the other classes alike."""
-        errors, prior = model.error_rates, model.prior
-        false = (errors @ prior - errors * prior) / (1 - prior) / (len(errors) - 1)
-        skill = 1 - errors - false
-        return cls(false[model.modelled, None], skill[model.modelled, None], not errors.any())
-
-    def known_share(self, trials: Array, sizes: Array) -> Array:
-        """(spans, classes): how much of each span the labels settle. Both sides are effective."""
-        return np.minimum(trials.sum(axis=-1) / sizes, 1.0) * self.infallible
-
-    def of_classes(self, classes: Array) -> "Reviewers":
-        """For values that lie along one axis, each of one of these modelled classes."""
-        return Reviewers(self.false[classes, 0], self.skill[classes, 0], self.infallible)
-
-    def log_chances(self, chance: Array) -> tuple[Array, Array]:
-        """The log of the chance of the class's label, and of any other."""
-        labelled = (self.false + self.skill * chance).clip(1e-12, 1 - 1e-12)
-        return np.log(labelled), np.log1p(-labelled)
-
-    def log_likelihood(self, trials: Array, positives: Array, chance: Array) -> Array:
-        hits, misses = self.log_chances(chance)
-        return positives * hits + (trials - positives) * misses
-
-    def derivatives(self, trials: Array, positives: Array, chance: Array) -> tuple[Array, Array]:
-        """Each node's score and Fisher information for its log-odds."""
-        labelled = self.false + self.skill * chance
-        gain = self.skill * chance * (1 - chance)
-        weight = gain / np.maximum(labelled * (1 - labelled), 1e-300)
-        return weight * (positives - trials * labelled), weight * gain * trials
+def _label_information(
+    model: ReferenceModel, shares: Array, intercepts: Array, slope: Array
+) -> Array:
+    """(spans, classes, cells): that of one label, if some of a class's events score like any."""
+    chance = model.reviewers.chances(intercepts, slope)
+    rates = mean_chance(shares, intercepts, slope)[0][..., None].clip(_LEAST_RATE, 1 - _LEAST_RATE)
+    return model.reviewers.information(chance + _UNSCORED_SHARE * (rates - chance))
 
 
 def _fit(
@@ -127,16 +108,17 @@ def _fit(
     precision = np.zeros((spans + 1, spans + 1))
     precision[:-1, :-1] = np.linalg.inv(_LASTING_SD**2 + drifting + _PASSING_SD**2 * np.eye(spans))
     precision[-1, -1] = 1 / _SLOPE_SD**2
-    by_node = reviewers.derivatives(trials, positives, chances(intercepts, slope))[1].sum(axis=0)
-    centre = (by_node @ NODES) / (by_node.sum(axis=1) + 1e-12)
-    centred = NODES - centre[:, None]
+    by_cell = (trials * reviewers.information(reviewers.chances(intercepts, slope))).sum(axis=0)
+    centre = (by_cell @ reviewers.nodes) / (by_cell.sum(axis=1) + 1e-12)
+    centred = reviewers.nodes - centre[:, None]
     change = np.zeros((len(slope), spans + 1))
 
     def changed() -> tuple[Array, Array]:
         return intercepts + change[:, :-1].T - change[:, -1] * centre, slope + change[:, -1]
 
     for _ in range(_STEPS):
-        scores, information = reviewers.derivatives(trials, positives, chances(*changed()))
+        chance = reviewers.chances(*changed())
+        scores, information = reviewers.derivatives(trials, positives, chance)
         gradient = np.column_stack([scores.sum(axis=2).T, (scores * centred).sum(axis=(0, 2))])
         hessian = np.tile(precision, (len(slope), 1, 1))
         hessian[:, diagonal, diagonal] += information.sum(axis=2).T

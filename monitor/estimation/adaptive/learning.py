@@ -58,6 +58,8 @@ class Learned:
     slope: Array
     intercepts: dict[float, Array]
     """By age. With the slope, they calibrate each span's scores."""
+    information: dict[float, Array]
+    """By age, that of one label in each cell."""
 
 
 def learn(
@@ -96,8 +98,9 @@ def learn(
     upper = 1 - _skewed(1 - rate, 1 - upper) + half_event
     estimate = model.estimate(rate, lower, upper, Basis.LABELS)
     intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
+    information = dict(zip(ages.tolist(), labelled.information, strict=True))
     drifted, reshaped = float(1 - weights[0].mean()), bool(jumps.reshaped[0] > 0.5)
-    return Learned(estimate, drifted, reshaped, labelled.slope, intercepts)
+    return Learned(estimate, drifted, reshaped, labelled.slope, intercepts, information)
 
 
 def _drift_models(

@@ -5,15 +5,14 @@ An offset is in log-odds. At 0, a score means in the segment what it means in th
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import product
 
 import numpy as np
 from scipy.special import expit
 
-from monitor.estimation.adaptive.evidence import LabelCounts
-from monitor.estimation.adaptive.label_rates import Reviewers
-from monitor.estimation.adaptive.log_odds import NODES
+from monitor.estimation.adaptive.label_counts import LabelCounts, effective_counts
+from monitor.estimation.adaptive.learning import Learned
+from monitor.estimation.adaptive.reviewers import Reviewers
 from monitor.quantifiers.sample import Array
 
 # Each model is the size of an offset's lasting part, and of the part that is each span's own.
@@ -37,57 +36,55 @@ class Offsets:
 
 @dataclass(frozen=True, slots=True)
 class _Labelled:
-    """The nodes of some segments' histograms that hold labels. A small segment has few."""
+    """The cells of some segments' histograms that hold labels. A small segment has few."""
 
     segments: Array
     classes: Array
-    nodes: Array
+    cells: Array
     trials: Array
     positives: Array
     firsts: Array  # where each segment's class begins
 
     @classmethod
-    def of(cls, by_segment: Sequence[Sequence[LabelCounts]]) -> "_Labelled":
-        trials = np.array([reduce(np.add, [c.trials for c in own]) for own in by_segment])
-        positives = np.array([reduce(np.add, [c.positives for c in own]) for own in by_segment])
-        segments, classes, nodes = used = np.nonzero(trials)
+    def of(cls, by_segment: Sequence[Sequence[LabelCounts]], information: Array) -> "_Labelled":
+        trials, positives = effective_counts(by_segment, information)
+        segments, classes, cells = used = np.nonzero(trials)
         firsts = np.flatnonzero(np.diff(segments * trials.shape[1] + classes, prepend=-1))
-        return cls(segments, classes, nodes, trials[used], positives[used], firsts)
+        return cls(segments, classes, cells, trials[used], positives[used], firsts)
 
     def sums(self, values: Array) -> Array:
-        """(models, segments, classes) from a value for each model and node."""
+        """(models, segments, classes) from a value for each model and cell."""
         sums = np.add.reduceat(values, self.firsts, axis=1)
         return sums.reshape(len(values), self.segments[-1] + 1, -1)
 
 
 def predict_offsets(
     reviewers: Reviewers,
-    intercepts: Mapping[float, Array],
-    slope: Array,
+    learned: Learned | None,
     labels: Sequence[Mapping[float, Sequence[LabelCounts]]],
     freedom: Array,
 ) -> Offsets:
-    """A Kalman filter over the earlier spans. `intercepts` are the whole's, by age.
+    """A Kalman filter over the earlier spans. `learned` is the whole's, if there are labels.
 
     `freedom` scales each segment's offset: one that is most of the whole cannot be far from it.
     """
     lasting, passing = (_MODELS.T[:, :, None, None] * freedom[:, None]) ** 2
-    shape = (len(_MODELS), len(labels), len(slope))
+    shape = (len(_MODELS), len(labels), len(reviewers.skill))
     means, variances, log_evidence = np.zeros(shape), np.zeros(shape) + lasting, np.zeros(shape)
+    if learned is None:
+        return Offsets(means, variances + passing, log_evidence)
     ages = sorted({age for own in labels for age in own if age}, reverse=True)
     for age, following in zip(ages, [*ages[1:], 0], strict=False):
         members = [index for index, own in enumerate(labels) if age in own]
-        labelled = _Labelled.of([labels[index][age] for index in members])
-        log_odds = (slope[:, None] * NODES + intercepts[age][:, None])[
-            labelled.classes, labelled.nodes
-        ]
-        own = reviewers.of_classes(labelled.classes)
+        labelled = _Labelled.of([labels[index][age] for index in members], learned.information[age])
+        classes, own = labelled.classes, reviewers.at(labelled.classes, labelled.cells)
+        log_odds = learned.slope[classes] * own.nodes + learned.intercepts[age][classes]
         counts = labelled.trials, labelled.positives
         mean, variance = means[:, members], variances[:, members]
         total = variance + passing[:, members]
         move = np.zeros(mean.shape)
         for _ in range(_NEWTON_STEPS):
-            chance = expit(log_odds + (mean + move)[:, labelled.segments, labelled.classes])
+            chance = expit(log_odds + (mean + move)[:, labelled.segments, classes])
             score, information = map(labelled.sums, own.derivatives(*counts, chance))
             gradient, precision = score - move / total, information + 1 / total
             before, step = move, (gradient / precision).clip(-_LONGEST_STEP, _LONGEST_STEP)

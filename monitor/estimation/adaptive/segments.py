@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 
-from monitor.estimation.adaptive.evidence import Evidence, LabelCounts, ReferenceModel
+from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import HIDDEN_DRIFT
 from monitor.estimation.adaptive.jumps import Departures
-from monitor.estimation.adaptive.label_rates import Reviewers
-from monitor.estimation.adaptive.log_odds import NODES, chances, intercept_for, logit, ramp
+from monitor.estimation.adaptive.label_counts import LabelCounts, effective_counts
+from monitor.estimation.adaptive.log_odds import NODES, intercept_for, logit, ramp
 from monitor.estimation.adaptive.offsets import Offsets, predict_offsets
 from monitor.estimation.adaptive.whole import Whole
 from monitor.quantifiers.sample import Array, Basis, Estimate
@@ -79,18 +79,18 @@ def _pooled_rates(
     """(3, segments, modelled classes): the rates' means and bounds, if the whole's is exact."""
     least = 0.25 / parent.size  # so that a segment can have a class that the whole seems to lack
     rate = whole.estimate.prevalence[model.modelled].clip(least, 1 - least)
-    slope = np.ones(len(rate)) if whole.learned is None else whole.learned.slope
-    intercepts = {} if whole.learned is None else whole.learned.intercepts
-    intercept, reviewers = intercept_for(parent.shares, rate, slope), Reviewers.of(model)
+    learned, reviewers = whole.learned, model.reviewers
+    slope = np.ones(len(rate)) if learned is None else learned.slope
+    intercept = intercept_for(parent.shares, rate, slope)
     weights = np.array([member.evidence.weight for member in members])
     freedom = np.maximum(1 - weights / parent.weight, _LEAST_FREEDOM)
-    offsets = predict_offsets(reviewers, intercepts, slope, [m.labels for m in members], freedom)
+    offsets = predict_offsets(reviewers, learned, [m.labels for m in members], freedom)
 
     shares = np.array([member.evidence.shares for member in members])
-    totals = [LabelCounts.total(m.labels.get(0, ()), parent.shares.shape) for m in members]
-    trials, positives = np.stack(totals, axis=1)
+    of_label = np.ones(reviewers.skill.shape) if learned is None else learned.information[0]
+    trials, positives = effective_counts([m.labels.get(0, ()) for m in members], of_label)
     known = reviewers.known_share(trials, sizes[:, None])
-    chance = chances(intercept + _OFFSETS[:, None], slope)  # (offsets, classes, nodes)
+    chance = reviewers.chances(intercept + _OFFSETS[:, None], slope)  # (offsets, classes, cells)
     hits, misses = reviewers.log_chances(chance)
     of_scores = _log_ratios(slope[:, None] * NODES + intercept[:, None], logit(rate))
     worth = _worth_of_scores(model, parent, members, sizes[:, None], doubts)
@@ -101,9 +101,11 @@ def _pooled_rates(
         likelihoods += positives[:, c] @ hits[:, c].T + (trials - positives)[:, c] @ misses[:, c].T
         posterior = _posterior(offsets, c, logit(rate[c]), likelihoods)
         # The labelled events' classes are known, not predicted.
-        errors = positives[:, c].sum(axis=1, keepdims=True) - trials[:, c] @ chance[:, c].T
-        errors /= np.maximum(trials[:, c].sum(axis=1, keepdims=True), 1e-300)
-        rates = (shares[:, c] @ chance[:, c].T + known[:, c, None] * errors).clip(0, 1)
+        sure, of_class = (each[:, c] * reviewers.infallible for each in (trials, positives))
+        errors = of_class.sum(axis=1, keepdims=True) - sure @ chance[:, c].T
+        errors /= np.maximum(sure.sum(axis=1, keepdims=True), 1e-300)
+        predicted = shares[:, c] @ chance[:, c, : len(NODES)].T
+        rates = (predicted + known[:, c, None] * errors).clip(0, 1)
         found[:, :, c] = _mean_and_bounds(posterior, rates, model.confidence)
     return found
 

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from monitor.estimation.adaptive.doubt import Aged, Doubt, pooled_doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge, widened
 from monitor.estimation.adaptive.learning import Learned, learn
+from monitor.estimation.model_labels import model_note
 from monitor.estimation.randomness import Balance, labelling_advice
 from monitor.estimation.recipe import RECENT_SPANS, lingering
 from monitor.estimation.span_labels import Source
@@ -47,7 +50,7 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
         learned = learn(model, [window, *(e for e in remembered if e[0])], scores[1:], hedge, doubt)
         used = {age: frozenset(span.labels) for age, span in remembered}
         reshaped = RESHAPED if learned.reshaped and not window[1].labels else None
-        note = join_notes([warning, reshaped, _age_note(remembered[0][0])])
+        note = join_notes([warning, reshaped, _age_note(remembered[0][0]), _model_note(remembered)])
         return Whole(
             replace(learned.estimate, note=note), learned.chance_of_drift, learned, used, left_out
         )
@@ -61,6 +64,7 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
             ends = old.estimate.lower[None], old.estimate.upper[None]
             estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
             notes.append("The interval spans what they showed, but the estimate does not use them.")
+            notes.append(_model_note(earlier))
     elif not warning:
         notes.append(_absence_note(model))
     return Whole(replace(estimate, note=join_notes(notes)), level, left_out=left_out)
@@ -73,6 +77,11 @@ def _hedged_note(doubt: Doubt) -> str | None:
         f"The scores contradict label shift: about {doubt.misfit:.1%} of them fit no mix of the "
         "reference's classes."
     )
+
+
+def _model_note(spans: Aged) -> str | None:
+    sets = [counts for _, span in spans for counts in span.labels.values()]
+    return model_note(*np.sum([(c.count, c.model_labelled, c.taken_as_true) for c in sets], axis=0))
 
 
 def _age_note(age: float) -> str | None:

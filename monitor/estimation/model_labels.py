@@ -1,0 +1,39 @@
+"""Labels that a model gave: whose error rates apply, and what an estimate says of them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from monitor.quantifiers.sample import Array, Labelled
+
+ANY_MODEL = "model"
+"""A reviewer's name, and the key of the error rates of every model that has none of its own."""
+
+
+def is_model(reviewer: str) -> bool:
+    """Whether the reviewer is `model`, or has a name that starts with `model:`."""
+    return reviewer.partition(":")[0] == ANY_MODEL
+
+
+def by_models(labelled: Labelled) -> Array:
+    """(rows,): how many of each row's labels a model gave."""
+    names, rows = np.unique(labelled.reviewer_names(), return_inverse=True)
+    return labelled.counts * np.array([is_model(name) for name in names], dtype=bool)[rows]
+
+
+def model_note(labels: float, model_labelled: float, taken_as_true: float) -> str | None:
+    """The note of an estimate that rests on that many labels. Each count is part of the last."""
+    if not model_labelled:
+        return None
+    note = f"{model_labelled:,.0f} of the {labels:,.0f} labels are model-labelled."
+    if not taken_as_true:
+        return note
+    which = "They" if taken_as_true == model_labelled else f"{taken_as_true:,.0f} of them"
+    return f"{note} {which} are taken as true, as no error rates apply to them."
+
+
+def uncorrected_note(sets: Iterable[Labelled]) -> str | None:
+    """That of a quantifier which knows nothing of error rates."""
+    counts = [(each.counts.sum(), by_models(each).sum()) for each in sets]
+    labels, model_labelled = np.reshape(counts, (-1, 2)).sum(axis=0)
+    return model_note(labels, model_labelled, model_labelled)
