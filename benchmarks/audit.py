@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from benchmarks.real_streams import FEWEST_EVENTS, STREAMS, read
+from benchmarks.real_streams import FEWEST_EVENTS, find_streams, read
 from monitor.estimation.adaptation import Earlier, assess_whole
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import RECENT_SPANS
@@ -24,6 +24,7 @@ from monitor.estimation.span_labels import SpanLabels
 from monitor.events.batch import Batch
 from monitor.labels.candidates import CandidateSampler
 from monitor.labels.design import choose
+from monitor.labels.risk import audit_calibration
 from monitor.quantifiers.sample import Labelled, as_matrix
 from monitor.windows.pane import Pane
 from testkit.adaptive import Events, fit
@@ -37,6 +38,16 @@ class Stream(NamedTuple):
     times: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
+    views: np.ndarray | None = None
+
+    def batch(self, ids: pl.Series | None = None) -> Batch:
+        return Batch(self.times * 10**6, self.scores, self.views, ids=ids)
+
+    def panes(self) -> dict[int, Pane]:
+        """By the window's number."""
+        kind, classes = None if self.views is None else "exposure", self.reference.settings.classes
+        stored = summarise(self.batch(), self.size, kind, len(classes), {}, [])
+        return {start // self.size: pane for (_, start), pane in stored.items()}
 
 
 def fitted(scores: np.ndarray, labels: np.ndarray) -> FittedReference:
@@ -44,13 +55,15 @@ def fitted(scores: np.ndarray, labels: np.ndarray) -> FittedReference:
 
 
 def real_streams(data: Path) -> Iterator[Stream]:
-    for name, (classes, hours) in STREAMS.items():
-        folder = data / "streams" / name
-        reference = fitted(*read(folder / "reference.csv", classes)[1:])
-        frame, scores, labels = read(folder / "events.csv.gz", classes)
+    for found in find_streams(data):
+        reference = fitted(*read(found.folder / "reference.csv", found.classes)[1:])
+        frame, scores, labels = read(found.folder / "events.csv.gz", found.classes)
         times = frame["ts"].dt.epoch("s").to_numpy()
-        scores = scores[:, 1] if len(classes) == 2 else scores
-        yield Stream(name, reference, hours * 3_600, times, scores, labels)
+        order = times.argsort(kind="stable")
+        scores = scores[:, 1] if len(found.classes) == 2 else scores
+        yield Stream(
+            found.name, reference, found.window, times[order], scores[order], labels[order]
+        )
 
 
 def rare_stream() -> Stream:
@@ -68,10 +81,11 @@ def rare_stream() -> Stream:
 
 def audited(stream: Stream, budget: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The chosen events' indexes, and their probabilities."""
-    ids = pl.Series([f"{seed} {index}" for index in range(len(stream.times))])
+    ids = f"{seed} " + pl.int_range(len(stream.times), eager=True).cast(pl.String)
     sampler = CandidateSampler(stream.size, len(stream.reference.settings.classes))
-    sampler.add(Batch(stream.times * 10**6, stream.scores, ids=ids), {}, [])
-    design, chosen = choose(sampler.periods().values(), (), budget, 0, int(stream.times.max()) + 1)
+    sampler.add(stream.batch(ids), {}, [])
+    until, calibration = int(stream.times.max()) + 1, audit_calibration(stream.reference.rows)
+    design, chosen = choose(sampler.periods().values(), (), budget, 0, until, calibration)
     return chosen["id"].str.split(" ").list.last().cast(int).to_numpy(), design.levels(chosen)
 
 
@@ -83,26 +97,28 @@ def uniform(stream: Stream, budget: int, seed: int) -> tuple[np.ndarray, np.ndar
 
 def outcomes(
     stream: Stream, panes: dict[int, Pane], chosen: np.ndarray, probabilities: np.ndarray
-) -> Iterator[tuple[float, float, float]]:
-    """Each window's error, interval width and coverage, as means over the classes."""
+) -> Iterator[np.ndarray]:
+    """(3, classes) for each window: the error, the interval's width, and whether it held."""
     windows, spans = stream.times // stream.size, {}
+    views = np.ones(len(windows)) if stream.views is None else stream.views
     for window, pane in sorted(panes.items()):
-        own, labels = windows[chosen] == window, stream.labels[windows == window]
+        own, events = windows[chosen] == window, slice(*windows.searchsorted([window, window + 1]))
         rows = chosen[own]
         columns = as_matrix(stream.scores[rows]), stream.labels[rows], np.ones(len(rows))
-        imported = {"": Labelled(*columns, 1 / probabilities[own])} if own.any() else {}
+        imported = {"": Labelled(*columns, views[rows] / probabilities[own])} if own.any() else {}
         audits = SpanLabels.of(pane, imported)
         aged = [(window - other, spans[other]) for other in reversed(spans)]
         recent = [(age, span) for age, span in aged if age <= RECENT_SPANS]
         labelled = [(age, span) for age, span in aged if any(e.labels for e in span.values())]
         [spans[window]] = stream.reference.evidence([pane], [audits])
-        if len(labels) >= FEWEST_EVENTS:
+        if pane.records >= FEWEST_EVENTS:
             assessment = assess_whole(stream.reference, pane, [audits], Earlier(recent, labelled))
             found = assessment.estimates["auto"]
-            truth = np.bincount(labels, minlength=len(found.lower)) / len(labels)
+            truth = (
+                np.bincount(stream.labels[events], views[events], len(found.lower)) / pane.volume
+            )
             held = (found.lower <= truth) & (truth <= found.upper)
-            width = found.upper - found.lower
-            yield np.abs(found.prevalence - truth).mean(), width.mean(), held.mean()
+            yield np.array([np.abs(found.prevalence - truth), found.upper - found.lower, held])
 
 
 def main() -> None:
@@ -114,10 +130,7 @@ def main() -> None:
     print("| Stream | Error, uniform | Audit | Width, uniform | Audit | Held, uniform | Audit |")
     print("|---" * 7 + "|")
     for stream in [*real_streams(options.data), rare_stream()]:
-        batch = Batch(stream.times * 10**6, stream.scores)
-        stored = summarise(batch, stream.size, None, len(stream.reference.settings.classes), {}, [])
-        panes = {start // stream.size: pane for (_, start), pane in stored.items()}
-        budget = round(options.share * len(stream.times))
+        panes, budget = stream.panes(), round(options.share * len(stream.times))
         figures = [
             np.mean(
                 [
@@ -125,7 +138,7 @@ def main() -> None:
                     for seed in range(options.seeds)
                     for outcome in outcomes(stream, panes, *pick(stream, budget, seed))
                 ],
-                axis=0,
+                axis=(0, 2),
             )
             for pick in (uniform, audited)
         ]

@@ -140,6 +140,6 @@ class ReferenceModel:
         for kind in np.unique(kinds):
             own = kinds == kind
             sums[:, :, kind] = [histogram(ratios[own], column[own]) for column in columns]
-        as_true = of_models @ ~self._kinds.error_rates.any(axis=1)[kinds]
+        as_true = of_models @ (self._kinds.error_rates[kinds].sum(axis=1) == 0)
         by_cell = sums.reshape(*sums.shape[:2], -1)
         return LabelCounts(by_cell, float(count), float(of_models.sum()), float(as_true))

@@ -25,7 +25,7 @@ _STEPS, _LONGEST_STEP, _CLOSE_ENOUGH = 20, 2.0, 0.01
 _LEAST_UNKNOWN = 1e-4  # of a span's variance is left when every event has a label
 # This share of a class's events is taken to score like any event, so that labels on high scores
 # alone cannot make the rate certain.
-_UNSCORED_SHARE = 0.1
+_UNSCORED_SHARE = 0.02
 _LEAST_RATE = 1e-7
 
 

@@ -51,7 +51,7 @@ class Reviewers:
         errors = kinds.error_rates.repeat(len(NODES), axis=0)
         false = ((errors @ prior)[:, None] - errors * prior) / (1 - prior) / (len(prior) - 1)
         skill, nodes = 1 - errors - false, np.tile(NODES, len(kinds.error_rates))
-        return cls(false.T[modelled], skill.T[modelled], ~errors.any(axis=1), nodes)
+        return cls(false.T[modelled], skill.T[modelled], errors.sum(axis=1) == 0, nodes)
 
     def chances(self, intercept: Array, slope: Array) -> Array:
         """(..., classes, cells): each cell's chance of being of the class."""
