@@ -97,8 +97,9 @@ def main() -> None:
         for windows, seeds in (1, options.seeds), (24, max(options.seeds // 5, 1)):
             trials = np.array([trial(CASES[name], windows, seed) for seed in range(seeds)])
             found, errors, widths, held = trials.mean(axis=0).T
+            least = trials[:, 1, 0].min()
             print(
-                f"| {name} | {windows} | {found[0]:.1f} | {found[1]:.0f} ({trials[:, 1, 0].min():.0f}) "
+                f"| {name} | {windows} | {found[0]:.1f} | {found[1]:.0f} ({least:.0f}) "
                 f"| {errors[0]:.3f} | {errors[1]:.3f} | {widths[0]:.3f} | {widths[1]:.3f} "
                 f"| {widths[1] / widths[0]:.2f} | {held[0]:.0f}% | {held[1]:.0f}% |",
                 flush=True,

@@ -1,6 +1,7 @@
 """Labels that a model gave: whose error rates apply, and what an estimate says of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
 
@@ -15,10 +16,11 @@ def is_model(reviewer: str) -> bool:
     return reviewer.partition(":")[0] == ANY_MODEL
 
 
-def by_models(labelled: Labelled) -> Array:
-    """(rows,): how many of each row's labels a model gave."""
-    names, rows = np.unique(labelled.reviewer_names(), return_inverse=True)
-    return labelled.counts * np.array([is_model(name) for name in names], dtype=bool)[rows]
+def by_reviewer(labelled: Labelled, number: Callable[[str], int]) -> Array:
+    """(rows,): the number that each row's reviewer has."""
+    if labelled.reviewers is None:
+        return np.full(len(labelled.labels), int(number("")))
+    return np.fromiter(map(cache(number), labelled.reviewers.tolist()), np.intp)
 
 
 def model_note(labels: float, model_labelled: float, taken_as_true: float) -> str | None:
@@ -34,6 +36,6 @@ def model_note(labels: float, model_labelled: float, taken_as_true: float) -> st
 
 def uncorrected_note(sets: Iterable[Labelled]) -> str | None:
     """That of a quantifier which knows nothing of error rates."""
-    counts = [(each.counts.sum(), by_models(each).sum()) for each in sets]
+    counts = [(each.counts.sum(), each.counts @ by_reviewer(each, is_model)) for each in sets]
     labels, model_labelled = np.reshape(counts, (-1, 2)).sum(axis=0)
     return model_note(labels, model_labelled, model_labelled)

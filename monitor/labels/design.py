@@ -19,6 +19,7 @@ from monitor.labels.strata import STRATA, stratum_of
 from monitor.quantifiers.sample import Array
 
 _UNBOUNDED = 1e150  # Stands for infinity, which JSON cannot store.
+_JUST_UNDER = 1 - 1e-12  # so that rounding never puts the first event left out below its level
 _EXAMPLES = 200  # of a stratum's events show how doubtful its class is
 _PENDING_ROWS = 50_000  # Events wait until there are this many, so that periods share one sort.
 
@@ -115,7 +116,7 @@ def choose(
     risks = stratum_risks(scores, strata, volumes, calibration)
     best = best.with_columns(pl.col("cost") / risks[best["stratum"].to_numpy()])
     best = best.sort("cost", "time").unique("id", keep="first", maintain_order=True)
-    scale = best["cost"][budget] if len(best) > budget else _UNBOUNDED
+    scale = best["cost"][budget] * _JUST_UNDER if len(best) > budget else _UNBOUNDED
     binding = {
         start: {str(stratum): float(own[stratum]) for stratum in short}
         for start, own in thresholds.items()

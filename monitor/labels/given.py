@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 import polars as pl
 
+from monitor.estimation.model_labels import is_model as is_model
 from monitor.events.fields.labels import UNKNOWN_LABEL, class_indexes
 from monitor.events.schema import fold
 from monitor.quantifiers.sample import Array
@@ -79,10 +80,6 @@ _EXPLANATIONS = {
         "have renumbered the ids. Restore them, or rename the column if it is another time."
     ),
 }
-
-
-def is_model(reviewer: str) -> bool:
-    return reviewer == "model" or reviewer.startswith("model:")
 
 
 def answers(values: pl.Series, classes: Sequence[str]) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from monitor.estimation.adaptive.label_counts import OBJECT_BYTES, LabelCounts
 from monitor.estimation.adaptive.log_odds import NODES, histogram, logit
 from monitor.estimation.adaptive.moved_scores import MovedScores
 from monitor.estimation.adaptive.reviewers import ReviewerKinds, Reviewers
-from monitor.estimation.model_labels import by_models
+from monitor.estimation.model_labels import by_reviewer, is_model
 from monitor.estimation.randomness import Balance
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import Source
@@ -136,7 +136,8 @@ class ReferenceModel:
         columns = weights, weights * hits, weights**2 / labelled.counts[:, None]
         ratios, count = self._ratios(self._posteriors(labelled.scores)), labelled.counts.sum()
         sums = np.zeros((len(columns), ratios.shape[1], len(self._kinds.error_rates), len(NODES)))
-        kinds, of_models = self._kinds.of(labelled.reviewer_names()), by_models(labelled)
+        kinds = by_reviewer(labelled, self._kinds.of)
+        of_models = labelled.counts * by_reviewer(labelled, is_model)
         for kind in np.unique(kinds):
             own = kinds == kind
             sums[:, :, kind] = [histogram(ratios[own], column[own]) for column in columns]

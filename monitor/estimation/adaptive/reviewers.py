@@ -26,12 +26,10 @@ class ReviewerKinds:
         """(kinds, classes)."""
         self._named = {name: kinds.index(own) for name, own in named.items()}
 
-    def of(self, reviewers: Array) -> Array:
-        """Each reviewer's kind."""
-        names, rows = np.unique(reviewers, return_inverse=True)
-        of_models = self._named.get(ANY_MODEL, 0)
-        kinds = [self._named.get(name, of_models if is_model(name) else 0) for name in names]
-        return np.array(kinds, dtype=np.intp)[rows]
+    def of(self, reviewer: str) -> int:
+        """The reviewer's kind."""
+        unnamed = self._named.get(ANY_MODEL, 0) if is_model(reviewer) else 0
+        return self._named.get(reviewer, unnamed)
 
 
 @dataclass(frozen=True, slots=True)
