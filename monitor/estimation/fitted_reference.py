@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -173,7 +173,14 @@ class FittedReference:
     def group_labels(self, labels: SpanLabels, group: str) -> dict[Source, Labelled]:
         """A span's labels of one reference group."""
         found = {s: self.regrouped(own, join_labelled) for s, own in labels.by_source.items()}
-        return {source: own[group] for source, own in found.items() if group in own}
+        joined = self.settings.reference_by is None
+        records = sum(labels.records.values()) if joined else labels.records.get(group)
+        population = self.regrouped(labels.populations, join_samples).get(group)
+        return {
+            source: replace(own[group], population=population, records=records)
+            for source, own in found.items()
+            if group in own
+        }
 
     def evidence(
         self, spans: Sequence[Pane], labels: Sequence[SpanLabels]

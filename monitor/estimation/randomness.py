@@ -11,7 +11,7 @@ from monitor.advice import Setting
 from monitor.quantifiers.sample import Array, Labelled, Sample
 from monitor.windows.pane import Pane, join_labelled, join_samples
 
-_FALSE_WARNING_RATE = 1e-4  # Very low, since every window of every segment is checked.
+FALSE_WARNING_RATE = 1e-4  # Very low, since every window of every segment is checked.
 _SMALLEST_GAP = 0.05  # With many labels any gap is significant, but a smaller one biases little.
 _SMALLEST_RATIO = 0.3  # For a class that is seldom predicted, this much of its share is enough.
 _LEAST_SHARE = 0.001  # A pane's sample of scores may miss a class that is rarer than this.
@@ -77,7 +77,7 @@ class Balance:
         hits = np.where(found > expected, found, 1 - found) * size
         chance = np.where(found > expected, expected, 1 - expected)
         tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, np.maximum(chance, _LEAST_SHARE))
-        gaps = np.where(2 * len(tails) * tails < _FALSE_WARNING_RATE, np.abs(found - expected), 0.0)
+        gaps = np.where(2 * len(tails) * tails < FALSE_WARNING_RATE, np.abs(found - expected), 0.0)
         smallest = np.full(len(gaps), _SMALLEST_GAP)
         of_classes = _SMALLEST_RATIO * np.minimum(expected, 1 - expected)[: len(classes)]
         smallest[: len(classes)] = of_classes.clip(_LEAST_SHARE, _SMALLEST_GAP)

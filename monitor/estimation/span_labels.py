@@ -1,11 +1,13 @@
 """The labels of one span of time, from all the places that they come from."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from monitor.quantifiers.sample import Labelled, Sample
 from monitor.windows.pane import Pane, join_labelled
+from monitor.windows.summary import EVERY_RECORD
 
 LabelsByGroup = Mapping[str, Labelled]
 """By reference group."""
@@ -29,6 +31,8 @@ class SpanLabels:
     by_source: Mapping[Source, LabelsByGroup] = field(default_factory=dict)
     populations: Mapping[str, Sample] = field(default_factory=dict)
     """By group, the mean score of all the span's events."""
+    records: Mapping[str, int] = field(default_factory=dict)
+    """By group, how many records the span has."""
 
     @classmethod
     def of(
@@ -44,7 +48,12 @@ class SpanLabels:
             Source.JOINED: joined or {},
         }
         present = {source: labels for source, labels in sources.items() if labels}
-        return cls(present, pane.means()) if present else NO_LABELS
+        if not present:
+            return NO_LABELS
+        records: Counter[str] = Counter()
+        for key, summary in pane.summaries.items():
+            records[key.group] += summary.tally.records if key.label == EVERY_RECORD else 0
+        return cls(present, pane.means(), records)
 
     def pooled(self) -> LabelsByGroup:
         """Every kind of label as one set, with all the span's events as its population."""

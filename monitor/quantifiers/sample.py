@@ -59,6 +59,8 @@ class Labelled:
     """(rows,): who gave each row's labels, as text. It is empty, or all is None, if unknown."""
     stated: bool = True
     """False if the inclusion probabilities are unknown, and the weights assume equal ones."""
+    records: int | None = None
+    """How many records that span has, labelled or not, if that is known."""
 
     def reviewer_names(self) -> Array:
         """`reviewers`, with empty text where they are unknown."""

@@ -134,13 +134,24 @@ class ReferenceModel:
         weights = labelled.weights[:, None] / labelled.weights.max()
         hits = (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
         columns = weights, weights * hits, weights**2 / labelled.counts[:, None]
-        ratios, count = self._ratios(self._posteriors(labelled.scores)), labelled.counts.sum()
+        ratios = self._ratios(self._posteriors(labelled.scores))
         sums = np.zeros((len(columns), ratios.shape[1], len(self._kinds.error_rates), len(NODES)))
         kinds = by_reviewer(labelled, self._kinds.of)
         of_models = labelled.counts * by_reviewer(labelled, is_model)
         for kind in np.unique(kinds):
             own = kinds == kind
             sums[:, :, kind] = [histogram(ratios[own], column[own]) for column in columns]
-        as_true = of_models @ (self._kinds.error_rates[kinds].sum(axis=1) == 0)
-        by_cell = sums.reshape(*sums.shape[:2], -1)
-        return LabelCounts(by_cell, float(count), float(of_models.sum()), float(as_true))
+        infallible = self._kinds.error_rates[kinds].sum(axis=1) == 0
+        records, population = labelled.records or np.inf, labelled.population
+        return LabelCounts(
+            sums=sums.reshape(*sums.shape[:2], -1),
+            count=float(labelled.counts.sum()),
+            class_counts=np.bincount(labelled.labels, labelled.counts, len(self.classes)),
+            class_weights=np.bincount(labelled.labels, labelled.weights, len(self.classes)),
+            infallible=bool(infallible.all()),
+            model_labelled=float(of_models.sum()),
+            taken_as_true=float(of_models @ infallible),
+            stated=labelled.stated,
+            records=records,
+            weighted=population is None or population.weights.sum() != records,
+        )

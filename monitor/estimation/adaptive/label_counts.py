@@ -1,11 +1,11 @@
 """A span's labels as weighted counts, and what unequal weights leave them worth."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.quantifiers.sample import Array
+from monitor.quantifiers.sample import Array, Estimate
 
 OBJECT_BYTES = 600  # What the Python objects around a few arrays take.
 
@@ -17,13 +17,22 @@ class LabelCounts:
     sums: Array
     """(3, modelled classes, cells): their weight, that of the class's, and the squared weights."""
     count: float
-    model_labelled: float = 0.0
-    taken_as_true: float = 0.0
+    class_counts: Array
+    class_weights: Array
+    infallible: bool
+    """Whether no reviewer of theirs has error rates."""
+    model_labelled: float
+    taken_as_true: float
     """How many of the model-labelled ones have no error rates."""
+    stated: bool
+    records: float
+    """How many records their span has. It is infinite if that is unknown."""
+    weighted: bool
+    """Whether those records may differ in weight."""
 
     @property
     def bytes(self) -> int:
-        return self.sums.nbytes + OBJECT_BYTES
+        return self.sums.nbytes + 2 * self.class_counts.nbytes + OBJECT_BYTES
 
 
 def effective_counts(sets: Sequence[Collection[LabelCounts]], information: Array) -> Array:
@@ -41,3 +50,25 @@ def effective_counts(sets: Sequence[Collection[LabelCounts]], information: Array
         present, firsts = np.unique(owners, return_index=True)
         totals[present] = np.add.reduceat(sums[:, :2] * (weights / squares)[:, None], firsts)
     return totals.swapaxes(0, 1)
+
+
+def labelled_share(sources: Collection[LabelCounts]) -> float:
+    """The share of a span's records that have a label from any of these sources."""
+    return round(sum(own.count for own in sources)) / max(own.records for own in sources)
+
+
+def settled(estimate: Estimate, sources: Collection[LabelCounts]) -> Estimate:
+    """With the labels' own shares, if they cover the window and no reviewer errs."""
+    if not sources or labelled_share(sources) < 1 or not all(own.infallible for own in sources):
+        return estimate
+    first, *others = sources
+    if first.weighted and others:  # Each source's weights stand for all the events.
+        return estimate
+    totals = (
+        first.class_weights
+        if first.weighted
+        else np.sum([own.class_counts for own in sources], axis=0)
+    )
+    shares = totals / totals.sum()
+    lower, upper = np.minimum(estimate.lower, shares), np.maximum(estimate.upper, shares)
+    return replace(estimate, prevalence=shares, lower=lower, upper=upper)

@@ -13,7 +13,7 @@ from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import HIDDEN_DRIFT
 from monitor.estimation.adaptive.jumps import Departures
-from monitor.estimation.adaptive.label_counts import LabelCounts, effective_counts
+from monitor.estimation.adaptive.label_counts import LabelCounts, effective_counts, settled
 from monitor.estimation.adaptive.log_odds import NODES, intercept_for, logit, ramp
 from monitor.estimation.adaptive.offsets import Offsets, predict_offsets
 from monitor.estimation.adaptive.whole import Whole
@@ -63,8 +63,11 @@ def estimate_segments(
     else:
         lower, upper = _bounds(model, whole.estimate, pooled, sizes, parent.size)
     return [
-        replace(model.estimate(*each, basis), note=whole.estimate.note)
-        for each in zip(rates, lower, upper, strict=True)
+        settled(
+            replace(model.estimate(*each, basis), note=whole.estimate.note),
+            member.labels.get(0, ()),
+        )
+        for member, each in zip(members, zip(rates, lower, upper, strict=True), strict=True)
     ]
 
 

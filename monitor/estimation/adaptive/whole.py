@@ -8,9 +8,10 @@ import numpy as np
 from monitor.estimation.adaptive.doubt import Aged, Doubt, pooled_doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge, widened
+from monitor.estimation.adaptive.label_counts import settled
 from monitor.estimation.adaptive.learning import Learned, learn
+from monitor.estimation.adaptive.screening import random_labels
 from monitor.estimation.model_labels import model_note
-from monitor.estimation.randomness import Balance, labelling_advice
 from monitor.estimation.recipe import RECENT_SPANS, lingering
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, RESHAPED, Estimate, join_notes
@@ -29,7 +30,7 @@ class Whole:
     used: Mapping[float, frozenset[Source]] = field(default_factory=dict)
     """By age, the sources of the labels that it learned from."""
     left_out: float = 0.0
-    """How many labels did not look random."""
+    """How many labels had scores that did not look random."""
 
 
 def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged) -> Whole:
@@ -38,7 +39,7 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
     doubt = pooled_doubt(model, spans)
     scores = [span for _, span in spans]
     within_reach = [each for each in labelled if each[0] < lingering(model.memory)]
-    usable, left_out, warning = _random_labels(model, [(0.0, own), *within_reach])
+    usable, left_out, warning = random_labels(model, [(0.0, own), *within_reach])
     window, usable = usable[0], [each for each in usable if each[1].labels][:LABELLED_SPANS]
     if not usable and not doubt.level:
         note = warning or _absence_note(model)
@@ -51,9 +52,8 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
         used = {age: frozenset(span.labels) for age, span in remembered}
         reshaped = RESHAPED if learned.reshaped and not window[1].labels else None
         note = join_notes([warning, reshaped, _age_note(remembered[0][0]), _model_note(remembered)])
-        return Whole(
-            replace(learned.estimate, note=note), learned.chance_of_drift, learned, used, left_out
-        )
+        estimate = settled(replace(learned.estimate, note=note), window[1].labels.values())
+        return Whole(estimate, learned.chance_of_drift, learned, used, left_out)
 
     estimate, level = hedge.estimate(scores), doubt.level
     notes = [_hedged_note(doubt), warning]
@@ -94,38 +94,3 @@ def _absence_note(model: ReferenceModel) -> str | None:
     if not model.expects_labels:
         return None
     return "There are no labels to learn from, so this rests on the scores alone."
-
-
-def _random_labels(model: ReferenceModel, spans: Aged) -> tuple[Aged, float, str | None]:
-    """The spans without the labels that look hand-picked, how many those are, and a note."""
-    left_out, notes = 0.0, []
-    for source in Source:
-        balances = {age: span.balances[source] for age, span in spans if source in span.balances}
-        if not (reasons := _why_not_random(model, balances)):
-            continue
-        count = sum(balances[age].count for age in reasons)
-        spans = [(age, _without(span, source) if age in reasons else span) for age, span in spans]
-        advice = labelling_advice() if source is Source.EVENTS else "Label every exported event"
-        notes.append(
-            f"{count:,.0f} labels were left out, as they do not look like a random sample: "
-            f"{reasons[min(reasons)]}. {advice}."
-        )
-        left_out += count
-    return spans, left_out, join_notes(notes)
-
-
-def _why_not_random(model: ReferenceModel, balances: Mapping[float, Balance]) -> dict[float, str]:
-    """By age. Each span is tested alone, and then the rest together: a few show no pattern."""
-
-    def why(balance: Balance) -> str | None:
-        return balance.why_not_random(model.classes) if balance.can_stand_alone else None
-
-    reasons = {age: reason for age, balance in balances.items() if (reason := why(balance))}
-    rest = {age: balance for age, balance in balances.items() if age not in reasons}
-    if len(rest) > 1 and (reason := why(Balance.pooled(list(rest.values())))):
-        reasons |= dict.fromkeys(rest, reason)
-    return reasons
-
-
-def _without(span: Evidence, source: Source) -> Evidence:
-    return replace(span, labels={s: own for s, own in span.labels.items() if s is not source})
