@@ -4,6 +4,8 @@ import textwrap
 import time
 from dataclasses import asdict
 
+from typer import Option
+
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, printable
 from monitor.errors import UserError
@@ -16,16 +18,21 @@ def check(
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
     format: options.FormatOption = Format.TABLE,
+    width: str | None = Option(
+        None, help="Count the labels needed for an interval this wide: 5pt, or the share 0.05."
+    ),
 ) -> None:
     """Try the configuration, database, references and sources, and say what precision to expect.
 
     Nothing is consumed or changed. The status is 2 if there is an error.
     """
     from monitor.commands.check import check_configuration
+    from monitor.commands.check.label_budget import parse_width
     from monitor.config.loading import load_config
 
+    wanted = None if width is None else parse_width(width)
     findings, heading = [], None
-    for finding in check_configuration(load_config(config), monitor, time.time):
+    for finding in check_configuration(load_config(config), monitor, time.time, wanted):
         findings.append(finding)
         if format is Format.TABLE:
             if finding.monitor != heading:

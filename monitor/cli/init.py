@@ -43,9 +43,9 @@ def init(
 
     hints = Hints(time_field, score, label, time_format, timezone, reference_weight)
     named = [*(events or ()), *(paths or ())]
-    text, warnings = write_configuration(config, reference, named, name, hints, time.time())
+    text, remarks = write_configuration(config, reference, named, name, hints, time.time())
     print(text, flush=True)
-    for warning in warnings:
-        remark(f"Warning: {warning}")
+    for each in remarks:
+        remark(each)
     option = "" if config == options.DEFAULT_CONFIG else f" -c {shlex.quote(str(config))}"
     remark(f"Wrote {config}. Next: `prevmon check{option}`, then `prevmon run{option}`.")

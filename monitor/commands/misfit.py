@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from monitor.advice import Setting
+from monitor.commands.unused_labels import advise_ids
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Fit
 
@@ -15,7 +16,9 @@ def is_notable(fit: Fit) -> bool:
     return fit.pvalue < FIT_FAILS_BELOW and fit.misfit >= _NOTABLE_MISFIT
 
 
-def describe_misfit(scores: str, fit: Fit, schema: EventSchema, adapts: bool = True) -> str:
+def describe_misfit(
+    scores: str, fit: Fit, schema: EventSchema, adapts: bool = True, has_places: bool = True
+) -> str:
     """The warning about a sample, which `scores` names. `adapts` is for the first quantifier."""
     if adapts:
         effect = "estimates without labels will be hedged, with a wider interval"
@@ -23,10 +26,11 @@ def describe_misfit(scores: str, fit: Fit, schema: EventSchema, adapts: bool = T
     else:
         effect = "estimates may be wrong beyond their interval"
         remedy = "label some events for a quantifier that adapts, as `auto` does by default"
+    how = "see `prevmon audit --help`" if schema.fields.id else advise_ids(schema, has_places)
     return (
         f"{scores} are no mixture of the reference's classes ({fit.misfit:.0%} are out of place), "
         f"so {effect}. {' '.join(likely_causes(schema))} "
-        f"Otherwise renew the reference, or {remedy}: see `prevmon audit --help`"
+        f"Otherwise renew the reference, or {remedy}: {how}"
     )
 
 

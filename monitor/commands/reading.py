@@ -10,7 +10,7 @@ import numpy as np
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.events.batch import Batch, Categorical
+from monitor.events.batch import Batch, Categorical, Rejects
 from monitor.events.decoder import Decoder
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
@@ -36,9 +36,12 @@ class ReadCounts:
             self.add(batch)
 
     def add(self, batch: Batch) -> None:
-        self.events += len(batch)
-        self.rejects += batch.rejects.counts
-        for reject in batch.rejects.examples:
+        self.add_records(len(batch), batch.rejects)
+
+    def add_records(self, accepted: int, rejects: Rejects) -> None:
+        self.events += accepted
+        self.rejects += rejects.counts
+        for reject in rejects.examples:
             self.examples.setdefault(reject.reason, describe_reject(reject))
 
     @property

@@ -10,9 +10,22 @@ from monitor.events.fields.labels import UNKNOWN_LABEL, class_indexes
 from monitor.events.formats.headers import column_indexes
 from monitor.events.formats.json_records import read_json
 from monitor.events.formats.table_records import read_rows
-from monitor.events.schema import EventSchema
+from monitor.events.schema import PLACE, EventSchema, Fields
 
 LABEL_NAMES = ("label", "true_label", "y_true", "ground_truth", "truth", "actual", "target", "y")
+NEEDS_REPLAY = "events that are already stored then need `prevmon replay`"
+"""Ends any advice to set a field that labels depend on."""
+
+
+def advise_ids(schema: EventSchema, has_places: bool) -> str:
+    """For a monitor without `fields.id`. Only a record that stays where it is has a place."""
+    setting = f'id = "{PLACE}"'
+    # TOML lets a table be written only once.
+    how = (
+        f"set fields = {{ {setting} }}" if schema.fields == Fields() else f"add {setting} to fields"
+    )
+    place = f" (if they have none, {how})" if has_places else ""
+    return f"an audit needs the events' ids in fields.id{place}; {NEEDS_REPLAY}"
 
 
 class LabelSearch:

@@ -106,11 +106,12 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
         """The smallest move that each rule would see, or why it is blind. It needs no database."""
 
         def body() -> dict[str, Any]:
-            rows = [
-                _rule(monitor.config.name, series)
-                for monitor in snapshots.current.select(query.monitor)
-                for series in watched_series(monitor.config, monitor.sensitivities, query.segment)
-            ]
+            rows = []
+            for monitor in snapshots.current.select(query.monitor):
+                segments = monitor.segments if query.segment is None else {query.segment}
+                for series in watched_series(monitor.config, monitor.sensitivities, segments):
+                    if query.segment in (None, series.seen.segment):
+                        rows.append(_rule(monitor.config.name, series))
             return {"rules": rows}
 
         return await answer(request, body)

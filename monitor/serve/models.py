@@ -74,7 +74,7 @@ class Rule(BaseModel):
     alert: str
     kind: str
     class_name: str = Field(alias="class", description="Empty if the rule is about no class.")
-    state: RuleState = Field(description="`unknown` until the rule has looked at this segment.")
+    state: RuleState = Field(description="`unknown` until the rule has been evaluated.")
     smallest_move: float | None = Field(
         description="The smallest lasting move of the rate that would fire it: 0.02 is two points. "
         "Null unless it is watching a rate."

@@ -19,12 +19,14 @@ def render_rules(monitors: Sequence[MonitorSnapshot]) -> bytes:
     metrics = Exposition()
     others: dict[tuple[str, ...], list[WatchedSeries]] = defaultdict(list)
     for monitor in monitors:
-        for series in watched_series(monitor.config, monitor.sensitivities):
+        for series in watched_series(monitor.config, monitor.sensitivities, monitor.segments):
             key = monitor.config.name, series.rule.label, series.rule.kind, series.seen.class_name
-            if not is_singled_out(series):
-                others[key].append(series)
-            elif series.state is not RuleState.UNKNOWN:
+            if series.state is RuleState.UNKNOWN:
+                continue
+            if is_singled_out(series):
                 _add_series(metrics, dict(zip(_RULE, key, strict=True)), series)
+            else:
+                others[key].append(series)
     for labels, many in others.items():
         _add_summary(metrics, dict(zip(_RULE, labels, strict=True)), many)
     return generate_latest(metrics)

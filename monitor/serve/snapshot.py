@@ -41,6 +41,11 @@ class MonitorSnapshot:
         return self.registered.config
 
     @property
+    def segments(self) -> set[str]:
+        """Those with events in the newest final window."""
+        return {row["segment"] for row in self.current}
+
+    @property
     def final_window_end(self) -> int | None:
         return self.current[0]["window_end"] if self.current else None
 

@@ -52,4 +52,4 @@ class SnapshotCache:
 
 
 def _rules_of(monitors: Sequence[MonitorSnapshot]) -> list[object]:
-    return [(monitor.config, monitor.sensitivities) for monitor in monitors]
+    return [(monitor.config, monitor.sensitivities, monitor.current) for monitor in monitors]

@@ -1,21 +1,12 @@
 import json
 import re
-import time
 
 import pytest
 import sqlalchemy as sa
 
-from monitor.commands.check import check_configuration
 from monitor.config.loading import load_config
 from testkit.project import Project, make_events
-
-
-def findings(project, subject=None, status=None):
-    return [
-        finding.message
-        for finding in check_configuration(load_config(project.config), None, time.time)
-        if subject in (None, finding.subject) and status in (None, finding.status)
-    ]
+from tests.commands.checking import findings
 
 
 def contents(folder):

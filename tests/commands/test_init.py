@@ -174,6 +174,8 @@ def test_whole_text_of_the_file(init, tmp_path):
         'fields.time = "at"',
         'segments = ["region"] # a series for each value',
         'window = { size = "1h", step = "5m" } # about 600 events in each',
+        "# For labels. If set after the first run, stored events need `prevmon replay`.",
+        '# fields.id = "@place" # for audits: each record\'s place as its id',
         '# fields.weight = "n" # with one of these, the likeliest first:',
         '# weight_kind = "count" # a record stands for that many separate events',
         '# weight_kind = "sampling" # a record is one event, logged one time in that many',
@@ -183,6 +185,16 @@ def test_whole_text_of_the_file(init, tmp_path):
         'kind = "file"',
         'path = "events.jsonl" # a file, a folder or a glob',
     ]
+
+
+@pytest.mark.parametrize(("field", "suggested"), [("id", "message_id"), ("region", "@place")])
+def test_only_a_field_that_tells_events_apart_is_suggested_as_the_id(
+    init, tmp_path, field, suggested
+):
+    assert init(lambda e: {**plain(e), "message_id": e[field]}).fields.id is None
+    config = tmp_path / "config.toml"
+    config.write_text(config.read_text().replace("# fields.id", "fields.id"))
+    assert load_config(config).monitors[0].fields.id == suggested
 
 
 def test_advice_names_the_option_and_leaves_the_value_alone(init):

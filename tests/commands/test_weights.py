@@ -42,10 +42,10 @@ def project(tmp_path, monkeypatch):
 
 def init(project, **hints):
     reference = project.folder / "reference.csv"
-    text, warnings = write_configuration(
+    text, remarks = write_configuration(
         project.config, reference, ["events.csv"], None, Hints(**hints), time.time()
     )
-    return text, " ".join(warnings)
+    return text, " ".join(remarks[:-1])  # The last is about cycles.
 
 
 def configure(project, settings):

@@ -3,8 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from monitor.alerts.sensitivity import Sensitivity
 from monitor.serve.health import MonitorHealth, SourceHealth
-from testkit.project import make_events
+from monitor.store import alert_states
+from testkit.project import START, make_events
 from tests.engine.labelling import export
 from tests.serve.served import (
     LABEL_SOURCE,
@@ -218,7 +220,13 @@ def test_each_rule_shows_what_it_can_see_in_the_chosen_segment(project, visit):
         expect(page.locator("#labels-card")).to_be_hidden()
         page.evaluate("location.hash = 'segment=region=mars'")
         expect(page.locator("#rules-title")).to_contain_text("in region=mars")
-        expect(rules.locator(".badge")).to_have_text(["Not known"] * 2)
+        expect(rules.locator(".badge")).to_have_text(["Blind"] * 2)
+        blind = {"change": [Sensitivity("all", "spam", blind="The readings <i>vary.")]}
+        with served.database.write() as connection:
+            alert_states.write_sensitivities(connection, served.monitors[0].id, blind)
+        with serving(project) as restarted:
+            warnings = visit(restarted).locator("#warnings")
+            expect(warnings).to_contain_text("The rule change is blind. The readings <i>vary.")
 
 
 def test_labels_and_their_source_are_shown_and_waiting_events_link_to_the_review(tmp_path, visit):
@@ -239,3 +247,15 @@ def test_labels_and_their_source_are_shown_and_waiting_events_link_to_the_review
         page.reload()
         expect(page.locator("#review")).to_contain_text("10 events wait")
         expect(page.locator("#review")).to_have_attribute("href", "review#monitor=mail")
+
+
+def test_a_misfit_that_has_ended_no_longer_asks_for_labels(project, visit):
+    project.append({**e, "score": 0.1 + e["score"] / 4} for e in make_events(3000, 1800))
+    project.append(make_events(6000, 3600, start=START + 1800, seed=1))
+    project.run_once()
+    rewrite_estimates(project, "basis = 'labels'")
+    with serving(project) as served:
+        assert [alert["kind"] for alert in served.api("alerts")["alerts"]] == ["misfit"]
+        page = visit(served, "#range=All")
+        expect(page.locator("#alerts summary").first).to_contain_text("Resolvedmisfit")
+        assert "label a sample" not in page.locator("main").inner_text().lower()

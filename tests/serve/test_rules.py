@@ -53,7 +53,7 @@ def test_a_rule_is_unknown_then_warms_up_then_states_its_smallest_move(project):
         assert by_rule(served, "smallest_move_ratio")["change"] == whole["smallest_move"]
         assert by_rule(served, "blind", "region=eu") == {"threshold": 0}
         assert rules(served, "region=us").keys() == {"change"}
-        assert rules(served, "region=mars")["change"]["state"] == "unknown"
+        assert rules(served, "region=mars")["change"]["state"] == "blind"
 
         with recorded_statements() as statements:
             served.refresh()
@@ -71,12 +71,25 @@ def test_a_rule_without_an_estimate_is_blind_and_not_warming_up(project):
         assert "no estimate" in rules(served)["threshold"]["blind"]
 
 
+def test_a_segment_that_is_too_small_or_absent_counts_as_blind(project):
+    rule = (
+        '[[monitor.alert]]\nkind = "threshold"\nabove = 0.6\nsegments = ["region", "region=mars"]'
+    )
+    project.configure(keys='segments = ["region"]', tables=rule)
+    project.append(make_events(600, 900) + make_events(5, 60, regions=["quiet"]))
+    project.run_once()
+    with serving(project) as served:
+        assert by_rule(served, "blind", "region=mars") == {"threshold": 1}
+        states = {s.labels["state"]: s.value for s in served.samples("prevmon_alert_segments")}
+        assert states == {"watching": 2, "warming_up": 0, "blind": 1}
+
+
 def test_1000_segments_are_summed_up_in_four_series(served):
     (monitor,) = served.snapshots.current.monitors
     seen = [Sensitivity("all", "spam", 0.01, season=86_400)]
     seen += [Sensitivity(f"region={n}", "spam", n / 1000) for n in range(601)]
     seen += [Sensitivity(f"region=b{n}", "spam", blind="Why.") for n in range(399)]
-    text = render_rules([replace(monitor, sensitivities={"threshold": seen})]).decode()
+    text = render_rules([replace(monitor, current=[], sensitivities={"threshold": seen})]).decode()
     assert sum(not line.startswith("#") for line in text.splitlines()) == 8
     states = {s.labels["state"]: s.value for s in samples(text, "prevmon_alert_segments")}
     assert states == {"watching": 601, "warming_up": 0, "blind": 399}

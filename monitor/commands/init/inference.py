@@ -22,6 +22,7 @@ _TIME_NAMES = ("ts", "timestamp", "@timestamp", "event_time", "time", "datetime"
 _TIME_LIKE = re.compile(r"time|date|(?:^|[._])(?:ts|at)$")
 _SCORE_LIKE = re.compile(r"score|prob|logit|confidence|pred|(?:^|\.)(?:p|y_?hat)$")
 _ID_LIKE = re.compile(r"(?:^|[._])(?:id|uuid|guid|index|ip|email|user|token|unnamed:_\d+)$")
+_EVENT_ID = re.compile(r"(?:^|[._])(?:id|uuid|guid)$")
 _NOT_IN_A_CONFIGURATION = re.compile(r"[=\x00-\x1f\x7f-\x9f]|\$\{|.{101}")
 _VECTOR = r'^\s*(?:\[(?:[\s,]*[-+\d.eE]+){2,}\s*\]|\{(?:[\s,]*"[^"]*"\s*:\s*[-+\d.eE]+){2,}\s*\})'
 # This many values tell a column's type. A few stray ones must not change it, so most will do.
@@ -86,6 +87,14 @@ def check_times(column: pl.Series, schema: EventSchema) -> None:
     unread = reader.read(column) < 0
     if len(unread) and unread.mean() > 0.5:
         raise UserError(reader.explain(column, int(unread.argmax())))
+
+
+def id_field(events: pl.DataFrame) -> str | None:
+    """A field that is named like an event's id, and whose values are all there and distinct."""
+    named = (column for column in events if _is_like(_EVENT_ID, column.name))
+    distinct = [each.name for each in named if each.drop_nulls().n_unique() == len(each)]
+    usable = [name for name in distinct if not _NOT_IN_A_CONFIGURATION.search(name)]
+    return first_named(usable, ["id"]) or next(iter(usable), None)
 
 
 def label_field(reference: pl.DataFrame) -> str:

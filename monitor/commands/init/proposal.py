@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
+from monitor.commands.cycles import look_for_cycles
 from monitor.commands.init import inference
 from monitor.commands.init.sampling import is_plain, text_table
 from monitor.commands.misfit import MAX_CHECKED_SCORES, describe_misfit, is_notable
 from monitor.commands.options import schema_from_options
 from monitor.commands.reading import ReadCounts, in_time_order
+from monitor.commands.recent_events import read_recent
 from monitor.commands.unused_labels import LABEL_NAMES
 from monitor.commands.weight_kinds import WEIGHT_NAMES, likeliest_kind
 from monitor.commands.window_size import events_per_window, suitable_window
@@ -25,7 +27,8 @@ from monitor.events.formats.tables import LINE, read_table
 from monitor.events.reference import Reference, read_reference
 from monitor.events.reference_weights import is_chance
 from monitor.events.rejects import describe_reject
-from monitor.events.schema import EventSchema
+from monitor.events.schema import PLACE, EventSchema
+from monitor.quantifiers.auto import Auto
 from monitor.quantifiers.diagnosis import diagnose
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.sample import Sample, as_matrix
@@ -62,9 +65,10 @@ class Proposal:
     events_per_window: float
     other_segments: list[str]
     optional: dict[str, str]
-    """What was seen but needs the user's word: `label`, `weight` with a guess at its
+    """What was seen but needs the user's word: `id`, `label`, `weight` with a guess at its
     `weight_kind`, `reference_by` and `reference_weight`."""
     warnings: list[str]
+    cycles: str
 
 
 def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> Proposal:
@@ -116,7 +120,22 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
         [name for name in candidates if name not in chosen][:_MAX_OTHER_SEGMENTS],
         optional,
         warnings,
+        _cycles(usable, globs, schema, step, now),
     )
+
+
+def _cycles(
+    reference: Reference, globs: Sequence[str], schema: EventSchema, step: int, now: float
+) -> str:
+    events = read_recent([FileSourceConfig(path=glob) for glob in globs], schema, now)
+    if not events:
+        return "there are too few events to tell"
+    quantifier, scores, labels = Auto(), reference.scores, reference.labels
+    if reference.weights is None:
+        quantifier.fit(scores, labels)
+    else:
+        quantifier.fit(scores, labels, reference.weights, weight_kind="sampling")
+    return look_for_cycles(events, quantifier, step).description
 
 
 def _sample(globs: Sequence[str], schema: EventSchema | None) -> list[Chunk]:
@@ -177,7 +196,9 @@ def _optional(reference: pl.DataFrame, events: pl.DataFrame, schema: EventSchema
     model = inference.first_named(events.columns, _MODEL_NAMES)
     if model and matching(reference.columns, model):
         found["reference_by"] = model
-    return {key: name for key, name in found.items() if name not in schema.fields.named().values()}
+    taken = schema.fields.named().values()
+    found = {key: name for key, name in found.items() if name not in taken}
+    return found | {"id": inference.id_field(events.drop(taken, strict=False)) or PLACE}
 
 
 def _misfit(reference: Reference, sample: Batch, schema: EventSchema) -> list[str]:

@@ -14,7 +14,7 @@ from monitor.config.monitor import MAX_SOURCE_LABEL
 from monitor.errors import UserError
 from monitor.events.choices import WEIGHT_MEANINGS
 from monitor.events.fields.labels import truth_of
-from monitor.events.schema import Fields
+from monitor.events.schema import PLACE, Fields
 from monitor.settings import MAX_NAME_LENGTH
 from monitor.sources.file.whole import matching_files
 from monitor.times import format_duration
@@ -36,7 +36,7 @@ _LINUX_PATH_MAX = 4096
 def write_configuration(
     path: Path, reference: Path, events: Sequence[str], name: str | None, hints: Hints, now: float
 ) -> tuple[str, list[str]]:
-    """The text that was written, and the doubts about the files. Overwrites nothing."""
+    """The text that was written, and remarks: the doubts, then the cycles. Overwrites nothing."""
     if not events:
         raise UserError("name the events, as in: prevmon init --reference FILE --events 'logs/*'")
     taken = UserError(f"{path} exists, and is left as it is: name another file with -c")
@@ -64,7 +64,8 @@ def write_configuration(
         if os.path.lexists(path):
             raise taken from None
         raise UserError(f"cannot write {path}: {error.strerror}") from None
-    return text, proposal.warnings
+    warnings = [f"Warning: {warning}" for warning in proposal.warnings]
+    return text, [*warnings, f"Cycles: {proposal.cycles}."]
 
 
 def _as_globs(events: Sequence[str]) -> list[str]:
@@ -140,6 +141,9 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
     optional = proposal.optional
     if "reference_by" in optional:
         yield _line("# reference_by", optional["reference_by"], "a reference for each model")
+    yield "# For labels. If set after the first run, stored events need `prevmon replay`."
+    note = "for audits" + ": each record's place as its id" * (optional["id"] == PLACE)
+    yield _line("# fields.id", optional["id"], note)
     if "label" in optional:
         yield _line("# fields.label", optional["label"], "if a random sample has true labels")
     if "weight" in optional:

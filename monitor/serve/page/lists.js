@@ -17,7 +17,8 @@ byId("alerts").addEventListener("click", (event) => {
 export function showAlerts(firing, recent) {
   const alerts = [...firing, ...recent.filter((alert) => alert.resolved_at)];
   const items = alerts.slice(0, ALERTS_SHOWN).map((alert, at) => {
-    const open = chosenOpen.get(alert.id) ?? (at === 0 || !alert.resolved_at);
+    // A misfit's message advises labelling, which may be what ended it.
+    const open = chosenOpen.get(alert.id) ?? (!alert.resolved_at || (at === 0 && alert.kind !== "misfit"));
     const ending = alert.resolution && `Resolved ${moment(seconds(alert.resolved_at))}. ${alert.resolution}`;
     return element("li", {}, element("details", { "data-id": alert.id, open: open ? "" : null },
       element("summary", { class: "line" },

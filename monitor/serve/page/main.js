@@ -116,8 +116,9 @@ function scoresNote(monitor, { row, scores }) {
 function showMonitor(monitor, view, data) {
   const concerns = (alert) => alert.segment === view.segment
     && (!alert.class || alert.class === view.class || monitor.classes.length === 2);
+  const rules = data.rules.filter(concerns);
   showControls(monitor, view, data.current);
-  showSummary(monitor, view, data, data.firing.filter(concerns));
+  showSummary(monitor, view, data, data.firing.filter(concerns), rules);
 
   byId("history-card").hidden = byId("scores-card").hidden = !monitor.last_window_end;
   fill(byId("history-title"), `Share of ${view.class} over time`);
@@ -132,7 +133,7 @@ function showMonitor(monitor, view, data) {
   showScores(data.scores, monitor.classes.indexOf(view.class), view.class);
   fill(byId("scores-note"), scoresNote(monitor, data));
   showAlerts(data.firing, data.recent);
-  showRules(data.rules.filter(concerns), view.segment);
+  showRules(rules, view.segment);
   showLabels(monitor);
   showSegments(data.current, view.segment, data.firing, (segment) => linkWith({ segment }));
   showSources(monitor);

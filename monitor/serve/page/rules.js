@@ -12,7 +12,7 @@ const STATES = {
 const CYCLES = { 86400: "a daily cycle", 604800: "a weekly cycle" };
 
 function explain(rule) {
-  if (rule.state === "unknown") return "It has not looked at this segment yet.";
+  if (rule.state === "unknown") return "It has not been evaluated here yet.";
   if (rule.blind) return rule.blind;
   if (rule.smallest_move == null) return "";
   if (rule.smallest_move === 0) return `The share of ${rule.class} is already where it fires.`;

@@ -55,7 +55,7 @@ function fitNotice(row, advice) {
   return notice("bad", "The fit check fails, so an estimate without labels may be far off.", `${misfit} ${advice}`);
 }
 
-function warnings(monitor, row, firing) {
+function warnings(monitor, row, firing, rules) {
   const shown = [row && fitNotice(row, labelAdvice(monitor, row))];
   if (row && Date.now() / 1000 - seconds(monitor.last_window_end) > Math.max(2 * monitor.step_seconds, OLD_SECONDS)) {
     shown.push(notice("", "These figures are old.", `The window ended ${ago(row.window_end)}.`));
@@ -67,6 +67,12 @@ function warnings(monitor, row, firing) {
       : "A change in the classifier's behaviour would look like a change in the rate.";
     shown.push(notice("", "No fit check is possible.", `${asSentence(monitor.no_fit_check)} ${risk}`));
   }
+  // Without an estimate or a fit check, the summary says so already.
+  for (const rule of row?.prevalence == null ? [] : rules) {
+    if (rule.state === "blind" && !(rule.kind === "misfit" && monitor.no_fit_check)) {
+      shown.push(notice("warn", `The rule ${rule.alert} is blind.`, rule.blind));
+    }
+  }
   for (const alert of firing.slice(0, FIRING_SHOWN)) {
     // A message dates from the firing, which may have been before the labels came.
     const corrected = alert.kind === "misfit" && row?.basis === "labels";
@@ -76,7 +82,7 @@ function warnings(monitor, row, firing) {
   return shown;
 }
 
-export function showSummary(monitor, view, { row, current }, firing) {
+export function showSummary(monitor, view, { row, current }, firing, rules) {
   const [rate, sentence] = headline(monitor, view, row, current);
   fill(byId("rate"), ...rate);
   byId("rate").classList.toggle("doubtful", failsFit(row) || row?.basis === "hedged");
@@ -91,5 +97,5 @@ export function showSummary(monitor, view, { row, current }, firing) {
   ];
   fill(byId("facts"), ...facts.map(([name, value, title]) =>
     element("div", { title }, element("dt", {}, name), element("dd", {}, value))));
-  fill(byId("warnings"), ...warnings(monitor, row, firing));
+  fill(byId("warnings"), ...warnings(monitor, row, firing, rules));
 }
