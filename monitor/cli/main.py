@@ -18,6 +18,7 @@ from monitor.cli.output import remark
 from monitor.cli.quantify import quantify
 from monitor.cli.recompute import recompute
 from monitor.cli.rejects import rejects
+from monitor.cli.replay import replay
 from monitor.cli.run import run
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import configure_logging
@@ -35,6 +36,7 @@ app = Typer(
 )
 for command in (init, check, run, history, alerts, rejects, demo, recompute, quantify, backtest):
     app.command()(command)
+app.command()(replay)
 app.add_typer(audit.app, name="audit")
 
 

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 
@@ -37,7 +38,7 @@ def run_once(
         open_for_writing(config.database, daemon=True) as database,
         closing(Pipeline(prepared, database, clock, once=True, stop=stop)) as pipeline,
     ):
-        _read_to_the_end(pipeline, progress)
+        read_to_the_end(pipeline.ingests, stop, progress)
         for stages in pipeline.stages:
             if not stop.is_set():
                 _evaluate(stages, progress)
@@ -49,8 +50,10 @@ def run_once(
             raise UserError("\n".join(problems))
 
 
-def _read_to_the_end(pipeline: Pipeline, progress: Progress) -> None:
-    ingests = pipeline.ingests
+def read_to_the_end(
+    ingests: Sequence[IngestLoop], stop: threading.Event, progress: Progress
+) -> None:
+    """Run these loops, which share `stop`, side by side. A failure sets it."""
     with ThreadPoolExecutor(len(ingests)) as threads:
         running = {threads.submit(ingest.run) for ingest in ingests}
         try:
@@ -62,9 +65,9 @@ def _read_to_the_end(pipeline: Pipeline, progress: Progress) -> None:
                 for run in done:
                     run.result()
         except BaseException:
-            pipeline.stop.set()
+            stop.set()
             raise
-    if not pipeline.stop.is_set():
+    if not stop.is_set():
         for ingest in ingests:
             ingest.finish()
 

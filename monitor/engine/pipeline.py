@@ -20,11 +20,12 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.delivery import Delivery
 from monitor.sources.registry import create_source
 from monitor.store.database import Database
+from monitor.store.presence import Presence
 from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 
-_DECODERS = 2  # Polars parses outside the GIL, so two threads keep the reading thread fed.
+DECODERS = 2  # Polars parses outside the GIL, so two threads keep the reading thread fed.
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +78,7 @@ class Pipeline:
         self.monitors = registered or register_monitors(
             database, config.monitors, prepared.references, clock
         )
-        self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
+        self._decoders = ThreadPoolExecutor(DECODERS, thread_name_prefix="decode")
         self.stages = []
         for monitor in self.monitors:
             _log_warnings(monitor)
@@ -95,8 +96,14 @@ class Pipeline:
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
         steps = {monitor.name: monitor.window.step for monitor in config.monitors}
         self.delivery = Delivery(database, config.notify, clock, steps, once)
+        self._presence = None
+        if not once and database.path is None:
+            names = [monitor.name for monitor in config.monitors]
+            self._presence = Presence(database, names, config.database.takeover_after)
 
     def close(self) -> None:
+        if self._presence:
+            self._presence.close()
         self.delivery.close()
         self._decoders.shutdown(cancel_futures=True)
 

@@ -13,11 +13,12 @@ from monitor.engine.evaluation import evaluation_lock
 from monitor.engine.references import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
 from monitor.progress import Progress, no_progress
-from monitor.store import estimates, history, monitors, panes
+from monitor.store import alert_inputs, counts, estimates, history, monitors, panes
 from monitor.store.database import Database, open_for_reading, open_for_writing
+from monitor.store.monitors import MonitorState
 from monitor.times import format_time
 from monitor.windows.due import due_windows
-from monitor.windows.segments import ALL
+from monitor.windows.segments import ALL, Segment
 
 log = logging.getLogger(__name__)
 
@@ -40,21 +41,50 @@ def recompute(
     fitted = dict(zip((m.name for m in config.monitors), fit_references(config), strict=True))
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
     with open_for_writing(config.database) as database:
-        chosen = tuple(monitor for monitor in chosen if _has_events(database, monitor.name))
+        states = {monitor.name: _with_events(database, monitor.name) for monitor in chosen}
+        digests = {name: state.schema_digest for name, state in states.items() if state}
+        chosen = tuple(monitor for monitor in chosen if monitor.name in digests)
         references = [fitted[monitor.name] for monitor in chosen]
         for monitor in register_monitors(database, chosen, references, time.time):
             if not stop.is_set():
+                _say_what_needs_a_replay(monitor, digests[monitor.config.name])
                 recompute_monitor(monitor, since, until, stop, progress)
 
 
-def _has_events(database: Database, name: str) -> bool:
+def _with_events(database: Database, name: str) -> MonitorState | None:
     """Registering a monitor without events would change its step and positions under a daemon."""
     with database.read() as connection:
         state = monitors.find(connection, name)
     if state is None or state.newest_event is None:
-        log.info("%s: no events are stored, so there is nothing to recompute", name)
-        return False
-    return True
+        way_out = "" if state is None else ". `prevmon replay` reads the sources again"
+        log.info("%s: no events are stored, so there is nothing to recompute%s", name, way_out)
+        return None
+    return state
+
+
+def _say_what_needs_a_replay(monitor: RegisteredMonitor, stored_digest: str) -> None:
+    """Panes hold only what was read from the events, so no recomputing can add to that."""
+    config, reasons = monitor.config, []
+    with monitor.database.read() as reader:
+        totals = counts.totals(reader, monitor.id)
+        pruned = monitors.state(reader, monitor.id).pruned_before
+        first = alert_inputs.next_pane(reader, monitor.id, pruned) or 0
+        earliest = panes.segments_between(reader, monitor.id, first, first + config.window.size)
+    if stored_digest != config.reading_digest():
+        reasons.append("the settings for reading events have changed")
+    fields = {Segment.parse(name).field for name in earliest}
+    if earliest and (lacking := [field for field in config.segments if field not in fields]):
+        reasons.append(f"the first panes have no segments by {' or '.join(lacking)}")
+    own = (totals[source.label] for source in config.sources if source.label in totals)
+    if refused := sum(sum(each.rejects.values()) for each in own):
+        reasons.append(f"{refused:,} records were refused")
+    if reasons:
+        log.warning(
+            "%s: %s. Recomputing uses the panes as they are; `prevmon replay` reads the sources "
+            "again",
+            config.name,
+            ", and ".join(reasons),
+        )
 
 
 def recompute_monitor(

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
 from monitor.store.filter import Filter
-from monitor.store.monitors import class_names
+from monitor.store.monitors import IS_VISIBLE, class_names
 from monitor.store.tables import estimates, monitors, segments
 from monitor.windows.segments import ALL
 
@@ -58,7 +58,7 @@ class RowKey(NamedTuple):
 
 def stored_monitors(connection: sa.Connection, name: str | None = None) -> list[StoredMonitor]:
     """The monitor of that name, or all of them by name."""
-    query = sa.select(monitors.c.name, monitors.c.id, monitors.c.final_through)
+    query = sa.select(monitors.c.name, monitors.c.id, monitors.c.final_through).where(IS_VISIBLE)
     return [
         StoredMonitor(monitor_id, found, class_names(connection, monitor_id), final_through)
         for found, monitor_id, final_through in sorted(map(tuple, connection.execute(query)))

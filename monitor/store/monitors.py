@@ -6,10 +6,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.errors import UserError
+from monitor.errors import UnavailableError, UserError
 from monitor.store import tables
 from monitor.store.tables import monitors
 from monitor.times import format_duration
+
+SHADOW_PREFIX = " replay "  # No configured name starts with a space.
+IS_VISIBLE = ~monitors.c.name.startswith(SHADOW_PREFIX)
+"""Whether a row is a monitor, and not the shadow that a replay builds."""
+
+
+class ReplacedError(UnavailableError):
+    """The id that this process holds is gone. It has to register its monitors again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +43,13 @@ _STATE_BY_ID = _STATE.where(monitors.c.id == sa.bindparam("monitor"))
 
 
 def state(connection: sa.Connection, monitor_id: int) -> MonitorState:
-    return MonitorState(*connection.execute(_STATE_BY_ID, {"monitor": monitor_id}).one())
+    row = connection.execute(_STATE_BY_ID, {"monitor": monitor_id}).one_or_none()
+    if row is None:
+        raise ReplacedError(
+            "`prevmon replay` has replaced this monitor's history. Reload or restart this "
+            "process, with the configuration of that replay"
+        )
+    return MonitorState(*row)
 
 
 def find(connection: sa.Connection, name: str) -> MonitorState | None:
@@ -56,6 +70,7 @@ def begin_revision(connection: sa.Connection, monitor_id: int) -> MonitorState:
 def wait_for_writers(connection: sa.Connection, monitor_id: int) -> None:
     """As `begin_revision`, for a change that leaves nothing to evaluate."""
     update(connection, monitor_id, revision=monitors.c.revision)
+    state(connection, monitor_id)  # It raises if the monitor has been replaced.
 
 
 def note_history_changed(connection: sa.Connection, monitor_id: int, **values: Any) -> None:
@@ -69,6 +84,12 @@ def class_names(connection: sa.Connection, monitor_id: int) -> tuple[str, ...]:
     return tuple(connection.scalars(query.order_by(classes.c.class_index)))
 
 
+def set_classes(connection: sa.Connection, monitor_id: int, classes: Sequence[str]) -> None:
+    connection.execute(tables.classes.delete().where(tables.classes.c.monitor_id == monitor_id))
+    if rows := [{"class_index": index, "name": each} for index, each in enumerate(classes)]:
+        connection.execute(tables.classes.insert().values(monitor_id=monitor_id), rows)
+
+
 def refuse_contradiction(
     connection: sa.Connection, name: str, classes: Sequence[str], step: int
 ) -> None:
@@ -76,7 +97,10 @@ def refuse_contradiction(
     stored = find(connection, name)
     if stored is None or stored.newest_event is None:
         return
-    way_out = "or give the monitor a new name, which starts a new history and keeps this one"
+    way_out = (
+        "run `prevmon replay` to read the sources again, or give the monitor a new name, which "
+        "starts a new history and keeps this one"
+    )
     if stored.step != step:
         kept = format_duration(stored.step)
         raise UserError(
@@ -118,9 +142,7 @@ def register(
         monitor_id = stored.id
         update(connection, monitor_id, step=step, schema_digest=schema_digest)
     if class_names(connection, monitor_id) != tuple(classes):
-        connection.execute(tables.classes.delete().where(tables.classes.c.monitor_id == monitor_id))
-        rows = [{"class_index": index, "name": each} for index, each in enumerate(classes)]
-        connection.execute(tables.classes.insert().values(monitor_id=monitor_id), rows)
+        set_classes(connection, monitor_id, classes)
     if stored is None or stored.newest_event is not None:
         return monitor_id, False
     return monitor_id, stored.schema_digest != schema_digest

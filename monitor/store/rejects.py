@@ -9,6 +9,7 @@ from monitor.events.rejects import excerpt
 from monitor.store.counts import GAP
 from monitor.store.filter import Filter
 from monitor.store.history import Row
+from monitor.store.monitors import IS_VISIBLE
 from monitor.store.statements import keep_highest
 from monitor.store.tables import monitors, rejects
 
@@ -43,6 +44,7 @@ def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list
     """The newest `limit` that match, oldest first. Few are kept, so they fit in memory."""
     query = sa.select(monitors.c.name, *(rejects.c[name] for name in COLUMNS[1:]))
     query = query.join_from(rejects, monitors, monitors.c.id == rejects.c.monitor_id)
+    query = query.where(IS_VISIBLE)
     columns = (monitors.c.name, rejects.c.source, rejects.c.reason)
     for column, name in zip(columns, (wanted.monitor, wanted.source, wanted.reason), strict=True):
         if name is not None:

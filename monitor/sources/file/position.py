@@ -15,6 +15,7 @@ from monitor.sources.protocol import Move, StoredPositions
 
 VERSION = 1
 _PREFIX = "file:"
+MARKER_PREFIX = "files:"  # Of the one key that says that a source has run before.
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from monitor.events.formats.streams import Pausable
 from monitor.events.schema import EventSchema
 from monitor.sources.file.content import Content, FileChangedError, digest
 from monitor.sources.file.listing import Listing, status_of
-from monitor.sources.file.position import PositionLedger, dump, load
+from monitor.sources.file.position import MARKER_PREFIX, PositionLedger, dump, load
 from monitor.sources.file.reading import read_on
 from monitor.sources.file.recognition import first_position, recognise
 from monitor.sources.file.recovery import recover
@@ -48,7 +48,7 @@ class FileSource(Source[FileSourceConfig]):
         self, config: FileSourceConfig, schema: EventSchema, monitor_name: str, clock: Clock
     ) -> None:
         super().__init__(config, schema, monitor_name, clock)
-        self._marker = f"files:{digest(config.label.encode())}"
+        self._marker = f"{MARKER_PREFIX}{digest(config.label.encode())}"
         self._reported: FIFOCache[str, str] = FIFOCache(_REMEMBERED_PROBLEMS)
         self._tracker: FileTracker | None = None
         self._steps: Pausable[None] | None = None

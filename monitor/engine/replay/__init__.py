@@ -1,0 +1,1 @@
+"""`prevmon replay`: read the sources again into a shadow monitor, and swap that in."""

@@ -1,0 +1,128 @@
+"""From which time on a replay can replace the stored history, and what it would lose. Pure."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+# Where sources end raggedly, a sparse pane can be whole by chance. So many records in a row cannot.
+_WHOLE_STRETCH = 100
+
+Unmatched = Callable[[Sequence[int]], Mapping[int, int]]
+"""For these sorted panes, how many stored records have no replayed one with about their scores."""
+
+
+@dataclass(frozen=True)
+class Census:
+    """What was stored, and what the sources hold. Each mapping has records by the pane's start."""
+
+    step: int
+    """Of these panes: a multiple of both the stored step and the configured one."""
+    stored: Mapping[int, int]
+    replayed: Mapping[int, int]
+    unread: Mapping[int, int]
+    """What lay past the stored positions."""
+    stored_events: int
+    """Also those whose panes were pruned."""
+    missing: tuple[int, int]
+    """The least and the most of the records read so far that the sources no longer hold."""
+    refused_before: int
+    refused_now: int
+    """Both are of the records that had been read."""
+
+    @cached_property
+    def starts(self) -> list[int]:
+        return sorted(self.stored.keys() | self.unread.keys())
+
+    def gain(self, start: int) -> int:
+        """How many more records the replay has than a run would have ended with."""
+        return self.replayed.get(start, 0) - self.stored.get(start, 0) - self.unread.get(start, 0)
+
+    def doubled(self, cut: int) -> int:
+        """Kept events that are not gone, refused or found in place, so have other times now."""
+        replaced = sum(records for start, records in self.stored.items() if start >= cut)
+        found = records_before(self.replayed, cut) - records_before(self.unread, cut)
+        return self.stored_events - replaced - found - self.missing[1] - self.refused_now
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    census: Census
+    cut: int | None
+    """The replay replaces the history from here on. None is from the beginning."""
+    thinner: Mapping[int, int]
+    """By pane from the cut on, how many events the replay lacks."""
+    late: frozenset[int]
+    """The panes before the cut to which the unread events are added."""
+    rewritten: bool
+    """Whether events that were counted came again as unread, as from a file that was edited."""
+
+
+def records_before(panes: Mapping[int, int], time: int | None) -> int:
+    return 0 if time is None else sum(records for start, records in panes.items() if start < time)
+
+
+def compare(
+    census: Census, unmatched: Unmatched, earliest: int | None, cut: int | None = None
+) -> Comparison:
+    """No history before `earliest` is replaced. Without a `cut`, the earliest safe one is found."""
+    starts = [start for start in census.starts if earliest is None or start >= earliest]
+    lacking, rewritten = _lacking(census, starts, unmatched)
+    if cut is None:
+        cut = _without_doubling(census, _after_thin_beginning(census, starts, lacking), starts)
+    cut = max((time for time in (cut, earliest) if time is not None), default=None)
+    late = (start for start in census.unread if cut is not None and start < cut)
+    return Comparison(
+        census,
+        cut,
+        {start: count for start, count in lacking.items() if cut is None or start >= cut},
+        frozenset(start for start in late if not (rewritten and start in census.stored)),
+        rewritten,
+    )
+
+
+def _lacking(
+    census: Census, starts: Sequence[int], unmatched: Unmatched
+) -> tuple[dict[int, int], bool]:
+    """By pane, the events that the replay lacks; and whether stored ones came again as unread."""
+    stored, replayed = census.stored, census.replayed
+    lacking = {start: -census.gain(start) for start in starts if census.gain(start) < 0}
+    refilled = unmatched([t for t in lacking if 0 < stored.get(t, 0) <= replayed.get(t, 0)])
+    again = [start for start, count in refilled.items() if not count]
+    # Many new events can cover the scores of a few old ones, where a new file follows a lost one.
+    if rewritten := len(again) > 1 or any(replayed[start] == stored[start] for start in again):
+        lacking = {t: stored.get(t, 0) - replayed.get(t, 0) for t in lacking} | dict(refilled)
+    # The newest pane also gains whatever arrives while the sources are read.
+    newest = max(stored, default=0)
+    recovers = census.refused_now < census.refused_before
+    if census.missing[0] and any(census.gain(t) > 0 for t in replayed if recovers or t < newest):
+        # Events that were refused can make up the numbers of those that are gone.
+        lacking |= unmatched([t for t in starts if t in stored and t not in lacking])
+    return {start: count for start, count in lacking.items() if count > 0}, rewritten
+
+
+def _after_thin_beginning(
+    census: Census, starts: Sequence[int], lacking: Mapping[int, int]
+) -> int | None:
+    """The end of the first stretch of history, of which the sources hold nothing or only a part."""
+    cut, whole = None, 0
+    for start in starts:
+        if start in lacking:
+            cut, whole = start + census.step, 0
+        elif (whole := whole + census.stored.get(start, 0)) >= _WHOLE_STRETCH:
+            break
+    if cut is None or whole:
+        return cut
+    # No stretch is whole. Keeping it all would hide that the replay is thinner where it has events.
+    first = min((start for start in census.replayed if start >= starts[0]), default=cut)
+    return None if first == starts[0] else min(cut, first + census.step)
+
+
+def _without_doubling(census: Census, cut: int | None, starts: Sequence[int]) -> int | None:
+    """Move the cut back until no kept event can be one that the replay has at another time."""
+    if cut is None or (doubled := census.doubled(cut)) <= 0:
+        return cut
+    earlier = sorted(t for t in {*starts, *census.replayed} if starts[0] < t < cut)
+    for start in reversed(earlier):
+        if (doubled := doubled + census.gain(start)) <= 0:
+            return start
+    return None
