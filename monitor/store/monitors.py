@@ -11,8 +11,8 @@ from monitor.store import tables
 from monitor.store.tables import monitors
 from monitor.times import format_duration
 
-SHADOW_PREFIX = " replay "  # No configured name starts with a space.
-IS_VISIBLE = ~monitors.c.name.startswith(SHADOW_PREFIX)
+SHADOW_SUFFIX = " "  # No configured name ends with a space.
+IS_VISIBLE = ~monitors.c.name.endswith(SHADOW_SUFFIX)
 """Whether a row is a monitor, and not the shadow that a replay builds."""
 
 

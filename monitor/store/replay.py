@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.store import counts, monitors, tables
-from monitor.store.monitors import SHADOW_PREFIX, MonitorState
+from monitor.store.monitors import SHADOW_SUFFIX, MonitorState
 from monitor.store.statements import pieces
 from monitor.store.tables import estimates, join_runs, panes, recipes, segments, shown_fields
 
@@ -42,8 +42,9 @@ TABLE_FATES = {
 def create_shadow(connection: sa.Connection, of: MonitorState, role: str, **values: Any) -> int:
     """Its revisions go on from the monitor's, so that copied rows can keep theirs."""
     carried = ("revision", "evaluated_revision", "history_revision")
+    name = f"~replay of {of.id}, {role}{SHADOW_SUFFIX}"  # It sorts last in a user's own query.
     insert = tables.monitors.insert().values(
-        name=f"{SHADOW_PREFIX}{of.id} {role}", **{c: getattr(of, c) for c in carried}, **values
+        name=name, **{c: getattr(of, c) for c in carried}, **values
     )
     return connection.execute(insert.returning(tables.monitors.c.id)).scalar_one()
 

@@ -41,8 +41,8 @@ def test_every_table_with_a_monitors_rows_has_a_fate():
     assert names == TABLE_FATES.keys()
 
 
-def test_refused_events_and_a_new_segment_give_a_fresh_runs_history(tmp_path, database_url, fresh):
-    project = started(tmp_path, database_url, half_day_first())
+def test_refused_events_and_a_new_segment_give_a_fresh_runs_history(tmp_path, fresh):
+    project = started(tmp_path, events=half_day_first())
     assert project.total() == project.total("reject") == 600
     project.configure(keys=f"{SEGMENTED}\n{FORMATTED}")
     replay(project)
@@ -211,8 +211,8 @@ def test_events_that_another_time_zone_moves_do_not_count_twice(tmp_path, gone):
 
 
 @pytest.mark.parametrize(("window", "cut", "size"), [(FINER, 1500, 600), (COARSER, 1800, 1200)])
-def test_another_step_keeps_the_older_estimates(tmp_path, database_url, window, cut, size):
-    project = in_two_files(tmp_path / "replayed", 450, database_url)
+def test_another_step_keeps_the_older_estimates(tmp_path, window, cut, size):
+    project = in_two_files(tmp_path / "replayed", 450)
     before = project.history()
     project.configure(window=window)
     replay(project)

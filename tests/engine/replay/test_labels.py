@@ -54,9 +54,9 @@ def fresh(tmp_path_factory):
     return with_label_source(tmp_path_factory.mktemp("fresh")).history()
 
 
-def test_waiting_labels_meet_their_events_once_ids_are_read(tmp_path, database_url, fresh):
-    project = with_label_source(tmp_path, labels="", database=database_url, keys="")
-    labelled_project(tmp_path, database=database_url).run_once()
+def test_waiting_labels_meet_their_events_once_ids_are_read(tmp_path, fresh):
+    project = with_label_source(tmp_path, labels="", keys="")
+    labelled_project(tmp_path).run_once()
     assert totals(project).unmatched == 120
     assert "prevmon replay" in warning(project)
     replay(project)

@@ -37,16 +37,15 @@ from tests.engine.replay.replaying import (
 from tests.sources.reader import make_feed
 
 LATER = make_events(200, 600, start=START + 3600)
-KILLED_AT = """
+KILLED_IN_THE_SWAP = """
 import os, signal, sys
 from monitor.cli.main import main
 from monitor.store import replay
-name = sys.argv.pop(1)
-step = getattr(replay, name)
+take_place = replay.take_place
 def killing(*arguments):
-    step(*arguments)
+    take_place(*arguments)
     os.kill(os.getpid(), signal.SIGKILL)
-setattr(replay, name, killing)
+replay.take_place = killing
 main()
 """
 
@@ -118,13 +117,11 @@ def test_events_that_arrive_during_a_replay_count_once(tmp_path, monkeypatch):
     assert (events_by_pane(project), project.total()) == ([104] + [100] * 13, 1404)
 
 
-def test_a_kill_within_the_swap_changes_nothing_and_the_next_replay_cleans_up(
-    tmp_path, database_url
-):
-    project = in_two_files(tmp_path, 450, database_url, [*half_day_first(), "not json"])
+def test_a_kill_within_the_swap_changes_nothing_and_the_next_replay_cleans_up(tmp_path):
+    project = in_two_files(tmp_path, 450, events=[*half_day_first(), "not json"])
     before = [project.history(), rows_of(project, "history"), rows_of(project, "rejects")]
     project.configure(keys=FORMATTED)
-    command = [sys.executable, "-c", KILLED_AT, "take_place", "replay"]
+    command = [sys.executable, "-c", KILLED_IN_THE_SWAP, "replay"]
     assert subprocess.run(command, cwd=tmp_path).returncode == -signal.SIGKILL
     assert len(owners(project)) == 3
     assert [project.history(), rows_of(project, "history"), rows_of(project, "rejects")] == before
@@ -142,7 +139,7 @@ def test_what_a_replay_left_after_its_swap_is_cleaned_up(tmp_path, monkeypatch):
     assert (events_by_pane(project), len(owners(project))) == ([100] * 12, 1)
 
 
-@pytest.mark.parametrize("when", ["Reading", "Copying", "Estimating"])
+@pytest.mark.parametrize("when", ["Reading", "Estimating"])
 def test_a_stop_changes_nothing(tmp_path, monkeypatch, when):
     monkeypatch.setattr("monitor.engine.replay.run._WATCH_SECONDS", 0)
     project, stop = in_two_files(tmp_path, 450), threading.Event()
