@@ -22,6 +22,7 @@ from monitor.quantifiers.sampling_weights import class_sizes
 
 # A reference whose classes are this near to equal in size was drawn that way on purpose.
 _BALANCED_WITHIN = 1.1
+_EQUAL_FROM = 1 - 1e-9  # Weights that are this alike differ only by rounding.
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,20 +132,26 @@ class ReferenceModel:
         return logit(posteriors[:, self.modelled]) - logit(self.prior[self.modelled])
 
     def label_counts(self, labelled: Labelled) -> LabelCounts:
-        weights = labelled.weights[:, None] / labelled.weights.max()
-        hits = (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
-        columns = weights, weights * hits, weights**2 / labelled.counts[:, None]
         ratios = self._ratios(self._posteriors(labelled.scores))
-        sums = np.zeros((len(columns), ratios.shape[1], len(self._kinds.error_rates), len(NODES)))
+        hits = (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
         kinds = by_reviewer(labelled, self._kinds.of)
+
+        def by_cell(weights: Array) -> Array:
+            sums = np.zeros((2, ratios.shape[1], len(self._kinds.error_rates), len(NODES)))
+            for kind in np.unique(kinds):
+                own = kinds == kind
+                columns = weights[own, None], weights[own, None] * hits[own]
+                sums[:, :, kind] = [histogram(ratios[own], column) for column in columns]
+            return sums.reshape(*sums.shape[:2], -1)
+
+        each = labelled.weights / labelled.counts
+        each = each / each.max()
         of_models = labelled.counts * by_reviewer(labelled, is_model)
-        for kind in np.unique(kinds):
-            own = kinds == kind
-            sums[:, :, kind] = [histogram(ratios[own], column[own]) for column in columns]
         infallible = self._kinds.error_rates[kinds].sum(axis=1) == 0
         records, population = labelled.records or np.inf, labelled.population
         return LabelCounts(
-            sums=sums.reshape(*sums.shape[:2], -1),
+            sums=by_cell(labelled.counts * each),
+            squares=None if each.min() > _EQUAL_FROM else by_cell(labelled.counts * each**2),
             count=float(labelled.counts.sum()),
             class_counts=np.bincount(labelled.labels, labelled.counts, len(self.classes)),
             class_weights=np.bincount(labelled.labels, labelled.weights, len(self.classes)),

@@ -15,7 +15,9 @@ class LabelCounts:
     """The labels from one source."""
 
     sums: Array
-    """(3, modelled classes, cells): their weight, that of the class's, and the squared weights."""
+    """(2, modelled classes, cells): their weight, and that of those which are of the class."""
+    squares: Array | None
+    """The same for the squared weights. None if every weight is 1."""
     count: float
     class_counts: Array
     class_weights: Array
@@ -32,24 +34,47 @@ class LabelCounts:
 
     @property
     def bytes(self) -> int:
-        return self.sums.nbytes + 2 * self.class_counts.nbytes + OBJECT_BYTES
+        arrays = self.sums, self.squares, self.class_counts, self.class_weights
+        return sum(each.nbytes for each in arrays if each is not None) + OBJECT_BYTES
 
 
-def effective_counts(sets: Sequence[Collection[LabelCounts]], information: Array) -> Array:
+def effective_counts(sets: Sequence[Collection[LabelCounts]], moments: Array) -> Array:
     """(2, len(sets), classes, cells): each set's trials and positives, scaled to their worth.
 
-    Unequal weights make labels worth fewer, as far as the heavy ones lie where the class is in
-    doubt. `information` is that of one label in each cell, for all sets or for each.
+    `moments` are `Reviewers.moments`, for all the sets or, along a first axis, for each.
     """
-    totals = np.zeros((len(sets), 2, *information.shape[-2:]))
-    owners = np.repeat(np.arange(len(sets)), [len(own) for own in sets])
-    if len(owners):
-        sums = np.array([counts.sums for own in sets for counts in own])
-        by_cell = information if information.ndim == 2 else information[owners, None]
-        weights, _, squares = (sums * by_cell).sum(axis=-1, keepdims=True).swapaxes(0, 1)
+    totals = np.zeros((len(sets), 2, *moments.shape[-2:]))
+    uneven = []
+    for index, sources in enumerate(sets):
+        for own in sources:
+            if own.squares is None:
+                totals[index] += own.sums
+            else:
+                uneven.append((index, own.sums, own.squares))
+    if uneven:
+        owners, sums, squares = map(np.array, zip(*uneven, strict=True))
+        worth = _worth(sums, squares, moments[None] if moments.ndim == 3 else moments[owners])
         present, firsts = np.unique(owners, return_index=True)
-        totals[present] = np.add.reduceat(sums[:, :2] * (weights / squares)[:, None], firsts)
+        totals[present] += np.add.reduceat(sums * worth[:, None, :, None], firsts)
     return totals.swapaxes(0, 1)
+
+
+def _worth(sums: Array, squares: Array, moments: Array) -> Array:
+    """(sets, classes): how many labels of equal weight a unit of weight is as good as.
+
+    Unequal weights cost precision as far as the heavy labels lie where the class is in doubt. A
+    heavy label that the calibration all but ruled out shows that there is more doubt there.
+    """
+    information, if_positive, if_negative = moments.swapaxes(0, 1)
+
+    def expected(weights: Array) -> Array:
+        return (weights[:, 0] * information).sum(axis=-1)
+
+    def observed(weights: Array) -> Array:
+        positive, negative = weights[:, 1], np.maximum(weights[:, 0] - weights[:, 1], 0.0)
+        return (positive * if_positive + negative * if_negative).sum(axis=-1)
+
+    return np.minimum(expected(sums) / expected(squares), observed(sums) / observed(squares))
 
 
 def labelled_share(sources: Collection[LabelCounts]) -> float:

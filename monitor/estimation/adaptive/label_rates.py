@@ -43,8 +43,8 @@ class LabelRates:
     """In log-odds: how far chance alone moves a span's share, given its scores."""
     intercepts: Array
     slope: Array
-    information: Array
-    """(span, modelled class, cell): that of one label, by which unequal weights are valued."""
+    moments: Array
+    """Each span's `Reviewers.moments`, by which unequal weights are valued."""
 
 
 def label_rates(
@@ -59,12 +59,12 @@ def label_rates(
     sizes = np.array([[span.size] for span in spans])
     slope = np.ones(shares.shape[1])
     intercepts = intercept_for(shares, expected, slope)
-    of_label = _label_information(model, shares, intercepts, slope)
-    trials, positives = effective_counts(labels, of_label)
+    moments = _label_moments(model, shares, intercepts, slope)
+    trials, positives = effective_counts(labels, moments)
     intercepts, slope = _fit(reviewers, ages, trials, positives, intercepts, slope)
     # What unequal weights are worth depends on the calibration, so the fit has changed it.
-    of_label = _label_information(model, shares, intercepts, slope)
-    trials, positives = effective_counts(labels, of_label)
+    moments = _label_moments(model, shares, intercepts, slope)
+    trials, positives = effective_counts(labels, moments)
 
     chance = reviewers.chances(intercepts, slope)
     scores, information = reviewers.derivatives(trials, positives, chance)
@@ -81,17 +81,15 @@ def label_rates(
         stretch / spread / sizes,
         intercepts,
         slope,
-        of_label,
+        moments,
     )
 
 
-def _label_information(
-    model: ReferenceModel, shares: Array, intercepts: Array, slope: Array
-) -> Array:
-    """(spans, classes, cells): that of one label, if some of a class's events score like any."""
+def _label_moments(model: ReferenceModel, shares: Array, intercepts: Array, slope: Array) -> Array:
+    """Those of one label in each span, if some of a class's events score like any."""
     chance = model.reviewers.chances(intercepts, slope)
     rates = mean_chance(shares, intercepts, slope)[0][..., None].clip(_LEAST_RATE, 1 - _LEAST_RATE)
-    return model.reviewers.information(chance + _UNSCORED_SHARE * (rates - chance))
+    return model.reviewers.moments(chance + _UNSCORED_SHARE * (rates - chance))
 
 
 def _fit(

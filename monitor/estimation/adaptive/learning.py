@@ -58,8 +58,8 @@ class Learned:
     slope: Array
     intercepts: dict[float, Array]
     """By age. With the slope, they calibrate each span's scores."""
-    information: dict[float, Array]
-    """By age, that of one label in each cell."""
+    moments: dict[float, Array]
+    """By age, the `Reviewers.moments` by which unequal weights are valued."""
 
 
 def learn(
@@ -89,7 +89,7 @@ def learn(
     weights, cautious = softmax(_log_priors(model, doubt, spans[0].size) + own + others, axis=1)
     # The lift was only for the logarithm's sake. It goes as far as no label has replaced it.
     lift = weights[0] * (lifted - shifted)[0] * prediction.variances[0] / of_shift[:, 0, 0]
-    rate = np.maximum(prediction.quantiles(weights, [0.5])[0] - lift, 0.0)
+    rate = (prediction.quantiles(weights, [0.5])[0] - lift).clip(0, 1)
     # The models predict the window's own share. The interval is also for the rate behind it.
     sampling_variance, half_event = 1 / (sizes[0] * rate * (1 - rate) + 1), 0.5 / sizes[0]
     tails = [(1 - model.confidence) / 2, (1 + model.confidence) / 2]
@@ -98,9 +98,9 @@ def learn(
     upper = 1 - _skewed(1 - rate, 1 - upper) + half_event
     estimate = model.estimate(rate, lower, upper, Basis.LABELS)
     intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
-    information = dict(zip(ages.tolist(), labelled.information, strict=True))
+    moments = dict(zip(ages.tolist(), labelled.moments, strict=True))
     drifted, reshaped = float(1 - weights[0].mean()), bool(jumps.reshaped[0] > 0.5)
-    return Learned(estimate, drifted, reshaped, labelled.slope, intercepts, information)
+    return Learned(estimate, drifted, reshaped, labelled.slope, intercepts, moments)
 
 
 def _drift_models(

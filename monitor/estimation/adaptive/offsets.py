@@ -46,8 +46,8 @@ class _Labelled:
     firsts: Array  # where each segment's class begins
 
     @classmethod
-    def of(cls, by_segment: Sequence[Sequence[LabelCounts]], information: Array) -> "_Labelled":
-        trials, positives = effective_counts(by_segment, information)
+    def of(cls, by_segment: Sequence[Sequence[LabelCounts]], moments: Array) -> "_Labelled":
+        trials, positives = effective_counts(by_segment, moments)
         segments, classes, cells = used = np.nonzero(trials)
         firsts = np.flatnonzero(np.diff(segments * trials.shape[1] + classes, prepend=-1))
         return cls(segments, classes, cells, trials[used], positives[used], firsts)
@@ -76,7 +76,7 @@ def predict_offsets(
     ages = sorted({age for own in labels for age in own if age}, reverse=True)
     for age, following in zip(ages, [*ages[1:], 0], strict=False):
         members = [index for index, own in enumerate(labels) if age in own]
-        labelled = _Labelled.of([labels[index][age] for index in members], learned.information[age])
+        labelled = _Labelled.of([labels[index][age] for index in members], learned.moments[age])
         classes, own = labelled.classes, reviewers.at(labelled.classes, labelled.cells)
         log_odds = learned.slope[classes] * own.nodes + learned.intercepts[age][classes]
         counts = labelled.trials, labelled.positives

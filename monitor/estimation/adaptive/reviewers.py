@@ -83,3 +83,9 @@ class Reviewers:
     def information(self, chance: Array) -> Array:
         """That of one label in each cell."""
         return self.derivatives(np.ones(1), np.zeros(1), chance)[1]
+
+    def moments(self, chance: Array) -> Array:
+        """(..., 3, classes, cells): a label's information, and its squared score either way."""
+        one, none = np.ones(1), np.zeros(1)
+        of_class, information = self.derivatives(one, one, chance)
+        return np.stack([information, of_class**2, self.derivatives(one, none, chance)[0] ** 2], -3)

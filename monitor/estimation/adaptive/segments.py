@@ -90,8 +90,8 @@ def _pooled_rates(
     offsets = predict_offsets(reviewers, learned, [m.labels for m in members], freedom)
 
     shares = np.array([member.evidence.shares for member in members])
-    of_label = np.ones(reviewers.skill.shape) if learned is None else learned.information[0]
-    trials, positives = effective_counts([m.labels.get(0, ()) for m in members], of_label)
+    moments = np.ones((3, *reviewers.skill.shape)) if learned is None else learned.moments[0]
+    trials, positives = effective_counts([m.labels.get(0, ()) for m in members], moments)
     known = reviewers.known_share(trials, sizes[:, None])
     chance = reviewers.chances(intercept + _OFFSETS[:, None], slope)  # (offsets, classes, cells)
     hits, misses = reviewers.log_chances(chance)

@@ -166,3 +166,20 @@ def test_labels_drawn_by_risk_narrow_the_interval_of_a_rare_class():
             )
             widths.append(found.upper[1] - found.lower[1])
     assert np.mean(widths[1::2]) < 0.6 * np.mean(widths[::2])
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+def test_one_heavy_label_against_the_scores_is_not_taken_for_many(rare):
+    def turned(events):
+        scores, truth = events.scores[:, ::-1], 1 - events.truth
+        return events if rare else Events(scores, truth, truth)
+
+    rng = np.random.default_rng(0)
+    reference, spans = fit(turned(draw(rng, 5_000, 0.5, 2.9))), []
+    for last in [False] * 7 + [True]:
+        events = draw(rng, 20_000, 0.001, 2.9)
+        chances = np.where(events.scores[:, 1] > 0.9, 0.2, 0.001)
+        rows = np.flatnonzero(rng.random(20_000) < chances)
+        events.truth[rows[events.scores[rows, 1].argmin()]] = last
+        spans.append(span(turned(events), {}, labelled(turned(events), rows, 1 / chances[rows])))
+    assert estimate(reference, spans).prevalence[rare] < 0.004
