@@ -27,9 +27,8 @@ def keep_history(
         replay.drop_panes_before(writer, new, cut)
     if outlook.keeps_history:
         _copy_segments(writer, shadows, outlook, cut, tick)
-        limits = {"pruned_before": old.pruned_before, "earliest_event": old.earliest_event}
-        if outlook.freezes_history:
-            limits = dict.fromkeys(limits, cut)
+        earliest = cut if outlook.freezes_history else old.earliest_event
+        limits = {"pruned_before": outlook.pruned_before, "earliest_event": earliest}
         through = cut if outlook.freezes_history else min(cut, old.evaluated_through or cut)
         with writer.begin():
             monitors.update(writer, new, evaluated_through=through, **limits)
@@ -40,8 +39,9 @@ def _copy_segments(
     writer: sa.Connection, shadows: Rereading, outlook: Outlook, cut: int, tick: Callable[[], None]
 ) -> None:
     old, new, window = shadows.monitor.id, shadows.replayed_id, outlook.config.window
-    # A window that spans the cut can be made anew only from panes of one step.
-    last_end = cut + window.size - 1 if outlook.freezes_history else cut
+    last_end = cut
+    if outlook.pruned_before is not None:  # Windows that cannot be made anew stay too.
+        last_end = max(cut, outlook.pruned_before + window.size - 1)
     with writer.begin():
         recipe_ids = replay.copy_recipes(writer, old, new)
         old_ids = history.segment_ids(writer, old)

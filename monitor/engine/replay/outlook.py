@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.replay.comparison import Comparison, records_before
-from monitor.engine.replay.reading import StoredMonitor
+from monitor.engine.replay.counting import StoredMonitor
 from monitor.times import format_duration, format_time
 
 
@@ -23,6 +23,11 @@ class Outlook:
     def freezes_history(self) -> bool:
         """Whether the kept panes have another step, so that no window can be made from them."""
         return self.keeps_history and self.stored.state.step != self.config.window.step
+
+    @property
+    def pruned_before(self) -> int | None:
+        """After the replay, no window can be made that starts before this time."""
+        return self._cut if self.freezes_history else self.stored.state.pruned_before
 
     @property
     def stored_events(self) -> int:
@@ -89,7 +94,8 @@ class Outlook:
             lines.append(
                 f"the kept panes are {format_duration(self.stored.state.step)} long, so their "
                 "windows can no longer be amended or recomputed, and an event from before "
-                f"{time} will be refused as too late"
+                f"{time} will be refused as too late. The first new window ends at "
+                f"{format_time(cut + self.config.window.size)}"
             )
         if census.doubled(cut) > 0:
             lines.append(

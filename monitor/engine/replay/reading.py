@@ -5,80 +5,38 @@ the events that were never counted from those that were.
 """
 
 import logging
-import math
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from monitor.config.monitor import MonitorConfig
 from monitor.engine.ingest import Ingest
 from monitor.engine.once import read_to_the_end
 from monitor.engine.pipeline import DECODERS
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.replay.comparison import Census, Comparison, compare
+from monitor.engine.replay.counting import (
+    StoredMonitor,
+    missing_records,
+    records_by_pane,
+    refused_records,
+    scores_by_pane,
+)
 from monitor.engine.stored_settings import record_settings
 from monitor.errors import UserError
-from monitor.events.reasons import Reason
 from monitor.progress import Progress
 from monitor.sources.protocol import NothingToReadError
 from monitor.sources.rereading import positions_to_reread
 from monitor.store import counts, monitors, panes, positions, replay
 from monitor.store.counts import SourceCounts
-from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
 from monitor.times import Clock
-from monitor.windows.pane import Pane
-from monitor.windows.segments import ALL
-from monitor.windows.summary import EVERY_RECORD
 
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 10  # Each takes moments, and fails only if an event older than the cut comes meanwhile.
-_ALL_TIME = (-(1 << 62), 1 << 62)
-
-
-@dataclass(frozen=True, slots=True)
-class StoredMonitor:
-    """The monitor as it was when the replay began."""
-
-    state: MonitorState
-    classes: tuple[str, ...]
-    positions: Mapping[str, str]
-    totals: Mapping[str, SourceCounts]
-    """Of the sources of events, also those that are no longer configured."""
-    label_sources: Sequence[str]
-    has_labels: bool
-    step: int
-    """The shortest that is a multiple of both the stored step and the configured one."""
-    records: Mapping[int, int]
-
-    @classmethod
-    def read(
-        cls, reader: sa.Connection, monitor_id: int, config: MonitorConfig, progress: Progress
-    ) -> "StoredMonitor":
-        state, totals = monitors.state(reader, monitor_id), counts.totals(reader, monitor_id)
-        of_events = {source.label for source in config.sources}
-        of_labels = [name for name in totals.keys() - of_events if name.startswith("labels:")]
-        step = config.window.step
-        step = step if state.newest_event is None else math.lcm(state.step, step)
-        return cls(
-            state,
-            monitors.class_names(reader, monitor_id),
-            positions.load(reader, monitor_id),
-            {name: own for name, own in totals.items() if name not in of_labels},
-            of_labels,
-            replay.has_labels(reader, monitor_id),
-            step,
-            _records_by_pane(reader, monitor_id, step, progress),
-        )
-
-    def aligned(self, time: int | None) -> int | None:
-        """The first time, from this one on, at which panes of both steps start."""
-        return None if time is None else -(-time // self.step) * self.step
 
 
 class _Ingest(Ingest):
@@ -176,17 +134,21 @@ class Rereading:
     ) -> Comparison:
         stored, step = self.stored, self.stored.step
         later, unread = (counts.totals(reader, i) for i in (self.replayed_id, self.unread_id))
-        self.missing = _missing(stored.totals, later, unread)
-        most = _missing(stored.totals, earlier, unread)
+        self.missing = missing_records(stored.totals, later, unread)
+        most = missing_records(stored.totals, earlier, unread)
         census = Census(
             step,
             stored.records,
-            _records_by_pane(reader, self.replayed_id, step, progress),
-            _records_by_pane(reader, self.unread_id, step, progress),
+            records_by_pane(reader, self.replayed_id, step, progress),
+            records_by_pane(reader, self.unread_id, step, progress),
             sum(own.events for own in stored.totals.values()),
             (sum(self.missing.values()), sum(most.values())),
-            sum(map(_refused, stored.totals.values())),
-            max(sum(map(_refused, later.values())) - sum(map(_refused, unread.values())), 0),
+            sum(map(refused_records, stored.totals.values())),
+            max(
+                sum(map(refused_records, later.values()))
+                - sum(map(refused_records, unread.values())),
+                0,
+            ),
         )
 
         def unmatched(starts: Sequence[int]) -> dict[int, int]:
@@ -194,7 +156,7 @@ class Rereading:
             for piece in pieces(starts):
                 progress("Comparing", None, "")
                 old, new = (
-                    _scores_by_pane(reader, monitor_id, step, piece)
+                    scores_by_pane(reader, monitor_id, step, piece)
                     for monitor_id in (self.monitor.id, self.replayed_id)
                 )
                 # Beside a daemon, as in a dry run, a stored pane may have grown since.
@@ -206,61 +168,3 @@ class Rereading:
         if cut is None and earliest is None and any(s.start == "latest" for s in self._sources):
             earliest = min(stored.records, default=None)
         return compare(census, unmatched, earliest, stored.aligned(cut))
-
-
-def _refused(totals: SourceCounts) -> int:
-    """An unreadable file is no record, and counts again at each start."""
-    return sum(count for reason, count in totals.rejects.items() if reason != Reason.UNREADABLE)
-
-
-def _missing(
-    stored: Mapping[str, SourceCounts],
-    replayed: Mapping[str, SourceCounts],
-    unread: Mapping[str, SourceCounts],
-) -> dict[str, int]:
-    def records(totals: Mapping[str, SourceCounts], name: str) -> int:
-        return totals[name].events + _refused(totals[name]) if name in totals else 0
-
-    # A source that is new by its name may hold what another delivered.
-    renamed = sum(records(replayed, n) - records(unread, n) for n in replayed.keys() - stored)
-    missing = {}
-    for name in sorted(stored):
-        held = records(replayed, name) - records(unread, name)
-        if name not in replayed:
-            held += (found := max(min(renamed, records(stored, name)), 0))
-            renamed -= found
-        missing[name] = max(records(stored, name) - held, 0)
-    return missing
-
-
-def _panes(
-    reader: sa.Connection, monitor_id: int, step: int, span: tuple[int, int]
-) -> Iterator[tuple[int, Pane]]:
-    """Those of the whole stream, each with the multiple of `step` at or before its start."""
-    for _, start, pane in panes.load(reader, monitor_id, [(ALL, *span)]):
-        yield start // step * step, pane
-
-
-def _records_by_pane(
-    reader: sa.Connection, monitor_id: int, step: int, progress: Progress
-) -> dict[int, int]:
-    """Not the stored number of events, which a weight can change."""
-    records: Counter[int] = Counter()
-    for start, pane in _panes(reader, monitor_id, step, _ALL_TIME):
-        records[start] += pane.records
-        progress("Comparing", None, "")
-    return dict(records)
-
-
-def _scores_by_pane(
-    reader: sa.Connection, monitor_id: int, step: int, starts: Sequence[int]
-) -> Mapping[int, Counter[int]]:
-    """For these sorted starts, the number of records in each cell of scores."""
-    found: dict[int, Counter[int]] = defaultdict(Counter)
-    wanted = set(starts)
-    for start, pane in _panes(reader, monitor_id, step, (starts[0], starts[-1] + step)):
-        for key, summary in pane.summaries.items() if start in wanted else ():
-            if key.label == EVERY_RECORD:
-                cells, records = summary.tally.keys.tolist(), summary.tally.sums[0].tolist()
-                found[start].update(dict(zip(cells, records, strict=True)))
-    return found

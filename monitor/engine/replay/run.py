@@ -14,10 +14,11 @@ from monitor.config.root import Config
 from monitor.engine.evaluation import Evaluation, evaluation_lock
 from monitor.engine.pipeline import PreparedConfig
 from monitor.engine.registration import RegisteredMonitor
+from monitor.engine.replay.counting import StoredMonitor
 from monitor.engine.replay.kept_history import keep_history
 from monitor.engine.replay.kept_labels import keep_labels
 from monitor.engine.replay.outlook import Outlook
-from monitor.engine.replay.reading import Rereading, StoredMonitor
+from monitor.engine.replay.reading import Rereading
 from monitor.engine.replay.swap import refuse_if_written, swap
 from monitor.errors import UnavailableError, UserError
 from monitor.estimation.fitted_reference import FittedReference

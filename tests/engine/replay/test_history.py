@@ -216,6 +216,7 @@ def test_another_step_keeps_the_older_estimates(tmp_path, window, cut, size):
     before = project.history()
     project.configure(window=window)
     replay(project)
+    replay(project)  # Now with the same step.
     project.append(more := make_events(200, 600, start=START + 3600))
     project.run_once()
     expected = started(tmp_path / "fresh", events=EVENTS + more, window=window).history()
