@@ -10,11 +10,23 @@ from monitor.engine.replay import run
 from monitor.progress import no_progress
 from monitor.store import tables
 from monitor.times import format_time
-from testkit.project import START, Project, make_events
+from testkit import project as testkit_project
+from testkit.project import START, make_events
 
 EVENTS = make_events(1200, 3600)  # 100 in each pane
 SEGMENTED = 'segments = ["region"]'
 FORMATTED = 'time_format = "%d/%m/%Y %H:%M:%S"'
+
+
+class Project(testkit_project.Project):
+    """Unless it is `adaptive`, its quantifier is a quick one that reads no earlier windows."""
+
+    def __init__(self, folder, database="sqlite:///prevalence.db", adaptive=False, **settings):
+        self._quantifier = "" if adaptive else 'quantifier = [{ method = "pac" }]'
+        super().__init__(folder, database, **settings)
+
+    def configure(self, keys="", **settings):
+        super().configure(keys=f"{keys}\n{self._quantifier}", **settings)
 
 
 def replay(project, stop=None, progress=no_progress, clock=time.time, **options):

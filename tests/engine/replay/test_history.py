@@ -10,12 +10,13 @@ from monitor.engine.recompute import recompute
 from monitor.errors import UserError
 from monitor.store import tables
 from monitor.store.replay import TABLE_FATES
-from testkit.project import FILE_SOURCE, START, Project, make_events
+from testkit.project import FILE_SOURCE, START, make_events
 from tests.cli.running import run
 from tests.engine.replay.replaying import (
     EVENTS,
     FORMATTED,
     SEGMENTED,
+    Project,
     at,
     events_by_pane,
     half_day_first,
@@ -79,8 +80,8 @@ def test_other_classes_are_taken_only_if_nothing_is_kept(tmp_path, fresh):
     assert project.history() == fresh
 
 
-def test_history_that_was_rotated_away_is_kept(tmp_path, database_url, fresh, caplog):
-    project = in_two_files(tmp_path, 450, database_url)
+def test_history_that_was_rotated_away_is_kept(tmp_path, fresh, caplog):
+    project = in_two_files(tmp_path, 450)
     before = project.history()
     project.configure(keys=SEGMENTED)
     replay(project)
@@ -118,13 +119,16 @@ def test_a_pane_that_the_sources_hold_whole_is_replayed_though_older_ones_are_go
 
 
 def test_unread_events_count_once_whether_before_or_after_the_cut(tmp_path):
-    project = in_two_files(tmp_path / "replayed", 450)
+    project = in_two_files(tmp_path / "replayed", 450, adaptive=True)
     unread = make_events(130, 3900, seed=5) + make_events(90, 300, start=START + 1200, seed=6)
     project.append(unread)
     replay(project)
     project.run_once()
     assert project.total() == 1420
-    assert project.history() == started(tmp_path / "fresh", events=EVENTS + unread).history()
+    assert (
+        project.history()
+        == started(tmp_path / "fresh", events=EVENTS + unread, adaptive=True).history()
+    )
 
 
 def test_a_file_that_was_cut_down_in_place_counts_once(tmp_path, caplog):
@@ -230,10 +234,10 @@ def test_another_step_keeps_the_older_estimates(tmp_path, window, cut, size):
 
 
 def test_estimates_whose_panes_were_pruned_are_kept(tmp_path):
-    keys, tables = 'retention = "20m"', '[[monitor.quantifier]]\nmethod = "pac"'
-    project = started(tmp_path, keys=keys, tables=tables)
+    keys = 'retention = "20m"'
+    project = started(tmp_path, keys=keys)
     before, panes = project.history(), events_by_pane(project)
-    project.configure(keys=f"{keys}\n{SEGMENTED}", tables=tables)
+    project.configure(keys=f"{keys}\n{SEGMENTED}")
     for _ in range(2):
         replay(project)
         assert of_all(project.history()) == before

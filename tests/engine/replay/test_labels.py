@@ -84,7 +84,10 @@ def test_labels_on_events_are_read(tmp_path):
 
 
 def test_audited_labels_follow_a_new_segment_and_the_rest_can_still_be_answered(tmp_path):
-    projects = [started(tmp_path / "a", keys=WITH_IDS), started(tmp_path / "b", keys=KEYS)]
+    projects = [
+        started(tmp_path / name, keys=keys, adaptive=True)
+        for name, keys in (("a", WITH_IDS), ("b", KEYS))
+    ]
     replayed, fresh = projects
     drawn = [[TRUTH[each] for each in export(project, 80)["id"]] for project in projects]
     for project, own in zip(projects, drawn, strict=True):
@@ -101,7 +104,7 @@ def test_audited_labels_follow_a_new_segment_and_the_rest_can_still_be_answered(
 
 def test_events_that_are_gone_keep_their_labels_and_can_get_more(tmp_path, database_url):
     tables = f'{JOINING}\nshow = ["region"]'
-    project = in_two_files(tmp_path, 450, database_url, keys=WITH_IDS, tables=tables)
+    project = in_two_files(tmp_path, 450, database_url, adaptive=True, keys=WITH_IDS, tables=tables)
     import_text(project, as_csv(LABELLED))
     before, stored = project.history(), project.query("SELECT id_key FROM shown_fields")
     project.configure(keys=f"{WITH_IDS}\n{SEGMENTED}", tables=tables)

@@ -19,12 +19,13 @@ from monitor.store.database import open_for_writing
 from monitor.store.monitors import ReplacedError
 from monitor.store.presence import running_lock
 from testkit.feeds import HOST
-from testkit.project import FILE_SOURCE, START, Project, make_events, wait_for
+from testkit.project import FILE_SOURCE, START, make_events, wait_for
 from tests.cli.running import rows_of
 from tests.engine.replay.replaying import (
     EVENTS,
     FORMATTED,
     SEGMENTED,
+    Project,
     at,
     day_first,
     events_by_pane,
@@ -160,7 +161,9 @@ def worker(project, once=False):
         yield pipeline
 
 
-def test_only_a_dry_run_goes_on_beside_a_daemon(tmp_path, database_url):
+def test_a_daemon_bars_a_replay_and_an_unseen_worker_cannot_write_afterwards(
+    tmp_path, database_url
+):
     project = started(tmp_path, database_url)
     with worker(project) as pipeline:
         database = pipeline.monitors[0].database
@@ -173,11 +176,6 @@ def test_only_a_dry_run_goes_on_beside_a_daemon(tmp_path, database_url):
         replay(project, dry_run=True)
         with pytest.raises(UserError, match="Stop it, replay, and start it again"):
             replay(project)
-    replay(project)
-
-
-def test_a_worker_that_was_not_seen_cannot_write_after_the_swap(tmp_path, database_url):
-    project = started(tmp_path, database_url)
     with worker(project, once=True) as pipeline:
         (ingest,) = pipeline.ingests
         ingest.open()
@@ -204,7 +202,7 @@ def test_the_past_is_not_announced_and_the_rules_go_on(tmp_path, recorder):
     project.run_once(lambda: START + 5400)
     alerts, sent = project.query("SELECT * FROM alerts"), len(recorder.requests)
     assert [alert["kind"] for alert in alerts] == ["rejects"]
-    project.configure('size = "10m", step = "2m", lateness = "0s"', FORMATTED, tables=tables)
+    project.configure(FORMATTED, window='size = "10m", step = "2m", lateness = "0s"', tables=tables)
     replay(project)
     assert project.history(f"class = 'spam' AND lower > 0.5 AND window_end <= '{at(3600)}'")
     assert project.query("SELECT * FROM alerts") == alerts
