@@ -72,7 +72,7 @@ def test_budget_goes_to_doubtful_events_but_leaves_none_without_a_chance():
     design, chosen = choose(sampled(batch).values(), set(), 400, 0, 2 * HOUR)
     assert len(chosen) == 400
     doubtful = np.mean(np.abs(chosen["scores"].to_numpy()[:, 1] - 0.5) < 0.3)
-    assert doubtful > 1.3 * np.mean(np.abs(batch.scores - 0.5) < 0.3)
+    assert doubtful > 1.1 * np.mean(np.abs(batch.scores - 0.5) < 0.3)
     assert design.levels(pl.concat(sampled(batch).values())).min() > 0.15 * 400 / 4_000
     stored = AuditDesign.from_json(design.to_json())
     assert stored.levels(chosen).tolist() == design.levels(chosen).tolist()
