@@ -1,6 +1,5 @@
 """The ingest loop of a label source. It counts each record once, as that of events does."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,11 +21,10 @@ from monitor.sources.settings import SourceConfig
 from monitor.store import counts
 from monitor.store.monitors import MonitorState
 from monitor.store.positions import LABEL_PREFIX
+from monitor.store.statements import pieces
 from monitor.times import Clock
 
-log = logging.getLogger(__name__)
-
-_FULL_LABELS = 20_000  # A commit of this many holds the monitor's other writers up for a second.
+_FULL_LABELS = 20_000  # A commit of this many holds other writers up for a few seconds.
 _REFUSED = {Outcome.CONTRADICTED: Reason.BAD_TIME, Outcome.CLOSED: Reason.TOO_LATE}
 
 
@@ -68,7 +66,11 @@ class PendingLabels(PendingCommit):
 
     def _store(self, connection: sa.Connection, state: MonitorState, now: float) -> None:
         config, source = self._monitor.config, self._source
-        outcomes = store_labels(connection, state, config, self._labels, source, int(now))
+        outcomes = [
+            outcome
+            for piece in pieces(self._labels, _FULL_LABELS)  # One read may hold many times as many.
+            for outcome in store_labels(connection, state, config, piece, source, int(now))
+        ]
         refused = [
             Reject(_REFUSED[outcome].value, place, label.id, outcome.explanation)
             for label, place, outcome in zip(self._labels, self._places, outcomes, strict=True)
@@ -86,8 +88,8 @@ class LabelIngest(IngestLoop[LabelBatch, PendingLabels]):
     def run(self) -> None:
         try:
             super().run()
-        except NothingToReadError as error:
-            log.warning("%s", error)
+        except NothingToReadError:
+            self.report.warn("no file matches, so no labels are read")
 
     def _prepare(self) -> tuple[str, Source]:
         config = self.monitor.config
