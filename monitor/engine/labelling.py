@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
 from monitor.labels.exports import label_chances
-from monitor.labels.given import WITHDRAWN, GivenLabel, Outcome, contradicted
+from monitor.labels.given import WITHDRAWN, GivenLabel, Outcome, contradicted, reviewer_key
 from monitor.labels.join_records import JoinRecords
 from monitor.labels.keys import id_keys
 from monitor.store import audit, join, labels, panes
@@ -35,6 +35,7 @@ def store_labels(
 ) -> list[Outcome]:
     """Store these, in their order, and say what became of each."""
     keys = id_keys([label.id for label in given]).tolist()
+    given = [replace(g, reviewer=reviewer_key(g.reviewer)) if g.reviewer else g for g in given]
     by_hand, distinct = source in (BY_API, BY_IMPORT), sorted(set(keys))
     # Labels that come early or late by their class must not stand in for an audit's reviewers.
     answerable = distinct if by_hand or not config.labels.complete_after else []

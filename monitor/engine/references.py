@@ -6,6 +6,7 @@ from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
 from monitor.events.reference import read_reference
+from monitor.labels.given import reviewer_key
 
 
 def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
@@ -19,7 +20,7 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
         quantifiers.append(checked)
     error_rates = [monitor.labels.error_rates.get(name, 0.0) for name in monitor.classes]
     by_reviewer = {
-        reviewer: [rates.get(name, 0.0) for name in monitor.classes]
+        reviewer_key(reviewer): [rates.get(name, 0.0) for name in monitor.classes]
         for reviewer, rates in monitor.labels.reviewer_error_rates.items()
     }
     if (any(error_rates) or by_reviewer) and not any(each.adapts for each in quantifiers):

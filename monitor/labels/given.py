@@ -82,6 +82,11 @@ _EXPLANATIONS = {
 }
 
 
+def reviewer_key(name: str) -> str:
+    """As a reviewer is stored and looked up: case and stray spaces do not count."""
+    return fold(name).replace("model: ", "model:", 1)[:MAX_REVIEWER_LENGTH]
+
+
 def answers(values: pl.Series, classes: Sequence[str]) -> tuple[Array, Array]:
     """As `class_indexes`, and where a value that is no class says "cannot tell"."""
     indexes = class_indexes(values, classes)

@@ -17,7 +17,6 @@ from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, listed, shown
 from monitor.labels.given import (
     CANNOT_TELL,
-    MAX_REVIEWER_LENGTH,
     GivenLabel,
     LabelledEvent,
     answers,
@@ -58,8 +57,8 @@ class LabelDecoder:
         as_events.valid &= is_absent(validator.column(EXPORTED_PREDICTION))
         self._refuse_nameless(validator, as_events, ids)
         probabilities = self._read_probabilities(validator)
-        reviewers = as_text(validator.column(self._fields.reviewer)).str.strip_chars()
-        reviewers = reviewers.str.replace_all(r"\p{Cc}", " ").str.head(MAX_REVIEWER_LENGTH)
+        reviewers = as_text(validator.column(self._fields.reviewer))
+        reviewers = reviewers.str.replace_all(r"\p{Cc}", " ")
         labelled_at = self._read_labelled_at(validator)
         exported_at = self._export_times.read(validator.column(EXPORTED_TIME)) // MICROSECONDS
 

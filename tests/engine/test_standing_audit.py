@@ -65,7 +65,7 @@ def test_answers_amend_the_history_and_undo_takes_them_back(tmp_path, database_u
     project = audited(tmp_path, events, database=database_url)
     before = project.history()
     with registered(project) as monitor:
-        given = truthfully(waiting_events(monitor, 15, NOW), events, "model:small")
+        given = truthfully(waiting_events(monitor, 15, NOW), events, "Model: Small")
         given[0] = GivenLabel(given[0].id, CANNOT_TELL)
         assert give_labels(monitor, [*given, GivenLabel("nobody", 1)], NOW) == [
             *[Outcome.NEW] * 15,
