@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import Batch, Categorical, Chunk, Reject, Rejects
+from monitor.events.batch import Batch, Categorical, Chunk, MessageChunk, Reject, Rejects
 from monitor.events.columns import as_text, first_present, is_absent, text_at
 from monitor.events.decoder import Decoder, place_of, rejects_of
 from monitor.events.fields.event_times import TimeReader
@@ -59,7 +59,7 @@ class LabelDecoder:
         probabilities = self._read_probabilities(validator)
         reviewers = as_text(validator.column(self._fields.reviewer))
         reviewers = reviewers.str.replace_all(r"\p{Cc}", " ")
-        labelled_at = self._read_labelled_at(validator)
+        labelled_at = self._read_labelled_at(validator, now)
         exported_at = self._export_times.read(validator.column(EXPORTED_TIME)) // MICROSECONDS
 
         rows = np.flatnonzero(validator.valid)
@@ -86,6 +86,14 @@ class LabelDecoder:
         ]
         as_events.take_faults()
         return LabelBatch(given, places, rejects_of(validator, chunk))
+
+    def own_events(self, chunk: MessageChunk, now: float) -> dict[int, LabelledEvent]:
+        """By index, those of the records that are valid events, whatever their labels."""
+        validator = RowValidator(self._events.parse(chunk))
+        events = self._events.read_events(validator, chunk, now, None).where(validator.valid)
+        validator.take_faults()
+        indexes = validator.records.indexes[validator.valid].tolist()
+        return dict(zip(indexes, _events(events), strict=True))
 
     def _read_labels(self, validator: RowValidator) -> Array:
         field, classes, records = self._fields.label, self._schema.classes, validator.records
@@ -145,11 +153,18 @@ class LabelDecoder:
         )
         return probabilities
 
-    def _read_labelled_at(self, validator: RowValidator) -> Array:
+    def _read_labelled_at(self, validator: RowValidator, now: float) -> Array:
         column = validator.column(self._fields.labelled_at)
         times = self._label_times.read(column)
         rows = np.flatnonzero((times < 0) & ~is_absent(column))
         validator.refuse(Reason.BAD_TIME, rows, lambda row: self._label_times.explain(column, row))
+        validator.refuse(  # The later label wins, so this one would hold off every correction.
+            Reason.FUTURE,
+            np.flatnonzero(times > (now + self._schema.max_future) * MICROSECONDS),
+            lambda row: (
+                f"{self._fields.labelled_at} is {shown(text_at(column, row))}, which is ahead of this machine's clock"
+            ),
+        )
         return times
 
 

@@ -9,12 +9,21 @@ import polars as pl
 
 from monitor.config.monitor import MonitorConfig
 from monitor.errors import UserError
-from monitor.events.columns import name_key
+from monitor.events.batch import MessageChunk
+from monitor.events.columns import as_json, leads_to, name_key
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.segments import MAX_VALUE_CHARACTERS
 from monitor.events.rejects import excerpt, listed, shown
-from monitor.labels.given import CANNOT_TELL, MAX_REVIEWER_LENGTH, WITHDRAWN, GivenLabel, answers
+from monitor.labels.given import (
+    CANNOT_TELL,
+    MAX_REVIEWER_LENGTH,
+    WITHDRAWN,
+    GivenLabel,
+    LabelledEvent,
+    answers,
+)
+from monitor.labels.records import LabelDecoder
 from monitor.reports.reader import check_storable
 from monitor.serve.json_rows import BrokenLine
 from monitor.settings import MAX_NAME_LENGTH
@@ -46,9 +55,13 @@ def named_monitor(rows: Sequence[object]) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
-def ignored_keys(rows: Sequence[object], shared: Mapping[str, object]) -> list[str]:
+def ignored_keys(
+    rows: Sequence[object], shared: Mapping[str, object], config: MonitorConfig
+) -> list[str]:
     """Other keys are allowed, so that a client can send whole records. A misspelt one must show."""
     keys = {key for row in rows for key in _keyed(row)} - _KEYS
+    read = {*config.wanted_fields(), *_own_names(config)}
+    keys = {key for key in keys if not leads_to(key, read)}
     keys |= _keyed(shared).keys() - _SHARED
     return [excerpt(key[:MAX_NAME_LENGTH]) for key in sorted(keys)[:_MAX_IGNORED_KEYS]]
 
@@ -58,15 +71,16 @@ def read_labels(
 ) -> list[PostedRow]:
     """One for each row. `shared` has the values for keys that a row leaves out."""
     defaults = {key: value for key, value in _keyed(shared).items() if key in _SHARED and value}
-    keyed = [
-        row | {key: value for key, value in defaults.items() if row.get(key) in (None, "")}
-        for row in map(_keyed, rows)
-    ]
+    keyed, names = list(map(_keyed, rows)), _own_names(config)
+    for own in keyed:
+        own |= {key: own[name] for name, key in names.items() if own.get(name) is not None}
+        own |= {key: value for key, value in defaults.items() if own.get(key) in (None, "")}
+    events = _own_events(rows, config, now)
     written = pl.Series([_loose(row, "label") for row in keyed], dtype=pl.String)
     times = pl.Series([_loose(row, "labelled_at") for row in keyed], dtype=pl.String)
     clock = TimeReader(config.model_copy(update={"time_format": None}))
     columns = (column.tolist() for column in (*answers(written, config.classes), clock.read(times)))
-    posted = []
+    posted: list[PostedRow] = []
     for row, values, index, cannot_tell, instant in zip(rows, keyed, *columns, strict=True):
         event_id = None
         try:
@@ -77,11 +91,36 @@ def read_labels(
             if label is not None:
                 reviewer = _CONTROL.sub(" ", _text(values, "reviewer", MAX_REVIEWER_LENGTH))
                 labelled_at = _labelled_at(values, instant, now)
-                given = GivenLabel(event_id, label, reviewer, _probability(values), labelled_at)
+                chance, event = _probability(values), events.get(len(posted))
+                given = GivenLabel(event_id, label, reviewer, chance, labelled_at, event)
             posted.append(PostedRow(event_id, given))
         except UserError as error:
             posted.append(PostedRow(event_id, problem=str(error)))
     return posted
+
+
+def _own_names(config: MonitorConfig) -> dict[str, str]:
+    """Our keys, by what this monitor's label records call them."""
+    named = config.labels.fields.model_dump() | {"id": config.label_schema.id_fields[0]}
+    return {name_key(name): key for key, name in named.items()}
+
+
+def _own_events(
+    rows: Sequence[object], config: MonitorConfig, now: int
+) -> dict[int, LabelledEvent]:
+    """By index, the events of the rows that have their own time and scores."""
+    outermost = config.fields.time.partition(".")[0], config.fields.time
+    bodies = {
+        index: as_json(row).encode(errors="replace")
+        for index, row in enumerate(rows)
+        if isinstance(row, dict) and not row.keys().isdisjoint(outermost)
+    }
+    if not bodies:
+        return {}
+    indexes = list(bodies)
+    chunk = MessageChunk("", list(bodies.values()), indexes)
+    events = LabelDecoder(config.label_schema).own_events(chunk, now)
+    return {indexes[at]: event for at, event in events.items()}
 
 
 def _keyed(row: object) -> dict[str, object]:

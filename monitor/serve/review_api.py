@@ -164,13 +164,13 @@ def _store(snapshot: Snapshot, query: LabelParameters, body: bytes, now: int) ->
         raise RefusalError(413, f"there are over {MAX_LABELS:,} rows: send them in parts")
     name = query.monitor or named_monitor([sent.shared]) or named_monitor(sent.rows)
     monitor = _choose(snapshot, name, joining=True)
-    if not monitor.config.fields.id:
-        raise UserError(
-            f"labels find their events by id, and monitor {monitor.config.name!r} has none: "
-            'set fields = { id = "..." }'
-        )
     rows = read_labels(sent.rows, {"reviewer": query.reviewer, **sent.shared}, monitor.config, now)
     given = [row.label for row in rows if row.label]
+    if given and not (monitor.config.fields.id or any(label.event for label in given)):
+        raise UserError(
+            f"labels find their events by id, and monitor {monitor.config.name!r} has none: "
+            'set fields = { id = "..." }, or give each label its event\'s time and scores'
+        )
     outcomes = iter(give_labels(monitor, given, now) if given else ())
     counts: Counter[str] = Counter()
     problems = []
@@ -185,7 +185,7 @@ def _store(snapshot: Snapshot, query: LabelParameters, body: bytes, now: int) ->
         monitor=monitor.config.name,
         refused=len(problems),
         problems=problems,
-        ignored_keys=ignored_keys(sent.rows, sent.shared),
+        ignored_keys=ignored_keys(sent.rows, sent.shared, monitor.config),
         **counts,
     )
     if problems and not counts:

@@ -168,6 +168,7 @@ def test_a_bad_label_is_a_reject_and_its_neighbours_count(tmp_path):
         {"id": "a"},
         "{",
         good[1] | {"probability": 7},
+        good[1] | {"labelled_at": "2999-01-01"},
     ]
     project.append(
         [*bad, good[2] | {"label": None}, good[3] | {"label": "?"}, *good[4:9]], "../labels/a"
@@ -176,7 +177,7 @@ def test_a_bad_label_is_a_reject_and_its_neighbours_count(tmp_path):
     assert [(row["reason"], row["place"]) for row in project.query("SELECT * FROM rejects")] == [
         (reason, f"labels/a:{line}")
         for line, reason in enumerate(
-            ["bad_label", "bad_id", "bad_label", "malformed", "bad_label_probability"], 1
+            ["bad_label", "bad_id", "bad_label", "malformed", "bad_label_probability", "future"], 1
         )
     ]
     assert (totals(project).joined, totals(project).cannot_tell) == (5, 1)

@@ -231,3 +231,9 @@ def test_a_monitor_without_ids_has_nothing_waiting_and_takes_no_label(eventful):
 def test_a_daemon_that_is_starting_asks_for_patience(server):
     server.snapshots.current = Snapshot()
     assert "starting" in post(server, {"id": "a", "label": "ham"}, 503, monitor="mail")["detail"]
+
+
+def test_a_row_with_its_own_time_and_scores_needs_no_join(server):
+    own = {"id": "elsewhere", "label": "spam", "ts": "2026-01-01T00:01:00Z", "score": [0.2, 0.8]}
+    receipt = post(server, [own | {"id": "no score", "score": None}, own])
+    assert (receipt["new"], receipt["refused"], "ignored_keys" in receipt) == (1, 1, False)
