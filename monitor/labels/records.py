@@ -161,9 +161,7 @@ class LabelDecoder:
         validator.refuse(  # The later label wins, so this one would hold off every correction.
             Reason.FUTURE,
             np.flatnonzero(times > (now + self._schema.max_future) * MICROSECONDS),
-            lambda row: (
-                f"{self._fields.labelled_at} is {shown(text_at(column, row))}, which is ahead of this machine's clock"
-            ),
+            lambda row: f"the label is dated {shown(text_at(column, row))}, in the future",
         )
         return times
 
