@@ -117,14 +117,14 @@ def shipped(readings: Readings, **settings: str) -> Iterator[int]:
         yield from (notice.at - 1 for notice in notices if notice.firing)
 
 
-def three_deviations(readings: Readings) -> Iterator[int]:
+def three_deviations(readings: Readings, warm_up: int = 40) -> Iterator[int]:
     """Beyond three standard deviations of all earlier panes."""
     rates = readings[0][:, 0]
     count = np.arange(1, len(rates) + 1)
     mean = np.cumsum(rates) / count
     deviation = np.sqrt(np.maximum(np.cumsum(rates**2) / count - mean**2, 0))
     beyond = np.abs(rates[1:] - mean[:-1]) > 3 * deviation[:-1]
-    yield from (pane for pane in (np.flatnonzero(beyond) + 1).tolist() if pane >= 40)
+    yield from (pane for pane in (np.flatnonzero(beyond) + 1).tolist() if pane >= warm_up)
 
 
 def river_as_it_comes(name: str, readings: Readings, **parameters: int) -> Iterator[int]:

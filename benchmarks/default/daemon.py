@@ -3,12 +3,14 @@
 import json
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+import sqlalchemy as sa
 
 from monitor.config.loading import load_config
 from monitor.engine.once import run_once
@@ -44,8 +46,9 @@ class Case:
     """Further keys of [[monitor]]."""
 
 
-def run(case: Case, quantifiers: Mapping[str, Table]) -> pl.DataFrame:
-    """The history of these quantifiers, by name. Each row has its window's true `share`."""
+@contextmanager
+def stored(case: Case, quantifiers: Mapping[str, Table]) -> Iterator[sa.Connection]:
+    """The database, once the daemon has read every event."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         case.reference.write_csv(folder / "reference.csv")
@@ -54,10 +57,20 @@ def run(case: Case, quantifiers: Mapping[str, Table]) -> pl.DataFrame:
         config = load_config(folder / "config.toml")
         run_once(config)
         with open_for_reading(config.database) as database, database.read() as connection:
-            rows = history.page(connection, Filter(), sys.maxsize, None)
-    stored = pl.DataFrame({name: [row.get(name) for row in rows] for name in _HISTORY}, _HISTORY)
-    truth = _truth(case)
-    joined = stored.join(truth, on=["segment", "window_start", "class"], maintain_order="left")
+            yield connection
+
+
+def read_history(connection: sa.Connection) -> pl.DataFrame:
+    rows = history.page(connection, Filter(), sys.maxsize, None)
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in _HISTORY}, _HISTORY)
+
+
+def run(case: Case, quantifiers: Mapping[str, Table]) -> pl.DataFrame:
+    """The history of these quantifiers, by name. Each row has its window's true `share`."""
+    with stored(case, quantifiers) as connection:
+        rows = read_history(connection)
+    truth = true_shares(case)
+    joined = rows.join(truth, on=["segment", "window_start", "class"], maintain_order="left")
     if len(joined) != len(truth) * len(quantifiers):
         raise RuntimeError("history lacks some windows that have events")
     if (joined["events"] != joined["written"]).any():
@@ -90,7 +103,7 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _truth(case: Case) -> pl.DataFrame:
+def true_shares(case: Case) -> pl.DataFrame:
     """For each segment, window and class: its share of the weight, and of the labels alone."""
     absent = {"weight": pl.lit(1), "review": pl.lit(None, pl.String), "rate": pl.lit(None, float)}
     events = case.events.with_columns(

@@ -115,7 +115,7 @@ def _over(column: str) -> pl.Expr:
     return (error() / error(column)).alias("ratio")
 
 
-def _case(stream: Stream) -> Case:
+def case_of(stream: Stream) -> Case:
     """The files' text is passed on as it is, but for the times and the true labels."""
     reference = pl.read_csv(stream.folder / "reference.csv", infer_schema=False)
     events = pl.read_csv(stream.folder / "events.csv.gz", infer_schema=False)
@@ -127,11 +127,11 @@ def _case(stream: Stream) -> Case:
 def _has_large_segments(stream: Stream) -> bool:
     if not stream.segments:
         return False
-    sizes = _case(stream).events.group_by(stream.segments[0], pl.col("ts") // stream.window).len()
+    sizes = case_of(stream).events.group_by(stream.segments[0], pl.col("ts") // stream.window).len()
     return (sizes["len"] >= FEWEST_IN_SEGMENT).any()
 
 
-def _with_labels(case: Case, count: int, seed: int) -> Case:
+def with_labels(case: Case, count: int, seed: int) -> Case:
     """`count` events of each window, chosen at random, carry their label."""
     order = pl.Series(np.random.default_rng(seed).permutation(len(case.events)))
     drawn = pl.col("order").rank().over(pl.col("ts") // case.window) <= count
@@ -147,12 +147,12 @@ def _scored(case: Case, tested: Table, fewest: int = FEWEST_EVENTS) -> pl.DataFr
 
 
 def _unlabelled(tested: Table, stream: Stream) -> pl.DataFrame:
-    return _scored(_case(stream), tested)
+    return _scored(case_of(stream), tested)
 
 
 def _with_campaigns(tested: Table, stream: Stream, offset: int) -> pl.DataFrame:
     """The last class's rows of the windows that got a third more events, all of that class."""
-    case, rng = _case(stream), np.random.default_rng(offset)
+    case, rng = case_of(stream), np.random.default_rng(offset)
     events, last = case.events, case.classes[-1]
     index = events["ts"].to_numpy() // case.window
     windows, sizes = np.unique(index, return_counts=True)
@@ -167,7 +167,7 @@ def _with_campaigns(tested: Table, stream: Stream, offset: int) -> pl.DataFrame:
 
 
 def _labelled(tested: Table, count: int, ppi: bool, stream: Stream, seed: int) -> pl.DataFrame:
-    case = _with_labels(_case(stream), count, seed)
+    case = with_labels(case_of(stream), count, seed)
     rows = _scored(case, tested)
     if ppi:
         from benchmarks.default.ppi import prediction_powered
@@ -177,6 +177,6 @@ def _labelled(tested: Table, count: int, ppi: bool, stream: Stream, seed: int) -
 
 
 def _segmented(tested: Table, stream: Stream, seed: int) -> pl.DataFrame:
-    case = _with_labels(_case(stream), LABELS_FOR_SEGMENTS, seed)
+    case = with_labels(case_of(stream), LABELS_FOR_SEGMENTS, seed)
     rows = _scored(replace(case, segment=stream.segments[0]), tested, FEWEST_IN_SEGMENT)
     return rows.filter(pl.col("segment") != "all")

@@ -8,13 +8,13 @@ its neighbours, which holds however the noise is correlated. Spikes are clipped 
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from scipy.ndimage import median_filter
-from scipy.special import gammaincc
 
 from monitor.quantifiers.sample import Array
 
 HOUR, DAY, WEEK = 3600, 86_400, 7 * 86_400
-WEEKS_READ = 5  # Enough for a median to outvote two odd weeks.
+MAD_TO_SD = 1.4826
+# Five weeks let a median outvote two odd ones. With few blocks in a week, a test needs more.
+_MIN_WEEKS, _MAX_WEEKS, _BLOCKS_WANTED = 5, 12, 336
 _FOUND_BELOW = 1e-5  # Strict, since every rate is tested every day.
 _KEPT_BELOW = 0.02  # A cycle that is known needs less, or it would come and go.
 _MIN_CYCLES = 2
@@ -28,6 +28,11 @@ def blocks_in_week(step: int) -> int:
     return 7 * (DAY // max(step, HOUR))
 
 
+def weeks_read(per_week: int) -> int:
+    """How many of the newest weeks count, with this many blocks in each."""
+    return min(max(_BLOCKS_WANTED // per_week, _MIN_WEEKS), _MAX_WEEKS)
+
+
 def find_cycles(
     starts: Sequence[int] | Array,
     rates: Sequence[float] | Array,
@@ -37,7 +42,7 @@ def find_cycles(
     """The cycles of one class's rate, in seconds and in rising order: `DAY`, `WEEK`, both or none.
 
     Each pane of `step` seconds has a start in epoch seconds, a rate and a number of events. They
-    may come in any order and with gaps. Only the newest `WEEKS_READ` weeks count. A cycle shows
+    may come in any order and with gaps. Only the newest `weeks_read` count. A cycle shows
     once it has run at least twice, and none is looked for in steps of more than a day.
     """
     per_week = blocks_in_week(step)
@@ -46,7 +51,7 @@ def find_cycles(
     if not (per_week and usable.any()):
         return ()
     blocks = ((times[usable] + step / 2) * per_week // WEEK).astype(np.int64)
-    blocks -= max(blocks.min(), blocks.max() + 1 - WEEKS_READ * per_week)
+    blocks -= max(blocks.min(), blocks.max() + 1 - weeks_read(per_week) * per_week)
     values, weights, blocks = (
         each[blocks >= 0] for each in (values[usable], weights[usable], blocks)
     )
@@ -71,6 +76,8 @@ def cycles_in_blocks(rates: Array, per_week: int, known: Collection[int] = ()) -
 
 def running_level(rates: Array, slots: int) -> Array:
     """The median of a cycle's length around each block, which follows steps but not the cycle."""
+    from scipy.ndimage import median_filter  # Commands that only read import this module.
+
     seen, level = ~np.isnan(rates), np.full(len(rates), np.nan)
     count = int(seen.sum())
     width = min(max(round(slots * count / len(rates)), 1), count)
@@ -95,6 +102,8 @@ def column_medians(table: Array) -> Array:
 
 def _repeats(rates: Array, slots: int, skip: int = 0) -> float:
     """The p-value of a cycle of `slots` blocks. Harmonics at multiples of `skip` are left out."""
+    from scipy.special import gammaincc
+
     cycles = len(rates) // slots
     if slots < 2 or cycles < _MIN_CYCLES:
         return 1.0

@@ -1,8 +1,8 @@
 """What the rules read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis, Reading
 from monitor.windows.pane import Pane
@@ -62,12 +62,6 @@ class FinalSpan:
     end: int
     panes: dict[int, dict[str, Pane]]
     windows: dict[int, dict[str, FinalWindow]]
-
-    def after(self, time: int) -> Self:
-        """Only the panes and windows that end after this time."""
-        panes = {end: each for end, each in self.panes.items() if end > time}
-        windows = {end: each for end, each in self.windows.items() if end > time}
-        return replace(self, panes=panes, windows=windows)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from math import inf
 
@@ -31,14 +31,26 @@ class Ledger:
             elif notice.series not in self._firing[rule.label]:
                 self._keep(self._new(rule, notice), announce=notice.at >= live_since)
 
-    def reconcile(self, rule: RuleConfig, replayed: Iterable[Notice], at: int) -> None:
-        """Make a changed rule's alerts those that its replay left firing, keeping any that were."""
+    def firing(self, label: str) -> set[Series]:
+        return set(self._firing[label])
+
+    def reconcile(
+        self,
+        rule: RuleConfig,
+        replayed: Iterable[Notice],
+        at: int,
+        reason: str,
+        untouched: Collection[Series] = (),
+    ) -> None:
+        """Make a rule's alerts those that its replay left firing, keeping any that were."""
         latest = {notice.series: notice for notice in replayed}
         for series, alert in list(self._firing[rule.label].items()):
+            if series in untouched:
+                continue
             if (notice := latest.get(series)) and notice.firing and alert.kind == rule.kind:
                 self._keep(replace(alert, message=notice.message, details=notice.details))
             else:
-                self._resolve(rule.label, series, at, "The rule was changed.")
+                self._resolve(rule.label, series, at, reason)
         self.record(rule, [replace(each, at=at) for each in latest.values() if each.firing], inf)
 
     def close(self, label: str, at: int, reason: str) -> None:

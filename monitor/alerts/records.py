@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from monitor.windows.segments import ALL
 
 Series = tuple[str, str]  # A segment and a class. The class is "" for a rule that has none.
-Details = Mapping[str, float | str]  # For receivers: numbers, but for `basis`. `since` is a time.
+Details = Mapping[str, float | str]
+"""For receivers: numbers, but for `basis` and `cause`. `since` is a time."""
 
 
 @dataclass(frozen=True, slots=True)

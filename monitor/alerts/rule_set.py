@@ -10,6 +10,7 @@ from pydantic import Field
 
 from monitor.alerts.inputs import Arrivals, FinalSpan, FinalWindow, RuleContext
 from monitor.alerts.ledger import Ledger
+from monitor.alerts.records import Notice, Series
 from monitor.alerts.rules.base import Rule, RuleConfig
 from monitor.alerts.rules.registry import RULES
 from monitor.alerts.sensitivity import Sensitivity
@@ -17,10 +18,14 @@ from monitor.alerts.state import StatePage
 
 # A new reference mostly comes with a new model, and the two never switch at the same instant.
 _SWITCH_OVER_STEPS = 10
-_NEW_REFERENCE = "The reference or the first quantifier was changed, so the level is learnt anew."
+_QUICK_PANES = 200_000  # A replay holds up evaluation. This many take about half a minute.
+_NEW_REFERENCE = "The reference or the first quantifier was changed, and the move no longer shows."
+_RULE_CHANGED = "The rule was changed."
 
 ReadSpans = Callable[[int, int], Iterable[FinalSpan]]
 """Reads the stored history between two event times."""
+ReadEnds = Callable[[str], Mapping[Series, int]]
+"""For a rule's label: when the last alert of each series resolved."""
 
 
 @dataclass(slots=True)
@@ -32,7 +37,7 @@ class AlertProgress:
     reference: Annotated[str, Field(alias="basis")] = ""
     """A digest of the reference and the first quantifier, which set the scale of readings."""
     reference_since: Annotated[int | None, Field(alias="basis_since")] = None
-    """If they have changed: the event time from which readings are trusted again."""
+    """If they have changed: the event time at which the switch-over ends."""
     rules: dict[str, str] = field(default_factory=dict)
     """By label: the rule's kind, a space and its digest."""
 
@@ -54,27 +59,46 @@ class RuleSet:
         states: Mapping[str, Sequence[StatePage]],
         arrivals: Arrivals,
         read: ReadSpans,
+        ended: ReadEnds = lambda label: {},
+        segments: int = 1,
     ) -> set[str]:
         """Build the rules. Returns the labels whose stored state no longer holds."""
-        known = set(self.progress.rules)
+        earlier = self.progress.rules
         outdated = self._change_rules(configs, arrivals.now)
-        outdated |= self._change_reference(configs, reference)
+        rescaled = self._change_reference(reference)
         for config in configs:
-            resumes = config.label in known - outdated
-            stored = states.get(config.label, ()) if resumes else ()
-            rule = config.rule_class(config, self._context, stored)
+            label, stored = config.label, states.get(config.label, ())
+            upgraded = earlier.get(label) in [
+                f"{config.kind} {d}" for d in config.earlier_digests()
+            ]
+            same_keys = upgraded or (label in earlier and label not in outdated)
+            rereads = rescaled and config.restarts_on_new_reference
+            resumes = same_keys and not (upgraded or rereads)
+            rule = config.rule_class(config, self._context, stored if resumes else ())
             self._rules.append(rule)
+            if (since := self.progress.reference_since) is not None:
+                rule.switch_over = range(since - 2 * _SWITCH_OVER_STEPS * self._context.step, since)
             if resumes and config.by_event_time:
-                self._reported.add(config.label)
-            if not resumes and self.progress.revision:  # A monitor's first rules read everything.
-                self._start_warm(rule, arrivals, read)
+                self._reported.add(label)
+            if resumes or not self.progress.revision:  # A monitor's first rules read everything.
+                continue
+            rule.start_from(arrivals)
+            if rereads and same_keys:
+                outdated.add(label)
+                rule.recall(stored)
+            if config.by_event_time and (through := self.progress.read_through) is not None:
+                replayed = self._replay(rule, through, read, segments)
+                firing = self.ledger.firing(label)
+                if same_keys:
+                    replayed = _untold(replayed, firing, ended(label))
+                carried = rule.take_over(stored, firing) if upgraded and not rereads else ()
+                reason = _NEW_REFERENCE if rereads else _RULE_CHANGED
+                self.ledger.reconcile(config, replayed, through, reason, carried)
         return outdated
 
     def advance(self, span: FinalSpan, live_since: float) -> None:
         for rule in self._rules:
-            since = self._reads_from(rule)
-            notices = rule.advance(span if since is None else span.after(since))
-            self.ledger.record(rule.config, notices, live_since)
+            self.ledger.record(rule.config, rule.advance(span), live_since)
         self.progress.read_through, self._latest = span.end, span.windows.get(span.end, {})
         self._reported.clear()
 
@@ -99,36 +123,43 @@ class RuleSet:
         outdated = {label for label in earlier if earlier[label] != self.progress.rules.get(label)}
         for label in sorted(outdated):
             kind = earlier[label].partition(" ")[0]
-            reason = f"The rule was {'changed' if label in kinds else 'removed'}."
+            reason = _RULE_CHANGED if label in kinds else "The rule was removed."
             if kind not in RULES or not resolve_name(RULES[kind]).by_event_time:
                 self.ledger.close(label, now, reason)
             elif kind != kinds.get(label):  # Otherwise the replay decides which alerts go on.
                 self.ledger.close(label, self.progress.read_through or 0, reason)
         return outdated
 
-    def _change_reference(self, configs: Sequence[RuleConfig], reference: str) -> set[str]:
-        """The labels of the rules that restart because readings are now on another scale."""
+    def _change_reference(self, reference: str) -> bool:
+        """Whether readings are now on another scale than those that the rules have had."""
         progress = self.progress
         changed, progress.reference = progress.reference != reference, reference
         if not changed or progress.read_through is None:
-            return set()
+            return False
         progress.reference_since = progress.read_through + _SWITCH_OVER_STEPS * self._context.step
-        labels = {config.label for config in configs if config.restarts_on_new_reference}
-        for label in sorted(labels):
-            self.ledger.close(label, progress.read_through, _NEW_REFERENCE)
-        return labels
+        return True
 
-    def _start_warm(self, rule: Rule[Any], arrivals: Arrivals, read: ReadSpans) -> None:
-        """Give a new or changed rule the recent history, and keep only what still fires."""
-        through, step = self.progress.read_through, self._context.step
-        rule.start_from(arrivals)
-        if rule.config.by_event_time and through is not None:
-            start = (through - rule.replay_span()) // step * step
-            replayed = []
-            for span in read(max(start, self._reads_from(rule) or start), through):
-                replayed += rule.advance(span)
-                self._latest = span.windows.get(through, {})
-            self.ledger.reconcile(rule.config, replayed, through)
+    def _replay(
+        self, rule: Rule[Any], through: int, read: ReadSpans, segments: int
+    ) -> list[Notice]:
+        """Give a rule the history that it needs, and as much more as is useful and quick."""
+        step, replayed = self._context.step, []
+        quick = _QUICK_PANES // max(segments, 1) * step
+        start = (through - max(rule.replay_span(), min(rule.useful_span(), quick))) // step * step
+        for span in read(start, through):
+            replayed += rule.advance(span)
+            self._latest = span.windows.get(through, {})
+        return replayed
 
-    def _reads_from(self, rule: Rule[Any]) -> int | None:
-        return self.progress.reference_since if rule.config.restarts_on_new_reference else None
+
+def _untold(
+    replayed: list[Notice], firing: set[Series], ended: Mapping[Series, int]
+) -> list[Notice]:
+    """Without the firings of events that were reported before, and whose alerts have ended."""
+    return [
+        notice
+        for notice in replayed
+        if not notice.firing
+        or notice.series in firing
+        or notice.at > ended.get(notice.series, -math.inf)
+    ]

@@ -38,13 +38,16 @@ def in_segment(segment: str) -> str:
     return "" if segment == ALL else f" in {segment}"
 
 
-def latest_window(context: RuleContext, window: FinalWindow | None, index: int) -> str:
-    """The window's estimate, what it rests on, and its note."""
+def latest_window(
+    context: RuleContext, window: FinalWindow | None, index: int, aside: str = ""
+) -> str:
+    """The window's estimate, what it rests on, and its note. `aside` is a clause about it."""
     if window is None:
         return ""
     prevalence, lower, upper = map(percent, window.estimates[index])
     interval = f"{context.confidence * 100:g}% interval {lower} to {upper}"
-    reads = f"The latest {format_duration(context.size)} window reads {prevalence} ({interval})"
+    which = f"The latest {format_duration(context.size)} window{aside and f', {aside},'}"
+    reads = f"{which} reads {prevalence} ({interval})"
     return sentences(f"{reads}{_RESTS_ON[window.basis]}.", _as_sentence(window.note or ""))
 
 

@@ -10,14 +10,14 @@ import sqlalchemy as sa
 
 from monitor.alerts.inputs import Arrivals
 from monitor.alerts.ledger import Ledger
-from monitor.alerts.records import Alert
+from monitor.alerts.records import Alert, Series
 from monitor.alerts.rule_set import AlertProgress, RuleSet
 from monitor.alerts.state import from_json, short_digest, to_json
 from monitor.engine.alerting_inputs import read_arrivals, read_spans, rule_context
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.receivers.base import Receiver
-from monitor.store import alert_states, alerts, outbox
+from monitor.store import alert_inputs, alert_states, alerts, history, outbox
 from monitor.times import Clock
 
 log = logging.getLogger(__name__)
@@ -87,10 +87,16 @@ class Alerting:
         with connection.begin():
             states = alert_states.load(connection, monitor.id)
             ledger = Ledger(config.name, alerts.firing(connection, [config.name]))
+            segments = len(history.segment_ids(connection, monitor.id))
+
+        def ended(label: str) -> dict[Series, int]:
+            with connection.begin():
+                return alert_inputs.last_resolved(connection, config.name, label)
+
         progress = AlertProgress() if stored is None else from_json(AlertProgress, stored)
         rules = RuleSet(rule_context(monitor), ledger, progress)
         reference, read = _digest(monitor.reference), partial(read_spans, connection, monitor)
-        outdated = rules.restore(config.alerts, reference, states, arrivals, read)
+        outdated = rules.restore(config.alerts, reference, states, arrivals, read, ended, segments)
         self._save(connection, rules, progressed=True, outdated=outdated)
         return rules
 

@@ -100,12 +100,30 @@ def read_rates(reference: FittedReference, panes: Sequence[Pane]) -> list[Readin
         return reference.quantifier(name, group).read_samples(list(samples.values()))
 
     readings, _ = _for_each_group(reference, name, grouped, read)
-    return [
-        combine_readings(list(readings[index].values()), pane.weights)
-        if index in readings
-        else None
-        for index, pane in enumerate(grouped)
-    ]
+    found: list[Reading | None] = [None] * len(panes)
+    for index, by_group in readings.items():
+        whole = combine_readings(list(by_group.values()), grouped[index].weights)
+        histogram = _histogram(reference, grouped[index], whole.size)
+        found[index] = Reading(whole.rate, whole.error, whole.size, histogram)
+    return found
+
+
+def _histogram(reference: FittedReference, pane: GroupedWindow, size: float) -> tuple[Array, Array]:
+    """The histograms of the reference's groups, end to end in the order of their names."""
+    if len(reference.groups) == 1:
+        ((value, sample),) = pane.samples.items()
+        return reference.groups[value].fit_check.histogram(sample)
+    parts, weights = [], dict(zip(pane.samples, pane.weights, strict=True))
+    for value, group in sorted(reference.groups.items()):
+        if value in pane.samples:
+            own = group.fit_check.histogram(pane.samples[value])
+            parts.append(np.array(own) * weights[value] / sum(pane.weights))
+        else:
+            parts.append(
+                np.outer([0, 1 / size], np.ones(group.fit_check.class_histograms.shape[1]))
+            )
+    shares, event_share = np.hstack(parts)
+    return shares, event_share
 
 
 def _estimate(

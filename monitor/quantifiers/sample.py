@@ -111,6 +111,8 @@ class Reading:
     """The standard error from the pane's own events. The reference's is common to all panes."""
     size: float
     """The effective number of events."""
+    histogram: tuple[Array, Array] | None = None
+    """In the fit check's bins: each one's share of the pane, and the share of one event in it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,10 @@ from collections import defaultdict
 import sqlalchemy as sa
 
 from monitor.alerts.inputs import FinalWindow
+from monitor.alerts.records import Series
 from monitor.quantifiers.sample import Basis
 from monitor.store.statements import pieces
-from monitor.store.tables import estimates, panes, segments
+from monitor.store.tables import alerts, estimates, panes, segments
 from monitor.windows.codec import decode
 from monitor.windows.pane import Pane
 
@@ -57,6 +58,15 @@ def final_windows(
                 at_end[segment] = FinalWindow(pvalue, misfit, {}, basis and Basis(basis), note)
             at_end[segment].estimates[index] = (prevalence, lower, upper)
     return dict(sorted(found.items()))
+
+
+def last_resolved(connection: sa.Connection, monitor: str, label: str) -> dict[Series, int]:
+    """When the last alert of each of a rule's series resolved."""
+    series = alerts.c.segment, alerts.c["class"]
+    query = sa.select(*series, sa.func.max(alerts.c.resolved_at)).group_by(*series)
+    query = query.where(alerts.c.monitor == monitor, alerts.c.alert == label)
+    rows = connection.execute(query.where(alerts.c.resolved_at.is_not(None)))
+    return {(segment, class_name): resolved_at for segment, class_name, resolved_at in rows}
 
 
 def newest_panes(connection: sa.Connection, monitor_id: int) -> dict[str, tuple[int, int]]:

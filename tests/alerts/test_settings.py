@@ -57,4 +57,5 @@ def test_unnamed_rules_of_one_kind_are_numbered(project):
     ],
 )
 def test_digests_are_those_of_the_first_release(keys, digest):
-    assert configured(**keys).digest() == digest
+    config = configured(**keys)
+    assert [*config.earlier_digests(), config.digest()][0] == digest

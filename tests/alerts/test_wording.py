@@ -30,7 +30,8 @@ def test_a_threshold_names_the_basis_and_gives_the_note(basis):
 
 @each_basis
 def test_a_change_says_when_its_move_has_another_basis_than_its_window(basis):
-    start, *_ = run_change(draw(levels((0.1, 45), (0.25, 5))), latest=window(basis=basis))
+    latest = window(0.18, margin=0.1, basis=basis)
+    start, *_ = run_change(draw(levels((0.1, 45), (0.25, 5))), latest=latest)
     assert bases_named(start) == ([basis] if basis else [])
     assert start.details.get("basis") == basis
     assert ("from the scores alone" in start.message) == (basis in (Basis.LABELS, Basis.HEDGED))

@@ -5,6 +5,7 @@ import io
 import json
 import threading
 
+import polars as pl
 import pytest
 import sqlalchemy as sa
 from typer.testing import CliRunner
@@ -107,6 +108,41 @@ def test_a_changed_reference_fires_no_false_change(project):
     project.append(stream((0.1, 55), (0.8, 3), first=60, events=600))
     project.run_once()
     assert spans(project) == [(116, None)]
+
+
+def test_a_new_reference_leaves_the_rule_awake_and_its_alert_firing(project):
+    project.append(stream((0.1, 60), events=600))
+    project.run_once()
+    project.write_reference(separation=2.2)
+    project.append(stream((0.1, 1), (0.5, 3), first=60, events=600))
+    project.run_once()
+    (firing,) = alerts(project, "kind = 'change'")
+    assert pane_of(firing["fired_at"]) == 62
+    project.write_reference()
+    project.append(stream((0.5, 2), first=64, events=600))
+    project.run_once()
+    ((same, resolved_at),) = ((a["id"], a["resolved_at"]) for a in alerts(project, "kind='change'"))
+    assert (same, resolved_at) == (firing["id"], None)
+
+
+@pytest.mark.parametrize("panes_late", [-3, 0, 3])
+def test_a_new_model_that_comes_with_its_reference_fires_no_change(project, panes_late):
+    def of_new_model(*spans, first):
+        events = stream(*spans, first=first, events=600)
+        return [event | {"score": event["score"] ** 0.3} for event in events]
+
+    project.configure(tables=CHANGE)
+    events = stream((0.1, 60 + panes_late), events=600)
+    events += of_new_model((0.1, 20), (0.5, 3), first=60 + panes_late)
+    project.append(events[:36_000])
+    project.run_once()
+    reference = project.folder / "reference.csv"
+    pl.read_csv(reference).with_columns(pl.col("score") ** 0.3).write_csv(reference)
+    project.append(events[36_000:])
+    project.run_once()
+    *early, last = spans(project)
+    assert last == (81 + panes_late, None)
+    assert early == ([(58, 59)] if panes_late < 0 else [])
 
 
 def test_a_changed_first_quantifier_fires_no_false_change(project):

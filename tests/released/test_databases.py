@@ -11,8 +11,8 @@ from tests.released.comparing import TOLERANCE, differences, row_differences, wi
 from tests.released.fixtures import RELEASES, Fixtures
 from tests.released.installation import Installation, RecordingReceiver
 
-# River's detectors keep their input to three decimals, so the last one may round the other way.
-STATE_TOLERANCE = 2e-3
+HOUR = 3600
+WHOLE = ("change", "all")
 
 WINDOW = ("monitor", "segment", "window_end")
 ESTIMATE = (*WINDOW, "quantifier", "class_index")
@@ -128,10 +128,10 @@ class TestWithNoNewEvents:
         assert row_differences(before, after, ("monitor", "digest")) == []
 
     @by_method
-    def test_no_alert_rule_starts_again(self, upgrade, default):
+    def test_only_change_rules_are_rebuilt(self, upgrade, default):
         """The rows include each monitor's progress, which holds the digests of its rules."""
         before, after = (
-            with_parsed(of_monitors(results["alert_states"], default), "state")
+            _states_that_carry_over(results, default)
             for results in (upgrade.restored_results, upgrade.reopened_results)
         )
         for row in before:
@@ -186,22 +186,43 @@ class TestCarryingOn:
     @by_method
     def test_alerts_fire_and_resolve_at_the_same_event_times(self, upgrade, default):
         released, present = (
-            [row for row in of_monitors(results["alerts"], default) if not _by_wall_clock(row)]
+            [
+                row
+                for row in of_monitors(results["alerts"], default)
+                if row["kind"] not in ("change", *BY_WALL_CLOCK)
+            ]
             for results in (upgrade.released["results"], upgrade.results)
         )
         assert row_differences(released, present, (*ALERT, "fired_at")) == []
+
+    def test_change_alerts_that_were_firing_go_on_and_end_about_as_in_the_release(self, upgrade):
+        firing = [row for row in upgrade.restored["alerts"] if row["kind"] == "change"]
+        released, present = (
+            {row["id"]: row["resolved_at"] or 0 for row in results["alerts"]}
+            for results in (upgrade.released["results"], upgrade.results)
+        )
+        assert len(firing) >= 5 and all(row["resolved_at"] is None for row in firing)
+        assert all(abs(present[row["id"]] - released[row["id"]]) <= HOUR for row in firing)
+
+    def test_change_rules_still_see_every_move_of_the_whole_stream_at_once(self, upgrade):
+        released, present = (
+            {row["id"] for row in results["alerts"] if (row["alert"], row["segment"]) == WHOLE}
+            for results in (upgrade.released["results"], upgrade.results)
+        )
+        assert released - {row["id"] for row in upgrade.restored["alerts"]}
+        assert present == released
 
     @by_method
     def test_rules_go_on_from_their_stored_state(self, upgrade, default):
         released, present = (
             [
                 row
-                for row in with_parsed(of_monitors(results["alert_states"], default), "state")
+                for row in _states_that_carry_over(results, default)
                 if row["alert"] not in ("", "shop_is_silent", *BY_WALL_CLOCK)
             ]
             for results in (upgrade.released["results"], upgrade.results)
         )
-        assert row_differences(released, present, STATE, STATE_TOLERANCE) == []
+        assert row_differences(released, present, STATE, TOLERANCE) == []
 
     def test_stale_and_rejects_alerts_resolve(self, upgrade):
         before, after = (
@@ -233,6 +254,18 @@ class TestCarryingOn:
         windows = {_window(row) for row in upgrade.restored_results["estimates"]}
         for results in (upgrade.released["results"], upgrade.results):
             yield [row for row in results["estimates"] if (_window(row) in windows) == stored]
+
+
+def _states_that_carry_over(results, default):
+    """Without what `change` stores, and its digest: it is rebuilt from the panes."""
+    rows = with_parsed(of_monitors(results["alert_states"], default), "state")
+    rebuilt = set()
+    for row in (row for row in rows if not row["alert"]):
+        for label, digest in list(row["state"]["rules"].items()):
+            if digest.startswith("change "):
+                rebuilt.add((row["monitor"], label))
+                del row["state"]["rules"][label]
+    return [row for row in rows if (row["monitor"], row["alert"]) not in rebuilt]
 
 
 def _unadapted(row):

@@ -71,10 +71,10 @@ class ReplayedDetector(Detector):
         """A new object to wrap."""
 
     def warm_up(self, seen: Deviation, log_run_length: float) -> None:
-        self.drifts(self._standardised(seen), log_run_length)
+        self.drifts(seen.distance(self.state.allowances[0]), log_run_length)
 
     def update(self, seen: Deviation, log_run_length: float) -> list[Excursion]:
-        drifted = self.drifts(self._standardised(seen), log_run_length)
+        drifted = self.drifts(seen.distance(self.state.allowances[0]), log_run_length)
         self.state.charts.update(seen, self.state.allowances, log_run_length)
         strongest = self.state.charts.strongest()
         return [strongest] if drifted and strongest else []
@@ -100,7 +100,3 @@ class ReplayedDetector(Detector):
         inputs.values.append(round(value, 3))
         self._wrapped.update(inputs.values[-1])
         return bool(self._wrapped.drift_detected)
-
-    def _standardised(self, seen: Deviation) -> float:
-        variance = seen.variance(self.state.allowances[0]) + max(seen.excess_variance, 0) / 3
-        return (seen.rate - seen.expected) / math.sqrt(variance)

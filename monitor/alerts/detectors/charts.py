@@ -13,7 +13,6 @@ from typing import Annotated
 from pydantic import Field
 
 SHIFTS = (1.0, 2.0, 5.0)  # The step, in standard errors, that each chart finds soonest.
-SPANS = (18, 6, 2)  # About how many readings a false alarm of each chart takes.
 _BUDGET_SHARES = (0.65, 0.3, 0.05)  # A higher limit delays a small step most, so it gets the most.
 # With limit h a chart raises at most about this times exp(-h) alarms a reading (Siegmund).
 _ALARM_FACTORS = (0.125, 0.16, 0.1)
@@ -23,6 +22,8 @@ _OFFSETS = tuple(
 _MAX_TILT_PER_EVENT = 1.2  # Beyond it, the variance of a rare event outweighs its evidence.
 # At its limit a chart remembers about 8 readings, so that an unreported move hides no larger one.
 _FADE = 0.875
+_OVERSHOOT = 1.2  # Readings: a sum passes its limit by a part of its last step.
+SOON = 20  # Readings: about the mean delay of the slowest chart for its own step.
 
 
 @dataclass(slots=True)
@@ -40,6 +41,30 @@ class Deviation:
 
     def variance(self, allowance: float) -> float:
         return self.sampling_variance + allowance * self.allowance_scale
+
+    def distance(self, allowance: float) -> float:
+        """From what was expected, in standard deviations."""
+        variance = self.variance(allowance) + max(self.excess_variance, 0) / 3
+        return (self.rate - self.expected) / math.sqrt(variance)
+
+
+def spans(log_run_length: float) -> tuple[int, ...]:
+    """About how many readings a false alarm of each chart takes: 18, 6 and 2 at one in 10,000."""
+    limits = (max(log_run_length + offset, 0.0) for offset in _OFFSETS)
+    return tuple(
+        round(2 * limit / shift**2 + _OVERSHOOT)
+        for limit, shift in zip(limits, SHIFTS, strict=True)
+    )
+
+
+def smallest_step(usual: Deviation, allowances: list[float], log_run_length: float) -> float:
+    """The smallest lasting step that takes some chart to its limit in `SOON` readings."""
+    steps = []
+    for shift, allowance, offset in zip(SHIFTS, allowances, _OFFSETS, strict=True):
+        variance = usual.variance(allowance)
+        tilt = min(shift / math.sqrt(variance), _MAX_TILT_PER_EVENT * usual.size)
+        steps.append(tilt * variance / 2 + max(log_run_length + offset, 0.0) / SOON / tilt)
+    return min(steps)
 
 
 @dataclass(slots=True)

@@ -1,12 +1,12 @@
 """The contract of a rule: settings that declare what it needs, and the `Rule` that they build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Generic
 
 from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, field_validator
 
 from monitor.alerts.inputs import Arrivals, FinalSpan, FinalWindow, RuleContext
-from monitor.alerts.records import Notice
+from monitor.alerts.records import Notice, Series
 from monitor.alerts.sensitivity import Sensitivity
 from monitor.alerts.state import State, StatePage, from_json, short_digest, to_json
 from monitor.settings import Name, NamedTable, OneOrMore
@@ -38,6 +38,8 @@ class Rule(Generic[State]):
 
     state_type: type[State]
     """A dataclass with defaults, of which `states` holds one for each segment."""
+    switch_over = range(0)
+    """The event times around the last change of reference, in which the model may have changed."""
 
     def __init__(self, config: "RuleConfig", context: RuleContext, stored: Sequence[StatePage]):
         self.config, self.context = config, context
@@ -74,6 +76,20 @@ class Rule(Generic[State]):
         """The seconds of history that a new or changed rule is given, to find what fires now."""
         return 0
 
+    def useful_span(self) -> int:
+        """The seconds of history that it would learn from. It gets them as far as that is quick."""
+        return 0
+
+    def recall(self, stored: Sequence[StatePage]) -> None:
+        """Before the replay that a new reference causes: its state under the old one."""
+
+    def take_over(self, stored: Sequence[StatePage], firing: Collection[Series]) -> set[Series]:
+        """After the replay that an upgrade causes: its state in the earlier release.
+
+        Returns those of the `firing` series whose alerts go on as they are. It must end them.
+        """
+        return set()
+
     def start_from(self, arrivals: Arrivals) -> None:
         """The rule is new or changed, and these arrivals came before it."""
 
@@ -94,7 +110,7 @@ class RuleConfig(NamedTable):
     reads_panes: ClassVar[bool] = False
     """Whether `advance` needs the panes too."""
     restarts_on_new_reference: ClassVar[bool] = False
-    """Whether it learns from readings, which a new reference or first quantifier rescales."""
+    """Whether it learns from readings, and so must replay when a new reference rescales them."""
     state_version: ClassVar[int] = 1
     """Raise it when the stored state changes its meaning. The rule then replays recent history."""
     always_in_digest: ClassVar[Sequence[str]] = ()
@@ -121,8 +137,15 @@ class RuleConfig(NamedTable):
 
     def digest(self) -> str:
         """Stored state is used only while this stays the same. A key at its default is left out."""
+        return short_digest([self.state_version, self.digested()])
+
+    def digested(self) -> dict[str, Any]:
         left_out = {"name", "labels"} | (self.keys_at_default() - set(self.always_in_digest))
-        return short_digest([self.state_version, self.model_dump(mode="json", exclude=left_out)])
+        return self.model_dump(mode="json", exclude=left_out)
+
+    def earlier_digests(self) -> list[str]:
+        """What these keys gave under an earlier `state_version`, which tells an upgrade."""
+        return []
 
     @field_validator("labels")
     @classmethod

@@ -107,7 +107,7 @@ def test_a_change_that_hides_in_the_daily_cycle_is_found_with_season():
 
 def test_a_lasting_change_under_season_settles_and_does_not_echo():
     notices = run_change(draw(CYCLE * levels((1, 300), (2, 700)), events=10_000), season="48s")
-    assert timeline(notices) == [(301, True), (359, False)]
+    assert timeline(notices) == [(301, True), (341, False)]
 
 
 def test_the_whole_streams_alert_names_the_segments_that_moved():

@@ -26,6 +26,7 @@ from tests.serve.served import serving
 pytestmark = pytest.mark.parametrize("kind", RULES)
 
 STEP, CALM_STEPS = 300, 55
+TEXTS = ("basis", "cause")
 TROUBLES = [
     *["none"] * CALM_STEPS,
     *["campaign"] * 6 + ["none"] * 10,
@@ -116,7 +117,7 @@ def test_notices_are_of_the_declared_series_and_can_be_stored(replay, config):
         segment, class_name = notice.series
         assert config.covers(segment) and class_name in config.watched(("ham", "spam")).values()
         assert notice.message.endswith(".")
-        numbers = [value for key, value in notice.details.items() if key != "basis"]
+        numbers = [value for key, value in notice.details.items() if key not in TEXTS]
         assert all(type(value) in (int, float) and math.isfinite(value) for value in numbers)
 
 

@@ -1,20 +1,19 @@
-"""The level that a rate is compared with: one, or one for each step of a season."""
+"""The level that a rate is compared with, and how a cycle moves it."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field
 
 from monitor.alerts.detectors.charts import Deviation
 
 LEVEL_MEMORY = 500  # Readings. Drift much slower than this is learnt, and not reported.
-_SEASON_MEMORY = 8  # Cycles: a step of the season is seen only once in each.
-# A step of the season speaks for its own variance once it has seen about this many rare events.
-_SEASON_EVENTS = 20
+_LEAST_VARIANCE_RATIO = 0.25  # At a cycle's low point, the classifier's own errors remain.
+_RECURRING = 1.5  # A cycle's own error returns in every cycle, so it counts for more than noise.
 
 
-@dataclass(slots=True)
-class RateReading:
+class RateReading(NamedTuple):
     """One class's rate in the panes of [start, end), which hold `size` effective events."""
 
     start: int
@@ -24,77 +23,83 @@ class RateReading:
     size: float
 
 
+class Offset(NamedTuple):
+    """How far a cycle takes one reading from the level. Anywhere in [low, high] is expected."""
+
+    low: float = 0.0
+    high: float = 0.0
+    swing_down: float = 0.0
+    swing_up: float = 0.0
+    """How much further the rate may be, as the cycle is known only block by block."""
+    inverse_size: float = 0.0  # One over the number of events that it was learnt from.
+    inverse_count: float = 0.0  # One over the number of readings.
+
+
+NO_CYCLE = Offset()
+
+
 @dataclass(slots=True)
 class Level:
     """A weighted mean of readings, with what its variance needs."""
 
-    generation: int  # Earlier generations are ignored, which discards a whole season at once.
     rate: float
     event_variance: Annotated[float, Field(alias="unit")]
     inverse_size: float  # One over the effective number of events behind `rate`.
     inverse_count: float = 1.0  # One over the effective number of readings behind `rate`.
+
+    @classmethod
+    def of(cls, reading: RateReading) -> Self:
+        return cls(reading.rate, reading.event_variance, 1 / reading.size)
 
     @property
     def smoothed_variance(self) -> float:
         """With one imagined event, which keeps it above zero for a class not yet seen."""
         return self.event_variance + self.inverse_size
 
+    def allowance_of(self, log_odds: float, size: float) -> float:
+        """For noise of this standard deviation. No rate is taken as nearer 0 than its error."""
+        error = min(math.sqrt(self.smoothed_variance / size), 0.5)
+        rate = min(max(self.rate, error), 1 - error)
+        return (log_odds * rate * (1 - rate)) ** 2 / self.smoothed_variance
 
-def _learnt(
-    level: Level | None, generation: int, reading: RateReading, allowance: float, memory: int
-) -> Level:
-    """The level with the reading added, or a new one if there is none of this generation."""
-    if level is None or level.generation != generation:
-        return Level(generation, reading.rate, reading.event_variance, 1 / reading.size)
-    own = level.inverse_size + allowance * level.inverse_count
-    share = max(own / (own + 1 / reading.size + allowance), 1 / memory)
-    rest = (1 - share) ** 2
-    level.rate += share * (reading.rate - level.rate)
-    level.event_variance = (1 - share) * level.event_variance + share * reading.event_variance
-    level.inverse_size = rest * level.inverse_size + share * share / reading.size
-    level.inverse_count = rest * level.inverse_count + share * share
-    return level
+    def learn(self, reading: RateReading, allowance: float) -> None:
+        own = self.inverse_size + allowance * self.inverse_count
+        share = max(own / (own + 1 / reading.size + allowance), 1 / LEVEL_MEMORY)
+        rest = (1 - share) ** 2
+        self.rate += share * (reading.rate - self.rate)
+        self.event_variance = (1 - share) * self.event_variance + share * reading.event_variance
+        self.inverse_size = rest * self.inverse_size + share * share / reading.size
+        self.inverse_count = rest * self.inverse_count + share * share
 
-
-class Baseline:
-    """Learns an overall level and, in a season of several `slots`, the level of each.
-
-    `season` has two places for each slot: for the level in force and for its successor.
-    `touched` names those that changed, since a week of them is too much to store at every pane.
-    """
-
-    def __init__(self, step: int, slots: int) -> None:
-        self._step, self._slots = step, slots
-        self.season: dict[int, Level] = {}
-        self.touched: set[int] = set()
-
-    def compare(self, overall: Level, reading: RateReading) -> Deviation | None:
-        """None in the first cycle of a season, which has nothing to be compared with."""
-        level, usual = overall, overall.smoothed_variance
-        if self._slots > 1:
-            seasonal = self.season.get(self._place(reading, overall.generation))
-            if seasonal is None or seasonal.generation != overall.generation:
-                return None
-            level, trust = seasonal, 1 / (1 + _SEASON_EVENTS * seasonal.inverse_size / usual)
-            usual = trust * level.event_variance + (1 - trust) * overall.event_variance
-            usual += overall.inverse_size
+    def compare(self, reading: RateReading, offset: Offset) -> Deviation:
         rate, size = reading.rate, reading.size
-        own = reading.event_variance + (rate - level.rate) ** 2
-        sampling = usual * (1 / size + level.inverse_size)
-        excess, scale = (own - usual) / size, usual * (1 + level.inverse_count)
-        return Deviation(reading.start, rate, level.rate, size, sampling, excess, scale)
+        expected, ratio = self.rate, 1.0
+        if offset is not NO_CYCLE:
+            low, high = offset.low + offset.swing_down, offset.high + offset.swing_up
+            expected += min(max(rate - self.rate, low), high)
+            ratio = self._variance_ratio(offset)
+        usual = self.smoothed_variance * ratio
+        own = reading.event_variance + (rate - expected) ** 2
+        sampling = usual * (1 / size + self.inverse_size + _RECURRING * offset.inverse_size)
+        # Overdispersion may grow with the rate, but need not shrink with it.
+        scale = usual * max(1, 1 / ratio)
+        scale *= 1 + self.inverse_count + _RECURRING * offset.inverse_count
+        return Deviation(reading.start, rate, expected, size, sampling, (own - usual) / size, scale)
 
-    def learn(
-        self, overall: Level | None, generation: int, reading: RateReading, allowance: float
-    ) -> Level:
-        """Returns the overall level, which the first reading of a generation creates."""
-        if self._slots > 1:
-            place = self._place(reading, generation)
-            seasonal = self.season.get(place)
-            self.season[place] = _learnt(seasonal, generation, reading, allowance, _SEASON_MEMORY)
-            self.touched.add(place)
-        return _learnt(overall, generation, reading, allowance, LEVEL_MEMORY)
+    def without_cycle(self, reading: RateReading, offset: Offset) -> RateReading:
+        """The reading that, with no cycle, would be as many standard deviations from the level."""
+        if offset is NO_CYCLE:
+            return reading
+        away, ratio = reading.rate - self.rate, self._variance_ratio(offset)
+        away -= min(max(away, offset.low), offset.high)
+        scale = max(ratio, 1) * (1 + offset.inverse_count)
+        rate = self.rate + away / math.sqrt(scale)
+        size = scale / ratio / (1 / reading.size + offset.inverse_size)
+        return RateReading(reading.start, reading.end, rate, reading.event_variance / ratio, size)
 
-    def _place(self, reading: RateReading, generation: int) -> int:
-        slot = (reading.start + reading.end - 1) // 2 // self._step % self._slots
-        return 2 * slot + generation % 2
+    def _variance_ratio(self, offset: Offset) -> float:
+        """Of an event at this point of the cycle, to one at the level. The binomial part moves."""
+        level = min(max(self.rate, 0.0), 1.0)
+        rate = min(max(level + (offset.low + offset.high) / 2, 0.0), 1.0)
+        added = rate * (1 - rate) - level * (1 - level)
+        return max(1 + added / self.smoothed_variance, _LEAST_VARIANCE_RATIO)

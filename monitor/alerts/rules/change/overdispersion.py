@@ -9,6 +9,7 @@ short history buys caution, and a long calm one buys it back.
 Variances are in units of one event's variance: sampling error alone is 1 / size.
 """
 
+import math
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -19,6 +20,11 @@ from monitor.quantifiers.sample import Array
 _SCALES = 6  # The longest blocks, of 32 readings, outlast a false alarm of the slowest chart.
 _MEMORY = 3000  # Readings, which give the longest blocks about 50 pairs.
 _OUTLIER = 12.0  # A block difference counts for at most this many times its expected square.
+REVIEWED = 168  # A week of hourly panes, so that a calm weekend is not taken for the rule.
+_CALMER = 10.0  # A log-likelihood ratio that chance gives about once in 10,000 reviews.
+_NO_PAIRS = 0, 0.0, 0.0
+# Less in a move that may have been real, so that one such cannot hide the next.
+_OUTLIER_IN_MOVE = 5.0
 # The grid of AR(1) models: the correlation, and what the noise adds at the finest scale.
 _CORRELATIONS = np.array([0.0, 0.4, 0.7, 0.85, 0.93, 0.97, 0.99])
 _STRENGTHS = 1.2 ** np.arange(-50, 12)
@@ -72,9 +78,15 @@ class Overdispersion:
     weight: list[float] = field(default_factory=_zeros)
     observed: list[float] = field(default_factory=_zeros)
     sampling: list[float] = field(default_factory=_zeros)
+    lately: list[tuple[int, float, float]] = field(default_factory=lambda: [_NO_PAIRS] * _SCALES)
+    """Since the last review: the pairs, and the sums of what they showed and of their sampling."""
+    lately_values: tuple[int, float] = (0, 0.0)  # Their number and their sum.
 
-    def add(self, value: float, variance: float, event_variance: float, usual: float) -> None:
+    def add(
+        self, value: float, variance: float, event_variance: float, usual: float, moved: bool
+    ) -> None:
         """Learn from a value and its own sampling variance. `usual` is 1 / size."""
+        self.lately_values = self.lately_values[0] + 1, self.lately_values[1] + value
         self.position += 1
         excess = 0.0
         for scale in range(_SCALES):
@@ -87,8 +99,9 @@ class Overdispersion:
             sampling = (variance / event_variance + usual) / 2
             # AR(1) noise at most quadruples from one scale to the next.
             finer, excess = excess, max(self.observed[scale] - self.sampling[scale], 0.0)
-            if self.pairs[0] >= 4:
-                square = min(square, _OUTLIER * (sampling + max(excess, 2 * finer)))
+            most = (_OUTLIER_IN_MOVE if moved else _OUTLIER) * (sampling + max(excess, 2 * finer))
+            jumped = self.pairs[0] >= 4 and square > most
+            square = most if jumped else square
             keep = 1 - 2 ** (scale + 1) / _MEMORY
             weight = 1 / (1 + excess / usual) / usual
             self.pairs[scale] = self.pairs[scale] * keep + 1
@@ -98,7 +111,40 @@ class Overdispersion:
             share = min(max(weight / self.weight[scale], even / 2), even * 4, 1.0)
             self.observed[scale] = (1 - share) * self.observed[scale] + share * square
             self.sampling[scale] = (1 - share) * self.sampling[scale] + share * sampling
+            if self.lately_values[0] >= 2 ** (scale + 1):
+                count, squares, samplings = self.lately[scale]
+                self.lately[scale] = count + 1, squares + square, samplings + sampling
+            if jumped and not moved:  # It would count again at every longer scale.
+                self.interrupt()
+                return
             value = (value + earlier) * 0.5**0.5
+
+    def review(self) -> float | None:
+        """Now and then, keep only the latest readings if they are far calmer than those before.
+
+        So an upheaval that did get in as noise is forgotten soon after it ends. If that happens,
+        it returns the mean of the latest readings.
+        """
+        (values, total), lately, evidence = self.lately_values, self.lately, 0.0
+        if values < REVIEWED:
+            return None
+        self.start_period()
+        for scale, (count, squares, samplings) in enumerate(lately):
+            excess = count * max(self.observed[scale] - self.sampling[scale], 0.0)
+            if count and (ratio := min(max(squares, samplings) / (samplings + excess), 1.0)):
+                evidence += count * (ratio - 1 - math.log(ratio)) / 2
+        if evidence <= _CALMER:
+            return None
+        for scale, (count, squares, samplings) in enumerate(lately):
+            self.weight[scale] *= count / max(self.pairs[scale], 1.0)
+            self.pairs[scale] = float(count)
+            self.observed[scale] = squares / max(count, 1)
+            self.sampling[scale] = samplings / max(count, 1)
+        return total / values
+
+    def start_period(self) -> None:
+        """The next review is of the readings from now on."""
+        self.lately, self.lately_values = [_NO_PAIRS] * _SCALES, (0, 0.0)
 
     def interrupt(self) -> None:
         """The level has moved: pair no block from before with one from after."""

@@ -1,90 +1,69 @@
-"""The `change` rule: a tracker for each segment and class, under one false-alarm budget."""
+"""The `change` rule: a watch on each segment and class, under one false-alarm budget."""
 
-import base64
 import math
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pkgutil import resolve_name
-from statistics import NormalDist
-from typing import Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, field_serializer
 
 from monitor.alerts import wording
-from monitor.alerts.detectors.charts import Excursion
 from monitor.alerts.detectors.registry import DETECTORS
 from monitor.alerts.inputs import FinalSpan, FinalWindow, RuleContext
-from monitor.alerts.records import Notice
+from monitor.alerts.records import Notice, Series
 from monitor.alerts.rules.base import RateRuleConfig, Rule
-from monitor.alerts.rules.change.baseline import Level, RateReading
-from monitor.alerts.rules.change.tracker import (
-    MAX_REFIT_INTERVAL,
-    RateState,
-    RateTracker,
-    TrackerSettings,
-)
+from monitor.alerts.rules.change import messages
+from monitor.alerts.rules.change.season import Calendar
+from monitor.alerts.rules.change.segment import SegmentState, Shared, WatchedSegment
+from monitor.alerts.rules.change.shape import ShapeTest
+from monitor.alerts.rules.change.tracker import MIN_READINGS, TrackerSettings
+from monitor.alerts.rules.change.watch import Ending, Finding, WatchState
 from monitor.alerts.sensitivity import Sensitivity
-from monitor.alerts.state import StatePage, from_json, to_json
-from monitor.quantifiers.sample import Basis, Reading
+from monitor.alerts.state import StatePage, from_json, short_digest
+from monitor.quantifiers.sample import Reading
 from monitor.settings import PositiveDuration
-from monitor.times import format_duration, format_time
-from monitor.windows.codec import decode, encode
-from monitor.windows.pane import Pane, merge
+from monitor.times import format_duration
+from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL
 
-MAX_SEASON_STEPS = 10_080  # A week of minutes. The numbers of stored pages depend on it.
+MAX_SEASON_STEPS = 10_080  # A week of minutes.
 _MIN_STEPS = 10  # Fewer readings say too little about a level or its noise.
 _MAX_STEPS = 10_000  # Bounds the history that a changed rule replays.
-_DEFAULT_LEARNING_STEPS = 40  # For `warm_up` and `settle`: a rate is watched within 50 panes.
-_PAGE_LEVELS = 16  # A season is stored in small pages, since a pane changes only one level.
-_PAGES_PER_CLASS = 2 * MAX_SEASON_STEPS // _PAGE_LEVELS
+# For `warm_up` and `settle`. With long steps, 40 of them would blind the rule for months.
+_DEFAULT_LEARNING_STEPS, _LONGEST_DEFAULT_LEARNING = 40, 2 * 86_400
+_USEFUL_STEPS = 600  # After so many, the rule is about as sensitive as it gets.
 _WORTH_NAMING = 4.0  # Odds of about 50 to 1, at which the whole stream's alert names a segment.
-_CLIPPED_BELOW = 0.9  # If clipping leaves less of a move, the levels shown no longer add up to it.
-_CLIPPED = "The readings go below 0 or above 100%, so trust the move more than the levels."
-# Panes are read without labels or a hedge, so a move need not rest on what the window does.
-_FROM_SCORES = "The move is read from the scores alone, so a drift of the classifier can cause it."
 
 
-@dataclass(slots=True)
-class _ChangeState:
-    rates: dict[int, RateState] = field(default_factory=dict)
-    heard_at: int = 0
-    pool: str = ""  # Panes that are too small to read even together, merged and encoded.
-    pool_start: int = 0
-
-
-class ChangeRule(Rule[_ChangeState]):
+class ChangeRule(Rule[SegmentState]):
     """Reads panes, which unlike windows do not overlap, so that its readings are independent."""
 
     config: "ChangeConfig"
-    state_type = _ChangeState
+    state_type = SegmentState
 
     def __init__(self, config: "ChangeConfig", context: RuleContext, stored: Sequence[StatePage]):
         super().__init__(config, context, stored)
-        self._settings = TrackerSettings(
-            step=context.step,
-            slots=(config.season or context.step) // context.step,
-            warm_up=config.warm_up or _DEFAULT_LEARNING_STEPS * context.step,
-            settle=config.settle or _DEFAULT_LEARNING_STEPS * context.step,
-            min_change=config.min_change,
-            direction=config.direction,
-            detector=resolve_name(DETECTORS[config.detector]),
-            mirrored=config.classes is None and len(context.classes) == 2,
-        )
-        self._gone_after = max(context.gone_after, self._settings.settle)
-        self._trackers: dict[str, dict[int, RateTracker]] = {}
+        of_panes, of_windows = map(self._settings, (context.step, context.size))
+        test = ShapeTest.of(context.reference)
+        self._shared = Shared(context, self.watched, config.direction, of_panes, of_windows, test)
+        self._segments: dict[str, WatchedSegment] = {}
         self._covered: set[str] = set()
+        pages: dict[str, dict[int, str]] = defaultdict(dict)
+        for segment, page, text in stored:
+            pages[segment][page] = text
         for segment, state in self.states.items():
             if state.rates:
-                self._track(segment)
-        for segment, page, text in stored:
-            if page:
-                tracker = self._trackers[segment][(page - 1) // _PAGES_PER_CLASS]
-                tracker.baseline.season.update(from_json(dict[int, Level], text))
+                self._watch(segment, pages[segment])
 
     def replay_span(self) -> int:
-        return 2 * (self._settings.warm_up + self._settings.settle + (self.config.season or 0))
+        settings, season = self._shared.of_panes, self.config.season
+        return 2 * (settings.warm_up + settings.settle + (season if isinstance(season, int) else 0))
+
+    def useful_span(self) -> int:
+        calendar = self._shared.of_panes.calendar
+        cycles = calendar.kept * calendar.length // calendar.blocks if calendar else 0
+        return max(cycles, _USEFUL_STEPS * self.context.step)
 
     def advance(self, span: FinalSpan) -> list[Notice]:
         pooled = {end: self._pool(end, panes) for end, panes in span.panes.items()}
@@ -94,8 +73,8 @@ class ChangeRule(Rule[_ChangeState]):
         for end, at_end in pooled.items():
             read = [(segment, start, next(readings)) for segment, start, _ in at_end]
             for segment, _, reading in read:
-                if reading is not None and segment not in self._trackers:
-                    self._track(segment)
+                if reading is not None and segment not in self._segments:
+                    self._watch(segment, {})
             of_all, of_segment = self._log_run_lengths()
             windows = span.windows.get(end, {})
             for segment, start, reading in read:
@@ -105,39 +84,68 @@ class ChangeRule(Rule[_ChangeState]):
                     notices += self._update(segment, range(start, end), reading, budget, window)
             for segment, pane in span.panes[end].items():
                 # A segment whose pool is filling has not gone.
-                unread = segment in self._trackers and self.states[segment].heard_at < end
+                unread = segment in self._segments and self.states[segment].heard_at < end
                 if unread and pane.events < self.context.min_events:
                     notices += self._expire(segment, end - self.context.step)
                     self.edit(segment).heard_at = end
-        for segment in self._trackers:
+        for segment in self._segments:
             notices += self._expire(segment, span.end)
         return notices
 
+    def recall(self, stored: Sequence[StatePage]) -> None:
+        for segment, old in _states(stored).items():
+            for index, rate in old.rates.items():
+                if rate.level and index in self.watched:
+                    self.edit(segment).watches[index] = WatchState(earlier_level=rate.level.rate)
+
+    def take_over(self, stored: Sequence[StatePage], firing: Collection[Series]) -> set[Series]:
+        carried = set()
+        for segment, old in _states(stored).items():
+            state = self.edit(segment)
+            state.heard_at = max(state.heard_at, old.heard_at)
+            if old.rates and segment not in self._segments:
+                self._watch(segment, {})
+            for index in old.rates.keys() & self.watched:
+                series = segment, self.watched[index]
+                if (
+                    self._segments[segment]
+                    .watches[index]
+                    .take_over(old.rates[index], series in firing)
+                ):
+                    carried.add(series)
+        return carried
+
     def sensitivities(self, latest: Mapping[str, FinalWindow]) -> list[Sensitivity]:
-        of_all, of_segment = self._log_run_lengths()
-        found = []
+        found, budgets = [], self._log_run_lengths()
+        now = max((state.heard_at for state in self.states.values()), default=0)
+        unread = f"It has not yet had min_events ({self.context.min_events}) events to read."
         for segment in sorted(filter(self.config.covers, {ALL, *self.states})):
             for index, name in self.watched.items():
-                tracker = self._trackers.get(segment, {}).get(index)
-                budget = of_all if segment == ALL else of_segment
-                move = tracker.smallest_move(budget) if tracker else None
-                blind = None if move else "It is still learning the usual rate."
-                found.append(Sensitivity(segment, name, move, not move, blind, self.config.season))
+                if watched := self._segments.get(segment):
+                    found.append(watched.sensitivity(index, now, budgets[segment != ALL]))
+                else:
+                    found.append(Sensitivity(segment, name, warming_up=True, blind=unread))
         return found
 
     def changes(self) -> list[StatePage]:
         pages = super().changes()
-        if not self.config.season:
-            return pages
-        for segment, _, _ in list(pages):
-            for index, tracker in self._trackers.get(segment, {}).items():
-                season, touched = tracker.baseline.season, tracker.baseline.touched
-                for page in {place // _PAGE_LEVELS for place in touched}:
-                    places = range(page * _PAGE_LEVELS, (page + 1) * _PAGE_LEVELS)
-                    text = to_json(dict[int, Level], {p: season[p] for p in places if p in season})
-                    pages.append((segment, 1 + index * _PAGES_PER_CLASS + page, text))
-                touched.clear()
-        return pages
+        edited = [self._segments[name] for name, _, _ in pages if name in self._segments]
+        return pages + [page for segment in edited for page in segment.changed_pages()]
+
+    def _settings(self, step: int) -> TrackerSettings:
+        """For readings that come this often."""
+        config, steps = self.config, _DEFAULT_LEARNING_STEPS * self.context.step
+        learning = max(min(steps, _LONGEST_DEFAULT_LEARNING), MIN_READINGS * step)
+        return TrackerSettings(
+            pane=self.context.step,
+            step=step,
+            calendar=Calendar.of(config.season, step),
+            warm_up=config.warm_up or learning,
+            settle=config.settle or learning,
+            min_change=config.min_change,
+            detector=resolve_name(DETECTORS[config.detector]),
+            mirrored=config.classes is None and len(self.context.classes) == 2,
+        )
 
     def _pool(self, end: int, panes: dict[str, Pane]) -> list[tuple[str, int, Pane]]:
         """The segment, start and pane of each pane or pool that is large enough to read."""
@@ -145,21 +153,13 @@ class ChangeRule(Rule[_ChangeState]):
         followed = panes if self.config.covers(ALL) else filter(self.config.covers, panes)
         ready = []
         for segment in sorted(followed, key=lambda name: (name == ALL, name)):
-            pane, state, start = panes[segment], self.edit(segment), end - self.context.step
-            if state.pool:
-                pane, start = merge([decode(base64.b64decode(state.pool)), pane]), state.pool_start
-            if pane.events < self.context.min_events:
-                state.pool, state.pool_start = base64.b64encode(encode(pane)).decode(), start
-            else:
-                state.pool = ""
-                ready.append((segment, start, pane))
+            start, fewest = end - self.context.step, self.context.min_events
+            if pooled := self.edit(segment).pooled(start, panes[segment], fewest):
+                ready.append((segment, *pooled))
         return ready
 
-    def _track(self, segment: str) -> None:
-        rates, trackers = self.states[segment].rates, self._trackers.setdefault(segment, {})
-        for index in self.watched:
-            phase = (zlib.crc32(segment.encode()) + index) % MAX_REFIT_INTERVAL
-            trackers[index] = RateTracker(self._settings, rates.setdefault(index, RateState(phase)))
+    def _watch(self, segment: str, pages: Mapping[int, str]) -> None:
+        self._segments[segment] = WatchedSegment(segment, self.states[segment], self._shared, pages)
         if self.config.covers(segment):
             self._covered.add(segment)
 
@@ -183,80 +183,63 @@ class ChangeRule(Rule[_ChangeState]):
         log_run_length: float,
         window: FinalWindow | None,
     ) -> Iterator[Notice]:
-        end = self.edit(segment).heard_at = times.stop
-        rates, errors, size = reading.rate.tolist(), reading.error.tolist(), float(reading.size)
-        for index, tracker in self._trackers[segment].items():
-            earlier, variance = tracker.state.move, errors[index] * errors[index] * size
-            of_class = RateReading(times.start, end, rates[index], variance, size)
-            event = tracker.update(of_class, log_run_length)
-            move = tracker.state.move or earlier
-            if event is None or move is None or segment not in self._covered:
+        watched, end = self._segments[segment], times.stop
+        self.edit(segment)
+        outcomes = watched.update(times, reading, window, log_run_length, self.switch_over)
+        for index, outcome in outcomes:
+            if segment not in self._covered:
                 continue
-            if event == "fired":
-                yield self._fired(segment, index, end, move.excursion, window)
+            series = segment, self.watched[index]
+            subject = messages.Subject(self.context, segment, index, end, window)
+            if isinstance(outcome, Ending):
+                yield Notice(series, end, False, messages.ended(subject, outcome))
                 continue
-            how = "is back at its earlier level"
-            if event == "settled" and move.level:
-                level = wording.percent(move.level.rate)
-                how = f"has settled at about {level}, which is now the level to watch"
-            message = wording.sentences(
-                f"{wording.rate_of(self.watched[index], segment)} {how}.",
-                wording.latest_window(self.context, window, index),
+            moving = wording.most_in(
+                self._moving_with(index, end, outcome) if segment == ALL else ()
             )
-            yield Notice((segment, self.watched[index]), end, False, message)
+            seasonal = watched.watches[index].season is not None
+            yield Notice(series, end, True, *messages.fired(subject, outcome, seasonal, moving))
 
     def _expire(self, segment: str, now: int) -> Iterator[Notice]:
-        """End the moves of a segment that has had no pane for too long."""
-        heard_at = self.states[segment].heard_at
-        if now < heard_at + self._gone_after:
-            return
-        for index, tracker in self._trackers.get(segment, {}).items():
-            if tracker.state.move is not None:
-                tracker.end_move()
-                self.edit(segment)
-                if segment in self._covered:
-                    series = (segment, self.watched[index])
-                    yield Notice(series, heard_at + self._gone_after, False, wording.gone(heard_at))
+        watched = self._segments.get(segment)
+        for index, last, end, was_firing in watched.expire(now) if watched else ():
+            self.edit(segment)
+            if was_firing and segment in self._covered:
+                yield Notice((segment, self.watched[index]), end, False, wording.gone(last))
 
-    def _fired(
-        self, segment: str, index: int, end: int, move: Excursion, window: FinalWindow | None
-    ) -> Notice:
-        context, name = self.context, self.watched[index]
-        margin = NormalDist().inv_cdf((1 + context.confidence) / 2) / math.sqrt(move.weight)
-        before, after = (min(max(rate, 0.0), 1.0) for rate in (move.before, move.after))
-        clipped = abs(after - before) < _CLIPPED_BELOW * abs(move.shift)
-        usual = "its usual " if self.config.season else ""
-        adapted = window is not None and window.basis in (Basis.LABELS, Basis.HEDGED)
-        message = wording.sentences(
-            f"{wording.rate_of(name, segment)} {'rose' if move.shift > 0 else 'fell'} from "
-            f"{usual}{wording.percent(move.before)} to {wording.percent(move.after)} "
-            f"(by {wording.points(move.shift)} ± {wording.points(margin)} points) "
-            f"since about {format_time(move.start)}.",
-            _CLIPPED if clipped else "",
-            _FROM_SCORES if adapted else "",
-            wording.latest_window(context, window, index),
-            wording.most_in(self._moving_with(index, end, move)) if segment == ALL else "",
-            wording.fit(context, window),
-        )
-        details = {"before": before, "after": after, "margin": margin, "since": move.start}
-        basis = {} if window is None else window.basis_detail
-        return Notice((segment, name), end, True, message, {**details, **basis})
-
-    def _moving_with(self, index: int, end: int, whole: Excursion) -> Iterator[wording.Ranked]:
+    def _moving_with(self, index: int, end: int, whole: Finding) -> Iterator[wording.Ranked]:
         """The segments that moved the same way, by how many events that accounts for."""
-        for segment, trackers in self._trackers.items():
-            state, heard_at = trackers[index].state, self.states[segment].heard_at
+        for segment, watched in self._segments.items():
+            watch = watched.watches[index]
+            tracker = watch.labels if whole.source == "labels" else watch.scores
+            if tracker is None:
+                continue
+            state, heard_at = tracker.state, self.states[segment].heard_at
             move = state.move.excursion if state.move else state.charts.strongest(_WORTH_NAMING)
-            current = heard_at > max(whole.start, end - self._gone_after)
+            current = heard_at > max(whole.start, end - self._shared.gone_after)
             if current and move and move.shift * whole.shift > 0:
-                levels = f"{wording.percent(move.before)} to {wording.percent(move.after)}"
-                yield -abs(move.shift) * move.size_sum / move.weight, segment, levels
+                figures = messages.levels(move.before, move.after)
+                figure = " to ".join(figures[:2]) if figures else "up" if move.shift > 0 else "down"
+                yield -abs(move.shift) * move.size_sum / move.weight, segment, figure
+
+
+def _states(stored: Sequence[StatePage]) -> dict[str, SegmentState]:
+    return {segment: from_json(SegmentState, text) for segment, page, text in stored if not page}
+
+
+def _word_or_duration(value: Any, as_duration: ValidatorFunctionWrapHandler) -> int | str:
+    if value in ("auto", "none"):
+        return str(value)
+    if isinstance(value, str) and not value[:1].isdigit():
+        raise ValueError('write "auto", "none" or a duration, such as "1d"')
+    return int(as_duration(value))
 
 
 class ChangeConfig(RateRuleConfig):
     rule_class = ChangeRule
     reads_panes = by_event_time = restarts_on_new_reference = True
     on_by_default = True
+    state_version = 2
     always_in_digest = (
         *("segments", "classes", "false_alarm_every", "min_change", "direction"),
         *("season", "detector", "warm_up", "settle"),
@@ -265,15 +248,28 @@ class ChangeConfig(RateRuleConfig):
     false_alarm_every: PositiveDuration = 365 * 86_400
     min_change: float = Field(0.1, ge=0, le=1000, strict=True)
     direction: Literal["both", "up", "down"] = "both"
-    season: PositiveDuration | None = None
+    if TYPE_CHECKING:
+        season: int | Literal["auto", "none"] = "auto"
+    else:  # As a union, it would be refused with an error for each member.
+        season: Annotated[PositiveDuration, WrapValidator(_word_or_duration)] = "auto"
     detector: Literal[*DETECTORS] = "cusum"  # type: ignore[valid-type]
     warm_up: PositiveDuration | None = None
     settle: PositiveDuration | None = None
 
+    @field_serializer("season")
+    def _season_as_it_is(self, season: int | str) -> int | str:
+        return season
+
+    def earlier_digests(self) -> list[str]:
+        """The first release's, in which a rule without a season had None."""
+        unset = {} if isinstance(self.season, int) else {"season": None}
+        return [short_digest([1, self.digested() | unset])]
+
     def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
         super().check(classes, segment_fields, step)
         steps = f"window steps of {format_duration(step)}"
-        if self.season and (self.season % step or not 2 <= self.season // step <= MAX_SEASON_STEPS):
+        season = self.season if isinstance(self.season, int) else 2 * step
+        if season % step or not 2 <= season // step <= MAX_SEASON_STEPS:
             raise ValueError(f"season must be a whole number, 2 to {MAX_SEASON_STEPS}, of {steps}")
         for key, span in (("warm_up", self.warm_up), ("settle", self.settle)):
             if span is not None and not _MIN_STEPS <= span // step <= _MAX_STEPS:
