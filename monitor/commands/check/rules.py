@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import filterfalse
 from statistics import median
 
 from monitor.alerts.sensitivity import Sensitivity
@@ -23,7 +25,7 @@ from monitor.reports.rules import (
 from monitor.times import format_duration
 from monitor.windows.segments import ALL
 
-_SHOWN_SERIES = 5  # Of each rule. The blindest come first.
+_SHOWN_SERIES = 5  # Of each rule. Those of `all` come first, and then the blindest.
 
 
 def describe_cycles(
@@ -50,35 +52,32 @@ def describe_rules(
     monitor: MonitorConfig, reference: FittedReference, events: RecentEvents, stored: StoredMonitor
 ) -> Iterator[Finding]:
     """Those that go by the clock watch no rate, and are never blind."""
-    rules = [rule for rule in monitor.alerts if rule.by_event_time]
-    dry_run = None
-    for rule in rules:
-        seen, when = stored.sensitivities.get(rule.label), "now"
-        segments = stored.segments
-        if seen is None and not events:
+    dry_run = cache(partial(DryRun, monitor, reference, events))
+    for rule in (rule for rule in monitor.alerts if rule.by_event_time):
+        if rule.label in stored.sensitivities:
+            seen, segments = stored.sensitivities[rule.label], stored.segments
+            when, scope = "now", ""
+        elif events:
+            seen, segments = dry_run().sensitivities(rule), dry_run().segments
+            when = "after the events read"
+            scope = " (only a few of the segments)" if dry_run().left_out_segments else ""
+        else:
             yield Finding("alert", "ok", f"{rule.label} is blind until there are events")
             continue
-        if events and (seen is None or any(each.warming_up for each in seen)):
-            dry_run = dry_run or DryRun(monitor, reference, events)
-        if seen is None and dry_run:
-            seen, when = dry_run.sensitivities(rule), "after the events read"
-            segments = dry_run.segments
-        every = watched_series(monitor, {rule.label: seen or ()}, segments)
+        every = watched_series(monitor, {rule.label: seen}, segments)
         series = [each for each in every if each.rule is rule]
-        own = sorted(filter(is_singled_out, series), key=_blindness, reverse=True)
-        warm = dry_run.once_warm(rule) if dry_run and any(s.seen.warming_up for s in own) else []
+        own = sorted(filter(is_singled_out, series), key=_priority, reverse=True)
+        is_warming = any(each.seen.warming_up for each in own)
+        warm = dry_run().once_warm(rule) if events and is_warming else []
         for each in own[:_SHOWN_SERIES]:
             yield _describe_series(each, when, warm)
-        others = [*own[_SHOWN_SERIES:], *(each for each in series if not is_singled_out(each))]
-        if others:
-            if dry_run and rule.label not in stored.sensitivities and dry_run.left_out_segments:
-                when += " (only a few of the segments)"
-            yield _summarise(others, when, alone=not own)
+        if others := [*own[_SHOWN_SERIES:], *filterfalse(is_singled_out, series)]:
+            yield _summarise(others, when + scope, alone=not own)
         elif not own:
             yield Finding("alert", "warning", f"{rule.label}, {when}: blind in all its segments")
 
 
-def _blindness(series: WatchedSeries) -> tuple[bool, bool, float]:
+def _priority(series: WatchedSeries) -> tuple[bool, bool, float]:
     return series.seen.segment == ALL, bool(series.seen.blind), series.seen.smallest_move or 0.0
 
 
