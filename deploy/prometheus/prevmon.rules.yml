@@ -92,16 +92,16 @@ groups:
           summary: "{{ $labels.monitor }}: the rule {{ $labels.alert }} has been unable to fire for an hour"
           description: "The status page and `prevmon check` say why. Mend that, or remove the rule."
 
-      # Warming up takes about 50 steps, so a week is too long only where steps are short.
+      # With short steps, warming up takes at most two days, after the first cycle of a given season.
       - alert: PrevmonRuleStillWarmingUp
         expr: |
-          max without (instance) (min_over_time(prevmon_alert_warming_up[7d])) == 1
+          max without (instance) (min_over_time(prevmon_alert_warming_up[10d])) == 1
           and max without (instance) (prevmon_alert_warming_up) == 1
-          and max without (instance) (prevmon_alert_warming_up offset 7d) == 1
+          and max without (instance) (prevmon_alert_warming_up offset 10d) == 1
           and on (monitor) prevmon_window_step_seconds <= 3600
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.monitor }}: the rule {{ $labels.alert }} has been warming up for a week"
+          summary: "{{ $labels.monitor }}: the rule {{ $labels.alert }} has been warming up for ten days"
           description: "It cannot fire meanwhile. Its steps may hold too few events: see `prevmon check`."
 
   # What the daemon cannot report about itself.

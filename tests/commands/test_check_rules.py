@@ -61,6 +61,16 @@ def test_check_and_init_report_cycles_or_that_they_cannot_tell(project, days, ra
     assert re.search(expected, remarks[-1])
 
 
+def test_a_rule_allows_for_the_cycle_unless_it_is_told_not_to(project):
+    project.configure(HOURLY, tables=f'{CHANGE}{CHANGE}name = "plain"\nseason = "none"')
+    write_hours(project, 24 * 10, daily)
+    auto, plain = findings(project, "alert")
+    assert "allowing for a daily cycle" in auto
+    assert "cycle" not in plain
+    [warning] = findings(project, "cycles", "warning")
+    assert warning.startswith('plain has season = "none"')
+
+
 def test_of_a_large_input_only_the_newest_files_are_read(project, monkeypatch):
     monkeypatch.setattr(recent_events, "MAX_SCORES", 2 * 2 * 4800)
     project.configure(HOURLY, tables=THRESHOLD)

@@ -44,7 +44,7 @@ def queries(board):
     "line",
     [
         "check config prometheus.yml",
-        "test rules prevmon.rules.test.yml prevmon.rules.week.test.yml",
+        "test rules prevmon.rules.test.yml prevmon.rules.days.test.yml",
     ],
 )
 def test_promtool_accepts(line):
