@@ -33,7 +33,7 @@ def over_time(columns, where=SQL_SERIES, by=""):
 def history_dashboard():
     built = board("Prevalence history", "prevmon-history", POSTGRESQL, "now-30d")
     for name, query in {
-        "monitor": "SELECT name FROM monitors ORDER BY name",
+        "monitor": "SELECT name FROM monitors WHERE name NOT LIKE '~replay%' ORDER BY name",
         "segment": f"SELECT name FROM segments WHERE {SQL_OF_MONITOR} ORDER BY name <> 'all', name",
         "quantifier": "SELECT DISTINCT quantifier FROM prevalence_history "
         f"WHERE {SQL_MONITOR} AND segment = 'all' ORDER BY 1",

@@ -26,7 +26,7 @@ def running(project):
     prepared, requests = PreparedConfig.of(load_config(project.config), time.time), SignalRequests()
     with open_for_writing(prepared.config.database, daemon=True) as database:
         daemon = Daemon(project.config, prepared, database, time.time)
-        thread = threading.Thread(target=daemon.run, args=(requests,))
+        thread = threading.Thread(target=daemon.run, args=(requests, prepared.config.server))
         thread.start()
         try:
             wait_for(lambda: daemon._health().ready, "the daemon to start")

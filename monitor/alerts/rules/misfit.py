@@ -28,7 +28,7 @@ from monitor.windows.segments import ALL
 
 _CLEAR_PVALUE = 0.01  # Well above the p-value that fails the check, so that alerts do not flap.
 _ADVICE = (
-    "Label a sample with `prevmon audit export` and `prevmon audit import`, or renew the reference."
+    "Label a sample, on the review page or with `prevmon audit export`, or renew the reference."
 )
 # The message stays as it is while the alert fires, and the basis may change meanwhile.
 _CONSEQUENCES = {

@@ -18,6 +18,7 @@ import sqlalchemy as sa
 
 from monitor.advice import Setting
 from monitor.commands.backtest.survey import find_label_field
+from monitor.commands.unused_labels import NEEDS_REPLAY
 from monitor.config.monitor import MonitorConfig, RetentionConfig
 from monitor.config.root import Config
 from monitor.engine.once import run_once
@@ -68,7 +69,7 @@ def backtest_alerts(
         remarks.append(
             f"The events' field {shown(unused)} was not used, since the monitor does not read it. "
             f"To see the alerts with those labels, pass --label-field {shown(unused)}; to use "
-            f"them, {Setting.LABEL_FIELD.advise()}."
+            f"them, {Setting.LABEL_FIELD.advise()}; {NEEDS_REPLAY}."
         )
     return AlertBacktest(rows, remarks)
 

@@ -11,6 +11,7 @@ from monitor.commands.backtest.scoring import BacktestRow, best_row, error_table
 from monitor.commands.backtest.survey import Survey, find_label_field, survey
 from monitor.commands.backtest.trials import TooFewLabelsError, resampled_trials, stream_trials
 from monitor.commands.options import parse_method, schema_from_options
+from monitor.commands.unused_labels import advise_ids
 from monitor.config.monitor import DEFAULT_CONFIDENCE, DEFAULT_MIN_EVENTS, MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.references import estimation_settings
@@ -235,9 +236,11 @@ class _Backtester:
         if monitor is None or monitor.fields.label or monitor.labels.expects_labels:
             return text
         fix = Setting.LABEL_FIELD.advise(f'"{self._label}"')
+        audit = "" if monitor.fields.id else f": {advise_ids(monitor, has_places=True)}"
         return (
             f"{text} Expect that of the monitor as it stands, since it reads no labels. "
-            f"If new events will have them too, {fix}. Otherwise see `prevmon audit --help`."
+            f"If new events will have them too, {fix}, and run `prevmon replay` for the "
+            f"stored ones. Otherwise see `prevmon audit --help`{audit}."
         )
 
     def _resampled(self, events: Survey | None) -> Backtest:

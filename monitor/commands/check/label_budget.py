@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from monitor.alerts.wording import points
 from monitor.commands.check.finding import Finding
@@ -54,16 +55,21 @@ def describe_label_budget(
             "lengthen the window, or pass a larger --width"
         )
         return Finding("labels", "warning" if asked else "ok", text)
+    at_half = max(needed, (float(ndtri(0.5 + monitor.confidence / 2)) / width) ** 2)
     text = (
-        f"about {float(f'{needed:.2g}'):,.0f} random labels in each window of {events:,.0f} events "
+        f"about {_rounded(needed)} random labels in each window of {events:,.0f} events "
         f"give {interval}, at the rate that the scores suggest. A rate nearer 50% needs more, "
-        "and fewer do while the classifier drifts only slowly"
+        f"up to about {_rounded(at_half)}, and fewer do while the classifier drifts only slowly"
     )
     if (budget := monitor.labels.budget) and (every := monitor.labels.every):
         drawn = budget * monitor.window.size / every
         drawn_text = f"{drawn:,.0f}" if drawn >= 10 else f"{drawn:.2g}"
         text += f". The audit draws {drawn_text} in {format_duration(monitor.window.size)}"
     return Finding("labels", "ok", text if asked else f"{text}. --width asks for another width")
+
+
+def _rounded(count: float) -> str:
+    return f"{float(f'{count:.2g}'):,.0f}"
 
 
 def _default_width(reference: FittedReference, window: Pane) -> float:
