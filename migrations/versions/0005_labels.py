@@ -102,6 +102,8 @@ def _create_tables() -> None:
         sa.Column("part", name_type(400)),
         sa.Column("segments", sa.Text),
         sa.Column("on_event", sa.Boolean, nullable=False),
+        sa.Column("source_label", sa.SmallInteger),
+        sa.Column("in_audit", sa.Boolean, nullable=False),
     )
     _create_table(
         "labelled_panes",

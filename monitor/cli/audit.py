@@ -65,5 +65,5 @@ def import_(
     if done.problems:
         hidden = len(done.problems) - _PROBLEMS_SHOWN
         more = [f"and {hidden:,} more"] if hidden > 0 else []
-        advice = "mend these rows and import the file again; the others are stored"
+        advice = "mend these rows and import the file again; any others are stored"
         raise UserError("\n".join([*done.problems[:_PROBLEMS_SHOWN], *more, advice]))

@@ -50,8 +50,6 @@ def export_audit(
     with open_for_writing(config.database) as database:
         count = export_new(database, monitor, budget, span, write, now)
     short = f", all that the sample has left of the {budget:,} asked for" if count < budget else ""
-    if labelled := count - len(written):
-        short += f", less {labelled:,} that have a label already"
     file = target if isinstance(target, Path) else "FILE"
     return (
         f"Exported {count:,} events{short}. Fill in `label` ({', '.join(monitor.classes)}) from "

@@ -22,7 +22,7 @@ def describe_misfit(
     """The warning about a sample, which `scores` names. `adapts` is for the first quantifier."""
     if adapts:
         effect = "estimates without labels will be hedged, with a wider interval"
-        remedy = "label some events"
+        remedy = "label some events, unless the estimates rest on labels already"
     else:
         effect = "estimates may be wrong beyond their interval"
         remedy = "label some events for a quantifier that adapts, as `auto` does by default"

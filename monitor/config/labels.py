@@ -71,8 +71,8 @@ class LabelsConfig(Section):
         answers = [schema.fields.prediction or schema.fields.score]
         answers += [f"p_{name}" for name in schema.classes]
         for name in self.show or ():
-            if fold(name) in map(fold, answers):
-                raise ValueError(f"labels.show: {name!r} is the classifier's answer: remove it")
+            if any(_overlap(name, answer) for answer in answers):
+                raise ValueError(f"labels.show: {name!r} holds the classifier's answer: remove it")
 
     @field_validator("show")
     @classmethod
@@ -105,3 +105,9 @@ class LabelsConfig(Section):
                 f"join_for ({kept}) must be at least complete_after, or late labels find no event"
             )
         return self
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether two fields are the same, or one lies within the other."""
+    shorter, longer = sorted((f"{fold(one)}.", f"{fold(other)}."), key=len)
+    return longer.startswith(shorter)

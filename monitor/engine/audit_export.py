@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.drawing import (
-    answered_already,
     audit_lock,
     draw,
     for_reviewers,
@@ -72,9 +71,9 @@ def export_new(
     write: WriteEvents,
     now: int,
 ) -> int:
-    """Draw up to `budget` events that no export has had, and return how many.
+    """Write up to `budget` events that no export has had, and return how many.
 
-    Those that have no label yet are written. The export is stored only after that.
+    The export is stored only once it has been written.
     """
     state = stored_state(database, config)
     # Events that come later had no chance of being in this export.
@@ -86,9 +85,7 @@ def export_new(
             drawn = draw(reader, state, calibration, budget, span[0] or 0, until)
             if drawn is None:
                 raise UserError(_why_none(reader, state, config))
-            answered = answered_already(reader, state.id, config, drawn)
-            events = drawn.events.filter(~pl.col("id_key").is_in(list(answered)))
-            events = for_reviewers(reader, state.id, config, events, now)
+            events = for_reviewers(reader, state.id, config, drawn.events, now)
         write(events)
         with writer.begin():
             store_draw(writer, state.id, config, drawn, now)

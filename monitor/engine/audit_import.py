@@ -97,7 +97,12 @@ def _events_of(
     """The sorted times of these labels' events, and a warning if their exports have gaps."""
     keys, classes = id_keys([label.id for label in given]).tolist(), len(config.classes)
     drawn = audit.by_keys(connection, state.id, classes, keys)
-    joined = (label.given.event for label in labels.by_keys(connection, state.id, keys).values())
+    drawn = drawn.filter(drawn["label"].is_not_null())
+    joined = (
+        label.given.event
+        for label in labels.by_keys(connection, state.id, keys).values()
+        if not label.in_audit
+    )
     times = sorted([*drawn["time"], *(event.time for event in joined if event)])
     exports = audit.of_exports(connection, state.id, classes, set(drawn["export"]))
     return times, response_warning(exports, config.classes)

@@ -6,12 +6,12 @@ import polars as pl
 import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
-from monitor.engine.labelling import answer_from_stored
+from monitor.engine.labelling import answer_from_lists
 from monitor.labels.design import AuditDesign, choose
 from monitor.labels.exports import as_export, with_export_chances
 from monitor.labels.keys import id_keys
 from monitor.labels.risk import Calibration
-from monitor.store import audit, candidates, labels, monitors, shown
+from monitor.store import audit, candidates, monitors, shown
 from monitor.store.monitors import MonitorState
 
 OPEN_SECONDS = 90 * 86_400  # How long an export takes answers, unless `show_for` is longer.
@@ -52,16 +52,6 @@ def draw(
     )
 
 
-def answered_already(
-    connection: sa.Connection, monitor_id: int, config: MonitorConfig, drawn: Draw
-) -> dict[int, labels.StoredLabel]:
-    """By key, the labels that came before their events were drawn."""
-    if config.labels.complete_after:
-        return {}
-    stored = labels.by_keys(connection, monitor_id, drawn.events["id_key"].to_list())
-    return {key: label for key, label in stored.items() if label.given.label >= 0}
-
-
 def store_draw(
     connection: sa.Connection, monitor_id: int, config: MonitorConfig, drawn: Draw, now: int
 ) -> None:
@@ -71,8 +61,7 @@ def store_draw(
     events = drawn.events.drop("probability")
     audit.add_export(connection, monitor_id, drawn.design, events, now, open_until)
     shown.mark_drawn(connection, monitor_id, events["id_key"].to_list())
-    answered = answered_already(connection, monitor_id, config, drawn)
-    answer_from_stored(connection, state, len(config.classes), answered)
+    answer_from_lists(connection, state, config, {events["export"][0]})
 
 
 def for_reviewers(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import sqlalchemy as sa
 from cachetools import LRUCache
@@ -57,8 +56,6 @@ class JoinedLabels:
             for known in (True, False)
         )
         scaled = as_uniform_sample(unstated, stated, pane.means()) if unstated else {}
-        if self._complete_before is not None:  # They are known to be all that will come.
-            scaled = {group: replace(own, stated=True) for group, own in scaled.items()}
         return _together([stated, scaled])
 
     def _until(self, end: int) -> int:

@@ -103,5 +103,5 @@ def _as_reject(label: StoredLabel, monitor: RegisteredMonitor) -> Reject:
     waited = format_duration(config.labels.unmatched_for)
     detail = f"no event with this id was read within {waited} of the label"
     if not config.labels.join_for:
-        detail = f"no audit drew this id within {waited}: to label any event, set labels.join_for"
+        detail = f"it answered no audit within {waited}: to label any event, set labels.join_for"
     return Reject(Reason.UNMATCHED_LABEL.value, given.id, f"{given.id},{name}", detail)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import zoneinfo
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -79,6 +79,9 @@ class Fields(Section):
 
 class EventSchema(Section):
     """The keys of `[[monitor]]` that the decoder and the reference reader need."""
+
+    counts_once_by_id: ClassVar[bool] = False
+    """Whether a record may be read twice without harm, so that its file can be edited."""
 
     classes: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CLASSES)
     fields: Fields = Fields()

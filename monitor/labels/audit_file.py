@@ -13,6 +13,7 @@ from monitor.errors import UserError
 from monitor.events.batch import FrameChunk
 from monitor.events.columns import name_key
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
+from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.formats.tables import LINE, read_table
 from monitor.events.rejects import shown
 from monitor.labels.given import GivenLabel, answers
@@ -99,7 +100,8 @@ def read_audit(path: Path, schema: LabelSchema, exported: Iterable[str], now: fl
             usable.append(row)
     if (column := schema.label_fields.probability) in table.columns:
         # A drawn event's chance is known here, whatever a spreadsheet has made of the column.
-        table = table.with_columns(pl.when(found.is_null()).then(column).alias(column))
+        spoilt = read_label_probabilities(table[column], found.is_not_null().to_numpy())[1]
+        table = table.with_columns(table[column].clone().scatter(spoilt, None))
     labels, known_at = {}, dict(zip(table[LINE], found, strict=True))
     lines = table[LINE].gather(usable).to_list()
     batch = LabelDecoder(schema).decode(FrameChunk("", table.drop(LINE)[usable], lines), now)

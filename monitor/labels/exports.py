@@ -18,6 +18,8 @@ Designs = Mapping[int, AuditDesign]
 
 # Fewer gaps than this may be reviewers who share a file. A smaller share cannot bias much.
 _SCATTERED_GAPS, _SCATTERED_SHARE = 3, 0.03
+# A list of one class seldom holds the first five rows by luck, and a tool may skip a few.
+_FEWEST_ROWS, _NEARLY_ALL = 5, 0.9
 
 
 def as_export(events: pl.DataFrame, index: int) -> pl.DataFrame:
@@ -44,6 +46,13 @@ def label_chances(events: pl.DataFrame, designs: Designs, responses: Mapping[int
 
 def _overlap(one: AuditDesign, other: AuditDesign) -> bool:
     return one.since < other.until and other.since < one.until
+
+
+def filled_from_the_top(filled: Array) -> int:
+    """How far down an export's rows are filled with hardly a gap, which chance would not do."""
+    rows, counts = np.arange(1, len(filled) + 1), filled.cumsum()
+    enough = (counts >= _NEARLY_ALL * rows) & (counts >= min(_FEWEST_ROWS, len(filled)))
+    return int(rows[filled & enough].max(initial=0))
 
 
 def response_warning(events: pl.DataFrame, classes: Sequence[str]) -> str | None:

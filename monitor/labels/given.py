@@ -82,6 +82,17 @@ _EXPLANATIONS = {
 }
 
 
+def outcome_of(old: int | None, old_time: int | None, new: GivenLabel) -> Outcome:
+    """What a new label does to the stored one, which has that `labelled_at`."""
+    if old_time is not None and new.labelled_at is not None and new.labelled_at < old_time:
+        return Outcome.OUTDATED
+    if new.label == WITHDRAWN:
+        return Outcome.WITHDRAWN
+    if old is None or old == WITHDRAWN:
+        return Outcome.NEW
+    return Outcome.UNCHANGED if old == new.label else Outcome.CORRECTED
+
+
 def reviewer_key(name: str) -> str:
     """As a reviewer is stored and looked up: case and stray spaces do not count."""
     return fold(name).replace("model: ", "model:", 1)[:MAX_REVIEWER_LENGTH]

@@ -1,5 +1,6 @@
 """The records of a label source or an audit file, to labels."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -26,6 +27,8 @@ from monitor.labels.spreadsheets import unguarded
 from monitor.quantifiers.sample import Array, as_matrix
 from monitor.times import MICROSECONDS
 from monitor.windows.segments import ALL, Segment
+
+_TELLING_DECIMALS = 3  # Two events in one second seldom have the same score to more than these.
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +69,10 @@ class LabelDecoder:
         places = [place_of(chunk, index) for index in records.indexes[rows].tolist()]
         own_rows = rows[as_events.valid[rows]]
         own = dict(zip(own_rows.tolist(), _events(events.where(own_rows)), strict=True))
+        seen: Counter[str] = Counter()
         given = [
             GivenLabel(
-                unguarded(name) if name else f"{place}@{own[row].time}",
+                unguarded(name) if name else _made_id(own[row], place, seen),
                 label,
                 reviewer or "",
                 chance if chance > 0 else None,
@@ -164,6 +168,16 @@ class LabelDecoder:
             lambda row: f"the label is dated {shown(text_at(column, row))}, in the future",
         )
         return times
+
+
+def _made_id(event: LabelledEvent, place: str, seen: Counter[str]) -> str:
+    """An event's time and scores, which stay if its file is edited, unless many may share them."""
+    decimals = _TELLING_DECIMALS if event.time % 60 else 2 * _TELLING_DECIMALS - 1
+    if np.allclose(event.scores, np.round(event.scores, decimals), rtol=0, atol=1e-12):
+        return f"{place}@{event.time}"
+    content = f"{event.time}:{max(event.scores):.9g}:{min(event.scores):.9g}"
+    seen[content] += 1
+    return f"{content}#{seen[content]}"
 
 
 def _missing(validator: RowValidator, row: int, field: str, role: str) -> str:

@@ -19,6 +19,8 @@ class LabelFields(Section):
 class LabelSchema(EventSchema):
     """A label's record: its own fields, and perhaps those of its event."""
 
+    counts_once_by_id = True
+
     label_fields: LabelFields = LabelFields()
     id_fields: tuple[str, ...] = ()
     """The first of these that has a value is the id."""

@@ -14,6 +14,7 @@ from monitor.events.columns import as_json, leads_to, name_key
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.segments import MAX_VALUE_CHARACTERS
+from monitor.events.fields.weights import MIN_LABEL_PROBABILITY
 from monitor.events.rejects import excerpt, listed, shown
 from monitor.labels.given import (
     CANNOT_TELL,
@@ -205,7 +206,7 @@ def _probability(values: Mapping[str, object]) -> float | None:
         probability = float(text)
     except ValueError:
         probability = math.nan
-    if not 0 < probability <= 1:
+    if not MIN_LABEL_PROBABILITY <= probability <= 1:
         raise UserError(
             f"probability is {shown(text)}: give the event's chance of being labelled, "
             "above 0 and at most 1"

@@ -81,10 +81,11 @@ def _count_drawn(connection: sa.Connection, monitor_id: int, drawn_since: int) -
 
 
 def _count_others(connection: sa.Connection, monitor_id: int) -> tuple[Counter[str], list[str]]:
-    """The labels of events that no audit drew, and the ids of a few that match nothing."""
+    """The labels that answer no audit, and the ids of a few that match nothing."""
     column = labels.c
     complete_before = label_progress.read(connection, monitor_id).complete_before
     kind = sa.case(
+        (column.in_audit, "in_audit"),
         (column.time.is_(None), "unmatched"),
         (column.label == CANNOT_TELL, "cannot_tell"),
         (column.on_event, "on_event"),
@@ -92,6 +93,7 @@ def _count_others(connection: sa.Connection, monitor_id: int) -> tuple[Counter[s
         else_="joined",
     )
     found = _count_by(connection, monitor_id, labels, kind)
+    del found["in_audit"]
     expired = sa.select(counts.c.total).filter_by(reason=Reason.UNMATCHED_LABEL.value)
     found["expired"] = sum(connection.scalars(expired.filter_by(monitor_id=monitor_id)))
     unmatched = column.monitor_id == monitor_id, column.time.is_(None), column.label >= CANNOT_TELL

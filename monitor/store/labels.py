@@ -1,8 +1,8 @@
-"""The labels of events that no audit drew. Writers hold the monitor's revision."""
+"""The labels by id that are no answers to an audit. Writers hold the monitor's revision."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -31,7 +31,7 @@ _FOR_ESTIMATES = [
         "segments",
     )
 ]
-COUNTS = (_column.label >= 0) & _column.time.is_not(None) & ~_column.on_event
+COUNTS = (_column.label >= 0) & _column.time.is_not(None) & ~_column.on_event & ~_column.in_audit
 """Whether a row's label enters estimates."""
 
 
@@ -42,12 +42,17 @@ class StoredLabel:
     source: str
     waiting_since: int | None
     """While it looks for its event. It may meanwhile have the one that its own record gave."""
+    source_label: int | None = None
+    in_audit: bool = False
+
+    def with_event(self, event: LabelledEvent) -> "StoredLabel":
+        return replace(self, given=replace(self.given, event=event), waiting_since=None)
 
     @property
     def panes(self) -> list[tuple[str, int]]:
         """The segments in which it counts, each with its event's time."""
         event = self.given.event
-        if event is None or event.has_label or self.given.label < 0:
+        if event is None or event.has_label or self.in_audit or self.given.label < 0:
             return []
         return [(segment, event.time) for segment in event.segments]
 
@@ -74,7 +79,7 @@ def write(
     changes: Counter[tuple[str, int]] = Counter()
     for key, new in after.items():
         old = before.get(key)
-        if old is None or new is None or old.given != new.given:
+        if old is None or new is None or (old.given, old.in_audit) != (new.given, new.in_audit):
             for label, sign in ((old, -1), (new, 1)):
                 for segment, time in label.panes if label else ():
                     changes[segment, time // state.step * state.step] += sign
@@ -131,7 +136,7 @@ def _from_row(row: sa.Row) -> StoredLabel:
         scores, segments = orjson.loads(row.scores), orjson.loads(row.segments)
         event = LabelledEvent(row.time, row.weight, scores, row.part, segments, row.on_event)
     given = GivenLabel(row.id, row.label, row.reviewer, row.probability, row.labelled_at, event)
-    return StoredLabel(given, row.source, row.waiting_since)
+    return StoredLabel(given, row.source, row.waiting_since, row.source_label, row.in_audit)
 
 
 def _to_row(monitor_id: int, key: int, label: StoredLabel) -> dict[str, Any]:
@@ -152,4 +157,6 @@ def _to_row(monitor_id: int, key: int, label: StoredLabel) -> dict[str, Any]:
         "part": event and event.group,
         "segments": event and orjson.dumps(event.segments).decode(),
         "on_event": bool(event and event.has_label),
+        "source_label": label.source_label,
+        "in_audit": label.in_audit,
     }

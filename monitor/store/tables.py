@@ -230,7 +230,7 @@ shown_fields = _table(
     sa.Index("shown_fields_by_age", "monitor_id", "stored_at"),
 )
 
-# The labels of events that no audit drew.
+# The labels that were given by id, other than a reviewer's answers to an audit.
 labels = _table(
     "labels",
     sa.Column("monitor_id", sa.Integer, primary_key=True),
@@ -250,6 +250,10 @@ labels = _table(
     sa.Column("part", name_type(400)),
     sa.Column("segments", sa.Text),
     sa.Column("on_event", sa.Boolean, nullable=False),
+    # The last label that a source gave, whatever has been given by hand since.
+    sa.Column("source_label", sa.SmallInteger),
+    # Whether its event has an answer in `audit_events`, which counts in its place.
+    sa.Column("in_audit", sa.Boolean, nullable=False),
     sa.Index("labels_by_time", "monitor_id", "time"),
     sa.Index("labels_by_wait", "monitor_id", "waiting_since"),
 )

@@ -16,6 +16,7 @@ QUEUE = '[[monitor.source]]\nkind = "rabbitmq"\nurl = "amqp://127.0.0.1"\nqueue 
         (IDS, "budget = 5", "go together"),
         (IDS, 'join_for = "1d"\ncomplete_after = "2d"', "at least complete_after"),
         (IDS, 'show = ["Score"]', "classifier's answer"),
+        ('fields = { id = "id", score = "result.p" }', 'show = ["result"]', "classifier's answer"),
         (IDS, f"show = {list('abcdefghi')}", "limit is 8"),
         (IDS, 'link = "javascript:alert({id})"', "http or https"),
         (IDS, 'link = "https://{id}/"', "fixed host"),

@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 
+from monitor.engine.review import waiting_events
 from testkit.project import START, make_events, wait_for
 from tests.engine.labelling import (
     DAY,
@@ -16,6 +17,7 @@ from tests.engine.labelling import (
     export,
     import_text,
     labelled_project,
+    registered,
     spam,
     totals,
 )
@@ -127,6 +129,11 @@ def test_a_label_with_its_own_time_and_scores_needs_no_join_and_is_no_event(tmp_
         event["region"] == "eu" for event in events[::5]
     )
     assert project.query("SELECT reason FROM rejects") == [{"reason": "bad_score"}]
+    (tmp_path / "labels" / "a.csv").write_text(
+        "\n".join(["ts;score;region;label", *lines[::-1], ""])
+    )
+    project.run_once()
+    assert count_labels(project) < 120 + 20  # Only the scores that are too round to tell apart.
 
 
 def test_a_remembered_event_outranks_the_time_on_its_label(tmp_path):
@@ -245,19 +252,70 @@ def test_import_takes_ids_that_were_never_exported(tmp_path):
     assert project.history() == history
 
 
-def test_a_label_counts_alike_before_and_after_its_event_is_drawn(tmp_path):
+@pytest.mark.parametrize(("every", "audited"), [(1, 90), (3, 0)])
+def test_a_label_counts_once_and_alike_before_and_after_its_event_is_drawn(
+    tmp_path, every, audited
+):
     events, histories = drifted(600, 600), []
     for labels_first in (True, False):
-        project = labelled_project(tmp_path / str(labels_first))
+        project = labelled_project(tmp_path / str(labels_first), window=TUMBLING)
         project.append(events)
-        append_labels(project, events[::3] if labels_first else [])
+        append_labels(project, events[::every] if labels_first else [])
         project.run_once()
-        assert (len(export(project, 90)) < 90) == labels_first
-        append_labels(project, [] if labels_first else events[::3])
+        export(project, 90)
+        append_labels(project, [] if labels_first else events[::every])
         project.run_once()
-        assert totals(project).audited + totals(project).joined == 200
+        assert (totals(project).audited, count_labels(project)) == (audited, 600 // every)
         histories.append(project.history())
     assert histories[0] == histories[1]
+
+
+@pytest.mark.parametrize("more", ["", 'join_for = "30d"', 'join_for = "1d"\ncomplete_after = "5m"'])
+def test_a_list_of_frauds_alone_neither_answers_an_audit_nor_is_believed(tmp_path, more):
+    project = labelled_project(tmp_path, f'budget = 60\nevery = "5m"\n{more}', window=TUMBLING)
+    events = make_events(1_200, 1_200, rate=0.05)
+    project.append(events)
+    append_labels(project, [event for event in events if event["truth"] == "spam"][::4])
+    project.run_once()
+    assert {row["basis"] for row in spam(project)} == {"label_shift"}
+    assert totals(project).waiting == 180
+
+    by_id = {event["id"]: event for event in events}
+    with registered(project) as monitor:
+        drawn = [by_id[each.id] for each in waiting_events(monitor, 180, int(time.time()))]
+    import_text(project, as_csv(drawn))
+    assert np.mean([row["prevalence"] for row in spam(project)]) == pytest.approx(0.05, abs=0.03)
+    found = totals(project)
+    assert count_labels(project) == found.audited + found.joined < 180 + 15
+
+
+def test_a_tool_answers_an_audit_through_a_source_without_join_for(tmp_path):
+    project, events = labelled_project(tmp_path, "", window=TUMBLING), make_events(600, 600)
+    project.append(events)
+    project.run_once()
+    by_id = {event["id"]: event for event in events}
+    drawn = [by_id[each] for each in export(project, 40)["id"]]
+    for piece, audited in [(drawn[3:20], 0), (drawn[:2], 19), (drawn[35:], 19)]:
+        append_labels(project, piece)
+        project.run_once()
+        assert (totals(project).audited, count_labels(project)) == (audited, audited)
+
+
+def test_an_edited_file_is_read_again_and_undoes_no_correction_from_elsewhere(tmp_path):
+    project, events = labelled_project(tmp_path), make_events(3_000, 300)
+    project.append(events)
+    first, middle = events[0]["id"], events[1_900]["id"]
+
+    def saved(label):
+        rows = (f"{e['id']},{label if e['id'] == middle else 0}\n" for e in events)
+        (tmp_path / "labels" / "a.csv").write_text("id,label\n" + "".join(rows))
+        project.run_once()
+        return {row["id"] for row in project.query("SELECT id FROM labels WHERE label = 1")}
+
+    assert saved(0) == set()
+    import_text(project, f"id,label\n{first},spam\n")
+    assert [saved(1), saved(0)] == [{first, middle}, {first}]
+    assert project.total("gap") == 0
 
 
 def test_a_setting_that_came_after_the_events_points_to_replay(tmp_path, caplog):

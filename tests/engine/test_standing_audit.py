@@ -185,7 +185,9 @@ def test_import_warns_of_scattered_blanks_but_not_of_a_file_filled_from_the_top(
 
 def test_events_without_an_id_are_audited_by_their_place(tmp_path):
     events = make_events(1_000, 1_000)
-    project = audited(tmp_path, events, keys='fields = { id = "@place" }')
+    project = labelled_project(tmp_path, AUDIT, source="", keys='fields = { id = "@place" }')
+    project.append(events, "a.jsonl.1")
+    project.run_once(lambda: NOW)
     with registered(project) as monitor:
         for each in waiting_events(monitor, 20, NOW):
             line = each.time - START + 1

@@ -22,7 +22,6 @@ from monitor.store import (
     shown,
     tables,
 )
-from monitor.store.labels import StoredLabel
 from monitor.store.panes import PaneKey
 
 log = logging.getLogger(__name__)
@@ -71,7 +70,7 @@ def _copy_labels(
                 label = stored[key]
                 waits = label.waiting_since is not None
                 if config.labels.join_for if waits else _is_replayed(event, cut):
-                    stored[key] = StoredLabel(replace(label.given, event=event), label.source, None)
+                    stored[key] = label.with_event(event)
                     # The windows from the cut on are all made anyway.
                     touched = (*label.panes, *stored[key].panes)
                     changed.update(each for each in touched if cut is not None and each[1] < cut)

@@ -74,6 +74,32 @@ def why_one_sided(model: ReferenceModel, spans: Aged) -> dict[float, str]:
     return {age: reason for age, _ in spans[: last + 1]}
 
 
+def why_only_rare(model: ReferenceModel, spans: Aged) -> dict[Source, dict[float, str]]:
+    """Every span, while all the labels are of one class that the scores put in the minority.
+
+    However few they are, a list of frauds alone would make that class nearly all of the stream.
+    It may have answered some of an audit too.
+    """
+    partial = [
+        (age, span)
+        for age, span in spans
+        if span.labels and labelled_share(span.labels.values()) < 1
+    ]
+    if not (joined := _unstated(partial)):
+        return {}
+    counts = sum(span.labels[Source.JOINED].class_counts for _, span in _unstated(spans))
+    index = int(np.argmax(counts))
+    expected = np.mean([span.shift.prevalence[index] for _, span in joined])
+    if np.count_nonzero(counts) > 1 or expected >= 0.5:
+        return {}
+    reason = f"100% of them are {model.classes[index]!r}, where the scores suggest {expected:.1%}"
+    found = {Source.JOINED: {age: reason for age, _ in joined}}
+    audits = {age: own for age, span in spans if (own := span.labels.get(Source.AUDITS))}
+    if all(own.class_counts[index] == own.count for own in audits.values()):
+        found[Source.AUDITS] = dict.fromkeys(audits, reason)
+    return found
+
+
 def _unstated(spans: Aged) -> Aged:
     return [
         (age, span)

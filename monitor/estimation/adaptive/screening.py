@@ -6,7 +6,7 @@ from dataclasses import replace
 from monitor.estimation.adaptive.doubt import Aged
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.label_counts import labelled_share
-from monitor.estimation.adaptive.late_labels import why_immature, why_one_sided
+from monitor.estimation.adaptive.late_labels import why_immature, why_one_sided, why_only_rare
 from monitor.estimation.randomness import Balance, labelling_advice
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import join_notes
@@ -16,11 +16,18 @@ _WAIT = (
     "If every event gets its label in the end, set labels.complete_after to how long that takes. "
     f"If they are a random sample, {_STATE_CHANCES}"
 )
+_LIST_THE_REST = (
+    "They count once other classes have labels too. If every event gets its label in the end, "
+    "list the others as well, and set labels.complete_after. If they are a random sample, "
+    f"{_STATE_CHANCES}"
+)
 
 
 def random_labels(model: ReferenceModel, spans: Aged) -> tuple[Aged, float, str | None]:
     """The spans without such labels, how many of those failed by their scores, and a note."""
     screening, by_scores = _Screening(spans), 0.0
+    for source, reasons in why_only_rare(model, spans).items():
+        screening.leave_out(source, reasons, _LIST_THE_REST)
     screening.leave_out(Source.JOINED, why_immature(screening.spans), _WAIT)
     screening.leave_out(Source.JOINED, why_one_sided(model, screening.spans), _WAIT)
     for source in Source:

@@ -7,6 +7,7 @@ import polars as pl
 from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
 from monitor.events.columns import as_text
 from monitor.events.fields.validator import RowValidator
+from monitor.events.formats.rotation import before_rotation
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS
 
@@ -37,6 +38,7 @@ def place_ids(
         places = pl.Series(
             [str(chunk.places[index]) for index in indexes.tolist()], dtype=pl.String
         )
-    origin = chunk.origin[-_ORIGIN_CHARACTERS:].encode(errors="replace").decode()
+    name = chunk.origin if isinstance(chunk, MessageChunk) else before_rotation(chunk.origin)
+    origin = name[-_ORIGIN_CHARACTERS:].encode(errors="replace").decode()
     parts = pl.lit(f"{origin}:"), places, pl.lit("@"), pl.Series("time", times // MICROSECONDS)
     return pl.select(id=pl.concat_str(*parts)).to_series()

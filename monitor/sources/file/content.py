@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import zlib
 from enum import Enum, auto
 from hashlib import blake2b
 
@@ -94,7 +95,18 @@ class Content(ByteStream):
             checksum = yield from self.checksum(offset)
             if checksum != expected:
                 return ContentMatch.SHORTER if checksum is None else ContentMatch.DIFFERENT
+        if position.crc is not None and position.crc != (
+            yield from self.crc(0, position.cursor.offset)
+        ):
+            return ContentMatch.DIFFERENT
         return ContentMatch.CONTINUES
+
+    def crc(self, start: int, end: int, so_far: int = 0) -> Pausable[int]:
+        """The CRC-32 of the bytes before `end`, given that of those before `start`."""
+        for offset in range(start, end, _BLOCK):
+            so_far = zlib.crc32((yield from self.read(offset, min(_BLOCK, end - offset))), so_far)
+            yield
+        return so_far
 
     def continues(self, position: FilePosition) -> Pausable[bool]:
         """Whether this is still what was read. A growing gzip file is not unpacked anew."""

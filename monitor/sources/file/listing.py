@@ -9,8 +9,9 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitor.events.formats.rotation import before_rotation
+
 _WILDCARD = re.compile(r"[*?[]")
-_ROTATION = re.compile(r"(?:[._-]\d[\d._:TZ-]*)(?:\.gz)?$")
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".swp", ".crc", "~")
 _DATABASE = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", "-journal", ".lock")
 _TICK_NS = 50_000_000  # Well above the few milliseconds in which a kernel's file times advance.
@@ -48,11 +49,6 @@ def status_of(path: str) -> FileStatus | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return FileStatus.of(status) if stat.S_ISREG(status.st_mode) else None
-
-
-def before_rotation(path: str) -> str:
-    """`events.log` for `events.log.2.gz` or `events.log-20260301`; any other path unchanged."""
-    return _ROTATION.sub("", path)
 
 
 def may_open(name: str, neighbours: Container[str]) -> bool:

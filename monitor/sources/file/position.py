@@ -4,7 +4,7 @@ import itertools
 import json
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from monitor.errors import UserError
@@ -35,6 +35,7 @@ class FilePosition:
     modified: int = 0
     unread: int = 0  # Bytes on disk that were known to lie past the cursor.
     gone_since: int | None = None  # Since when no file has held this content.
+    crc: int | None = None  # Of all the bytes before the cursor, for a file that may be edited.
 
 
 def encode(position: FilePosition) -> str:
@@ -55,6 +56,7 @@ def encode(position: FilePosition) -> str:
             "unread": position.unread,
             "gone": position.gone_since,
         }
+        | ({} if position.crc is None else {"crc": position.crc})
     )
 
 
@@ -64,13 +66,14 @@ def decode(text: str) -> FilePosition:
     if stored["dialect"]:
         separator, quote, columns = stored["dialect"]
         dialect = TableDialect(separator, tuple(columns), quote)
-    return FilePosition(
+    position = FilePosition(
         Layout(stored["framing"], dialect),
         StreamCursor(*stored["cursor"]),
         dict(stored["marks"]),
         dict(stored["copies"]),
         *(stored[key] for key in ("seal", "home", "path", "inode", "modified", "unread", "gone")),
     )
+    return replace(position, crc=stored["crc"]) if "crc" in stored else position
 
 
 def dump(values: dict[str, Any]) -> str:

@@ -19,6 +19,8 @@ from monitor.sources.protocol import Gap
 log = logging.getLogger(__name__)
 
 _REST_BYTES = 4096  # Enough to tell an unfinished record from white space.
+# An editable file is read whole at each change, to see an edit. Nobody edits a larger one.
+_EDITABLE_BYTES = 64 << 20
 
 
 def read_on(
@@ -54,6 +56,8 @@ def read_on(
     last, wait = tail.last_record(file, content, position.layout)
     for framed in frame(content, name, position.layout, cursor, last, tail.fields):
         if framed:
+            if tail.editable and not (is_parquet or content.gzip):
+                position = yield from _with_crc(content, position, framed.cursor.offset)
             position = yield from _advance(content, position, framed, file.status.size, rows)
             if prefix and (yield from content.read(0, len(prefix))) != prefix:
                 raise FileChangedError
@@ -73,6 +77,13 @@ def read_on(
             tail.tracker.due[file] = tail.clock() + wait
     if key in tail.ledger.positions or position.cursor != cursor:
         keep(position)
+
+
+def _with_crc(content: Content, position: FilePosition, end: int) -> Pausable[FilePosition]:
+    if end > _EDITABLE_BYTES:
+        return replace(position, crc=None)
+    start = 0 if position.crc is None else position.cursor.offset
+    return replace(position, crc=(yield from content.crc(start, end, position.crc or 0)))
 
 
 def _advance(

@@ -15,10 +15,11 @@ from monitor.errors import UserError
 from monitor.events.columns import leads_to
 from monitor.events.formats.detection import Layout, StreamStart
 from monitor.events.formats.quoting import count_fields
+from monitor.events.formats.rotation import before_rotation
 from monitor.events.formats.streams import Pausable
 from monitor.events.rejects import listed
 from monitor.sources.file.content import Content, ContentMatch, FileChangedError, open_content
-from monitor.sources.file.listing import before_rotation, status_of
+from monitor.sources.file.listing import status_of
 from monitor.sources.file.position import FilePosition
 from monitor.sources.file.state import SETTLED_AFTER, TailState
 from monitor.sources.file.tracking import TrackedFile

@@ -133,6 +133,10 @@ def _give_up(tail: TailState, key: str, fresh: set[str]) -> None:
     if position.unread:
         fate = f"went away with at least {position.unread:,} bytes unread after line {line}"
         tail.gaps.append(Gap(f"{name} {fate}"))
+    elif tail.editable and name in fresh:
+        # Forgotten, so that it is also read again if the edit is undone.
+        tail.ledger.put(key, None)
+        return
     elif position.path == name and name in fresh:
         tail.gaps.append(
             Gap(

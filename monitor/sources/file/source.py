@@ -65,6 +65,7 @@ class FileSource(Source[FileSourceConfig]):
         self._tracker, fields = FileTracker(listing), event_fields(self._schema)
         setting = next(iter(self._schema.leading_fields()))
         self._tail = TailState(config, fields, setting, self._clock, once, ledger, self._tracker)
+        self._tail.editable = self._schema.counts_once_by_id
         self._tail.skipping = config.start == "latest" and not ledger.text(self._marker)
         self._resumed = self._finished = False
 

@@ -31,6 +31,8 @@ class TailState:
     once: bool
     ledger: PositionLedger
     tracker: FileTracker
+    editable: bool = False
+    """Whether a file is read again after any edit, which only labels allow."""
     skipping: bool = False
     """Whether new files are passed over, as in the first round of `start = "latest"`."""
     holders: dict[str, TrackedFile] = field(default_factory=dict)

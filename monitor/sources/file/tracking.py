@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from monitor.events.formats.rotation import before_rotation
 from monitor.sources.file.content import Content, FileChangedError, open_content
-from monitor.sources.file.listing import FileStatus, Listing, before_rotation, status_of
+from monitor.sources.file.listing import FileStatus, Listing, status_of
 
 MAX_OPEN_FILES = 32  # So that many sources stay far below the usual limit of 1,024 descriptors.
 _BUSY_FOR = 300  # Seconds after its last change for which a file is looked at in every round.
