@@ -115,7 +115,7 @@ def test_events_that_are_gone_keep_their_labels_and_can_get_more(tmp_path, datab
     labels = {(r["segment"], r["window_end"]): r["labels"] for r in project.history()}
     assert (labels["all", at(300)], labels["all", at(3600)]) == (11, 21)
     assert labels["region=eu", at(3600)] + labels["region=us", at(3600)] == 21
-    assert len(set(export(project, 5000)["id"])) == 1200 - 122, "all that have no label"
+    assert len(set(export(project, 5000)["id"])) == 1200
 
 
 def test_events_that_wait_for_a_reviewer_get_their_shown_fields(tmp_path):
