@@ -1,6 +1,6 @@
 """False alarms and detection delay of the `change` rule, beside river's detectors and ±3 sd.
 
-    python -m benchmarks.alerts [--part delay|budget|history] [--scale 1]
+    python -m benchmarks.alerts [--part delay|budget|history] [--scale 1] [--seed 0]
 
 The rule is the one that the daemon runs, with min_change = 0 so that only the budget holds it
 back. A pane is a multinomial draw of scores, read with the linear statistic of `auto`.
@@ -138,9 +138,11 @@ def river_as_it_comes(name: str, readings: Readings, **parameters: int) -> Itera
             yield pane
 
 
-def delay(detector: Detector, step: float, history: int, runs: int, horizon: int = 300) -> str:
+def delay(
+    detector: Detector, step: float, history: int, runs: int, seed: int, horizon: int = 300
+) -> str:
     """Mean panes to the alarm, the first moved pane included. A miss counts as the horizon."""
-    random, delays = np.random.default_rng([history, int(step)]), []
+    random, delays = np.random.default_rng([history, int(step), seed]), []
     for run in range(runs):
         readings = Stream().draw(random, history + horizon, history, step * (-1) ** run)
         alarm = next((pane for pane in detector(readings) if pane >= history), None)
@@ -150,9 +152,11 @@ def delay(detector: Detector, step: float, history: int, runs: int, horizon: int
     return f"{text} ({missed:.0%} missed)" if missed > 0.005 else text
 
 
-def false_alarms(detector: Detector, stream: Stream, panes: int, runs: int) -> tuple[int, float]:
+def false_alarms(
+    detector: Detector, stream: Stream, panes: int, runs: int, seed: int
+) -> tuple[int, float]:
     """How many, and how many the budget allows. Each run starts cold."""
-    random = np.random.default_rng(list(stream.title.encode()))
+    random = np.random.default_rng([*stream.title.encode(), *[seed] * bool(seed)])
     alarms = sum(len(list(detector(stream.draw(random, panes)))) for _ in range(runs))
     return alarms, panes * runs / BUDGET
 
@@ -167,7 +171,7 @@ def header(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
-def compare_detectors(scale: float) -> None:
+def compare_detectors(scale: float, seed: int) -> None:
     header("Detector", "False alarms per 10,000 panes", "Delay, 2 se", "Delay, 1 se")
     # The last number is the detector's share of the effort: KSWIN tests at every pane, slowly.
     detectors: list[tuple[str, Detector, float]] = [
@@ -181,21 +185,25 @@ def compare_detectors(scale: float) -> None:
         ("river's KSWIN as it comes", partial(river_as_it_comes, "KSWIN", seed=0), 0.04),
     ]
     for name, detector, effort in detectors:
-        alarms, allowed = false_alarms(detector, Stream(), 10_000, max(int(50 * effort * scale), 1))
-        delays = [delay(detector, step, 1000, max(int(300 * effort * scale), 2)) for step in (2, 1)]
+        alarms, allowed = false_alarms(
+            detector, Stream(), 10_000, max(int(50 * effort * scale), 1), seed
+        )
+        delays = [
+            delay(detector, step, 1000, max(int(300 * effort * scale), 2), seed) for step in (2, 1)
+        ]
         row(name, f"{alarms / allowed:.2f} ({alarms} in all)", *delays)
 
 
-def compare_histories(scale: float) -> None:
+def compare_histories(scale: float, seed: int) -> None:
     header("Panes before the step", "Delay, 5 se", "Delay, 2 se", "Delay, 1 se")
     for history in (50, 100, 200, 500):
         row(
             history,
-            *(delay(shipped, step, history, max(int(200 * scale), 2)) for step in (5, 2, 1)),
+            *(delay(shipped, step, history, max(int(200 * scale), 2), seed) for step in (5, 2, 1)),
         )
 
 
-def keep_the_budget(scale: float) -> None:
+def keep_the_budget(scale: float, seed: int) -> None:
     header("Stream", "False alarms", "Budget", "Ratio")
     wobbly, season = Stream(wobble=1, correlation=0.9), {"season": f"{DAY}s"}
     for stream in (
@@ -217,7 +225,7 @@ def keep_the_budget(scale: float) -> None:
         ),
     ):
         runs = max(int((20 if stream.segments == 1 else 4) * scale), 1)
-        alarms, allowed = false_alarms(partial(shipped, **stream.rule), stream, 10_000, runs)
+        alarms, allowed = false_alarms(partial(shipped, **stream.rule), stream, 10_000, runs, seed)
         row(stream.title, alarms, f"{allowed:g}", f"{alarms / allowed:.2f}")
 
 
@@ -226,7 +234,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=parts)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of runs")
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with threadpool_limits(1):
         for name in [arguments.part] if arguments.part else parts:
-            parts[name](arguments.scale)
+            parts[name](arguments.scale, arguments.seed)

@@ -68,9 +68,8 @@ class RuleSet:
         rescaled = self._change_reference(reference)
         for config in configs:
             label, stored = config.label, states.get(config.label, ())
-            upgraded = earlier.get(label) in [
-                f"{config.kind} {d}" for d in config.earlier_digests()
-            ]
+            kind, _, digest = earlier.get(label, "").partition(" ")
+            upgraded = kind == config.kind and digest in config.earlier_digests()
             same_keys = upgraded or (label in earlier and label not in outdated)
             rereads = rescaled and config.restarts_on_new_reference
             resumes = same_keys and not (upgraded or rereads)

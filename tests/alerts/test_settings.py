@@ -16,6 +16,7 @@ RULE, RECEIVER = "[[monitor.alert]]\n", "[[notify]]\n"
         (RULE + 'kind = "threshold"\nabove = 0.1\nclass = "spma"', "'spam'"),
         (RULE + 'kind = "change"\nsegments = ["country=fr"]', "country=fr"),
         (RULE + 'kind = "change"\nseason = "7m"', "season"),
+        (RULE + 'kind = "change"\nseason = "daily"', '"auto", "none" or a duration'),
         (RULE + 'kind = "change"\nsettle = "5m"', "settle"),
         (RULE + 'kind = "change"\nfalse_alarms_every = "1d"', "false_alarm_every"),
         (RULE + 'kind = "change"\nlabels = { segment = "x" }', "segment"),

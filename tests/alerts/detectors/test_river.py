@@ -4,7 +4,7 @@ import sys
 import numpy as np
 
 from monitor.alerts.detectors.river import KswinDetector
-from monitor.alerts.rules.change.tracker import RateState
+from monitor.alerts.rules.change.rate_state import RateState
 
 
 def test_kswin_is_seeded():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit, softmax
 
+from monitor.alerts.cycles import DAY, HOUR
 from monitor.alerts.inputs import FinalSpan
 from monitor.estimation.assessment import read_rates
 from monitor.estimation.fitted_reference import FittedReference
@@ -79,6 +80,20 @@ def test_drifted_scores_make_no_claim_about_the_rate(context, drift):
 def test_a_campaign_after_a_drift_has_settled_is_a_change_of_the_rate(context):
     notices = notices_of(scored((0.2, 0, 45), (0.2, 1, 50), (0.5, 1, 3)), context)
     assert [each.details["cause"] for each in notices if each.firing] == ["scores", "rate"]
+
+
+def test_pooled_nights_do_not_upset_a_daily_cycle(context):
+    hours = np.arange(9 * 24 + 14)
+    rates = 0.25 * (1 + 0.4 * np.sin(hours * np.pi / 12)) + 0.3 * (hours >= 9 * 24 + 12)
+    random, sizes = np.random.default_rng(0), np.where(hours % 24 < 6, 12, 1000)
+    panes = {
+        int(hour + 1) * HOUR: {"all": pane_of(draw_scores(random.random(size) < rate, random))}
+        for hour, rate, size in zip(hours, rates, sizes, strict=True)
+    }
+    rule = build(configured("change"), context=replace(context, size=HOUR, step=HOUR))
+    notices = rule.advance(FinalSpan(max(panes), panes, {}))
+    assert [n.at // HOUR for n in notices if n.at > 5 * DAY] == [9 * 24 + 13]
+    assert rule.sensitivities({})[0].season == DAY
 
 
 def test_three_classes_can_trade_places():

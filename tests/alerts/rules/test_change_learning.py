@@ -1,5 +1,6 @@
 """What real traffic does must not blind the `change` rule, nor keep it firing. Panes are hourly."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from monitor.alerts.cycles import DAY, HOUR, WEEK
 from monitor.alerts.inputs import FinalSpan
-from tests.alerts.feeding import CONTEXT, ERROR, build, changes, configured, draw, levels
+from tests.alerts.feeding import CONTEXT, ERROR, build, changes, configured, draw, levels, timeline
 
 STRICT = {"false_alarm_every": "10000h", "min_change": 0}
 
@@ -115,3 +116,15 @@ def test_its_smallest_move_is_about_what_it_sees_and_follows_the_traffic():
     assert not watch(np.r_[calm, [0.1 + smallest / 2] * 20], **STRICT)[0]
     quiet = watch(calm, np.repeat([1000, 40], [550, 50]), **STRICT)[1]
     assert quiet.smallest_move == pytest.approx(5 * smallest, rel=0.3)
+
+
+def test_an_upgrade_with_no_panes_left_keeps_the_level_and_the_alert():
+    level = {"rate": 0.1, "unit": 0.09, "inverse_size": 1e-5, "inverse_count": 0.01}
+    run = {"start": 99, "readings": 1, "weight": 1e4, "expected_sum": 1e3, "rate_sum": 3e3}
+    move = {"run": run, "fired_at": 100, "up": True, "large": True}
+    rate = {"level": level, "compared": 99, "compared_since": 1, "move": move}
+    released = [("all", 0, json.dumps({"rates": {"1": rate}, "heard_at": 100}))]
+    rule = build(configured("change"))
+    assert rule.take_over(released, {("all", "spam")}) == {("all", "spam")}
+    panes = {101 + n: {"all": pane} for n, pane in enumerate(draw(levels((0.1, 9), (0.2, 1))))}
+    assert timeline(rule.advance(FinalSpan(110, panes, {}))) == [(103, False), (110, True)]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-OUTLIER = 4.0  # Standard deviations. Normal noise goes so far once in 16,000 readings.
+_OUTLIER = 4.0  # Standard deviations. Normal noise goes so far once in 16,000 readings.
 _STANDS_OUT = 3.0  # How far beyond its neighbours a burst is, and from where one is suspected.
 _MEMORY = 2000  # Readings, so that a weekly burst in hourly panes stays usual.
 _USUAL_FROM = 2.5  # Bursts remembered: the third shows a habit.
@@ -27,7 +27,7 @@ class Bursts:
         keep, peak, side = 1 - 1 / _MEMORY, abs(self.previous), math.copysign(1, self.previous)
         self.count, self.readings = self.count * keep, self.readings * keep + 1
         self.highest, self.lowest = self.highest * keep, self.lowest * keep
-        if peak > OUTLIER and peak - max(side * self.earlier, side * distance) > _STANDS_OUT:
+        if peak > _OUTLIER and peak - max(side * self.earlier, side * distance) > _STANDS_OUT:
             self.count += 1
             self.highest = max(self.highest, self.previous)
             self.lowest = min(self.lowest, self.previous)
@@ -38,7 +38,7 @@ class Bursts:
     @property
     def is_lone(self) -> bool:
         """Whether the latest reading is an outlier, and the one before it was not."""
-        return abs(self.previous) > OUTLIER and abs(self.earlier) <= _STANDS_OUT
+        return abs(self.previous) > _OUTLIER and abs(self.earlier) <= _STANDS_OUT
 
     def explains(self, log_run_length: float) -> bool:
         """Whether usual bursts give a streak like the latest more often than the budget allows."""

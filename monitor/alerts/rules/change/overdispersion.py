@@ -20,7 +20,7 @@ from monitor.quantifiers.sample import Array
 _SCALES = 6  # The longest blocks, of 32 readings, outlast a false alarm of the slowest chart.
 _MEMORY = 3000  # Readings, which give the longest blocks about 50 pairs.
 _OUTLIER = 12.0  # A block difference counts for at most this many times its expected square.
-REVIEWED = 168  # A week of hourly panes, so that a calm weekend is not taken for the rule.
+_REVIEWED = 168  # A week of hourly panes, so that a calm weekend is not taken for the rule.
 _CALMER = 10.0  # A log-likelihood ratio that chance gives about once in 10,000 reviews.
 _NO_PAIRS = 0, 0.0, 0.0
 # Less in a move that may have been real, so that one such cannot hide the next.
@@ -126,7 +126,7 @@ class Overdispersion:
         it returns the mean of the latest readings.
         """
         (values, total), lately, evidence = self.lately_values, self.lately, 0.0
-        if values < REVIEWED:
+        if values < _REVIEWED:
             return None
         self.start_period()
         for scale, (count, squares, samplings) in enumerate(lately):

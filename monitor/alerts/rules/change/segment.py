@@ -11,11 +11,11 @@ from typing import NamedTuple
 from monitor.alerts.cycles import HOUR
 from monitor.alerts.inputs import FinalWindow, RuleContext
 from monitor.alerts.rules.change.baseline import RateReading
+from monitor.alerts.rules.change.rate_state import RateState
 from monitor.alerts.rules.change.season import SeasonPage
 from monitor.alerts.rules.change.shape import Shapes, ShapeTest, Verdict
 from monitor.alerts.rules.change.tracker import (
     MAX_REFIT_INTERVAL,
-    RateState,
     RateTracker,
     TrackerSettings,
 )

@@ -6,14 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from monitor.alerts.detectors.charts import CusumCharts, Excursion
+from monitor.alerts.rules.change.rate_state import Move, RateState
 from monitor.alerts.rules.change.shape import Verdict
-from monitor.alerts.rules.change.tracker import (
-    MIN_READINGS,
-    Move,
-    MoveEvent,
-    RateState,
-    RateTracker,
-)
+from monitor.alerts.rules.change.tracker import MIN_READINGS, MoveEvent, RateTracker
 
 # A reading this far outside 0 to 100%, beyond its own error, is of no mixture of the classes.
 _IMPOSSIBLE = 0.05
