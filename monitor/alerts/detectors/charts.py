@@ -16,8 +16,10 @@ SHIFTS = (1.0, 2.0, 5.0)  # The step, in standard errors, that each chart finds 
 _BUDGET_SHARES = (0.65, 0.3, 0.05)  # A higher limit delays a small step most, so it gets the most.
 # With limit h a chart raises at most about this times exp(-h) alarms a reading (Siegmund).
 _ALARM_FACTORS = (0.125, 0.16, 0.1)
+_SPARE = 0.2  # Of the log run length: left for the false alarms of a level that is still young.
 _OFFSETS = tuple(
-    math.log(factor / share) for factor, share in zip(_ALARM_FACTORS, _BUDGET_SHARES, strict=True)
+    math.log(factor / share) + _SPARE
+    for factor, share in zip(_ALARM_FACTORS, _BUDGET_SHARES, strict=True)
 )
 _MAX_TILT_PER_EVENT = 1.2  # Beyond it, the variance of a rare event outweighs its evidence.
 # At its limit a chart remembers about 8 readings, so that an unreported move hides no larger one.
