@@ -142,6 +142,12 @@ def test_labels_turn_changed_scores_into_a_change_of_the_rate(context):
     assert [notices[n].details["cause"] for n in (0, 2)] == ["scores", "rate"]
 
 
+def test_estimates_that_briefly_follow_a_drift_make_no_claim_about_the_rate(context):
+    windows = labelled(levels((0.2, 45), (0.45, 2))) + labelled([0.2] * 6)
+    notices = notices_of(scored((0.2, 0, 45), (0.2, 1.5, 8)), context, windows)
+    assert [notice.details["cause"] for notice in notices if notice.firing] == ["scores"]
+
+
 def test_an_alert_from_labels_ends_when_they_do():
     notices = notices_of(draw(np.full(150, 0.1)), windows=labelled(levels((0.1, 60), (0.4, 5))))
     assert [notice.firing for notice in notices] == [True, False]

@@ -13,6 +13,7 @@ from monitor.alerts.rules.change.tracker import MIN_READINGS, MoveEvent, RateTra
 # A reading this far outside 0 to 100%, beyond its own error, is of no mixture of the classes.
 _IMPOSSIBLE = 0.05
 _STANDARD_ERRORS = 2.0
+_WINDOWS_TO_CORRECT = 4  # An estimate believes a jump in the scores until labels say otherwise.
 
 Source = Literal["scores", "labels"]
 Cause = Literal["rate", "scores"]
@@ -26,6 +27,10 @@ class Labelled(NamedTuple):
     rate: float
     lower: float
     upper: float
+
+    def may_echo(self, move: Excursion) -> bool:
+        """Whether it may only be passing on this move of the scores, as too few labels followed."""
+        return self.end - move.start < _WINDOWS_TO_CORRECT * (self.end - self.start)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,13 +105,18 @@ class Watch:
             return None
         source: Source = "scores"
         move = self.scores.state.move if state.firing else self._unreported(self.scores, now)
+        reshaped = state.firing is not None
         if move and (window or not state.firing):
-            found = self._by_scores(move.excursion, window, shape(move.excursion.shift))
+            verdict = shape(move.excursion.shift)
+            reshaped = reshaped or verdict == "changed"
+            found = self._by_scores(move.excursion, window, verdict)
             if found and state.firing and found.source != "labels":
                 found = None
-        unsure = found is None or found.cause == "scores"
-        if unsure and self.labels and (move := self._unreported(self.labels, now)):
-            found, source = _finding("rate", "labels", move.excursion), "labels"
+        early = reshaped and move and window and window.may_echo(move.excursion)
+        if (found is None or found.cause == "scores") and window and self.labels and not early:
+            move = self._unreported(self.labels, now)
+            if move and not window.lower <= move.excursion.before <= window.upper:
+                found, source = _finding("rate", "labels", move.excursion), "labels"
         if found:
             state.firing, state.cause, state.covered = source, found.cause, (now, found.shift > 0)
         return found
@@ -175,6 +185,7 @@ class Watch:
             shown, ruled_out = window.lower > usual, window.upper < half
         else:
             shown, ruled_out = window.upper < usual, window.lower > half
+        shown = shown and not window.may_echo(move)
         if shown and (held == 1 or ruled_out or found.cause == "scores"):
             error = (window.upper - window.lower) / 2 / _STANDARD_ERRORS
             return Finding("rate", "labels", move.start, usual, window.rate, error)
