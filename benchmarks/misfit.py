@@ -44,6 +44,7 @@ class Case:
     positives: float = 0.0
     negatives: float = 0.0
     stretch: float = 1.0  # of the negatives
+    factor: float = 1.0  # on every score, with two classes
     classes: int = 2
     noise: Callable[..., Array] = np.random.Generator.normal
     decimals: int = 9
@@ -57,6 +58,7 @@ def heavy_tailed(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
 
 EVASION = Case("A class falls by 0.7", 0.02, 2.0, 200_000, 100_000, positives=-0.7)
 HARMLESS = Case("The negatives rise by 0.2", 0.1, 4.0, 5000, 5000, negatives=0.2)
+HALVED = Case("All scores are halved", 0.2, 2.5, 1000, 1000, factor=0.5)
 CASES = [
     replace(EVASION, separation=2.2, events=500_000, rows=300_000),
     EVASION,
@@ -74,6 +76,10 @@ CASES = [
     Case("The negatives rise by 0.2", 0.02, 2.0, 5000, 5000, negatives=0.2),
     Case("The negatives rise by 1", 0.05, 3.0, 3000, 500, negatives=1.0),
     Case("Both rise by 1", 0.03, 4.0, 3000, 2000, positives=1.0, negatives=1.0),
+    replace(HALVED, separation=2.0),
+    HALVED,
+    replace(HALVED, separation=3.5),
+    replace(HALVED, rate=0.02, separation=3.5, events=20_000),
     HARMLESS,
     replace(HARMLESS, separation=3.0),
     replace(HARMLESS, rate=0.02, events=100_000, rows=100_000),
@@ -94,7 +100,7 @@ CASES = [
 
 
 def draw(case: Case, truth: Array, rng: np.random.Generator, drifted: bool) -> pl.DataFrame:
-    """Only the evidence for the last class drifts."""
+    """Apart from `factor`, only the evidence for the last class drifts."""
     last, two = truth == case.classes - 1, case.classes == 2
     noise = case.noise(rng, size=(len(truth), 1 if two else case.classes))
     if drifted:
@@ -102,7 +108,8 @@ def draw(case: Case, truth: Array, rng: np.random.Generator, drifted: bool) -> p
         noise[:, -1] = np.where(last, own + case.positives, own * case.stretch + case.negatives)
     if two:
         evidence = (noise[:, 0] + (last - 0.5) * case.separation).round(2)
-        return pl.DataFrame({"score": expit(case.separation * evidence).round(case.decimals)})
+        score = expit(case.separation * evidence) * (case.factor if drifted else 1.0)
+        return pl.DataFrame({"score": score.round(case.decimals)})
     shift = case.separation / np.sqrt(2)
     scores = softmax(shift * (noise + shift * np.eye(case.classes)[truth]), axis=1)
     return pl.DataFrame(scores, [f"p_c{index}" for index in range(case.classes)])

@@ -15,6 +15,10 @@ _RESTS_ON = {
     Basis.HEDGED: ", and is hedged: the scores contradict the reference, and no labels correct it",
     None: "",
 }
+_MISFIT_ELSEWHERE = (
+    "The misfit behind the hedge shows with earlier windows or other segments taken in: this "
+    "window's own scores are not enough to fail the fit check."
+)
 Ranked = tuple[float, str, str]
 """For `most_in`: a rank, of which the lowest comes first, a segment, and its figure."""
 
@@ -57,8 +61,7 @@ def fit(context: RuleContext, window: FinalWindow | None) -> str:
     if window is None or window.fit_pvalue is None:
         return "The fit of this window could not be checked."
     if not window.fails_fit:
-        hedged = window.basis is Basis.HEDGED
-        return "This window alone passes the fit check." if hedged else "The fit is sound."
+        return _MISFIT_ELSEWHERE if window.basis is Basis.HEDGED else "The fit is sound."
     fails = f"The fit check fails (misfit {percent(window.misfit or 0.0)})"
     if window.basis is Basis.LABELS:
         return f"{fails}: the classifier has drifted, and the labels correct the window for that."

@@ -8,16 +8,18 @@ how small they are, and the error is how far those rates lie from the one under 
 
 A drift moves or stretches a side in its own standard deviations, as in the binormal model of ROC
 curves. That uses only the order of the scores, so their scale and calibration do not matter.
+A misfit that none of the drifts explains is not taken as harmless: every misplaced score counts.
 """
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtrc, ndtr, ndtri
 
 from monitor.quantifiers import grid
 from monitor.quantifiers.sample import Array, Sample
@@ -38,6 +40,8 @@ _RAGGEDNESS = 0.3
 _RESHAPINGS = (0.05, 0.15, 0.5)  # Such shares, for a side that only changes its shape.
 _CHANCE_UNCHANGED = 0.5  # of either side, before the window is seen
 _CAUTION = 0.75  # The error is this quantile over the drifts: what they could cause, not must.
+_MOST = 0.5  # of the deviance beyond chance. A move and a stretch at once leave about a third.
+_UNEXPLAINED_PVALUE = 0.001  # as strict as the fit check
 _REFITS = 2  # The bins' variances depend on the rate.
 _TINY = 1e-300  # keeps a division defined
 
@@ -85,7 +89,7 @@ class _Side(NamedTuple):
     shares: Array
     row_share: Array
 
-    def drifted(self) -> tuple[Array, Array]:
+    def drifted(self, ragged: Array) -> tuple[Array, Array]:
         """(drifts, bins): the shares under each drift, and their variances."""
         below = ndtri(self.shares.cumsum()[:-1].clip(0.0, 1.0))
         below = (below - _MOVE[:, None]) / np.exp(_STRETCH[:, None])
@@ -93,7 +97,7 @@ class _Side(NamedTuple):
         # A bin without rows may still be reached, so every bin counts one more.
         padded = shares + self.row_share
         sampling = padded**2 * self.row_share / (self.shares + self.row_share)
-        return shares, sampling + (_RAGGED[:, None] * padded) ** 2
+        return shares, sampling + (ragged[:, None] * padded) ** 2
 
 
 class DriftAnalysis:
@@ -181,10 +185,21 @@ def _nearest_rates(shares: Array, event_share: Array, by_class: Array) -> Array:
     return nnls(system, shares.ravel() * scale, maxiter=NNLS_STEPS * len(shares))[0]
 
 
-def _weigh_drifts(shares: Array, event_share: Array, rest: _Side, watched: _Side) -> MisfitError:
+class _Fits(NamedTuple):
+    """One for every pair of drifts. The first is the fit under label shift."""
+
+    rates: Array
+    information: Array  # about each rate
+    deviance: Array
+    gaps: Array  # (pairs, bins): between the class's shares and the rest's
+    misplaced: Array  # (pairs, bins): the window's shares less the fitted ones
+    precision: Array  # (pairs, bins)
+
+
+def _fit(shares: Array, event_share: Array, rest: _Side, watched: _Side, ragged: Array) -> _Fits:
     """Fit a rate under every pair of drifts, by weighted least squares."""
-    base, base_variance = (each[_OF_REST] for each in rest.drifted())
-    target, target_variance = (each[_OF_CLASS] for each in watched.drifted())
+    base, base_variance = (each[_OF_REST] for each in rest.drifted(ragged))
+    target, target_variance = (each[_OF_CLASS] for each in watched.drifted(ragged))
     gaps, residuals = target - base, shares - base
     sampling = (shares + event_share) * event_share
     precision = np.broadcast_to(1 / (shares + event_share + rest.row_share), gaps.shape)
@@ -194,7 +209,21 @@ def _weigh_drifts(shares: Array, event_share: Array, rest: _Side, watched: _Side
         if refit < _REFITS:
             drift = (1 - rates[:, None]) ** 2 * base_variance
             precision = 1 / (sampling + drift + rates[:, None] ** 2 * target_variance)
-    deviance = ((residuals - rates[:, None] * gaps) ** 2 * precision).sum(axis=1)
+    misplaced = residuals - rates[:, None] * gaps
+    deviance = (misplaced**2 * precision).sum(axis=1)
+    return _Fits(rates, information, deviance, gaps, misplaced, precision)
+
+
+def _is_unexplained(tidy: _Fits) -> bool:
+    """Whether the best move or stretch leaves most of the misfit, and more than chance would."""
+    bins, left = tidy.gaps.shape[1], tidy.deviance.min()
+    is_most = left - bins > _MOST * (tidy.deviance[0] - bins)
+    return bool(is_most and chdtrc(bins, left) < _UNEXPLAINED_PVALUE)
+
+
+def _weigh_drifts(shares: Array, event_share: Array, rest: _Side, watched: _Side) -> MisfitError:
+    fit = partial(_fit, shares, event_share, rest, watched)
+    rates, information, deviance, gaps, misplaced, precision = fit(_RAGGED)
     # Where even the best drift fits badly, a little better a fit is no reason to believe one.
     dispersion = max(deviance.min() / len(shares), 1.0)
     evidence = (np.log(precision).sum(axis=1) - deviance / dispersion - np.log(information)) / 2
@@ -202,9 +231,13 @@ def _weigh_drifts(shares: Array, event_share: Array, rest: _Side, watched: _Side
     weights = np.exp(evidence - evidence.max())
     # A gross drift is like none of those. Its misplaced scores still show: they pull the rate both
     # ways, and cancel only because the rate was fitted. One way's pull is the least error.
-    pulls = (residuals[0] - rates[0] * gaps[0]) * gaps[0] * precision[0] / information[0]
+    reach = np.abs(misplaced[0] * gaps[0] * precision[0] / information[0]).sum() / 2
+    # That takes the class to be where it was. If no drift says where the misplaced scores came
+    # from, all of them may be the class's. Raggedness would excuse any shape, so it is left out.
+    if _is_unexplained(fit(np.zeros_like(_RAGGED))):
+        reach = max(reach, np.abs(misplaced[0]).sum() / 2)
     beyond_chance = np.sqrt(max(1 - len(shares) / (deviance[0] + _TINY), 0.0))
-    least = min(float(np.abs(pulls).sum() / 2 * beyond_chance), 1.0)
+    least = min(float(reach * beyond_chance), 1.0)
     return MisfitError(
         rate=float(rates[0]),
         drifted_rate=_quantile(rates, weights, 0.5),

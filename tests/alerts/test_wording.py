@@ -46,3 +46,8 @@ def test_a_failed_fit_casts_doubt_only_where_nothing_allows_for_it(basis):
         assert misfit.details.get("basis") == basis and "prevmon audit" in misfit.message
         assert ("may be wrong" in misfit.message) == (basis is not Basis.HEDGED)
     assert ("rather than the rate" in high.message) == (basis is not Basis.LABELS)
+
+
+def test_a_hedged_window_that_fits_by_itself_says_where_the_misfit_is():
+    (start,) = run_windows(THRESHOLD, [window(0.3, basis=Basis.HEDGED)])
+    assert "earlier windows or other segments" in start.message and "passes" not in start.message

@@ -49,7 +49,7 @@ def test_the_alerts_are_those_of_a_daemon_that_got_the_events_bit_by_bit(project
 
         wait_for(lambda: listed() == rows, "the daemon to raise the same alerts", seconds=30)
     assert {row["kind"] for row in rows} == {"change", "threshold", "misfit"}
-    assert "22,500 events" in remarks and "arrive: rejects." in remarks
+    assert "22,500 records" in remarks and "arrive: rejects." in remarks
 
 
 def test_it_stores_nothing_tells_nobody_and_leaves_queues_alone(project, recorder):
@@ -104,3 +104,9 @@ def test_what_cannot_be_tried_is_refused(project, keys, arguments, words):
     project.configure(keys=keys)
     with pytest.raises(UserError, match=words):
         tried(project, *arguments)
+
+
+def test_records_that_stand_for_many_events_are_not_called_events(project):
+    project.configure(keys='weight_kind = "count"\nfields = { weight = "times" }', tables=THRESHOLD)
+    project.append(event | {"times": 70} for event in panes(0, 2, 0.1))
+    assert "The rules read 600 records" in tried(project)[1]

@@ -42,6 +42,15 @@ def test_the_error_follows_what_moved_negatives_do_to_the_rate(separation, negat
     assert low <= errors(analysis, window, [1])[0].error <= high
 
 
+@pytest.mark.parametrize("separation", [2.0, 2.5, 3.5])
+def test_a_misfit_that_no_drift_explains_is_not_taken_as_harmless(separation):
+    rng = np.random.default_rng(4)
+    analysis = DriftAnalysis(*two_classes(rng, 2000, 0.5, separation))
+    window, _ = two_classes(rng, 1000, 0.2, separation)
+    (found,) = errors(analysis, as_matrix(window[:, 1] / 2), [1])
+    assert found.rate < 0.01 and found.error > 0.1
+
+
 def test_of_many_classes_the_one_that_evades_has_the_error():
     def draw(labels, evasion):
         signal = np.eye(4)[labels] * np.array([3, 3, 3, 3 - evasion])

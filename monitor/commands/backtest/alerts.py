@@ -121,7 +121,7 @@ def _about_the_run(
         raise UserError(f"there are no events in {paths}")
     totals = counts.totals(connection, state.id).values()
     through = format_time(watermark - watermark % monitor.window.step)
-    yield f"The rules read {sum(each.events for each in totals):,} events, up to {through}."
+    yield f"The rules read {sum(each.events for each in totals):,} records, up to {through}."
     if refused := sum((Counter(each.rejects) for each in totals), Counter[str]()):
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in refused.most_common())
         yield f"Refused records: {reasons}. `prevmon check` says why."
