@@ -90,7 +90,7 @@ class RuleSet:
                 firing = self.ledger.firing(label)
                 if same_keys:
                     replayed = _untold(replayed, firing, ended(label))
-                carried = rule.take_over(stored, firing) if upgraded and not rereads else ()
+                carried = rule.take_over(stored, firing) if same_keys else ()
                 reason = _NEW_REFERENCE if rereads else _RULE_CHANGED
                 self.ledger.reconcile(config, replayed, through, reason, carried)
         return outdated

@@ -354,3 +354,15 @@ def test_stale_and_rejects_fire_though_no_pane_turns_final(project):
         assert daemon.get("/api/v1/alerts")[0] == 200
         project.append(make_events(2000, 1))
         wait_for(lambda: len(alerts(project, "resolved_at IS NOT NULL")) >= 2, "both to resolve")
+
+
+def test_a_campaign_that_starts_with_a_new_model_is_still_reported(project):
+    project.append(stream((0.1, 60), events=600))
+    project.run_once()
+    reference = pl.read_csv(project.folder / "reference.csv")
+    reference.with_columns(pl.col("score") ** 0.3).write_csv(project.folder / "reference.csv")
+    events = stream((0.1, 1), (0.4, 14), first=60, events=600)
+    project.append(event | {"score": event["score"] ** 0.3} for event in events)
+    project.run_once()
+    (alert,) = alerts(project, "kind = 'change'")
+    assert "rose from" in alert["message"] and "previous reference" in alert["message"]

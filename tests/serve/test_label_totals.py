@@ -30,11 +30,12 @@ def test_every_label_is_accounted_for(tmp_path, database_url):
         served.refresh()
         (shown,) = served.api("monitors")["monitors"]
         assert sorted(shown["labels"].pop("unmatched_ids")) == ["<b>typo", "nobody"]
-        counted = {"audited": 2, "joined": 30, "cannot_tell": 1, "immature": 7, "unmatched": 2}
+        # One of the three had a model's joined label, which its answer replaces.
+        counted = {"audited": 2, "joined": 29, "cannot_tell": 1, "immature": 7, "unmatched": 2}
         assert states(served) == counted
-        others = {"model_labelled": 11, "waiting": 7, "expired": 0, "on_event": 0}
+        others = {"model_labelled": 10, "waiting": 7, "expired": 0, "on_event": 0}
         assert shown["labels"] == counted | others
-        assert served.samples("prevmon_labels_model_labelled")[0].value == 11
+        assert served.samples("prevmon_labels_model_labelled")[0].value == 10
 
         later = SnapshotCache(served.database, iter([now, now + 31 * DAY]).__next__)
         for waiting in (7, 0):

@@ -92,7 +92,13 @@ def _window(
     if sample is None:
         sample = _as_events(reference)
     elif sample.weights is not None and monitor.weight_kind == "count":
-        events /= sample.weights.mean()
+        # A label is of one event, however many its record stands for.
+        latest = sample.where(slice(-max(round(events / sample.weights.mean()), 1), None))
+        weights = sample.weights[-len(latest) :]
+        rows = np.random.default_rng(0).choice(
+            len(latest), min(round(events) + 1, _MAX_RECORDS), p=weights / weights.sum()
+        )
+        sample = replace(latest.where(rows), weights=None)
     count = min(max(round(events), 1), _MAX_RECORDS)
     latest = sample.where(np.arange(-count, 0) % len(sample))
     latest = replace(latest, times=np.arange(count), labels=None)

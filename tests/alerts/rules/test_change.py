@@ -42,6 +42,17 @@ def test_a_ramp_does_not_spoil_the_new_level():
     assert len(fired(run_change(draw(rates), min_change=0))) == 1
 
 
+def test_a_small_alert_does_not_hide_a_large_move():
+    notices = run_change(draw(levels((0.1, 100), (0.14, 12), (0.5, 10))))
+    assert [notice.at for notice in notices[1:]] == [114, 114]
+    assert "more than doubled" in notices[1].message and " to 5" in notices[2].message
+
+
+def test_a_rate_that_falls_past_its_earlier_level_is_not_said_to_be_back():
+    rose, ended, fell = run_change(draw(levels((0.1, 100), (0.2, 10), (0.01, 10))))
+    assert "the other way" in ended.message and fell.firing and rose.firing
+
+
 def test_a_move_under_min_change_is_not_reported_and_hides_no_larger_one():
     panes = draw(levels((0.1, 100), (0.106, 60), (0.13, 10)), events=1_000_000)
     assert fired(run_change(panes, min_change=0))[0] == 101

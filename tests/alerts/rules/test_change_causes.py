@@ -136,16 +136,22 @@ def test_a_move_that_both_show_is_one_alert():
 
 
 def test_labels_turn_changed_scores_into_a_change_of_the_rate(context):
-    windows = labelled(levels((0.2, 48)), margin=0.2) + labelled([0.5] * 2)
-    notices = notices_of(scored((0.2, 0, 45), (0.2, 1.5, 5)), context, windows)
-    assert timeline(notices) == [(46, True), (49, False), (49, True)]
+    windows = labelled(levels((0.2, 48)), margin=0.2) + labelled([0.5] * 13)
+    notices = notices_of(scored((0.2, 0, 45), (0.2, 1.5, 16)), context, windows)
+    assert timeline(notices) == [(46, True), (60, False), (60, True)]
     assert [notices[n].details["cause"] for n in (0, 2)] == ["scores", "rate"]
 
 
 def test_estimates_that_briefly_follow_a_drift_make_no_claim_about_the_rate(context):
-    windows = labelled(levels((0.2, 45), (0.45, 2))) + labelled([0.2] * 6)
-    notices = notices_of(scored((0.2, 0, 45), (0.2, 1.5, 8)), context, windows)
+    windows = labelled(levels((0.2, 45), (0.45, 10))) + labelled([0.2] * 6)
+    notices = notices_of(scored((0.2, 0, 45), (0.2, 1.5, 16)), context, windows)
     assert [notice.details["cause"] for notice in notices if notice.firing] == ["scores"]
+
+
+def test_labels_withdraw_a_move_that_only_the_scores_showed():
+    windows = labelled(levels((0.2, 60), (0.06, 8), (0.2, 12)))
+    start, end = notices_of(draw(levels((0.2, 60), (0.05, 20))), windows=windows)
+    assert (start.at, end.at, "do not bear the move out" in end.message) == (61, 70, True)
 
 
 def test_an_alert_from_labels_ends_when_they_do():

@@ -15,6 +15,7 @@ _MOST_DECIMALS = 6
 # Panes are read without labels or a hedge, so a move need not rest on what the window does.
 _FROM_SCORES = "The move is read from the scores alone, so a drift of the classifier can cause it."
 _ADVICE = "Check the classifier and its input, and label a sample to see whether the rate moved."
+_WITH_LABELS = "Check the classifier and its input. The labels will show whether the rate moved."
 
 
 def _clipped(rate: float) -> float:
@@ -79,7 +80,7 @@ def fired(subject: Subject, found: Finding, seasonal: bool, most_in: str) -> tup
         message = wording.sentences(
             f"{subject.scores} have changed since about {format_time(found.start)}{how}",
             subject.latest_window(),
-            _ADVICE,
+            _WITH_LABELS if subject.window and subject.window.basis is Basis.LABELS else _ADVICE,
         )
     else:
         message = _rate_moved(subject, found, margin, seasonal, most_in)
@@ -93,6 +94,15 @@ def ended(subject: Subject, ending: Ending) -> str:
     """The window is quoted only if it agrees: it may still hold the move, or rest on labels."""
     if ending.event == "replaced":
         return "The labels now show that the rate moved, which a new alert reports."
+    if ending.event == "refuted":
+        return (
+            "The labels do not bear the move out, so the scores have drifted: check the classifier."
+        )
+    if ending.event == "grew":
+        return "The move has more than doubled, which a new alert reports."
+    if ending.event == "reversed":
+        what = f"{subject.scores} have" if ending.cause == "scores" else f"{subject.rate} has"
+        return f"{what} now moved the other way, past the earlier level."
     returned = ending.event == "returned"
     if ending.cause == "scores":
         how = "read as they did before" if returned else "have settled, and are watched as they are"
@@ -124,6 +134,8 @@ def _rate_moved(
         size = f" from {'its usual ' * seasonal}{first} to {second} (by {points}{within} points)"
     if found.source == "labels":
         evidence = "The move is that of the estimates that rest on labels."
+    elif found.across_references:
+        evidence = "The earlier level was read with the previous reference, and may have been off."
     else:
         evidence = _FROM_SCORES if adapted else ""
     latest = ""

@@ -24,6 +24,9 @@ class Move:
     peak_readings: int = 0
     return_evidence: float = 0.0
     brief: bool = False  # Whether it settles as soon as its level is known.
+    across_references: bool = False  # Whether its earlier level was read with another reference.
+    recent_shift: float = 0.0  # That of its last few readings, so that a ramp is one move.
+    beyond: Excursion | None = None  # The latest readings, while they lie far past the rest.
 
     def weigh(self, latest: Deviation) -> None:
         found = self.excursion

@@ -15,7 +15,7 @@ from monitor.alerts.records import Notice, Series
 from monitor.alerts.rules.base import RateRuleConfig, Rule
 from monitor.alerts.rules.change import messages
 from monitor.alerts.rules.change.season import Calendar
-from monitor.alerts.rules.change.segment import SegmentState, Shared, WatchedSegment
+from monitor.alerts.rules.change.segment import UNREADABLE, SegmentState, Shared, WatchedSegment
 from monitor.alerts.rules.change.shape import ShapeTest
 from monitor.alerts.rules.change.tracker import MIN_READINGS, TrackerSettings
 from monitor.alerts.rules.change.watch import Ending, Finding, WatchState
@@ -49,6 +49,7 @@ class ChangeRule(Rule[SegmentState]):
         self._shared = Shared(context, self.watched, config.direction, of_panes, of_windows, test)
         self._segments: dict[str, WatchedSegment] = {}
         self._covered: set[str] = set()
+        self._read_through = 0
         pages: dict[str, dict[int, str]] = defaultdict(dict)
         for segment, page, text in stored:
             pages[segment][page] = text
@@ -82,6 +83,8 @@ class ChangeRule(Rule[SegmentState]):
                 if reading is not None:
                     budget, window = of_all if segment == ALL else of_segment, windows.get(segment)
                     notices += self._update(segment, range(start, end), reading, budget, window)
+                else:
+                    self.edit(segment).unreadable = True
             for segment, pane in span.panes[end].items():
                 # A segment whose pool is filling has not gone.
                 unread = segment in self._segments and self.states[segment].heard_at < end
@@ -90,13 +93,18 @@ class ChangeRule(Rule[SegmentState]):
                     self.edit(segment).heard_at = end
         for segment in self._segments:
             notices += self._expire(segment, span.end)
+        self._read_through = span.end
         return notices
 
     def recall(self, stored: Sequence[StatePage]) -> None:
         for segment, old in _states(stored).items():
             for index, rate in old.rates.items():
                 if rate.level and index in self.watched:
-                    self.edit(segment).watches[index] = WatchState(earlier_level=rate.level.rate)
+                    was = old.watches.get(index, WatchState())
+                    fired_at = rate.move.fired_at if rate.move and was.firing else None
+                    self.edit(segment).watches[index] = WatchState(
+                        cause=was.cause, earlier_level=rate.level.rate, earlier_alert=fired_at
+                    )
 
     def take_over(self, stored: Sequence[StatePage], firing: Collection[Series]) -> set[Series]:
         carried = set()
@@ -118,11 +126,14 @@ class ChangeRule(Rule[SegmentState]):
     def sensitivities(self, latest: Mapping[str, FinalWindow]) -> list[Sensitivity]:
         found, budgets = [], self._log_run_lengths()
         now = max((state.heard_at for state in self.states.values()), default=0)
+        now = max(now, self._read_through)
         unread = f"It has not yet had min_events ({self.context.min_events}) events to read."
         for segment in sorted(filter(self.config.covers, {ALL, *self.states})):
             for index, name in self.watched.items():
                 if watched := self._segments.get(segment):
                     found.append(watched.sensitivity(index, now, budgets[segment != ALL]))
+                elif segment in self.states and self.states[segment].unreadable:
+                    found.append(Sensitivity(segment, name, blind=UNREADABLE))
                 else:
                     found.append(Sensitivity(segment, name, warming_up=True, blind=unread))
         return found

@@ -27,6 +27,10 @@ from monitor.times import format_time
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import Pane, merge
 
+UNREADABLE = (
+    "Its latest events give no reading, as when the reference lacks their value of reference_by."
+)
+
 
 @dataclass(slots=True)
 class SegmentState:
@@ -37,6 +41,7 @@ class SegmentState:
     watches: dict[int, WatchState] = field(default_factory=dict)
     shapes: Shapes = field(default_factory=Shapes)
     heard_at: int = 0
+    unreadable: bool = False  # Whether its latest pane had enough events, but gave no reading.
     labelled_at: int = 0  # The end of the last window that was read for its labels.
     pool: str = ""  # Panes that are too small to read even together, merged and encoded.
     pool_start: int = 0
@@ -93,13 +98,16 @@ class WatchedSegment:
         state, test, end = self.state, self._shared.shape_test, times.stop
         if test and end // HOUR > state.heard_at // HOUR and not self._scores_moved:
             test.note(state.shapes, reading)  # Only hourly, as it costs as much as all the rest.
-        state.heard_at, events = end, {}
+        state.heard_at, state.unreadable, events = end, False, {}
         rates, errors, size = reading.rate.tolist(), reading.error.tolist(), float(reading.size)
         for index, watch in self.watches.items():
             watch.scores.state.unreliable = state.shapes.often_change
             variance = errors[index] * errors[index] * size
             of_class = RateReading(times.start, end, rates[index], variance, size)
+            move = watch.scores.state.move
             events[index] = watch.scores.update(of_class, log_run_length)
+            if move and move.brief and events[index] == "settled":
+                watch.after_switch(move, end)
         state.shapes.add(reading, self._scores_moved)
         if "settled" in events.values():
             state.shapes.settle()
@@ -116,6 +124,7 @@ class WatchedSegment:
             ending = watch.ending("scores", events[index], times)
             if labelled and reads_labels:
                 ending = self._read_labels(index, labelled, log_run_length) or ending
+                ending = watch.weigh_labels(labelled) or ending
             replaced = watch.state.firing and Ending("replaced", watch.state.cause, 0.0)
             found = watch.finding(end, labelled, shape)
             for outcome in filter(None, (ending, found and replaced, found)):
@@ -138,6 +147,8 @@ class WatchedSegment:
     def sensitivity(self, index: int, now: int, log_run_length: float) -> Sensitivity:
         watch, heard_at = self.watches[index], self.state.heard_at
         view = partial(Sensitivity, self.name, self._shared.watched[index], season=watch.season)
+        if self.state.unreadable:
+            return view(blind=UNREADABLE)
         if now >= heard_at + self._shared.gone_after:
             return view(blind=f"It has had no estimate since {format_time(heard_at)}.")
         move = watch.scores.state.move
@@ -145,7 +156,8 @@ class WatchedSegment:
             return view(warming_up=True, blind="It is still learning the usual rate.")
         if (smallest := watch.scores.smallest_move(log_run_length)) >= 1:
             return view(blind="The readings vary so much that no move would stand out.")
-        return view(smallest)
+        # While an alert fires, only a further move of about its own size raises another.
+        return view(max(smallest, min(abs(move.excursion.shift), 1.0)) if move else smallest)
 
     def changed_pages(self) -> Iterator[StatePage]:
         for index, watch in self.watches.items():

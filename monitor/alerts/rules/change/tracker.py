@@ -2,13 +2,14 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from monitor.alerts.detectors.base import Detector
 from monitor.alerts.detectors.charts import (
     CusumCharts,
     Deviation,
+    Excursion,
     smallest_step,
     spans,
 )
@@ -42,8 +43,13 @@ _LAXEST = 3.0  # The log run length of about one false alarm in 10 readings, ove
 _MONTHLY_NOISE, _MONTH = 0.2, 30 * 86_400
 _SLOPE = 3.5  # Standard deviations between two halves, at which a rate has not come to rest.
 _SIZE_MEMORY = 8  # Readings: the traffic that sensitivity is given for.
+# A move has grown if two readings in a row double it, and by this many standard deviations more.
+# As many on the other side of the old level are no return to it.
+_FAR, _GROWN_READINGS, _KNOWN_READINGS = 4.0, 2, 3
+# Two references can read one stream this much apart: a share of the rate, and at least 2 points.
+_BETWEEN_REFERENCES, _LEAST_BETWEEN = 0.5, 0.02
 
-MoveEvent = Literal["moved", "returned", "settled"]
+MoveEvent = Literal["moved", "grew", "returned", "reversed", "settled"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,6 +158,20 @@ class RateTracker:
         step += self.season.leeway(level.rate) if self.season else 0.0
         return max(step, self._settings.least_shift(level.rate))
 
+    def reopen(self, earlier: float, start: int, now: int) -> None:
+        """If the level that has just settled is far from this one, it is a move from there."""
+        state, level = self.state, self.state.level
+        if level is None:
+            return
+        noise = level.smoothed_variance * (1 / state.size + state.allowances[0])
+        weight, shift = state.level_readings / noise, level.rate - earlier
+        by_references = max(_BETWEEN_REFERENCES * min(earlier, 1 - earlier), _LEAST_BETWEEN)
+        least = max(by_references, self._settings.least_shift(earlier))
+        if abs(shift) > least + _FAR / math.sqrt(weight):
+            sums = weight * earlier, weight * level.rate, weight * state.size
+            found = Excursion(start, state.level_readings, weight, *sums)
+            state.move, level.rate = Move(found, now, shift > 0, across_references=True), earlier
+
     def end_move(self) -> None:
         """Go back to watching the level in force."""
         self.state.noise.interrupt()
@@ -231,7 +251,9 @@ class RateTracker:
             if changed or season.is_fitted_at(rate):
                 level.rate, state.charts, state.doubted = rate, CusumCharts(), []
         if changed:  # The old noise serves until there are readings enough to learn it anew.
-            state.held, state.relearn = season.past_readings(_MAX_HELD, level.event_variance), True
+            # What made a cycle seem lost is most often a move, which must not become the noise.
+            past = season.past_readings(_MAX_HELD, level.event_variance)
+            state.held, state.relearn = past if season.page.cycles else [], True
             if len(state.held) >= self._readings_to_relearn:
                 self._start(log_run_length, latest=True)
 
@@ -244,12 +266,31 @@ class RateTracker:
             state.bursts.add(seen.distance(state.allowances[-1]))
         self._hold(reading)
         state.restless += (1 - state.restless) / _RESTLESS_MEMORY
-        move.excursion.add(seen, seen.variance(state.allowances[1]))
+        if grown := self._grown(move, seen):
+            state.move, state.held = Move(grown, reading.end, move.up), [reading]
+            state.move.weigh(seen)
+            return "grew"
+        if move.beyond is None:
+            move.excursion.add(seen, seen.variance(state.allowances[1]))
         move.weigh(seen)
         if self._has_returned(move, seen):
+            past = seen.distance(state.allowances[-1]) * (-1 if move.up else 1)
             self._learn_from_return(move, log_run_length)
-            return "returned"
+            return "reversed" if past > _FAR else "returned"
         return "settled" if self._settles(move, reading.end, log_run_length) else None
+
+    def _grown(self, move: Move, seen: Deviation) -> Excursion | None:
+        """The latest readings, once they are a far larger move, which this one must not hide."""
+        found, allowances = move.excursion, self.state.allowances
+        shift = (max if move.up else min)(found.shift, move.recent_shift)
+        doubled = replace(seen, expected=seen.expected + 2 * shift)
+        far = doubled.distance(allowances[-1]) * (1 if move.up else -1) > _FAR
+        if move.brief or found.readings < _KNOWN_READINGS or not far:
+            move.beyond, move.recent_shift = None, (shift + seen.rate - seen.expected) / 2
+            return None
+        move.beyond = move.beyond or Excursion(seen.start)
+        move.beyond.add(seen, seen.variance(allowances[1]))
+        return move.beyond if move.beyond.readings >= _GROWN_READINGS else None
 
     def _is_certain(self, move: Move, log_run_length: float) -> bool:
         """Judged at its peak, and by the likeliest noise at that time scale, with no caution."""

@@ -14,6 +14,8 @@ from monitor.alerts.rules.change.tracker import MIN_READINGS, MoveEvent, RateTra
 _IMPOSSIBLE = 0.05
 _STANDARD_ERRORS = 2.0
 _WINDOWS_TO_CORRECT = 4  # An estimate believes a jump in the scores until labels say otherwise.
+# It gives the jump up only as labels gather, so a move that may be a drift must outlast more.
+_WINDOWS_TO_CONFIRM, _WINDOWS_TO_REFUTE = 12, 2
 
 Source = Literal["scores", "labels"]
 Cause = Literal["rate", "scores"]
@@ -32,6 +34,16 @@ class Labelled(NamedTuple):
         """Whether it may only be passing on this move of the scores, as too few labels followed."""
         return self.end - move.start < _WINDOWS_TO_CORRECT * (self.end - self.start)
 
+    def bears_out(self, move: Excursion, usual: float) -> tuple[bool, bool]:
+        """Whether it shows a move that way from its usual rate, and whether it rules out half."""
+        half = usual + self.share_since(move.start) * move.shift / 2
+        if move.shift > 0:
+            return self.lower > usual, self.upper < half
+        return self.upper < usual, self.lower > half
+
+    def share_since(self, time: int) -> float:
+        return min((self.end - time) / (self.end - self.start), 1.0)
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -44,6 +56,7 @@ class Finding:
     after: float
     error: float
     shape: Verdict | None = None
+    across_references: bool = False
 
     @property
     def shift(self) -> float:
@@ -54,7 +67,7 @@ class Finding:
 class Ending:
     """How a reported move ended, and the level from now on."""
 
-    event: MoveEvent | Literal["replaced"]
+    event: MoveEvent | Literal["replaced", "refuted"]
     cause: Cause
     level: float
 
@@ -66,6 +79,9 @@ class WatchState:
     covered: tuple[int, bool] | None = None
     """Until when the latest alert lasted, and whether it was a rise."""
     earlier_level: float | None = None  # Under the reference before the present one.
+    earlier_alert: int | None = None  # When the move fired that was reported under it.
+    confirming: int = 0
+    """Windows in a row whose labels bear the scores' move out or, if negative, rule it out."""
 
 
 class Watch:
@@ -91,7 +107,29 @@ class Watch:
         if event is None:
             return None
         state.firing = None
+        if event == "grew":
+            state.covered = None
         return Ending(event, state.cause, tracker.usual_rate(times.start, times.stop) or 0.0)
+
+    def weigh_labels(self, window: Labelled) -> Ending | None:
+        """Take a window that overlaps no earlier one. Labels can withdraw what the scores said."""
+        state, move = self.state, self.scores.state.move
+        usual = self.labels.usual_rate(window.start, window.end) if self.labels else None
+        if move is None or usual is None or window.may_echo(move.excursion):
+            state.confirming = 0
+            return None
+        shown, ruled_out = window.bears_out(move.excursion, usual)
+        if shown:
+            state.confirming = max(state.confirming, 0) + 1
+        else:
+            state.confirming = min(state.confirming, 0) - 1 if ruled_out else 0
+        if (state.firing, state.cause) != (
+            "scores",
+            "rate",
+        ) or state.confirming > -_WINDOWS_TO_REFUTE:
+            return None
+        state.firing = None
+        return Ending("refuted", "rate", usual)
 
     def finding(
         self, now: int, window: Labelled | None, shape: Callable[[float], Verdict | None]
@@ -107,12 +145,15 @@ class Watch:
         move = self.scores.state.move if state.firing else self._unreported(self.scores, now)
         reshaped = state.firing is not None
         if move and (window or not state.firing):
-            verdict = shape(move.excursion.shift)
+            verdict = None if move.across_references else shape(move.excursion.shift)
             reshaped = reshaped or verdict == "changed"
             found = self._by_scores(move.excursion, window, verdict)
+            found = found and replace(found, across_references=move.across_references)
             if found and state.firing and found.source != "labels":
                 found = None
-        early = reshaped and move and window and window.may_echo(move.excursion)
+        early = reshaped and move and state.confirming < _WINDOWS_TO_CONFIRM
+        if early and move and (own := self.labels and self.labels.state.move):
+            early = own.up == move.up  # A move the other way is no echo of the scores.
         if (found is None or found.cause == "scores") and window and self.labels and not early:
             move = self._unreported(self.labels, now)
             if move and not window.lower <= move.excursion.before <= window.upper:
@@ -126,6 +167,8 @@ class Watch:
         move, level = self.scores.state.move, self.scores.state.level
         if move is None or level is None or move.excursion.start not in switch_over:
             return
+        if move.excursion.start < (self.state.earlier_alert or 0):
+            return
         found, earlier = move.excursion, self.state.earlier_level
         # The old model's panes were misread with the new reference, and now read right again.
         misread = 0.0 if earlier is None else (earlier - level.rate) * (1 if move.up else -1)
@@ -133,9 +176,17 @@ class Watch:
         restored = misread > abs(found.shift) / 2 or 0 < abs(found.shift) - error < misread
         move.brief = restored or shape(found.shift) == "changed"
 
+    def after_switch(self, excused: Move, now: int) -> None:
+        """An excused move has settled. The rate may have moved as well, while the model changed."""
+        if self.state.earlier_level is not None:
+            self.scores.reopen(self.state.earlier_level, excused.excursion.start, now)
+
     def take_over(self, old: RateState, firing: bool) -> bool:
         """After a replay, keep what an earlier release knew better. True if that is an alert."""
         state, carries = self.scores.state, firing and old.move is not None
+        # What another reference read is better only than nothing, for an alert with no panes left.
+        if (reread := self.state.earlier_level is not None) and (state.level or not carries):
+            return False
         if state.level is None and old.level and (carries or old.compared >= MIN_READINGS):
             # The panes have been pruned. The old noise serves until it has been learnt anew.
             state.since, state.level, state.allowances = old.since, old.level, old.allowances
@@ -143,7 +194,7 @@ class Watch:
             state.size = old.level.inverse_count / old.level.inverse_size
         if carries and old.move:
             state.level, state.move, state.charts = old.level, old.move, CusumCharts()
-            self.state.firing, self.state.cause = "scores", "rate"
+            self.state.firing, self.state.cause = "scores", self.state.cause if reread else "rate"
             self.state.covered = old.move.fired_at, old.move.up
         return carries
 
@@ -163,6 +214,7 @@ class Watch:
             return None
         # The two trackers see one event at different times.
         told = covered and covered[1] == move.up and move.excursion.start < covered[0]
+        told = told or (covered and tracker is self.scores and move.fired_at < covered[0])
         return None if told and (tracker is self.scores or self.state.cause == "rate") else move
 
     def _by_scores(
@@ -179,14 +231,11 @@ class Watch:
         usual = self.labels.usual_rate(window.start, window.end) if window and self.labels else None
         if window is None or usual is None:
             return found
-        held = min((window.end - move.start) / (window.end - window.start), 1.0)
-        half = usual + held * move.shift / 2
-        if move.shift > 0:
-            shown, ruled_out = window.lower > usual, window.upper < half
-        else:
-            shown, ruled_out = window.upper < usual, window.lower > half
+        shown, ruled_out = window.bears_out(move, usual)
         shown = shown and not window.may_echo(move)
-        if shown and (held == 1 or ruled_out or found.cause == "scores"):
+        if found.cause == "scores" or self.state.firing:
+            shown = shown and self.state.confirming >= _WINDOWS_TO_CONFIRM
+        if shown and (window.share_since(move.start) == 1 or ruled_out or found.cause == "scores"):
             error = (window.upper - window.lower) / 2 / _STANDARD_ERRORS
             return Finding("rate", "labels", move.start, usual, window.rate, error)
         return None if ruled_out else found
