@@ -109,6 +109,16 @@ def test_it_says_when_it_is_warming_up():
     assert not (warm.warming_up or warm.blind) and warm.smallest_move > 0
 
 
+@pytest.mark.parametrize("readable", [0, 60])
+def test_it_says_at_once_when_its_panes_give_no_reading(readable):
+    panes = draw(np.full(readable + 1, 0.1))
+    panes[-1].reading = None
+    rule = build(configured("change"))
+    rule.advance(FinalSpan(len(panes), {n + 1: {"all": p} for n, p in enumerate(panes)}, {}))
+    (seen,) = rule.sensitivities({})
+    assert "reference_by" in seen.blind and not seen.warming_up
+
+
 def test_its_smallest_move_is_about_what_it_sees_and_follows_the_traffic():
     calm = np.full(600, 0.1)
     smallest = watch(calm, **STRICT)[1].smallest_move

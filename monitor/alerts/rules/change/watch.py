@@ -167,14 +167,13 @@ class Watch:
         move, level = self.scores.state.move, self.scores.state.level
         if move is None or level is None or move.excursion.start not in switch_over:
             return
-        if move.excursion.start < (self.state.earlier_alert or 0):
-            return
         found, earlier = move.excursion, self.state.earlier_level
         # The old model's panes were misread with the new reference, and now read right again.
         misread = 0.0 if earlier is None else (earlier - level.rate) * (1 if move.up else -1)
         error = _STANDARD_ERRORS / math.sqrt(found.weight)
         restored = misread > abs(found.shift) / 2 or 0 < abs(found.shift) - error < misread
-        move.brief = restored or shape(found.shift) == "changed"
+        was_firing = found.start < (self.state.earlier_alert or 0)
+        move.brief = restored or (not was_firing and shape(found.shift) == "changed")
 
     def after_switch(self, excused: Move, now: int) -> None:
         """An excused move has settled. The rate may have moved as well, while the model changed."""
