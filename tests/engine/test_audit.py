@@ -18,6 +18,7 @@ from monitor.errors import UserError
 from monitor.labels import candidates
 from monitor.store.database import open_for_writing
 from testkit.project import START, Project, make_events, wait_for
+from tests.engine.labelling import drifted
 
 ANCHORED = '[[monitor.quantifier]]\nmethod = "auto"\n[[monitor.quantifier]]\nmethod = "anchored"'
 WITHOUT_LABELS = '[[monitor.quantifier]]\nname = "plain"\nadapt = false'
@@ -27,15 +28,6 @@ LEARNERS = ("auto", "anchored", "old")
 IDS = 'segments = ["region"]\nfields = { id = "id" }'
 LABELS = 'segments = ["region"]\nfields = { id = "id", label = "review" }'
 WHENEVER = (None, None)
-
-
-def drifted(count, seconds, **options):
-    """40% spam, which has learnt to look like ham."""
-    events = make_events(count, seconds, rate=0.4, **options)
-    for event in events:
-        odds = event["score"] / (1.000001 - event["score"]) * 0.08
-        event["score"] = round(odds / (1 + odds), 6)
-    return events
 
 
 def opened(project):
