@@ -78,7 +78,8 @@ def test_labelling_by_keyboard_amends_the_estimate_and_then_narrows_it(tmp_path,
 
 def test_undo_cannot_tell_and_the_reviewers_name(server, visit):
     page = visit(server, UNLOCKED)
-    page.locator("#reviewer").press_sequentially("kim 12u")
+    page.locator("#reviewer").click()  # Unlike typing, this waits until the field is shown.
+    page.keyboard.type("kim 12u")
     page.keyboard.press("Enter")
     first = shown_id(page)
     page.keyboard.press("1")
