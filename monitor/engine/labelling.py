@@ -49,7 +49,7 @@ def store_labels(
     given = [_tidied(label, source) for label in given]
     distinct, by_hand = sorted(set(keys)), _is_by_hand(source)
     drawn = DrawnLabels(connection, state, len(config.classes), distinct)
-    joined = _JoinedLabels(connection, state, config, distinct, drawn.events, source, now)
+    joined = _ListedLabels(connection, state, config, distinct, drawn.events, source, now)
     times = joined.times() if by_hand else {}
     times |= {key: event["time"] for key, event in drawn.events.items()}
     refused = _contradicted(given, keys, times)
@@ -152,7 +152,7 @@ def _in_audit(label: StoredLabel, drawn: Mapping[str, Any]) -> StoredLabel:
     return replace(label.with_event(event), in_audit=True)
 
 
-class _JoinedLabels:
+class _ListedLabels:
     """The stored labels and the remembered events of some keys."""
 
     def __init__(

@@ -10,14 +10,14 @@ import polars as pl
 
 from monitor.advice import Setting
 from monitor.events.batch import Batch, Chunk, FrameChunk, MessageChunk, Reject, Rejects, TextChunk
-from monitor.events.columns import as_text, leads_to, text_at
+from monitor.events.columns import as_text, leads_to
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.review import place_ids, shown_fields
 from monitor.events.fields.scores import ScoreReader, one_hot
 from monitor.events.fields.segments import compact
 from monitor.events.fields.validator import RowValidator
-from monitor.events.fields.weights import explain_weight, read_label_probabilities, read_weights
+from monitor.events.fields.weights import explain_weight, read_weights
 from monitor.events.formats.headers import column_indexes
 from monitor.events.formats.json_records import read_json, read_messages
 from monitor.events.formats.records import Records, read_frame
@@ -240,17 +240,7 @@ class Decoder:
             labels[unknown] = NO_LABEL
         if not fields.label_probability:
             return labels, None
-        given = validator.column(fields.label_probability)
-        probabilities, rows = read_label_probabilities(given, labels >= 0)
-        validator.refuse(
-            Reason.BAD_LABEL_PROBABILITY,
-            rows,
-            lambda row: (
-                f"{fields.label_probability} is {shown(text_at(given, row))}: "
-                "give the chance that this event had of being labelled, above 0 and at most 1"
-            ),
-        )
-        return labels, probabilities
+        return labels, validator.label_probabilities(fields.label_probability, labels >= 0)
 
     def _report_unknown_labels(self, labels: pl.Series, origin: str) -> None:
         # Refusing the event would bias the rate, since what is mislabelled is seldom random.

@@ -21,7 +21,7 @@ class LabelledEvents:
     def __init__(self, events: pl.DataFrame) -> None:
         # In an order that their arrival has no bearing on, so that sums are the same to the bit.
         order = "time", pl.col("scores").arr.last(), "label", "weight", "probability", "id"
-        self._events = events = events.sort(order).with_row_index("row")
+        events = events.sort(order).with_row_index("row")
         self._groups, self._reviewers = events["part"].to_numpy(), events["reviewer"].to_numpy()
         self._scores, self._labels = events["scores"].to_numpy(), events["label"].to_numpy()
         # An event stands for itself and for those like it that got no label.
@@ -31,11 +31,8 @@ class LabelledEvents:
         by_segment = members.partition_by("segments", as_dict=True).items()
         self._times = {segment: own["time"].to_numpy() for (segment,), own in by_segment}
         self._rows = {segment: own["row"].to_numpy() for (segment,), own in by_segment}
-
-    @property
-    def size(self) -> int:
+        self.size = 3 * int(events.estimated_size()) + 400 * len(self._times) + 1_000
         """About how many bytes it holds."""
-        return 3 * int(self._events.estimated_size()) + 400 * len(self._times) + 1_000
 
     def times(self, segment: str) -> Array:
         """The sorted times of the segment's labelled events."""

@@ -7,7 +7,6 @@ from enum import StrEnum
 import numpy as np
 import polars as pl
 
-from monitor.estimation.model_labels import is_model as is_model
 from monitor.events.fields.labels import UNKNOWN_LABEL, class_indexes
 from monitor.events.schema import fold
 from monitor.quantifiers.sample import Array

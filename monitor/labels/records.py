@@ -13,7 +13,6 @@ from monitor.events.decoder import Decoder, place_of, rejects_of
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.validator import RowValidator
-from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, listed, shown
 from monitor.labels.given import (
@@ -59,7 +58,7 @@ class LabelDecoder:
         # With --scores, an export's `score` is that of the predicted class.
         as_events.valid &= is_absent(validator.column(EXPORTED_PREDICTION))
         self._refuse_nameless(validator, as_events, ids)
-        probabilities = self._read_probabilities(validator)
+        probabilities = validator.label_probabilities(self._fields.probability, validator.valid)
         reviewers = as_text(validator.column(self._fields.reviewer))
         reviewers = reviewers.str.replace_all(r"\p{Cc}", " ")
         labelled_at = self._read_labelled_at(validator, now)
@@ -142,20 +141,6 @@ class LabelDecoder:
                 _missing(validator, row, field, "id") + ", or give the event's time and score"
             ),
         )
-
-    def _read_probabilities(self, validator: RowValidator) -> Array:
-        field = self._fields.probability
-        column = validator.column(field)
-        probabilities, rows = read_label_probabilities(column, validator.valid)
-        validator.refuse(
-            Reason.BAD_LABEL_PROBABILITY,
-            rows,
-            lambda row: (
-                f"{field} is {shown(text_at(column, row))}: "
-                "give the chance that this event had of being labelled, above 0 and at most 1"
-            ),
-        )
-        return probabilities
 
     def _read_labelled_at(self, validator: RowValidator, now: float) -> Array:
         column = validator.column(self._fields.labelled_at)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from monitor.estimation.model_labels import is_model
 from monitor.events.reasons import Reason
-from monitor.labels.given import CANNOT_TELL, is_model
+from monitor.labels.given import CANNOT_TELL
 from monitor.store import label_progress, review_queue
 from monitor.store.monitors import MonitorState
 from monitor.store.tables import audit_events, audit_exports, counts, labels

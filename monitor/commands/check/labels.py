@@ -10,9 +10,9 @@ from monitor.config.monitor import MonitorConfig
 from monitor.engine.label_ingest import probe_labels
 from monitor.errors import UnavailableError, UserError
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.model_labels import is_model
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import PLACE
-from monitor.labels.given import is_model
 from monitor.sources.protocol import NothingToReadError
 from monitor.sources.settings import SourceConfig
 from monitor.store.label_totals import LabelTotals

@@ -8,8 +8,9 @@ import polars as pl
 
 from monitor.advice import Setting
 from monitor.events.batch import Categorical
-from monitor.events.columns import as_text, is_absent, matching, null_column
+from monitor.events.columns import as_text, is_absent, matching, null_column, text_at
 from monitor.events.fields.segments import explain_value, is_refused, read_values, trimmed
+from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.formats.records import Records
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, listed, shown
@@ -87,6 +88,20 @@ class RowValidator:
         rows = np.flatnonzero(is_refused(ids))
         self.refuse(Reason.BAD_ID, rows, partial(explain_value, field, ids))
         return ids
+
+    def label_probabilities(self, field: str, labelled: Array) -> Array:
+        """Each labelled record's chance of a label. NaN where it gives none."""
+        column = self.column(field)
+        probabilities, rows = read_label_probabilities(column, labelled)
+        self.refuse(
+            Reason.BAD_LABEL_PROBABILITY,
+            rows,
+            lambda row: (
+                f"{field} is {shown(text_at(column, row))}: "
+                "give the chance that this event had of being labelled, above 0 and at most 1"
+            ),
+        )
+        return probabilities
 
 
 def _likely_field(role: str, field: str, names: Sequence[str]) -> str | None:

@@ -123,10 +123,8 @@ class Watch:
             state.confirming = max(state.confirming, 0) + 1
         else:
             state.confirming = min(state.confirming, 0) - 1 if ruled_out else 0
-        if (state.firing, state.cause) != (
-            "scores",
-            "rate",
-        ) or state.confirming > -_WINDOWS_TO_REFUTE:
+        claims_rate = state.firing == "scores" and state.cause == "rate"
+        if not claims_rate or state.confirming > -_WINDOWS_TO_REFUTE:
             return None
         state.firing = None
         return Ending("refuted", "rate", usual)
