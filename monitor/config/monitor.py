@@ -154,6 +154,18 @@ class MonitorConfig(EventSchema):
         return self
 
     @model_validator(mode="after")
+    def _repeats_can_be_told(self) -> Self:
+        for source in self.sources if self.fields.id in (None, PLACE) else ():
+            # The first release took the key on a RabbitMQ queue without ids, and only warned.
+            is_tolerated = source.kind == "rabbitmq" and not source.has_positions
+            if "deduplicate_for" in source.model_fields_set and not is_tolerated:
+                raise ValueError(
+                    f"deduplicate_for of {source.label} tells repeats by an id that each event "
+                    'carries: name its field, as in fields = { id = "message_id" }'
+                )
+        return self
+
+    @model_validator(mode="after")
     def _retention_covers_a_window(self) -> Self:
         for key, kept in self.retention:
             if kept is not None and kept < self.window.size:

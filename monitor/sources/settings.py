@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from itertools import combinations
 from typing import ClassVar, Literal
 
-from monitor.settings import Name, Section
+from monitor.settings import Name, PositiveDuration, Section
 
 
 class SourceConfig(Section):
@@ -27,6 +27,8 @@ class SourceConfig(Section):
     name: Name | None = None
     start: Literal["earliest", "latest"] = "earliest"
     """Where to begin while the database has no position."""
+    deduplicate_for: PositiveDuration | None = None
+    """How long each event's id is remembered, so that an event which comes again counts once."""
 
     @property
     @abstractmethod
@@ -46,7 +48,7 @@ class SourceConfig(Section):
     @property
     def id_horizon(self) -> int:
         """For how many seconds event ids are remembered, to drop repeats. 0 remembers none."""
-        return 0
+        return self.deduplicate_for or 0
 
     @property
     def record_format(self) -> str | None:
