@@ -24,6 +24,7 @@ class Setting(Enum):
     """A setting, by its key in `[[monitor]]`. As text, it has the name that the user knows."""
 
     CLASSES = "classes"
+    MULTI_LABEL = "multi_label"
     TIME_FIELD = "fields.time"
     SCORE_FIELD = "fields.score"
     PREDICTION_FIELD = "fields.prediction"

@@ -5,11 +5,11 @@ import unicodedata
 import zoneinfo
 from typing import ClassVar, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from monitor.advice import Setting
 from monitor.events.choices import WEIGHT_MEANINGS, ScoreScale, WeightKind
-from monitor.settings import Duration, Name, Section
+from monitor.settings import MAX_NAME_LENGTH, Duration, Name, Section
 from monitor.spelling import nearest
 
 # A pane grows with the classes, and every segment field adds a pane for each event to go into.
@@ -41,6 +41,16 @@ _DIRECTIVE_LETTERS = frozenset("aAbBdDeFfHhIjklMmpPRSTYyz%")
 def fold(name: str) -> str:
     """The form in which names are compared: without regard to case, stray spaces or encoding."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def absence_of(name: str) -> str:
+    """What a multi-label class is told apart from. It has no estimate of its own."""
+    return f"not {name}"[:MAX_NAME_LENGTH]
+
+
+def field_of_class(field: str, name: str) -> str:
+    """Where one class of a multi-label record has its yes or no."""
+    return field.replace("{class}", name) if "{class}" in field else f"{field}_{name}"
 
 
 class Fields(Section):
@@ -84,6 +94,7 @@ class EventSchema(Section):
     """Whether a record may be read twice without harm, so that its file can be edited."""
 
     classes: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CLASSES)
+    multi_label: bool = False
     fields: Fields = Fields()
     segments: tuple[Name, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
     reference_by: Name | None = None
@@ -94,12 +105,50 @@ class EventSchema(Section):
     time_format: str | None = Field(default=None, max_length=100)
     max_future: Duration = 86_400
 
+    _among: tuple[str, ...] = PrivateAttr(default=())
+    """In the copy for one class of a multi-label schema: all of that schema's classes."""
+
+    def by_class(self) -> tuple[Self, ...]:
+        """With `multi_label`, a copy for each class against its absence. Otherwise just this."""
+        return tuple(map(self._for_class, self.classes)) if self.multi_label else (self,)
+
+    def _for_class(self, name: str) -> Self:
+        copy = self.model_copy(update={"classes": (absence_of(name), name), "multi_label": False})
+        copy._among = self.classes
+        return copy
+
+    @property
+    def only_class(self) -> str | None:
+        """The class that `by_class` made this copy for."""
+        return self.classes[1] if self._among else None
+
+    @property
+    def class_place(self) -> int:
+        """Its index in what `by_class` gave."""
+        return self._among.index(self.classes[1]) if self._among else 0
+
+    def whole(self) -> Self:
+        """How the records are written: for one class's copy, they hold all the classes."""
+        if not self._among:
+            return self
+        copy = self.model_copy(update={"classes": self._among, "multi_label": True})
+        copy._among = ()
+        return copy
+
     def wanted_fields(self) -> set[str]:
         """Every field that an event may be read from. No other is looked at."""
+        if self._among:
+            return self.whole().wanted_fields()
         scores = [] if self.fields.prediction else [f"p_{name}" for name in self.classes]
         groups = [self.reference_by] if self.reference_by else []
         named = self.fields.named().values()
-        return {*named, *self.segments, *scores, *groups, *self.extra_fields()}
+        answers = self.answer_fields()
+        return {*named, *self.segments, *scores, *groups, *answers, *self.extra_fields()}
+
+    def answer_fields(self) -> list[str]:
+        """With `multi_label`, the fields in which each class has its own label or prediction."""
+        named = filter(None, [self.fields.label, self.fields.prediction] * self.multi_label)
+        return [field_of_class(field, name) for field in named for name in self.classes]
 
     def extra_fields(self) -> tuple[str, ...]:
         """Fields that are read as text although an estimate does not need them."""
@@ -190,6 +239,8 @@ class EventSchema(Section):
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
+        if self.multi_label:
+            raise ValueError("multi_label is not available yet")
         weight, kind = Setting.WEIGHT_FIELD, Setting.WEIGHT_KIND
         if self.fields.weight and not self.weight_kind:
             kinds = "; ".join(f'"{name}" if {meaning}' for name, meaning in WEIGHT_MEANINGS.items())
