@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import zoneinfo
+from itertools import chain
 from typing import ClassVar, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
@@ -18,6 +19,8 @@ MAX_CLASSES, MAX_SEGMENT_FIELDS = 100, 16
 MAX_FIELD_DEPTH = 8
 PLACE = "@place"
 """As `fields.id`: an event's id is where its record lies, and its time."""
+CLASS = "{class}"
+"""In a field's name: each class's name in turn."""
 
 # The first release put these keys in the stored digest whatever their values. Never add to them.
 _ALWAYS_IN_DIGEST = {
@@ -50,7 +53,7 @@ def absence_of(name: str) -> str:
 
 def field_of_class(field: str, name: str) -> str:
     """Where one class of a multi-label record has its yes or no."""
-    return field.replace("{class}", name) if "{class}" in field else f"{field}_{name}"
+    return field.replace(CLASS, name) if CLASS in field else f"{field}_{name}"
 
 
 class Fields(Section):
@@ -63,12 +66,22 @@ class Fields(Section):
     id: Name | None = None
     label: Name | None = None
     label_probability: Name | None = None
+    score_class: Name | None = None
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         if self.prediction and self.score != "score":
             raise ValueError(
                 f"{Setting.SCORE_FIELD.advise()} or {Setting.PREDICTION_FIELD}, not both"
+            )
+        if self.prediction and self.score_class:
+            raise ValueError(
+                f"{Setting.SCORE_CLASS_FIELD} goes with a score: "
+                f"remove it, or {Setting.PREDICTION_FIELD}"
+            )
+        if CLASS in self.score and self.score_class:
+            raise ValueError(
+                f"{self.score!r} names each score's class: remove {Setting.SCORE_CLASS_FIELD}"
             )
         if self.label_probability and not self.label:
             raise ValueError(f"{Setting.LABEL_PROBABILITY_FIELD} needs {Setting.LABEL_FIELD}")
@@ -87,6 +100,15 @@ class Fields(Section):
         return {role: name for role, name in self if name and name != PLACE and role != unused}
 
 
+class ReferenceFields(Section):
+    """The reference's columns, where they have other names than the events' fields."""
+
+    label: Name | None = None
+    score: Name | None = None
+    score_class: Name | None = None
+    prediction: Name | None = None
+
+
 class EventSchema(Section):
     """The keys of `[[monitor]]` that the decoder and the reference reader need."""
 
@@ -99,8 +121,10 @@ class EventSchema(Section):
     segments: tuple[Name, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
     reference_by: Name | None = None
     reference_weight: Name | None = None
+    reference_fields: ReferenceFields = ReferenceFields()
     weight_kind: WeightKind | None = None
     score_scale: ScoreScale = "probability"
+    top_scores: int | None = Field(default=None, ge=1, le=MAX_CLASSES)
     timezone: str = "UTC"
     time_format: str | None = Field(default=None, max_length=100)
     max_future: Duration = 86_400
@@ -139,11 +163,41 @@ class EventSchema(Section):
         """Every field that an event may be read from. No other is looked at."""
         if self._among:
             return self.whole().wanted_fields()
-        scores = [] if self.fields.prediction else [f"p_{name}" for name in self.classes]
+        scores = self.score_fields()
         groups = [self.reference_by] if self.reference_by else []
-        named = self.fields.named().values()
+        named = self._plain_fields()
         answers = self.answer_fields()
         return {*named, *self.segments, *scores, *groups, *answers, *self.extra_fields()}
+
+    def score_fields(self) -> tuple[str, ...]:
+        """Every field that scores are read from."""
+        fields = self.fields
+        if fields.prediction:
+            return ()
+        own = [] if CLASS in fields.score else [fields.score]
+        own += [fields.score_class] if fields.score_class and not self.fixed_score_class else []
+        return tuple(dict.fromkeys([*own, *chain.from_iterable(self.class_field_sets())]))
+
+    def class_field_sets(self) -> list[tuple[str, ...]]:
+        """The ways in which each class may have its score in a field of its own, in order."""
+        score = self.fields.score
+        if CLASS in score:
+            return [tuple(score.replace(CLASS, name) for name in self.classes)]
+        sets = [tuple(f"p_{name}" for name in self.classes)]
+        others = [*self.fields.named().values(), *self.segments, self.reference_by or ""]
+        if set(map(fold, self.classes)).isdisjoint(map(fold, others)):
+            sets.append(self.classes)
+        return sets
+
+    @property
+    def fixed_score_class(self) -> str | None:
+        """The class, if `fields.score_class` is not a field but "@" and a class's name."""
+        stated = fold(self.fields.score_class or "")
+        return next((name for name in self.classes if stated == f"@{fold(name)}"), None)
+
+    def _plain_fields(self) -> list[str]:
+        """The named fields, but for those of the scores."""
+        return [name for role, name in self.fields.named().items() if not role.startswith("score")]
 
     def answer_fields(self) -> list[str]:
         """With `multi_label`, the fields in which each class has its own label or prediction."""
@@ -156,7 +210,7 @@ class EventSchema(Section):
 
     def leading_fields(self) -> dict[str, str]:
         """By setting, the two that make an example of a header. A table must have the first."""
-        score = self.fields.prediction or self.fields.score
+        score = self.fields.prediction or self.fields.score.replace(CLASS, self.classes[-1])
         return {Setting.TIME_FIELD.value: self.fields.time, Setting.SCORE_FIELD.value: score}
 
     def with_fields(self, **names: str) -> Self:
@@ -166,7 +220,7 @@ class EventSchema(Section):
     def json_for_digest(self) -> str:
         """How events are read. A key added after the first release counts only off its default."""
         keys = EventSchema.model_fields.keys() - (self.keys_at_default() - _ALWAYS_IN_DIGEST)
-        keys -= {"reference_weight"}  # It has no bearing on events.
+        keys -= {"reference_weight", "reference_fields"}  # They have no bearing on events.
         later_roles = self.fields.keys_at_default() - _ROLES_ALWAYS_IN_DIGEST
         return self.model_dump_json(include=keys, exclude={"fields": later_roles})
 
@@ -251,6 +305,8 @@ class EventSchema(Section):
             raise ValueError(
                 f"{Setting.SCORE_SCALE} does not apply to {Setting.PREDICTION_FIELD}: remove one"
             )
+        if self.top_scores and (self.fields.prediction or self.multi_label):
+            raise ValueError(f"{Setting.TOP_SCORES} is for scores that sum to 1: remove it")
         for name in (*self.fields.named().values(), *self.segments, self.reference_by or ""):
             if name.count(".") >= MAX_FIELD_DEPTH:
                 raise ValueError(f"{name!r} is nested past the limit of {MAX_FIELD_DEPTH} levels")
