@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from monitor.events.schema import PLACE, EventSchema, fold
+from monitor.events.schema import PLACE, EventSchema, absence_of, fold
 from monitor.labels.schema import LabelFields
 from monitor.settings import Name, OneOrMore, PositiveDuration, Section
 from monitor.sources.registry import AnySourceConfig
@@ -52,13 +52,27 @@ class LabelsConfig(Section):
     def link_to(self, event_id: str) -> str | None:
         return self.link and self.link.replace("{id}", quote(event_id, safe=""))
 
+    def for_class(self, place: int, classes: int) -> Self:
+        """As one class of a multi-label monitor has them: with its share of the budget."""
+        return self.model_copy(
+            update={"budget": self.budget and share(self.budget, classes, place)}
+        )
+
     def check(self, schema: EventSchema) -> None:
         """Raise ValueError if these settings do not suit the monitor's events."""
+        known = list(schema.classes)
+        if schema.multi_label:
+            known += map(absence_of, schema.classes)
+            if self.budget and self.budget < len(schema.classes):
+                raise ValueError(
+                    f"labels.budget is shared among the classes: make it at least "
+                    f"{len(schema.classes)}"
+                )
         by_reviewer = self.reviewer_error_rates.items()
         tables = {f"reviewer_error_rates.{name}": rates for name, rates in by_reviewer}
         for key, rates in {"error_rates": self.error_rates, **tables}.items():
-            for name in rates.keys() - set(schema.classes):
-                hint = suggestion(name, schema.classes)
+            for name in rates.keys() - set(known):
+                hint = suggestion(name, known)
                 raise ValueError(
                     f"labels.{key}: class {name!r} is not one of the monitor's: {hint}"
                 )
@@ -105,6 +119,11 @@ class LabelsConfig(Section):
                 f"join_for ({kept}) must be at least complete_after, or late labels find no event"
             )
         return self
+
+
+def share(budget: int, classes: int, place: int) -> int:
+    """What the class at this index gets of a budget that they share evenly."""
+    return budget // classes + (place < budget % classes)
 
 
 def _overlap(one: str, other: str) -> bool:

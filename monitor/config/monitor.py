@@ -16,6 +16,7 @@ from monitor.quantifiers.registry import canonical
 from monitor.settings import Duration, LocalPath, Name, PositiveDuration, Section
 from monitor.sources.registry import AnySourceConfig
 from monitor.sources.settings import check_distinct_positions
+from monitor.store.class_rows import row_name
 from monitor.times import format_duration
 
 DEFAULT_CONFIDENCE = 0.95
@@ -108,10 +109,27 @@ class MonitorConfig(EventSchema):
     def label_schema(self) -> LabelSchema:
         return LabelSchema.of(self, self.labels.fields)
 
+    @property
+    def row_name(self) -> str:
+        """Its name in the table `monitors`, where each class of a multi-label one has a row."""
+        return row_name(self.name, self.class_place)
+
+    @property
+    def title(self) -> str:
+        """For a log: its name, and the class if it stands for only one."""
+        return f"{self.name}, class {self.only_class}" if self.only_class else self.name
+
+    def _for_class(self, name: str) -> Self:
+        place = self.classes.index(name)
+        rules = (rule.for_class(name, is_first=not place) for rule in self.alerts)
+        labels = self.labels.for_class(place, len(self.classes))
+        own = {"alerts": tuple(filter(None, rules)), "labels": labels}
+        return super()._for_class(name).model_copy(update=own)
+
     def reading_digest(self) -> str:
         """It changes with any setting that decides how events are read."""
         formats = [source.record_format for source in self.sources if source.record_format]
-        return hashlib.sha256(f"{self.json_for_digest()}{formats}".encode()).hexdigest()
+        return hashlib.sha256(f"{self.whole().json_for_digest()}{formats}".encode()).hexdigest()
 
     def extra_fields(self) -> tuple[str, ...]:
         return self.labels.show or ()

@@ -2,13 +2,16 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from monitor.engine.ingest_loop import IngestLoop
-from monitor.engine.pending_events import PendingEvents, active_segments
+from monitor.engine.pending_events import PendingEvents
+from monitor.engine.pending_panes import active_segments
 from monitor.events.batch import Batch, Chunk
 from monitor.events.decoder import Decoder
 from monitor.sources.protocol import RoundEnd, Source
 from monitor.sources.registry import create_source
+from monitor.store import monitors
 from monitor.store.monitors import MonitorState
 from monitor.windows.admission import Admission
 
@@ -70,12 +73,19 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         self._commit()
         self._mark_inputs = inputs
 
+    def _state(self) -> MonitorState:
+        """An event is too late once any class has pruned the panes that it needs."""
+        with self.monitor.database.read() as connection:
+            states = [monitors.state(connection, each.id) for each in self.monitor.by_class]
+        limits = (each.earliest_event for each in states if each.earliest_event is not None)
+        return replace(states[0], earliest_event=max(limits, default=None))
+
     def _current_admission(self, state: MonitorState) -> Admission:
         """Renewed now and then, to learn of places that silent segments have given up."""
         if self._admission is None or time.monotonic() > self._admission_expires:
             with self.monitor.database.read() as connection:
                 known = active_segments(connection, self.monitor, state)
-            limit, referenced = self.monitor.config.max_segments, self.monitor.reference.groups
-            self._admission = Admission(limit, known, referenced)
+            referenced = {name for each in self.monitor.by_class for name in each.reference.groups}
+            self._admission = Admission(self.monitor.config.max_segments, known, referenced)
             self._admission_expires = time.monotonic() + _ADMISSION_RENEWAL_SECONDS
         return self._admission

@@ -28,7 +28,8 @@ def restart_labels(connection: sa.Connection, state: MonitorState, config: Monit
         return
     classes = monitors.class_names(connection, state.id)
     if can_repeat and origins <= set(names):
-        positions.start_over(connection, state.id, names, of_labels=True)
+        first = monitors.find(connection, config.name) or state  # It has every class's positions.
+        positions.start_over(connection, first.id, names, of_labels=True)
         labels.delete_all(connection, state.id)
     elif (state.step, classes) != (config.window.step, config.classes):
         raise UserError(

@@ -49,14 +49,15 @@ def fit_reference(monitor: MonitorConfig) -> FittedReference:
 
 
 def fit_references(config: Config) -> list[FittedReference]:
-    """One for each monitor, or one UserError that names every monitor at fault."""
+    """One for each of each monitor's `by_class`, or one UserError that names all at fault."""
     fitted, problems = [], []
     for index, monitor in enumerate(config.monitors):
         place = f"{config.origin}: monitor[{index}]."
         try:
-            estimation_settings(monitor)  # Its errors name their own key.
+            for each in monitor.by_class():
+                estimation_settings(each)  # Its errors name their own key.
             place += "reference: "
-            fitted.append(fit_reference(monitor))
+            fitted += map(fit_reference, monitor.by_class())
         except UserError as error:
             problems.append(f"{place}{error}")
     if problems:

@@ -57,7 +57,7 @@ def record_settings(connection: sa.Connection, state: MonitorState, config: Moni
 
 def why_replay(connection: sa.Connection, config: MonitorConfig) -> str | None:
     """A warning if stored events were read without a setting that labels need."""
-    state = monitors.find(connection, config.name)
+    state = monitors.find(connection, config.row_name)
     if state is None:
         return None
     history = _history(connection, state, config).items()

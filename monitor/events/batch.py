@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -11,6 +11,8 @@ from monitor.quantifiers.sample import Array
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from monitor.events.schema import EventSchema
 
 MAX_RECORD_BYTES = 1 << 20  # Far more than an event needs. It bounds what a framer has to hold.
 MAX_REJECT_TEXT = 1_000  # Enough to recognise a record, without storing a flood of junk.
@@ -108,7 +110,8 @@ class Batch:
     scores: Array
     """float64: (n,) for two classes, the probability of the second; else (n, classes).
 
-    A bare prediction is a score of exactly 1 for its class.
+    A bare prediction is a score of exactly 1 for its class. With `multi_label`, this and `labels`
+    have a column for each class, until `of_class` takes one.
     """
     weights: Array | None = None
     segments: dict[str, Categorical] = field(default_factory=dict)
@@ -121,6 +124,14 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    def of_class(self, schema: "EventSchema") -> "Batch":
+        """From a batch of the whole schema, that of one of its `by_class`."""
+        if schema.only_class is None:
+            return self
+        place = schema.class_place
+        labels = None if self.labels is None else self.labels[:, place]
+        return replace(self, scores=np.ascontiguousarray(self.scores[:, place]), labels=labels)
 
     def where(self, keep: Array | slice) -> "Batch":
         """The events that a mask, indexes or a slice selects, with the same rejects."""

@@ -12,8 +12,11 @@ from monitor.store.tables import monitors
 from monitor.times import format_duration
 
 SHADOW_SUFFIX = " "  # No configured name ends with a space.
-IS_VISIBLE = ~monitors.c.name.endswith(SHADOW_SUFFIX)
-"""Whether a row is a monitor, and not the shadow that a replay builds."""
+IS_SHADOW = monitors.c.name.endswith(SHADOW_SUFFIX)
+IS_VISIBLE = ~IS_SHADOW & (
+    sa.func.coalesce(monitors.c.class_of, monitors.c.name) == monitors.c.name
+)
+"""Whether a row is a monitor: not the shadow that a replay builds, nor a further class of one."""
 
 
 class ReplacedError(UnavailableError):

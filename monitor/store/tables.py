@@ -33,6 +33,8 @@ monitors = _table(
     sa.Column("final_through", Seconds),
     # Raised whenever estimates were written, so that readers know when to look again.
     sa.Column("history_revision", sa.BigInteger, nullable=False),
+    # The name of the multi-label monitor that this row is one class of: see `class_rows.py`.
+    sa.Column("class_of", name_type()),
 )
 
 classes = _table(

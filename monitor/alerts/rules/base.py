@@ -1,7 +1,7 @@
 """The contract of a rule: settings that declare what it needs, and the `Rule` that they build."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Generic
+from typing import Annotated, Any, ClassVar, Generic, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, field_validator
 
@@ -126,6 +126,13 @@ class RuleConfig(NamedTable):
         """Whether it can fire for this segment."""
         return segment == ALL
 
+    def for_class(self, name: str, is_first: bool) -> Self | None:
+        """The rule as one class of a multi-label monitor has it, if it does.
+
+        A rule without classes is about the stream, so it runs once, with the first class.
+        """
+        return self if is_first else None
+
     def watched(self, classes: Sequence[str]) -> dict[int, str]:
         """The classes that it can fire for, by index. A rule without classes has one, named ""."""
         return {0: ""}
@@ -180,6 +187,11 @@ class RateRuleConfig(SegmentRuleConfig):
     """The settings of a rule that fires for each segment and class."""
 
     classes: OneOrMore[Name] | None = Field(None, validation_alias=AliasChoices("class", "classes"))
+
+    def for_class(self, name: str, is_first: bool) -> Self | None:
+        if self.classes is None:
+            return self.model_copy()
+        return self.model_copy(update={"classes": (name,)}) if name in self.classes else None
 
     def watched(self, classes: Sequence[str]) -> dict[int, str]:
         # Two classes mirror each other, so by default the second stands for both.

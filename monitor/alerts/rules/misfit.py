@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import cast
+from typing import Self, cast
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from monitor.alerts import wording
 from monitor.alerts.inputs import Arrivals, FinalSpan, FinalWindow
@@ -203,7 +203,7 @@ class MisfitRule(ConditionRule):
                 f"Labels have taken over: the estimates{wording.in_segment(segment)} rest on them, "
                 "which corrects for the misfit. Keep the labels coming."
             )
-            yield Notice((segment, ""), end, False, message)
+            yield Notice((segment, self.watched[0]), end, False, message)
 
     def _worst(self, windows: Windows) -> Iterator[wording.Ranked]:
         for segment, window in windows.items():
@@ -223,6 +223,8 @@ class MisfitConfig(RateRuleConfig):
     """Unless it is written, it counts only where there are no panes to work the error out from."""
     duration: Duration | None = Field(None, alias="for")
 
+    _class_name: str = PrivateAttr(default="")
+
     @property
     def goes_by_share(self) -> bool:
         return "min_misfit" in self.model_fields_set
@@ -231,8 +233,14 @@ class MisfitConfig(RateRuleConfig):
     def goes_by_error(self) -> bool:
         return not self.goes_by_share or bool(self.model_fields_set & {"min_error", "classes"})
 
+    def for_class(self, name: str, is_first: bool) -> Self | None:
+        if own := super().for_class(name, is_first):
+            own._class_name = name
+        return own
+
     def watched(self, classes: Sequence[str]) -> dict[int, str]:
-        return {0: ""}  # The scores misfit as a whole, so a segment has one alert.
+        # The scores misfit as a whole, so a segment has one alert, unless each class has its own.
+        return {0: self._class_name}
 
     def weighed(self, classes: Sequence[str]) -> dict[int, str]:
         """The classes whose error counts, by index."""

@@ -1,0 +1,111 @@
+"""What one row of `monitors` will store of some events: panes, candidates and join records."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+import sqlalchemy as sa
+
+from monitor.engine.labelling import join_waiting_labels
+from monitor.engine.registration import RegisteredMonitor
+from monitor.events.batch import Batch
+from monitor.labels.candidates import CandidateSampler
+from monitor.labels.join_records import JoinRecords
+from monitor.store import candidates, join, monitors, panes, segments
+from monitor.store.monitors import MonitorState
+from monitor.store.panes import PaneKey
+from monitor.store.positions import ConflictError
+from monitor.times import MICROSECONDS
+from monitor.windows.accumulator import PaneAccumulator
+from monitor.windows.pane import Pane, merge
+from monitor.windows.segments import Segment
+
+# A segment that is only active on some days of the week must keep its place.
+_SEGMENT_SILENCE_SECONDS = 7 * 86_400
+
+
+class PendingPanes:
+    """Of a monitor, or of one class of a multi-label monitor."""
+
+    def __init__(self, monitor: RegisteredMonitor) -> None:
+        self.monitor = monitor
+        window, classes = monitor.config.window, len(monitor.config.classes)
+        self._accumulator = PaneAccumulator(window.step, monitor.config.weight_kind, classes)
+        self._candidates = CandidateSampler(window.size, classes)
+        self._records: list[JoinRecords] = []
+        self._newest_times: list[int] = []
+        self._panes: Mapping[PaneKey, Pane] | None = None
+        self._periods: Mapping[int, pl.DataFrame] = {}
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+        records = sum(each.size for each in self._records)
+        return self._accumulator.size + self._candidates.size + records
+
+    @property
+    def pane_count(self) -> int:
+        return self._accumulator.pane_count
+
+    def add(
+        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], group_names: Sequence[str]
+    ) -> None:
+        """The batch must have events."""
+        self._newest_times.append(int(batch.times.max()) // MICROSECONDS)
+        self._accumulator.add(batch, segment_names, group_names)
+        self._candidates.add(batch, segment_names, group_names)
+        if self.monitor.config.labels.join_for:
+            self._records += filter(len, [JoinRecords.of(batch, segment_names, group_names)])
+
+    def finish(self) -> None:
+        """Do the work that needs no transaction. Nothing may be added afterwards."""
+        if self._panes is None:
+            self._panes, self._periods = self._accumulator.panes(), self._candidates.periods()
+            self._records = [JoinRecords.joined(self._records)] if self._records else []
+
+    def store(self, connection: sa.Connection, state: MonitorState, now: int) -> None:
+        monitor = self.monitor
+        if self._panes:
+            self._store_panes(connection, state, self._panes)
+        candidates.add(connection, monitor.id, self._periods, now)
+        for records in self._records:
+            join.add(connection, monitor.id, records, now, monitor.config.labels.unmatched_for)
+            join_waiting_labels(connection, state, records)
+
+    def _store_panes(
+        self, connection: sa.Connection, state: MonitorState, new: Mapping[PaneKey, Pane]
+    ) -> None:
+        monitor = self.monitor
+        if state.earliest_event is not None and min(s for _, s in new) < state.earliest_event:
+            raise ConflictError("panes were pruned while these events were read")
+        if monitor.config.segments:
+            active = active_segments(connection, monitor, state)
+            new = _within_limit(new, active, monitor.config.max_segments)
+        panes.add(connection, monitor.id, state.revision, new)
+        newest = max(self._newest_times)
+        if state.newest_event is None or newest > state.newest_event:
+            monitors.update(connection, monitor.id, newest_event=newest)
+
+
+def active_segments(
+    connection: sa.Connection, monitor: RegisteredMonitor, state: MonitorState
+) -> set[str]:
+    """The segments that count against `max_segments`. A silent one gives up its place."""
+    silence = max(_SEGMENT_SILENCE_SECONDS, 2 * monitor.config.window.size)
+    since = None if state.watermark is None else state.watermark - silence
+    recent = segments.last_panes(connection, monitor.id, since)
+    return {name for name in recent if Segment.parse(name).has_value}
+
+
+def _within_limit(
+    new: Mapping[PaneKey, Pane], active: set[str], limit: int
+) -> Mapping[PaneKey, Pane]:
+    """Pool the new segments past the limit, which other sources and workers also fill."""
+    arrivals = sorted(s for s in {s for s, _ in new} - active if Segment.parse(s).has_value)
+    surplus = set(arrivals[max(limit - len(active), 0) :])
+    if not surplus:
+        return new
+    pooled: dict[PaneKey, list[Pane]] = {}
+    for (segment, start), pane in new.items():
+        name = Segment(Segment.parse(segment).field).name if segment in surplus else segment
+        pooled.setdefault((name, start), []).append(pane)
+    return {key: merge(group) for key, group in pooled.items()}
