@@ -7,17 +7,16 @@ from typing import Any, Literal, Self, get_args
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from monitor.errors import UserError
 from monitor.quantifiers import sampling_weights
-from monitor.quantifiers.diagnosis import MIN_ROWS, diagnose
-from monitor.quantifiers.inputs import check_scores, check_weights, encode_labels
+from monitor.quantifiers.columns import as_fitted, column_count, column_names
+from monitor.quantifiers.diagnosis import diagnose
+from monitor.quantifiers.inputs import check_scores, check_weights, encode_labels, true_shares
 from monitor.quantifiers.parameters import check_choice, check_number
 from monitor.quantifiers.sample import Array, Estimate, Labelled, Needs, Reading, Sample
-
-_FOLDS = 5  # scikit-learn's own default
 
 ReferenceWeightKind = Literal["count", "sampling"]
 EventWeightKind = Literal["count", "sampling", "exposure"]
@@ -37,10 +36,14 @@ class Quantifier(BaseEstimator, ABC):
         classes_: The sorted labels. Every result is in their order.
         warnings_: Reasons to distrust the estimates, such as a small reference.
         sampled_: Whether the reference has sampling weights that differ.
+        n_features_in_: How many columns `fit` was given.
+        feature_names_in_: Their names, if they had any. Later frames are read by them.
     """
 
     classes_: Array
     warnings_: list[str]
+    n_features_in_: int
+    feature_names_in_: Array
     sampled_ = False  # also for a quantifier that was saved before there was a choice
 
     def __init__(self, learner: Any = None) -> None:
@@ -83,23 +86,27 @@ class Quantifier(BaseEstimator, ABC):
         if weight_kind == "sampling":
             weights = sampling_weights.scaled(weights)
         sampled = weight_kind == "sampling" and bool(np.ptp(weights[weights > 0]))
-        learner = None
+        learner, scored = None, X
+        about_learner: list[str] = []
         if self.learner is not None:
-            params = {} if sample_weight is None else {"sample_weight": weights}
-            learner, X = _train(self.learner, X, classes[labels], params, cv)
-        scores = check_scores(X, classes)
+            from monitor.quantifiers.learners import train  # The daemon is spared its imports.
+
+            given = None if sample_weight is None else weights
+            learner, scored, about_learner = train(self.learner, X, classes[labels], given, cv)
+        scores = check_scores(scored, classes)
         if len(scores) != len(labels):
             raise UserError(f"there are {len(scores):,} rows of scores but {len(labels):,} labels.")
         kept = weights > 0
         scores, labels, weights = scores[kept], labels[kept], weights[kept]
         self.warnings_ = diagnose(scores, labels, classes.tolist(), weights, sampled=sampled)
         self.learner_, self.classes_, self.sampled_ = learner, classes, sampled
+        self._note_columns(X)
         try:
             self._fit_scores(scores, labels, weights)
         except Exception:
             del self.classes_  # so that a failed fit leaves the quantifier unfitted
             raise
-        self.warnings_ += self.method_warnings_
+        self.warnings_ += about_learner + self.method_warnings_
         return self
 
     def predict(self, X: Any, sample_weight: Any = None) -> Array:
@@ -127,6 +134,15 @@ class Quantifier(BaseEstimator, ABC):
         check_number("confidence", confidence, 0.01, 0.999999)
         check_choice("weight_kind", weight_kind, get_args(EventWeightKind))
         return self.estimate_samples([self._sample(X, sample_weight, weight_kind)], confidence)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Minus the mean absolute error of `predict`, against the classes' shares in `y`.
+
+        Higher is better, as `cross_val_score` and `GridSearchCV` expect.
+        """
+        predicted = self._prevalence(self._sample(X, sample_weight, "count"))
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        return -float(np.abs(predicted - true_shares(y, self.classes_, sample_weight, rows)).mean())
 
     def save_quantifier(self, path: str | Path | None = None) -> None:
         """Write a file for `load_quantifier`; by default `<class name>.joblib`."""
@@ -164,11 +180,21 @@ class Quantifier(BaseEstimator, ABC):
     def _check_parameters(self) -> None:
         """Raise UserError for a bad parameter. Called by `fit` and by `registry.build`."""
 
+    def _note_columns(self, X: Any) -> None:
+        for stale in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(stale, None)
+        if (count := column_count(X)) or self.learner is None:
+            self.n_features_in_ = count or 1
+        if names := column_names(X):
+            self.feature_names_in_ = np.array(names, dtype=object)
+
     def _sample(self, X: Any, sample_weight: Any, weight_kind: str) -> Sample:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"call fit on this {type(self).__name__} first.")
         if self.learner_ is not None:
-            X = self.learner_.predict_proba(X)
+            X = self.learner_.predict_proba(X)  # It checks the columns itself.
+        elif hasattr(self, "feature_names_in_"):
+            X = as_fitted(X, self.feature_names_in_.tolist(), self.classes_)
         scores = check_scores(X, self.classes_)
         weights = check_weights(sample_weight, len(scores))
         if sample_weight is not None and not weights.all():
@@ -188,24 +214,3 @@ def load_quantifier(path: str | Path) -> Quantifier:
     if not isinstance(quantifier, Quantifier):
         raise UserError(f"{path} holds a {type(quantifier).__name__}, not a quantifier.")
     return quantifier
-
-
-def _train(learner: Any, X: Any, y: Array, params: dict[str, Any], cv: Any) -> tuple[Any, Array]:
-    """The learner trained on every row, and each row's out-of-sample scores."""
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
-
-    if not hasattr(learner, "predict_proba"):
-        raise UserError(
-            f"the learner {type(learner).__name__} has no predict_proba. "
-            "Wrap it in sklearn.calibration.CalibratedClassifierCV."
-        )
-    classes, sizes = np.unique(y, return_counts=True)
-    if sizes.min() < MIN_ROWS:
-        raise UserError(
-            f"the reference has only one row of class {str(classes[sizes.argmin()])!r}, "
-            "which cannot be cross-validated. Label more."
-        )
-    if cv is None:
-        cv = StratifiedKFold(min(_FOLDS, sizes.min()), shuffle=True, random_state=0)
-    scores = cross_val_predict(learner, X, y, cv=cv, method="predict_proba", params=params)
-    return clone(learner).fit(X, y, **params), scores

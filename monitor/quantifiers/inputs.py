@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from monitor.errors import UserError
+from monitor.quantifiers.columns import class_columns
 from monitor.quantifiers.sample import Array, as_matrix
 
 _BLOCK = 32_768  # rows checked at a time: few enough to stay in the processor's cache
@@ -35,6 +36,20 @@ def encode_labels(y: Any) -> tuple[Array, Array]:
     return classes, indexes
 
 
+def true_shares(y: Any, classes: Array, sample_weight: Any, rows: int) -> Array:
+    """Each class's share among the labels `y`, of which there must be `rows`."""
+    labels = np.asarray(y)
+    if labels.shape not in ((rows,), (rows, 1)):
+        raise UserError(f"y must hold one label for each of {rows:,} rows, not {labels.shape}.")
+    matches = labels.reshape(-1, 1) == classes
+    if not (known := matches.any(axis=1)).all():
+        raise UserError(
+            f"y has the label {labels.ravel().tolist()[known.argmin()]!r}, which is no class of "
+            f"the reference ({', '.join(map(str, classes[:10]))})."
+        )
+    return np.average(matches, axis=0, weights=check_weights(sample_weight, rows))
+
+
 def check_weights(sample_weight: Any, rows: int) -> Array:
     if sample_weight is None:
         return np.ones(rows)
@@ -48,7 +63,8 @@ def check_weights(sample_weight: Any, rows: int) -> Array:
 
 def check_scores(X: Any, classes: Array) -> Array:
     """(rows, classes) with rows that sum to 1, from scores or from bare predicted classes."""
-    values = np.asarray(_in_class_order(X, classes))
+    named = class_columns(X, classes)
+    values = np.asarray(X[named] if named else X)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim not in (1, 2) or not values.size:
@@ -70,16 +86,6 @@ def check_scores(X: Any, classes: Array) -> Array:
         return scores
     scores = _probabilities(scores)
     return as_matrix(scores) if scores.ndim == 1 else _summing_to_one(scores)
-
-
-def _in_class_order(X: Any, classes: Array) -> Any:
-    """A data frame whose columns are named after the classes may have them in any order."""
-    columns = {str(column): column for column in getattr(X, "columns", ())}
-    for prefix in ("p_", "") if columns else ():
-        names = [f"{prefix}{name}" for name in classes]
-        if set(names) == columns.keys():
-            return X[[columns[name] for name in names]]
-    return X
 
 
 def _are_predictions(values: Array, classes: Array) -> bool:
