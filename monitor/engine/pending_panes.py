@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 import sqlalchemy as sa
 
+from monitor.config.monitor import MonitorConfig
 from monitor.engine.labelling import join_waiting_labels
 from monitor.engine.registration import RegisteredMonitor
 from monitor.events.batch import Batch
@@ -79,7 +80,7 @@ class PendingPanes:
             raise ConflictError("panes were pruned while these events were read")
         if monitor.config.segments:
             active = active_segments(connection, monitor, state)
-            new = _within_limit(new, active, monitor.config.max_segments)
+            new = _within_limit(new, active, monitor.config)
         panes.add(connection, monitor.id, state.revision, new)
         newest = max(self._newest_times)
         if state.newest_event is None or newest > state.newest_event:
@@ -97,15 +98,17 @@ def active_segments(
 
 
 def _within_limit(
-    new: Mapping[PaneKey, Pane], active: set[str], limit: int
+    new: Mapping[PaneKey, Pane], active: set[str], config: MonitorConfig
 ) -> Mapping[PaneKey, Pane]:
     """Pool the new segments past the limit, which other sources and workers also fill."""
     arrivals = sorted(s for s in {s for s, _ in new} - active if Segment.parse(s).has_value)
-    surplus = set(arrivals[max(limit - len(active), 0) :])
+    surplus = set(arrivals[max(config.max_segments - len(active), 0) :])
     if not surplus:
         return new
     pooled: dict[PaneKey, list[Pane]] = {}
     for (segment, start), pane in new.items():
-        name = Segment(Segment.parse(segment).field).name if segment in surplus else segment
+        name = segment
+        if segment in surplus:
+            name = Segment(Segment.parse(segment, config.segments).field).name
         pooled.setdefault((name, start), []).append(pane)
     return {key: merge(group) for key, group in pooled.items()}

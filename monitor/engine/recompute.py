@@ -72,7 +72,7 @@ def _say_what_needs_a_replay(monitor: RegisteredMonitor, stored_digest: str) -> 
         earliest = panes.segments_between(reader, monitor.id, first, first + config.window.size)
     if stored_digest != config.reading_digest():
         reasons.append("the settings for reading events have changed")
-    fields = {Segment.parse(name).field for name in earliest}
+    fields = {Segment.parse(name, config.segments).field for name in earliest}
     if earliest and (lacking := [field for field in config.segments if field not in fields]):
         reasons.append(f"the first panes have no segments by {' or '.join(lacking)}")
     own = (totals[source.label] for source in config.sources if source.label in totals)

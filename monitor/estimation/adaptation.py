@@ -15,6 +15,7 @@ from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference, ModelKey
 from monitor.estimation.recipe import RECENT_SPANS
 from monitor.estimation.span_labels import Source, SpanLabels
+from monitor.events.crossings import Crossing
 from monitor.quantifiers.sample import Basis, Estimate, join_notes
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL, Segment
@@ -191,6 +192,8 @@ class _Family:
 
 def _advice(segment: str) -> str:
     field = Segment.parse(segment).field
+    if isinstance(field, Crossing):  # `reference_by` takes one field.
+        return f"Only {segment} fails the fit check, so the classifier may treat it differently."
     setting = Setting.REFERENCE_BY.advise(f'"{field}"')
     return (
         f"Only {segment} fails the fit check, so the classifier may treat it differently: give "

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from monitor.events.batch import Batch, Categorical
-from monitor.windows.segments import Segment
+from monitor.events.crossings import Crossing
+from monitor.windows.segments import Segment, usual_name
 
 # With its field's name, a segment's name must fit the 400 characters of its column.
 MAX_VALUE_LENGTH = 200
@@ -25,6 +26,12 @@ class Admission:
     def __init__(self, limit: int, known: Iterable[str], referenced: Iterable[str]) -> None:
         self._limit = limit
         self._segments = {name for name in known if Segment.parse(name).has_value}
+        # A series that is stored under a look-alike name goes on under it.
+        self._stored_as = {
+            usual: name
+            for name in sorted(self._segments)
+            if (usual := usual_name(name)) not in self._segments
+        }
         self._referenced = frozenset(referenced)
         self._unreferenced: set[str] = set()
         self._lock = threading.Lock()
@@ -57,6 +64,8 @@ class Admission:
 
     def _names(self, field: str, column: Categorical) -> list[str]:
         names = [Segment(field, value).name for value in column.values]
+        if self._stored_as:
+            names = [self._stored_as.get(name, name) for name in names]
         unknown = [name not in self._segments for name in names]
         if not any(unknown):
             return names
@@ -64,7 +73,7 @@ class Admission:
             if len(self._segments) >= self._limit:
                 self.overflowed = True
                 break
-            if len(column.values[code]) > MAX_VALUE_LENGTH:
+            if len(column.values[code]) > MAX_VALUE_LENGTH and not isinstance(field, Crossing):
                 self.overflowed = True
             else:
                 self._segments.add(names[code])

@@ -3,15 +3,23 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Generic, Self
 
-from pydantic import AfterValidator, AliasChoices, Field, StringConstraints, field_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    Field,
+    PrivateAttr,
+    StringConstraints,
+    field_validator,
+)
 
 from monitor.alerts.inputs import Arrivals, FinalSpan, FinalWindow, RuleContext
 from monitor.alerts.records import Notice, Series
 from monitor.alerts.sensitivity import Sensitivity
 from monitor.alerts.state import State, StatePage, from_json, short_digest, to_json
+from monitor.events.crossings import Crossing, fields_of
 from monitor.settings import Name, NamedTable, OneOrMore
 from monitor.spelling import suggestion
-from monitor.windows.segments import ALL, Segment
+from monitor.windows.segments import ALL, Segment, usual_name
 
 _RESERVED_LABELS = ("alertname", "monitor", "segment", "alert", "kind", "class")
 
@@ -171,14 +179,34 @@ class SegmentRuleConfig(RuleConfig):
     )
     """`all`, one segment such as `region=eu`, or a field such as `region` for all its values."""
 
+    _segment_fields: tuple[str, ...] = PrivateAttr(default=())  # The monitor's, once checked.
+
+    @field_validator("segments", mode="before")
+    @classmethod
+    def _crossings_by_name(cls, written: Any) -> Any:
+        """A crossing may be written as the monitor's is."""
+        if not isinstance(written, list):
+            return written
+        return [",".join(map(str, each)) if isinstance(each, list) else each for each in written]
+
     def covers(self, segment: str) -> bool:
-        wanted = self.segments
-        return wanted is None or segment in wanted or Segment.parse(segment).field in wanted
+        if (wanted := self.segments) is None or segment in wanted:
+            return True
+        field = Segment.parse(segment, self._segment_fields).field
+        return field in wanted or usual_name(segment) in map(usual_name, wanted)
 
     def check(self, classes: Sequence[str], segment_fields: Sequence[str], step: int) -> None:
+        self._segment_fields = tuple(segment_fields)
+        read = {field for each in segment_fields for field in fields_of(each)}
         for name in self.segments or ():
-            if name != ALL and {name, Segment.parse(name).field}.isdisjoint(segment_fields):
-                forms = (f'"{field}", "{Segment(field, "VALUE").name}"' for field in segment_fields)
+            field, crossing = Segment.parse(name, segment_fields).field, Crossing.named_by(name)
+            if crossing and crossing != field and read.issuperset(crossing.fields):
+                field = crossing  # It was surely meant as one, though the monitor has none such.
+            if name != ALL and {name, field}.isdisjoint(segment_fields):
+                forms = (
+                    f'"{each}", "' + "=VALUE,".join(fields_of(each)) + '=VALUE"'
+                    for each in segment_fields
+                )
                 choices = ", ".join([f'"{ALL}"', *forms])
                 raise ValueError(f"the monitor has no segment {name!r}: use {choices}")
 

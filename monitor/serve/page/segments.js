@@ -6,7 +6,7 @@ import { fitBadge } from "./summary.js";
 import { count, interval, percent } from "./words.js";
 
 const SHOWN_AT_FIRST = 15;
-const breakable = (name) => name.split(/(?<==)/).flatMap((piece) => [piece, element("wbr")]);
+const breakable = (name) => name.split(/(?<=[=,])/).flatMap((piece) => [piece, element("wbr")]);
 const weakness = (row) => (row.basis ? Object.keys(BASES).indexOf(row.basis) : null);
 // The mark leads to the segment, whose summary gives the note in full.
 const estimate = (row) => element("span", {},
