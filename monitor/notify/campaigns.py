@@ -28,11 +28,10 @@ def plan(
     now: int,
     most_sections: int,
 ) -> Plan:
-    """`entries` are a receiver's, in order. `waits` has the longest wait of each monitor's."""
+    """`entries` are a receiver's new ones, in order. `waits` has each monitor's longest wait."""
     by_topic: dict[Topic, list[OutboxEntry]] = defaultdict(list)
     for entry in entries:
-        if not entry.refusals:
-            by_topic[topic(entry.alert)].append(entry)
+        by_topic[topic(entry.alert)].append(entry)
     announced: dict[Topic, list[Alert]] = defaultdict(list)
     for alert in firing:
         if alert.announced:
@@ -50,13 +49,6 @@ def plan(
             decided.send += own
             room -= needed
     decided.send.sort(key=lambda entry: entry.id)
-
-    refused = [entry for entry in entries if entry.refusals and entry.not_before <= now]
-    if refused and (not decided.send or refused[0].id < decided.send[0].id):
-        # Halving finds the alert at fault in a few requests, where one each would be a flood.
-        first = topic(refused[0].alert), refused[0].refusals
-        alike = [entry for entry in refused if (topic(entry.alert), entry.refusals) == first]
-        decided.send = alike[: max(len(alike) // 2, 1)]
     return decided
 
 

@@ -12,7 +12,8 @@ import httpx
 from monitor.alerts.records import Alert
 from monitor.notify.receivers.base import Receiver
 
-_BODY_REFUSED = (400, 413, 422)  # Bad Request, Content Too Large, Unprocessable Content.
+# These are about the address, the credentials or the pace, so any other request would fail too.
+_NOT_ABOUT_THE_BODY = (401, 403, 404, 405, 407, 408, 410, 421, 425, 426, 429, 431)
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 # At INFO it logs each request's URL, which for Slack is the credential.
@@ -72,6 +73,6 @@ def _failure(response: httpx.Response) -> SendFailure | None:
     status, wait = response.status_code, response.headers.get("Retry-After", "")
     return SendFailure(
         f"it answered HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip(),
-        body_refused=status in _BODY_REFUSED,
+        body_refused=response.is_client_error and status not in _NOT_ABOUT_THE_BODY,
         retry_after=int(wait[:9]) if wait.isdecimal() else 0,
     )

@@ -1,25 +1,26 @@
 """Empties the outbox: in order for each receiver, at least once, and to all receivers at once."""
 
 import logging
+import math
 import queue
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from monitor.alerts.records import Alert
-from monitor.errors import UnavailableError
+from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
-from monitor.notify import campaigns
+from monitor.notify import campaigns, refusals
 from monitor.notify.receivers.base import Pacing, Receiver
 from monitor.notify.receivers.grouping import GroupingReceiver
 from monitor.store import alerts, outbox
 from monitor.store.database import Database
+from monitor.store.outbox import OutboxEntry
 from monitor.times import Clock
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACK_OFF = 30  # A receiver that comes back hears from us within this many seconds.
 _LONGEST_RETRY_AFTER = 600  # A wrong Retry-After header must not silence alerts for long.
-_LONGEST_SET_ASIDE = 3600  # A body that was refused will most likely be refused again.
 _SLACK = 5  # Seconds beyond a request's time-outs, for the name's look-up and the thread's start.
 _POLL_SECONDS = 1.0  # The longest that a notification waits to be noticed.
 _MOST_GROUPED = 20_000  # Notifications that are held in memory to be grouped.
@@ -38,21 +38,32 @@ _MOST_GROUPED = 20_000  # Notifications that are held in memory to be grouped.
 @dataclass(slots=True)
 class _Post:
     alerts: list[Alert]
-    entries: list[outbox.OutboxEntry]  # Empty when alerts are only sent again.
+    entries: list[OutboxEntry]  # Empty when alerts are only sent again.
     pause: float = 0.0
 
 
 @dataclass(slots=True)
+class _BackOff:
+    failures: int = 0
+    until: float = 0.0
+
+    def extend(self, now: float, retry_after: int = 0) -> None:
+        doubled = min(2**self.failures, _LONGEST_BACK_OFF)
+        self.until = now + max(doubled, min(retry_after, _LONGEST_RETRY_AFTER))
+        self.failures += 1
+
+
+@dataclass(slots=True)
 class _Route:
-    """A receiver, the request to it that is under way, and its back-off."""
+    """A receiver, the request to it that is under way, and its back-offs."""
 
     receiver: Receiver
     pacing: Pacing
     post: _Post | None = None
     deadline: float = 0.0
-    failures: int = 0
-    retry_at: float = 0.0
-    failed_this_turn: bool = False
+    outage: _BackOff = field(default_factory=_BackOff)
+    refusal: _BackOff = field(default_factory=_BackOff)
+    """It applies only to what was set aside."""
 
 
 class Delivery:
@@ -65,10 +76,15 @@ class Delivery:
         clock: Clock,
         steps: Mapping[str, int],
         once: bool = False,
+        adopt: Callable[[], Sequence[str]] = tuple,
     ) -> None:
-        """`steps` has the step of each monitor whose notifications it sends."""
+        """`steps` has the step of each monitor whose notifications it sends.
+
+        `adopt` is called often. It names monitors that are gone, whose last ones are sent too.
+        """
         self._database, self._clock, self._monitors = database, clock, sorted(steps)
-        self._steps = steps
+        self._steps, self._adopt = steps, adopt
+        self._senders = self._monitors
         self._routes = [_Route(receiver, receiver.pacing_class()) for receiver in receivers]
         self._once = once
         self._answers = queue.SimpleQueue[tuple[_Post, "SendFailure | None"] | None]()
@@ -77,23 +93,27 @@ class Delivery:
 
     def run(self) -> None:
         """Deliver until `close`. A failure waits for the next turn."""
-        while self._routes and not self._closed.wait(_POLL_SECONDS):
+        while not self._closed.wait(_POLL_SECONDS):
             try:
                 self.deliver_due()
             except UnavailableError:
                 pass  # Ingest and evaluation report the database's absence.
+            except UserError as error:
+                if self._throttle.allows(""):
+                    log.error("delivery failed, and will be tried again: %s", error)
             except Exception:
                 if self._throttle.allows(""):
                     log.exception("delivery failed, and will be tried again")
 
     def deliver_due(self) -> None:
         """Send until each receiver has everything or has failed, unless another worker sends."""
+        self._senders = [*self._monitors, *self._adopt()]
         now = self._clock()
-        ready = [route for route in self._routes if now >= route.retry_at]
+        ready = [route for route in self._routes if now >= route.outage.until]
         if not ready or self._closed.is_set():
             return
         with self._database.read() as connection:
-            waiting = outbox.waiting(connection, self._monitors, None if self._once else int(now))
+            waiting = outbox.waiting(connection, self._senders, None if self._once else int(now))
         if not any(r.receiver.label in waiting or now >= r.pacing.resend_at for r in ready):
             return
         with self._database.exclusive(f"delivery {' '.join(self._monitors)}") as connection:
@@ -103,8 +123,8 @@ class Delivery:
                 self._exchange(connection)
             finally:
                 for route in self._routes:
-                    route.pacing.end_turn(route.failed_this_turn)
-                    route.post, route.failed_this_turn = None, False
+                    route.pacing.end_turn(failed=route.post is not None)
+                    route.post = None
 
     def close(self) -> None:
         """End a delivery that is under way. What was not confirmed stays in the outbox."""
@@ -116,8 +136,7 @@ class Delivery:
             with connection.begin():
                 outbox.keep_alive(connection)
                 for route in self._routes:
-                    free = route.post is None and not route.failed_this_turn
-                    if free and self._clock() >= route.retry_at:
+                    if route.post is None and self._clock() >= route.outage.until:
                         self._start(route, self._next_post(connection, route))
             busy = [route for route in self._routes if route.post is not None]
             if not busy:
@@ -131,12 +150,13 @@ class Delivery:
                     self._finish(connection, route, *answer)
                 elif time.monotonic() > route.deadline:
                     self._back_off(route, "its answer never ended")
+            self._senders = [*self._monitors, *self._adopt()]
 
     def _next_post(self, connection: sa.Connection, route: _Route) -> _Post:
         receiver, pacing, now = route.receiver, route.pacing, int(self._clock())
         # Read before the outbox: what resolves in between is then found there, and goes first.
         firing = alerts.firing(connection, self._monitors) if now >= pacing.resend_at else None
-        if due := self._due(connection, receiver, now):
+        if due := self._due(connection, route, now):
             count, pause = pacing.next_batch([entry.alert for entry in due])
             return _Post([entry.alert for entry in due[:count]], due[:count], pause)
         if firing is None:
@@ -144,22 +164,33 @@ class Delivery:
         told = [alert for alert in firing if alert.announced and receiver.wants(alert)]
         return _Post(pacing.resend(told, now), [])
 
-    def _due(
-        self, connection: sa.Connection, receiver: Receiver, now: int
-    ) -> list[outbox.OutboxEntry]:
-        """What may go in the next request."""
-        oldest = partial(outbox.oldest, connection, receiver.label, self._monitors)
+    def _due(self, connection: sa.Connection, route: _Route, now: int) -> list[OutboxEntry]:
+        """What may go in the next request. Whatever was refused comes last."""
+        oldest = partial(outbox.oldest, connection, route.receiver.label, self._senders)
+        suspects = oldest("suspect", _MOST_GROUPED)
+        if new := self._new(connection, route.receiver, suspects, now):
+            return new
+        if suspects:
+            return refusals.first_half(suspects, route.receiver)
+        return oldest("set aside", 1, due_at=now) if now >= route.refusal.until else []
+
+    def _new(
+        self, connection: sa.Connection, receiver: Receiver, suspects: list[OutboxEntry], now: int
+    ) -> list[OutboxEntry]:
+        """The notifications that were never refused and may go in the next request."""
+        oldest = partial(outbox.oldest, connection, receiver.label, self._senders)
         if not isinstance(receiver, GroupingReceiver):
-            due = oldest(receiver.batch_size, due_at=now)
-            # What was refused goes alone, so that only the alert at fault stays behind.
-            return list(takewhile(lambda entry: not entry.refusals, due)) or due[:1]
-        if not oldest(1, due_at=None if self._once else now):
+            return refusals.not_behind(suspects, oldest("new", receiver.batch_size))
+        if not oldest("new", 1, due_at=None if self._once else now):
             return []
         # In this order, an alert that fires in between is not taken for one that was sent.
-        firing, entries = alerts.firing(connection, self._monitors), oldest(_MOST_GROUPED)
+        firing, entries = alerts.firing(connection, self._monitors), oldest("new", _MOST_GROUPED)
+        untold = {entry.alert.id for entry in (*suspects, *oldest("set aside", _MOST_GROUPED))}
+        firing = [alert for alert in firing if alert.id not in untold]
         waits = {name: receiver.longest_wait(step) for name, step in self._steps.items()}
         if self._once or len(entries) == _MOST_GROUPED:  # No later turn would send the rest.
             waits = {}
+        entries = refusals.not_behind(suspects, entries)
         plan = campaigns.plan(entries, firing, waits, now, receiver.batch_size)
         for until, held in plan.hold.items():
             outbox.hold(connection, held, until)
@@ -184,24 +215,37 @@ class Delivery:
         self, connection: sa.Connection, route: _Route, post: _Post, failure: "SendFailure | None"
     ) -> None:
         label, now = route.receiver.label, int(self._clock())
-        if failure is not None:
-            if failure.body_refused and post.entries:
-                wait = min(2 ** (post.entries[0].refusals + 1), _LONGEST_SET_ASIDE)
-                with connection.begin():
-                    outbox.set_aside(connection, post.entries, now + wait)
+        if failure is not None and not failure.body_refused:
             self._back_off(route, failure.reason, failure.retry_after)
             return
-        if post.entries:
+        if failure is not None:
+            self._note_refusal(connection, route, post.entries, failure.reason)
+        elif post.entries:
             with connection.begin():
                 outbox.remove(connection, label, post.entries)
             route.pacing.delivered(post.alerts, now)
-        if route.failures:
+            if post.entries[0].refusals:
+                route.refusal = _BackOff()
+        if route.outage.failures and failure is None:
             log.info("receiver %s takes notifications again", label)
-        route.post, route.failures = None, 0
+        route.post, route.outage = None, _BackOff()
+
+    def _note_refusal(
+        self, connection: sa.Connection, route: _Route, refused: list[OutboxEntry], reason: str
+    ) -> None:
+        label, now = route.receiver.label, int(self._clock())
+        if refused:  # Otherwise they were only sent again, as they will be next time.
+            with connection.begin():
+                outbox.record_refusal(connection, refused, *refusals.after_refusal(refused, now))
+            route.refusal.extend(now)
+        if self._throttle.allows(f"{label} refused"):
+            log.warning("receiver %s: %s. What it refused is retried after the rest", label, reason)
 
     def _back_off(self, route: _Route, reason: str, retry_after: int = 0) -> None:
-        doubled = min(2**route.failures, _LONGEST_BACK_OFF)
-        route.retry_at = self._clock() + max(doubled, min(retry_after, _LONGEST_RETRY_AFTER))
-        route.post, route.failures, route.failed_this_turn = None, route.failures + 1, True
+        route.outage.extend(self._clock(), retry_after)
+        if self._once:  # Or receivers that fail in turns would keep the run from ending.
+            route.outage.until = math.inf
+        route.pacing.end_turn(failed=True)
+        route.post = None
         if self._throttle.allows(label := route.receiver.label):
             log.warning("receiver %s: %s. Its notifications wait and are retried", label, reason)

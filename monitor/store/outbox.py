@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import orjson
 import sqlalchemy as sa
@@ -9,6 +10,14 @@ import sqlalchemy as sa
 from monitor.alerts.records import Alert
 from monitor.store.statements import pieces
 from monitor.store.tables import outbox
+
+Stage = Literal["new", "suspect", "set aside"]
+"""A notification was never refused, or only together with others, or alone."""
+_STAGES: dict[Stage, sa.ColumnElement[bool]] = {
+    "new": outbox.c.refusals == 0,
+    "suspect": (outbox.c.refusals > 0) & (outbox.c.not_before == 0),
+    "set aside": (outbox.c.refusals > 0) & (outbox.c.not_before > 0),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,15 +63,27 @@ def waiting(
     return {receiver: count for receiver, count in connection.execute(query).all()}
 
 
+def monitors(connection: sa.Connection) -> set[str]:
+    """The names of those for which anything waits."""
+    return set(connection.scalars(sa.select(outbox.c.monitor).distinct()))
+
+
 def oldest(
     connection: sa.Connection,
     receiver: str,
     monitors: Collection[str],
+    stage: Stage,
     limit: int,
     due_at: int | None = None,
 ) -> list[OutboxEntry]:
-    """In order. Given `due_at`, it leaves out those that were set aside or held until later."""
-    query = outbox.select().filter_by(receiver=receiver).where(outbox.c.monitor.in_(monitors))
+    """In order. Given `due_at`, it leaves out those that were set aside or held until later.
+
+    Those that were set aside take turns: first comes the one that has been due for longest.
+    """
+    query = outbox.select().filter_by(receiver=receiver)
+    query = query.where(outbox.c.monitor.in_(monitors), _STAGES[stage])
+    if stage == "set aside":
+        query = query.order_by(outbox.c.not_before)
     if due_at is not None:
         query = query.where(outbox.c.not_before <= due_at)
     return [
@@ -82,8 +103,10 @@ def remove(connection: sa.Connection, receiver: str, delivered: Sequence[OutboxE
         connection.execute(outbox.delete().where(outdated, outbox.c.alert_id.in_(alert_ids)))
 
 
-def set_aside(connection: sa.Connection, refused: Sequence[OutboxEntry], until: int) -> None:
-    _update(connection, refused, refusals=outbox.c.refusals + 1, not_before=until)
+def record_refusal(
+    connection: sa.Connection, refused: Sequence[OutboxEntry], refusals: int, not_before: int
+) -> None:
+    _update(connection, refused, refusals=refusals, not_before=not_before)
 
 
 def hold(connection: sa.Connection, entries: Sequence[OutboxEntry], until: int) -> None:

@@ -3,6 +3,9 @@ import logging
 import ssl
 import subprocess
 import threading
+from string import ascii_lowercase
+
+import pytest
 
 from testkit.project import Project, wait_for
 from testkit.receivers import receiver, recording
@@ -75,7 +78,59 @@ def test_a_refused_firing_never_follows_its_resolution(post, recorder):
     recorder.answer = lambda body: 400 if body["status"] == "firing" else 200
     mail = post(receiver("webhook", recorder.url))
     mail.queue(alert(), resolved(alert()))
-    assert [mail.deliver(after=1) for _ in range(2)] == [{"webhook": 2}, {}]
+    assert mail.deliver() == {} and len(recorder.requests) == 2
+
+
+def test_a_receiver_that_failed_once_waits_for_another_to_drain(post, recorder):
+    with recording() as busy:
+        mail = post(receiver("webhook", busy.url) + receiver("slack", recorder.url))
+        statuses = iter([503])
+        recorder.answer = lambda _: next(statuses, 200)
+
+        def slowly(body):
+            if body["id"] == "a":
+                wait_for(lambda: recorder.requests)
+            if body["id"] == "z":  # Its turn is not over until the other has had its retry.
+                wait_for(lambda: recorder.bodies, seconds=8)
+            mail.now += 1
+            return 200
+
+        busy.answer = slowly
+        mail.queue(*map(alert, ascii_lowercase))
+        assert mail.deliver() == {} and len(busy.requests) == 26
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"), [("webhook", 400), ("webhook", 409), ("alertmanager", 400), ("slack", 413)]
+)
+def test_sixty_refused_alerts_hold_back_a_good_one(post, recorder, kind, status):
+    recorder.answer = lambda body: status if "region=bad" in json.dumps(body) else 200
+    mail = post(receiver(kind, recorder.url))
+    mail.queue(*(alert(f"bad{number}") for number in range(60)), alert("good"))
+    assert mail.deliver() == {kind: 60}, "with no time passing"
+    assert "region=good" in json.dumps(recorder.bodies)
+    assert len(recorder.requests) <= 2 * 61
+    recorder.requests.clear()
+    mail.queue(alert("later"))
+    assert mail.deliver(after=30) == {kind: 60}
+    assert "region=later" in json.dumps(recorder.bodies[-1])
+    assert len(recorder.requests) == 2, "what was refused is retried one by one, slowly"
+    recorder.answer = lambda _: 200
+    assert mail.deliver(after=30) == {}
+
+
+def test_a_resolution_passes_a_firing_that_was_only_refused_with_others(post, recorder):
+    mail = post(receiver("slack", recorder.url))
+
+    def answer(body):
+        if len(recorder.requests) == 1:
+            mail.queue(resolved(alert("good")))
+        return 400 if "region=bad" in json.dumps(body) else 200
+
+    recorder.answer = answer
+    mail.queue(alert("bad"), alert("good"))
+    assert mail.deliver() == {"slack": 1}
+    assert ["FIRING" in body["text"] for body in recorder.bodies] == [True, False]
 
 
 def test_urls_and_headers_reach_the_receiver_and_no_log(post, recorder, caplog):

@@ -34,7 +34,7 @@ class Pacing:
         """These were accepted for the first time."""
 
     def end_turn(self, failed: bool) -> None:
-        """Delivery rests until its next turn. `failed` tells whether a request has failed."""
+        """Delivery to this receiver rests for now. `failed` tells that a request has failed."""
 
 
 class Receiver(NamedTable):
