@@ -21,6 +21,8 @@ _SWITCH_OVER_STEPS = 10
 _QUICK_PANES = 200_000  # A replay holds up evaluation. This many take about half a minute.
 _NEW_REFERENCE = "The reference or the first quantifier was changed, and the move no longer shows."
 _RULE_CHANGED = "The rule was changed."
+_HISTORY_REPLAYED = "The history was replayed, and the rule started again."
+_RESTARTED = "replayed"  # Stored in place of a digest, so that it matches none.
 
 ReadSpans = Callable[[int, int], Iterable[FinalSpan]]
 """Reads the stored history between two event times."""
@@ -40,6 +42,11 @@ class AlertProgress:
     """If they have changed: the event time at which the switch-over ends."""
     rules: dict[str, str] = field(default_factory=dict)
     """By label: the rule's kind, a space and its digest."""
+
+    def restart(self, labels: Iterable[str]) -> None:
+        """Have these rules drop their state at the next run, and learn anew from the history."""
+        for label in self.rules.keys() & labels:
+            self.rules[label] = f"{self.rules[label].partition(' ')[0]} {_RESTARTED}"
 
 
 class RuleSet:
@@ -91,7 +98,7 @@ class RuleSet:
                 if same_keys:
                     replayed = _untold(replayed, firing, ended(label))
                 carried = rule.take_over(stored, firing) if same_keys else ()
-                reason = _NEW_REFERENCE if rereads else _RULE_CHANGED
+                reason = _why_ended(digest, _NEW_REFERENCE if rereads else _RULE_CHANGED)
                 self.ledger.reconcile(config, replayed, through, reason, carried)
         return outdated
 
@@ -121,8 +128,9 @@ class RuleSet:
         self.progress.rules = {each.label: f"{each.kind} {each.digest()}" for each in configs}
         outdated = {label for label in earlier if earlier[label] != self.progress.rules.get(label)}
         for label in sorted(outdated):
-            kind = earlier[label].partition(" ")[0]
+            kind, _, digest = earlier[label].partition(" ")
             reason = _RULE_CHANGED if label in kinds else "The rule was removed."
+            reason = _why_ended(digest, reason) if kind == kinds.get(label) else reason
             if kind not in RULES or not resolve_name(RULES[kind]).by_event_time:
                 self.ledger.close(label, now, reason)
             elif kind != kinds.get(label):  # Otherwise the replay decides which alerts go on.
@@ -149,6 +157,10 @@ class RuleSet:
             replayed += rule.advance(span)
             self._latest = span.windows.get(through, {})
         return replayed
+
+
+def _why_ended(earlier_digest: str, otherwise: str) -> str:
+    return _HISTORY_REPLAYED if earlier_digest == _RESTARTED else otherwise
 
 
 def _untold(

@@ -7,7 +7,7 @@ import sys
 
 from typer import Exit, Option, Typer
 
-from monitor.cli import audit
+from monitor.cli import audit, monitors
 from monitor.cli.alerts import alerts
 from monitor.cli.backtest import backtest
 from monitor.cli.check import check
@@ -38,6 +38,7 @@ for command in (init, check, run, history, alerts, rejects, demo, recompute, qua
     app.command()(command)
 app.command()(replay)
 app.add_typer(audit.app, name="audit")
+app.add_typer(monitors.app, name="monitors")
 
 
 def _show_version(wanted: bool) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ def load_config(path: Path) -> Config:
     """Read and validate the whole file. Relative paths in it are anchored at its folder."""
     problems: list[str] = []
     try:
-        document = _expand(tomllib.loads(_read(path)), (), problems)
+        written = tomllib.loads(_read(path))
+        document = _expand(written, (), problems)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path}: not valid TOML: {error}") from None
     except RecursionError:
@@ -30,10 +32,18 @@ def load_config(path: Path) -> Config:
     if not problems:
         try:
             context = {"folder": path.absolute().parent, "origin": str(path)}
+            context["identity"] = _identity(path, written.get("monitor"), document.get("monitor"))
             return Config.model_validate(document, context=context)
         except ValidationError as error:
             problems = describe_faults(error)
     raise UserError("\n".join(f"{path}: {problem}" for problem in dict.fromkeys(problems)))
+
+
+def _identity(path: Path, written: Any, expanded: Any) -> str:
+    """Monitors whose names come from the environment make one file several configurations."""
+    pairs = zip(written, expanded, strict=True) if isinstance(written, list) else ()
+    names = [b["name"] for a, b in pairs if isinstance(a, dict) and a.get("name") != b.get("name")]
+    return ascii([socket.gethostname(), os.path.abspath(path), *names])
 
 
 def _read(path: Path) -> str:

@@ -56,14 +56,21 @@ class Config(Section):
     notify: Receivers = ()
 
     _origin: str = PrivateAttr()
+    _identity: str = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
         self._origin = (context or {}).get("origin", "the configuration")
+        self._identity = (context or {}).get("identity", self._origin)
 
     @property
     def origin(self) -> str:
         """The file that it was read from, for messages."""
         return self._origin
+
+    @property
+    def identity(self) -> str:
+        """Tells it from other configurations on the same database, however it is edited."""
+        return self._identity
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:

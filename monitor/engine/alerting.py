@@ -17,7 +17,7 @@ from monitor.engine.alerting_inputs import read_arrivals, read_spans, rule_conte
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.receivers.base import Receiver
-from monitor.store import alert_inputs, alert_states, alerts, history, outbox
+from monitor.store import alert_inputs, alert_states, alerts, catalogue, history, outbox
 from monitor.times import Clock
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,7 @@ class Alerting:
         # Taken out until the work is done: after a failure, memory may be ahead of the database.
         rules, self._rules = self._rules, None
         with connection.begin():
+            catalogue.refuse_renamed(connection, self._monitor.id, self._monitor.config.name)
             stored = alert_states.progress(connection, self._monitor.id)
             now = int(self._clock())
             arrivals = read_arrivals(connection, self._monitor, now, self._started_at)

@@ -13,12 +13,15 @@ from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.label_ingest import LabelIngest, create_label_source
+from monitor.engine.new_names import new_name_warnings
 from monitor.engine.references import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
+from monitor.engine.removed_monitors import RemovedMonitors, describe_run
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.delivery import Delivery
 from monitor.sources.registry import create_source
+from monitor.store import last_runs
 from monitor.store.database import Database
 from monitor.store.presence import Presence
 from monitor.times import Clock
@@ -75,9 +78,7 @@ class Pipeline:
         """Given monitors that are `registered` already, this does not need the database."""
         config = prepared.config
         self.stop = stop
-        self.monitors = registered or register_monitors(
-            database, config.monitors, prepared.references, clock
-        )
+        self.monitors = registered or _register(prepared, database, clock)
         self._decoders = ThreadPoolExecutor(DECODERS, thread_name_prefix="decode")
         self.stages = []
         for monitor in self.monitors:
@@ -95,7 +96,8 @@ class Pipeline:
             self.stages.append(MonitorStages(monitor, ingests, evaluation))
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
         steps = {monitor.name: monitor.window.step for monitor in config.monitors}
-        self.delivery = Delivery(database, config.notify, clock, steps, once)
+        removed = RemovedMonitors(config, database, clock, once)
+        self.delivery = Delivery(database, config.notify, clock, steps, once, removed.adopt)
         self._presence = None
         if not once and database.path is None:
             names = [monitor.name for monitor in config.monitors]
@@ -106,6 +108,20 @@ class Pipeline:
             self._presence.close()
         self.delivery.close()
         self._decoders.shutdown(cancel_futures=True)
+
+
+def _register(
+    prepared: PreparedConfig, database: Database, clock: Clock
+) -> list[RegisteredMonitor]:
+    """And note that this configuration now runs them."""
+    config = prepared.config
+    registered = register_monitors(database, config.monitors, prepared.references, clock)
+    with database.write() as connection:
+        for monitor in registered:
+            last_runs.write(connection, monitor.id, describe_run(config, monitor.config.name))
+        for name, warning in new_name_warnings(connection, config).items():
+            log.warning("%s: %s", name, warning)
+    return registered
 
 
 def _log_warnings(monitor: RegisteredMonitor) -> None:

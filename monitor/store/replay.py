@@ -50,11 +50,11 @@ def create_shadow(connection: sa.Connection, of: MonitorState, role: str, **valu
 
 
 def leftovers(connection: sa.Connection) -> list[int]:
-    """The ids of the shadows, and of replaced monitors whose rows are still there."""
+    """The ids of replaced or deleted monitors whose rows are still there, and then of shadows."""
     known, owner = tables.monitors.c, tables.classes.c.monitor_id
     shadows = sa.select(known.id).where(~monitors.IS_VISIBLE)
     replaced = sa.select(owner).where(owner.not_in(sa.select(known.id))).distinct()
-    return [*connection.scalars(shadows), *connection.scalars(replaced)]
+    return [*connection.scalars(replaced), *connection.scalars(shadows)]
 
 
 def discard(writer: sa.Connection, monitor_id: int) -> None:

@@ -106,9 +106,8 @@ def _restart_rules(writer: sa.Connection, state: MonitorState) -> None:
     if (stored := alert_states.progress(writer, state.id)) is None:
         return
     progress = from_json(AlertProgress, stored)
-    for label, rule in progress.rules.items():
-        if (kind := rule.partition(" ")[0]) != _SURVIVING_RULE:
-            progress.rules[label] = f"{kind} replayed"
+    kinds = {label: rule.partition(" ")[0] for label, rule in progress.rules.items()}
+    progress.restart(label for label, kind in kinds.items() if kind != _SURVIVING_RULE)
     if (through := progress.read_through) is not None:
         through = through if state.watermark is None else min(through, state.watermark)
         progress.read_through = through // state.step * state.step
