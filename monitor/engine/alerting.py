@@ -51,7 +51,7 @@ class Alerting:
         # Taken out until the work is done: after a failure, memory may be ahead of the database.
         rules, self._rules = self._rules, None
         with connection.begin():
-            catalogue.refuse_renamed(connection, self._monitor.id, self._monitor.config.name)
+            catalogue.refuse_renamed(connection, self._monitor.id, self._monitor.config.row_name)
             stored = alert_states.progress(connection, self._monitor.id)
             now = int(self._clock())
             arrivals = read_arrivals(connection, self._monitor, now, self._started_at)

@@ -14,7 +14,7 @@ from monitor.alerts.state import from_json, to_json
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.lock_names import evaluating_lock
-from monitor.store import alert_states, alerts, catalogue, last_runs, monitors, outbox
+from monitor.store import alert_states, alerts, catalogue, class_rows, last_runs, outbox
 from monitor.store.database import Database
 from monitor.store.last_runs import LastRun
 from monitor.store.presence import running_lock
@@ -110,15 +110,16 @@ class RemovedMonitors:
             if writer is None:
                 return
             with writer.begin():
-                state, run = monitors.find(writer, name), last_runs.by_monitor(writer).get(name)
-                if state is None or run is None or not self._was_ours(name, run):
+                run = last_runs.by_monitor(writer).get(name)
+                if run is None or not self._was_ours(name, run):
                     return
                 reason = "The monitor was removed from the configuration."
                 news = ended(alerts.firing(writer, [name]), int(self._clock()), reason)
                 alerts.write(writer, news)
                 announce(writer, self._config, run, news)
                 drop_unsendable(writer, self._config, name)
-                _restart_rules(writer, state.id, {alert.alert for alert in news})
+                for row in class_rows.rows_of(writer, name):
+                    _restart_rules(writer, row.id, {alert.alert for alert in news})
         if news:
             log.info("%s: no longer configured, so its alerts resolve: %d", name, len(news))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from monitor.store import counts, monitors, replay, tables
+from monitor.store import class_rows, counts, monitors, replay, tables
 from monitor.store.monitors import IS_VISIBLE, MonitorState
 from monitor.store.tables import alerts, panes, recipes, reference_pieces
 
@@ -32,22 +32,22 @@ def summaries(connection: sa.Connection) -> list[MonitorSummary]:
 
 
 def summary(connection: sa.Connection, name: str, state: MonitorState) -> MonitorSummary:
-    def count(table: sa.Table, *which: sa.ColumnElement[bool], **key: object) -> int:
-        query = sa.select(sa.func.count()).select_from(table).filter_by(**key).where(*which)
-        return connection.scalar(query) or 0
+    def count(table: sa.Table, *which: sa.ColumnElement[bool]) -> int:
+        return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*which)) or 0
 
     totals, answers = counts.totals(connection, state.id), tables.audit_events
+    ids = [row.id for row in class_rows.rows_of(connection, name)]
     first_pane = sa.select(sa.func.min(panes.c.start)).where(panes.c.monitor_id == state.id)
     return MonitorSummary(
         name,
         state,
-        monitors.class_names(connection, state.id),
+        class_rows.classes_of(connection, name) or monitors.class_names(connection, state.id),
         sorted(label for label, own in totals.items() if not own.labels),
         sum(own.events for own in totals.values()),
         connection.scalar(first_pane),
-        count(tables.labels, ~tables.labels.c.in_audit, monitor_id=state.id)
-        + count(answers, answers.c.label.is_not(None), monitor_id=state.id),
-        count(alerts, alerts.c.resolved_at.is_(None), monitor=name),
+        count(tables.labels, ~tables.labels.c.in_audit, tables.labels.c.monitor_id.in_(ids))
+        + count(answers, answers.c.label.is_not(None), answers.c.monitor_id.in_(ids)),
+        count(alerts, alerts.c.resolved_at.is_(None), alerts.c.monitor == name),
     )
 
 
@@ -58,7 +58,8 @@ def renamed_alert_id(alert_id: str, new_name: str) -> str:
 
 def rename(connection: sa.Connection, monitor_id: int, old: str, new: str) -> None:
     """What waits in the outbox keeps the old name, by which its receiver knows it."""
-    monitors.note_history_changed(connection, monitor_id, name=new)
+    class_rows.rename(connection, old, new)
+    monitors.note_history_changed(connection, monitor_id)
     ids = connection.scalars(sa.select(alerts.c.id).filter_by(monitor=old))
     if rows := [{"old_id": each, "new_id": renamed_alert_id(each, new)} for each in ids]:
         update = alerts.update().where(alerts.c.id == sa.bindparam("old_id"))
@@ -78,7 +79,8 @@ def unlist(connection: sa.Connection, state: MonitorState, name: str) -> None:
     """Make the monitor one of the `replay.leftovers`: out of sight, and closed to its writers."""
     # SQLite hands out the highest id again. The shadow's is higher, and outlasts the old rows.
     replay.create_shadow(connection, state, "deleted", step=state.step, schema_digest="")
-    connection.execute(tables.monitors.delete().filter_by(id=state.id))
+    for row in class_rows.rows_of(connection, name):
+        connection.execute(tables.monitors.delete().filter_by(id=row.id))
     connection.execute(alerts.delete().filter_by(monitor=name))
 
 

@@ -52,7 +52,7 @@ def create_shadow(connection: sa.Connection, of: MonitorState, role: str, **valu
 def leftovers(connection: sa.Connection) -> list[int]:
     """The ids of replaced or deleted monitors whose rows are still there, and then of shadows."""
     known, owner = tables.monitors.c, tables.classes.c.monitor_id
-    shadows = sa.select(known.id).where(~monitors.IS_VISIBLE)
+    shadows = sa.select(known.id).where(monitors.IS_SHADOW)
     replaced = sa.select(owner).where(owner.not_in(sa.select(known.id))).distinct()
     return [*connection.scalars(replaced), *connection.scalars(shadows)]
 
