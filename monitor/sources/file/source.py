@@ -97,7 +97,7 @@ class FileSource(Source[FileSourceConfig]):
         if self._steps:
             self._steps.close()
         if self._tracker:
-            self._tracker.release()
+            self._tracker.close()
         self._steps = self._tracker = None
 
     def _scan(self, thorough: bool = False) -> None:

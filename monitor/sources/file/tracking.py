@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from monitor.events.formats.rotation import before_rotation
+from monitor.sources.file import descriptors
 from monitor.sources.file.content import Content, FileChangedError, open_content
 from monitor.sources.file.listing import FileStatus, Listing, status_of
 
-MAX_OPEN_FILES = 32  # So that many sources stay far below the usual limit of 1,024 descriptors.
 _BUSY_FOR = 300  # Seconds after its last change for which a file is looked at in every round.
 # These two bound the `stat` calls of an idle round, however many files there are.
 _MOST_BUSY = 300
@@ -57,6 +57,7 @@ class FileTracker:
         self._quiet: deque[TrackedFile] = deque()
         self._untracked_paths: list[str] = []
         self._open: dict[TrackedFile, Content] = {}  # The least recently used comes first.
+        descriptors.join(self, self._open)
 
     def scan(self, now: float, thorough: bool = False) -> list[TrackedFile]:
         """Note what has changed, and return the files that are no longer there."""
@@ -65,6 +66,7 @@ class FileTracker:
             self.changed.add(due_file)
             del self.due[due_file]
         if not thorough and paths is self._paths and self._quick_scan(now):
+            self._close_spare()
             return []
         self._untracked_paths, self.errors = [], dict(self.listing.errors)
         present: set[TrackedFile] = set()
@@ -90,6 +92,7 @@ class FileTracker:
         newest = heapq.nlargest(_MOST_BUSY, self.files.values(), lambda file: file.status.modified)
         self._busy = {file for file in newest if self._is_busy(file, now)}
         self._paths, self._quiet = paths, deque(self.files.values())
+        self._close_spare()
         return lost
 
     def add(self, file: TrackedFile) -> TrackedFile:
@@ -104,7 +107,7 @@ class FileTracker:
         self.changed.discard(file)
         self.due.pop(file, None)
         self._paths = None
-        self.release([file])
+        self._release([file])
 
     @contextmanager
     def opened(self, file: TrackedFile, keep: bool = False) -> Iterator[Content]:
@@ -119,16 +122,23 @@ class FileTracker:
         finally:
             self._open[file] = content
             keep = keep and self.files.get(file.status.identity) is file
-            # A file without a name could not be opened again, so it is never the one to close.
-            spare = (other for other in self._open if other.detached_at is None)
-            if not keep:
-                self.release([file])
-            elif len(self._open) > MAX_OPEN_FILES:
-                self.release([next(spare, file)])
+            if keep:
+                self._close_spare()
+            else:
+                self._release([file])
 
-    def release(self, files: Iterable[TrackedFile] | None = None) -> None:
-        """Close these files, or all."""
-        for file in list(self._open if files is None else files):
+    def close(self) -> None:
+        self._release(list(self._open))
+        descriptors.leave(self)
+
+    def _close_spare(self) -> None:
+        """Close the least recently used files that are beyond this source's allowance."""
+        if self._open and (excess := len(self._open) - descriptors.allowance(self)) > 0:
+            # A file without a name could not be opened again, so it is never the one to close.
+            self._release([file for file in self._open if file.detached_at is None][:excess])
+
+    def _release(self, files: Iterable[TrackedFile]) -> None:
+        for file in files:
             if content := self._open.pop(file, None):
                 content.close()
 

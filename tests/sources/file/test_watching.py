@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from monitor.errors import UserError
-from monitor.sources.file import listing, recovery, tracking
+from monitor.sources.file import descriptors, listing, recovery, tracking
 from testkit.tail import Tail, append, line, lines
 
 
@@ -99,7 +99,7 @@ def test_open_files_and_idle_rounds_stay_small_with_many_files(tmp_path):
     tail = Tail(tmp_path)
     time.sleep(0.1)  # A file written within the last tick of its clock is looked at twice.
     assert len(tail.poll(after=1000)) == count
-    assert len(os.listdir("/dev/fd")) <= before + tracking.MAX_OPEN_FILES + 5
+    assert len(os.listdir("/dev/fd")) <= before + descriptors.MAX_OPEN_FILES + 5
     with (
         mock.patch("os.stat", wraps=os.stat) as stat,
         mock.patch("os.scandir") as scandir,
