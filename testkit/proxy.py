@@ -44,6 +44,10 @@ class Proxy:
         """Keep the connections, but pass nothing on until `mend`."""
         self._flowing.clear()
 
+    def move_to(self, target_port: int):
+        """New connections go to another server, as with an address that moves in a failover."""
+        self._target = (HOST, target_port)
+
     def lose_answer_to(self, request: bytes, after: bytes):
         """Once a connection has sent `after`, pass on its `request` and hang up on the answer."""
         self._lose = (request, after)

@@ -89,7 +89,7 @@ def postgres_programs() -> Path | None:
 class Postgres:
     """The folder's parents must be open to the user `postgres`, if this runs as root."""
 
-    def __init__(self, folder: Path, log: Path):
+    def __init__(self, folder: Path, log: Path, primary_port: int | None = None):
         self.port = free_port()
         self.log = log
         self._folder = folder
@@ -98,8 +98,11 @@ class Postgres:
         if self._user:
             shutil.chown(folder, "postgres")
         options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--wal-segsize=1", "--no-sync"]
-        initdb = [postgres_programs() / "initdb", *options, folder]
-        subprocess.run(initdb, check=True, capture_output=True, **self._user)
+        command = [postgres_programs() / "initdb", *options, folder]
+        if primary_port:
+            options = ["-h", HOST, "-p", str(primary_port), "-U", "postgres", "-c", "fast", "-NR"]
+            command = [postgres_programs() / "pg_basebackup", *options, "-D", folder]
+        subprocess.run(command, check=True, capture_output=True, **self._user)
         self._process = None
 
     def __enter__(self):
@@ -128,6 +131,14 @@ class Postgres:
             return True
 
         wait_until(is_up, "PostgreSQL")
+
+    def standby(self, folder: Path, log: Path, port: int | None = None):
+        """A server that replicates this one asynchronously, through `port` if that is given."""
+        return Postgres(folder, log, port or self.port)
+
+    def promote(self):
+        with psycopg.connect(host=HOST, port=self.port, user="postgres") as connection:
+            connection.execute("SELECT pg_promote()")
 
     def crash(self):
         """Without a checkpoint, so that the next start has to recover."""

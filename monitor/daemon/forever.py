@@ -31,6 +31,7 @@ _TICK_SECONDS = 0.5  # How soon a reload request or a stall is noticed.
 # Without systemd's watchdog, a stage is stuck after the first. With it, never before the second,
 # since a source's read may take a second or more.
 _STALL_SECONDS, _SHORTEST_STALL_SECONDS = 300, 5
+_RESUME_SECONDS = 5  # Between attempts to start afresh after a failover.
 
 
 def run_forever(
@@ -67,6 +68,7 @@ class Daemon:
         self._watchdog = systemd.watchdog_seconds()
         self._tick_seconds = min(_TICK_SECONDS, (self._watchdog or 60) / 4)
         self._throttle = Throttle()
+        self._failovers, self._resume_at = database.failovers, 0.0
 
     def run(self, requests: SignalRequests, serving: ServerConfig) -> None:
         config = self._prepared.config
@@ -91,6 +93,8 @@ class Daemon:
                 if requests.reload.is_set():
                     requests.reload.clear()
                     self._reload()
+                if self._failovers != self._database.failovers:
+                    self._resume_after_failover()
                 self._tick()
             self._ready = False
             systemd.notify("STOPPING=1")
@@ -132,6 +136,22 @@ class Daemon:
                 log.error("%s", stalled)
         elif self._watchdog:
             systemd.notify("WATCHDOG=1")
+
+    def _resume_after_failover(self) -> None:
+        """The new server may lack the last commits, so trust no position or cache in memory."""
+        if time.monotonic() < self._resume_at:
+            return
+        failovers = self._database.failovers
+        try:
+            self._replace(self._prepared)
+        except (UserError, UnavailableError) as error:
+            self._resume_at = time.monotonic() + _RESUME_SECONDS
+            if self._throttle.allows("failover"):
+                log.error("cannot resume after a failover, and will try again: %s", error)
+        else:
+            self._failovers = failovers
+            where = self._database.description
+            log.warning("%s has failed over or restarted: resumed from what it holds", where)
 
     def _reload(self) -> None:
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")

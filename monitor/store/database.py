@@ -1,31 +1,39 @@
 """A database: its transactions, its locks, and errors that never show the password."""
 
-import sqlite3
+import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import cast
 
 import sqlalchemy as sa
 
-from monitor.errors import UnavailableError, UserError
-from monitor.store import migrate
+from monitor.errors import UserError
+from monitor.store import migrate, sqlite_file, suitability
+from monitor.store.budget import ConnectionBudget, NoPlaceError
 from monitor.store.engines import create_engine
+from monitor.store.failures import DatabaseRefusedError, DatabaseUnavailableError, Failures
+from monitor.store.heartbeat import Heartbeat
 from monitor.store.locks import file_lock, session_lock
+from monitor.store.primary import Primary
 from monitor.store.settings import DatabaseConfig
 
-_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
+__all__ = [
+    "Database",
+    "DatabaseRefusedError",
+    "DatabaseUnavailableError",
+    "open_for_reading",
+    "open_for_writing",
+]
+
+log = logging.getLogger(__name__)
+
 # What the drivers raise for an option that they do not know, or a server of another make.
 _BAD_URL = (sa.exc.ProgrammingError, sa.exc.InvalidRequestError, TypeError, ValueError, OSError)
-_INSUFFICIENT_PRIVILEGE = "42501"  # PostgreSQL's SQLSTATE
 # Shorter than the pause of `recompute` between its turns, so that a waiter gets the lock.
 _LOCK_POLL_SECONDS = 0.1
-
-
-class DatabaseUnavailableError(UnavailableError):
-    """The database is away, full or busy. The same work may succeed later."""
+CONNECTION_WAIT_SECONDS = 30  # Brokers drop a client that is silent for about twice as long.
 
 
 class Database(AbstractContextManager["Database"]):
@@ -33,41 +41,54 @@ class Database(AbstractContextManager["Database"]):
 
     def __init__(self, config: DatabaseConfig, writable: bool) -> None:
         url = config.address
-        self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        port = f":{url.port}" if url.port else ""
-        server = f"{url.get_backend_name()}://{url.host or ''}{port}/{url.database or ''}"
-        self.description = str(self.path or server)  # For messages: it holds no secret.
-        self._secrets = [str(s) for s in (url.password, url.query.get("password")) if s]
-        self._writable = writable
+        self.path = config.path
+        self.description = config.description  # For messages: it holds no secret.
+        secrets = [str(secret) for secret in (url.password, url.query.get("password")) if secret]
+        self._failures = Failures(self.description, secrets)
         self._takeover_after = config.takeover_after
-        self._engine = create_engine(url, writable, config.takeover_after if writable else None)
+        self._budget = ConnectionBudget(config.connections)
+        self._engine = create_engine(config, writable)
         snapshot = {"reading": True} if self.path else {"isolation_level": "REPEATABLE READ"}
         self._reader = self._engine.execution_options(**snapshot)
-        self._claims = ExitStack()
+        self._writable, self._claims = writable, ExitStack()
+        self._primary = None
+        if writable and not self.path:
+            self._primary = Primary(self._engine)
+            self._claims.callback(Heartbeat(self._engine, config.takeover_after).close)
 
-    @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
+    @property
+    def failovers(self) -> int:
+        """How often another server has taken over. What was read before may be gone there."""
+        return self._primary.changes if self._primary else 0
+
+    @property
+    def lock_is_awaited(self) -> bool:
+        """Whether a thread waits for its turn at `exclusive`, so that long work should pause."""
+        return self._budget.locks.is_awaited
+
+    def read(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that sees one state of the database throughout."""
-        with self._translated_errors(), self._reader.begin() as connection:
-            yield connection
+        return self._transaction(self._reader)
 
-    @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
+    def write(self) -> AbstractContextManager[sa.Connection]:
         """A transaction that commits at the end of the block."""
-        with self._translated_errors(), self._engine.begin() as connection:
-            yield connection
+        return self._transaction(self._engine)
 
     @contextmanager
     def exclusive(
-        self, name: str, wait_unless: threading.Event | None = None
+        self, name: str, wait_unless: threading.Event | None = None, standing: bool = False
     ) -> Iterator[sa.Connection | None]:
         """Hold a lock across processes, or get None if another holds it.
 
         With `wait_unless`, wait for the lock until that event is set. Write through the connection,
         each time in `with connection.begin():`, so that a holder who lost the lock cannot write.
+
+        Only a few threads hold locks at once, and the others queue. A `standing` lock does not,
+        which is for work that a process has one of, and not one for each monitor.
         """
+        places = None if standing else self._budget.locks
         while True:
-            with self._translated_errors(), self._engine.connect() as connection:
+            with self._budget.admitted(places), self._connection(self._engine) as connection:
                 if self.path:
                     lock = file_lock(self.path, name)
                 else:
@@ -79,8 +100,9 @@ class Database(AbstractContextManager["Database"]):
             time.sleep(_LOCK_POLL_SECONDS)
 
     def locked(self, name: str) -> AbstractContextManager[sa.Connection]:
-        """As `exclusive`, but waits for as long as it takes."""
-        return cast(AbstractContextManager[sa.Connection], self.exclusive(name, threading.Event()))
+        """A standing lock, for which this waits as long as it takes."""
+        lock = self.exclusive(name, threading.Event(), standing=True)
+        return cast(AbstractContextManager[sa.Connection], lock)
 
     def claim(self) -> None:
         """Become the one daemon of a SQLite file, until `close`. Servers take any number."""
@@ -92,60 +114,89 @@ class Database(AbstractContextManager["Database"]):
 
     def revision(self) -> str | None:
         """The stored schema revision; None if there are no tables yet."""
-        with self._translated_errors():
-            try:
-                self._engine.connect().close()
-            except _BAD_URL as error:
-                cause = self._describe(getattr(error, "orig", error))
-                raise UserError(f"{cause}. Check database.url") from None
+        self._try_url()
         with self.read() as connection:
             return migrate.stored_revision(connection, self.description)
 
+    def examine(self) -> list[str]:
+        """Raise UserError if a writer cannot start here. Returns what may stop it later on."""
+        if self.path:
+            return []
+        self._try_url()
+        with self._connection(self._engine) as first, self._connection(self._engine) as second:
+            try:
+                suitability.refuse_pooler(first, second)
+                suitability.refuse_no_schema(first)
+            except UserError as error:
+                raise UserError(self._failures.describe(error)) from None
+            revision = migrate.stored_revision(first, self.description)
+            problems = [suitability.wrong_encoding(first)]
+            try:
+                if revision is None and problems[0]:  # One that has a history must still open.
+                    raise UserError(problems[0])
+                if revision == migrate.known_revisions()[-1]:
+                    problems.append(suitability.lacking_privileges(first))
+                else:
+                    suitability.refuse_unable_to_migrate(first)
+            except UserError as error:
+                raise UserError(self._failures.describe(error)) from None
+        return [self._failures.describe(problem) for problem in problems if problem]
+
     def close(self) -> None:
-        self._engine.dispose()
-        if self.path and self._writable and self.path.is_file():
-            # At rest the file must open for users who cannot create the WAL's side files. This
-            # fails while another process has it open, and then those files stay.
-            with suppress(sqlite3.Error), closing(sqlite3.connect(self.path, timeout=0)) as last:
-                last.execute("PRAGMA journal_mode = DELETE")
+        if self.path and self._writable:
+            sqlite_file.close_writer(self._engine, self.path)
+        else:
+            self._engine.dispose()
         self._claims.close()
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @contextmanager
-    def _translated_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sa.exc.DisconnectionError as error:
-            raise DatabaseUnavailableError(self._describe(error)) from None
-        except sa.exc.DBAPIError as error:
-            if isinstance(error, _OUTAGES) or error.connection_invalidated:
-                raise DatabaseUnavailableError(self._describe(error.orig)) from None
-            if type(error.orig) is sqlite3.DatabaseError:
-                raise UserError(f"{self._describe(error.orig)}. Check database.url") from None
-            if getattr(error.orig, "sqlstate", None) == _INSUFFICIENT_PRIVILEGE:
-                raise UserError(
-                    f"{self._describe(error.orig)}. Grant it to the user in database.url"
-                ) from None
-            raise
+    def _try_url(self) -> None:
+        with self._failures.translated():
+            try:
+                self._engine.connect().close()
+            except _BAD_URL as error:
+                cause = self._failures.describe(getattr(error, "orig", error))
+                raise UserError(f"{cause}. Check database.url") from None
 
-    def _describe(self, error: BaseException | None) -> str:
-        cause = str(error).strip().partition("\n")[0]
-        for secret in self._secrets:
-            cause = cause.replace(secret, "***")
-        return f"database {self.description}: {cause}"
+    @contextmanager
+    def _transaction(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+        try:
+            with (
+                self._budget.admitted(self._budget.transactions, CONNECTION_WAIT_SECONDS),
+                self._connection(engine) as connection,
+                connection.begin(),
+            ):
+                yield connection
+        except NoPlaceError:
+            cause = (
+                f"no connection was free for {CONNECTION_WAIT_SECONDS} s. Unless the database is "
+                "away or overloaded, raise database.connections"
+            )
+            raise DatabaseUnavailableError(self._failures.describe(cause)) from None
+
+    @contextmanager
+    def _connection(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+        with self._failures.translated():
+            try:
+                connection = engine.connect()
+            except sa.exc.InvalidRequestError:  # The pool has given up: see `Primary`.
+                raise sa.exc.DisconnectionError("the server is read-only or going away") from None
+            with connection:
+                yield connection
 
 
 def open_for_writing(config: DatabaseConfig, daemon: bool = False) -> Database:
     """Create or migrate the tables. With `daemon`, refuse a SQLite file that one already has."""
     with ExitStack() as on_failure:
-        database = Database(config, writable=True)
+        database = on_failure.enter_context(Database(config, writable=True))
         if database.path and not database.path.parent.is_dir():
             raise UserError(f"database.url: the folder {database.path.parent} does not exist")
-        on_failure.callback(database.close)
         if daemon:
             database.claim()
+        for problem in database.examine():
+            log.error("%s", problem)
         if database.revision() != migrate.known_revisions()[-1]:
             with database.locked("migrate") as connection:
                 _migrate(connection, database.description)

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from monitor.errors import UserError
+from monitor.store.suitability import refuse_no_schema
 
 # To take the lock, to release it, to limit the holder's silence, and to lift that limit.
 _STATEMENTS = {
@@ -61,7 +62,10 @@ def session_lock(connection: sa.Connection, name: str, takeover_after: int) -> I
     acquire, release, limit_silence, allow_silence = _STATEMENTS[connection.dialect.name]
     key = {"name": f"prevmon:{name}"}
     with connection.begin():
-        held = bool(connection.scalar(sa.text(acquire), key))
+        held = connection.scalar(sa.text(acquire), key)
+        if held is None:  # Taken for "busy", this would be waited on for ever.
+            refuse_no_schema(connection)
+            raise sa.exc.DisconnectionError(f"the server would not give the lock {name!r}")
         if held:
             connection.exec_driver_sql(limit_silence.format(takeover_after))
     if not held:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.errors import UnavailableError, UserError
 from monitor.store import tables
+from monitor.store.statements import insert_for_id
 from monitor.store.tables import monitors
 from monitor.times import format_duration
 
@@ -140,7 +141,7 @@ def register(
     if stored is None:
         insert = monitors.insert().values(name=name, step=step, schema_digest=schema_digest)
         insert = insert.values(revision=0, evaluated_revision=0, history_revision=0)
-        monitor_id = connection.execute(insert.returning(monitors.c.id)).scalar_one()
+        monitor_id = insert_for_id(connection, insert)
     else:
         monitor_id = stored.id
         update(connection, monitor_id, step=step, schema_digest=schema_digest)

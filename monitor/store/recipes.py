@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, Reach, ReferenceRows
+from monitor.store.statements import insert_for_id
 from monitor.store.tables import recipes, reference_pieces
 
 _PIECE_BYTES = 1 << 20  # Under the smallest packet limit of any supported server.
@@ -28,7 +29,7 @@ def register(
         reach=reference.settings.size * reference.look_back,
         created_at=now,
     )
-    return connection.execute(insert.returning(recipes.c.id)).scalar_one(), bool(known)
+    return insert_for_id(connection, insert), bool(known)
 
 
 def _store_rows(connection: sa.Connection, rows: ReferenceRows) -> str:

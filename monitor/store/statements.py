@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
@@ -52,6 +52,11 @@ def keep_highest(
     highest_first = sa.select(column).where(ours).order_by(column.desc())
     if (cut := connection.scalar(highest_first.offset(count).limit(1))) is not None:
         connection.execute(column.table.delete().where(ours, column <= cut))
+
+
+def insert_for_id(connection: sa.Connection, insert: sa.Insert) -> int:
+    """Insert one row, and return the id that it got. SQLite 3.34 has no RETURNING."""
+    return cast(Sequence[int], connection.execute(insert).inserted_primary_key)[0]
 
 
 def upsert(

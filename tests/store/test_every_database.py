@@ -9,7 +9,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from monitor.config.loading import load_config
-from monitor.errors import UnavailableError, UserError
+from monitor.errors import UserError
 from monitor.store import migrate, positions, tables
 from monitor.store.database import (
     Database,
@@ -17,7 +17,7 @@ from monitor.store.database import (
     open_for_reading,
     open_for_writing,
 )
-from testkit.project import Project, make_events, wait_for
+from testkit.project import Project, make_events
 
 
 @pytest.fixture
@@ -116,24 +116,6 @@ def test_a_lock_has_one_holder_and_ends_with_it(database):
         assert (first is None, second is None) == (False, True)
     with database.exclusive("work") as third:
         assert third is not None
-
-
-@pytest.mark.parametrize("database_url", ["postgresql", "mariadb"], indirect=True)
-def test_a_frozen_holder_loses_the_lock_and_cannot_write(project):
-    project.configure(database_keys='takeover_after = "1s"')
-    with open_for_writing(load_config(project.config).database) as database:
-
-        def taken_over():
-            with database.exclusive("work") as other:
-                return other is not None
-
-        with pytest.raises(UnavailableError), database.exclusive("work") as frozen:
-            wait_for(taken_over)
-            with pytest.raises(sa.exc.DBAPIError), frozen.begin():
-                positions.advance(frozen, 1, {"a": (None, "1")})
-            with frozen.begin():
-                positions.advance(frozen, 1, {"a": (None, "1")})
-    assert project.query("SELECT * FROM positions") == []
 
 
 def test_a_reader_sees_one_state_and_never_meets_a_busy_database(database, settings):

@@ -31,8 +31,11 @@ def inspect_database(
     config: Config, chosen: Sequence[MonitorConfig], now: int
 ) -> tuple[str, dict[str, StoredMonitor]]:
     """A description, and by name what is stored of these monitors."""
-    with Database(config.database, writable=False) as database:
+    # A server is reached as the daemon would reach it. Nothing is written.
+    with Database(config.database, writable=config.database.path is None) as database:
         where = database.description
+        if problems := database.examine():
+            raise UserError(". Also, ".join(problems))
         if file := database.path:
             if not file.parent.is_dir():
                 raise UserError(f"database.url: the folder {file.parent} does not exist")
