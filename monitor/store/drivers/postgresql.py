@@ -9,7 +9,11 @@ from psycopg.rows import TupleRow
 
 from monitor.store.drivers import ServerState
 
-_OPTIONS = {"keepalives_idle": 20, "tcp_user_timeout": 30_000, "client_encoding": "utf8"}
+_OPTIONS: dict[str, Any] = {
+    "keepalives_idle": 20,
+    "tcp_user_timeout": 30_000,
+    "client_encoding": "utf8",
+}
 # The time of its start tells a standby from its primary even where one address moves between them.
 _STATE = "SELECT current_setting('transaction_read_only')::bool, pg_postmaster_start_time()::text"
 
