@@ -25,6 +25,8 @@ class Setting(Enum):
 
     CLASSES = "classes"
     MULTI_LABEL = "multi_label"
+    EACH = "each"
+    WHERE = "where"
     TIME_FIELD = "fields.time"
     SCORE_FIELD = "fields.score"
     SCORE_CLASS_FIELD = "fields.score_class"

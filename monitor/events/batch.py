@@ -92,6 +92,8 @@ class Rejects:
 
     counts: Counter[str] = field(default_factory=Counter)
     examples: list[Reject] = field(default_factory=list)
+    skipped: int = 0  # The records that `where` has passed over, which are no rejects.
+    why_skipped: str = ""  # What they have instead, if that was all of a chunk's records.
 
 
 @dataclass(frozen=True, slots=True)

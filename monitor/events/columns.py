@@ -6,6 +6,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from monitor.events.paths.syntax import dotted
 from monitor.events.schema import fold
 from monitor.quantifiers.sample import Array
 
@@ -30,27 +31,19 @@ def matching(names: Iterable[str], field: str) -> list[str]:
 
 
 def leads_to(name: str, fields: Iterable[str]) -> bool:
-    """Whether a column is one of these fields, or a struct that may hold one."""
-    key = name_key(name)
-    return any(f"{name_key(field)}.".startswith(f"{key}.") for field in fields)
+    """Whether a column is one of these fields, or may hold one."""
+    start = f"{name_key(dotted(name))}."
+    return any(f"{name_key(dotted(field))}.".startswith(start) for field in fields)
 
 
-def find_column(columns: Iterable[pl.Series], field: str) -> pl.Series | None:
-    """A field among typed columns. A dotted name may reach into a struct or a map."""
+def find_column(columns: Iterable[pl.Series], name: str) -> pl.Series | None:
+    """The column of this name, in any spelling. `paths.lookup.find` reaches further in."""
     by_name = {column.name: column for column in columns}
-    found = [_stored(by_name[name]) for name in matching(by_name, field)]
-    for dot in (at for at, character in enumerate(field) if character == "."):
-        for name in matching(by_name, field[:dot]):
-            outer, rest = by_name[name], field[dot + 1 :]
-            if outer.dtype == pl.Struct:
-                inner = find_column(outer.struct.unnest(), rest)
-                found += [] if inner is None else [inner]
-            elif isinstance(outer.dtype, pl.Map) and outer.dtype.key == pl.String:
-                found.append(outer.map.get(rest))
+    found = [stored(by_name[spelled]) for spelled in matching(by_name, name)]
     return first_present(found) if found else None
 
 
-def _stored(column: pl.Series) -> pl.Series:
+def stored(column: pl.Series) -> pl.Series:
     """Parquet's JSON and UUID columns, among others, as their plain values."""
     return column.ext.storage() if isinstance(column.dtype, pl.BaseExtension) else column
 
@@ -60,6 +53,8 @@ def first_present(candidates: list[pl.Series]) -> pl.Series:
     filled = [column for column in candidates if column.null_count() < len(column)]
     if len(filled) < 2:
         return (filled or candidates)[0]
+    if not filled[0].has_nulls():
+        return filled[0]
     if len({column.dtype for column in filled}) > 1:
         filled = [as_text(column) for column in filled]
     merged = filled[0]
@@ -68,9 +63,19 @@ def first_present(candidates: list[pl.Series]) -> pl.Series:
     return merged
 
 
+def spread(values: pl.Series, rows: Array, length: int) -> pl.Series:
+    """A column of this length with the values at these rows, ascending, and nulls elsewhere."""
+    if len(rows) == length:
+        return values
+    if not len(rows):
+        return values.clear(length)
+    sources = pl.Series(dtype=pl.UInt32).extend_constant(None, length)
+    return values.gather(sources.scatter(rows, np.arange(len(rows), dtype=np.uint32)))
+
+
 def as_text(column: pl.Series) -> pl.Series:
     """Values as JSON Lines would give them: 7.0 is "7". Bytes that are not UTF-8 become NULs."""
-    column = _stored(column)
+    column = stored(column)
     if column.dtype == pl.String:
         return column
     if column.dtype.is_float():

@@ -3,13 +3,22 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
-from monitor.events.batch import Batch, Chunk, FrameChunk, MessageChunk, Reject, Rejects, TextChunk
+from monitor.events.batch import (
+    MAX_REJECTS_PER_BATCH,
+    Batch,
+    Chunk,
+    FrameChunk,
+    MessageChunk,
+    Reject,
+    Rejects,
+    TextChunk,
+)
 from monitor.events.columns import as_text, leads_to
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
@@ -18,11 +27,9 @@ from monitor.events.fields.scores import ScoreReader, one_hot
 from monitor.events.fields.segments import compact
 from monitor.events.fields.validator import RowValidator
 from monitor.events.fields.weights import explain_weight, read_weights
-from monitor.events.formats.headers import column_indexes
-from monitor.events.formats.json_records import read_json, read_messages
-from monitor.events.formats.records import Records, read_frame
-from monitor.events.formats.table_records import read_rows
+from monitor.events.formats.records import Records
 from monitor.events.reasons import Reason
+from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import collect, listed, shown
 from monitor.events.schema import PLACE, EventSchema
 from monitor.quantifiers.sample import Array
@@ -51,10 +58,22 @@ def place_of(chunk: TextChunk | FrameChunk | MessageChunk, index: int) -> str:
     return f"{chunk.origin}:{at}"
 
 
-def rejects_of(validator: RowValidator, chunk: TextChunk | FrameChunk | MessageChunk) -> Rejects:
+def rejects_of(
+    validator: RowValidator,
+    chunk: TextChunk | FrameChunk | MessageChunk,
+    examples: int = MAX_REJECTS_PER_BATCH,
+) -> Rejects:
     """The records that the validator has refused."""
-    text = validator.records.text
-    return collect(validator.take_faults(), lambda index: (place_of(chunk, index), text(index)))
+    records = validator.records
+
+    def describe(index: int) -> tuple[str, str | bytes]:
+        if records.items is None:
+            return place_of(chunk, index), records.text(index)
+        place = place_of(chunk, records.items.record_of(index)) + records.items.suffix(index)
+        return place, records.text(index)
+
+    rejects = collect(validator.take_faults(), describe, examples)
+    return replace(rejects, skipped=records.skipped, why_skipped=records.why_skipped)
 
 
 class Decoder:
@@ -62,19 +81,24 @@ class Decoder:
 
     Whether a record becomes an event depends on that record alone, never on its neighbours.
     With `timed=False` no time field is read, and every event's time is 0. `show` names those of
-    the schema's extra fields that are kept for reviewers.
+    the schema's extra fields that are kept for reviewers. Of a chunk's rejects, up to `examples`
+    are spelled out.
     """
 
-    def __init__(self, schema: EventSchema, timed: bool = True, show: Sequence[str] = ()) -> None:
-        self._schema, self._show = schema, show
+    def __init__(
+        self,
+        schema: EventSchema,
+        timed: bool = True,
+        show: Sequence[str] = (),
+        examples: int = MAX_REJECTS_PER_BATCH,
+    ) -> None:
+        self._schema, self._show, self._examples = schema, show, examples
         self._times = TimeReader(schema) if timed else None
         self._scores = None if schema.fields.prediction else ScoreReader(schema)
-        self._fields = sorted(schema.wanted_fields())
         named = schema.fields.named()
         others = [named[role] for role in named if role != "score" and (timed or role != "time")]
         others += [*schema.segments, *filter(None, [schema.reference_by]), *schema.extra_fields()]
-        self._text_fields = tuple(dict.fromkeys(others))
-        self._column_indexes = lru_cache(maxsize=256)(partial(column_indexes, fields=self._fields))
+        self._records = RecordReader(schema, others, self._scores)
         self._unknown_labels: set[str] = set()
 
     def decode(self, chunk: Chunk, now: float, earliest: int | None = None) -> Batch:
@@ -93,7 +117,7 @@ class Decoder:
                 segments={field: compact(coded) for field, coded in batch.segments.items()},
                 groups=batch.groups and compact(batch.groups),
             )
-        return replace(batch, rejects=rejects_of(validator, chunk))
+        return replace(batch, rejects=rejects_of(validator, chunk, self._examples))
 
     def read_events(
         self,
@@ -116,7 +140,7 @@ class Decoder:
         segments = {field: validator.values(field) for field in self._schema.segments}
         groups = validator.values(self._schema.reference_by) if self._schema.reference_by else None
         if fields.id == PLACE:
-            ids: pl.Series | None = place_ids(chunk, validator.records.indexes, times)
+            ids: pl.Series | None = place_ids(chunk, validator.records, times)
         else:
             ids = validator.ids(fields.id) if fields.id else None
         labels, probabilities = self._read_labels(validator, chunk.origin)
@@ -130,13 +154,7 @@ class Decoder:
         return self.decode(TextChunk("", 1, b""), now=0)
 
     def parse(self, chunk: TextChunk | FrameChunk | MessageChunk) -> Records:
-        if isinstance(chunk, MessageChunk):
-            return read_messages(chunk.bodies, self._text_fields, self._scores)
-        if isinstance(chunk, FrameChunk):
-            return read_frame(chunk.frame, self._fields)
-        if chunk.dialect is None:
-            return read_json(chunk.data, self._text_fields, self._scores)
-        return read_rows(chunk.data, chunk.dialect, self._column_indexes(chunk.dialect.columns))
+        return self._records.read(chunk)
 
     def _read_times(self, validator: RowValidator) -> Array:
         if self._times is None:

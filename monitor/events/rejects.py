@@ -50,7 +50,11 @@ def describe_reject(reject: Reject) -> str:
     return f"{reject.place}: {reject.detail.rstrip('.')}.{text}"
 
 
-def collect(faults: Sequence[Fault], describe: Callable[[int], tuple[str, str | bytes]]) -> Rejects:
+def collect(
+    faults: Sequence[Fault],
+    describe: Callable[[int], tuple[str, str | bytes]],
+    limit: int = MAX_REJECTS_PER_BATCH,
+) -> Rejects:
     """Count disjoint faults, and spell out the first few of each, so that no reason is hidden.
 
     `describe` gives a record's place and text.
@@ -60,7 +64,7 @@ def collect(faults: Sequence[Fault], describe: Callable[[int], tuple[str, str | 
     examples: list[tuple[int, Fault]] = []
     for rank, fault in enumerate(sorted(present, key=lambda fault: len(fault.rows))):
         rejects.counts[fault.reason.value] += len(fault.rows)
-        share = (MAX_REJECTS_PER_BATCH - len(examples)) // (len(present) - rank)
+        share = (limit - len(examples)) // (len(present) - rank)
         examples += [(row, fault) for row in fault.rows[:share].tolist()]
     for row, fault in sorted(examples, key=lambda example: example[0]):
         place, text = describe(row)

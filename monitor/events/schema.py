@@ -4,19 +4,21 @@ import re
 import unicodedata
 import zoneinfo
 from itertools import chain
-from typing import ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from monitor.advice import Setting
 from monitor.events.choices import WEIGHT_MEANINGS, ScoreScale, WeightKind
+from monitor.events.paths.syntax import EVERY, dotted, lists_of
 from monitor.settings import MAX_NAME_LENGTH, Duration, Name, Section
 from monitor.spelling import nearest
 
 # A pane grows with the classes, and every segment field adds a pane for each event to go into.
 MAX_CLASSES, MAX_SEGMENT_FIELDS = 100, 16
 # Each dot in a name may be part of a key or a step into an object, and every reading is tried.
-MAX_FIELD_DEPTH = 8
+MAX_FIELD_DEPTH = 16
+MAX_CONDITIONS = 16
 PLACE = "@place"
 """As `fields.id`: an event's id is where its record lies, and its time."""
 CLASS = "{class}"
@@ -39,6 +41,9 @@ _ROLES_ALWAYS_IN_DIGEST = {
 
 _DIRECTIVE = re.compile(r"%(?:[-_0]?[A-Za-z]|[:#]z|\.?[369]?f|%)?")
 _DIRECTIVE_LETTERS = frozenset("aAbBdDeFfHhIjklMmpPRSTYyz%")
+
+Wanted = str | bool | int | float
+"""A value that `where` asks for."""
 
 
 def fold(name: str) -> str:
@@ -118,6 +123,10 @@ class EventSchema(Section):
     classes: tuple[Name, ...] = Field(min_length=2, max_length=MAX_CLASSES)
     multi_label: bool = False
     fields: Fields = Fields()
+    each: Name | None = None
+    where: dict[Name, Annotated[tuple[Wanted, ...], Field(min_length=1)]] = Field(
+        default_factory=dict, max_length=MAX_CONDITIONS
+    )
     segments: tuple[Name, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
     reference_by: Name | None = None
     reference_weight: Name | None = None
@@ -167,6 +176,7 @@ class EventSchema(Section):
         groups = [self.reference_by] if self.reference_by else []
         named = self._plain_fields()
         answers = self.answer_fields()
+        named += [*self.where, *filter(None, [self.each])]
         return {*named, *self.segments, *scores, *groups, *answers, *self.extra_fields()}
 
     def score_fields(self) -> tuple[str, ...]:
@@ -211,6 +221,8 @@ class EventSchema(Section):
     def leading_fields(self) -> dict[str, str]:
         """By setting, the two that make an example of a header. A table must have the first."""
         score = self.fields.prediction or self.fields.score.replace(CLASS, self.classes[-1])
+        if self.each and (outermost := lists_of(self.each)[0]):
+            return {Setting.EACH.value: outermost, Setting.TIME_FIELD.value: self.fields.time}
         return {Setting.TIME_FIELD.value: self.fields.time, Setting.SCORE_FIELD.value: score}
 
     def with_fields(self, **names: str) -> Self:
@@ -252,6 +264,22 @@ class EventSchema(Section):
                     "and each of its values becomes a segment"
                 )
         return names
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _conditions_as_lists(cls, table: Any) -> Any:
+        """TOML makes a table of a dotted key. The order must not change a digest."""
+        if not isinstance(table, dict):
+            raise ValueError('write a table of fields and values, as in { name = "toxicity" }')
+        conditions, queue = {}, list(table.items())
+        for path, value in queue:
+            if isinstance(value, dict) and value:
+                queue += [(f"{path}.{key}", inner) for key, inner in value.items()]
+                continue
+            conditions[path] = value if isinstance(value, list | tuple) else [value]
+            if not (conditions[path] and all(isinstance(v, Wanted) for v in conditions[path])):
+                raise ValueError(f"{path!r} needs a text, a number, true, false or a list of them")
+        return dict(sorted(conditions.items()))
 
     @field_validator("timezone")
     @classmethod
@@ -307,7 +335,18 @@ class EventSchema(Section):
             )
         if self.top_scores and (self.fields.prediction or self.multi_label):
             raise ValueError(f"{Setting.TOP_SCORES} is for scores that sum to 1: remove it")
-        for name in (*self.fields.named().values(), *self.segments, self.reference_by or ""):
-            if name.count(".") >= MAX_FIELD_DEPTH:
+        return self
+
+    @model_validator(mode="after")
+    def _check_paths(self) -> Self:
+        lists = len(lists_of(self.each)) if self.each else 0
+        for name in sorted(self.wanted_fields()):
+            if dotted(name).count(".") >= MAX_FIELD_DEPTH:
                 raise ValueError(f"{name!r} is nested past the limit of {MAX_FIELD_DEPTH} levels")
+            if name.count(EVERY) > lists:
+                each = Setting.EACH.advise(f'"{name.rpartition(EVERY)[0]}{EVERY}"')
+                raise ValueError(
+                    f"{name!r} names every item of a list: if each is an event, {each}; "
+                    "or else name one, as with [0]"
+                )
         return self

@@ -29,6 +29,7 @@ class LabelSchema(EventSchema):
     def of(cls, events: EventSchema, fields: LabelFields) -> "LabelSchema":
         values = {name: getattr(events, name) for name in EventSchema.model_fields}
         values["fields"] = events.with_fields(id="", label="", label_probability="").fields
+        values |= {"each": None, "where": {}}  # They describe the events' log, not the labels'.
         ids = [fields.id] if fields.id else [events.fields.id, "id"]
         names = dict.fromkeys(name for name in ids if name and name != PLACE)
         return cls.model_construct(**values, label_fields=fields, id_fields=tuple(names))

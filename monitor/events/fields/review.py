@@ -7,6 +7,7 @@ import polars as pl
 from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
 from monitor.events.columns import as_text
 from monitor.events.fields.validator import RowValidator
+from monitor.events.formats.records import Records
 from monitor.events.formats.rotation import before_rotation
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS
@@ -29,14 +30,23 @@ def shown_fields(validator: RowValidator, fields: Sequence[str]) -> pl.Series:
 
 
 def place_ids(
-    chunk: TextChunk | FrameChunk | MessageChunk, indexes: Array, times: Array
+    chunk: TextChunk | FrameChunk | MessageChunk, records: Records, times: Array
 ) -> pl.Series:
-    """`FILE:LINE@TIME`. The time tells apart the files that take turns under one name."""
+    """`FILE:LINE@TIME`. The time tells apart the files that take turns under one name.
+
+    An item of a batch has its place in the lists too: `FILE:LINE[3]@TIME`.
+    """
+    items = records.items
+    indexes = items.record_of(records.indexes) if items else records.indexes
     if isinstance(chunk, TextChunk):
         places = pl.Series(indexes + chunk.first_line)
     else:
         places = pl.Series(
             [str(chunk.places[index]) for index in indexes.tolist()], dtype=pl.String
+        )
+    if items:
+        places = places.cast(pl.String) + items.suffixes().gather(
+            items.indexes.searchsorted(records.indexes)
         )
     name = chunk.origin if isinstance(chunk, MessageChunk) else before_rotation(chunk.origin)
     origin = name[-_ORIGIN_CHARACTERS:].encode(errors="replace").decode()

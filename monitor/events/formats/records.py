@@ -1,15 +1,58 @@
 """The columns that every format is parsed into, before any value is validated."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from monitor.events.columns import Columns, as_json, find_column, text_at, utf8_or_nul
+from monitor.events.columns import Columns, utf8_or_nul
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
+
+_ITEM_BITS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Items:
+    """Where the items of batches lie. An item's index holds its record's and its own number."""
+
+    positions: Sequence[Array]  # For each depth of lists, each item's place; -1 without a list.
+    indexes: Array
+
+    @staticmethod
+    def numbered(records: Array) -> Array:
+        """The indexes of items, from those of their records, which ascend."""
+        numbers = np.arange(len(records)) - records.searchsorted(records)
+        return (records.astype(np.int64) << _ITEM_BITS) + numbers
+
+    @staticmethod
+    def record_of(index: Any) -> Any:
+        """For one index or an array of them."""
+        return index >> _ITEM_BITS
+
+    @staticmethod
+    def renumbered(fault: Fault) -> Fault:
+        """A fault of whole records, by the indexes of their first items."""
+        rows = fault.rows.astype(np.int64) << _ITEM_BITS
+        return Fault(fault.reason, rows, lambda index: fault.explain(index >> _ITEM_BITS))
+
+    def row_of(self, index: int) -> int | None:
+        row = int(self.indexes.searchsorted(index))
+        return row if row < len(self.indexes) and self.indexes[row] == index else None
+
+    def suffix(self, index: int) -> str:
+        """What follows a record's place to make an item's, as in `[0][3]`."""
+        row = self.row_of(index)
+        places = [] if row is None else [own[row] for own in self.positions]
+        return "".join(f"[{place}]" for place in places if place >= 0)
+
+    def suffixes(self, depth: int = 0) -> pl.Series:
+        """The suffix of every item, from this depth of lists on."""
+        parts = [pl.format("[{}]", pl.Series(own)) for own in self.positions[depth:]]
+        return pl.select(pl.concat_str(parts)).to_series()
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,22 +69,22 @@ class Records:
     exact_names: bool = False  # Whether case counts in a field's name, as it does in JSON.
     reread: Callable[[Array], Columns] | None = None
     """Set if the score columns were read as guessed types: gives some rows' scores as text."""
+    whole: Callable[[], pl.Series] | None = None
+    """Gives each row's record as one value, for paths to be followed from."""
+    items: Items | None = None  # Set if the rows are items of batches, and indexed as such.
+    skipped: int = 0  # How many records `where` has passed over.
+    why_skipped: str = ""  # What they have instead, if that was all of them.
 
-
-def read_frame(frame: pl.DataFrame, fields: Collection[str]) -> Records:
-    """The records of a chunk that is in columns already."""
-    found = {field: find_column(frame.get_columns(), field) for field in fields}
-
-    def text(row: int) -> str:
-        cells = {column.name: text_at(column, row) for column in frame}
-        return as_json({name: cell for name, cell in cells.items() if cell})
-
-    return Records(
-        {field: column for field, column in found.items() if column is not None},
-        np.arange(frame.height),
-        text,
-        names=lambda _: frame.columns,
-    )
+    def only(self, keep: Array) -> "Records":
+        """The rows of a mask."""
+        rows, mask, reread = np.flatnonzero(keep), pl.Series(keep), self.reread
+        return replace(
+            self,
+            columns={name: column.filter(mask) for name, column in self.columns.items()},
+            indexes=self.indexes[rows],
+            reread=reread and (lambda some: reread(rows[some])),
+            whole=None,
+        )
 
 
 def flattened(columns: Iterable[pl.Series], prefix: str = "") -> Iterator[tuple[str, pl.Series]]:
@@ -88,12 +131,15 @@ class LineIndex:
         view = memoryview(self.data)
         return b"".join([view[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)])
 
-    def match(self, pattern: str) -> Array:
-        """A mask of the lines that match. Line ends are left out, and bad bytes read as NULs."""
+    def as_text(self) -> pl.Series:
+        """Line ends are left out, and bad bytes read as NULs."""
         from_text = self.data if self.is_utf8 else utf8_or_nul(self.data).encode()
         # Polars would take a first line such as "x^2" for the start of compressed data.
-        lines = pl.read_lines(b"\n" + from_text).to_series()[1:]
-        return lines.str.contains(pattern).to_numpy(writable=True)
+        return pl.read_lines(b"\n" + from_text).to_series()[1:]
+
+    def match(self, pattern: str) -> Array:
+        """A mask of the lines that match."""
+        return self.as_text().str.contains(pattern).to_numpy(writable=True)
 
     @cached_property
     def is_utf8(self) -> bool:

@@ -4,6 +4,8 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +18,15 @@ from monitor.events.formats.detection import REFUSALS, binary_format, detect
 from monitor.events.formats.encodings import decode_text
 from monitor.events.formats.framing import LastRecord
 from monitor.events.formats.headers import MAX_COLUMNS, check_unambiguous
-from monitor.events.formats.json_records import field_names, read_json
+from monitor.events.formats.json_records import read_json
 from monitor.events.formats.parquet import count_rows, scan_parquet
 from monitor.events.formats.reading import frame
 from monitor.events.formats.records import flattened
 from monitor.events.formats.streams import ByteStream, run_to_end
 from monitor.events.formats.table_records import read_rows
+from monitor.events.paths.listing import loaded
+from monitor.events.paths.lookup import find
+from monitor.events.schema import MAX_FIELD_DEPTH
 from monitor.quantifiers.sample import Array
 
 LINE = "#line"  # The column of a parsed table that holds each row's line or row number, from 1.
@@ -54,7 +59,9 @@ def read_table(
 ) -> pl.DataFrame:
     """`parse_table` for a file on disk."""
     with errors_naming(path), open(path, "rb") as file:
-        return parse_table(file.read(MAX_TABLE_BYTES + 1), expected, only_expected, also)
+        # In pieces, since one read would reserve the whole limit at once.
+        pieces = islice(iter(partial(file.read, 1 << 20), b""), (MAX_TABLE_BYTES >> 20) + 1)
+        return parse_table(b"".join(pieces), expected, only_expected, also)
 
 
 def parse_table(
@@ -68,7 +75,7 @@ def parse_table(
     The `expected` names find the header, and a column that is one of them but for case or spacing
     is renamed to it. With `only_expected` the other columns are all null, which saves time,
     except those whose name `also` accepts. Nested values appear as JSON, and an object's members
-    also under dotted names.
+    also under dotted names. An expected name may be any path.
     """
 
     def choose(names: Sequence[str]) -> list[str]:
@@ -89,6 +96,10 @@ def parse_table(
         raise UserError(REFUSALS[binary])
     _check_rows(len(lines))
 
+    paths = [path for path in expected if not matching(names, path)]
+    if holders := {name: own for name, own in columns.items() if leads_to(name, paths)}:
+        reached = find(pl.DataFrame(holders).to_struct(), paths)
+        names, columns = [*names, *reached], columns | {p: as_text(c) for p, c in reached.items()}
     renamed = {found[0]: name for name in expected if (found := matching(names, name))}
     table = {LINE: pl.Series(lines, dtype=pl.Int64)}
     for name in filter(None, names):
@@ -153,7 +164,7 @@ def _json_names(chunks: Iterable[Chunk]) -> list[str]:
     for chunk in chunks:
         lines = chunk.data.split(b"\n") if isinstance(chunk, TextChunk) else []
         for line in filter(bytes.strip, lines):
-            names.update(dict.fromkeys(field_names(line, parents=True)))
+            names.update(dict.fromkeys(_member_names(loaded(line))))
             _check_rows(rows := rows + 1)
             if len(names) > MAX_COLUMNS:
                 raise UserError(
@@ -161,6 +172,13 @@ def _json_names(chunks: Iterable[Chunk]) -> list[str]:
                     "write one object for each row"
                 )
     return list(names)
+
+
+def _member_names(value: object, prefix: str = "") -> Iterator[str]:
+    if isinstance(value, dict) and prefix.count(".") < MAX_FIELD_DEPTH:
+        yield from (prefix + key for key in value)
+        for key, member in value.items():
+            yield from _member_names(member, f"{prefix}{key}.")
 
 
 def _parse(
