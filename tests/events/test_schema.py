@@ -26,7 +26,7 @@ from tests.events.decoding import schema
         ({"fields": {"prediction": "y"}, "score_scale": "logit"}, "does not apply"),
         ({"fields": {"prediction": "y", "label": "y"}}, "a field of its own"),
         ({"fields": {"label_probability": "q"}}, "needs fields.label"),
-        ({"fields": {"score": "a." * 8 + "b"}}, "nested past"),
+        ({"fields": {"score": "a." * 16 + "b"}}, "nested past"),
     ],
 )
 def test_a_contradictory_schema_is_refused_with_the_way_out(settings, cause):
