@@ -111,6 +111,8 @@ class LabelsConfig(Section):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
+        if any(source.kind == "http" for source in self.sources):
+            raise ValueError("labels need no http source: remove it, and post to /api/v1/labels")
         if (self.budget is None) != (self.every is None):
             raise ValueError('`budget` and `every` go together, as in budget = 50, every = "1d"')
         if self.join_for and (self.complete_after or 0) > self.join_for:

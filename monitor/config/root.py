@@ -81,6 +81,16 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _posts_can_be_made(self) -> Self:
+        for monitor in self.monitors if self.server.write_token is None else ():
+            if any(source.kind == "http" for source in monitor.sources):
+                raise ValueError(
+                    f"monitor {monitor.name!r} has an http source, and nothing can be posted "
+                    'without a token: set write_token = "${PREVMON_WRITE_TOKEN}" under [server]'
+                )
+        return self
+
+    @model_validator(mode="after")
     def _receivers_name_what_exists(self) -> Self:
         monitors = {monitor.name for monitor in self.monitors}
         alerts = {alert.label for monitor in self.monitors for alert in monitor.alerts}

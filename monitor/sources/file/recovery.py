@@ -1,9 +1,10 @@
 """Looking for the content of a file that was renamed, compressed, or copied and truncated."""
 
 import contextlib
+import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from monitor.errors import UserError
@@ -15,6 +16,8 @@ from monitor.sources.file.position import FilePosition, fingerprint_of
 from monitor.sources.file.state import TailState, fingerprint
 from monitor.sources.file.tracking import TrackedFile
 from monitor.sources.protocol import Gap
+
+log = logging.getLogger(__name__)
 
 _CLOCK_SLACK_NS = 60 * 10**9  # A copy may carry a time a little before the original's last write.
 _MAX_SUBFOLDERS = 100  # Bounds the search where a log lies in a folder of many folders.
@@ -43,7 +46,8 @@ def recover(tail: TailState) -> Pausable[None]:
         for key in longest_first:
             if key in tail.lost and (wanted is ContentMatch.CONTINUES or _was_truncated(tail, key)):
                 yield from _adopt(tail, key, candidates[fingerprint_of(key)], wanted)
-    fresh = {tail.config.name_of(file.path) for file in tracker.files.values() if file.key is None}
+    unknown = (file for file in tracker.files.values() if file.key is None)
+    fresh = {tail.config.name_of(file.path): file for file in unknown}
     for key in sorted(tail.lost):
         _give_up(tail, key, fresh)
     tail.lost.clear()
@@ -126,7 +130,7 @@ def _entries(folder: str, depth: int) -> list[os.DirEntry[str]]:
     return found
 
 
-def _give_up(tail: TailState, key: str, fresh: set[str]) -> None:
+def _give_up(tail: TailState, key: str, fresh: Mapping[str, TrackedFile]) -> None:
     """Mark a position as gone, with a gap if lines were lost. `fresh` are the unknown files."""
     position = tail.ledger.positions[key]
     name, line = position.original_path, f"{position.cursor.line - 1:,}"
@@ -138,13 +142,28 @@ def _give_up(tail: TailState, key: str, fresh: set[str]) -> None:
         tail.ledger.put(key, None)
         return
     elif position.path == name and name in fresh:
-        tail.gaps.append(
-            Gap(
-                f"{name} was truncated or replaced, and no copy of it was found. Anything "
-                f"that followed line {line} is lost, and what it holds now is read as a new file"
-            )
-        )
+        _note_replaced(tail, position, fresh[name])
     tail.ledger.put(key, replace(position, gone_since=int(tail.clock()), unread=0))
+
+
+def _note_replaced(tail: TailState, position: FilePosition, successor: TrackedFile) -> None:
+    """It may be an export that was written again, or a log whose last lines were never read."""
+    name, status = position.original_path, successor.status
+    message = f"{name} was truncated or replaced, no copy of it was found, and it is read as new"
+    if not tail.config.deduplicate_for:
+        message += (
+            ". Events that it held before count twice, unless fields.id and the source's "
+            "deduplicate_for are set"
+        )
+    has_shrunk = status.size < position.cursor.offset and not name.endswith((".gz", ".zst"))
+    if has_shrunk and status.inode == position.inode:
+        message += (
+            f". If it is a log, anything that followed line {position.cursor.line - 1:,} is lost"
+        )
+    elif tail.config.deduplicate_for:
+        log.info("%s. Its events count once, by their ids", message)
+        return
+    tail.gaps.append(Gap(message))
 
 
 def _forget_old(tail: TailState) -> None:
