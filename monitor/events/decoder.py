@@ -24,6 +24,7 @@ from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.review import place_ids, shown_fields
 from monitor.events.fields.scores import ScoreReader, one_hot
+from monitor.events.fields.segment_columns import read_segments
 from monitor.events.fields.segments import compact
 from monitor.events.fields.validator import RowValidator
 from monitor.events.fields.weights import explain_weight, read_weights
@@ -97,7 +98,11 @@ class Decoder:
         self._scores = None if schema.fields.prediction else ScoreReader(schema)
         named = schema.fields.named()
         others = [named[role] for role in named if role != "score" and (timed or role != "time")]
-        others += [*schema.segments, *filter(None, [schema.reference_by]), *schema.extra_fields()]
+        others += [
+            *schema.segment_fields,
+            *filter(None, [schema.reference_by]),
+            *schema.extra_fields(),
+        ]
         self._records = RecordReader(schema, others, self._scores)
         self._unknown_labels: set[str] = set()
 
@@ -137,7 +142,7 @@ class Decoder:
         )
         if weights is not None and fields.weight:
             _check_weights(validator, fields.weight, weights)
-        segments = {field: validator.values(field) for field in self._schema.segments}
+        segments = read_segments(validator, self._schema.segments)
         groups = validator.values(self._schema.reference_by) if self._schema.reference_by else None
         if fields.id == PLACE:
             ids: pl.Series | None = place_ids(chunk, validator.records, times)

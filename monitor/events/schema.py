@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from monitor.advice import Setting
 from monitor.events.choices import WEIGHT_MEANINGS, ScoreScale, WeightKind
+from monitor.events.crossings import SegmentField, fields_of, refuse_reordered
 from monitor.events.paths.syntax import EVERY, dotted, lists_of
 from monitor.settings import MAX_NAME_LENGTH, Duration, Name, Section
 from monitor.spelling import nearest
@@ -127,7 +128,7 @@ class EventSchema(Section):
     where: dict[Name, Annotated[tuple[Wanted, ...], Field(min_length=1)]] = Field(
         default_factory=dict, max_length=MAX_CONDITIONS
     )
-    segments: tuple[Name, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
+    segments: tuple[SegmentField, ...] = Field(default=(), max_length=MAX_SEGMENT_FIELDS)
     reference_by: Name | None = None
     reference_weight: Name | None = None
     reference_fields: ReferenceFields = ReferenceFields()
@@ -168,6 +169,11 @@ class EventSchema(Section):
         copy._among = ()
         return copy
 
+    @property
+    def segment_fields(self) -> list[str]:
+        """The fields that `segments` reads, alone or crossed."""
+        return list(dict.fromkeys(field for each in self.segments for field in fields_of(each)))
+
     def wanted_fields(self) -> set[str]:
         """Every field that an event may be read from. No other is looked at."""
         if self._among:
@@ -177,7 +183,7 @@ class EventSchema(Section):
         named = self._plain_fields()
         answers = self.answer_fields()
         named += [*self.where, *filter(None, [self.each])]
-        return {*named, *self.segments, *scores, *groups, *answers, *self.extra_fields()}
+        return {*named, *self.segment_fields, *scores, *groups, *answers, *self.extra_fields()}
 
     def score_fields(self) -> tuple[str, ...]:
         """Every field that scores are read from."""
@@ -194,7 +200,7 @@ class EventSchema(Section):
         if CLASS in score:
             return [tuple(score.replace(CLASS, name) for name in self.classes)]
         sets = [tuple(f"p_{name}" for name in self.classes)]
-        others = [*self.fields.named().values(), *self.segments, self.reference_by or ""]
+        others = [*self.fields.named().values(), *self.segment_fields, self.reference_by or ""]
         if set(map(fold, self.classes)).isdisjoint(map(fold, others)):
             sets.append(self.classes)
         return sets
@@ -263,6 +269,7 @@ class EventSchema(Section):
                     f"{name!r} holds '=': list the field, as in \"region\", "
                     "and each of its values becomes a segment"
                 )
+        refuse_reordered(names)
         return names
 
     @field_validator("where", mode="before")
