@@ -49,7 +49,7 @@ def admit_complete_labels(writer: sa.Connection, monitor: RegisteredMonitor) -> 
 def expire(
     writer: sa.Connection, monitor: RegisteredMonitor, now: int, stop: threading.Event
 ) -> None:
-    """Delete what has been kept for as long as the settings say, by the wall clock."""
+    """Delete what has been kept for as long as the settings say. `now` is the earliest time."""
     settings = monitor.config.labels
     shown_since, waiting_since = now - settings.show_for, now - settings.unmatched_for
     with monitor.database.read() as reader:

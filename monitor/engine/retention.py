@@ -1,5 +1,6 @@
 """Delete the panes and estimates that are older than a monitor's `retention`."""
 
+import math
 import threading
 
 import sqlalchemy as sa
@@ -24,15 +25,24 @@ _SEGMENTS_AT_ONCE = 20  # Small transactions, so that pruning years does not hol
 
 
 def prune(
-    writer: sa.Connection, monitor: RegisteredMonitor, state: MonitorState, stop: threading.Event
+    writer: sa.Connection,
+    monitor: RegisteredMonitor,
+    state: MonitorState,
+    stop: threading.Event,
+    now: float = math.inf,
 ) -> None:
-    """Call it under the evaluation lock, once history and alerts have caught up with `state`."""
-    retention = monitor.config.retention
-    if state.watermark is not None and retention.panes is not None:
-        earliest = (state.watermark - retention.panes) // state.step * state.step
+    """Call it under the evaluation lock, once history and alerts have caught up with `state`.
+
+    `now` is the earliest that the time can be. A watermark that is past it prunes no further.
+    """
+    if state.watermark is None:
+        return
+    retention, through = monitor.config.retention, int(min(state.watermark, now))
+    if retention.panes is not None:
+        earliest = (through - retention.panes) // state.step * state.step
         _prune_panes(writer, monitor, state, earliest)
-    if state.watermark is not None and retention.estimates is not None:
-        _prune_estimates(writer, state.id, state.watermark - retention.estimates, stop)
+    if retention.estimates is not None:
+        _prune_estimates(writer, state.id, through - retention.estimates, stop)
 
 
 def _prune_panes(

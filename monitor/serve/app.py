@@ -61,7 +61,8 @@ def create_app(
 
     @app.api_route("/healthz", methods=_READ, include_in_schema=False)
     async def healthz() -> Response:
-        return _probe("stalled" if health().stalled else None)
+        now = health()
+        return _probe("stalled" if now.stalled else "failing" if now.failing else None)
 
     @app.api_route("/readyz", methods=_READ, include_in_schema=False)
     async def readyz() -> Response:

@@ -12,6 +12,10 @@ class SourceHealth:
     backlog: int | None = None
     unit: str = "bytes"  # Of the backlog: `bytes` or `messages`.
     error: str | None = None  # Why it is down. Shown on the page, so it holds no secret.
+    # These three count from the start of the process, or its last reload.
+    failures: int = 0  # Reads and commits.
+    late_events: int = 0  # Those whose pane was final.
+    early_events: int = 0  # Those that were ahead of the clock.
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,8 @@ class MonitorHealth:
     """By quantifier name, since the process started."""
     progress: float | None = None
     """The share of the due windows that a running evaluation has done. None between runs."""
+    keeps_failing: bool = False  # Its evaluation, other than for an outage.
+    seconds_without_progress: float = 0.0  # Of the stage that has waited longest.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +45,5 @@ class Health:
     monitors: Sequence[MonitorHealth] = ()
     stalled: str | None = None  # What has stopped making progress. It fails `/healthz`.
     reload_error: str | None = None  # Why the last reload was refused, until one succeeds.
+    failing: str | None = None  # What is tried in vain. It fails `/healthz`, but not the watchdog.
+    clock_doubt: str | None = None  # Why the machine's clock is not taken at its word.

@@ -8,7 +8,7 @@ from monitor.alerts.inputs import FinalWindow
 from monitor.alerts.records import Series
 from monitor.quantifiers.sample import Basis
 from monitor.store.statements import pieces
-from monitor.store.tables import alerts, estimates, panes, segments
+from monitor.store.tables import alerts, estimates, monitors, panes, segments
 from monitor.windows.codec import decode
 from monitor.windows.pane import Pane
 
@@ -70,8 +70,23 @@ def last_resolved(connection: sa.Connection, monitor: str, label: str) -> dict[S
 
 
 def newest_panes(connection: sa.Connection, monitor_id: int) -> dict[str, tuple[int, int]]:
-    """The start and the event count of each segment's newest pane. An arrival changes one."""
-    newest = (panes.c.segment_id == segments.c.id) & (panes.c.start == segments.c.last_pane)
-    query = sa.select(segments.c.name, panes.c.start, panes.c.events).join(panes, newest)
-    rows = connection.execute(query.where(segments.c.monitor_id == monitor_id))
-    return {name: (start, events) for name, start, events in rows}
+    """The start of each segment's newest pane, and its events. An arrival changes one.
+
+    Events ahead of the front count with the newest pane before it, or a stray would hide that.
+    """
+    front = connection.scalar(sa.select(monitors.c.front).where(monitors.c.id == monitor_id))
+    own, newest = panes.alias(), segments.c.last_pane.label("newest")
+    if front is not None:
+        reached = sa.select(sa.func.max(own.c.start)).where(
+            own.c.segment_id == segments.c.id, own.c.start <= front
+        )
+        newest = sa.func.coalesce(reached.scalar_subquery(), segments.c.last_pane).label("newest")
+    each = (
+        sa.select(segments.c.id, segments.c.name, newest)
+        .filter_by(monitor_id=monitor_id)
+        .subquery()
+    )
+    since = (panes.c.segment_id == each.c.id) & (panes.c.start >= each.c.newest)
+    query = sa.select(each.c.name, each.c.newest, sa.func.sum(panes.c.events)).join(panes, since)
+    rows = connection.execute(query.group_by(each.c.name, each.c.newest))
+    return {name: (start, int(events)) for name, start, events in rows}

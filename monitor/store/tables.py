@@ -35,6 +35,17 @@ monitors = _table(
     sa.Column("history_revision", sa.BigInteger, nullable=False),
     # The name of the multi-label monitor that this row is one class of: see `class_rows.py`.
     sa.Column("class_of", name_type()),
+    # The event time that the bulk has reached, and how late it arrives: see `windows/front.py`.
+    sa.Column("front", Seconds),
+    sa.Column("front_lag", Seconds),
+)
+
+# One row: the time that the last run trusted, and the first reading since that it did not.
+clock = _table(
+    "clock",
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("trusted", Seconds, nullable=False),
+    sa.Column("doubted", Seconds),
 )
 
 classes = _table(

@@ -1,0 +1,122 @@
+"""The front: the event time that the bulk of a stream has reached. Strays ahead do not move it.
+
+A few events beyond a gap may be strays, or the start of a quiet night. They are believed when:
+
+- they are too many for strays, or as many as the stream's rate gives for that gap;
+- they arrive on time: no sooner after their event time than the bulk's events did; or
+- they are a trickle, which leads on from the front through several panes.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_high, median_low
+from typing import NamedTuple
+
+RECENT_PANES = 7  # They give the stream's rate. With few, it soon follows a change.
+_SHARE_OF_RATE = 1 / 4  # Traffic may fall to this share, and still fill a gap.
+# No gap asks for more events than half a pane's, a minute's, or this number, whichever is most.
+_MOST_STRAYS, _BULK_SECONDS = 30, 60
+_TRICKLE_PANES = 6
+_PANES_COUNTED = 32  # Events in so many panes from a time on speak for it.
+_JITTER_SECONDS = 60  # How much sooner than the bulk's an event may arrive, and be on time.
+_FIRST_EVENTS = 4  # Fewer in a stream's only pane may be strays that the bulk has yet to follow.
+
+
+class PaneCount(NamedTuple):
+    """A pane of the whole stream. Its revision tells when it last got an event."""
+
+    start: int
+    events: int
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
+class Front:
+    time: int
+    lag: int | None = None  # How long after their event time the bulk's events arrive.
+
+
+class Arrival(NamedTuple):
+    """What a commit brought, and when."""
+
+    newest: Mapping[int, int]  # The time of its newest event in each pane, by the pane's start.
+    now: int
+    earliest: int  # Before `now` while the clock is in doubt.
+
+
+def advance_front(
+    front: Front | None,
+    panes: Sequence[PaneCount],
+    newest_event: int,
+    arrival: Arrival,
+    step: int,
+) -> Front | None:
+    """The new front, which is never before the old one and never moves past the clock.
+
+    `panes` are sorted: the `RECENT_PANES` up to the front, and those from there to the clock.
+    """
+    limit = min(newest_event, arrival.now)
+    if front is None:
+        if not panes or (len(panes) == 1 and panes[0].events < _FIRST_EVENTS):
+            return None
+        front = Front(panes[0].start)
+    at = max(sum(pane.start <= front.time for pane in panes) - 1, 0)
+    for index in range(at, len(panes)):
+        start = panes[index].start
+        # Of a stored pane's newest event only a bound is known, unless it is the newest of all.
+        bound = min(start + step - 1, limit)
+        candidates = [(bound, bound if bound == limit else start, False)]
+        if start in arrival.newest:
+            arrived = min(arrival.newest[start], limit)
+            candidates.insert(0, (arrived, arrived, True))
+        for at_most, time, is_new in candidates:
+            if time <= front.time:
+                continue
+            if _is_bulk(panes, at, index, at_most - front.time, step):
+                front, at = Front(time, arrival.now - time if is_new else front.lag), index
+            elif (is_new and _is_on_time(front, time, arrival, step)) or _is_trickle(
+                panes, at, index
+            ):
+                front, at = Front(time, front.lag), index
+    return front
+
+
+def _is_bulk(panes: Sequence[PaneCount], at: int, index: int, gap: int, step: int) -> bool:
+    """Whether enough events speak for the pane at `index`, with the front in that at `at`."""
+    rate = _rate(panes[max(at + 1 - RECENT_PANES, 0) : at + 1], step)
+    most = max(_MOST_STRAYS, rate * max(step / 2, _BULK_SECONDS))
+    needed, events = min(_SHARE_OF_RATE * rate * gap, most), panes[index].events
+    if events < needed:
+        later = _not_overtaken(panes[index + 1 : index + _PANES_COUNTED], panes[at])
+        events += sum(pane.events for pane in later)
+    return events >= needed
+
+
+def _rate(recent: Sequence[PaneCount], step: int) -> float:
+    """Events a second. Medians, so that neither an outage nor the unfinished pane sways it."""
+    if len(recent) == 1:
+        return (recent[0].events - 1) / step
+    spacing = median_low(b.start - a.start for a, b in pairwise(recent))
+    return median_high(pane.events for pane in recent) / spacing
+
+
+def _is_on_time(front: Front, time: int, arrival: Arrival, step: int) -> bool:
+    if front.lag is None:
+        return False
+    return time <= arrival.earliest - front.lag + min(step, _JITTER_SECONDS)
+
+
+def _is_trickle(panes: Sequence[PaneCount], at: int, index: int) -> bool:
+    """Whether several panes lead up to this one, and no gap is most of the way."""
+    if panes[index].revision < panes[at].revision:
+        return False
+    since = _not_overtaken(panes[max(at + 1, index + 1 - _PANES_COUNTED) : index + 1], panes[at])
+    starts = [pane.start for pane in (panes[at], *since)]
+    widest = max((b - a for a, b in pairwise(starts)), default=0)
+    return len(since) >= _TRICKLE_PANES and 2 * widest <= starts[-1] - starts[0]
+
+
+def _not_overtaken(panes: Sequence[PaneCount], front: PaneCount) -> list[PaneCount]:
+    """A pane is known to be early once the stream has gone on arriving behind it."""
+    return [pane for pane in panes if pane.revision >= front.revision]
