@@ -1,9 +1,11 @@
 """What one source's ingest has done in this process, for the log and the health metrics."""
 
 import logging
+import math
 import time
 from collections import Counter
 
+from monitor.errors import UnavailableError, UserError
 from monitor.events.batch import Batch, Reject, Rejects
 from monitor.events.rejects import describe_reject
 from monitor.labels.given import Outcome
@@ -13,6 +15,10 @@ log = logging.getLogger(__name__)
 
 # A segment field that none of the first so many events has is probably misspelt.
 _EVENTS_BEFORE_WARNING = 30
+# For this long after a refused transaction, a read does not show that the database is usable.
+# It is longer than the longest wait between two tries.
+_DISTRUST_SECONDS = 30
+_EXPECTED = UnavailableError | UserError  # These need no traceback, and hold no secret.
 
 
 class IngestReport:
@@ -21,11 +27,13 @@ class IngestReport:
     def __init__(self, monitor: str, source: str) -> None:
         self.where = f"{monitor}, source {source}"
         self.events = self.labels = 0
+        self.failures = self.late_events = self.early_events = 0
         self.rejects: Counter[str] = Counter()
         self.first_reject: Reject | None = None
         self.up = False
         self.error: str | None = None
         self.database_error: str | None = None
+        self._refused_at = -math.inf
         self.backlog: int | None = None
         self._largest_backlog = 0
         self.rounds = 0  # How many times the source was read to its end.
@@ -88,29 +96,54 @@ class IngestReport:
             )
 
     def source_reached(self, backlog: int | None) -> None:
+        """After a failure this proves nothing: the next read or commit may fail as before."""
         self._largest_backlog = max(self._largest_backlog, backlog or 0)
         self.backlog = backlog
+        self.up = self.error is None
+
+    def succeeded(self) -> None:
+        """A commit went through, or the source was read to its end."""
         if self.error is not None:
             log.info("%s: reading again", self.where)
         self.up, self.error = True, None
+        self._refused_at = -math.inf
+        self.database_reached()
 
-    def source_failed(self, error: BaseException, expected: bool) -> None:
+    def source_failed(self, error: BaseException) -> None:
+        self.failures += 1
         is_new = self.error is None
-        self.up = False
-        self.error = str(error) if expected else f"{type(error).__name__}: see the log"
+        self.up, self.error = False, _shown(error)
         if self._throttle.allows("source") or is_new:
-            traceback = None if expected else error
+            traceback = None if isinstance(error, _EXPECTED) else error
             log.error("%s: %s; trying again", self.where, error, exc_info=traceback)
 
     def database_reached(self) -> None:
+        if time.monotonic() - self._refused_at < _DISTRUST_SECONDS:
+            return
         if self.database_error is not None:
             log.info("%s: the database is back", self.where)
         self.database_error = None
 
-    def database_failed(self, error: Exception) -> None:
+    def database_failed(self, error: BaseException) -> None:
+        self.failures += 1
         if self._throttle.allows("database") or self.database_error is None:
-            log.error("%s: %s; ingest waits for it", self.where, error)
-        self.database_error = str(error)
+            traceback = None if isinstance(error, _EXPECTED) else error
+            log.error("%s: %s; ingest waits for it", self.where, error, exc_info=traceback)
+        self.database_error = _shown(error)
+
+    def transaction_failed(self, error: BaseException) -> None:
+        """The database may well answer, and yet store nothing."""
+        self.database_failed(error)
+        self._refused_at = time.monotonic()
+        if not isinstance(error, UnavailableError):
+            self.up, self.error = False, _shown(error)
+
+    def conflicted(self, conflict: Exception) -> None:
+        log.info("%s: %s; resuming from the database", self.where, conflict)
 
     def warn(self, message: str) -> None:
         log.warning("%s: %s", self.where, message)
+
+
+def _shown(error: BaseException) -> str:
+    return str(error) if isinstance(error, _EXPECTED) else f"{type(error).__name__}: see the log"

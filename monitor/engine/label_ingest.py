@@ -40,7 +40,8 @@ def probe_labels(
         create_label_source(monitor, config, clock).probe(),
         LabelDecoder(monitor.label_schema),
     )
-    return probe.description, [decoder.decode(chunk, clock()) for chunk in probe.chunks]
+    description = "; ".join(filter(None, [probe.description, probe.warning]))
+    return description, [decoder.decode(chunk, clock()) for chunk in probe.chunks]
 
 
 class PendingLabels(PendingCommit):

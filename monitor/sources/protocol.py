@@ -68,6 +68,8 @@ class Probe:
 
     description: str
     chunks: Sequence[Chunk] = ()
+    warning: str | None = None
+    """Why there is no sample, if that is not because the source is empty."""
 
 
 class Source(ABC, Generic[Settings]):
@@ -77,15 +79,19 @@ class Source(ABC, Generic[Settings]):
     `read` until that gives a `RoundEnd`. The ingest loop stores a read's events and its moves in
     one transaction, which is what counts each event once. Reads run ahead of those commits.
 
-    After any failure, the source's own or a commit's, the loop drops what is not committed, calls
-    `close`, waits, and calls `open` again. So a source never reconnects or rewinds by itself: it
-    raises `UnavailableError`, or `UserError` for what no retry can mend. Neither may hold a secret.
+    A commit that fails is repeated. After any other failure the loop drops what is not committed,
+    calls `close`, waits, and calls `open` again. So a source never reconnects or rewinds by itself:
+    it raises `UnavailableError`, or `UserError` for what no retry can mend. Neither may hold a
+    secret.
 
     The constructor must not connect. docs/extending/source.md has a whole example.
     """
 
     backlog_unit = "messages"
     """What `backlog` counts: `messages` or `bytes`."""
+    limits_redelivery = False
+    """Whether closing may destroy what is not acknowledged. The loop then keeps uncommitted reads
+    in memory, and closes the source only after a failure of the source's own."""
 
     def __init__(
         self, config: Settings, schema: EventSchema, monitor_name: str, clock: Clock

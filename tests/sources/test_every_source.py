@@ -118,7 +118,7 @@ def test_an_undecodable_message_is_a_reject_and_blocks_nothing(feed, store):
     assert all(feed.name in reject.place for reject in store.rejects)
 
 
-@on(EVERY)
+@on([name for name in EVERY if name != "rabbitmq-quorum"])  # There a look spends a delivery.
 def test_a_probe_samples_and_consumes_nothing(feed, store):
     feed.publish(events(range(40)))
     source = source_for(feed.source())
@@ -179,6 +179,7 @@ def test_the_backlog_counts_down_and_large_messages_come_a_few_at_a_time(feed, s
         while not isinstance(read := reader.source.read(), RoundEnd):
             backlogs.append(reader.source.backlog() + sum(sizes) + _size(read))
             sizes.append(_size(read))
+            reader.source.acknowledge([read.receipt])
     assert set(backlogs) == {160}
     assert sum(sizes) == 160
     assert max(sizes) <= 80

@@ -42,7 +42,10 @@ class SampledSources:
             batches = [decoder.decode(chunk, clock()) for chunk in probe.chunks]
             for chunk in probe.chunks:
                 self.label_search.look_at(chunk)
-            yield from _describe_sample(monitor, batches)
+            if probe.warning:
+                yield Finding("events", "warning", f"{config.label}: {probe.warning}")
+            else:
+                yield from _describe_sample(monitor, batches)
             self.batches += filter(len, batches)
             if isinstance(config, FileSourceConfig):
                 self.files.append(config)

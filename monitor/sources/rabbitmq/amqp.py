@@ -13,45 +13,14 @@ import pika
 from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
 from pika.exceptions import AMQPError, ChannelClosedByClient
+from pika.spec import Basic
 
-from monitor.sources.broker.client import CLOSE_WAIT, MOMENT, READ_BYTES, TIMEOUT, BrokerErrors
+from monitor.sources.broker.client import CLOSE_WAIT, MOMENT, TIMEOUT, BrokerErrors
+from monitor.sources.rabbitmq.inbox import Inbox, count_that_fits
 from monitor.sources.rabbitmq.settings import RabbitMQSourceConfig
 
-_PREFETCH_BYTES = 32 << 20  # Several reads' worth, so that the broker sends on during a commit.
-_OVERFLOW_FACTOR = 4  # Sizes vary, and shrinking the prefetch costs a reconnection.
 _ACCESS_REFUSED, _NOT_FOUND, _NOT_ALLOWED, _NOT_IMPLEMENTED = 403, 404, 530, 540
-
-
-class Inbox:
-    """What a consumer has received and the source has not taken yet, as columns."""
-
-    def __init__(self, on_overflow: Callable[["Inbox"], None]) -> None:
-        self._on_overflow = on_overflow
-        self.bodies: list[bytes] = []
-        self.offsets: list[Any] = []  # A stream's offsets; None for each message of a queue.
-        self.size = 0
-        self.last_tag = 0
-
-    @property
-    def is_full(self) -> bool:
-        return self.size >= READ_BYTES
-
-    def receive(self, channel: object, method: Any, properties: Any, body: bytes) -> None:
-        headers = properties.headers
-        self.offsets.append(headers.get("x-stream-offset") if headers else None)
-        self.bodies.append(body)
-        self.size += len(body)
-        self.last_tag = method.delivery_tag
-        if self.size > _OVERFLOW_FACTOR * _PREFETCH_BYTES and len(self.bodies) > 1:
-            self._on_overflow(self)
-
-    def take(self) -> tuple[list[bytes], list[Any], int]:
-        """The oldest few megabytes: bodies, offsets, and the last one's delivery tag."""
-        count = max(1, len(self.bodies) * READ_BYTES // max(self.size, READ_BYTES))
-        bodies, offsets = self.bodies[:count], self.offsets[:count]
-        del self.bodies[:count], self.offsets[:count]
-        self.size -= sum(map(len, bodies))
-        return bodies, offsets, self.last_tag - len(self.bodies)
+_NO_STREAM = "invalid arg 'x-stream-offset'"
 
 
 class AmqpConnection:
@@ -68,6 +37,7 @@ class AmqpConnection:
 
     def connect(self, on_close: ExitStack) -> None:
         self._loop = on_close.enter_context(closing(asyncio.new_event_loop()))
+        self.has_single_active_consumer = False  # Known of a quorum queue, after a `get`.
         self._close_reason: BaseException | str | None = None
         opened: list[object] = []
         self._connection = AsyncioConnection(
@@ -76,10 +46,8 @@ class AmqpConnection:
         on_close.callback(self._disconnect)
         self.expect(lambda: opened)
 
-    def fit_prefetch(self, sample: Sequence[bytes]) -> int:
-        smallest = min(map(len, sample), default=0)
-        self.prefetch = max(1, min(self._largest_prefetch, _PREFETCH_BYTES // (smallest + 1)))
-        return self.prefetch
+    def fitting_prefetch(self, sample: Sequence[bytes]) -> int:
+        return min(self._largest_prefetch, count_that_fits(min(map(len, sample), default=0)))
 
     def channel(self) -> Channel:
         channel = self._request(lambda callback: self._connection.channel(None, callback))
@@ -92,15 +60,61 @@ class AmqpConnection:
         """The `message_count` and `consumer_count` of the queue or stream."""
         return self._request(channel.queue_declare, queue=self._config.origin, passive=True).method
 
-    def consume(self, channel: Channel, inbox: Inbox, prefetch: int, start: object = None) -> None:
-        """Have messages sent to `inbox`. `start` is a stream's offset, `first` or `last`."""
+    def is_classic_queue(self) -> bool:
+        """Raises for a stream. AMQP cannot ask for the type, but refusing an offset names it."""
+        channel = self._request(lambda callback: self._connection.channel(None, callback))
+        answers: list[Any] = []
+        channel.add_on_close_callback(lambda _, reason: answers.append(reason))
+        self._request(channel.basic_qos, prefetch_count=1)
+        channel.basic_consume(
+            self._config.origin,
+            lambda *_: None,
+            arguments={"x-stream-offset": "next"},
+            callback=answers.append,
+        )
+        self.expect(lambda: answers)
+        if not isinstance(refusal := answers[0], BaseException):
+            # A stream, or a broker from before streams. Only a stream refuses a single get.
+            channel.close()
+            self.sample(1)
+        elif _NO_STREAM not in str(refusal):
+            self._note_closed(channel, refusal)
+            self._raise_if_closed()
+        return "of queue type rabbit_classic_queue" in str(refusal)
+
+    def get(self, channel: Channel, inbox: Inbox, count: int) -> None:
+        """Up to `count` messages, asked for one by one, and not acknowledged.
+
+        A quorum queue with a single active consumer gives none, and closes the channel.
+        """
+        empty: list[object] = []
+        channel.add_callback(empty.append, [Basic.GetEmpty])
+        while (got := len(inbox.bodies)) < count and not empty and channel.is_open:
+            channel.basic_get(self._config.origin, inbox.receive)
+            self.expect(lambda: empty or len(inbox.bodies) > got or channel.is_closed)
+
+    def sample(self, count: int) -> Inbox:
+        """Up to `count` of a queue's messages, which it gets back at once."""
+        channel, inbox = self.channel(), Inbox(self.shrink_prefetch)
+        self.get(channel, inbox, count)
+        if channel.is_open:
+            channel.close()
+        self.expect(lambda: channel.is_closed)
+        return inbox
+
+    def consume(self, channel: Channel, inbox: Inbox, prefetch: int, start: object = None) -> str:
+        """The tag of a new consumer. `start` is a stream's offset, `first` or `last`."""
         self._request(channel.basic_qos, prefetch_count=prefetch)
-        self._request(
+        return self._request(
             channel.basic_consume,
             queue=self._config.origin,
             on_message_callback=inbox.receive,
             arguments=None if start is None else {"x-stream-offset": start},
-        )
+        ).method.consumer_tag
+
+    def cancel(self, channel: Channel, consumer: str) -> None:
+        """The channel keeps the messages that the consumer has got."""
+        self._request(channel.basic_cancel, consumer_tag=consumer)
 
     def acknowledge(self, channel: Channel, tag: int) -> None:
         self._raise_if_closed()
@@ -161,13 +175,15 @@ class AmqpConnection:
 
     def shrink_prefetch(self, inbox: Inbox) -> None:
         """Give up this connection, whose inbox overflows. The next asks for fewer messages."""
-        fitting = len(inbox.bodies) * _PREFETCH_BYTES // inbox.size
-        self._largest_prefetch = max(1, min(self._largest_prefetch, fitting))
+        fitting = count_that_fits(inbox.size / len(inbox.bodies))
+        self._largest_prefetch = min(self._largest_prefetch, fitting)
         self._note_closed(inbox, "messages have grown large; going on with a smaller prefetch")
         self._loop.stop()
 
     def _note_closed(self, _closed: object, reason: BaseException | str) -> None:
-        if not isinstance(reason, ChannelClosedByClient):
+        if "with single active consumer" in str(reason):
+            self.has_single_active_consumer = True
+        elif not isinstance(reason, ChannelClosedByClient):
             self._close_reason = self._close_reason or reason
 
     def _raise_if_closed(self) -> None:
@@ -179,7 +195,7 @@ class AmqpConnection:
             raise self._errors.missing("queue" if self._config.queue else "stream")
         if code == _NOT_IMPLEMENTED and "stream" in str(text):
             raise self._errors.mistake("it is a stream", "name it with `stream`, not `queue`")
-        if "invalid arg 'x-stream-offset'" in str(text):
+        if _NO_STREAM in str(text):
             raise self._errors.mistake("it is no stream", "name it with `queue`, not `stream`")
         if (
             code in (_ACCESS_REFUSED, _NOT_ALLOWED)

@@ -5,10 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from monitor.settings import PositiveDuration
 from monitor.sources.broker.settings import BrokerUrlConfig, StreamName
 
 MAX_PREFETCH = 65_535  # AMQP has 16 bits for it.
+_QUEUE_ID_HORIZON = 3_600  # A queue has nothing but ids to tell a redelivery by.
 
 
 class RabbitMQSourceConfig(BrokerUrlConfig):
@@ -18,7 +18,6 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     queue: StreamName | None = None
     stream: StreamName | None = None
-    deduplicate_for: PositiveDuration = 3_600  # How long a queue's event ids are remembered.
     prefetch: int = Field(default=20_000, ge=1, le=MAX_PREFETCH)
     """The most messages that may await their commit."""
 
@@ -30,8 +29,6 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
             raise ValueError(
                 'a queue has no positions, so it cannot start at "latest": purge it instead'
             )
-        if self.stream and "deduplicate_for" in self.model_fields_set:
-            raise ValueError("`deduplicate_for` is for queues: a stream counts once by its offsets")
         return self
 
     @property
@@ -40,8 +37,8 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     @property
     def source_class(self) -> str:  # type: ignore[override]
-        name = "QueueSource" if self.queue else "StreamSource"
-        return f"monitor.sources.rabbitmq.source:{name}"
+        name = "queue:QueueSource" if self.queue else "stream:StreamSource"
+        return f"monitor.sources.rabbitmq.{name}"
 
     @property
     def has_positions(self) -> bool:
@@ -49,7 +46,7 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     @property
     def id_horizon(self) -> int:
-        return self.deduplicate_for if self.queue else 0
+        return self.deduplicate_for or (_QUEUE_ID_HORIZON if self.queue else 0)
 
     @property
     def shared_consumer(self) -> Hashable | None:

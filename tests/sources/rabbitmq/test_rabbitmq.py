@@ -68,11 +68,11 @@ def test_a_thread_that_waits_for_the_database_misses_no_heartbeats(store):
 
 
 def test_messages_that_grow_large_shrink_the_prefetch(store, monkeypatch):
-    monkeypatch.setattr("monitor.sources.rabbitmq.amqp._PREFETCH_BYTES", 50_000)
+    monkeypatch.setattr("monitor.sources.rabbitmq.inbox.PREFETCH_BYTES", 50_000)
     with RabbitMQFeed("classic") as feed, Reader(feed.source(), store) as reader:
         feed.publish([*events(range(10)), *events(range(10, 100), padding="x" * 10_000)])
         with pytest.raises(UnavailableError, match="smaller prefetch"):
-            wait_until(reader.source.keep_alive, "the overflow")
+            reader.follow_to(100)
         reader.reopen()
         reader.follow_to(100)
     assert store.counted() == list(range(100))

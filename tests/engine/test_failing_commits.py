@@ -1,0 +1,147 @@
+"""Commits that keep failing while the database answers, in front of a queue that counts tries."""
+
+import sqlite3
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import orjson
+import pytest
+
+from monitor.config.loading import load_config
+from monitor.engine.ingest import Ingest
+from monitor.engine.ingest_report import IngestReport
+from monitor.engine.pending import PendingCommit
+from monitor.engine.pipeline import Pipeline, PreparedConfig
+from monitor.errors import UnavailableError, UserError
+from monitor.store.database import open_for_writing
+from monitor.store.positions import ConflictError
+from testkit.feeds import RabbitMQFeed
+from testkit.project import make_events, wait_for
+from tests.sources.reader import require
+
+TRIES = 6
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    for name in ("_FIRST_WAIT_SECONDS", "_LONGEST_WAIT_SECONDS"):
+        monkeypatch.setattr(f"monitor.engine.ingest_recovery.{name}", 0.01)
+    monkeypatch.setattr("monitor.engine.ingest_recovery._CONFLICT_SECONDS", 0)
+    monkeypatch.setattr("monitor.engine.ingest_loop._ROUND_SECONDS", 0.01)
+
+
+@pytest.fixture
+def queue(project):
+    """200 events, each of which the broker drops if it is given back once."""
+    require("rabbitmq")
+    with RabbitMQFeed("quorum", {"x-delivery-limit": 0}) as feed:
+        keys = "".join(f'{key} = "{value}"\n' for key, value in feed.source().items())
+        project.configure(keys='fields = { id = "id" }', source=f"[[monitor.source]]\n{keys}")
+        feed.publish(map(orjson.dumps, make_events(200, 600)))
+        yield feed
+
+
+@contextmanager
+def ingest_of(project):
+    """The daemon's loop, and a function that starts it."""
+    prepared, stop = PreparedConfig.of(load_config(project.config), time.time), threading.Event()
+    with (
+        open_for_writing(prepared.config.database) as database,
+        closing(Pipeline(prepared, database, time.time, False, stop)) as pipeline,
+    ):
+        thread = threading.Thread(target=pipeline.ingests[0].run)
+        try:
+            yield pipeline.ingests[0], thread.start
+        finally:
+            stop.set()
+            thread.join()
+
+
+def execute(project, statement):
+    with closing(sqlite3.connect(project.folder / "prevalence.db", timeout=60)) as connection:
+        connection.execute(statement)
+
+
+def fail_after_a_success(monkeypatch, owner, name, error, report):
+    """Gives the health as each of the calls that come after the second failure finds it."""
+    method, calls, seen = getattr(owner, name), [], []
+
+    def failing(*arguments):
+        calls.append(None)
+        if 3 < len(calls) <= 2 + TRIES:
+            seen.append((report.up, report.database_error is None))
+        if 1 < len(calls) <= 1 + TRIES:
+            raise error
+        return method(*arguments)
+
+    monkeypatch.setattr(owner, name, failing)
+    return seen
+
+
+def test_a_constraint_that_refuses_every_commit_spends_no_delivery(project, queue, monkeypatch):
+    commit, health = PendingCommit.commit, []
+
+    def watched(*arguments):
+        health.append((ingest.report.up, ingest.report.database_error))
+        commit(*arguments)
+
+    monkeypatch.setattr(PendingCommit, "commit", watched)
+    with ingest_of(project) as (ingest, start):
+        refuse = "BEGIN SELECT RAISE(ABORT, 'no panes today'); END"
+        execute(project, f"CREATE TRIGGER refuse BEFORE INSERT ON panes {refuse}")
+        start()
+        wait_for(lambda: len(health) > TRIES)
+        ((up, error),) = set(health[1:])
+        assert not up
+        assert error.endswith("no panes today")
+        execute(project, "DROP TRIGGER refuse")
+        wait_for(lambda: ingest.report.rounds)
+        assert (ingest.report.up, ingest.report.database_error) == (True, None)
+    assert (project.total(), project.total("gap")) == (200, 0)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "error", "database_up"),
+    [
+        (PendingCommit, "commit", UserError("permission denied"), False),
+        (PendingCommit, "commit", ConflictError("another reader"), False),
+        (Ingest, "_add", MemoryError(), True),
+    ],
+    ids=["privilege", "conflict", "before the commit"],
+)
+def test_a_failure_with_many_messages_in_flight_spends_no_delivery_and_shows(
+    project, queue, monkeypatch, owner, name, error, database_up
+):
+    with ingest_of(project) as (ingest, start):
+        seen = fail_after_a_success(monkeypatch, owner, name, error, ingest.report)
+        start()
+        wait_for(lambda: ingest.report.rounds)
+        assert set(seen) == {(False, database_up)}
+        assert (ingest.report.up, ingest.report.database_error) == (True, None)
+    assert (project.total(), project.total("duplicate")) == (200, 0)
+
+
+def test_a_source_that_fails_after_each_first_read_does_not_turn_green(project, monkeypatch):
+    project.append(make_events(100, 300))
+    seen = []
+
+    def fail(*_):
+        seen.append(ingest.report.up)
+        raise UnavailableError("away")
+
+    with ingest_of(project) as (ingest, start):
+        monkeypatch.setattr(Ingest, "_add", fail)
+        start()
+        wait_for(lambda: len(seen) > TRIES)
+    assert not any(seen[1:])
+
+
+def test_a_read_shows_a_usable_database_only_long_after_a_refused_commit(monkeypatch):
+    report, now = IngestReport("mail", "queue"), time.monotonic()
+    report.transaction_failed(UserError("permission denied"))
+    report.database_reached()
+    assert report.database_error == "permission denied"
+    monkeypatch.setattr(time, "monotonic", lambda: now + 60)
+    report.database_reached()
+    assert report.database_error is None
