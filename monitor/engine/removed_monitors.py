@@ -102,11 +102,11 @@ class RemovedMonitors:
     def _is_idle(self, name: str) -> bool:
         if self._database.path:  # This process has claimed the whole file.
             return True
-        with self._database.exclusive(running_lock(name)) as free:
+        with self._database.exclusive(running_lock(name), standing=True) as free:
             return free is not None
 
     def _resolve(self, name: str) -> None:
-        with self._database.exclusive(evaluating_lock(name)) as writer:
+        with self._database.exclusive(evaluating_lock(name), standing=True) as writer:
             if writer is None:
                 return
             with writer.begin():

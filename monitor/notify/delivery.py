@@ -116,7 +116,8 @@ class Delivery:
             waiting = outbox.waiting(connection, self._senders, None if self._once else int(now))
         if not any(r.receiver.label in waiting or now >= r.pacing.resend_at for r in ready):
             return
-        with self._database.exclusive(f"delivery {' '.join(self._monitors)}") as connection:
+        lock = f"delivery {' '.join(self._monitors)}"
+        with self._database.exclusive(lock, standing=True) as connection:
             if connection is None:
                 return
             try:
@@ -134,7 +135,6 @@ class Delivery:
     def _exchange(self, connection: sa.Connection) -> None:
         while not self._closed.is_set():
             with connection.begin():
-                outbox.keep_alive(connection)
                 for route in self._routes:
                     if route.post is None and self._clock() >= route.outage.until:
                         self._start(route, self._next_post(connection, route))

@@ -106,11 +106,18 @@ class Database(AbstractContextManager["Database"]):
 
     def claim(self) -> None:
         """Become the one daemon of a SQLite file, until `close`. Servers take any number."""
-        if self.path and not self._claims.enter_context(file_lock(self.path, "daemon")):
-            raise UserError(
-                f"another `prevmon run` is using {self.path}. Stop it, give this one its own "
-                "database.url, or use PostgreSQL, which several workers can share"
-            )
+        if not self.path or self._claims.enter_context(file_lock(self.path, "daemon")):
+            return
+        with file_lock(self.path, "replay") as is_free:
+            if not is_free:
+                raise UserError(
+                    f"`prevmon replay` or `prevmon monitors` is changing {self.path}. "
+                    "Start again when it has finished"
+                )
+        raise UserError(
+            f"another `prevmon run` is using {self.path}. Stop it, give this one its own "
+            "database.url, or use PostgreSQL, which several workers can share"
+        )
 
     def revision(self) -> str | None:
         """The stored schema revision; None if there are no tables yet."""

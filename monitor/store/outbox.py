@@ -118,11 +118,6 @@ def _update(connection: sa.Connection, entries: Sequence[OutboxEntry], **values:
         connection.execute(outbox.update().where(outbox.c.id.in_(some)).values(**values))
 
 
-def keep_alive(connection: sa.Connection) -> None:
-    """Keep the session, and so its lock, from timing out while a receiver is slow."""
-    connection.execute(sa.select(1))
-
-
 def drop_others(connection: sa.Connection, monitor: str, receivers: Collection[str]) -> int:
     """Remove the monitor's entries for receivers that are gone, and count them."""
     delete = outbox.delete().where(outbox.c.monitor == monitor, outbox.c.receiver.not_in(receivers))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
@@ -10,6 +10,7 @@ from monitor.alerts.rule_set import AlertProgress
 from monitor.alerts.state import from_json
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
+from monitor.engine.new_names import new_name_warnings
 from monitor.engine.stored_settings import why_replay
 from monitor.errors import UserError
 from monitor.reports.rules import Sensitivities
@@ -25,6 +26,7 @@ class StoredMonitor:
     sensitivities: Sensitivities = field(default_factory=dict)
     """Of the rules that have read events with their present settings."""
     segments: frozenset[str] = frozenset()  # Those of the newest final window.
+    new_name: str | None = None  # A warning, if it is new and reads a stored monitor's sources.
 
 
 def inspect_database(
@@ -51,6 +53,9 @@ def inspect_database(
             return f"{where} is from an older release: the next run upgrades it", {}
         with database.read() as connection:
             stored = {monitor.name: _read_monitor(connection, monitor, now) for monitor in chosen}
+            for name, warning in new_name_warnings(connection, config).items():
+                if name in stored:
+                    stored[name] = replace(stored[name], new_name=warning)
         return f"{where} is up to date, and its history agrees with the configuration", stored
 
 

@@ -44,6 +44,8 @@ def _check_monitor(
 ) -> Iterator[Finding]:
     if stored.why_replay:
         yield Finding("history", "warning", stored.why_replay)
+    if stored.new_name:
+        yield Finding("history", "warning", stored.new_name)
     reference = None
     try:
         reference = fit_reference(monitor)
