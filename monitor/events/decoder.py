@@ -23,6 +23,7 @@ from monitor.events.columns import as_text, leads_to
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.review import place_ids, shown_fields
+from monitor.events.fields.score_advice import explain_no_score
 from monitor.events.fields.scores import ScoreReader, one_hot
 from monitor.events.fields.segment_columns import read_segments
 from monitor.events.fields.segments import compact
@@ -97,7 +98,11 @@ class Decoder:
         self._times = TimeReader(schema) if timed else None
         self._scores = None if schema.fields.prediction else ScoreReader(schema)
         named = schema.fields.named()
-        others = [named[role] for role in named if role != "score" and (timed or role != "time")]
+        others = [
+            named[role]
+            for role in named
+            if not role.startswith("score") and (timed or role != "time")
+        ]
         others += [
             *schema.segment_fields,
             *filter(None, [schema.reference_by]),
@@ -211,13 +216,12 @@ class Decoder:
         invalid = np.flatnonzero(scores.invalid)
         missing = reader.is_missing(columns, invalid)
 
-        def explain_no_score(row: int) -> str:
+        def explain_missing(row: int) -> str:
             names = records.names(records.indexes[row])
-            if any(leads_to(name, reader.class_fields) for name in names):
-                return f"there is no number in {listed(reader.class_fields)}"
-            return validator.explain_missing("score", reader.field, row)
+            by_class = explain_no_score(reader.schema, names)
+            return by_class or validator.explain_missing("score", reader.field, row)
 
-        validator.refuse(Reason.MISSING_SCORE, rows[invalid[missing]], explain_no_score)
+        validator.refuse(Reason.MISSING_SCORE, rows[invalid[missing]], explain_missing)
         validator.refuse(
             Reason.BAD_SCORE,
             rows[invalid[~missing]],

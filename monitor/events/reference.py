@@ -11,13 +11,22 @@ from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events import reference_weights
 from monitor.events.class_order import infer_classes
-from monitor.events.columns import as_mask, is_absent
-from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
+from monitor.events.columns import as_mask, matching
+from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes, describe_codes
 from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
 from monitor.events.fields.segments import explain_value, read_values
 from monitor.events.formats.tables import LINE, errors_naming, read_table
+from monitor.events.reference_columns import (
+    check_output,
+    columns_of,
+    expected_columns,
+    label_column,
+    output_fields,
+)
+from monitor.events.reference_form import check_form
 from monitor.events.rejects import listed, shown
-from monitor.events.schema import EventSchema, Fields, fold
+from monitor.events.schema import EventSchema, Fields, ReferenceFields, fold
+from monitor.events.score_classes import may_name_classes
 from monitor.quantifiers.sample import Array
 
 MAX_SKIPPED_SHARE = 0.1
@@ -33,41 +42,57 @@ class Reference:
     warnings: tuple[str, ...] = ()
     weights: Array | None = None  # (n,) with `reference_weight`: one over each row's chance.
     unused_weight: str | None = None  # Without it: a column that looks like weights.
+    codes: tuple[str, ...] = ()  # How each column of 0 and 1 is matched to the classes' names.
+    shows_order: bool = True  # False if it gives every class by name, and so in no order.
 
 
 def read_reference(path: Path | str, schema: EventSchema) -> Reference:
     """Read and validate a reference. A row with a wrong value is an error, never dropped."""
-    reader = ScoreReader(schema)
-    sources = [schema.fields.prediction] if schema.fields.prediction else list(reader.fields)
-    label_names = dict.fromkeys(["label", schema.fields.label or "label"])
-    plain = "prediction" if schema.fields.prediction else "score"
+    fields, own = schema.fields, schema.reference_fields
+    scores = {fields.score, own.score or "score", "score"}
+    by_class = [
+        name
+        for score in ([] if fields.prediction else sorted(scores))
+        for name in schema.with_fields(score=score).class_field_sets()[0]
+    ]
     optional = filter(None, [schema.reference_by, schema.reference_weight])
-    expected = list(dict.fromkeys([*label_names, *sources, plain, *optional]))
-    table = read_table(path, expected, only_expected=True, also=reference_weights.is_about_sampling)
+    expected = list(dict.fromkeys([*expected_columns(fields, own), *by_class, *optional]))
+
+    def is_telling(name: str) -> bool:
+        is_about_classes = may_name_classes(name) or bool(matching(schema.classes, name))
+        return is_about_classes or reference_weights.is_about_sampling(name)
+
+    # The classes' own names are not expected, since a row that holds some is no header.
+    table = read_table(path, expected, only_expected=True, also=is_telling)
+    for name in schema.classes:
+        if name not in table and (found := [*matching(set(table.columns) - {*expected}, name)]):
+            table = table.rename({min(found): name})
     with errors_naming(path):
-        return _from_table(_with_plain_name(table, schema.fields), schema, reader, sources)
+        return _from_table(table, schema)
 
 
-def _from_table(
-    table: pl.DataFrame, schema: EventSchema, reader: ScoreReader, sources: list[str]
-) -> Reference:
-    label = _label_column(table, schema.fields)
+def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
+    label = label_column(table, events.fields, events.reference_fields)
+    output = output_fields(table, events.fields, events.reference_fields, label)
+    schema = events.model_copy(update={"fields": output.model_copy(update={"label": label})})
+    reader = ScoreReader(schema)
+    sources = [output.prediction] if output.prediction else list(reader.fields)
     if label in sources:
         raise UserError(
             f"{shown(label)} cannot be both the true class and the classifier's output: "
-            f"give the true classes a column of their own, and name it in {Setting.LABEL_FIELD}"
+            f"give the true classes a column of their own, and name it in {Setting.REFERENCE_LABEL}"
         )
     if schema.reference_weight in (label, *sources):
         raise UserError(
             f"{Setting.REFERENCE_WEIGHT} is {shown(schema.reference_weight)}, which holds the "
             "classes or the scores: give the weights a column of their own"
         )
-    _check_columns(table, schema, sources)
+    _check_columns(table, schema)
     if table.is_empty():
         raise UserError("there are no rows below the header")
     table = _without_total(table, label, schema.classes)
 
-    scored = ~np.logical_and.reduce([is_absent(table[name]) for name in sources if name in table])
+    scored = ~reader.is_missing(table.to_dict(), np.arange(table.height))
     if field := schema.fields.prediction:
         predictions = class_indexes(table[field], schema.classes)
         scored = predictions != NO_LABEL
@@ -81,6 +106,7 @@ def _from_table(
         _check_classes(table, field, predictions[usable], schema)
         scores = one_hot(predictions[usable], len(schema.classes))
     else:
+        check_form(table, label, schema, events)
         scores = _read_scores(table, reader)
     if scores.ndim == 1:
         scores = np.column_stack([1 - scores, scores])
@@ -89,53 +115,25 @@ def _from_table(
     if field := schema.reference_weight:
         weights = reference_weights.read_reference_weights(table, field, sources)
         warnings += reference_weights.doubts_about(weights, field)
-    elif unused := reference_weights.unused_column(table, schema):
+    elif unused := reference_weights.unused_column(table.drop(sources, strict=False), events):
         warnings += (reference_weights.explain_unused(unused),)
-    return Reference(scores, labels, groups, warnings, weights, unused)
+    naming = [
+        name for name in (label, output.prediction, output.score_class) if name and name in table
+    ]
+    ways = {name: describe_codes(table[name], schema.classes) for name in naming}
+    codes = tuple(f"in the reference's {shown(name)}, {way}" for name, way in ways.items() if way)
+    shows_order = bool(codes) or len(naming) == 1
+    return Reference(scores, labels, groups, warnings, weights, unused, codes, shows_order)
 
 
-def _with_plain_name(table: pl.DataFrame, fields: Fields) -> pl.DataFrame:
-    """Events may hold the score in `result.prob` where the reference just says `score`."""
-    plain, field = "prediction" if fields.prediction else "score", fields.prediction or fields.score
-    return table.rename({plain: field}) if field not in table and plain in table else table
-
-
-def _label_column(table: pl.DataFrame, fields: Fields) -> str:
-    # A reference that is cut from the events has their label field, and may have another "label".
-    for name in (fields.label, "label"):
-        if name and name in table:
-            return name
-    raise UserError(
-        f"there is no column 'label', only {_columns(table)}: "
-        "give the column of true classes that name"
-    )
-
-
-def _columns(table: pl.DataFrame) -> str:
-    return listed(name for name in table.columns if name != LINE) or "none"
-
-
-def _check_columns(table: pl.DataFrame, schema: EventSchema, sources: list[str]) -> None:
+def _check_columns(table: pl.DataFrame, schema: EventSchema) -> None:
     for setting in (Setting.REFERENCE_BY, Setting.REFERENCE_WEIGHT):
         if (name := getattr(schema, setting.value)) and name not in table:
             raise UserError(
                 f"there is no column {shown(name)} for {setting}, "
-                f"only {_columns(table)}: add it, or remove {setting}"
+                f"only {columns_of(table)}: add it, or remove {setting}"
             )
-    field, *class_fields = sources
-    needed = class_fields[1:] if len(class_fields) == 2 else class_fields
-    if field in table or (needed and all(name in table for name in needed)):
-        return
-    if schema.fields.prediction:
-        raise UserError(
-            f"there is no column {shown(field)}, only {_columns(table)}: "
-            f"the reference needs the same {Setting.PREDICTION_FIELD} as the events"
-        )
-    lacking = listed(name for name in class_fields if name not in table)
-    raise UserError(
-        f"there is no column {shown(field)} and no {lacking}, only {_columns(table)}: "
-        f"rename the scores, or name their column in {Setting.SCORE_FIELD}"
-    )
+    check_output(table, schema)
 
 
 def _without_total(table: pl.DataFrame, label: str, classes: Sequence[str]) -> pl.DataFrame:
@@ -183,14 +181,14 @@ def _read_scores(table: pl.DataFrame, reader: ScoreReader) -> Array:
         return scores.values
     row = int(invalid[0])
     # The whole file tells the scale better than one row: 0.4 and -2.5 together are logits.
-    problem = reader.explain(columns, scores, row, evidence=scores.numeric)
+    problem = reader.explain(columns, scores, row, evidence=scores.written.usable)
     others = f" ({len(invalid):,} of {table.height:,} rows are refused)" if len(invalid) > 1 else ""
     raise UserError(f"line {table[LINE][row]}{others}: {problem}")
 
 
 def _check_scale_is_needed(scores: ParsedScores, reader: ScoreReader) -> None:
     """Probabilities are valid percentages and logits too, so no single row would show this."""
-    if "probability" in reader.scales_that_fit(scores.written, scores.single):
+    if "probability" in reader.scales_that_fit(scores.written):
         raise UserError(
             f'{Setting.SCORE_SCALE} is "{reader.scale}", but every score here is between 0 and 1: '
             f"write the reference on the events' scale, or remove {Setting.SCORE_SCALE}"
@@ -205,11 +203,13 @@ def _read_groups(table: pl.DataFrame, field: str) -> Array:
     return np.array([*coded.values, ""])[coded.codes]
 
 
-def reference_classes(path: Path | str, fields: Fields | None = None) -> tuple[str, ...]:
+def reference_classes(
+    path: Path | str, fields: Fields | None = None, own: ReferenceFields | None = None
+) -> tuple[str, ...]:
     """The classes in the order of their scores, for commands that have no configuration."""
-    fields = fields or Fields()
-    table = read_table(path, ["label", "score", "prediction", *fields.named().values()])
-    table = _with_plain_name(table, fields)
+    fields, own = fields or Fields(), own or ReferenceFields()
+    table = read_table(path, [*expected_columns(fields, own), *fields.named().values()])
     with errors_naming(path):
-        label = _label_column(table, fields)
-        return infer_classes(_without_total(table, label, ()), label, fields)
+        label = label_column(table, fields, own)
+        output = output_fields(table, fields, own, label)
+        return infer_classes(_without_total(table, label, ()), label, output)

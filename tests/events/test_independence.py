@@ -32,6 +32,8 @@ DECODERS = st.sampled_from(
         Decoder(schema(classes=["ham", "spam", "eggs"], segments=["m.v", "m"])),
         Decoder(schema(score_scale="logit", timezone="Europe/Berlin", reference_by="region")),
         Decoder(schema(fields={"score": "m.v"}, time_format="%d/%m/%Y %H:%M")),
+        Decoder(schema(fields={"score_class": "label"})),
+        Decoder(schema(classes=["ham", "spam", "eggs"], fields={"score_class": "label"})),
         Decoder(schema(fields={"prediction": "label", "id": "region"})),
         Decoder(
             schema(
@@ -70,13 +72,15 @@ VECTORS = [
     *['{"ham":0.5,"spam":0.5,"Ham":0.1}', '{"ham":0,"spam":1,"x":{"spam":0.5}}', '"[0.5 0.5]"'],
     *['{"x":{"ham":0.1,"spam":0.9},"ham":0.5,"spam":0.5}', '{"ham":0,"ham":1,"spam":1}', "[0.5]"],
     *['{"x":"a, \\"ham\\": 1","ham":0.5,"spam":0.5}', '{"0":0.5,"1":0.5}', "[[0.5],0.5]"],
+    *['[{"label":"ham","score":0.75}]', '[["spam",0.25],["ham",0.75]]', "[[0.25,0.75]]"],
+    '"0.5,0.5"',
 ]
 POOLS = {
     "ts": TIMES,
     "score": NUMBERS + VECTORS,
     **dict.fromkeys(["p_ham", "p_spam", "p_eggs", "w", "m.v"], NUMBERS),
     "region": ['"eu"', '"us"', '" eu"'],
-    "label": ['"ham"', '"SPAM"', "1"],
+    "label": ['"ham"', '"SPAM"', "1", '["spam","ham"]'],
     "m": ['{"v":0.75}', '{"v":{"ham":1,"spam":0}}'],
 }
 

@@ -147,13 +147,13 @@ def score_scale(table: pl.DataFrame, schema: EventSchema) -> ScoreScale:
     found = {field: matching(table.columns, field) for field in reader.fields}
     columns = {field: table[names[0]] for field, names in found.items() if names}
     scores = reader.read(columns, table.height)
-    given = scores.numeric
+    given = scores.written.usable
     for scale, share in _VALID_SHARES.items():
-        values = reader.probabilities(scores.written[given], scores.single[given], scale)
+        values = reader.probabilities(scores.written.where(given), scale)
         if not given.any() or (~np.isnan(values)).mean() >= share:
             return scale
     # Only a negative number rules out probabilities that do not sum to 1, which are refused.
-    return "logit" if (scores.written < 0).any() else "probability"
+    return "logit" if (scores.written.numbers < 0).any() else "probability"
 
 
 def segment_fields(

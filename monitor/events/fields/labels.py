@@ -46,6 +46,27 @@ def truth_of(value: str) -> int | None:
     return _TRUTH.get(label_key(value))
 
 
+def is_code(value: str) -> bool:
+    """Whether a value is a number or a word for yes or no, as any flag or count may be."""
+    key = label_key(value)
+    return key in _TRUTH or key.isdigit() or key in ABSENT
+
+
+def describe_codes(values: pl.Series, classes: Sequence[str]) -> str | None:
+    """How 0 and 1, or true and false, are read, if they name these classes by position alone."""
+    if len(classes) != 2 or any(truth_of(name) is not None for name in classes):
+        return None
+    spellings, keys = (
+        _spellings(tuple(classes)),
+        map(label_key, as_text(values).drop_nulls().unique()),
+    )
+    codes = {key for key in keys if key in _TRUTH and key in spellings}
+    if not codes:
+        return None
+    no, yes = ("0", "1") if codes & {"0", "1"} else ("false", "true")
+    return f"{no} is read as {classes[0]!r} and {yes} as {classes[1]!r}"
+
+
 @lru_cache(maxsize=64)
 def _spellings(classes: tuple[str, ...]) -> dict[str, int]:
     spellings = dict.fromkeys(ABSENT, NO_LABEL)

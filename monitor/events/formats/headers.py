@@ -129,6 +129,7 @@ def best_row(rows: Sequence[Sequence[str]], fields: Collection[str]) -> HeaderRa
         unnamed_index = bool(cells) and not rows[number][0].strip()  # as pandas and R write it
         wide = len(cells) + unnamed_index >= (usual[0][0] if usual else 1)
         has_values = any(_VALUE.fullmatch(cell) for cell in cells if len(cell) <= _LONGEST_VALUE)
+        known = min(known, 1) if has_values else known  # A row may hold names of classes.
         unsplit = len(cells) == 1 and any(mark in cells[0] for mark in _SEPARATORS)
         is_text = not any("\0" in cell for cell in cells)
         if known or (wide and is_text and not (has_values or values_have_begun or unsplit)):

@@ -9,6 +9,7 @@ benchmarks/speed/backfill.py measures this path.
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def read_json(
     scores_as_text = dict.fromkeys(scores.fields if scores else (), pl.String)
     guess = None
     if scores and len(lines) and not faults and scores_as_text.keys().isdisjoint(fields):
-        guess = _guess_types(lines[0], scores)
+        guess = scores.guess_types(partial(_value, _load(lines[0])))
     types = dict.fromkeys(fields, pl.String) | (guess or scores_as_text)
     columns, indexes, faults, _ = _read(lines, types or {"": pl.String}, faults)
 
@@ -101,31 +102,7 @@ def _read(lines: LineIndex, types: Mapping[str, Any], refused: list[Fault]) -> P
     return Parsed(columns, indexes, faults, {})
 
 
-def _guess_types(line: bytes, scores: ScoreReader) -> dict[str, Any] | None:
-    """Types under which a valid score is the one that reading as text would give."""
-    record = _load(line)
-    if shape := _shape(_value(record, scores.field), scores):
-        return {scores.field: shape}
-    if all(_is_number(record.get(name)) for name in scores.class_fields):
-        return {scores.field: pl.String} | dict.fromkeys(scores.class_fields, pl.Float64)
-    return None
-
-
 def _value(record: Any, name: str) -> object:
     for key in [name] if name in record else name.split("."):
         record = record.get(key) if isinstance(record, dict) else None
     return record
-
-
-def _shape(value: object, scores: ScoreReader) -> Any:
-    if _is_number(value) and len(scores.classes) == 2:
-        return pl.Float64
-    if isinstance(value, list) and all(map(_is_number, value)):
-        return pl.List(pl.Float64)
-    if isinstance(value, dict) and all(_is_number(value.get(name)) for name in scores.classes):
-        return pl.Struct(dict.fromkeys(scores.classes, pl.Float64))
-    return None
-
-
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)

@@ -11,6 +11,7 @@ from monitor.events.batch import FrameChunk
 from monitor.events.columns import leads_to
 from monitor.events.formats.framing import Framed, StreamCursor
 from monitor.events.formats.streams import ByteStream, read_at, size_of
+from monitor.events.score_classes import may_name_classes
 
 PARQUET_MAGIC = b"PAR1"
 _SHORTEST_FILE = 12  # The magic number twice, and the footer's length.
@@ -54,7 +55,9 @@ def frame_parquet(
     with scan_parquet(stream) as table:
         names = table.collect_schema().names()
         wanted = [at for at, name in enumerate(names) if leads_to(name, fields)]
-        columns = wanted or range(len(names))
+        # The check of what a score means needs the predicted class, which no setting may name.
+        telling = [at for at, name in enumerate(names) if may_name_classes(name)]
+        columns = sorted({*wanted, *telling}) if wanted else range(len(names))
         length = max(_CELLS_PER_SLICE // max(len(columns), 4), _LEAST_ROWS)
         for start in range(cursor.offset, count_rows(stream), length):
             rows = table.select(pl.nth(columns)).slice(start, length).collect()
