@@ -32,6 +32,9 @@ def export(
     scores: bool = Option(
         False, "--scores", help="Show the classifier's answer, which sways reviewers."
     ),
+    class_name: str | None = Option(
+        None, "--class", help="With multi_label: ask about this class only. Default: all in turn."
+    ),
 ) -> None:
     """Write a CSV of events to label. No event is chosen twice."""
     from monitor.commands.audit import export_audit
@@ -41,7 +44,8 @@ def export(
     span = parse_range(since, until, now)
     target = output or sys.stdout.buffer
     new_events = None if pending else budget
-    remark(export_audit(load_config(config), monitor, new_events, span, target, scores, now))
+    loaded = load_config(config)
+    remark(export_audit(loaded, monitor, new_events, span, target, scores, now, class_name))
 
 
 @app.command("import")

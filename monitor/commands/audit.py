@@ -22,13 +22,13 @@ def export_audit(
     target: Path | BinaryIO,
     with_scores: bool,
     now: int,
+    class_name: str | None = None,
 ) -> str:
     """Write a CSV of up to `budget` new events, and return a line for the user.
 
     With no budget, write the events that were exported before and still have no label.
     """
     monitor = audited_monitor(config, monitor_name)
-
     written: list[dict[str, str]] = []
 
     def write(events: pl.DataFrame) -> None:
@@ -43,16 +43,19 @@ def export_audit(
     # Opening to read comes first in any case: it refuses to create or upgrade a database.
     with open_for_reading(config.database) as database:
         if budget is None:
-            count = export_pending(database, monitor, span, write, now)
+            count = export_pending(database, monitor, span, write, now, class_name)
             return (
                 f"{count:,} exported events have no label yet.{_without_fields(monitor, written)}"
             )
     with open_for_writing(config.database) as database:
-        count = export_new(database, monitor, budget, span, write, now)
+        count = export_new(database, monitor, budget, span, write, now, class_name)
     short = f", all that the sample has left of the {budget:,} asked for" if count < budget else ""
     file = target if isinstance(target, Path) else "FILE"
+    choices = (
+        "yes or no, for the row's `class`" if monitor.multi_label else ", ".join(monitor.classes)
+    )
     return (
-        f"Exported {count:,} events{short}. Fill in `label` ({', '.join(monitor.classes)}) from "
+        f"Exported {count:,} events{short}. Fill in `label` ({choices}) from "
         f"the top, as far as you get, then run `prevmon audit import {file}`."
         f"{_without_fields(monitor, written)}"
     )

@@ -10,12 +10,14 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from monitor.alerts.settings import DEFAULT_ALERTS, Alerts, check_alerts
 from monitor.config.labels import LabelsConfig
 from monitor.config.schedule import build_trigger
+from monitor.errors import UserError
 from monitor.events.schema import PLACE, EventSchema
 from monitor.labels.schema import LabelSchema
 from monitor.quantifiers.registry import canonical
 from monitor.settings import Duration, LocalPath, Name, PositiveDuration, Section
 from monitor.sources.registry import AnySourceConfig
 from monitor.sources.settings import check_distinct_positions
+from monitor.spelling import check_known
 from monitor.store.class_rows import row_name
 from monitor.times import format_duration
 
@@ -118,6 +120,13 @@ class MonitorConfig(EventSchema):
     def title(self) -> str:
         """For a log: its name, and the class if it stands for only one."""
         return f"{self.name}, class {self.only_class}" if self.only_class else self.name
+
+    def classes_named(self, name: str | None) -> tuple[Self, ...]:
+        """`by_class`, or just that class's. Raises UserError if it is no multi-label class."""
+        if name is not None and not self.multi_label:
+            raise UserError(f"monitor {self.name!r} is not multi_label, so name no class")
+        check_known("class", name, self.classes)
+        return tuple(each for each in self.by_class() if name in (None, each.only_class))
 
     def _for_class(self, name: str) -> Self:
         place = self.classes.index(name)

@@ -15,13 +15,12 @@ from monitor.daemon import systemd
 from monitor.daemon.service import Service
 from monitor.daemon.signals import SignalRequests
 from monitor.engine.pipeline import Pipeline, PreparedConfig
-from monitor.engine.registration import RegisteredMonitor
+from monitor.engine.registration import RegisteredMonitor, refuse_contradiction
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
 from monitor.serve.health import Health
 from monitor.serve.server import start_server
 from monitor.serve.snapshot_cache import SnapshotCache
-from monitor.store import monitors
 from monitor.store.database import Database, open_for_writing
 from monitor.times import Clock
 
@@ -187,7 +186,7 @@ class Daemon:
                 raise UserError(f"{self._path}: a change of [{table}] needs a restart")
         with self._database.read() as connection:
             for each in prepared.config.monitors:
-                monitors.refuse_contradiction(connection, each.name, each.classes, each.window.step)
+                refuse_contradiction(connection, each)
         return prepared
 
     def _replace(self, prepared: PreparedConfig) -> None:

@@ -13,6 +13,7 @@ from monitor.alerts.ledger import Ledger
 from monitor.alerts.records import Alert, Series
 from monitor.alerts.rule_set import AlertProgress, RuleSet
 from monitor.alerts.state import from_json, short_digest, to_json
+from monitor.config.monitor import MonitorConfig
 from monitor.engine.alerting_inputs import read_arrivals, read_spans, rule_context
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.fitted_reference import FittedReference
@@ -87,7 +88,8 @@ class Alerting:
         monitor, config = self._monitor, self._monitor.config
         with connection.begin():
             states = alert_states.load(connection, monitor.id)
-            ledger = Ledger(config.name, alerts.firing(connection, [config.name]))
+            firing = alerts.firing(connection, [config.name])
+            ledger = Ledger(config.name, [each for each in firing if _is_ours(each, config)])
             segments = len(history.segment_ids(connection, monitor.id))
 
         def ended(label: str) -> dict[Series, int]:
@@ -129,7 +131,14 @@ class Alerting:
         self._written = progress
         if dropped:
             log.warning("%s: dropped %d notifications for removed receivers", name, dropped)
-        _log_alerts(name, to_send)
+        _log_alerts(monitor.config.title, to_send)
+
+
+def _is_ours(alert: Alert, config: MonitorConfig) -> bool:
+    """Each class of a multi-label monitor keeps its own alerts, and the first the stream's too."""
+    if config.only_class is None:
+        return True
+    return alert.class_name == config.only_class or not (alert.class_name or config.class_place)
 
 
 def _digest(reference: FittedReference) -> str:

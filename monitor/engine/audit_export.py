@@ -1,10 +1,12 @@
 """`prevmon audit export`: choose events to label, and remember how they were chosen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from monitor.config.labels import share
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.drawing import (
@@ -14,8 +16,10 @@ from monitor.engine.drawing import (
     store_draw,
     with_chances,
 )
+from monitor.engine.registration import refuse_contradiction
 from monitor.engine.stored_settings import why_replay
 from monitor.errors import UserError
+from monitor.events.multi_label import ASKED_CLASS
 from monitor.events.schema import PLACE
 from monitor.labels.risk import audit_calibration
 from monitor.store import audit, estimates, monitors, recipes, segments
@@ -46,10 +50,13 @@ def audited_monitor(config: Config, name: str | None) -> MonitorConfig:
 def stored_state(database: Database, config: MonitorConfig) -> MonitorState:
     """The monitor's row. Raises UserError if it has no events, or has other classes or steps."""
     with database.read() as connection:
-        monitors.refuse_contradiction(connection, config.name, config.classes, config.window.step)
-        state = monitors.find(connection, config.name)
+        refuse_contradiction(connection, config)
+        state = monitors.find(connection, config.row_name)
     if state is None or state.newest_event is None:
-        raise UserError(f"monitor {config.name!r} has no events yet: run `prevmon run` first")
+        of_class = f" for {config.only_class!r}" if config.class_place else ""
+        raise UserError(
+            f"monitor {config.name!r} has no events{of_class} yet: run `prevmon run` first"
+        )
     return state
 
 
@@ -65,31 +72,54 @@ def newest_recipe(connection: sa.Connection, state: MonitorState) -> int:
 
 def export_new(
     database: Database,
-    config: MonitorConfig,
+    monitor: MonitorConfig,
     budget: int,
     span: EventTimes,
     write: WriteEvents,
     now: int,
+    class_name: str | None = None,
 ) -> int:
     """Write up to `budget` events that no export has had, and return how many.
 
-    The export is stored only once it has been written.
+    A multi-label monitor's classes share the budget, unless one is named. The export is stored
+    only once it has been written.
     """
-    state = stored_state(database, config)
+    configs = monitor.classes_named(class_name)
+    states = [stored_state(database, config) for config in configs]
     # Events that come later had no chance of being in this export.
-    until = (state.newest_event or 0) + 1
+    until = (states[0].newest_event or 0) + 1
     until = until if span[1] is None else min(span[1], until)
-    with database.locked(audit_lock(config)) as writer:
+    draws, frames = [], []
+    with database.locked(audit_lock(configs[0])) as writer:
         with database.read() as reader:
-            calibration = audit_calibration(recipes.rows(reader, newest_recipe(reader, state)))
-            drawn = draw(reader, state, calibration, budget, span[0] or 0, until)
-            if drawn is None:
-                raise UserError(_why_none(reader, state, config))
-            events = for_reviewers(reader, state.id, config, drawn.events, now)
-        write(events)
+            for place, (config, state) in enumerate(zip(configs[:budget], states, strict=False)):
+                calibration = audit_calibration(recipes.rows(reader, newest_recipe(reader, state)))
+                count = share(budget, len(configs), place)
+                if drawn := draw(reader, state, calibration, count, span[0] or 0, until):
+                    draws.append((state.id, config, drawn))
+                    events = for_reviewers(reader, state.id, config, drawn.events, now)
+                    frames.append(_with_class(events, config))
+            if not draws:
+                raise UserError(_why_none(reader, states[0], configs[0]))
+        write(_in_turns(frames))
         with writer.begin():
-            store_draw(writer, state.id, config, drawn, now)
-    return len(drawn.events)
+            for each in draws:
+                store_draw(writer, *each, now)
+    return sum(map(len, frames))
+
+
+def _with_class(events: pl.DataFrame, config: MonitorConfig) -> pl.DataFrame:
+    name = config.only_class
+    return events.with_columns(pl.lit(name).alias(ASKED_CLASS)) if name else events
+
+
+def _in_turns(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """A row of each class in turn, so that the top of the file is a random sample of every one."""
+    filled = [frame for frame in frames if len(frame)]
+    if len(filled) < 2:
+        return (filled or frames)[0]
+    turns = np.concatenate([np.arange(len(frame)) for frame in filled])
+    return pl.concat(filled)[turns.argsort(kind="stable")]
 
 
 def _why_none(connection: sa.Connection, state: MonitorState, config: MonitorConfig) -> str:
@@ -106,16 +136,24 @@ def _why_none(connection: sa.Connection, state: MonitorState, config: MonitorCon
 
 
 def export_pending(
-    database: Database, config: MonitorConfig, span: EventTimes, write: WriteEvents, now: int
+    database: Database,
+    monitor: MonitorConfig,
+    span: EventTimes,
+    write: WriteEvents,
+    now: int,
+    class_name: str | None = None,
 ) -> int:
     """Write the drawn events that have no label yet, and return how many."""
-    state = stored_state(database, config)
-    with database.read() as connection:
-        events = audit.unanswered(connection, state.id, len(config.classes))
-        events = events.filter(pl.col("time") >= (span[0] or 0))
-        if span[1] is not None:
-            events = events.filter(pl.col("time") < span[1])
-        events = with_chances(connection, state.id, events)
-        events = for_reviewers(connection, state.id, config, events, now)
-    write(events)
-    return len(events)
+    frames = []
+    for config in monitor.classes_named(class_name):
+        state = stored_state(database, config)
+        with database.read() as connection:
+            events = audit.unanswered(connection, state.id, len(config.classes))
+            events = events.filter(pl.col("time") >= (span[0] or 0))
+            if span[1] is not None:
+                events = events.filter(pl.col("time") < span[1])
+            events = with_chances(connection, state.id, events)
+            events = for_reviewers(connection, state.id, config, events, now)
+        frames.append(_with_class(events, config))
+    write(_in_turns(frames))
+    return sum(map(len, frames))

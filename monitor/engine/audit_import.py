@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -39,6 +40,13 @@ class ImportResult:
     warnings: list[str]
 
 
+class _Imported(NamedTuple):
+    outcomes: Counter[Outcome]
+    blank: int
+    problems: dict[int, str]  # By row.
+    warnings: list[str]
+
+
 def import_labels(
     database: Database,
     config: MonitorConfig,
@@ -46,7 +54,28 @@ def import_labels(
     now: int,
     progress: Progress = no_progress,
 ) -> ImportResult:
-    """Store a file's labels, all or none. Rows with a problem are reported and left out."""
+    """Store a file's labels, all or none of a class. Rows with a problem are left out."""
+    done = [_import(database, each, path, now, progress) for each in config.by_class()]
+    warnings = [
+        f"{own.only_class}: {warning}" if own.only_class else warning
+        for own, each in zip(config.by_class(), done, strict=True)
+        for warning in each.warnings
+    ]
+    problems = sorted({problem for each in done for problem in each.problems.items()})
+    outcomes = sum((each.outcomes for each in done), Counter())
+    return ImportResult(
+        outcomes[Outcome.NEW],
+        outcomes[Outcome.CORRECTED],
+        outcomes[Outcome.UNCHANGED] + outcomes[Outcome.OUTDATED],
+        sum(each.blank for each in done),
+        [f"{path}: row {line}: {why}" for line, why in problems],
+        warnings,
+    )
+
+
+def _import(
+    database: Database, config: MonitorConfig, path: Path, now: int, progress: Progress
+) -> _Imported:
     state = stored_state(database, config)
     label_users = estimation_settings(config).label_users  # A bad parameter fails before a write.
     with database.read() as reader:
@@ -68,21 +97,14 @@ def import_labels(
     if times:
         # Also when nothing changed: an earlier import may have been stopped before this step.
         doubts.append(_amend(database, config, state, times, label_users, progress))
-    counts = Counter(outcomes)
-    return ImportResult(
-        counts[Outcome.NEW],
-        counts[Outcome.CORRECTED],
-        counts[Outcome.UNCHANGED] + counts[Outcome.OUTDATED],
-        answers.blank,
-        [f"{path}: row {line}: {why}" for line, why in sorted(problems.items())],
-        [each for each in doubts if each],
-    )
+    return _Imported(Counter(outcomes), answers.blank, problems, list(filter(None, doubts)))
 
 
 def _why_refused(label: GivenLabel, outcome: Outcome, config: MonitorConfig) -> str:
     if outcome is Outcome.UNKNOWN:
+        whose = f"class {config.only_class!r}" if config.only_class else f"monitor {config.name!r}"
         return (
-            f"id {shown(label.id)} was not exported for monitor {config.name!r}. To label any "
+            f"id {shown(label.id)} was not exported for {whose}. To label any "
             "event by its id, set labels.join_for"
         )
     return f"id {shown(label.id)}. {outcome.explanation.removesuffix('.')}"

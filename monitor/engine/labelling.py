@@ -28,7 +28,7 @@ from monitor.labels.given import (
 )
 from monitor.labels.join_records import JoinRecords
 from monitor.labels.keys import id_keys
-from monitor.store import audit, join, labels
+from monitor.store import audit, class_rows, join, labels, monitors
 from monitor.store.labels import StoredLabel
 from monitor.store.monitors import MonitorState
 
@@ -45,6 +45,27 @@ def store_labels(
     now: int,
 ) -> list[Outcome]:
     """Store these, in their order, and say what became of each."""
+    if not config.multi_label:
+        return _store(connection, state, config, given, source, now)
+    outcomes: dict[int, Outcome] = {}
+    # The caller has taken the first class's revision, so the rows cannot be replaced meanwhile.
+    rows = class_rows.rows_of(connection, config.name)
+    for place, (row, each) in enumerate(zip(rows, config.by_class(), strict=False)):
+        if own := {at: label for at, label in enumerate(given) if label.class_place == place}:
+            revised = monitors.begin_revision(connection, row.id) if place else state
+            stored = _store(connection, revised, each, list(own.values()), source, now)
+            outcomes.update(zip(own, stored, strict=True))
+    return [outcomes[at] for at in range(len(given))]
+
+
+def _store(
+    connection: sa.Connection,
+    state: MonitorState,
+    config: MonitorConfig,
+    given: Sequence[GivenLabel],
+    source: str,
+    now: int,
+) -> list[Outcome]:
     keys = id_keys([label.id for label in given]).tolist()
     given = [_tidied(label, source) for label in given]
     distinct, by_hand = sorted(set(keys)), _is_by_hand(source)

@@ -51,7 +51,7 @@ class PendingCommit(ABC):
 
     def commit(self, writer: str, number: int, now: float) -> None:
         """Store it all. After an error, repeat it with the same number: it applies at most once."""
-        monitor, config = self._monitor, self._monitor.config
+        monitor, config = self._monitor, self._monitor.by_class[0].config
         with monitor.database.write() as connection:
             state = monitors.begin_revision(connection, monitor.id)
             if not positions.record_commit(connection, writer, number, int(now)):

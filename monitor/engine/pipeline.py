@@ -9,6 +9,7 @@ from typing import Self
 
 from monitor.config.root import Config
 from monitor.engine.alerting import Alerting
+from monitor.engine.class_evaluations import ClassEvaluations
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.ingest import Ingest
 from monitor.engine.ingest_loop import IngestLoop
@@ -60,7 +61,7 @@ class MonitorStages:
     monitor: RegisteredMonitor
     ingests: Sequence[IngestLoop]
     """Those of its events, and then those of its labels."""
-    evaluation: Evaluation
+    evaluation: Evaluation | ClassEvaluations
 
 
 class Pipeline:
@@ -91,8 +92,13 @@ class Pipeline:
                     for source in monitor.config.labels.sources
                 ),
             ]
-            alerting = Alerting(monitor, config.notify, once, clock, stop)
-            evaluation = Evaluation(monitor, stop, alerting.advance, clock)
+            by_class = [
+                Evaluation(
+                    each, stop, Alerting(each, config.notify, once, clock, stop).advance, clock
+                )
+                for each in monitor.by_class
+            ]
+            evaluation = ClassEvaluations(by_class) if monitor.parts else by_class[0]
             self.stages.append(MonitorStages(monitor, ingests, evaluation))
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
         steps = {monitor.name: monitor.window.step for monitor in config.monitors}
@@ -126,7 +132,8 @@ def _register(
 
 def _log_warnings(monitor: RegisteredMonitor) -> None:
     """Say at start-up what limits the trust in this monitor's estimates."""
-    for warning in monitor.reference.warnings:
-        log.warning("%s: %s", monitor.config.name, warning)
-    if reason := monitor.reference.no_fit_check:
-        log.warning("%s: no fit check is possible: %s", monitor.config.name, reason)
+    for each in monitor.by_class:
+        for warning in each.reference.warnings:
+            log.warning("%s: %s", each.config.title, warning)
+        if reason := each.reference.no_fit_check:
+            log.warning("%s: no fit check is possible: %s", each.config.title, reason)

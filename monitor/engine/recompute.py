@@ -38,17 +38,20 @@ def recompute(
 ) -> None:
     """Rebuild the windows that end from `since` to `until`. Alerts are left as they were."""
     chosen = config.select(name)
-    fitted = dict(zip((m.name for m in config.monitors), fit_references(config), strict=True))
+    names = [monitor.name for monitor in config.monitors for _ in monitor.by_class()]
+    fitted = list(zip(names, fit_references(config), strict=True))
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
     with open_for_writing(config.database) as database:
         states = {monitor.name: _with_events(database, monitor.name) for monitor in chosen}
         digests = {name: state.schema_digest for name, state in states.items() if state}
         chosen = tuple(monitor for monitor in chosen if monitor.name in digests)
-        references = [fitted[monitor.name] for monitor in chosen]
+        references = [reference for name, reference in fitted if name in digests]
         for monitor in register_monitors(database, chosen, references, time.time):
             if not stop.is_set():
                 _say_what_needs_a_replay(monitor, digests[monitor.config.name])
-                recompute_monitor(monitor, since, until, stop, progress)
+            for each in monitor.by_class:
+                if not stop.is_set():
+                    recompute_monitor(each, since, until, stop, progress)
 
 
 def _with_events(database: Database, name: str) -> MonitorState | None:
@@ -95,7 +98,7 @@ def recompute_monitor(
     progress: Progress = no_progress,
 ) -> None:
     """Each window is rebuilt in one transaction, so it is safe to stop."""
-    name, step = monitor.config.name, monitor.config.window.step
+    name, step = monitor.config.title, monitor.config.window.step
     turns = _turns(monitor, since, until)
     estimator, written = WindowEstimator(monitor), 0
     for done, (first, last) in enumerate(turns):
@@ -106,6 +109,8 @@ def recompute_monitor(
         if writer is None or (done + 1 < len(turns) and stop.wait(_PAUSE_SECONDS)):
             rest = format_time(first if writer is None else last + step)
             stopped = f"stopped after {written:,} windows. Go on with --since {rest}"
+            if monitor.config.only_class:  # That would leave out the later classes.
+                stopped = f"stopped after {written:,} windows. Run the same command again"
             log.warning("%s: %s", name, stopped)
             return
     log.info("%s: recomputed %s windows", name, f"{written:,}")
@@ -123,7 +128,7 @@ def _turns(
         if pruned is not None and (first is None or first < pruned + size):
             first = pruned + size
             kept = f"windows that end before {format_time(first)} keep their estimates"
-            log.warning("%s: %s: their panes were pruned", monitor.config.name, kept)
+            log.warning("%s: %s: their panes were pruned", monitor.config.title, kept)
         last = state.evaluated_through or 0  # Newer windows are the daemon's to make.
         if until is not None:
             last = min(last, until // step * step)

@@ -50,7 +50,8 @@ def fit_reference(monitor: MonitorConfig) -> FittedReference:
 
 def fit_references(config: Config) -> list[FittedReference]:
     """One for each of each monitor's `by_class`, or one UserError that names all at fault."""
-    fitted, problems = [], []
+    fitted: list[FittedReference] = []
+    problems = []
     for index, monitor in enumerate(config.monitors):
         place = f"{config.origin}: monitor[{index}]."
         try:

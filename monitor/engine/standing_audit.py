@@ -45,7 +45,7 @@ class StandingAudit:
                     break
                 drawn += count
         if drawn:
-            log.info("%s: the audit drew %s events to label", monitor.config.name, f"{drawn:,}")
+            log.info("%s: the audit drew %s events to label", monitor.config.title, f"{drawn:,}")
 
     def _due(self, reader: sa.Connection, state: MonitorState, every: int) -> range | None:
         """The oldest interval that is final and was not drawn from."""

@@ -11,19 +11,22 @@ import polars as pl
 
 from monitor.errors import UserError
 from monitor.events.batch import FrameChunk
-from monitor.events.columns import name_key
+from monitor.events.columns import name_key, null_column
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.formats.tables import LINE, read_table
+from monitor.events.multi_label import ASKED_CLASS, unknown_classes
 from monitor.events.rejects import shown
-from monitor.labels.given import GivenLabel, answers
+from monitor.labels.answers import explain_unknown_answer, label_columns
+from monitor.labels.given import GivenLabel
 from monitor.labels.records import LabelDecoder
 from monitor.labels.schema import LabelSchema
-from monitor.labels.spreadsheets import ExportedIds, guarded, has_lost_digits
+from monitor.labels.spreadsheets import ExportedIds, guarded, has_lost_digits, unguarded
 from monitor.times import format_time
 
 _OWN_COLUMNS = ("id", "time", "probability", "link", "predicted", "score", "label")
 _READ_COLUMNS = (*_OWN_COLUMNS, "reviewer", "labelled_at")
+_NO_YES = ("no", "yes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,19 +40,29 @@ class Answers:
 
 
 def audit_csv(events: pl.DataFrame, classes: Sequence[str], with_scores: bool) -> bytes:
-    """The file for events with `id`, `time`, `probability`, `scores`, `fields` and `link`."""
+    """The file for events with `id`, `time`, `probability`, `scores`, `fields` and `link`.
+
+    Those of a multi-label monitor also have the one `class` that each is asked about.
+    """
+    asked = [ASKED_CLASS] if ASKED_CLASS in events.columns else []
     names = list(dict.fromkeys(name for fields in events["fields"] for name in fields))
     link = ["link"] if events["link"].null_count() < len(events) else []
     answer = ["predicted", "score"] if with_scores else []
-    headings = [f"event.{n}" if name_key(n) in _READ_COLUMNS else guarded(n) for n in names]
-    rows = [["id", "time", "probability", *headings, *link, *answer, "label"]]
+    headings = [
+        f"event.{n}" if name_key(n) in (*_READ_COLUMNS, *asked) else guarded(n) for n in names
+    ]
+    rows = [["id", "time", "probability", *headings, *link, *answer, *asked, "label"]]
     for event in events.iter_rows(named=True):
         row = [guarded(event["id"]), format_time(event["time"]), f"{event['probability']:.6g}"]
         row += [guarded(event["fields"].get(name, "")) for name in names]
         row += [event["link"]] if link else []
         if with_scores:
             top = max(event["scores"])
-            row += [guarded(classes[event["scores"].index(top)]), f"{top:.4f}"]
+            row += [
+                guarded((_NO_YES if asked else classes)[event["scores"].index(top)]),
+                f"{top:.4f}",
+            ]
+        row += [guarded(event[name]) for name in asked]
         rows.append([*row, ""])
     cells = [cell for row in rows for cell in row]
     # Where the list separator is a semicolon, an unquoted one would start a cell, or a formula.
@@ -77,13 +90,23 @@ def save_audit(path: Path, content: bytes) -> None:
 
 
 def read_audit(path: Path, schema: LabelSchema, exported: Iterable[str], now: float) -> Answers:
-    """The labels in a filled-in export, or in any table of ids and labels."""
+    """The labels in a filled-in export, or in any table of ids and labels.
+
+    A multi-label monitor's classes are read one at a time, each with its own schema.
+    """
     table, schema = _read_labels_table(path, schema)
-    ids, label_column = ExportedIds(exported), table[schema.label_fields.label]
+    ids, field = ExportedIds(exported), schema.label_fields.label
+    if schema.only_class and ASKED_CLASS in table.columns:
+        table = _rows_asking(table, schema)
+
+    def column_of(name: str) -> pl.Series:
+        return table[name] if name in table.columns else null_column(table.height)
+
     id_columns = [name for name in schema.id_fields if name in table.columns]
     cells = table.select(pl.coalesce(*id_columns, pl.lit("")).str.strip_chars()).to_series()
     found = pl.Series([ids.find(cell) for cell in cells], dtype=pl.String)
-    indexes, cannot_tell = answers(label_column, schema.classes)
+    (read,) = label_columns(column_of, field, schema)
+    indexes, cannot_tell, label_column = read.indexes, read.cannot_tell, read.written
     problems, blank, usable = {}, 0, []
     for row, (line, cell, known) in enumerate(zip(table[LINE], cells, found, strict=True)):
         if indexes[row] == NO_LABEL:
@@ -91,6 +114,9 @@ def read_audit(path: Path, schema: LabelSchema, exported: Iterable[str], now: fl
         elif indexes[row] == UNKNOWN_LABEL and not cannot_tell[row]:
             choices = f"{', '.join(schema.classes)}, ? if you cannot tell, or nothing"
             problems[line] = f"{shown(label_column[row])} is no class: write one of {choices}"
+            if schema.only_class:
+                written = label_column[row]
+                problems[line] = explain_unknown_answer(column_of, field, schema, written, row)
         elif known is None and has_lost_digits(cell):
             problems[line] = (
                 f"id {shown(cell)} has lost digits in a spreadsheet: copy it from "
@@ -114,15 +140,25 @@ def read_audit(path: Path, schema: LabelSchema, exported: Iterable[str], now: fl
     return Answers(path, _one_for_each_id(labels, problems), blank, problems)
 
 
+def _rows_asking(table: pl.DataFrame, schema: LabelSchema) -> pl.DataFrame:
+    """Without the rows that are about another class. One about no known class stays, as a fault."""
+    asked = pl.Series([cell and unguarded(cell) for cell in table[ASKED_CLASS]], dtype=pl.String)
+    others = [name for name in schema.whole().classes if name != schema.only_class]
+    is_other = ~unknown_classes(asked, others) & unknown_classes(asked, schema.classes[1:])
+    return table.with_columns(asked.alias(ASKED_CLASS)).filter(~is_other)
+
+
 def _read_labels_table(path: Path, schema: LabelSchema) -> tuple[pl.DataFrame, LabelSchema]:
     """An export has `id` and `label`, whatever the monitor's label sources call them."""
     schema = schema.model_copy(update={"id_fields": (*dict.fromkeys([*schema.id_fields, "id"]),)})
-    others = sorted(schema.wanted_fields() - {"id", "label"})
+    exported = schema.model_copy(
+        update={"label_fields": schema.label_fields.model_copy(update={"label": "label"})}
+    )
+    others = sorted((schema.wanted_fields() | exported.wanted_fields()) - {"id", "label"})
     table = read_table(path, ("id", "label", *others), only_expected=True)
-    if schema.label_fields.label not in table.columns:
-        fields = schema.label_fields.model_copy(update={"label": "label"})
-        schema = schema.model_copy(update={"label_fields": fields})
-    missing = "label" if schema.label_fields.label not in table.columns else None
+    if set(table.columns).isdisjoint(schema.label_columns()):
+        schema = exported
+    missing = "label" if set(table.columns).isdisjoint(schema.label_columns()) else None
     if set(table.columns).isdisjoint([*schema.id_fields, schema.fields.time]):
         missing = "id"
     if missing:

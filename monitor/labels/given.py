@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 import polars as pl
 
-from monitor.events.fields.labels import UNKNOWN_LABEL, class_indexes
+from monitor.events.fields.labels import UNKNOWN_LABEL
 from monitor.events.schema import fold
 from monitor.quantifiers.sample import Array
 
@@ -45,6 +45,8 @@ class GivenLabel:
     """If the record had its own time and scores."""
     event_time: int | None = None
     """What an audit file's column `time` says, to check the id by."""
+    class_place: int = 0
+    """Of a multi-label monitor: the index of the class that it answers, with 1 for yes."""
 
 
 class Outcome(StrEnum):
@@ -97,13 +99,12 @@ def reviewer_key(name: str) -> str:
     return fold(name).replace("model: ", "model:", 1)[:MAX_REVIEWER_LENGTH]
 
 
-def answers(values: pl.Series, classes: Sequence[str]) -> tuple[Array, Array]:
-    """As `class_indexes`, and where a value that is no class says "cannot tell"."""
-    indexes = class_indexes(values, classes)
+def cannot_tell_rows(values: pl.Series, indexes: Array) -> Array:
+    """Where a value that is no class, by these indexes, says "cannot tell"."""
     cannot_tell = np.zeros(len(values), dtype=bool)
     for row in np.flatnonzero(indexes == UNKNOWN_LABEL).tolist():
         cannot_tell[row] = fold(str(values[row])) in _CANNOT_TELL_WORDS
-    return indexes, cannot_tell
+    return cannot_tell
 
 
 def contradicted(written: Array, times: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,11 +16,11 @@ from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.validator import RowValidator
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, listed, shown
+from monitor.labels.answers import LabelColumn, explain_unknown_answer, label_columns
 from monitor.labels.given import (
     CANNOT_TELL,
     GivenLabel,
     LabelledEvent,
-    answers,
 )
 from monitor.labels.schema import EXPORTED_PREDICTION, EXPORTED_TIME, LabelSchema
 from monitor.labels.spreadsheets import unguarded
@@ -42,7 +43,7 @@ class LabelDecoder:
 
     def __init__(self, schema: LabelSchema) -> None:
         self._schema, self._fields = schema, schema.label_fields
-        self._events = Decoder(schema)
+        self._events, self._by_class = Decoder(schema.whole()), schema.by_class()
         in_any_spelling = schema.model_copy(update={"time_format": None})
         self._label_times = TimeReader(schema.with_fields(time=self._fields.labelled_at))
         self._export_times = TimeReader(in_any_spelling.model_copy(update={"timezone": "UTC"}))
@@ -52,7 +53,7 @@ class LabelDecoder:
             return LabelBatch([], [], self._events.decode(chunk, now).rejects)
         records = self._events.parse(chunk)
         validator, as_events = RowValidator(records), RowValidator(records)
-        labels = self._read_labels(validator)
+        by_class = self._read_labels(validator)
         ids = self._read_ids(validator)
         events = self._events.read_events(as_events, chunk, now, None)
         # With --scores, an export's `score` is that of the predicted class.
@@ -64,31 +65,38 @@ class LabelDecoder:
         labelled_at = self._read_labelled_at(validator, now)
         exported_at = self._export_times.read(validator.column(EXPORTED_TIME)) // MICROSECONDS
 
-        rows = np.flatnonzero(validator.valid)
-        places = [place_of(chunk, index) for index in records.indexes[rows].tolist()]
-        own_rows = rows[as_events.valid[rows]]
-        own = dict(zip(own_rows.tolist(), _events(events.where(own_rows)), strict=True))
-        seen: Counter[str] = Counter()
-        given = [
-            GivenLabel(
-                unguarded(name) if name else _made_id(own[row], place, seen),
-                label,
-                reviewer or "",
-                chance if chance > 0 else None,
-                at if at >= 0 else None,
-                own.get(row),
-                time if time >= 0 else None,
-            )
-            for row, place, name, reviewer, label, chance, at, time in zip(
-                rows.tolist(),
-                places,
-                *(column.gather(rows).to_list() for column in (ids, reviewers)),
-                *(c[rows].tolist() for c in (labels, probabilities, labelled_at, exported_at)),
-                strict=True,
-            )
-        ]
+        given, all_places = [], []
+        for schema, labels in zip(self._by_class, by_class, strict=True):
+            rows = np.flatnonzero(validator.valid & (labels.indexes != NO_LABEL))
+            places = [place_of(chunk, index) for index in records.indexes[rows].tolist()]
+            own_rows = rows[as_events.valid[rows]]
+            own_events = _events(events.where(own_rows).of_class(schema))
+            own = dict(zip(own_rows.tolist(), own_events, strict=True))
+            codes = np.where(labels.cannot_tell, CANNOT_TELL, labels.indexes)
+            seen: Counter[str] = Counter()
+            class_place = schema.class_place
+            all_places += places
+            given += [
+                GivenLabel(
+                    unguarded(name) if name else _made_id(own[row], place, seen),
+                    label,
+                    reviewer or "",
+                    chance if chance > 0 else None,
+                    at if at >= 0 else None,
+                    own.get(row),
+                    time if time >= 0 else None,
+                    class_place,
+                )
+                for row, place, name, reviewer, label, chance, at, time in zip(
+                    rows.tolist(),
+                    places,
+                    *(column.gather(rows).to_list() for column in (ids, reviewers)),
+                    *(c[rows].tolist() for c in (codes, probabilities, labelled_at, exported_at)),
+                    strict=True,
+                )
+            ]
         as_events.take_faults()
-        return LabelBatch(given, places, rejects_of(validator, chunk))
+        return LabelBatch(given, all_places, rejects_of(validator, chunk))
 
     def own_events(self, chunk: MessageChunk, now: float) -> dict[int, LabelledEvent]:
         """By index, those of the records that are valid events, whatever their labels."""
@@ -96,28 +104,33 @@ class LabelDecoder:
         events = self._events.read_events(validator, chunk, now, None).where(validator.valid)
         validator.take_faults()
         indexes = validator.records.indexes[validator.valid].tolist()
-        return dict(zip(indexes, _events(events), strict=True))
+        return dict(zip(indexes, _events(events.of_class(self._schema)), strict=True))
 
-    def _read_labels(self, validator: RowValidator) -> Array:
-        field, classes, records = self._fields.label, self._schema.classes, validator.records
-        column = as_text(validator.column(field))
-        labels, cannot_tell = answers(column, classes)
-        validator.refuse(
-            Reason.BAD_LABEL,
-            np.flatnonzero((labels == UNKNOWN_LABEL) & ~cannot_tell),
-            lambda row: (
-                f"{field} is {shown(column[row])}, not one of the classes {listed(classes)}"
-            ),
-        )
-        lacking = np.flatnonzero(column.is_null().to_numpy())
-        if field in records.columns:  # An empty cell, or a null that is written out, is no fault.
+    def _read_labels(self, validator: RowValidator) -> list[LabelColumn]:
+        field, records = self._fields.label, validator.records
+        by_class = label_columns(validator.column, field, self._schema)
+        for labels in by_class:
+            unknown = np.flatnonzero((labels.indexes == UNKNOWN_LABEL) & ~labels.cannot_tell)
+            validator.refuse(Reason.BAD_LABEL, unknown, partial(self._explain, validator, labels))
+        fields = self._schema.label_columns()
+        nulls = [as_text(validator.column(name)).is_null().to_numpy() for name in fields]
+        lacking = np.flatnonzero(np.logical_and.reduce(nulls))
+        # An empty cell, or a null that is written out, is no fault.
+        if not records.columns.keys().isdisjoint(fields):
             rows = lacking.tolist() if records.exact_names else []
-            lacking = lacking[[field not in records.names(records.indexes[r]) for r in rows] or []]
+            names = (records.names(records.indexes[row]) for row in rows)
+            lacking = lacking[[set(fields).isdisjoint(each) for each in names] or []]
         validator.refuse(
             Reason.BAD_LABEL, lacking, lambda r: _missing(validator, r, field, "label")
         )
-        validator.valid &= labels != NO_LABEL
-        return np.where(cannot_tell, CANNOT_TELL, labels)
+        validator.valid &= np.logical_or.reduce([each.indexes != NO_LABEL for each in by_class])
+        return by_class
+
+    def _explain(self, validator: RowValidator, labels: LabelColumn, row: int) -> str:
+        field, schema, written = self._fields.label, self._schema, labels.written[row]
+        if schema.whole().multi_label:
+            return explain_unknown_answer(validator.column, field, schema, written, row)
+        return f"{field} is {shown(written)}, not one of the classes {listed(schema.classes)}"
 
     def _read_ids(self, validator: RowValidator) -> pl.Series:
         return first_present([validator.ids(name) for name in self._schema.id_fields])

@@ -62,7 +62,7 @@ def plot_history(reader: Reader, wanted: Filter, limit: int | None, path: Path) 
     with reader.database.read() as connection:
         stored = history.stored_monitors(connection)
     # With two classes the first is one minus the second, so it is drawn only on request.
-    redundant = {(m.name, m.classes[0]) for m in stored if len(m.classes) == 2}
+    redundant = {(m.name, m.classes[0]) for m in stored if len(m.classes) == 2 and not m.parts}
     panels = _by_panel(
         row
         for row in history_rows(reader, wanted, limit)

@@ -1,5 +1,7 @@
 """The scores of one stored window, against the reference."""
 
+from dataclasses import replace
+
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.mixture import ScoreMixture, nearest_mixture
 from monitor.reports.reader import Reader
@@ -14,6 +16,7 @@ def window_scores(
     """None if the window has no events, no estimate, or no panes any more."""
     name = monitor.config.name
     wanted = Filter(monitor=name, segment=segment, since=window_end, until=window_end)
+    wanted = replace(wanted, class_name=monitor.config.only_class)
     with reader.checked(wanted) as connection:
         rows = history.page(connection, wanted, 1, None)
         pruned_before = monitors.state(connection, monitor.id).pruned_before

@@ -17,14 +17,15 @@ class Exposition(Collector):
 
     def add(self, labels: Mapping[str, str | None], *values: _Value) -> None:
         # A None or a lone surrogate would fail the whole scrape.
-        texts = [(v or "").encode(errors="backslashreplace").decode() for v in labels.values()]
+        texts = {k: (v or "").encode(errors="backslashreplace").decode() for k, v in labels.items()}
         for name, value, help_text in values:
             if value is None or not math.isfinite(value):
                 continue
             if name not in self._families:
                 kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-                self._families[name] = kind(f"prevmon_{name}", help_text, labels=list(labels))
-            self._families[name].add_metric(texts, value)
+                self._families[name] = kind(f"prevmon_{name}", help_text)
+            # Not `add_metric`, which gives all the same labels: only some monitors need `class`.
+            self._families[name].add_sample(f"prevmon_{name}", texts, value)
 
     def collect(self) -> list[Metric]:
         return list(self._families.values())

@@ -60,6 +60,7 @@ class RuleParameters(_Parameters):
 
 class ScoreParameters(_Parameters):
     monitor: str
+    class_name: str | None = Field(None, alias="class", description="Needed with `multi_label`.")
     segment: str = ALL
     window_end: str | None = Field(None, description="By default, the newest final window's.")
 

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import polars as pl
 
@@ -15,14 +16,16 @@ from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.segments import MAX_VALUE_CHARACTERS
 from monitor.events.fields.weights import MIN_LABEL_PROBABILITY
+from monitor.events.multi_label import ASKED_CLASS, place_of_class
 from monitor.events.rejects import excerpt, listed, shown
+from monitor.events.schema import field_of_class
+from monitor.labels.answers import explain_unknown_answer, label_columns
 from monitor.labels.given import (
     CANNOT_TELL,
     MAX_REVIEWER_LENGTH,
     WITHDRAWN,
     GivenLabel,
     LabelledEvent,
-    answers,
 )
 from monitor.labels.records import LabelDecoder
 from monitor.reports.reader import check_storable
@@ -61,7 +64,7 @@ def ignored_keys(
 ) -> list[str]:
     """Other keys are allowed, so that a client can send whole records. A misspelt one must show."""
     keys = {key for row in rows for key in _keyed(row)} - _KEYS
-    read = {*config.wanted_fields(), *_own_names(config)}
+    read = {*config.wanted_fields(), *_own_names(config), *_class_keys(config)}
     keys = {key for key in keys if not leads_to(key, read)}
     keys |= _keyed(shared).keys() - _SHARED
     return [excerpt(key[:MAX_NAME_LENGTH]) for key in sorted(keys)[:_MAX_IGNORED_KEYS]]
@@ -69,18 +72,47 @@ def ignored_keys(
 
 def read_labels(
     rows: Sequence[object], shared: Mapping[str, object], config: MonitorConfig, now: int
+) -> list[list[PostedRow]]:
+    """For each row: what it says, which with `multi_label` is one for each class that it answers.
+
+    `shared` has the values for keys that a row leaves out.
+    """
+    by_class = [_read(rows, shared, each, now) for each in config.by_class()]
+    return [_whole_row(said) for said in zip(*by_class, strict=True)]
+
+
+def _whole_row(said: Sequence[PostedRow]) -> list[PostedRow]:
+    """A row with a fault in any class stores nothing."""
+    faults = [each for each in said if each.problem]
+    return faults[:1] or [each for each in said if each.label] or [said[0]]
+
+
+def _class_keys(config: MonitorConfig) -> list[str]:
+    whole = config.whole()
+    own = (name_key(field_of_class("label", name)) for name in whole.classes)
+    return [ASKED_CLASS, *own] if whole.multi_label else []
+
+
+def _read(
+    rows: Sequence[object], shared: Mapping[str, object], config: MonitorConfig, now: int
 ) -> list[PostedRow]:
-    """One for each row. `shared` has the values for keys that a row leaves out."""
     defaults = {key: value for key, value in _keyed(shared).items() if key in _SHARED and value}
     keyed, names = list(map(_keyed, rows)), _own_names(config)
     for own in keyed:
         own |= {key: own[name] for name, key in names.items() if own.get(name) is not None}
         own |= {key: value for key, value in defaults.items() if own.get(key) in (None, "")}
     events = _own_events(rows, config, now)
-    written = pl.Series([_loose(row, "label") for row in keyed], dtype=pl.String)
+
+    @cache
+    def column_of(field: str) -> pl.Series:
+        key = name_key(field)
+        return pl.Series([_whole_text(row.get(key)) for row in keyed], dtype=pl.String)
+
+    (read,) = label_columns(column_of, "label", config)
+    class_keys = _class_keys(config)
     times = pl.Series([_loose(row, "labelled_at") for row in keyed], dtype=pl.String)
     clock = TimeReader(config.model_copy(update={"time_format": None}))
-    columns = (column.tolist() for column in (*answers(written, config.classes), clock.read(times)))
+    columns = (column.tolist() for column in (read.indexes, read.cannot_tell, clock.read(times)))
     posted: list[PostedRow] = []
     for row, values, index, cannot_tell, instant in zip(rows, keyed, *columns, strict=True):
         event_id = None
@@ -88,21 +120,57 @@ def read_labels(
             _check_object(row)
             event_id = _event_id(values)
             _check_monitor(values, config.name)
+            if config.only_class:
+                values = _of_class(values, class_keys, config, read.written[len(posted)])
+                if index == UNKNOWN_LABEL and not (cannot_tell or _withdraws(values)):
+                    where = column_of, "label", config, str(values["label"]), len(posted)
+                    raise UserError(explain_unknown_answer(*where))
             label, given = _label(values, index, cannot_tell, config.classes), None
             if label is not None:
                 reviewer = _CONTROL.sub(" ", _text(values, "reviewer", MAX_REVIEWER_LENGTH))
                 labelled_at = _labelled_at(values, instant, now)
                 chance, event = _probability(values), events.get(len(posted))
                 given = GivenLabel(event_id, label, reviewer, chance, labelled_at, event)
+                given = replace(given, class_place=config.class_place)
             posted.append(PostedRow(event_id, given))
         except UserError as error:
             posted.append(PostedRow(event_id, problem=str(error)))
     return posted
 
 
+def _of_class(
+    values: dict[str, object], class_keys: Sequence[str], config: MonitorConfig, written: str | None
+) -> dict[str, object]:
+    """The row as one class of a multi-label monitor reads it. A flag is for the classes asked."""
+    asked, classes = _loose(values, ASKED_CLASS), config.whole().classes
+    if values.keys().isdisjoint(["label", *class_keys[1:], *_FLAGS]):
+        raise _missing("label", values)
+    if not asked:
+        return values | {"label": written}
+    if (place := place_of_class(asked, classes)) is None:
+        raise UserError(f"class is {shown(asked)}, not one of the classes {listed(classes)}")
+    return (
+        values | {"label": written} | ({} if place == config.class_place else dict.fromkeys(_FLAGS))
+    )
+
+
+def _withdraws(values: Mapping[str, object]) -> bool:
+    return name_key(str(values["label"])) in _WITHDRAWING
+
+
+def _whole_text(value: object) -> str | None:
+    """As `_loose`, but a list or an object stays whole, as JSON."""
+    if isinstance(value, list | dict):
+        return as_json(value).encode(errors="replace").decode()
+    return None if value is None else excerpt(str(value))
+
+
 def _own_names(config: MonitorConfig) -> dict[str, str]:
     """Our keys, by what this monitor's label records call them."""
     named = config.labels.fields.model_dump() | {"id": config.label_schema.id_fields[0]}
+    if config.whole().multi_label:
+        for name in config.whole().classes:
+            named[name_key(field_of_class("label", name))] = field_of_class(named["label"], name)
     return {name_key(name): key for key, name in named.items()}
 
 
@@ -184,7 +252,7 @@ def _label(
     if cannot_tell:
         said.add(CANNOT_TELL)
     elif index == UNKNOWN_LABEL:
-        if name_key(str(values["label"])) not in _WITHDRAWING:
+        if not _withdraws(values):
             raise UserError(
                 f"{shown(values['label'])} is no class: write one of {listed(classes)}, "
                 "or 'cannot tell' or 'withdraw'"

@@ -123,7 +123,10 @@ def _choose(snapshot: Snapshot, name: str | None, joining: bool) -> RegisteredMo
 
 
 def _audit(snapshot: Snapshot, query: AuditParameters, writer: bool, now: float) -> Audit:
-    monitor = _choose(snapshot, query.monitor, joining=False)
+    whole = _choose(snapshot, query.monitor, joining=False)
+    progress = {each.config.class_place: _progress(each, int(now)) for each in whole.by_class}
+    places = [each.class_place for each in whole.config.classes_named(query.class_name)]
+    monitor = whole.by_class[next((at for at in places if progress[at].waiting), places[0])]
     config = monitor.config
     waiting = waiting_events(monitor, query.limit, int(now), query.holder) if query.limit else []
     learners = {*monitor.reference.adaptive, *monitor.reference.filtering}
@@ -131,11 +134,17 @@ def _audit(snapshot: Snapshot, query: AuditParameters, writer: bool, now: float)
         monitor=config.name,
         monitors=[each.config.name for each in snapshot.monitors if each.config.labels.budget],
         classes=config.classes,
+        class_name=config.only_class,
+        waiting_by_class={
+            name: progress[place].waiting
+            for place, name in enumerate(whole.config.classes)
+            if whole.parts
+        },
         budget=config.labels.budget,
         every_seconds=config.labels.every,
         quantifier=next((name for name in monitor.reference.names if name in learners), None),
         now=now,
-        progress=_progress(monitor, int(now)),
+        progress=progress[config.class_place],
         events=[
             AuditEvent(
                 id=event.id,
@@ -165,7 +174,7 @@ def _store(snapshot: Snapshot, query: LabelParameters, body: bytes, now: int) ->
     name = query.monitor or named_monitor([sent.shared]) or named_monitor(sent.rows)
     monitor = _choose(snapshot, name, joining=True)
     rows = read_labels(sent.rows, {"reviewer": query.reviewer, **sent.shared}, monitor.config, now)
-    given = [row.label for row in rows if row.label]
+    given = [row.label for said in rows for row in said if row.label]
     if given and not (monitor.config.fields.id or any(label.event for label in given)):
         raise UserError(
             f"labels find their events by id, and monitor {monitor.config.name!r} has none: "
@@ -174,9 +183,11 @@ def _store(snapshot: Snapshot, query: LabelParameters, body: bytes, now: int) ->
     outcomes = iter(give_labels(monitor, given, now) if given else ())
     counts: Counter[str] = Counter()
     problems = []
-    for number, row in enumerate(rows, 1):
+    for number, row in ((at, row) for at, said in enumerate(rows, 1) for row in said):
         outcome = next(outcomes) if row.label else None
         problem = outcome.explanation if outcome and outcome not in _ACCEPTED else row.problem
+        if problem and row.label and monitor.parts:
+            problem = f"{monitor.config.classes[row.label.class_place]}: {problem}"
         if problem:
             problems.append(LabelProblem(row=number, id=row.id, detail=problem))
         else:

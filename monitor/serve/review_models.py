@@ -17,6 +17,12 @@ class _Parameters(BaseModel):
 
 
 class AuditParameters(_Parameters):
+    class_name: str | None = Field(
+        None,
+        alias="class",
+        description="With `multi_label`: the class to ask about. By default, the first for which "
+        "events wait.",
+    )
     limit: int = Field(100, ge=0, le=MAX_EVENTS)
     holder: str | None = Field(
         None,
@@ -51,7 +57,12 @@ class AuditProgress(BaseModel):
 class Audit(BaseModel):
     monitor: str
     monitors: list[str] = Field(description="Every monitor that has a standing audit.")
-    classes: list[str]
+    classes: list[str] = Field(description="The answers. With `multi_label`, for no and for yes.")
+    class_name: str | None = Field(
+        serialization_alias="class",
+        description="With `multi_label`: the class that all this is for. Post it with each label.",
+    )
+    waiting_by_class: dict[str, int] = Field(description="Empty without `multi_label`.")
     budget: int | None = Field(description="Null without a standing audit.")
     every_seconds: int | None
     quantifier: str | None = Field(description="The first that learns from labels, if any does.")
@@ -68,7 +79,7 @@ class LabelProblem(BaseModel):
 
 
 class LabelReceipt(BaseModel):
-    """What became of the rows. Each is in one count."""
+    """What became of the rows. Each is in one count, or with `multi_label` each answer is."""
 
     monitor: str
     new: int = 0

@@ -3,11 +3,14 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
 
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
+from monitor.store import class_rows
 from monitor.store.filter import Filter
 from monitor.store.monitors import IS_VISIBLE, class_names
 from monitor.store.tables import estimates, monitors, segments
@@ -29,6 +32,7 @@ _STORED = [name for name in COLUMNS if name in _e]
 """The columns that are read as they are stored. `_rows` works out the others."""
 _VALUES = sa.select(_e.segment_id, _e.class_index, *(_e[name] for name in _STORED))
 _IN_SEGMENT = _e.segment_id == sa.bindparam("segment")
+_IS_PRESENT = _e.class_index == 1  # Of a multi-label class: it, and not its absence.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,10 @@ class StoredMonitor:
     name: str
     classes: tuple[str, ...]
     final_through: int | None
+    is_one_class: bool = False
+    """Whether it is a class of a multi-label monitor. Its absence, the first class, has no rows."""
+    parts: tuple["StoredMonitor", ...] = ()
+    """With `multi_label`, one for each class. The id above is the first's."""
 
 
 class RowKey(NamedTuple):
@@ -58,12 +66,25 @@ class RowKey(NamedTuple):
 
 def stored_monitors(connection: sa.Connection, name: str | None = None) -> list[StoredMonitor]:
     """The monitor of that name, or all of them by name."""
-    query = sa.select(monitors.c.name, monitors.c.id, monitors.c.final_through).where(IS_VISIBLE)
+    column = monitors.c
+    query = sa.select(column.name, column.id, column.final_through, column.class_of)
+    rows = sorted(map(tuple, connection.execute(query.where(IS_VISIBLE))))
     return [
-        StoredMonitor(monitor_id, found, class_names(connection, monitor_id), final_through)
-        for found, monitor_id, final_through in sorted(map(tuple, connection.execute(query)))
+        _multi_label(connection, found)
+        if class_of
+        else StoredMonitor(monitor_id, found, class_names(connection, monitor_id), final_through)
+        for found, monitor_id, final_through, class_of in rows
         if name in (None, found)
     ]
+
+
+def _multi_label(connection: sa.Connection, name: str) -> StoredMonitor:
+    parts = tuple(
+        StoredMonitor(row.id, name, class_names(connection, row.id), row.final_through, True)
+        for row in class_rows.rows_of(connection, name)
+    )
+    classes = tuple(part.classes[1] for part in parts)
+    return StoredMonitor(parts[0].id, name, classes, parts[0].final_through, parts=parts)
 
 
 def segment_ids(
@@ -113,7 +134,8 @@ def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> li
     names = {number: name for name, number in segment_ids(connection, monitor.id).items()}
     places = {number: place for place, number in enumerate(names)}
     ours = sa.select(segments.c.id).where(segments.c.monitor_id == monitor.id)
-    found = list(connection.execute(_VALUES.where(_e.segment_id.in_(ours), _e.window_end == end)))
+    query = _VALUES.where(_e.segment_id.in_(ours), _e.window_end == end)
+    found = list(connection.execute(query.where(_IS_PRESENT) if monitor.is_one_class else query))
     found.sort(key=lambda row: (places[row.segment_id], row.quantifier, row.class_index))
     return _rows(monitor, names, found)
 
@@ -121,19 +143,22 @@ def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> li
 def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | None) -> list[Row]:
     """Up to `limit` rows past `after`, by monitor, segment, window end, quantifier and class."""
     rows: list[Row] = []
-    # MariaDB sorts a whole series if the order names a column that the filter fixes.
-    filters = ((_e.quantifier, wanted.quantifier), (_e.class_index, wanted.class_name))
-    order = (_e.window_end, *(column for column, fixed in filters if fixed is None))
-    for monitor, conditions, ids in _monitors_to_read(connection, wanted):
-        query = _VALUES.where(*conditions).order_by(*order)
-        for segment, segment_id in ids.items():
-            rest, series = query, (monitor.name, _segment_order(segment))
+    for monitor in stored_monitors(connection, wanted.monitor):
+        parts = list(_to_read(connection, monitor, wanted))
+        for segment in sorted({name for _, _, ids in parts for name in ids}, key=_segment_order):
+            series = monitor.name, _segment_order(segment)
             if after and series < (after.monitor, _segment_order(after.segment)):
                 continue
-            if after and (monitor.name, segment) == (after.monitor, after.segment):
-                rest = _VALUES.where(*_rows_after(after, monitor), *conditions).order_by(*order)
-            found = connection.execute(rest.limit(limit - len(rows)), {"segment": segment_id})
-            rows += _rows(monitor, {segment_id: segment}, found.all())
+            key = after if after and (monitor.name, segment) == after[:2] else None
+            room = limit - len(rows)
+            piece = -(-room // len(parts))
+            each_part = [
+                _series(connection, monitor, part, wanted, segment, key, piece)
+                for part in parts
+                if segment in part.segment_ids
+            ]
+            merged = heapq.merge(*each_part, key=itemgetter("window_end", "quantifier"))
+            rows += islice(merged, room)
             if len(rows) == limit:
                 return rows
     return rows
@@ -142,7 +167,8 @@ def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | 
 def newest_ends(connection: sa.Connection, wanted: Filter, count: int) -> list[int]:
     """The window end of each of the newest `count` rows, oldest first."""
     ends: list[int] = []  # a heap, with the oldest first
-    for _, conditions, ids in _monitors_to_read(connection, wanted):
+    monitors_named = stored_monitors(connection, wanted.monitor)
+    for _, conditions, ids in (p for m in monitors_named for p in _to_read(connection, m, wanted)):
         query = sa.select(_e.window_end).where(*conditions)
         query = query.order_by(_e.window_end.desc()).limit(count)
         for segment_id in ids.values():
@@ -162,13 +188,23 @@ def _in_segment_all(monitor_id: int) -> sa.ColumnElement[bool]:
     return _e.segment_id == sa.select(segments.c.id).where(*ours).scalar_subquery()
 
 
-def _monitors_to_read(
-    connection: sa.Connection, wanted: Filter
-) -> Iterator[tuple[StoredMonitor, list[sa.ColumnElement[bool]], dict[str, int]]]:
-    """Each monitor that can match, the conditions on one segment's rows, and its segments."""
-    for monitor in stored_monitors(connection, wanted.monitor):
+class _Part(NamedTuple):
+    """A monitor or one of its `parts`, the conditions on one segment's rows, and its segments."""
+
+    monitor: StoredMonitor
+    conditions: list[sa.ColumnElement[bool]]
+    segment_ids: dict[str, int]
+
+
+def _to_read(connection: sa.Connection, whole: StoredMonitor, wanted: Filter) -> Iterator[_Part]:
+    """Those that can match."""
+    for monitor in whole.parts or (whole,):
         conditions = [_IN_SEGMENT]
-        if wanted.class_name is not None:
+        if monitor.is_one_class:
+            if wanted.class_name not in (None, monitor.classes[1]):
+                continue
+            conditions.append(_IS_PRESENT)
+        elif wanted.class_name is not None:
             if wanted.class_name not in monitor.classes:
                 continue
             conditions.append(_e.class_index == monitor.classes.index(wanted.class_name))
@@ -183,12 +219,41 @@ def _monitors_to_read(
             conditions.append(_e.quantifier == wanted.quantifier)
         if wanted.every:
             conditions.append(_e.window_end % wanted.every == 0)
-        yield monitor, conditions, segment_ids(connection, monitor.id, wanted.segment)
+        yield _Part(monitor, conditions, segment_ids(connection, monitor.id, wanted.segment))
 
 
-def _rows_after(key: RowKey, monitor: StoredMonitor) -> list[sa.ColumnElement[bool]]:
+def _series(
+    connection: sa.Connection,
+    whole: StoredMonitor,
+    part: _Part,
+    wanted: Filter,
+    segment: str,
+    after: RowKey | None,
+    piece: int,
+) -> Iterator[Row]:
+    """A part's rows of one segment, in order. Each query reads `piece` of them."""
+    monitor, segment_id = part.monitor, part.segment_ids[segment]
+    # MariaDB sorts a whole series if the order names a column that the filter fixes.
+    one_class = monitor.is_one_class or wanted.class_name
+    filters = ((_e.quantifier, wanted.quantifier), (_e.class_index, one_class))
+    order = (_e.window_end, *(column for column, fixed in filters if not fixed))
+    while True:
+        rest = _rows_after(after, whole, monitor) if after else []
+        query = _VALUES.where(*rest, *part.conditions).order_by(*order).limit(piece)
+        found = connection.execute(query, {"segment": segment_id}).all()
+        yield from (rows := _rows(monitor, {segment_id: segment}, found))
+        if len(rows) < piece:
+            return
+        after = RowKey.of(rows[-1])
+
+
+def _rows_after(
+    key: RowKey, whole: StoredMonitor, part: StoredMonitor
+) -> list[sa.ColumnElement[bool]]:
     """Conditions for the rest of a segment. The plain bound is first: SQLite seeks by that one."""
-    index = monitor.classes.index(key.class_name) if key.class_name in monitor.classes else -1
+    index = whole.classes.index(key.class_name) if key.class_name in whole.classes else -1
+    if part.is_one_class:
+        index = int(whole.parts.index(part) <= index)
     later_class = sa.and_(_e.quantifier == key.quantifier, _e.class_index > index)
     return [
         _e.window_end >= key.window_end,

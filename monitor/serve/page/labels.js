@@ -16,7 +16,7 @@ export function labelAdvice({ labels, has_ids: hasIds }, row) {
     + "and read the stored ones again with `prevmon replay`. Or renew the reference.";
 }
 
-export function showLabels({ name, labels, label_sources: sources }) {
+export function showLabels({ name, labels, label_sources: sources, multi_label: multiLabel }, view) {
   const examples = labels.unmatched_ids.map((id) => JSON.stringify(id)).join(", ");
   const items = [
     [labels.audited, "from audits"],
@@ -33,6 +33,6 @@ export function showLabels({ name, labels, label_sources: sources }) {
   byId("labels-card").hidden = !(items.length || labels.waiting || sources.length);
   fill(byId("labels"), ...(items.length ? items : [element("li", { class: "quiet" }, "None has come yet.")]));
   byId("review").hidden = !labels.waiting;
-  byId("review").href = `review#${new URLSearchParams({ monitor: name })}`;
+  byId("review").href = `review#${new URLSearchParams({ monitor: name, ...(multiLabel && { class: view.class }) })}`;
   fill(byId("review"), `Review: ${waitingEvents(labels.waiting)} for a label`);
 }

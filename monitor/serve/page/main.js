@@ -24,6 +24,7 @@ let timer;
 const address = () => new URLSearchParams(location.hash.slice(1));
 const linkWith = (changes) => `#${new URLSearchParams({ ...Object.fromEntries(address()), ...changes })}`;
 const among = (choices, wanted, otherwise) => (choices.includes(wanted) ? wanted : otherwise);
+const isBinary = (monitor) => monitor.classes.length === 2 && !monitor.multi_label;
 
 // Asks again only when the question, or what the answer depends on, has changed.
 async function ask(name, path, parameters, dependsOn) {
@@ -47,7 +48,7 @@ function viewOf(monitor) {
   const shown = Math.min(length, RANGES[range]);
   return {
     segment: wanted.get("segment") ?? "all",
-    class: among(monitor.classes, wanted.get("class"), monitor.classes[monitor.classes.length === 2 ? 1 : 0]),
+    class: among(monitor.classes, wanted.get("class"), monitor.classes[isBinary(monitor) ? 1 : 0]),
     quantifier: among(monitor.quantifiers, wanted.get("quantifier"), monitor.quantifiers[0]),
     ranges,
     range,
@@ -85,7 +86,7 @@ async function load(monitor, view) {
   await Promise.all(requests);
   data.row = data.current.find((row) => row.segment === view.segment);
   if (data.row) {
-    const window = { ...name, segment: view.segment, window_end: data.row.window_end };
+    const window = { ...name, class: view.class, segment: view.segment, window_end: data.row.window_end };
     await attempt(ask("scores", "scores", window, data.row), (got) => { data.scores = got; });
   }
   return data;
@@ -113,9 +114,11 @@ function scoresNote(monitor, { row, scores }) {
     : "While the classifier behaves as it did on the reference, the bars follow the line.");
 }
 
-function showMonitor(monitor, view, data) {
+function showMonitor(whole, view, data) {
+  // Each class of a multi-label monitor has its own fit check and labels.
+  const monitor = { ...whole, ...(whole.multi_label && whole.by_class[view.class]) };
   const concerns = (alert) => alert.segment === view.segment
-    && (!alert.class || alert.class === view.class || monitor.classes.length === 2);
+    && (!alert.class || alert.class === view.class || isBinary(monitor));
   const rules = data.rules.filter(concerns);
   showControls(monitor, view, data.current);
   showSummary(monitor, view, data, data.firing.filter(concerns), rules);
@@ -130,11 +133,11 @@ function showMonitor(monitor, view, data) {
     ? `A point every ${span(view.spacing)}, for the ${span(monitor.size_seconds)} before it.${strip}${thinned}`
     : "There are no windows in this time range.");
 
-  showScores(data.scores, monitor.classes.indexOf(view.class), view.class);
+  showScores(data.scores, monitor.multi_label ? 1 : monitor.classes.indexOf(view.class), view.class);
   fill(byId("scores-note"), scoresNote(monitor, data));
   showAlerts(data.firing, data.recent);
   showRules(rules, view.segment);
-  showLabels(monitor);
+  showLabels(monitor, view);
   showSegments(data.current, view.segment, data.firing, (segment) => linkWith({ segment }));
   showSources(monitor);
 }

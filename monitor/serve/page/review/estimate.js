@@ -51,11 +51,11 @@ export class Estimate {
   async load(audit) {
     if (!audit.quantifier) return;
     this.#newestEvent = Math.max(this.#newestEvent, ...audit.events.map(({ time }) => seconds(time)));
-    const series = { monitor: audit.monitor, segment: "all", quantifier: audit.quantifier };
+    const series = { monitor: audit.monitor, class: audit.class, segment: "all", quantifier: audit.quantifier };
     let { rows } = await request("current", series);
     if (this.#newestEvent && !(seconds(rows[0]?.window_end) > this.#newestEvent)) {
       const since = new Date((this.#newestEvent + 1) * 1000).toISOString();
-      ({ rows } = await request("history", { ...series, since, limit: audit.classes.length }));
+      ({ rows } = await request("history", { ...series, since, limit: audit.class ? 1 : audit.classes.length }));
     }
     this.#rows = rows;
     if (rows[0]?.lower != null) this.#first ??= rows;

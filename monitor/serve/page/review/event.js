@@ -35,6 +35,8 @@ function whyNone(audit, connection) {
   if (connection === "offline") return ["No more events in hand", "More come when the daemon answers again."];
   if (connection === "busy") return ["Fetching events…", ""];
   if (waiting) return ["Others have the rest", `Other reviewers hold the ${counted(waiting, "waiting event")}. What they leave comes here.`];
+  const other = Object.keys(audit.waiting_by_class).find((name) => audit.waiting_by_class[name]);
+  if (other) return [`Nothing is waiting for ${audit.class}`, `Events wait for other classes, such as ${other}: choose one under “Class to judge”.`];
   const next = audit.budget
     ? `Up to ${counted(audit.budget, "event")} are drawn every ${span(audit.every_seconds)} of the stream, and show here by themselves.`
     : "Every exported event has an answer.";

@@ -22,6 +22,7 @@ const REVIEWER_KEY = "prevmon-reviewer";
 const address = () => new URLSearchParams(location.hash.slice(1) || location.search);
 const estimate = new Estimate();
 let monitor = address().get("monitor");
+let asked = address().get("class");
 let audit, queue, failure, timer;
 let stuck = new Map();
 let refused = [];
@@ -45,7 +46,7 @@ async function fetchAudit() {
   const away = performance.now() - lastSeen > AWAY_AFTER_MS;
   const limit = away ? Number(!queue?.current) : wanted;
   try {
-    return await request("audit", { monitor, holder, limit });
+    return await request("audit", { monitor, class: asked, holder, limit });
   } catch (error) {
     if (monitor || !error.problem?.monitors) throw error;
     [monitor] = error.problem.monitors;
@@ -59,8 +60,8 @@ async function exchange() {
   // Before the first event shows, so that "when you began" is from before the first answer.
   if (!audit) await estimate.load(fresh);
   const first = !audit;
-  ({ monitor } = audit = fresh);
-  queue ??= new Queue(monitor);
+  ({ monitor, class: asked } = audit = fresh);
+  queue ??= new Queue(monitor, asked);
   queue.refill(audit);
   failure = null;
   if (first || behind) return;
@@ -103,7 +104,11 @@ function showLinks() {
   const names = new Set([...audit.monitors, monitor]);
   fill(byId("audits"), ...[...names].map((name) =>
     element("a", { href: addressOf(name), "aria-current": name === monitor ? "page" : null }, name)));
-  byId("status-link").href = `.${addressOf(monitor)}`;
+  const addressFor = (name) => `#${new URLSearchParams({ monitor, class: name })}`;
+  fill(byId("asked"), ...Object.entries(audit.waiting_by_class).map(([name, waiting]) =>
+    element("a", { href: addressFor(name), "aria-current": name === asked ? "page" : null }, `${name} (${count(waiting)})`)));
+  byId("asked-card").hidden = !asked;
+  byId("status-link").href = `.${asked ? addressFor(asked) : addressOf(monitor)}`;
   document.title = `Review ${monitor} · prevalence-monitor`;
 }
 
@@ -118,11 +123,11 @@ function show() {
   if (!audit) return showPanel(null);
 
   showLinks();
-  if (!audit.budget && !audit.progress.waiting && !queue.current && !queue.answered.length) return showNoAudit(monitor);
+  if (!audit.budget && !audit.progress.waiting && !Object.values(audit.waiting_by_class).some(Boolean) && !queue.current && !queue.answered.length) return showNoAudit(monitor);
   const codes = classCodes(audit.classes);
   showEvent(queue.current, audit, codes, failure ? "offline" : unsent.length || behind ? "busy" : "idle");
   showAnswers(queue, audit.classes, codes, typed);
-  showProgress(unsent);
+  showProgress(queue.unsent);
   estimate.show(audit);
   showPanel("desk");
 }

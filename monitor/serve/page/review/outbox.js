@@ -29,9 +29,9 @@ export const unsent = () => entries().map(({ row }) => row);
 export const isDurable = () => unstored.size === 0;
 export const discard = (monitor) => entries().filter(({ row }) => row.monitor === monitor).forEach(remove);
 
-// It replaces an unsent answer for the same event.
+// It replaces an unsent answer for the same event and class.
 export function keep(row) {
-  const key = PREFIX + JSON.stringify([row.monitor, row.id]);
+  const key = PREFIX + JSON.stringify([row.monitor, row.id, ...(row.class ? [row.class] : [])]);
   try {
     localStorage.setItem(key, JSON.stringify(row));
     unstored.delete(key);

@@ -14,8 +14,14 @@ export class Queue {
   #clockOffset = 0;
   #lastStamp = 0;
 
-  constructor(monitor) {
+  // `asked` is the class that a multi-label monitor's events are judged for.
+  constructor(monitor, asked) {
     this.monitor = monitor;
+    this.asked = asked ?? undefined;
+  }
+
+  get unsent() {
+    return outbox.unsent().filter((row) => row.monitor === this.monitor && row.class === this.asked);
   }
 
   get current() {
@@ -32,7 +38,7 @@ export class Queue {
   refill(audit) {
     this.#clockOffset = Date.parse(audit.now) - Date.now();
     const kept = this.events.filter((event, place) => place === 0 || event.undone);
-    const unsent = outbox.unsent().filter((row) => row.monitor === this.monitor && !row.withdraw);
+    const unsent = this.unsent.filter((row) => !row.withdraw);
     const taken = new Set([...this.#touched, ...[...kept, ...unsent].map(({ id }) => id)]);
     this.events = [...kept, ...audit.events.filter(({ id }) => !taken.has(id))];
   }
@@ -54,6 +60,6 @@ export class Queue {
   #record({ id }, answer, reviewer) {
     this.#touched.add(id);
     this.#lastStamp = Math.max(this.#lastStamp + 1, Date.now() + this.#clockOffset);
-    outbox.keep({ monitor: this.monitor, id, ...answer, reviewer, labelled_at: new Date(this.#lastStamp).toISOString() });
+    outbox.keep({ monitor: this.monitor, class: this.asked, id, ...answer, reviewer, labelled_at: new Date(this.#lastStamp).toISOString() });
   }
 }
