@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from monitor.config.root import ServerConfig
 from monitor.errors import UnavailableError, UserError
 from monitor.serve.api import create_api
+from monitor.serve.events_api import Inboxes, create_events_api
 from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, version
@@ -33,6 +34,7 @@ def create_app(
     config: ServerConfig,
     loopback: bool,
     on_labels: Callable[[str], None],
+    inboxes: Inboxes,
 ) -> FastAPI:
     """The application. The tokens guard everything that holds data: `/metrics` and `/api`."""
     app = FastAPI(
@@ -45,6 +47,7 @@ def create_app(
     app.add_middleware(BrowserGuard, private_names_only=loopback and config.token is None)
     access = Access(config)
     needs_token = [Depends(access.require_reader)]
+    app.include_router(create_events_api(inboxes, access))
     app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
     app.include_router(create_review_api(snapshots, access, clock, on_labels))
     _add_pages(app)

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from monitor.config.root import ServerConfig
 from monitor.errors import UserError
 from monitor.serve.app import create_app
+from monitor.serve.events_api import Inboxes
 from monitor.serve.health import Health
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
@@ -111,6 +112,7 @@ def start_server(
     health: Callable[[], Health],
     clock: Clock,
     on_labels: Callable[[str], None] = lambda monitor: None,
+    inboxes: Inboxes = dict,
 ) -> Server:
     """Serve on a thread of its own. Raises UserError if the address cannot be had.
 
@@ -124,4 +126,5 @@ def start_server(
             "estimates and alerts. Set `token` under [server].",
             config.listen,
         )
-    return Server(create_app(snapshots, health, clock, config, loopback, on_labels), listener)
+    app = create_app(snapshots, health, clock, config, loopback, on_labels, inboxes)
+    return Server(app, listener)

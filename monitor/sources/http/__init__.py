@@ -1,0 +1,1 @@
+"""Events that an application posts to the daemon."""
