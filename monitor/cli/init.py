@@ -1,3 +1,4 @@
+import os
 import shlex
 import time
 from pathlib import Path
@@ -17,7 +18,13 @@ def init(
         None, metavar="GLOB", help="A file, a folder or a quoted glob of scored events."
     ),
     config: Path = Option(
-        options.DEFAULT_CONFIG, "--config", "-c", "--output", "-o", help="The file to write."
+        options.DEFAULT_CONFIG,
+        "--config",
+        "-c",
+        "--output",
+        "-o",
+        envvar=options.CONFIG_VARIABLE,
+        help="The file to write.",
     ),
     name: str | None = Option(None, help="The monitor's name."),
     time_field: str | None = Option(
@@ -47,5 +54,6 @@ def init(
     print(text, flush=True)
     for each in remarks:
         remark(each)
-    option = "" if config == options.DEFAULT_CONFIG else f" -c {shlex.quote(str(config))}"
+    unnamed = Path(os.environ.get(options.CONFIG_VARIABLE) or options.DEFAULT_CONFIG)
+    option = "" if config == unnamed else f" -c {shlex.quote(str(config))}"
     remark(f"Wrote {config}. Next: `prevmon check{option}`, then `prevmon run{option}`.")

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import sys
 
@@ -21,7 +22,7 @@ from monitor.cli.rejects import rejects
 from monitor.cli.replay import replay
 from monitor.cli.run import run
 from monitor.errors import UnavailableError, UserError
-from monitor.logs import configure_logging
+from monitor.logs import configure_logging, logs_are_json
 
 # At the default thresholds, scanning the libraries' objects costs more than reading a message.
 _GC_THRESHOLDS = (50_000, 20, 20)
@@ -68,6 +69,14 @@ def _use_utf8() -> None:
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
+def _report(*faults: str) -> None:
+    for fault in faults:
+        if logs_are_json():
+            logging.getLogger("monitor").error("%s", fault)
+        else:
+            remark(f"prevmon: {fault}")
+
+
 def main() -> None:
     """Run a command. An error that the user can mend gives one message and status 2."""
     _use_utf8()
@@ -77,12 +86,12 @@ def main() -> None:
     try:
         app(prog_name="prevmon")
     except (UserError, UnavailableError) as error:
-        remark(*(f"prevmon: {line}" for line in str(error).splitlines()))
+        _report(*str(error).splitlines())
         sys.exit(2)
     except OSError as error:
         # A full disk or a read-only folder can meet any write, standard output's included.
         place = f"{error.filename}: " if error.filename else ""
-        remark(f"prevmon: {place}{error.strerror or error}")
+        _report(f"{place}{error.strerror or error}")
         sys.stdout = None  # or Python would try to flush it again, and change the status
         sys.exit(2)
     finally:

@@ -10,7 +10,10 @@ from monitor.cli.output import Format
 _MAX_LIMIT = 10**9  # within the integers that every database takes after LIMIT
 
 DEFAULT_CONFIG = Path("config.toml")
-ConfigOption = Annotated[Path, Option("--config", "-c", help="The configuration file.")]
+CONFIG_VARIABLE = "PREVMON_CONFIG"
+ConfigOption = Annotated[
+    Path, Option("--config", "-c", envvar=CONFIG_VARIABLE, help="The configuration file.")
+]
 FormatOption = Annotated[
     Format, Option("--format", case_sensitive=False, help="How to print the rows.")
 ]

@@ -4,39 +4,53 @@ import os
 import re
 import socket
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from monitor.config.root import Config
+from monitor.config.root import Config, LogConfig
+from monitor.config.substitution import Substitution
 from monitor.errors import UserError
 from monitor.events.formats.encodings import decode_text
-from monitor.validation import KeyPath, describe_faults, name_of
+from monitor.logs import choose_format
+from monitor.validation import describe_faults
 
 # Far above any real configuration. It stops a file of events, named by mistake, from being parsed.
 MAX_CONFIG_BYTES = 4 << 20
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_LOG_TABLE = re.compile(r"^[ \t]*\[log\].*\n(?:[ \t]*(?:#.*)?\n)*[ \t]*format\b.*", re.MULTILINE)
 
 
 def load_config(path: Path) -> Config:
     """Read and validate the whole file. Relative paths in it are anchored at its folder."""
-    problems: list[str] = []
+    text, folder = _read(path), path.absolute().parent
+    _choose_log_format(text, folder)
+    substitution = Substitution(folder)
     try:
-        written = tomllib.loads(_read(path))
-        document = _expand(written, (), problems)
+        written = tomllib.loads(text)
+        document = substitution.expand(written)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path}: not valid TOML: {error}") from None
     except RecursionError:
         raise UserError(f"{path}: its values are nested too deeply") from None
-    if not problems:
+    if not (problems := substitution.problems):
         try:
-            context = {"folder": path.absolute().parent, "origin": str(path)}
-            context["identity"] = _identity(path, written.get("monitor"), document.get("monitor"))
+            identity = _identity(path, written.get("monitor"), document.get("monitor"))
+            context = {"folder": folder, "origin": str(path), "identity": identity}
             return Config.model_validate(document, context=context)
         except ValidationError as error:
-            problems = describe_faults(error)
+            problems = [substitution.hide(problem) for problem in describe_faults(error)]
     raise UserError("\n".join(f"{path}: {problem}" for problem in dict.fromkeys(problems)))
+
+
+def _choose_log_format(text: str, folder: Path) -> None:
+    """Before anything else, so that the file's own faults are logged as it asks."""
+    for part in (text, *_LOG_TABLE.findall(text)):  # The table alone, if the rest is not TOML.
+        with suppress(tomllib.TOMLDecodeError, RecursionError, ValidationError):
+            table = Substitution(folder).expand(tomllib.loads(part).get("log", {}))
+            choose_format(LogConfig.model_validate(table).format)
+            return
 
 
 def _identity(path: Path, written: Any, expanded: Any) -> str:
@@ -52,7 +66,7 @@ def _read(path: Path) -> str:
             data = file.read(MAX_CONFIG_BYTES + 1)
     except FileNotFoundError:
         raise UserError(
-            f"{path}: no such file. Name the configuration with -c, "
+            f"{path}: no such file. Name the configuration with -c or PREVMON_CONFIG, "
             "or write one with `prevmon init`"
         ) from None
     except OSError as error:
@@ -63,19 +77,3 @@ def _read(path: Path) -> str:
     if text is None:
         raise UserError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8")
     return text
-
-
-def _expand(value: Any, keys: KeyPath, problems: list[str]) -> Any:
-    """Replace `${NAME}` in values, after parsing, so that a variable cannot inject TOML."""
-    if isinstance(value, dict):
-        return {key: _expand(item, (*keys, key), problems) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_expand(item, (*keys, index), problems) for index, item in enumerate(value)]
-    if not isinstance(value, str):
-        return value
-    problems.extend(
-        f"{name_of(keys)}: the environment variable {name} is not set"
-        for name in _VARIABLE.findall(value)
-        if name not in os.environ
-    )
-    return _VARIABLE.sub(lambda match: os.environ.get(match[1], ""), value)

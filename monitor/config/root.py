@@ -6,6 +6,7 @@ from pydantic import Field, PrivateAttr, SecretStr, field_validator, model_valid
 
 from monitor.config.monitor import MonitorConfig, refuse_repeats
 from monitor.errors import UserError
+from monitor.logs import LogFormat
 from monitor.notify.receivers.registry import Receivers
 from monitor.settings import Section
 from monitor.sources.settings import check_distinct_consumers
@@ -49,9 +50,14 @@ class ServerConfig(Section):
         return int(self.listen.rpartition(":")[2])
 
 
+class LogConfig(Section):
+    format: LogFormat = "text"
+
+
 class Config(Section):
     database: DatabaseConfig = Field(default={}, validate_default=True)
     server: ServerConfig = ServerConfig()
+    log: LogConfig = LogConfig()
     monitors: tuple[MonitorConfig, ...] = Field(alias="monitor", min_length=1)
     notify: Receivers = ()
 
