@@ -14,13 +14,26 @@ from panels import (
 )
 
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis
+from monitor.store.monitors import SHADOW_SUFFIX
 
-SQL_MONITOR = "monitor = ${monitor:sqlstring}"
-SQL_SEGMENT = f"{SQL_MONITOR} AND segment = ${{segment:sqlstring}}"
-SQL_CLASS = "class = ${class:sqlstring}"
-SQL_QUANTIFIER = "quantifier = ${quantifier:sqlstring}"
+
+def chosen(name):
+    """Grafana puts a backslash before each double quote, which PostgreSQL takes as it stands."""
+    return rf"""replace(${{{name}:sqlstring}}, '\"', '"')"""
+
+
+SQL_MONITOR = f"monitor = {chosen('monitor')}"
+SQL_SEGMENT = f"{SQL_MONITOR} AND segment = {chosen('segment')}"
+SQL_CLASS = f"class = {chosen('class')}"
+SQL_QUANTIFIER = f"quantifier = {chosen('quantifier')}"
 SQL_SERIES = f"{SQL_SEGMENT} AND {SQL_CLASS} AND {SQL_QUANTIFIER}"
-SQL_OF_MONITOR = "monitor_id = (SELECT id FROM monitors WHERE name = ${monitor:sqlstring})"
+SQL_OF_MONITOR = f"monitor_id = (SELECT id FROM monitors WHERE name = {chosen('monitor')})"
+# A multi-label monitor has a row for each class, of whose two classes the second is that one.
+SQL_CLASSES = (
+    "SELECT c.name FROM classes c JOIN monitors m ON m.id = c.monitor_id "
+    f"WHERE coalesce(m.class_of, m.name) = {chosen('monitor')} "
+    "AND (m.class_of IS NULL OR c.class_index = 1) ORDER BY c.class_index DESC, m.id"
+)
 
 
 def over_time(columns, where=SQL_SERIES, by=""):
@@ -33,12 +46,13 @@ def over_time(columns, where=SQL_SERIES, by=""):
 def history_dashboard():
     built = board("Prevalence history", "prevmon-history", POSTGRESQL, "now-30d")
     for name, query in {
-        "monitor": "SELECT name FROM monitors WHERE name NOT LIKE '~replay%' ORDER BY name",
+        "monitor": "SELECT DISTINCT coalesce(class_of, name) FROM monitors "
+        f"WHERE name NOT LIKE '%{SHADOW_SUFFIX}' ORDER BY 1",
         "segment": f"SELECT name FROM segments WHERE {SQL_OF_MONITOR} ORDER BY name <> 'all', name",
         "quantifier": "SELECT DISTINCT quantifier FROM prevalence_history "
         f"WHERE {SQL_MONITOR} AND segment = 'all' ORDER BY 1",
         # Of two classes, the second is the one that people watch.
-        "class": f"SELECT name FROM classes WHERE {SQL_OF_MONITOR} ORDER BY class_index DESC",
+        "class": SQL_CLASSES,
     }.items():
         built.with_variable(variable(name, POSTGRESQL, query))
     alerts = (

@@ -20,13 +20,23 @@ from panels import (
 
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis
 
-MONITOR = 'monitor="$monitor"'
-SEGMENT = f'{MONITOR}, segment="$segment"'
-CLASS = f'{SEGMENT}, class="$class"'
-SERIES = f'{CLASS}, quantifier="$quantifier"'
-QUANTIFIER = f'{MONITOR}, quantifier="$quantifier"'
-ALL_SEGMENTS = f'{QUANTIFIER}, class="$class"'
-ESTIMATE = f'{SEGMENT}, quantifier="$quantifier"'
+
+def chosen(name):
+    """As a raw string: no format of Grafana's escapes both quotes and backslashes."""
+    return f"{name}=`${{{name}:raw}}`"
+
+
+MONITOR = chosen("monitor")
+SEGMENT = f"{MONITOR}, {chosen('segment')}"
+CLASS = f"{SEGMENT}, {chosen('class')}"
+SERIES = f"{CLASS}, {chosen('quantifier')}"
+QUANTIFIER = f"{MONITOR}, {chosen('quantifier')}"
+ALL_SEGMENTS = f"{QUANTIFIER}, {chosen('class')}"
+# The fit and the basis have a class only in a multi-label monitor.
+CLASS_IF_ANY = "class=~`${class:regex}|`"
+FIT = f"{SEGMENT}, {CLASS_IF_ANY}"
+ESTIMATE = f"{FIT}, {chosen('quantifier')}"
+ALL_ESTIMATES = f"{QUANTIFIER}, {CLASS_IF_ANY}"
 BASIS_WORDS = {
     Basis.LABELS: ("labels", "green"),
     Basis.LABEL_SHIFT: ("label shift", "text"),
@@ -38,12 +48,15 @@ def metrics_dashboard():
     """Each worker serves the same estimates, so `max` makes one series of theirs."""
     built = board("Prevalence", "prevmon-metrics", PROMETHEUS, "now-6h").refresh("30s")
     for name, metric in {
-        "monitor": "prevmon_window_size_seconds",
-        "segment": f"prevmon_window_events{{{MONITOR}}}",
-        "quantifier": f"prevmon_prevalence_ratio{{{MONITOR}}}",
-        "class": f"prevmon_naive_ratio{{{MONITOR}}}",
+        "monitor": "window_size_seconds",
+        "segment": "window_events",
+        "quantifier": "prevalence_ratio",
+        "class": "naive_ratio",
     }.items():
-        built.with_variable(variable(name, PROMETHEUS, f"label_values({metric}, {name})"))
+        usable = f'{name}!~".*`.*"'  # A backtick would end the raw string.
+        labels = usable if name == "monitor" else f"{MONITOR}, {usable}"
+        query = f"label_values(prevmon_{metric}{{{labels}}}, {name})"
+        built.with_variable(variable(name, PROMETHEUS, query))
     built.annotation(
         alert_annotations(
             PROMETHEUS,
@@ -79,7 +92,7 @@ def estimate_panels():
         return f"max by (segment) (prevmon_{metric}{{{labels}}})"
 
     estimate, naive = value("prevalence_ratio", SERIES), value("naive_ratio", CLASS)
-    failed, events = value("fit_failed", SEGMENT), value("window_events", SEGMENT)
+    failed, events = value("fit_failed", FIT), value("window_events", SEGMENT)
     age = f"time() - {value('window_end_timestamp_seconds', SEGMENT)}"
     firing = value("firing_alerts", MONITOR)
     hedged, on_labels = (
@@ -99,11 +112,11 @@ def estimate_panels():
         "Estimate": per_segment("prevalence_ratio", ALL_SEGMENTS),
         "Lower": per_segment("prevalence_lower_ratio", ALL_SEGMENTS),
         "Upper": per_segment("prevalence_upper_ratio", ALL_SEGMENTS),
-        "Naive count": per_segment("naive_ratio", f'{MONITOR}, class="$class"'),
+        "Naive count": per_segment("naive_ratio", f"{MONITOR}, {chosen('class')}"),
         "Events": per_segment("window_events", MONITOR),
-        "Fit check": per_segment("fit_failed", MONITOR),
-        "Basis": basis_code(QUANTIFIER),
-        "Note": per_segment("estimate_has_note", QUANTIFIER),
+        "Fit check": per_segment("fit_failed", f"{MONITOR}, {CLASS_IF_ANY}"),
+        "Basis": basis_code(ALL_ESTIMATES),
+        "Note": per_segment("estimate_has_note", ALL_ESTIMATES),
     }
     names = {f"Value #{letter}": name for letter, name in zip("ABCDEFGH", columns, strict=True)}
     queries = [promql(expression, as_table=True) for expression in columns.values()]
@@ -163,13 +176,13 @@ def estimate_panels():
         lines(
             "Misfit",
             "The share of the scores that no mixture of the reference's classes explains.",
-            [promql(value("misfit_ratio", SEGMENT), "misfit")],
+            [promql(value("misfit_ratio", FIT), "misfit")],
             "percentunit",
         ),
         lines(
             "Fit p-value",
             f"The check fails below {FIT_FAILS_BELOW}.",
-            [promql(value("fit_pvalue", SEGMENT), "p-value")],
+            [promql(value("fit_pvalue", FIT), "p-value")],
             "none",
         ).max(1),
     ]

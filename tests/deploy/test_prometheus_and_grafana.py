@@ -15,12 +15,15 @@ import httpx
 import pytest
 import yaml
 
+from monitor.config.loading import load_config
+from monitor.store.database import open_for_writing
 from testkit.databases import fresh_database
 from testkit.project import wait_for
 from tests.serve.served import eventful_project, serving
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS, GRAFANA = ROOT / "deploy" / "prometheus", ROOT / "deploy" / "grafana"
+ODD = r"""="a" \" it's C:\new (.*[/"""
 needs_prometheus = pytest.mark.skipif(
     not (shutil.which("prometheus") and shutil.which("promtool")), reason="needs Prometheus"
 )
@@ -32,6 +35,17 @@ def dashboard(name):
 
 def variables(board):
     return [each for each in board["templating"]["list"] if each["type"] == "query"]
+
+
+def interpolated(query, chosen):
+    """As the formats of Grafana's `formatRegistry` write the variables."""
+    formats = {
+        "raw": lambda value: value,
+        "regex": lambda value: re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value),
+        "sqlstring": lambda value: "'{}'".format(value.replace("'", "''").replace('"', r"\"")),
+    }
+    query = query.replace("$__rate_interval", "1m")
+    return re.sub(r"\$\{(\w+):(\w+)\}", lambda found: formats[found[2]](chosen[found[1]]), query)
 
 
 def queries(board):
@@ -81,6 +95,30 @@ def test_panels_have_distinct_queries_and_a_provisioned_kind_of_source(name):
             assert panel["datasource"]["type"] in kinds
 
 
+@needs_prometheus
+def test_a_name_with_quotes_breaks_the_queries(tmp_path):
+    board = dashboard("metrics")
+    chosen = {each["name"]: each["name"] + ODD for each in variables(board)}
+    labels = ", ".join(f"{name}={json.dumps(value)}" for name, value in chosen.items())
+    series = [
+        {"series": f"prevmon_{name}{{{labels}}}", "values": "1"}
+        for name in ("prevalence_ratio", "fit_failed")
+    ]
+    figures = {panel["title"]: panel.get("targets") for panel in board["panels"]}
+    expressions = [figures[title][0]["expr"] for title in ("Estimate", "Fit check")]
+    expressions += [f"count({each['expr']}) ^ 0 or vector(1)" for each in queries(board)]
+    cases = [
+        {"expr": interpolated(each, chosen), "exp_samples": [{"labels": "{}", "value": 1}]}
+        for each in expressions
+    ]
+    tests = [{"interval": "1m", "input_series": series, "promql_expr_test": cases}]
+    (tmp_path / "odd.yml").write_text(yaml.safe_dump({"tests": tests}))
+    result = subprocess.run(
+        ["promtool", "test", "rules", tmp_path / "odd.yml"], capture_output=True
+    )
+    assert result.returncode == 0, result
+
+
 @contextmanager
 def prometheus_scraping(url, folder):
     """The shipped configuration, with this target and a quicker pace."""
@@ -119,11 +157,8 @@ def free_port():
 
 @needs_prometheus
 def test_every_query_of_the_metrics_dashboard_returns_data_from_the_demo(project):
-    board, chosen = dashboard("metrics"), {"__rate_interval": "1m"}
-
-    def filled(query):
-        return re.sub(r"\$(\w+)", lambda found: chosen[found[1]], query)
-
+    board, chosen = dashboard("metrics"), {}
+    filled = partial(interpolated, chosen=chosen)
     config = (ROOT / "config.toml").read_text()
     project.config.write_text(config.replace("127.0.0.1:9753", "127.0.0.1:0"))
     with (
@@ -155,7 +190,7 @@ def test_every_query_of_the_metrics_dashboard_returns_data_from_the_demo(project
 def test_prometheus_reads_each_basis_as_the_dashboard_rules_and_manual_say(every_basis, tmp_path):
     (table,) = (p for p in dashboard("metrics")["panels"] if p["title"] == "Segments now")
     (query,) = (t["expr"] for t in table["targets"] if "estimate_basis" in t["expr"])
-    query = query.replace("$monitor", "mail").replace("$quantifier", "auto")
+    query = interpolated(query, {"monitor": "mail", "quantifier": "auto", "class": "spam"})
     overrides = {
         o["matcher"]["options"]: o["properties"] for o in table["fieldConfig"]["overrides"]
     }
@@ -199,7 +234,7 @@ def test_every_query_of_the_history_dashboard_returns_data_from_postgresql(tmp_p
     def filled(query):
         for macro, text in macros.items():
             query = query.replace(macro, text)
-        return re.sub(r"\$\{(\w+):sqlstring\}", lambda found: f"'{chosen[found[1]]}'", query)
+        return interpolated(query, chosen)
 
     with fresh_database("postgresql") as url:
         project = eventful_project(tmp_path, url)
@@ -211,6 +246,18 @@ def test_every_query_of_the_history_dashboard_returns_data_from_postgresql(tmp_p
             "quantifier": "auto",
             "class": "spam",
         }
+        with (
+            open_for_writing(load_config(project.config).database) as database,
+            database.write() as connection,
+        ):
+            for table, column in [
+                *((name, "name") for name in ("monitors", "segments", "classes")),
+                *(("alerts", name) for name in ("monitor", "segment")),
+                ("estimates", "quantifier"),
+            ]:
+                update = f"UPDATE {table} SET {column} = {column} || %s"
+                connection.exec_driver_sql(update, (ODD,))
+        chosen.update({name: value + ODD for name, value in chosen.items()})
         for target in queries(board):
             rows = project.query(filled(target["rawSql"]))
             assert rows, target["rawSql"]
