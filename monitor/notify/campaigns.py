@@ -42,7 +42,7 @@ def plan(
         wait = waits.get(own[0].alert.monitor, 0)
         until = min((entry.not_before for entry in own if entry.not_before), default=now + wait)
         alerts = [entry.alert for entry in own]
-        if wait and now < until and _can_wait(alerts, announced[key], wait):
+        if now < until <= now + wait and _can_wait(alerts, announced[key], wait):
             decided.hold.setdefault(until, []).extend(e for e in own if not e.not_before)
         elif (needed := len(sections(alerts))) <= room or not decided.send:
             # A topic goes whole, so that no resolution overtakes a firing that waited.

@@ -80,7 +80,7 @@ class Delivery:
     ) -> None:
         """`steps` has the step of each monitor whose notifications it sends.
 
-        `adopt` is called often. It names monitors that are gone, whose last ones are sent too.
+        Before each turn, `adopt` names the monitors that are gone, whose last ones it sends too.
         """
         self._database, self._clock, self._monitors = database, clock, sorted(steps)
         self._steps, self._adopt = steps, adopt
@@ -89,7 +89,8 @@ class Delivery:
         self._once = once
         self._answers = queue.SimpleQueue[tuple[_Post, "SendFailure | None"] | None]()
         self._closed = threading.Event()
-        self._throttle = Throttle(clock=clock)
+        self._throttle = Throttle()
+        self._last_turn = -math.inf
 
     def run(self) -> None:
         """Deliver until `close`. A failure waits for the next turn."""
@@ -109,6 +110,11 @@ class Delivery:
         """Send until each receiver has everything or has failed, unless another worker sends."""
         self._senders = [*self._monitors, *self._adopt()]
         now = self._clock()
+        if now < self._last_turn:  # The clock was set back, which must not lengthen any wait.
+            for route in self._routes:
+                route.outage.until = route.refusal.until = 0.0
+                route.pacing.end_turn(failed=True)
+        self._last_turn = now
         ready = [route for route in self._routes if now >= route.outage.until]
         if not ready or self._closed.is_set():
             return
@@ -150,7 +156,6 @@ class Delivery:
                     self._finish(connection, route, *answer)
                 elif time.monotonic() > route.deadline:
                     self._back_off(route, "its answer never ended")
-            self._senders = [*self._monitors, *self._adopt()]
 
     def _next_post(self, connection: sa.Connection, route: _Route) -> _Post:
         receiver, pacing, now = route.receiver, route.pacing, int(self._clock())

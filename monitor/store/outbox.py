@@ -11,6 +11,8 @@ from monitor.alerts.records import Alert
 from monitor.store.statements import pieces
 from monitor.store.tables import outbox
 
+_LONGEST_WAIT = 86_400  # A time that lies further ahead was set by a clock that was wrong.
+
 Stage = Literal["new", "suspect", "set aside"]
 """A notification was never refused, or only together with others, or alone."""
 _STAGES: dict[Stage, sa.ColumnElement[bool]] = {
@@ -48,6 +50,10 @@ def add(connection: sa.Connection, notifications: Iterable[tuple[str, Alert]]) -
         connection.execute(outbox.insert(), rows)
 
 
+def _is_due(now: int) -> sa.ColumnElement[bool]:
+    return ~outbox.c.not_before.between(now + 1, now + _LONGEST_WAIT)
+
+
 def waiting(
     connection: sa.Connection, monitors: Collection[str] | None = None, now: int | None = None
 ) -> dict[str, int]:
@@ -59,7 +65,7 @@ def waiting(
     if monitors is not None:
         query = query.where(outbox.c.monitor.in_(monitors))
     if now is not None:
-        query = query.where((outbox.c.refusals > 0) | (outbox.c.not_before <= now))
+        query = query.where((outbox.c.refusals > 0) | _is_due(now))
     return {receiver: count for receiver, count in connection.execute(query).all()}
 
 
@@ -85,7 +91,7 @@ def oldest(
     if stage == "set aside":
         query = query.order_by(outbox.c.not_before)
     if due_at is not None:
-        query = query.where(outbox.c.not_before <= due_at)
+        query = query.where(_is_due(due_at))
     return [
         OutboxEntry(row.id, Alert(**orjson.loads(row.alert)), row.refusals, row.not_before)
         for row in connection.execute(query.order_by(outbox.c.id).limit(limit))

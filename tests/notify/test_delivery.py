@@ -133,6 +133,15 @@ def test_a_resolution_passes_a_firing_that_was_only_refused_with_others(post, re
     assert ["FIRING" in body["text"] for body in recorder.bodies] == [True, False]
 
 
+def test_a_clock_that_is_set_back_stops_the_retries(post, recorder):
+    mail, statuses = post(receiver("alertmanager", recorder.url)), iter([400, 503])
+    recorder.answer = lambda _: next(statuses, 200)
+    mail.now += 365 * 86_400
+    mail.queue(alert())
+    assert mail.deliver() == {"alertmanager": 1}
+    assert mail.deliver(after=-365 * 86_400) == {}
+
+
 def test_urls_and_headers_reach_the_receiver_and_no_log(post, recorder, caplog):
     caplog.set_level(logging.DEBUG)
     recorder.answer = lambda _: 403
