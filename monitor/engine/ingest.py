@@ -4,8 +4,10 @@ import logging
 import time
 from dataclasses import replace
 
+from monitor.clock import TOLERANCE, read_clock
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.pending_events import PendingEvents
+from monitor.engine.pending_front import clock_limit
 from monitor.engine.pending_panes import active_segments
 from monitor.events.batch import Batch, Chunk
 from monitor.events.decoder import Decoder
@@ -13,6 +15,7 @@ from monitor.sources.protocol import RoundEnd, Source
 from monitor.sources.registry import create_source
 from monitor.store import monitors
 from monitor.store.monitors import MonitorState
+from monitor.times import MICROSECONDS
 from monitor.windows.admission import Admission
 
 log = logging.getLogger(__name__)
@@ -46,27 +49,36 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         return self.config.label, create_source(self.config, monitor, monitor.name, self._clock)
 
     def _decode(self, chunk: Chunk, now: float, state: MonitorState) -> Batch:
-        return self._decoder.decode(chunk, now, state.earliest_event)
+        # No event may be lost as `future` because our own clock is behind.
+        latest = max(read_clock(self._clock).latest, state.front or 0)
+        return self._decoder.decode(chunk, latest, state.earliest_event)
 
     def _add(self, batch: Batch, state: MonitorState) -> None:
         self.report.decoded(batch)
         if self._deduplicates:
             batch = self._pending.without_redeliveries(batch)
+        self._count_untimely(batch, state)
         admission = self._current_admission(state)
         self._pending.add_batch(batch, admission)
         if admission.overflowed:
             self.report.overflowed(self.monitor.config.max_segments)
 
+    def _count_untimely(self, batch: Batch, state: MonitorState) -> None:
+        final_before = (state.watermark or 0) // state.step * state.step
+        self.report.late_events += int((batch.times < final_before * MICROSECONDS).sum())
+        ahead = int(self._clock() + TOLERANCE) * MICROSECONDS
+        self.report.early_events += int((batch.times > ahead).sum())
+
     def _new_pending(self) -> PendingEvents:
-        return PendingEvents(self.monitor, self.label, self.config.id_horizon)
+        return PendingEvents(self.monitor, self.label, self.config.id_horizon, self._clock)
 
     def _commit_round(self, state: MonitorState, end: RoundEnd) -> None:
         """Commit also the event time that the round has reached."""
-        mark, inputs = state.newest_event, self._mark_inputs
-        if mark is not None:
-            # While the clock caps the watermark, each pane that it lets close needs a commit.
-            window = self.monitor.config.window
-            capped_at = (min(mark, int(self._clock())) - window.lateness) // window.step
+        mark, inputs = state.front, self._mark_inputs
+        if state.newest_event is not None:
+            # While the clock caps the front, each pane that it lets close needs a commit.
+            window, limit = self.monitor.config.window, clock_limit(read_clock(self._clock))
+            capped_at = (min(state.newest_event, limit) - window.lateness) // window.step
             inputs = (mark, capped_at, tuple(end.streams), tuple(end.finished))
             if inputs != self._mark_inputs:
                 self._pending.finished = (end, mark)

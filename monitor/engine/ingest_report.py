@@ -27,7 +27,7 @@ class IngestReport:
     def __init__(self, monitor: str, source: str) -> None:
         self.where = f"{monitor}, source {source}"
         self.events = self.labels = 0
-        self.failures = self.late_events = self.early_events = 0
+        self.late_events = self.early_events = 0  # In a final pane, and ahead of the clock.
         self.rejects: Counter[str] = Counter()
         self.first_reject: Reject | None = None
         self.up = False
@@ -110,7 +110,6 @@ class IngestReport:
         self.database_reached()
 
     def source_failed(self, error: BaseException) -> None:
-        self.failures += 1
         is_new = self.error is None
         self.up, self.error = False, _shown(error)
         if self._throttle.allows("source") or is_new:
@@ -125,7 +124,6 @@ class IngestReport:
         self.database_error = None
 
     def database_failed(self, error: BaseException) -> None:
-        self.failures += 1
         if self._throttle.allows("database") or self.database_error is None:
             traceback = None if isinstance(error, _EXPECTED) else error
             log.error("%s: %s; ingest waits for it", self.where, error, exc_info=traceback)

@@ -5,12 +5,14 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import ExitStack
 
+from monitor.clock import GuardedClock
 from monitor.config.root import Config
 from monitor.engine.ingest import Ingest
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.pipeline import MonitorStages, Pipeline, PreparedConfig
+from monitor.engine.timekeeping import start_clock
 from monitor.errors import UserError
 from monitor.events.rejects import describe_reject, listed
 from monitor.progress import Progress, no_progress
@@ -33,11 +35,12 @@ def run_once(
 ) -> None:
     """Read, evaluate and notify once. Raises UserError if a source's every event was refused."""
     stop = stop or threading.Event()
+    clock = GuardedClock(clock)
     prepared = PreparedConfig.of(config, clock)
-    with (
-        open_for_writing(config.database, daemon=True) as database,
-        closing(Pipeline(prepared, database, clock, once=True, stop=stop)) as pipeline,
-    ):
+    with open_for_writing(config.database, daemon=True) as database, ExitStack() as running:
+        start_clock(clock, database, once=True)
+        pipeline = Pipeline(prepared, database, clock, once=True, stop=stop)
+        running.callback(pipeline.close)
         read_to_the_end(pipeline.ingests, stop, progress)
         for stages in pipeline.stages:
             if not stop.is_set():

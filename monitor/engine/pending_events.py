@@ -6,14 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import sqlalchemy as sa
 
+from monitor.clock import read_clock
 from monitor.engine.pending import PendingCommit
+from monitor.engine.pending_front import PendingFront, store_front
 from monitor.engine.pending_panes import PendingPanes
 from monitor.engine.registration import RegisteredMonitor
 from monitor.events.batch import Batch
 from monitor.sources.protocol import RoundEnd
 from monitor.store import class_rows, counts, monitors, positions
 from monitor.store.monitors import MonitorState
+from monitor.times import Clock
 from monitor.windows.admission import Admission
+from monitor.windows.front import Front
 from monitor.windows.watermark import advance_watermark
 
 # A backfill commits once it holds this much, which bounds its memory.
@@ -21,12 +25,15 @@ _FULL_BYTES, _FULL_PANES = 48 << 20, 20_000
 
 
 class PendingEvents(PendingCommit):
-    def __init__(self, monitor: RegisteredMonitor, source: str, id_horizon: int = 0) -> None:
+    def __init__(
+        self, monitor: RegisteredMonitor, source: str, id_horizon: int, clock: Clock
+    ) -> None:
         super().__init__(monitor.by_class[0], source)
-        self._id_horizon = id_horizon
+        self._id_horizon, self._clock = id_horizon, clock
+        self._front = PendingFront(monitor.config.window.step)
         self._by_class = [PendingPanes(each) for each in monitor.by_class]
         self._ids: set[str] = set()
-        self.finished: tuple[RoundEnd, int] | None = None
+        self.finished: tuple[RoundEnd, int | None] | None = None
         """A round that ended, and the event time that its streams are now read through."""
 
     @property
@@ -62,6 +69,7 @@ class PendingEvents(PendingCommit):
         if not len(batch):
             return
         self._totals[counts.EVENT, ""] += len(batch)
+        self._front.add(batch.times)
         segment_names, group_names = admission.segment_names(batch), admission.group_names(batch)
         for each in self._by_class:
             own = batch.of_class(each.monitor.config)
@@ -73,19 +81,26 @@ class PendingEvents(PendingCommit):
         super().commit(writer, number, now)
 
     def _store(self, connection: sa.Connection, state: MonitorState, now: float) -> None:
-        monitor = self._monitor
-        positions.remember_ids(connection, monitor.id, self._ids, int(now), self._id_horizon)
+        monitor, reading = self._monitor, read_clock(self._clock)
+        expiry = int(now) + self._id_horizon
+        positions.remember_ids(connection, monitor.id, self._ids, int(reading.earliest), expiry)
         first, *others = self._by_class
         first.store(connection, state, int(now))
+        front = self._front.advanced(connection, monitors.state(connection, monitor.id), reading)
+        store_front(connection, state, front)
         if self.finished:
-            self._store_mark(connection, state, *self.finished, now)
+            self._store_mark(connection, state, *self.finished, front)
         if others:
-            self._store_other_classes(connection, others, int(now))
+            self._store_other_classes(connection, others, front, int(now))
 
     def _store_other_classes(
-        self, connection: sa.Connection, others: Sequence[PendingPanes], now: int
+        self,
+        connection: sa.Connection,
+        others: Sequence[PendingPanes],
+        front: Front | None,
+        now: int,
     ) -> None:
-        """They have the same events as the first, and so its watermark."""
+        """They have the same events as the first, and so its front and its watermark."""
         class_rows.refuse_fewer_classes(connection, self._monitor.id, len(self._by_class))
         watermark = monitors.state(connection, self._monitor.id).watermark
         for each in others:
@@ -93,15 +108,23 @@ class PendingEvents(PendingCommit):
             state = monitors.begin_revision(connection, each.monitor.id)
             monitors.refuse_superseded(connection, state, config.classes, config.window.step)
             each.store(connection, state, now)
+            store_front(connection, state, front)
             if watermark != state.watermark:
                 monitors.update(connection, state.id, watermark=watermark)
 
     def _store_mark(
-        self, connection: sa.Connection, state: MonitorState, end: RoundEnd, mark: int, now: float
+        self,
+        connection: sa.Connection,
+        state: MonitorState,
+        end: RoundEnd,
+        mark: int | None,
+        front: Front | None,
     ) -> None:
+        if mark is None or front is None:
+            return
         monitor, config = self._monitor, self._monitor.config
         positions.record_mark(connection, monitor.id, self._source, end.streams, end.finished, mark)
         slowest = positions.lowest_mark(connection, monitor.id, [s.label for s in config.sources])
-        watermark = advance_watermark(state.watermark, slowest, now, config.window.lateness)
+        watermark = advance_watermark(state.watermark, slowest, front.time, config.window.lateness)
         if watermark != state.watermark:
             monitors.update(connection, monitor.id, watermark=watermark)

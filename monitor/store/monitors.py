@@ -40,6 +40,13 @@ class MonitorState:
     evaluated_through: int | None
     final_through: int | None
     history_revision: int
+    front: int | None
+    front_lag: int | None
+
+    @property
+    def reached(self) -> int | None:
+        """The event time up to which windows are estimated. Strays beyond it wait."""
+        return self.newest_event if self.front is None else self.front
 
 
 _STATE = sa.select(*(monitors.c[field.name] for field in fields(MonitorState)))

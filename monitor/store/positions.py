@@ -103,14 +103,14 @@ def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[s
 
 
 def remember_ids(
-    connection: sa.Connection, monitor_id: int, digests: Collection[str], now: int, horizon: int
+    connection: sa.Connection, monitor_id: int, digests: Collection[str], now: int, expiry: int
 ) -> None:
-    """Keep these ids for `horizon` seconds, and drop those whose time is up."""
+    """Keep these ids until `expiry`, and drop those whose time is up."""
     if not digests:
         return
     expired = seen_ids.delete().where(seen_ids.c.expires_at < now)
     connection.execute(expired.filter_by(monitor_id=monitor_id))
-    common = {"monitor_id": monitor_id, "expires_at": now + horizon}
+    common = {"monitor_id": monitor_id, "expires_at": expiry}
     ordered = sorted(digests)
     try:
         if (rows := _as_rows(connection, ordered)) is not None:
@@ -140,8 +140,13 @@ def record_commit(connection: sa.Connection, writer: str, number: int, now: int)
     last = connection.scalar(sa.select(writers.c.commit_number).where(writers.c.writer == writer))
     if last is not None and last >= number:
         return False
-    if last is None:
-        stale = writers.c.committed_at < now - _WRITERS_KEPT_SECONDS
-        connection.execute(writers.delete().where(stale))
     upsert(connection, writers, [{"writer": writer, "commit_number": number, "committed_at": now}])
     return True
+
+
+def forget_writers(connection: sa.Connection, now: int) -> None:
+    """Those that have long been silent."""
+    silent = sa.select(writers.c.writer).where(writers.c.committed_at < now - _WRITERS_KEPT_SECONDS)
+    # By key, since a search would wait for the rows of commits that are under way.
+    for some in pieces(connection.scalars(silent).all()):
+        connection.execute(writers.delete().where(writers.c.writer.in_(some)))

@@ -1,0 +1,62 @@
+"""How a commit's events move the monitor's front."""
+
+import numpy as np
+import sqlalchemy as sa
+
+from monitor.clock import LONGEST_PAUSE, Reading
+from monitor.quantifiers.sample import Array
+from monitor.store import fronts, monitors
+from monitor.store.monitors import MonitorState
+from monitor.times import MICROSECONDS
+from monitor.windows.front import Arrival, Front, advance_front
+
+
+def clock_limit(reading: Reading) -> int:
+    """The time that neither the front nor the watermark may pass.
+
+    After an outage windows must close at once, so only a pause too long to believe holds them.
+    """
+    is_likely = reading.now - reading.earliest <= LONGEST_PAUSE
+    return int(reading.now if is_likely else reading.earliest)
+
+
+class PendingFront:
+    """Notes the newest event of each pane, which the panes themselves do not keep."""
+
+    def __init__(self, step: int) -> None:
+        self._step = step
+        self._newest: dict[int, int] = {}
+
+    def add(self, times: Array) -> None:
+        """In microseconds, and at least one."""
+        first, last = (int(time) // MICROSECONDS for time in (times.min(), times.max()))
+        newest = [last]
+        if first // self._step != last // self._step:
+            ordered = np.sort(times // MICROSECONDS)
+            newest += ordered[np.flatnonzero(np.diff(ordered // self._step))].tolist()
+        for time in newest:
+            start = time - time % self._step
+            self._newest[start] = max(time, self._newest.get(start, time))
+
+    def advanced(
+        self, connection: sa.Connection, state: MonitorState, reading: Reading
+    ) -> Front | None:
+        """The front, given the monitor's state once the commit's panes are stored."""
+        # A database of an earlier release has only a watermark to go on from.
+        known = state.watermark if state.front is None else state.front
+        front = None if known is None else Front(known, state.front_lag)
+        if state.newest_event is None or (front and front.time >= state.newest_event):
+            return front
+        now = clock_limit(reading)
+        panes = fronts.panes_around(connection, state.id, known, now)
+        arrival = Arrival(self._newest, now, int(reading.earliest))
+        return advance_front(front, panes, state.newest_event, arrival, self._step)
+
+
+def store_front(connection: sa.Connection, before: MonitorState, front: Front | None) -> None:
+    """`before` is the state at the start of the commit."""
+    if front is None or (front.time, front.lag) == (before.front, before.front_lag):
+        return
+    monitors.update(connection, before.id, front=front.time, front_lag=front.lag)
+    if before.front is not None and (before.newest_event or 0) > before.front:
+        fronts.mark_passed(connection, before.id, before.revision, before.front, front.time)
