@@ -243,7 +243,7 @@ class Delivery:
             with connection.begin():
                 outbox.record_refusal(connection, refused, *refusals.after_refusal(refused, now))
             route.refusal.extend(now)
-        if self._throttle.allows(f"{label} refused"):
+        if self._throttle.allows(f"{label} {reason}"):
             log.warning("receiver %s: %s. What it refused is retried after the rest", label, reason)
 
     def _back_off(self, route: _Route, reason: str, retry_after: int = 0) -> None:
@@ -252,5 +252,6 @@ class Delivery:
             route.outage.until = math.inf
         route.pacing.end_turn(failed=True)
         route.post = None
-        if self._throttle.allows(label := route.receiver.label):
+        label = route.receiver.label
+        if self._throttle.allows(f"{label} {reason}"):
             log.warning("receiver %s: %s. Its notifications wait and are retried", label, reason)
