@@ -181,7 +181,7 @@ class Daemon:
 
     def _load_reloadable(self) -> PreparedConfig:
         prepared = PreparedConfig.of(load_config(self._path), self._clock)
-        for table in ("database", "server"):
+        for table in ("database", "server", "log"):
             if getattr(prepared.config, table) != getattr(self._prepared.config, table):
                 raise UserError(f"{self._path}: a change of [{table}] needs a restart")
         with self._database.read() as connection:
