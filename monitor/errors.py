@@ -10,3 +10,7 @@ class UserError(ValueError):
 
 class UnavailableError(Exception):
     """A broker or database cannot be reached now. The message holds no secret."""
+
+
+class StoppedError(Exception):
+    """Long work was told to stop, and has left off where nothing is lost."""

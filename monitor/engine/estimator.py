@@ -3,7 +3,7 @@
 import logging
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -11,6 +11,7 @@ from cachetools import LRUCache
 
 from monitor.engine.label_history import LabelHistory
 from monitor.engine.look_back import LookBack
+from monitor.engine.pace import Pace
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.span_cache import WindowKey
 from monitor.estimation.assessment import Assessment, assess
@@ -18,24 +19,26 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.randomness import window_warning
 from monitor.logs import Throttle
 from monitor.quantifiers.sample import Basis
-from monitor.store import estimates, labelled_panes, panes, recipes, segments
+from monitor.store import changes, estimates, panes, recipes, segments
+from monitor.store.changes import Changes
 from monitor.store.estimates import RowsByWindow
 from monitor.store.monitors import MonitorState
-from monitor.store.statements import pieces_by_size
+from monitor.store.panes import PaneRange
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL
 from monitor.windows.sliding import WindowMerger
 
 log = logging.getLogger(__name__)
 
-# A batch of windows shares its NumPy calls and one transaction. These bound its memory.
-_BATCH_WINDOWS = 500
-_BATCH_BYTES = 8 << 20
-# A round of adaptive estimates is written only once it is whole, so it lasts a few seconds at most.
+# A batch of windows shares its NumPy calls and one transaction. These bound its memory and time.
+_BATCH_WINDOWS, _BATCH_BYTES = 500, 8 << 20
+_BATCH_SECONDS, _FIRST_BATCH_WINDOWS = 1.0, 16
+# A round of adaptive estimates is held in memory until it is whole.
 _ROUND_WINDOWS, _ROUND_ENDS = 2_000, 250
 _OLD_REFERENCES_KEPT = 4  # Late events rarely reach back over more changes of reference than this.
 
 WindowEnds = Mapping[str, Sequence[int]]  # By segment, the sorted ends of some of its windows.
+_Merged = tuple[str, int, Pane]  # A segment, a window's end, and the merge of its panes.
 
 
 class _Window(NamedTuple):
@@ -47,12 +50,13 @@ class _Window(NamedTuple):
 class WindowEstimator:
     """Keeps merged panes between runs, so that a step costs the same for any window size."""
 
-    def __init__(self, monitor: RegisteredMonitor) -> None:
-        self.monitor = monitor
+    def __init__(self, monitor: RegisteredMonitor, tick: Callable[[], None] = lambda: None) -> None:
+        """`tick` is called between pieces of work. If it raises, this must not be used again."""
+        self.monitor, self._tick = monitor, tick
+        self._pace = Pace(_BATCH_SECONDS, _FIRST_BATCH_WINDOWS, _BATCH_WINDOWS)
         self._old_references = LRUCache[int, FittedReference](_OLD_REFERENCES_KEPT)
-        self._merger = WindowMerger(lambda ranges: panes.load(self._connection, monitor.id, ranges))
-        self._labels = LabelHistory(monitor)
-        self._look_back = LookBack(monitor, self._labels)
+        self._forget_windows()
+        self._forget_the_past()
         self._throttle = Throttle()
         self._seen_revision: int | None = None
         self._connection: sa.Connection
@@ -61,15 +65,15 @@ class WindowEstimator:
     def begin(self, connection: sa.Connection, state: MonitorState) -> None:
         """Read through this transaction from now on, and drop what has changed since the last."""
         self._connection, self._state = connection, state
-        changed: Sequence[panes.PaneKey] = ()
-        joined: Sequence[panes.PaneKey] = ()
+        found: Changes | None = Changes([], [])
         if self._seen_revision is not None and self._seen_revision != state.revision:
-            changed = panes.changed_since(connection, self.monitor.id, self._seen_revision)
-            joined = labelled_panes.changed_since(connection, self.monitor.id, self._seen_revision)
+            found = changes.if_few(connection, self.monitor.id, self._seen_revision)
+        changed, joined = found or ((), ())
+        if found is None:
+            self._forget_windows()
         # Only labels amend windows whose past is pruned. A cache may still hold that past.
-        if any(start < (state.earliest_event or 0) for _, start in (*changed, *joined)):
-            self._labels = LabelHistory(self.monitor)
-            self._look_back = LookBack(self.monitor, self._labels)
+        if found is None or any(s < (state.earliest_event or 0) for _, s in (*changed, *joined)):
+            self._forget_the_past()
         self._merger.forget(changed)
         self._labels.begin(connection, changed, joined)
         self._look_back.begin(connection, [*changed, *joined])
@@ -121,6 +125,29 @@ class WindowEstimator:
             if all(_basis_and_note(own[ALL], name) == stored[end, name] for name in names)
         }
 
+    def _forget_windows(self) -> None:
+        self._merger = WindowMerger(self._load)
+
+    def _forget_the_past(self) -> None:
+        self._labels = LabelHistory(self.monitor)
+        self._look_back = LookBack(self.monitor, self._labels, self._tick)
+
+    def _load(self, ranges: Sequence[PaneRange]) -> Iterator[tuple[str, int, Pane]]:
+        for loaded in panes.load(self._connection, self.monitor.id, ranges):
+            self._tick()
+            yield loaded
+
+    def _batches(self, merged: Iterable[_Merged]) -> Iterator[list[_Merged]]:
+        batch, held = [], 0
+        for window in merged:
+            batch.append(window)
+            held += window[2].size
+            if held >= _BATCH_BYTES or len(batch) >= self._pace.size:
+                yield batch
+                batch, held = [], 0
+        if batch:
+            yield batch
+
     def _assessed(self, wanted: WindowEnds, recipe_id: int) -> Iterator[Sequence[_Window]]:
         """Each window by itself, a batch at a time."""
         reference, state = self._reference(recipe_id), self._state
@@ -129,7 +156,8 @@ class WindowEstimator:
         if state.watermark is not None:
             final_before = state.watermark // state.step * state.step
         merged = self._merger.windows(wanted, size, state.step, final_before)
-        for batch in pieces_by_size(merged, lambda w: w[2].size, _BATCH_BYTES, _BATCH_WINDOWS):
+        for batch in self._batches(merged):
+            self._tick()
             keys, windows = [(segment, end) for segment, end, _ in batch], [w[2] for w in batch]
             labels = None
             if reference.filtering:
@@ -137,7 +165,8 @@ class WindowEstimator:
             elif reference.adaptive:
                 starts = [end - size for _, end in keys]
                 labels = [[own] for own in self._labels.of_spans(keys, windows, starts)]
-            assessments = assess(reference, windows, labels)
+            with self._pace.timing(len(batch)):
+                assessments = assess(reference, windows, labels)
             for (segment, _), pane, assessment in zip(keys, windows, assessments, strict=True):
                 self._check_labels(segment, pane, assessment, reference)
             yield list(map(_Window, keys, (pane.labels for pane in windows), assessments))

@@ -3,26 +3,37 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import sqlalchemy as sa
 
 from monitor.engine.estimator import WindowEnds, WindowEstimator
 from monitor.engine.label_upkeep import admit_complete_labels, expire
-from monitor.engine.planning import Work, plan
+from monitor.engine.pace import Pace
+from monitor.engine.planning import Sweep, Work
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.retention import prune
 from monitor.engine.standing_audit import StandingAudit
+from monitor.errors import StoppedError
 from monitor.progress import Progress, no_progress
-from monitor.store import estimates, monitors
+from monitor.store import estimates, history, monitors, sweeps
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
+from monitor.store.sweeps import ResumePoint
 from monitor.times import Clock
 from monitor.windows.due import pane_end
 
 _CHECKED_AT_ONCE = 250  # ends; about a second's work
+# The time bounds what an interruption wastes, and the number of windows bounds a plan's memory.
+_TURN_SECONDS, _TURN_WINDOWS, _FIRST_TURN_ENDS = 2.0, 50_000, 64
+_SHARE_SECONDS = 10  # Long enough that starting a sweep again is a small part of it.
 
 AfterEvaluation = Callable[[sa.Connection, int | None], None]
 """Called under the evaluation lock, with its connection and the watermark."""
+
+
+class _GivingWayError(Exception):
+    """Only a few monitors evaluate at once, so one with a long backlog queues again."""
 
 
 def evaluation_lock(monitor: RegisteredMonitor) -> str:
@@ -47,81 +58,133 @@ class Evaluation:
         self._stop = stop or threading.Event()
         self._afterwards, self._clock = afterwards, clock
         self._audit = StandingAudit(monitor, self._stop)
-        self._estimator = WindowEstimator(monitor)
+        self._estimator = WindowEstimator(monitor, self._tick)
+        self._pace = Pace(_TURN_SECONDS, _FIRST_TURN_ENDS, _TURN_WINDOWS)
+        self._written = 0
 
     def run(self, wait: bool = False, progress: Progress = no_progress) -> int | None:
         """Return how many windows were written, or None if another process is evaluating."""
         database, name = self.monitor.database, evaluation_lock(self.monitor)
-        with database.exclusive(name, wait_unless=self._stop if wait else None) as writer:
-            if writer is None:
-                return None
-            self._note_progress(0.0)
-            try:
-                admit_complete_labels(writer, self.monitor)
-                if self._afterwards is not None:
-                    self._audit.advance(int(self._clock()))
-                with database.read() as reader:
-                    state = monitors.state(reader, self.monitor.id)
-                    written = self._catch_up(reader, writer, state, progress)
-                if not self._stop.is_set():
-                    self._conclude(writer, state)
-            except BaseException:
-                self._estimator = WindowEstimator(self.monitor)  # It may be amid a merge.
-                raise
-            finally:
-                self._note_progress(None)
-        return written
+        self._written, has_begun = 0, False
+        while True:
+            with database.exclusive(name, wait_unless=self._stop if wait else None) as writer:
+                if writer is None:
+                    return self._written if has_begun else None
+                has_begun = True
+                with suppress(_GivingWayError):
+                    self._work(writer, progress)
+                    return self._written
 
-    def _catch_up(
-        self, reader: sa.Connection, writer: sa.Connection, state: MonitorState, progress: Progress
-    ) -> int:
-        """Estimate the windows that are new or hold a changed pane, and return how many."""
-        if state.revision == state.evaluated_revision or state.newest_event is None:
-            return 0
-        self._estimator.begin(reader, state)
-        planned = plan(reader, self.monitor, state, state.newest_event)
-        due = {recipe_id: self._needed(work, recipe_id) for recipe_id, work in planned.items()}
-        total, written = sum(len(ends) for own in due.values() for ends in own.values()), 0
-        for recipe_id, wanted in due.items():
-            for windows in self._estimator.estimate(wanted, recipe_id):
+    def _work(self, writer: sa.Connection, progress: Progress) -> None:
+        self._note_progress(0.0)
+        try:
+            admit_complete_labels(writer, self.monitor)
+            if self._afterwards is not None:
+                self._audit.advance(int(self._clock()))
+            self._follow_up(writer, self._catch_up(writer, progress))
+        except BaseException as error:
+            self._estimator = WindowEstimator(self.monitor, self._tick)  # It may be amid a merge.
+            if not isinstance(error, StoppedError):
+                raise
+        finally:
+            self._note_progress(None)
+
+    def _catch_up(self, writer: sa.Connection, progress: Progress) -> MonitorState:
+        """Estimate the windows that are new or hold a changed pane. Returns the state it saw."""
+        while True:
+            with self.monitor.database.read() as reader:
+                state = monitors.state(reader, self.monitor.id)
+                if state.revision == state.evaluated_revision:
+                    return state
+                resumed = sweeps.resume_point(reader, self.monitor.id)
+            # An interrupted sweep is finished first, or a growing backlog could keep it back.
+            revision, after = resumed or (state.revision, None)
+            newest = state.newest_event
+            newest_end = None if newest is None else pane_end(newest, state.step)
+            if newest_end is not None:
+                self._sweep(writer, state, revision, after, newest_end, progress)
+            is_current = revision == state.revision
+            with writer.begin():
+                monitors.note_history_changed(
+                    writer,
+                    self.monitor.id,
+                    evaluated_revision=revision,
+                    evaluated_through=newest_end,
+                    final_through=state.watermark if is_current else state.final_through,
+                )
+                sweeps.set_resume_point(writer, self.monitor.id, None)
+            if is_current:
+                return state
+
+    def _sweep(
+        self,
+        writer: sa.Connection,
+        state: MonitorState,
+        revision: int,
+        after: int | None,
+        newest_end: int,
+        progress: Progress,
+    ) -> None:
+        """In turns of a few seconds, each of which is kept if the next is interrupted."""
+        monitor, step, started = self.monitor, state.step, time.monotonic()
+        with monitor.database.read() as reader:
+            sweep = Sweep(reader, monitor, state, newest_end, after)
+            first = began = sweep.next_end(reader)
+        while first is not None and began is not None:
+            # A snapshot that lasted for a whole backfill would make the database's log grow.
+            with monitor.database.read() as reader:
+                last = min(first + (self._ends_per_turn(reader) - 1) * step, newest_end)
+                with self._pace.timing((last - first) // step + 1):
+                    self._estimator.begin(reader, monitors.state(reader, monitor.id))
+                    for recipe_id, work in sweep.plan(reader, first, last).items():
+                        self._estimate(writer, self._needed(work, recipe_id), recipe_id)
+                first = sweep.next_end(reader)
+            share = 1.0
+            if first is not None:
+                share = (first - began) / (newest_end + step - began)
                 with writer.begin():
-                    estimates.write(writer, windows)
-                written += len(windows)
-                self._note_progress(written / total)
-                progress(f"Estimating {self.monitor.config.name}", written / total, "")
-                if self._stop.is_set():
-                    return written
-        return written
+                    sweeps.set_resume_point(writer, monitor.id, ResumePoint(revision, last))
+            self._note_progress(share)
+            progress(f"Estimating {monitor.config.name}", share, "")
+            has_had_its_share = time.monotonic() - started > _SHARE_SECONDS
+            if first is not None and has_had_its_share and monitor.database.lock_is_awaited:
+                raise _GivingWayError
+
+    def _ends_per_turn(self, reader: sa.Connection) -> int:
+        """A window that no cache holds is merged afresh in each turn, hence the lower bound."""
+        window, names = self.monitor.config.window, history.segment_ids(reader, self.monitor.id)
+        wanted = max(self._pace.size, window.size // window.step)
+        return max(min(wanted, _TURN_WINDOWS // max(len(names), 1)), 1)
 
     def _needed(self, work: Work, recipe_id: int) -> WindowEnds:
         """Leave out the windows that `all` alone shows to be as they were."""
         unmoved: set[int] = set()
         for ends in pieces(work.perhaps_unmoved, _CHECKED_AT_ONCE):
-            if self._stop.is_set():
-                return {}
             unmoved |= self._estimator.unmoved(ends, recipe_id)
-            self._note_progress(0.0)
         return work.without(unmoved)
 
-    def _conclude(self, writer: sa.Connection, state: MonitorState) -> None:
-        """Mark the work done, which a run that was cut short never does, then alert and prune."""
-        if state.revision != state.evaluated_revision:
-            newest = state.newest_event
+    def _estimate(self, writer: sa.Connection, wanted: WindowEnds, recipe_id: int) -> None:
+        for windows in self._estimator.estimate(wanted, recipe_id):
             with writer.begin():
-                monitors.note_history_changed(
-                    writer,
-                    self.monitor.id,
-                    evaluated_revision=state.revision,
-                    evaluated_through=None if newest is None else pane_end(newest, state.step),
-                    final_through=state.watermark,
-                )
-        if self._afterwards is not None:
-            # Alerts on a long backlog take many transactions, and each is a sign of life.
-            sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
-            self._afterwards(writer, state.watermark)
-            if not self._stop.is_set():  # or the alerts may not have read every final pane
-                prune(writer, self.monitor, state, self._stop)
-                expire(writer, self.monitor, int(self._clock()), self._stop)
+                estimates.write(writer, windows)
+            self._written += len(windows)
+
+    def _follow_up(self, writer: sa.Connection, state: MonitorState) -> None:
+        """Alert on what is now final, and prune."""
+        if self._afterwards is None or self._stop.is_set():
+            return
+        # Alerts on a long backlog take many transactions, and each is a sign of life.
+        sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
+        self._afterwards(writer, state.watermark)
+        if not self._stop.is_set():  # or the alerts may not have read every final pane
+            prune(writer, self.monitor, state, self._stop)
+            expire(writer, self.monitor, int(self._clock()), self._stop)
+
+    def _tick(self) -> None:
+        """The estimator calls it about once a second."""
+        if self._stop.is_set():
+            raise StoppedError
+        self._note_progress(self.progress)
 
     def _note_progress(self, share: float | None) -> None:
         self.progress, self.last_progress = share, time.monotonic()

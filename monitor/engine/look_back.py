@@ -38,7 +38,11 @@ _Value = TypeVar("_Value")
 class LookBack:
     """For one thread. Call `begin` in each new transaction, after that of `labels`."""
 
-    def __init__(self, monitor: RegisteredMonitor, labels: LabelHistory) -> None:
+    def __init__(
+        self, monitor: RegisteredMonitor, labels: LabelHistory, tick: Callable[[], None]
+    ) -> None:
+        """`tick` is called between pieces of work."""
+        self._tick = tick
         self._monitor, self._labels, step = monitor, labels, monitor.config.window.step
         self._evidence = AlignedSpans[SpanEvidence | Unreadable](
             self._load, step, _EVIDENCE_BYTES, _evidence_bytes
@@ -68,6 +72,7 @@ class LookBack:
             return self._earlier(reference, recipe_id, segment, [end])[end]
 
         for end, own in windows.items():
+            self._tick()
             read = partial(of_segment, end)
             adapt_with_past(reference, own, of_all[end], counts[end], read)
 
@@ -140,6 +145,7 @@ class LookBack:
         merged: Sequence[Pane],
     ) -> Sequence[_Value | Unreadable]:
         """All the spans in one call, which is much faster. If that fails, each goes alone."""
+        self._tick()
         labels = self._labels.of_spans(spans, merged, [aligned_start(e, size) for _, e in spans])
         try:
             return compute(merged, labels)

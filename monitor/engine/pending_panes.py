@@ -1,6 +1,6 @@
 """What one row of `monitors` will store of some events: panes, candidates and join records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 import sqlalchemy as sa
@@ -16,7 +16,7 @@ from monitor.store.monitors import MonitorState
 from monitor.store.panes import PaneKey
 from monitor.store.positions import ConflictError
 from monitor.times import MICROSECONDS
-from monitor.windows.accumulator import PaneAccumulator
+from monitor.windows.bounded_panes import BoundedPanes
 from monitor.windows.pane import Pane, merge
 from monitor.windows.segments import Segment
 
@@ -30,44 +30,52 @@ class PendingPanes:
     def __init__(self, monitor: RegisteredMonitor) -> None:
         self.monitor = monitor
         window, classes = monitor.config.window, len(monitor.config.classes)
-        self._accumulator = PaneAccumulator(window.step, monitor.config.weight_kind, classes)
+        self._panes = BoundedPanes(window.step, monitor.config.weight_kind, classes)
         self._candidates = CandidateSampler(window.size, classes)
         self._records: list[JoinRecords] = []
         self._newest_times: list[int] = []
-        self._panes: Mapping[PaneKey, Pane] | None = None
-        self._periods: Mapping[int, pl.DataFrame] = {}
+        self._periods: Mapping[int, pl.DataFrame] | None = None
 
     @property
     def size(self) -> int:
         """About how many bytes it holds."""
         records = sum(each.size for each in self._records)
-        return self._accumulator.size + self._candidates.size + records
+        return self._panes.size + self._candidates.size + records
 
     @property
     def pane_count(self) -> int:
-        return self._accumulator.pane_count
+        return self._panes.count
 
     def add(
         self, batch: Batch, segment_names: Mapping[str, Sequence[str]], group_names: Sequence[str]
     ) -> None:
         """The batch must have events."""
         self._newest_times.append(int(batch.times.max()) // MICROSECONDS)
-        self._accumulator.add(batch, segment_names, group_names)
+        self._panes.add(batch, segment_names, group_names)
         self._candidates.add(batch, segment_names, group_names)
         if self.monitor.config.labels.join_for:
             self._records += filter(len, [JoinRecords.of(batch, segment_names, group_names)])
 
     def finish(self) -> None:
         """Do the work that needs no transaction. Nothing may be added afterwards."""
-        if self._panes is None:
-            self._panes, self._periods = self._accumulator.panes(), self._candidates.periods()
+        if self._periods is None:
+            self._panes.prepare()
+            self._periods = self._candidates.periods()
             self._records = [JoinRecords.joined(self._records)] if self._records else []
 
-    def store(self, connection: sa.Connection, state: MonitorState, now: int) -> None:
+    def store(
+        self,
+        connection: sa.Connection,
+        state: MonitorState,
+        now: int,
+        tick: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`tick` is called between the pieces of a long transaction, and may raise."""
         monitor = self.monitor
-        if self._panes:
-            self._store_panes(connection, state, self._panes)
-        candidates.add(connection, monitor.id, self._periods, now)
+        for piece in self._panes.pieces():
+            tick()
+            self._store_panes(connection, state, piece)
+        candidates.add(connection, monitor.id, self._periods or {}, now)
         for records in self._records:
             join.add(connection, monitor.id, records, now, monitor.config.labels.unmatched_for)
             join_waiting_labels(connection, state, records)

@@ -1,18 +1,20 @@
 """Which windows an evaluation must estimate, and with which recipe."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 
 import sqlalchemy as sa
 
 from monitor.engine.estimator import WindowEnds
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.recipe import Reach
-from monitor.store import audit, estimates, history, labelled_panes, panes, recipes, segments
+from monitor.store import audit, changes, estimates, history, labelled_panes, recipes, segments
 from monitor.store.monitors import MonitorState
-from monitor.windows.due import due_windows, pane_end
+from monitor.store.panes import PaneKey
+from monitor.windows.due import due_windows
 from monitor.windows.segments import ALL
 
 
@@ -34,36 +36,115 @@ def adaptive_reaches(connection: sa.Connection, monitor: RegisteredMonitor) -> d
     return recipes.adaptive_reaches(connection, monitor.id, _has_labels(connection, monitor))
 
 
-def plan(
-    reader: sa.Connection, monitor: RegisteredMonitor, state: MonitorState, newest_event: int
-) -> dict[int, Work]:
-    """By recipe, the windows that are new or that a changed pane bears on.
+class _ChangedPanes:
+    """Those written after a revision. A few are held, and many are read a span at a time."""
 
-    A stored window keeps the recipe that it was made with. A new one gets the current.
+    def __init__(self, reader: sa.Connection, monitor_id: int, revision: int) -> None:
+        self._which = monitor_id, revision
+        few = changes.if_few(reader, *self._which)
+        self._few = None if few is None else sorted(chain(*few), key=_start)
+
+    def first_since(self, reader: sa.Connection, since: int | None) -> int | None:
+        if self._few is not None:
+            index = 0 if since is None else bisect_left(self._few, since, key=_start)
+            return _start(self._few[index]) if index < len(self._few) else None
+        if since is None:
+            return changes.oldest(reader, *self._which)
+        return changes.first_since(reader, *self._which, since)
+
+    def between(
+        self, reader: sa.Connection, span: range, newest_only: bool = False
+    ) -> list[PaneKey]:
+        """With `newest_only`, it may leave out all but each segment's newest."""
+        if self._few is None:
+            return changes.between(reader, *self._which, span, newest_only)
+        first, stop = (bisect_left(self._few, t, key=_start) for t in (span.start, span.stop))
+        return self._few[first:stop]
+
+
+class Sweep:
+    """Goes through the windows that are new or that a changed pane bears on, oldest first.
+
+    It plans a few ends at a time, so its memory does not grow with the backlog. Each call may
+    read a later state of the database: what has changed meanwhile is also the next sweep's.
     """
-    reaches = recipes.reaches(reader, monitor.id)
-    reach, through, step = max(reaches.values()), state.evaluated_through, state.step
-    since = None if through is None else through - reach
-    changed = panes.changed_since(reader, monitor.id, state.evaluated_revision)
-    changed += labelled_panes.changed_since(reader, monitor.id, state.evaluated_revision)
-    last_panes = segments.last_panes(reader, monitor.id, since)
-    newest_end = pane_end(newest_event, step)
-    due = due_windows(changed, last_panes, through, newest_end, reach, step)
-    work: dict[int, Work] = defaultdict(Work)
-    used = _recipes_used(reader, monitor, due) if len(reaches) > 1 else {}
-    for name, ends in due.items():
-        for end in ends:
-            work[used.get((name, end), monitor.recipe_id)].ends[name].add(end)
 
-    # An adaptive estimate also rests on the other segments, and on the past of `all`.
-    if adaptive := adaptive_reaches(reader, monitor):
-        reach = max(each.whole for each in adaptive.values())
-        of_all = {(ALL, start) for _, start in changed}
-        touched = due_windows(of_all, {}, None, newest_end, reach, step).get(ALL, [])
+    def __init__(
+        self,
+        reader: sa.Connection,
+        monitor: RegisteredMonitor,
+        state: MonitorState,
+        newest_end: int,
+        after: int | None,
+    ) -> None:
+        """`after` is the end up to which an interrupted sweep had come."""
+        self._monitor, self._step, self._through = monitor, state.step, state.evaluated_through
+        self._newest_end, self._after = newest_end, after
+        reaches = recipes.reaches(reader, monitor.id)
+        self._reach, self._has_old_recipes = max(reaches.values()), len(reaches) > 1
+        self._adaptive = adaptive_reaches(reader, monitor)
+        self._adaptive_reach = max((each.whole for each in self._adaptive.values()), default=0)
+        self._longest_reach = max(self._reach, self._adaptive_reach)
+        self._changed = _ChangedPanes(reader, monitor.id, state.evaluated_revision)
+        self._last_panes: Mapping[str, int] = {}
+        if self._through is not None:
+            self._last_panes = segments.last_panes(reader, monitor.id, self._through - self._reach)
+        self._passed: dict[str, int] = {}  # By segment, the newest changed pane behind the sweep.
+        if after is not None:
+            behind = range(after - self._longest_reach, after)
+            self._pass(self._changed.between(reader, behind, newest_only=True))
+
+    def next_end(self, reader: sa.Connection) -> int | None:
+        """The oldest end that may have a window left to do."""
+        after, step, reach, ends = self._after, self._step, self._longest_reach, []
+        if (start := self._changed.first_since(reader, after)) is not None:
+            ends.append(start + step)
+        if after is not None and self._passed and max(self._passed.values()) + reach > after:
+            ends.append(after + step)
+        if self._through is not None and self._last_panes:
+            first_new = step + (self._through if after is None else max(self._through, after))
+            if first_new <= self._through - step + self._reach:
+                ends.append(first_new)
+        return min((end for end in ends if end <= self._newest_end), default=None)
+
+    def plan(self, reader: sa.Connection, first: int, last: int) -> dict[int, Work]:
+        """By recipe, the windows that end from `first`, which `next_end` gave, to `last`.
+
+        A stored window keeps the recipe that it was made with. A new one gets the current.
+        """
+        monitor, step = self._monitor, self._step
+        entering = self._changed.between(reader, range(first - step, last))
+        changed = [*self._passed.items(), *entering]
+        self._pass(entering)
+        self._after = last
+        due = due_windows(changed, self._last_panes, self._through, last, self._reach, step, first)
+        work: dict[int, Work] = defaultdict(Work)
+        used = _recipes_used(reader, monitor, due) if self._has_old_recipes else {}
+        for name, ends in due.items():
+            for end in ends:
+                work[used.get((name, end), monitor.recipe_id)].ends[name].add(end)
+        if self._adaptive:
+            of_all = {(ALL, start) for _, start in changed}
+            touched = due_windows(of_all, {}, None, last, self._adaptive_reach, step, first)
+            self._add_adaptive(reader, work, touched.get(ALL, []), set(due.get(ALL, ())))
+        return dict(work)
+
+    def _pass(self, changed: Iterable[PaneKey]) -> None:
+        for name, start in changed:
+            self._passed[name] = max(start, self._passed.get(name, start))
+
+    def _add_adaptive(
+        self,
+        reader: sa.Connection,
+        work: Mapping[int, Work],
+        touched: Iterable[int],
+        holding_a_change: Collection[int],
+    ) -> None:
+        """An adaptive estimate also rests on the other segments, and on the past of `all`."""
+        monitor, adaptive = self._monitor, self._adaptive
         names = history.segment_ids(reader, monitor.id)
         can_skip = len(names) > 1 and not _has_labels(reader, monitor)
-        holding_a_change = set(due.get(ALL, ()))
-        for run in _runs(touched, step):
+        for run in _runs(touched, self._step):
             stored = _recipes_used(reader, monitor, dict.fromkeys(names, run))
             for (name, end), recipe_id in stored.items():
                 if recipe_id in adaptive:
@@ -71,7 +152,10 @@ def plan(
             for end in run if can_skip else ():
                 if end not in holding_a_change and stored.get((ALL, end)) in adaptive:
                     work[stored[ALL, end]].perhaps_unmoved.append(end)
-    return dict(work)
+
+
+def _start(pane: PaneKey) -> int:
+    return pane[1]
 
 
 def _has_labels(connection: sa.Connection, monitor: RegisteredMonitor) -> bool:

@@ -38,6 +38,9 @@ monitors = _table(
     # The event time that the bulk has reached, and how late it arrives: see `windows/front.py`.
     sa.Column("front", Seconds),
     sa.Column("front_lag", Seconds),
+    # An unfinished evaluation began at this revision, and has done the windows up to this end.
+    sa.Column("resume_revision", sa.BigInteger),
+    sa.Column("resume_after", Seconds),
 )
 
 # One row: the time that the last run trusted, and the first reading since that it did not.
@@ -280,6 +283,7 @@ labelled_panes = _table(
     sa.Column("labels", sa.BigInteger, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False, server_default="0"),
     sa.Index("labelled_panes_by_revision", "monitor_id", "revision"),
+    sa.Index("labelled_panes_by_start", "monitor_id", "start"),
 )
 
 # How far a monitor's work on labels has come.

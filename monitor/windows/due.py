@@ -16,6 +16,7 @@ def due_windows(
     newest_end: int,
     reach: int,
     step: int,
+    oldest_end: int | None = None,
 ) -> dict[str, list[int]]:
     """By segment, the sorted ends of the windows to estimate. Some may prove to be empty.
 
@@ -29,13 +30,16 @@ def due_windows(
         for segment, last_pane in last_panes.items():
             newest_unchanged = min(last_pane, evaluated_through - step)
             spans[segment].append((evaluated_through + step, newest_unchanged + reach))
-    due = {segment: _ends(ranges, newest_end, step) for segment, ranges in spans.items()}
+    due = {name: _ends(ranges, oldest_end, newest_end, step) for name, ranges in spans.items()}
     return {segment: ends for segment, ends in due.items() if ends}
 
 
-def _ends(spans: Iterable[tuple[int, int]], newest_end: int, step: int) -> list[int]:
+def _ends(
+    spans: Iterable[tuple[int, int]], oldest_end: int | None, newest_end: int, step: int
+) -> list[int]:
     ends: list[int] = []
     for first, last in sorted(spans):
-        after = max(first, ends[-1] + step) if ends else first
+        least = ends[-1] + step if ends else oldest_end
+        after = first if least is None else max(first, least)
         ends.extend(range(after, min(last, newest_end) + 1, step))
     return ends

@@ -29,7 +29,7 @@ from monitor.errors import UserError
 from monitor.progress import Progress
 from monitor.sources.protocol import NothingToReadError
 from monitor.sources.rereading import positions_to_reread
-from monitor.store import counts, monitors, panes, positions, replay
+from monitor.store import changes, counts, monitors, positions, replay
 from monitor.store.counts import SourceCounts
 from monitor.store.statements import pieces
 from monitor.times import Clock
@@ -81,8 +81,8 @@ class Rereading:
             self._read(self.replayed_id, progress)
             with database.read() as reader:
                 comparison = self._compare(reader, totals, cut, progress)
-                arrived = panes.changed_since(reader, self.replayed_id, revision)
-            if comparison.cut is None or all(start >= comparison.cut for _, start in arrived):
+                arrived = changes.oldest(reader, self.replayed_id, revision)
+            if comparison.cut is None or arrived is None or arrived >= comparison.cut:
                 return comparison
         raise UserError(
             "events keep arriving that belong to the history which would be kept. Try again when "

@@ -20,7 +20,7 @@ from monitor.engine.replay.kept_labels import keep_labels
 from monitor.engine.replay.outlook import Outlook
 from monitor.engine.replay.reading import Rereading
 from monitor.engine.replay.swap import refuse_if_written, swap
-from monitor.errors import UnavailableError, UserError
+from monitor.errors import StoppedError, UnavailableError, UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.progress import Progress, no_progress
 from monitor.store import monitors, recipes
@@ -35,10 +35,6 @@ log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.5  # Under the shortest `takeover_after`.
 _STOP_THE_DAEMON = "Stop it, replay, and start it again. A --dry-run can go on beside it"
-
-
-class _StoppedError(Exception):
-    """The replay was told to stop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +69,7 @@ def replay(
                 _Replay(*shared).run(monitor, reference)
             except UserError as error:
                 problems.append(f"{monitor.name}: not replayed: {error}")
-            except _StoppedError:
+            except StoppedError:
                 log.warning("%s: stopped, and nothing was changed", monitor.name)
                 break
     if problems:
@@ -147,7 +143,7 @@ class _Replay:
         windows = evaluation.run(wait=True, progress=self._report)
         with self.database.exclusive(evaluation_lock(monitor), wait_unless=self.stop):
             if self.stop.is_set():
-                raise _StoppedError
+                raise StoppedError
             swap(self.writer, shadows, outlook)
         done = f"replayed {outlook.replayed_events:,} events into {windows or 0:,} windows"
         log.info("%s: %s", monitor.config.name, done)
@@ -186,7 +182,7 @@ class _Replay:
     def _report(self, step: str, share: float | None, detail: str) -> None:
         """Each report of progress is a chance to stop, to keep the locks, and to see a writer."""
         if self.stop.is_set():
-            raise _StoppedError
+            raise StoppedError
         if time.monotonic() - self._watched_at < _WATCH_SECONDS:
             return
         self._watched_at = time.monotonic()

@@ -1,7 +1,7 @@
 """Reading Parquet in slices of rows."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import polars as pl
@@ -49,7 +49,11 @@ def count_rows(stream: ByteStream) -> int:
 
 
 def frame_parquet(
-    stream: ByteStream, origin: str, cursor: StreamCursor, fields: Sequence[str]
+    stream: ByteStream,
+    origin: str,
+    cursor: StreamCursor,
+    fields: Sequence[str],
+    most_records: Callable[[], int | None] = lambda: None,
 ) -> Iterator[Framed]:
     """Only the columns that may hold one of the fields are read, or all if there is none."""
     with scan_parquet(stream) as table:
@@ -58,9 +62,12 @@ def frame_parquet(
         # The check of what a score means needs the predicted class, which no setting may name.
         telling = [at for at, name in enumerate(names) if may_name_classes(name)]
         columns = sorted({*wanted, *telling}) if wanted else range(len(names))
-        length = max(_CELLS_PER_SLICE // max(len(columns), 4), _LEAST_ROWS)
-        for start in range(cursor.offset, count_rows(stream), length):
+        usual = _CELLS_PER_SLICE // max(len(columns), 4)
+        start, total = cursor.offset, count_rows(stream)
+        while start < total:
+            length = max(min(usual, most_records() or usual), _LEAST_ROWS)
             rows = table.select(pl.nth(columns)).slice(start, length).collect()
             end = start + rows.height
             chunk = FrameChunk(origin, rows, range(start + 1, end + 1))
             yield Framed([chunk], StreamCursor(end, end + 1))
+            start += length

@@ -1,6 +1,6 @@
 """Cutting a stream of any format into chunks of whole records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from monitor.errors import UserError
 from monitor.events.batch import Chunk, StatedFormat
@@ -12,6 +12,8 @@ from monitor.events.formats.lines import cut_lines, unify_line_ends
 from monitor.events.formats.parquet import check_footer, frame_parquet
 from monitor.events.formats.streams import ByteStream, run_to_end
 
+_GUESSED_RECORD_BYTES, _LEAST_CHUNK_BYTES = 100, 16 << 10
+
 
 def frame(
     stream: ByteStream,
@@ -20,15 +22,25 @@ def frame(
     cursor: StreamCursor,
     last: LastRecord,
     fields: Sequence[str],
+    most_records: Callable[[], int | None] = lambda: None,
 ) -> Iterator[Framed | None]:
-    """The records from the cursor to the present end. None is a pause in long work."""
+    """The records from the cursor to the present end. None is a pause in long work.
+
+    `most_records` is asked before each chunk, and may keep it to about that many.
+    """
     origin = origin.encode(errors="replace").decode()
     if layout.framing == "parquet":
-        yield from frame_parquet(stream, origin, cursor, fields)
+        yield from frame_parquet(stream, origin, cursor, fields, most_records)
         return
     is_array, dialect = layout.framing == "array", layout.dialect
     # The scan of an array takes many times the size of its data in memory.
-    first_size = size = max(framing.CHUNK_BYTES // 4, 1) if is_array else framing.CHUNK_BYTES
+    usual = max(framing.CHUNK_BYTES // 4, 1) if is_array else framing.CHUNK_BYTES
+
+    def first_size(record_bytes: int) -> int:
+        records = most_records()
+        return min(usual, max(records * record_bytes, _LEAST_CHUNK_BYTES)) if records else usual
+
+    size = first_size(_GUESSED_RECORD_BYTES)
     while True:
         data = yield from stream.read(cursor.offset, size)
         at_end = len(data) < size
@@ -41,8 +53,11 @@ def frame(
         else:
             framed = cut_lines(unify_line_ends(data, at_end), origin, cursor, dialect, last_here)
         if framed:
-            cursor, dialect, size = framed.cursor, framed.dialect or dialect, first_size
+            records = max(framed.cursor.line - cursor.line, 1)
+            record_bytes = (framed.cursor.offset - cursor.offset) // records
+            cursor, dialect = framed.cursor, framed.dialect or dialect
             yield framed
+            size = first_size(record_bytes)
         elif at_end:
             return
         else:

@@ -1,0 +1,84 @@
+"""A backfill works in bounded pieces, and an interruption wastes only the last of them."""
+
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from monitor.config.loading import load_config
+from monitor.engine import evaluation
+from monitor.engine.once import run_once
+from monitor.store import changes, estimates, panes
+from monitor.windows import bounded_panes
+from testkit.project import START, Project, make_events
+
+SETTINGS = {
+    "window": 'size = "15m", step = "5m", lateness = "0s", min_events = 1',
+    "keys": 'segments = ["region"]',
+}
+# A day with a gap of four hours in it.
+EVENTS = [*make_events(400, 36_000), *make_events(400, 36_000, 0.5, START + 50_400, seed=1)]
+LATE = make_events(20, 600, 0.9, START + 3_600, seed=2, regions=("eu", "asia"))
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("undisturbed"), **SETTINGS)
+    project.append([*EVENTS, *LATE])
+    project.run_once()
+    return project.history()
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(changes, "FEW", 10)
+    monkeypatch.setattr(evaluation, "_TURN_WINDOWS", 120)
+    monkeypatch.setattr(bounded_panes, "FULL_PANES", 100)
+
+
+@contextmanager
+def recording(module, name):
+    """The last argument of each call."""
+    calls, original = [], getattr(module, name)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, name, lambda *given: (calls.append(given[-1]), original(*given)))
+        yield calls
+
+
+def run_until(project, share):
+    stop = threading.Event()
+
+    def progress(step, done, _):
+        if step.startswith("Estimating") and done >= share:
+            stop.set()
+
+    run_once(load_config(project.config), stop=stop, progress=progress)
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_an_interrupted_evaluation_goes_on_and_takes_in_what_came_meanwhile(
+    tmp_path, database_url, undisturbed
+):
+    project = Project(tmp_path, database_url, **SETTINGS)
+    project.append(EVENTS)
+    run_until(project, 0.7)
+    assert not project.history("final")
+    project.append(LATE)
+    with recording(estimates, "write") as written:
+        project.run_once()
+    assert project.history() == undisturbed
+    ends = {end for windows in written for _, end in windows}
+    # Between what the late events reach and where the first run stopped, nothing is done again.
+    assert not {end for end in ends if START + 30_000 < end < START + 55_000}
+    assert min(ends) == START + 3_900
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_a_sparse_batch_is_summarised_a_piece_at_a_time(tmp_path, undisturbed):
+    project = Project(tmp_path, **SETTINGS)
+    project.append([*EVENTS, *LATE])
+    with recording(panes, "add") as stored:
+        project.run_once()
+    assert project.history() == undisturbed
+    assert sum(map(len, stored)) > 600
+    assert max(map(len, stored)) <= 2 * bounded_panes.FULL_PANES
