@@ -1,5 +1,6 @@
 """Synthetic events, and the projects that read them."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,9 +34,9 @@ def evenly(first, seconds, count):
     return first * 1000 + np.arange(count) * (seconds * 1000) // count
 
 
-def new_project(folder, classes=2, window=WINDOW, keys="", **settings):
+def new_project(folder, classes=2, window=WINDOW, keys="", segments=("region",), **settings):
     names = [f"c{index}" for index in range(classes)]
-    keys = f'segments = ["region"]\n{keys}'
+    keys = f"segments = {json.dumps(list(segments))}\n{keys}"
     project = Project(folder, window=window, keys=keys, classes=names, **settings)
     labels = np.arange(2500 * classes) % classes
     scores = draw_scores(np.random.default_rng(1), labels, classes)
