@@ -8,6 +8,7 @@ import urllib.request
 from collections import Counter
 from pathlib import Path
 
+import httpx
 import numpy as np
 import sqlalchemy as sa
 
@@ -21,16 +22,18 @@ def _scores(labels, rng):
     return 1 / (1 + np.exp(-2 * rng.normal(2 * labels - 1.0)))
 
 
-def make_events(count: int, seed=0, bad_every=0, cycle=0, span=5 * 3_600) -> list[bytes]:
+def make_events(
+    count: int, seed=0, bad_every=0, cycle=0, span=5 * 3_600, start=START, first_id=0
+) -> list[bytes]:
     """Over `span` seconds, in ten regions. With `cycle`, there are no ids and the scores repeat."""
     rng = np.random.default_rng(seed)
     distinct = cycle or count
     scores = _scores(rng.random(distinct) < 0.2, rng).round(4).tolist()
     regions = rng.integers(10, size=distinct).tolist()
-    times = np.datetime_as_string(np.arange(START, START + span).astype("datetime64[s]")).tolist()
+    times = np.datetime_as_string(np.arange(start, start + span).astype("datetime64[s]")).tolist()
     events = [
         f'{{"ts":"{times[i * span // count]}Z","score":{scores[i % distinct]},'
-        f'"region":"r{regions[i % distinct]}"{"" if cycle else _id(i)}}}'.encode()
+        f'"region":"r{regions[i % distinct]}"{"" if cycle else _id(first_id + i)}}}'.encode()
         for i in range(count)
     ]
     if bad_every:
@@ -51,8 +54,11 @@ def _toml(value) -> str:
 class Deployment:
     """One monitor for each of `sources`, by name. `direct_url` looks past any proxy."""
 
-    def __init__(self, folder: Path, url: str, sources: dict, direct_url=None, ids=True):
-        self.folder = folder
+    def __init__(
+        self, folder: Path, url: str, sources: dict, direct_url=None, ids=True, keys="", clock=None
+    ):
+        """`keys` go into each [[monitor]]. The workers run on `clock`, a ShiftedClock, if given."""
+        self.folder, self._clock = folder, clock
         folder.mkdir()
         labels = np.arange(2_000) % 2
         scores = _scores(labels, np.random.default_rng(1))
@@ -62,14 +68,14 @@ class Deployment:
             f'[[monitor]]\nname = "{name}"\nclasses = ["0", "1"]\nreference = "reference.csv"\n'
             'segments = ["region"]\nwindow = { size = "1h", step = "5m", lateness = "15m" }\n'
             f'schedule = "3s"\nfields = {_toml({"id": "id"} if ids else {})}\n'
-            f"source = [{_toml(source)}]\n"
+            f"source = [{_toml(source)}]\n{keys}\n"
             for name, source in sources.items()
         )
         (folder / "config.toml").write_text(
             f'[database]\nurl = "{url}"\ntakeover_after = "5s"\n'
             f'[server]\nlisten = "127.0.0.1:0"\n{monitors}'
         )
-        self._engine = sa.create_engine(direct_url or url, poolclass=sa.NullPool)
+        self.look_through(direct_url or url)
         self._workers = []
 
     def __enter__(self):
@@ -79,13 +85,16 @@ class Deployment:
         for worker in self._workers:
             worker.kill()
 
+    def look_through(self, url: str):
+        self._engine = sa.create_engine(url, poolclass=sa.NullPool)
+
     def run_once(self):
         done = subprocess.run([PREVMON, "run", "--once"], cwd=self.folder, capture_output=True)
         if done.returncode:
             raise RuntimeError(done.stderr.decode())
 
     def start(self) -> "Worker":
-        self._workers.append(Worker(self.folder, len(self._workers)))
+        self._workers.append(Worker(self.folder, len(self._workers), self._clock))
         return self._workers[-1]
 
     def logs(self) -> str:
@@ -113,10 +122,13 @@ class Deployment:
 
 
 class Worker:
-    def __init__(self, folder: Path, number: int):
+    def __init__(self, folder: Path, number: int, clock=None):
         self.log = folder / f"worker-{number}.log"
+        command, environment = (clock.command, clock.environment) if clock else ([PREVMON], None)
         with self.log.open("w") as log:
-            self.process = subprocess.Popen([PREVMON, "run"], cwd=folder, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                [*command, "run"], cwd=folder, env=environment, stdout=log, stderr=log
+            )
 
     def address(self) -> str:
         """Waits until it has one."""
@@ -127,6 +139,9 @@ class Worker:
             return re.search(r"/metrics at (http://\S+)", self.log.read_text())
 
         return wait_until(announced, "the daemon to start")[1]
+
+    def is_ready(self) -> bool:
+        return httpx.get(f"{self.address()}/readyz", timeout=60, trust_env=False).is_success
 
     def estimates(self) -> list[str]:
         with urllib.request.urlopen(f"{self.address()}/metrics", timeout=60) as response:

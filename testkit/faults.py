@@ -1,6 +1,7 @@
 """Feed a running daemon while faults strike it, and compare with an undisturbed run."""
 
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -11,17 +12,20 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice
 from pathlib import Path
 
-import psycopg
-
-from testkit.deployment import Deployment, make_events
-from testkit.feeds import FEEDS, FileFeed
+from testkit.deployment import START, Deployment, make_events
+from testkit.fault_databases import SERVERS
+from testkit.feeds import FEEDS, FileFeed, RabbitMQFeed
 from testkit.proxy import Proxy
-from testkit.servers import HOST, Postgres, SmallDisk, wait_until
+from testkit.servers import SmallDisk, wait_until
+from testkit.shifted_clock import ShiftedClock
 
 _KAFKA_SESSION = {"session.timeout.ms": 6_000, "heartbeat.interval.ms": 500}
 _PATIENCE = 180
-# The parameter "event" on PostgreSQL's wire: the transaction that counts events sends it.
-_COUNTS_EVENTS = b"\0\0\0\5event"
+# Lower than RabbitMQ 4's 20, so that a few seconds of careless retries would destroy messages.
+_DELIVERY_LIMIT = 4
+_DAY = 86_400
+# Longer than the stream, so only a watermark that has gone astray prunes anything.
+_KEYS = 'retention = { panes = "6h", estimates = "6h" }'
 
 
 @dataclass
@@ -37,30 +41,34 @@ class Outcome:
 class Trial:
     """One deployment, with a monitor for each kind of source. Each fault is a context manager."""
 
-    def __init__(self, stack: ExitStack, kinds, events: int, database: str, seed: int):
+    def __init__(
+        self, stack: ExitStack, kinds, events: int, database: str, seed: int, rabbitmq_port=5672
+    ):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="prevmon-faults-")))
         folder.chmod(0o755)
         self.random = random.Random(seed)
         self.events = make_events(events, seed, bad_every=1_000)
+        # One event is dated a day ahead of the stream, which must close no window.
+        (self.events[events // 20 + 1],) = make_events(1, start=START + _DAY, first_id=events)
         self.published = 0
+        self.fault_seconds = 8 if events > 100_000 else 2
         self.outcome = Outcome()
         self.disk = stack.enter_context(
-            SmallDisk(folder / "disk", 150 + events * len(kinds) // 4_000)
+            SmallDisk(folder / "disk", 400 + events * len(kinds) // 1_500)
         )
-        self.postgres = None
-        if database == "postgresql":
-            self.postgres = stack.enter_context(Postgres(folder / "disk/pg", folder / "pg.log"))
-            with psycopg.connect(host=HOST, port=self.postgres.port, user="postgres") as connection:
-                connection.autocommit = True
-                connection.execute("CREATE DATABASE calm")
-            self.to_database = stack.enter_context(Proxy(self.postgres.port))
-            calm_url, direct_url = self.postgres.url("calm"), self.postgres.url()
-            url = self.postgres.url(port=self.to_database.port)
+        self.servers = None
+        if database in SERVERS:
+            self.servers = stack.enter_context(SERVERS[database](folder / "disk", folder / "log"))
+            self.to_database = stack.enter_context(Proxy(self.servers.port))
+            calm_url, direct_url = self.servers.url("calm"), self.servers.url()
+            url = self.servers.url(port=self.to_database.port)
         else:
             calm_url = f"sqlite:///{folder}/calm.db"
             url = direct_url = f"sqlite:///{folder}/disk/prevalence.db"
         self._run_undisturbed(folder, calm_url)
-        self.feeds = {kind: stack.enter_context(FEEDS[kind](folder)) for kind in kinds}
+        self.feeds = {
+            kind: stack.enter_context(_feed(kind, folder, rabbitmq_port)) for kind in kinds
+        }
         self.to_brokers, sources = [], {}
         for kind, feed in self.feeds.items():
             if feed.port:
@@ -68,13 +76,17 @@ class Trial:
             sources[kind] = feed.source(feed.port and self.to_brokers[-1].port)
         if "kafka" in sources:
             sources["kafka"]["options"] = _KAFKA_SESSION
-        self.deployment = stack.enter_context(Deployment(folder / "run", url, sources, direct_url))
+        self.clock = ShiftedClock(folder / "clock")
+        self.deployment = stack.enter_context(
+            Deployment(folder / "run", url, sources, direct_url, keys=_KEYS, clock=self.clock)
+        )
+        self.clock_error = 0
         self.workers = []
 
     def _run_undisturbed(self, folder, url):
         with FileFeed(folder) as feed:
             feed.publish(self.events)
-            calm = Deployment(folder / "calm", url, {"calm": feed.source()})
+            calm = Deployment(folder / "calm", url, {"calm": feed.source()}, keys=_KEYS)
             calm.run_once()
         self.expected, self.expected_totals = calm.history("calm"), calm.totals()
         self.outcome.rows = len(self.expected)
@@ -84,7 +96,7 @@ class Trial:
             self.workers = [self.deployment.start() for _ in range(workers)]
             for worker in self.workers:
                 worker.address()
-            self.portion = len(self.events) // (2 * len(faults) + 1)
+            self.portion = len(self.events) // (2 * len(faults) + 2)
             for fault in faults:
                 self._strike(fault)
             self.publish(len(self.events))
@@ -154,8 +166,20 @@ class Trial:
         first, *others = (worker.estimates() for worker in self.workers)
         return first and all(other == first for other in others)
 
+    def await_alarm(self, fault: str):
+        """A fault that stops the work must fail a probe within a minute."""
+        wait_until(lambda: not self.workers[-1].is_ready(), f"/readyz to show {fault}", 60)
+
     def logged(self, text) -> int:
         return self.deployment.logs().count(text)
+
+
+def _feed(kind, folder, rabbitmq_port):
+    broker, _, queue_type = kind.partition("-")
+    if broker != "rabbitmq":
+        return FEEDS[kind](folder)
+    limit = {"x-delivery-limit": _DELIVERY_LIMIT} if queue_type == "quorum" else None
+    return RabbitMQFeed(queue_type, limit, rabbitmq_port)
 
 
 def sigkill(trial):
@@ -184,21 +208,58 @@ def database_cut(trial):
 
 def lost_commit_answer(trial):
     lost = trial.to_database.answers_lost
-    trial.to_database.lose_answer_to(b"COMMIT", after=_COUNTS_EVENTS)
+    trial.to_database.lose_answer_to(b"COMMIT", after=trial.servers.commit_marker)
     yield
     wait_until(lambda: trial.to_database.answers_lost > lost, "a commit")
 
 
 def database_restart(trial):
-    trial.postgres.crash()
+    trial.servers.crash()
     yield
-    trial.postgres.start()
+    trial.servers.start()
+
+
+def failover(trial):
+    """The address moves only after the daemon has connected to the old primary, now read-only."""
+    servers = trial.servers
+    servers.prepare_failover()
+    trial.publish(trial.portion // 10)
+    servers.fail_over()
+    trial.deployment.look_through(servers.url())
+    yield
+    trial.await_alarm("a read-only database")
+    time.sleep(trial.fault_seconds / 2)
+    trial.to_database.move_to(servers.port)
+    trial.catch_up("a failover")
+    servers.remove_old_primary()
+
+
+def failing_commits(trial):
+    trial.servers.refuse_panes()
+    yield
+    trial.await_alarm("failing commits")
+    time.sleep(2 * trial.fault_seconds)
+    trial.servers.accept_panes()
+
+
+def clock_a_year_ahead(trial):
+    trial.clock.shift(365 * _DAY)
+    yield
+    time.sleep(trial.fault_seconds)
+    trial.clock.shift(trial.clock_error)
+
+
+def clock_stepped_back(trial):
+    """By an hour, and for good."""
+    trial.clock_error -= 3_600
+    trial.clock.shift(trial.clock_error)
+    yield
 
 
 def full_disk(trial):
     def complaints():
-        if trial.postgres:
-            return trial.postgres.log.read_text().count("No space left")
+        if trial.servers:
+            return len(re.findall("No space left|is full", trial.servers.log.read_text()))
         return trial.logged("disk is full")
 
     before = complaints()
@@ -212,8 +273,8 @@ def full_disk(trial):
         time.sleep(0.5)
     trial.outcome.faults["(writes refused by the full disk)"] += complaints() > before
     trial.disk.free()
-    if trial.postgres:
-        trial.postgres.start()
+    if trial.servers:
+        trial.servers.start()
 
 
 def worker_dies_and_another_joins(trial):
@@ -233,14 +294,19 @@ def worker_freezes_until_dropped(trial):
     frozen.process.send_signal(signal.SIGCONT)
 
 
-def run_faults(kinds, events, count=None, database="postgresql", seed=0) -> Outcome:
+def run_faults(
+    kinds, events, count=None, database="postgresql", seed=0, rabbitmq_port=5672
+) -> Outcome:
     """`count` faults, in turn from those that apply; by default, each of them once."""
     with ExitStack() as stack:
-        trial = Trial(stack, kinds, events, database, seed)
-        faults = [sigkill]
+        trial = Trial(stack, kinds, events, database, seed, rabbitmq_port)
+        faults = [clock_a_year_ahead, sigkill]
         faults += [broker_cut] if trial.to_brokers else []
         faults += [full_disk] if trial.disk.mounted else []
-        faults += [database_cut, lost_commit_answer, database_restart] if trial.postgres else []
+        if trial.servers:
+            faults += [database_cut, lost_commit_answer, database_restart]
+            faults += [failing_commits, failover]
+        faults += [clock_stepped_back]
         return trial.run(list(islice(cycle(faults), count or len(faults))))
 
 

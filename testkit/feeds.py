@@ -143,8 +143,9 @@ def rabbitmq_connection(port=5672):
 class RabbitMQFeed(Feed):
     port = 5672
 
-    def __init__(self, queue_type, arguments=None):
+    def __init__(self, queue_type, arguments=None, port=None):
         super().__init__()
+        self.port = port or self.port
         self.queue_type = queue_type
         self._arguments = {"x-queue-type": queue_type, **(arguments or {})}
         self.connection = rabbitmq_connection(self.port)
