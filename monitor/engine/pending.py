@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -25,6 +25,8 @@ class PendingCommit(ABC):
         self._rejects: list[Reject] = []
         self._moves: dict[str, tuple[str | None, str | None]] = {}
         self.receipts: list[object] = []  # What to acknowledge to the source after the commit.
+        self.tick: Callable[[], None] = lambda: None
+        """Called between the pieces of a long transaction. It may raise, which undoes them all."""
 
     @property
     @abstractmethod
