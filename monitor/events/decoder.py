@@ -20,6 +20,7 @@ from monitor.events.batch import (
     TextChunk,
 )
 from monitor.events.columns import as_text, leads_to
+from monitor.events.fields import class_answers
 from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes
 from monitor.events.fields.review import place_ids, shown_fields
@@ -30,6 +31,7 @@ from monitor.events.fields.segments import compact
 from monitor.events.fields.validator import RowValidator
 from monitor.events.fields.weights import explain_weight, read_weights
 from monitor.events.formats.records import Records
+from monitor.events.multi_label import advise_answer
 from monitor.events.reasons import Reason
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import collect, listed, shown
@@ -94,6 +96,7 @@ class Decoder:
         show: Sequence[str] = (),
         examples: int = MAX_REJECTS_PER_BATCH,
     ) -> None:
+        self._asked, schema = schema, schema.whole()  # One class is read with all the others.
         self._schema, self._show, self._examples = schema, show, examples
         self._times = TimeReader(schema) if timed else None
         self._scores = None if schema.fields.prediction else ScoreReader(schema)
@@ -106,6 +109,7 @@ class Decoder:
         others += [
             *schema.segment_fields,
             *filter(None, [schema.reference_by]),
+            *schema.answer_fields(),
             *schema.extra_fields(),
         ]
         self._records = RecordReader(schema, others, self._scores)
@@ -157,6 +161,7 @@ class Decoder:
         if self._times:
             self._check_range(validator, times, now, earliest)
         batch = Batch(times, scores, weights, segments, groups, ids, labels, probabilities)
+        batch = batch.of_class(self._asked)
         return replace(batch, shown=shown_fields(validator, self._show)) if self._show else batch
 
     @cached_property
@@ -231,6 +236,8 @@ class Decoder:
 
     def _read_predictions(self, validator: RowValidator) -> Array:
         field, classes = self._schema.fields.prediction or "", self._schema.classes
+        if self._schema.multi_label:
+            return class_answers.read_predictions(validator, field, classes)
         column = as_text(validator.column(field))
         indexes = class_indexes(column, classes)
         rows = np.flatnonzero(indexes < 0)
@@ -260,26 +267,33 @@ class Decoder:
         fields = self._schema.fields
         if not fields.label:
             return None, None
-        column = as_text(validator.column(fields.label))
-        labels = class_indexes(column, self._schema.classes)
-        if (unknown := labels == UNKNOWN_LABEL).any():
-            self._report_unknown_labels(column.filter(unknown), origin)
-            labels[unknown] = NO_LABEL
+        if self._schema.multi_label:
+            report = partial(self._report_unknown_labels, origin=origin)
+            labels = class_answers.read_labels(
+                validator, fields.label, self._schema.classes, report
+            )
+        else:
+            column = as_text(validator.column(fields.label))
+            labels = class_indexes(column, self._schema.classes)
+            if (unknown := labels == UNKNOWN_LABEL).any():
+                self._report_unknown_labels(column.filter(unknown), origin)
+                labels[unknown] = NO_LABEL
         if not fields.label_probability:
             return labels, None
-        return labels, validator.label_probabilities(fields.label_probability, labels >= 0)
+        labelled = (labels >= 0).any(axis=1) if labels.ndim == 2 else labels >= 0
+        return labels, validator.label_probabilities(fields.label_probability, labelled)
 
     def _report_unknown_labels(self, labels: pl.Series, origin: str) -> None:
         # Refusing the event would bias the rate, since what is mislabelled is seldom random.
-        logged = self._unknown_labels
+        logged, schema = self._unknown_labels, self._schema
+        why = f"is not one of the classes {listed(schema.classes)}"
+        if schema.multi_label:
+            why = f"is no answer: {advise_answer(schema.fields.label or '', schema.classes)}"
         for label in map(shown, labels.unique(maintain_order=True).head(_UNKNOWN_LABELS_LOGGED)):
             if label not in logged and len(logged) < _UNKNOWN_LABELS_LOGGED:
                 logged.add(label)
                 log.warning(
-                    "%s: the label %s is not one of the classes %s; its events count as unlabelled",
-                    origin,
-                    label,
-                    listed(self._schema.classes),
+                    "%s: the label %s %s; its events count as unlabelled", origin, label, why
                 )
 
 

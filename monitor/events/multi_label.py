@@ -5,7 +5,6 @@ list of those that hold, or some of them with an object.
 """
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from monitor.events.columns import ABSENT, as_text, first_present, name_key
+from monitor.events.columns import ABSENT, as_text, first_present
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, label_key, truth_of
 from monitor.events.fields.segments import to_categorical
 from monitor.events.rejects import listed
@@ -81,14 +80,6 @@ def advise_answer(field: str, classes: Sequence[str]) -> str:
     if "{class}" in field:
         return own
     return f'{own}, or in {field!r} a list such as ["{classes[0]}"] or [], of {listed(classes)}'
-
-
-def classes_of_columns(columns: Sequence[str], field: str = "label") -> list[str]:
-    """The classes that have a column of their own, in the order of those columns."""
-    before, _, after = field_of_class(field, "\0").partition("\0")
-    pattern = re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
-    names = (found[1] for column in columns if (found := pattern.fullmatch(column.strip())))
-    return [name for name in names if name_key(name) != "probability"]
 
 
 def _places(asked: pl.Series, classes: Sequence[str]) -> Array:

@@ -11,6 +11,7 @@ from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events import reference_weights
 from monitor.events.class_order import infer_classes
+from monitor.events.class_reference import answer_columns, with_class_answers
 from monitor.events.columns import as_mask, matching
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes, describe_codes
 from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
@@ -47,7 +48,23 @@ class Reference:
 
 
 def read_reference(path: Path | str, schema: EventSchema) -> Reference:
-    """Read and validate a reference. A row with a wrong value is an error, never dropped."""
+    """Read and validate a reference. A row with a wrong value is an error, never dropped.
+
+    That of a multi-label schema is read for each of `schema.by_class()`.
+    """
+    if schema.multi_label:
+        raise ValueError("a multi-label reference is read one class at a time")
+    table = _read_columns(path, schema.whole())
+    with errors_naming(path):
+        if not schema.only_class:
+            return _from_table(table, schema)
+        try:
+            return _from_table(*with_class_answers(table, schema))
+        except UserError as error:
+            raise UserError(f"class {shown(schema.only_class)}: {error}") from None
+
+
+def _read_columns(path: Path | str, schema: EventSchema) -> pl.DataFrame:
     fields, own = schema.fields, schema.reference_fields
     scores = {fields.score, own.score or "score", "score"}
     by_class = [
@@ -55,6 +72,7 @@ def read_reference(path: Path | str, schema: EventSchema) -> Reference:
         for score in ([] if fields.prediction else sorted(scores))
         for name in schema.with_fields(score=score).class_field_sets()[0]
     ]
+    by_class += answer_columns(schema)
     optional = filter(None, [schema.reference_by, schema.reference_weight])
     expected = list(dict.fromkeys([*expected_columns(fields, own), *by_class, *optional]))
 
@@ -67,15 +85,14 @@ def read_reference(path: Path | str, schema: EventSchema) -> Reference:
     for name in schema.classes:
         if name not in table and (found := [*matching(set(table.columns) - {*expected}, name)]):
             table = table.rename({min(found): name})
-    with errors_naming(path):
-        return _from_table(table, schema)
+    return table
 
 
 def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
     label = label_column(table, events.fields, events.reference_fields)
     output = output_fields(table, events.fields, events.reference_fields, label)
     schema = events.model_copy(update={"fields": output.model_copy(update={"label": label})})
-    reader = ScoreReader(schema)
+    reader = ScoreReader(schema.whole())
     sources = [output.prediction] if output.prediction else list(reader.fields)
     if label in sources:
         raise UserError(
@@ -87,7 +104,7 @@ def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
             f"{Setting.REFERENCE_WEIGHT} is {shown(schema.reference_weight)}, which holds the "
             "classes or the scores: give the weights a column of their own"
         )
-    _check_columns(table, schema)
+    _check_columns(table, schema.whole())
     if table.is_empty():
         raise UserError("there are no rows below the header")
     table = _without_total(table, label, schema.classes)
@@ -105,6 +122,8 @@ def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
     if field:
         _check_classes(table, field, predictions[usable], schema)
         scores = one_hot(predictions[usable], len(schema.classes))
+    elif schema.only_class:
+        scores = _read_scores(table, reader)[:, schema.class_place]
     else:
         check_form(table, label, schema, events)
         scores = _read_scores(table, reader)

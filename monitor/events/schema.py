@@ -328,8 +328,6 @@ class EventSchema(Section):
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
-        if self.multi_label:
-            raise ValueError("multi_label is not available yet")
         weight, kind = Setting.WEIGHT_FIELD, Setting.WEIGHT_KIND
         if self.fields.weight and not self.weight_kind:
             kinds = "; ".join(f'"{name}" if {meaning}' for name, meaning in WEIGHT_MEANINGS.items())

@@ -26,7 +26,7 @@ from monitor.serve.parameters import (
     decode_cursor,
     encode_cursor,
 )
-from monitor.serve.snapshot import MonitorSnapshot, Snapshot
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot, by_class
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.spelling import check_known
 from monitor.store.counts import SourceCounts
@@ -107,7 +107,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
 
         def body() -> dict[str, Any]:
             rows = []
-            for monitor in snapshots.current.select(query.monitor):
+            for monitor in by_class(snapshots.current.select(query.monitor)):
                 segments = monitor.segments if query.segment is None else {query.segment}
                 for series in watched_series(monitor.config, monitor.sensitivities, segments):
                     if query.segment in (None, series.seen.segment):
@@ -121,7 +121,8 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
         """A window's scores against the nearest mixture of the reference's classes."""
 
         def body() -> dict[str, Any]:
-            (monitor,) = snapshots.current.select(query.monitor)
+            (whole,) = snapshots.current.select(query.monitor)
+            monitor = whole.of_class(query.class_name)
             asked, reader = query.window_end, snapshots.reader()
             end = monitor.final_window_end if asked is None else parse_time(asked, clock())
             if end is None or not (
@@ -186,12 +187,20 @@ def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
     return models.Monitor(
         name=config.name,
         classes=config.classes,
+        multi_label=config.multi_label,
+        by_class={
+            name: models.ClassStatus(
+                no_fit_check=part.registered.reference.no_fit_check,
+                labels=models.Labels(**asdict(part.labels)),
+            )
+            for name, part in zip(config.classes, monitor.parts, strict=False)
+        },
         quantifiers=[quantifier.label for quantifier in config.quantifiers],
         size_seconds=config.window.size,
         step_seconds=config.window.step,
         min_events=config.window.min_events,
         confidence=config.confidence,
-        no_fit_check=monitor.registered.reference.no_fit_check,
+        no_fit_check=None if monitor.parts else monitor.registered.reference.no_fit_check,
         watermark=monitor.watermark,
         first_window_end=monitor.first_window_end,
         final_window_end=monitor.final_window_end,

@@ -11,7 +11,7 @@ from monitor.events.reasons import Reason
 from monitor.quantifiers.sample import Basis
 from monitor.serve.exposition import Exposition
 from monitor.serve.health import Health, MonitorHealth
-from monitor.serve.snapshot import MonitorSnapshot
+from monitor.serve.snapshot import MonitorSnapshot, by_class
 from monitor.store.counts import SourceCounts
 from monitor.store.history import Row
 from monitor.store.label_totals import LabelTotals
@@ -43,6 +43,7 @@ _WINDOW_METRICS = (
     ("misfit_ratio", "misfit", _SEGMENT, "Share of the scores that the reference cannot explain."),
     ("fit_failed", "fit_failed", _SEGMENT, "1 if the fit check failed, else 0."),
 )
+_OWN_TO_A_CLASS = ("labels", "fit_pvalue", "misfit", "fit_failed")  # With `multi_label`.
 
 
 @cache
@@ -53,16 +54,24 @@ def version() -> str:
 
 def render_windows(monitors: Sequence[MonitorSnapshot]) -> bytes:
     """The newest final windows: most of a scrape, and the part that changes least often."""
-    rows = [row for monitor in monitors for row in monitor.current]
     metrics = Exposition()
+    for monitor in monitors:
+        _add_window(metrics, monitor.current, ("class",) if monitor.parts else ())
+    return generate_latest(metrics)
+
+
+def _add_window(metrics: Exposition, rows: Sequence[Row], of_class: tuple[str, ...]) -> None:
+    """`of_class` has the label that tells a multi-label monitor's fits and bases apart."""
     for name, column, labels, help_text in _WINDOW_METRICS:
+        if column in _OWN_TO_A_CLASS:
+            labels = (*labels, *of_class)
         # History repeats a window's own values for each quantifier and class. The keys drop those.
         samples = {tuple([row[label] for label in labels]): row[column] for row in rows}
         for key, value in samples.items():
             metrics.add(dict(zip(labels, key, strict=True)), (name, value, help_text))
-    for key, row in {tuple([row[label] for label in _QUANTIFIER]): row for row in rows}.items():
-        _add_basis_and_note(metrics, dict(zip(_QUANTIFIER, key, strict=True)), row)
-    return generate_latest(metrics)
+    labels = (*_QUANTIFIER, *of_class)
+    for key, row in {tuple([row[label] for label in labels]): row for row in rows}.items():
+        _add_basis_and_note(metrics, dict(zip(labels, key, strict=True)), row)
 
 
 def _add_basis_and_note(metrics: Exposition, labels: dict[str, str], row: Row) -> None:
@@ -100,7 +109,9 @@ def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int
             labels = {"monitor": name, "source": label}
             metrics.add(labels, ("label_records_total", source.labels, "Labels read."))
             _add_losses(metrics, labels, source)
-        _add_label_totals(metrics, {"monitor": name}, monitor.labels)
+        for part in by_class([monitor]):
+            of_class = {"class": part.config.classes[1]} if monitor.parts else {}
+            _add_label_totals(metrics, {"monitor": name} | of_class, part.labels)
     for receiver, count in waiting.items():
         help_text = "Notifications not yet delivered."
         metrics.add({"receiver": receiver}, ("notifications_waiting", count, help_text))

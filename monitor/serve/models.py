@@ -118,9 +118,18 @@ class Source(BaseModel):
     last_arrival: datetime | None = Field(description="Of an event.")
 
 
+class ClassStatus(BaseModel):
+    """What differs between the classes of a multi-label monitor."""
+
+    no_fit_check: str | None
+    labels: Labels
+
+
 class Monitor(BaseModel):
     name: str
     classes: list[str]
+    multi_label: bool = Field(description="Whether the classes do not exclude each other.")
+    by_class: dict[str, ClassStatus] = Field(description="Empty without `multi_label`.")
     quantifiers: list[str] = Field(description="The first drives the alerts.")
     size_seconds: int
     step_seconds: int

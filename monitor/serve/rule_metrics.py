@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 
 from monitor.reports.rules import RuleState, WatchedSeries, is_singled_out, watched_series
 from monitor.serve.exposition import Exposition
-from monitor.serve.snapshot import MonitorSnapshot
+from monitor.serve.snapshot import MonitorSnapshot, by_class
 
 _KNOWN_STATES = (RuleState.WATCHING, RuleState.WARMING_UP, RuleState.BLIND)
 _RULE = ("monitor", "alert", "kind", "class")
@@ -18,7 +18,7 @@ def render_rules(monitors: Sequence[MonitorSnapshot]) -> bytes:
     """`all` and the segments that a rule lists have series of their own. The rest are summed up."""
     metrics = Exposition()
     others: dict[tuple[str, ...], list[WatchedSeries]] = defaultdict(list)
-    for monitor in monitors:
+    for monitor in by_class(monitors):
         for series in watched_series(monitor.config, monitor.sensitivities, monitor.segments):
             key = monitor.config.name, series.rule.label, series.rule.kind, series.seen.class_name
             if series.state is RuleState.UNKNOWN:

@@ -1,19 +1,20 @@
 """What the database held at one moment. A snapshot never changes, so any thread may read it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.registration import RegisteredMonitor
+from monitor.errors import UserError
 from monitor.reports.rules import Sensitivities
 from monitor.spelling import check_known
 from monitor.store import alert_states, alerts, counts, history, monitors
 from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row
-from monitor.store.label_totals import LabelCounter, LabelTotals
+from monitor.store.label_totals import LabelCounter, LabelTotals, summed
 from monitor.windows.segments import ALL
 
 
@@ -35,10 +36,20 @@ class MonitorSnapshot:
     sources: Mapping[str, SourceCounts]
     label_sources: Mapping[str, SourceCounts]
     labels: LabelTotals
+    parts: tuple["MonitorSnapshot", ...] = ()
+    """With `multi_label`, one for each class. Only they have sensitivities."""
 
     @property
     def config(self) -> MonitorConfig:
         return self.registered.config
+
+    def of_class(self, name: str | None) -> "MonitorSnapshot":
+        """That class's part, or this if the classes have none. Raises UserError for a bad name."""
+        classes = self.config.classes
+        check_known("class", name, classes)
+        if self.parts and name is None:
+            raise UserError(f"each class has its own scores: add class={classes[0]} or another")
+        return self.parts[classes.index(name)] if self.parts else self
 
     @property
     def segments(self) -> set[str]:
@@ -62,14 +73,46 @@ class Snapshot:
         return [monitor for monitor in self.monitors if name in (None, monitor.config.name)]
 
 
+def by_class(snapshots: Sequence[MonitorSnapshot]) -> list[MonitorSnapshot]:
+    """With each multi-label monitor replaced by its classes."""
+    return [part for each in snapshots for part in each.parts or (each,)]
+
+
 def read_monitor(
+    connection: sa.Connection,
+    monitor: RegisteredMonitor,
+    previous: MonitorSnapshot | None,
+    counters: Mapping[int, LabelCounter],
+    now: float,
+) -> MonitorSnapshot:
+    """A new snapshot. What is costly to read is read only if it has changed since `previous`."""
+    earlier = {each.registered.id: each for each in by_class([previous] if previous else [])}
+    parts = tuple(
+        _read_row(connection, each, earlier.get(each.id), counters[each.id], now)
+        for each in monitor.by_class
+    )
+    if not monitor.parts:
+        return parts[0]
+    rows = [row for part in parts for row in part.current]
+    rows.sort(key=lambda row: (row["segment"] != ALL, row["segment"], row["quantifier"]))
+    return replace(
+        parts[0],
+        registered=monitor,
+        current=rows,
+        watched=tuple(series for part in parts for series in part.watched),
+        sensitivities={},
+        labels=summed([part.labels for part in parts]),
+        parts=parts,
+    )
+
+
+def _read_row(
     connection: sa.Connection,
     monitor: RegisteredMonitor,
     previous: MonitorSnapshot | None,
     counter: LabelCounter,
     now: float,
 ) -> MonitorSnapshot:
-    """A new snapshot. What is costly to read is read only if it has changed since `previous`."""
     config, state = monitor.config, monitors.state(connection, monitor.id)
     version = (state.history_revision, state.final_through)
     if previous is not None and previous.history_version == version:
@@ -78,6 +121,7 @@ def read_monitor(
         first = history.first_window_end(connection, monitor.id)
         last = history.last_window_end(connection, monitor.id)
         stored = history.StoredMonitor(monitor.id, config.name, config.classes, state.final_through)
+        stored = replace(stored, is_one_class=bool(config.only_class))
         current = history.newest_final_window(connection, stored)
     rules_version = alert_states.progress(connection, monitor.id)
     if previous is not None and previous.rules_version == rules_version:

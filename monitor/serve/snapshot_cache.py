@@ -9,7 +9,7 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.reports.reader import Reader
 from monitor.serve.metrics import render_counts, render_windows
 from monitor.serve.rule_metrics import render_rules
-from monitor.serve.snapshot import MonitorSnapshot, Snapshot, read_monitor
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot, by_class, read_monitor
 from monitor.store import outbox
 from monitor.store.database import Database
 from monitor.store.label_totals import LabelCounter
@@ -33,7 +33,7 @@ class SnapshotCache:
             previous = {monitor.config.name: monitor for monitor in old.monitors}
             with self._database.read() as connection:
                 new = [
-                    read_monitor(connection, m, previous.get(m.config.name), counters[m.id], now)
+                    read_monitor(connection, m, previous.get(m.config.name), counters, now)
                     for m in monitors
                 ]
                 names = [monitor.config.name for monitor in monitors]
@@ -52,4 +52,4 @@ class SnapshotCache:
 
 
 def _rules_of(monitors: Sequence[MonitorSnapshot]) -> list[object]:
-    return [(monitor.config, monitor.sensitivities, monitor.current) for monitor in monitors]
+    return [(each.config, each.sensitivities, each.current) for each in by_class(monitors)]

@@ -1,7 +1,8 @@
 """What has become of a monitor's labels, other than those that came on its events."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 
 import sqlalchemy as sa
 
@@ -36,6 +37,14 @@ def label_totals(connection: sa.Connection, monitor_id: int, drawn_since: int) -
     others, examples = _count_others(connection, monitor_id)
     drawn = _count_drawn(connection, monitor_id, drawn_since)
     return LabelTotals(unmatched_ids=examples, **(drawn + others))
+
+
+def summed(totals: Sequence[LabelTotals]) -> LabelTotals:
+    """Of a multi-label monitor's classes together: each answer counts."""
+    ids = list(dict.fromkeys(name for each in totals for name in each.unmatched_ids))
+    numbers = (each.name for each in fields(LabelTotals) if each.name != "unmatched_ids")
+    sums = {name: sum(getattr(each, name) for each in totals) for name in numbers}
+    return LabelTotals(unmatched_ids=ids[:_EXAMPLES], **sums)
 
 
 class LabelCounter:
