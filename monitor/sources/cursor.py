@@ -49,6 +49,8 @@ class Cursor:
         """The first head ever seen. It is kept after it expires: a new log starts there again."""
         self.passed: int | None = state.get("passed")
         """How many entries came before `offset`, where offsets do not tell."""
+        self.epoch: int | None = state.get("epoch")
+        """Kafka's leader epoch of the entry just before `offset`, by which it sees a truncation."""
         self.gaps: list[Gap] = []
 
     @property
@@ -57,7 +59,7 @@ class Cursor:
 
     def take_read(self, chunks: Sequence[Chunk] = ()) -> Read:
         """The chunks, with the move and the gaps since the last call. It must be committed."""
-        state = {"next": self.offset, "head": self.head, "passed": self.passed}
+        state = {"next": self.offset, "head": self.head, "passed": self.passed, "epoch": self.epoch}
         text = json.dumps({name: value for name, value in state.items() if value is not None})
         old, self._stored = self._stored, text
         gaps, self.gaps = self.gaps, []
@@ -72,11 +74,12 @@ class Cursor:
 
     def align(self, extent: Extent, latest: bool = False, counted: bool = True) -> None:
         """Move into the extent, and note any gap. A new cursor starts at the end if `latest`."""
+        before = self.offset
         if self.is_new:
             self.offset = extent.end if latest else extent.first
         elif self.is_of_another_log(extent):
             self.gaps.append(Gap(f"{self.key} {_RECREATED}"))
-            self.offset, self.head = extent.first, None
+            self.offset, self.head, self.epoch = extent.first, None, None
         elif extent.end < self.offset:
             self.gaps.append(Gap(f"{self.key} {_ROLLED_BACK}"))
             self.offset = extent.end
@@ -84,6 +87,8 @@ class Cursor:
             self.note_expired(self.offset, extent.first, counted)
             self.offset = extent.first
         self.head = self.head or extent.head
+        if self.offset != before:
+            self.epoch = None
 
     def note_expired(self, start: int, end: int, counted: bool = True) -> None:
         """`counted` is False if these offsets need not all have held messages for this source."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from confluent_kafka import (
@@ -20,6 +20,7 @@ from monitor.sources.cursor import Extent, Head
 from monitor.sources.kafka.settings import KafkaSourceConfig
 
 _FIRST_WAIT = 0.5  # Seconds. A refusal shows only between attempts, so the first is short.
+_FIRST_OFFSETS_WAIT = 1.0  # Seconds. A request to a leader that has died ends only by time-out.
 _REFUSALS = {
     KafkaError._AUTHENTICATION,
     KafkaError._SSL,
@@ -54,8 +55,9 @@ class Cluster:
             **config.options,
             "bootstrap.servers": ",".join(config.brokers),
         }
-        committed = self._settings.get("isolation.level") != "read_uncommitted"
-        self._isolation = IsolationLevel["READ_COMMITTED" if committed else "READ_UNCOMMITTED"]
+        self.hides_open_transactions = config.choice("isolation.level", "") != "read_uncommitted"
+        self.while_waiting: Callable[[], None] = lambda: None
+        """Called between the tries of a request, while a partition's leader is moving."""
         reporting = self._settings | {"error_cb": self._reported.append}
         self._admin: AdminClient = self._create(AdminClient, reporting)
 
@@ -92,7 +94,11 @@ class Cluster:
         return sorted(topic.partitions)
 
     def ends(self, partitions: Collection[int]) -> dict[int, int]:
-        """Each partition's end. An open transaction's messages lie beyond it."""
+        """How far each partition can be read. An open transaction's messages may lie beyond."""
+        return self._offsets(partitions, OffsetSpec.latest(), self.hides_open_transactions)
+
+    def written_ends(self, partitions: Collection[int]) -> dict[int, int]:
+        """Each partition's high watermark, which is past open transactions too."""
         return self._offsets(partitions, OffsetSpec.latest())
 
     def extents(self, partitions: Collection[int]) -> dict[int, Extent]:
@@ -138,18 +144,30 @@ class Cluster:
                 return self._errors.refused(cause.str())
         return self._errors.unavailable((causes or [error])[0].str())
 
-    def _offsets(self, partitions: Collection[int], which: OffsetSpec) -> dict[int, int]:
-        answers = self._admin.list_offsets(
-            {TopicPartition(self.topic, partition): which for partition in partitions},
-            isolation_level=self._isolation,
-            request_timeout=TIMEOUT,
-        )
-        offsets = {asked.partition: answer.result().offset for asked, answer in answers.items()}
-        # When the leader does not answer, librdkafka can report success with no offset.
-        if min(offsets.values(), default=0) < 0:
-            silent = KafkaError(KafkaError._TIMED_OUT, "a partition's leader is silent")
-            raise self.translate(silent)
-        return offsets
+    def _offsets(
+        self, partitions: Collection[int], which: OffsetSpec, committed: bool = False
+    ) -> dict[int, int]:
+        """The admin client asks the leader that it last heard of, and does not try again."""
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+        asked = {TopicPartition(self.topic, partition): which for partition in partitions}
+        deadline, wait = time.monotonic() + TIMEOUT, min(_FIRST_OFFSETS_WAIT, TIMEOUT)
+        while True:
+            answers = self._admin.list_offsets(asked, isolation_level=level, request_timeout=wait)
+            try:
+                offsets = {p.partition: answer.result().offset for p, answer in answers.items()}
+                # When the leader does not answer, librdkafka can report success with no offset.
+                if min(offsets.values(), default=0) >= 0:
+                    return offsets
+                error = KafkaError(KafkaError._TIMED_OUT, "a partition's leader is silent")
+            except KafkaException as failure:
+                error = failure.args[0]
+            if error.code() in _REFUSALS or time.monotonic() > deadline:
+                raise self.translate(error)
+            self.while_waiting()
+            time.sleep(READ_WAIT)
+            with suppress(KafkaException):
+                self.partitions(_FIRST_OFFSETS_WAIT)  # This learns the new leaders.
+            wait = min(2 * wait, TIMEOUT / 2)
 
     def _create(self, client_class: Callable[[Any], Any], settings: dict[str, Any]) -> Any:
         try:

@@ -5,12 +5,12 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from monitor.sources.broker.client import CLOSE_WAIT, TIMEOUT, BrokerErrors
 from monitor.sources.kafka.cluster import Cluster
+from monitor.sources.kafka.settings import KafkaSourceConfig
 
 _SESSION_MS = 10_000  # A dead worker's partitions move after this. The client's default is 45 s.
 _HEARTBEATS = 5  # In each session, so that a few may be late.
@@ -23,13 +23,13 @@ class Membership:
     thread commits what it has read. The next owner then finds the final position in the database.
     """
 
-    def __init__(self, cluster: Cluster, options: Mapping[str, Any], errors: BrokerErrors) -> None:
+    def __init__(self, cluster: Cluster, config: KafkaSourceConfig, errors: BrokerErrors) -> None:
         self._topic = cluster.topic
         self._errors = errors
-        classic = options.get("group.protocol", "classic") == "classic"
-        strategy = str(options.get("partition.assignment.strategy", ""))
+        classic = config.choice("group.protocol", "classic") == "classic"
+        strategy = config.choice("partition.assignment.strategy", "")
         self._incremental = not classic or "cooperative" in strategy
-        session_ms = int(options.get("session.timeout.ms", _SESSION_MS))
+        session_ms = int(config.options.get("session.timeout.ms", _SESSION_MS))
         self._session = session_ms / 1000
         heartbeat_ms = session_ms // _HEARTBEATS
         timing = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": heartbeat_ms}
@@ -53,6 +53,14 @@ class Membership:
 
     def claim(self, busy: Collection[int]) -> set[int]:
         """The partitions to read. Those, and the `busy` ones, are kept until the next call."""
+        self.stay()
+        with self._changed:
+            self._in_use = self._owned | set(busy)
+            self._changed.notify_all()
+            return set(self._owned)
+
+    def stay(self) -> None:
+        """Show that this worker is alive. Raises if it may have been dropped from the group."""
         now = time.monotonic()
         self._last_request, pause = now, now - self._last_request
         if self._failure:
@@ -63,10 +71,6 @@ class Membership:
             )
         # Polls happen only on request, so that a worker that hangs is dropped from the group.
         self._poll_wanted.set()
-        with self._changed:
-            self._in_use = self._owned | set(busy)
-            self._changed.notify_all()
-            return set(self._owned)
 
     def publish(self, offsets: Mapping[int, int]) -> None:
         """Tell the group what is committed, for tools that watch its lag. Nothing depends on it."""

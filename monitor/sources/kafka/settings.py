@@ -46,6 +46,10 @@ class KafkaSourceConfig(BrokerConfig):
                 raise ValueError(f"{option} cannot be set here: {advice}")
         return flat
 
+    def choice(self, option: str, default: str) -> str:
+        """An option that names one of a few values. librdkafka takes those in any case."""
+        return str(self.options.get(option, default)).lower()
+
     @property
     def origin(self) -> str:
         return self.topic

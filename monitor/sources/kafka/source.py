@@ -1,23 +1,30 @@
 """The source that reads a Kafka topic."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 
 from monitor.events.batch import MessageChunk
-from monitor.sources.broker.client import MOMENT, READ_WAIT, SAMPLE_SIZE
+from monitor.logs import Throttle
+from monitor.sources.broker.client import MOMENT, READ_WAIT, SAMPLE_SIZE, STALL_WAIT
 from monitor.sources.broker.source import BrokerSource
 from monitor.sources.cursor import Cursor
 from monitor.sources.kafka.buffer import POLL_SIZE, MessageBuffer
-from monitor.sources.kafka.cluster import READER_DEFAULTS, Cluster, head_of
+from monitor.sources.kafka.cluster import READER_DEFAULTS, Cluster
 from monitor.sources.kafka.group import Membership
+from monitor.sources.kafka.progress import advance
 from monitor.sources.kafka.settings import KafkaSourceConfig
 from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
 
+log = logging.getLogger(__name__)
+
+_TRANSACTION_POLL = 0.5  # Seconds between looks at whether an open transaction has ended.
+_LONG_TRANSACTION = 15 * 60  # Seconds. By default the broker aborts one that lasts longer.
 _LIST_PARTITIONS_EVERY = 5.0  # Seconds. Partitions are seldom added, so not each round asks.
 _PROBED_PARTITIONS = 4  # Each takes a fetch of its own, and a few show what the events are like.
 
@@ -27,13 +34,16 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
 
     max_read_messages = 100_000  # They come from the client's own queue, not by a request.
 
+    _goals: Mapping[int, int] = {}
+    """What each partition held when the round began. A single run keeps them if it opens again."""
     _ends: Mapping[int, int] = {}
-    """Each partition's end in this round. A single run keeps them when it opens again."""
+    """How far each can be read now, which an open transaction keeps short of its goal."""
     _listed_at: float
 
     def open(self, stored: StoredPositions, once: bool) -> None:
         super().open(stored, once)
         self._stored = stored
+        self._throttle = Throttle()
         self._cursors: dict[int, Cursor] = {}  # The partitions that are being read.
         self._uncommitted: Counter[int] = Counter()  # Each partition's reads that await a commit.
         self._membership: Membership | None = None
@@ -44,7 +54,8 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             self._start = self._pin_latest()
             # A single run takes every partition: the group may be waiting for a dead worker.
             if not once:
-                self._membership = Membership(self._cluster, self._config.options, self._errors)
+                self._membership = Membership(self._cluster, self._config, self._errors)
+                self._cluster.while_waiting = self._membership.stay
                 self._on_close.callback(self._membership.leave)
 
     def begin_round(self) -> None:
@@ -52,13 +63,9 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             if time.monotonic() - self._listed_at > _LIST_PARTITIONS_EVERY:
                 self._partitions = self._cluster.partitions()
                 self._listed_at = time.monotonic()
-            ends = self._cluster.ends(self._partitions)
-        if self._errors.once:
-            # Keeping the first ends lets a run finish beside workers that beat it to each commit.
-            ends = {p: min(end, self._ends.get(p, end)) for p, end in ends.items()}
-        else:
-            self._drop([p for p, c in self._cursors.items() if ends.get(p, c.offset) < c.offset])
-        self._ends = ends
+            # Keeping the first goals lets a run finish beside workers that beat it to each commit.
+            self._note_ends(self._goals if self._errors.once else {})
+        self._waits_since: float | None = None
 
     def read(self) -> Read | RoundEnd:
         if self._start:
@@ -72,11 +79,15 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
                 return Read()
             if waiting := owned - self._cursors.keys():
                 return self._take(waiting)
-            if self.backlog():
+            if self._unread(self._ends):
                 return self._fetch()
+            behind = [p for p, c in self._cursors.items() if c.offset < self._goals.get(p, 0)]
+            if behind and self._wait_for_transactions(behind):
+                return Read()
+        finished = (self._cursors.keys() & self._goals.keys()).difference(behind)
         return RoundEnd(
             streams=[self._key(p) for p in self._partitions],
-            finished=[self._key(p) for p in sorted(self._cursors) if p in self._ends],
+            finished=[self._key(p) for p in sorted(finished)],
         )
 
     def acknowledge(self, receipts: Sequence[Any]) -> None:
@@ -92,7 +103,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             self._follow_group()
 
     def backlog(self) -> int | None:
-        return sum(max(0, self._ends.get(p, 0) - c.offset) for p, c in self._cursors.items())
+        return max(self._unread(self._ends), self._unread(self._goals))
 
     def _connect(self) -> None:
         group = self._config.group or f"prevmon-{self._monitor_name}-{self._config.topic}"
@@ -117,6 +128,43 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
 
     def _key(self, partition: int) -> str:
         return f"{self._config.key}:{partition}"
+
+    def _unread(self, ends: Mapping[int, int]) -> int:
+        return sum(max(0, ends.get(p, 0) - c.offset) for p, c in self._cursors.items())
+
+    def _note_ends(self, goals: Mapping[int, int]) -> None:
+        """Ask where the partitions end. Those that have one of these goals do not go past it."""
+        ends = written = self._cluster.written_ends(self._partitions)
+        if self._cluster.hides_open_transactions:
+            ends = self._cluster.ends(self._partitions)
+        self._goals = {p: min(end, goals.get(p, end)) for p, end in written.items()}
+        if self._errors.once:
+            ends = {p: min(end, self._goals[p]) for p, end in ends.items()}
+        else:
+            self._drop([p for p, c in self._cursors.items() if written.get(p, c.offset) < c.offset])
+        self._ends = ends
+
+    def _wait_for_transactions(self, partitions: Sequence[int]) -> bool:
+        """Keep the round open, and go on reading meanwhile. False if a single run gives up.
+
+        Ending it without these partitions would not do: a busy producer always has one open.
+        """
+        self._waits_since = self._waits_since or time.monotonic()
+        waited, once = time.monotonic() - self._waits_since, self._errors.once
+        is_long = waited >= (STALL_WAIT if once else _LONG_TRANSACTION)
+        if is_long and self._throttle.allows("transaction"):
+            log.warning(
+                "%s: a producer's transaction has been open for over %.0f s in partitions %s. "
+                "No window closes until it ends",
+                self._config.key,
+                waited,
+                sorted(partitions),
+            )
+        if is_long and once:
+            return False
+        time.sleep(_TRANSACTION_POLL)
+        self._note_ends(self._goals)
+        return True
 
     def _pin_latest(self) -> Read | None:
         """Fix the start of every partition at once. One that is added later is read whole."""
@@ -156,7 +204,11 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             cursors[partition].align(extent)
             ends[partition] = min(extent.end, ends.get(partition, extent.end))
         self._ends = ends
-        starts = [TopicPartition(self._config.topic, p, c.offset) for p, c in cursors.items()]
+        starts = [
+            # Given the epoch, the client asks the leader whether its log has diverged since.
+            TopicPartition(self._config.topic, p, c.offset, "", -1 if c.epoch is None else c.epoch)
+            for p, c in cursors.items()
+        ]
         self._reader.incremental_assign(starts)
         self._cursors.update(cursors)
         self._errors.has_worked = True
@@ -165,7 +217,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
     def _fetch(self) -> Read:
         buffer, deadline = MessageBuffer(), time.monotonic() + READ_WAIT
         # A consumer waits until it has as many as it was asked for, so ask only for what is due.
-        wanted = min(self._read_size, self.backlog() or 1)
+        wanted = min(self._read_size, self._unread(self._ends) or 1)
         while wanted > 0 and (wait := deadline - time.monotonic()) > 0:
             messages = self._reader.consume(min(wanted, POLL_SIZE), wait)
             wanted -= len(messages)
@@ -173,28 +225,10 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             del messages  # Before the next poll: see POLL_SIZE.
         self._errors.check_progress(bool(buffer.bodies or buffer.notices))
         self._fit_read_size(buffer.bodies)
-        for partition, last in buffer.lasts.items():
-            cursor = self._cursors[partition]
-            cursor.offset = (last.offset() or 0) + 1
-            cursor.head = cursor.head or head_of(buffer.firsts[partition])
-        out_of_range = self._handle_notices(buffer.notices)
+        out_of_range = advance(self._cursors, buffer)
         read = self._read_of(self._cursors, buffer.chunks(self._config.topic))
         self._drop(out_of_range)
         return read
-
-    def _handle_notices(self, notices: Sequence[Any]) -> set[int]:
-        """Act on errors and ends. Gives the partitions whose position the broker no longer has."""
-        out_of_range = set()
-        for notice in notices:
-            code, cursor = notice.error().code(), self._cursors.get(notice.partition())
-            if code == KafkaError._PARTITION_EOF and cursor:
-                # The last offsets may be no messages: a transaction's marker, or compacted away.
-                cursor.offset = max(cursor.offset, notice.offset())
-            elif code == KafkaError._AUTO_OFFSET_RESET and cursor:
-                out_of_range.add(notice.partition())
-            else:
-                raise KafkaException(notice.error())
-        return out_of_range
 
     def _read_of(self, cursors: dict[int, Cursor], chunks: Sequence[MessageChunk] = ()) -> Read:
         """One read for all these partitions. Its receipt has the offsets of those that moved."""
