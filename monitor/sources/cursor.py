@@ -51,6 +51,8 @@ class Cursor:
         """How many entries came before `offset`, where offsets do not tell."""
         self.epoch: int | None = state.get("epoch")
         """Kafka's leader epoch of the entry just before `offset`, by which it sees a truncation."""
+        self.matched: int | None = state.get("matched")
+        """The digest of a filter, such as NATS's subject, once some entry has passed it."""
         self.gaps: list[Gap] = []
 
     @property
@@ -59,7 +61,8 @@ class Cursor:
 
     def take_read(self, chunks: Sequence[Chunk] = ()) -> Read:
         """The chunks, with the move and the gaps since the last call. It must be committed."""
-        state = {"next": self.offset, "head": self.head, "passed": self.passed, "epoch": self.epoch}
+        state = {"next": self.offset, "head": self.head, "passed": self.passed}
+        state |= {"epoch": self.epoch, "matched": self.matched}
         text = json.dumps({name: value for name, value in state.items() if value is not None})
         old, self._stored = self._stored, text
         gaps, self.gaps = self.gaps, []

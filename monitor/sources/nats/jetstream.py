@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import math
+import re
 import ssl
 import time
 from collections.abc import Coroutine
@@ -22,6 +24,11 @@ _BAD_REQUEST, _NO_SUCH_STREAM, _NO_SUCH_MESSAGE = 400, 10059, 10037
 # The server removes a consumer that is idle for this many seconds, so a crash leaves none behind.
 _CONSUMER_LIFE = 60
 _BRIEF_WAIT = 1  # Seconds to wait for an answer that the source can do without.
+# How a pull ends when there is no more to give, in messages or in bytes. 408 follows the last one.
+_EXHAUSTED = re.compile(r"40[48]|409 Batch Completed")
+_TOO_LARGE = "409 Message Size Exceeds MaxBytes"
+_CONSUMER_GONE = re.compile(r"503|409 (Consumer Deleted|Leadership Change)")
+_BATCH_LIMIT = re.compile(r"409 Exceeded MaxRequestBatch of (\d+)")
 # nats-py would try for ever with 0 attempts, and tries twice with 1.
 _NO_RETRY = {"allow_reconnect": False, "max_reconnect_attempts": 1, "reconnect_time_wait": 0}
 
@@ -43,10 +50,14 @@ class JetStream:
         self._work: asyncio.Task[Any] | None = None
         self._inbox = ""
         self._consumer = ""
+        self._consumer_life: float = _CONSUMER_LIFE
         self._asked_at = 0.0
         self._delivered = 0
         self._batch: list[Msg] = []
         self._wanted = 0
+        self._largest_pull = math.inf  # The server's `max_request_batch`, once it has said so.
+        self._pulls = 0
+        self._status = ""
         self._batch_ended = asyncio.Event()
 
     def connect(self) -> None:
@@ -73,6 +84,9 @@ class JetStream:
         answer = json.loads(self._run(self._client.request(subject, timeout=TIMEOUT)).data)
         if "error" in answer:
             raise self._translate(APIError(**answer["error"]))
+        # The server refuses a consumer that would outlive the stream's limit.
+        limit = answer["config"].get("consumer_limits", {}).get("inactive_threshold")
+        self._consumer_life = min(_CONSUMER_LIFE, limit / 1e9 if limit else math.inf)
         return answer
 
     def has_message(self, start: int, end: int) -> bool:
@@ -83,16 +97,20 @@ class JetStream:
 
     def fetch(self, start: int, count: int) -> list[Msg]:
         """Messages that are there now. `start` is where to begin if no consumer is under way."""
-        if time.monotonic() - self._asked_at > _CONSUMER_LIFE / 2:
+        if time.monotonic() - self._asked_at > self._consumer_life / 2:
             self.drop_consumer()
         if not self._consumer:
             self._create_consumer(start)
         self._asked_at = time.monotonic()
-        self._run(self._pull(count))
+        self._run(self._pull_up_to(count))
         batch, self._batch = self._batch, []
         self._delivered += len(batch)
         if batch and batch[-1].metadata.sequence.consumer != self._delivered:
             raise self._errors.unavailable("messages went missing on the way from the server")
+        if _CONSUMER_GONE.match(status := self._status):
+            self.drop_consumer()
+        elif status and not (_EXHAUSTED.match(status) or (status == _TOO_LARGE and batch)):
+            raise self._errors.unavailable(f"the server answered a pull with {status}")
         return batch
 
     def drop_consumer(self) -> None:
@@ -124,32 +142,47 @@ class JetStream:
             opt_start_seq=max(start, 1),
             filter_subject=self._config.subject,
             ack_policy=AckPolicy.NONE,
-            inactive_threshold=_CONSUMER_LIFE,
+            inactive_threshold=self._consumer_life,
             mem_storage=True,
             num_replicas=1,
         )
         self._consumer, self._delivered, self._batch = self._run(request).name, 0, []
 
+    async def _pull_up_to(self, count: int) -> None:
+        """With several pulls, if the server limits their size."""
+        size, self._status = 0, ""
+        while (had := len(self._batch)) < count and size < READ_BYTES:
+            await self._pull(int(min(count - had, self._largest_pull)))
+            limit = _BATCH_LIMIT.match(self._status)
+            if limit and 0 < int(limit[1]) < self._largest_pull:
+                self._largest_pull = int(limit[1])
+            elif not count > len(self._batch) >= self._wanted:
+                return
+            size += sum(len(message.data) for message in self._batch[had:])
+
     async def _pull(self, count: int) -> None:
-        self._wanted = count
+        self._wanted, self._status = len(self._batch) + count, ""
+        self._pulls += 1
         self._batch_ended.clear()
         most_bytes = READ_BYTES + 2 * self._client.max_payload
         await self._client.publish(
             f"$JS.API.CONSUMER.MSG.NEXT.{self._config.stream}.{self._consumer}",
             json.dumps({"batch": count, "max_bytes": most_bytes, "no_wait": True}).encode(),
-            reply=f"{self._inbox}.{self._consumer}",
+            reply=f"{self._inbox}.{self._pulls}",
         )
         with suppress(TimeoutError):
             await asyncio.wait_for(self._batch_ended.wait(), _BRIEF_WAIT)
 
     async def _receive(self, message: Msg) -> None:
-        # A status has no reply subject. Any of them means that no more is coming.
         if message.reply:
             if self._consumer and self._consumer in message.reply:
                 self._batch.append(message)
-            if len(self._batch) < self._wanted:
-                return
-        self._batch_ended.set()
+            if len(self._batch) >= self._wanted:
+                self._batch_ended.set()
+        elif message.subject == f"{self._inbox}.{self._pulls}":  # A status, of the present pull.
+            headers = message.headers or {}
+            self._status = f"{headers.get('Status')} {headers.get('Description', '')}".strip()
+            self._batch_ended.set()
 
     async def _note_error(self, error: Exception) -> None:
         self._reported = error

@@ -1,17 +1,23 @@
 """The source that reads a NATS JetStream stream."""
 
+import logging
 import time
+import zlib
 from operator import attrgetter
 
 from nats.aio.msg import Msg
 
 from monitor.events.batch import MessageChunk
+from monitor.logs import Throttle
 from monitor.sources.broker.client import READ_WAIT, REPLICA_WAIT, SAMPLE_SIZE
 from monitor.sources.broker.source import LogSource, Places
 from monitor.sources.cursor import Extent, Head
 from monitor.sources.nats.jetstream import JetStream
 from monitor.sources.nats.settings import NatsSourceConfig
+from monitor.sources.nats.subjects import can_match
 from monitor.sources.protocol import Gap, Probe
+
+log = logging.getLogger(__name__)
 
 _sequence_of = attrgetter("metadata.sequence.stream")
 
@@ -19,8 +25,18 @@ _sequence_of = attrgetter("metadata.sequence.stream")
 class NatsSource(LogSource[NatsSourceConfig]):
     """Resumes by sequence number. With a `subject`, the numbers that it skips may be no loss."""
 
+    _searched: Extent | None = None
+    """The stream as last seen, while `subject` has yet to match any of its messages."""
+
     def begin_round(self) -> None:
         extent = self._extent()
+        if not self._has_matched(extent):
+            self._hold_position(extent)
+            return
+        searched, self._searched = self._searched, None
+        if searched and searched.end <= extent.end and not self._cursor.is_of_another_log(extent):
+            # What has expired since was searched before, so it is no gap.
+            self._cursor.offset = max(self._cursor.offset, min(searched.end, extent.first))
         if extent.end < self._cursor.offset:
             # A leader that has just been elected may not have applied everything yet.
             time.sleep(REPLICA_WAIT)
@@ -30,6 +46,10 @@ class NatsSource(LogSource[NatsSourceConfig]):
             self._stream.drop_consumer()
         self._end = extent.end
 
+    def backlog(self) -> int | None:
+        end = self._searched.end if self._searched else self._end
+        return max(0, end - self._cursor.offset)
+
     def keep_alive(self) -> None:
         self._stream.answer_pings()
 
@@ -37,6 +57,7 @@ class NatsSource(LogSource[NatsSourceConfig]):
         self._stream = JetStream(self._config, self._errors)
         self._on_close.callback(self._stream.close)
         self._stream.connect()
+        self._throttle = Throttle()
         retention = self._stream.info()["config"]["retention"]
         if retention != "limits":
             raise self._errors.mistake(
@@ -47,7 +68,43 @@ class NatsSource(LogSource[NatsSourceConfig]):
     def _sample(self) -> Probe:
         extent = self._extent()
         description = f"NATS stream {self._errors.place}: {extent.end - extent.first:,} messages"
+        if self._config.subject and not self._holds_subject(extent) and extent.head:
+            return Probe(description, warning=self._unmatched)
         return Probe(description, self._chunks(self._stream.fetch(extent.first, SAMPLE_SIZE)))
+
+    def _has_matched(self, extent: Extent) -> bool:
+        """Whether `subject` is known to be spelt right, so that others may be passed over."""
+        if not self._config.subject:
+            return True
+        digest = zlib.crc32(self._config.subject.encode())
+        if self._cursor.matched != digest and self._holds_subject(extent):
+            self._cursor.matched = digest
+        return self._cursor.matched == digest
+
+    def _holds_subject(self, extent: Extent) -> bool:
+        """Raises if the stream never will."""
+        if extent.head and self._stream.has_message(extent.first, extent.end):
+            return True
+        subject, settings = self._config.subject or ">", self._stream.info()["config"]
+        if not can_match(subject, settings):
+            taken = ", ".join(settings.get("subjects", ()))
+            cause = f"`subject` {subject!r} is none of those that the stream takes ({taken})"
+            raise self._errors.mistake(cause, "correct it")
+        return False
+
+    def _hold_position(self, extent: Extent) -> None:
+        if self._cursor.is_new:
+            self._cursor.align(extent, self._config.start == "latest")
+        self._searched, self._end = extent, 0
+        if extent.head and self._throttle.allows("subject"):
+            log.warning("%s: %s", self._config.key, self._unmatched)
+
+    @property
+    def _unmatched(self) -> str:
+        return (
+            f"no message of the stream has the subject {self._config.subject!r}. Check its "
+            "spelling: until one has, nothing is read and the position stays"
+        )
 
     def _fetch(self) -> list[MessageChunk]:
         start = self._cursor.offset
