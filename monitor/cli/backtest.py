@@ -2,6 +2,7 @@ from pathlib import Path
 
 from typer import Argument, Context, Option
 
+from monitor.cli import form_options as form
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, progress_bar, remark
 from monitor.errors import UserError
@@ -23,6 +24,17 @@ def backtest(
     reference_weight: str | None = Option(
         None, help="With --reference: its column with one over each row's chance of being sampled."
     ),
+    score_field: form.ScoreField = "score",
+    score_class_field: form.ScoreClassField = None,
+    prediction_field: form.PredictionField = None,
+    score_scale: form.Scale = "probability",
+    top_scores: form.TopScores = None,
+    each: form.Each = None,
+    where: form.Where = None,
+    reference_label: form.ReferenceLabel = None,
+    reference_score: form.ReferenceScore = None,
+    reference_score_class: form.ReferenceScoreClass = None,
+    reference_prediction: form.ReferencePrediction = None,
     resample: bool = Option(
         False, "--resample", help="Use shifts resampled from the reference alone."
     ),
@@ -55,8 +67,25 @@ def backtest(
 
     if plot:
         check_plot_path(plot)
+    keys = form.given(
+        fields=form.given(
+            score=None if score_field == "score" else score_field,
+            score_class=score_class_field,
+            prediction=prediction_field,
+        ),
+        reference_fields=form.given(
+            label=reference_label,
+            score=reference_score,
+            score_class=reference_score_class,
+            prediction=reference_prediction,
+        ),
+        score_scale=None if score_scale == "probability" else score_scale,
+        top_scores=top_scores,
+        each=each,
+        where=form.conditions(where),
+    )
     request = run.BacktestRequest(
-        config=None if reference or classes or reference_weight else load_config(config),
+        config=None if reference or classes or reference_weight or keys else load_config(config),
         monitor=monitor,
         reference=reference,
         classes=classes,
@@ -67,6 +96,7 @@ def backtest(
         label_field=label_field,
         label_share=label_share,
         reference_weight=reference_weight,
+        form=keys,
     )
     with progress_bar() as progress:
         result = run.backtest(request, progress)

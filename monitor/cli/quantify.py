@@ -2,9 +2,10 @@ from pathlib import Path
 
 from typer import Argument, Option
 
+from monitor.cli import form_options as form
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, progress_bar, remark
-from monitor.events.choices import ScoreScale, WeightKind
+from monitor.events.choices import WeightKind
 
 
 def quantify(
@@ -20,11 +21,17 @@ def quantify(
         None, help="In the order of the scores, as in ham,spam. Default: the reference's."
     ),
     confidence: float = Option(0.95, help="The intervals' level."),
-    score_field: str = Option("score", help="The field with the score."),
-    score_scale: ScoreScale = Option("probability", help="How scores are written."),
-    prediction_field: str | None = Option(
-        None, help="The field with a bare predicted class, in place of a score."
-    ),
+    score_field: form.ScoreField = "score",
+    score_class_field: form.ScoreClassField = None,
+    prediction_field: form.PredictionField = None,
+    score_scale: form.Scale = "probability",
+    top_scores: form.TopScores = None,
+    each: form.Each = None,
+    where: form.Where = None,
+    reference_label: form.ReferenceLabel = None,
+    reference_score: form.ReferenceScore = None,
+    reference_score_class: form.ReferenceScoreClass = None,
+    reference_prediction: form.ReferencePrediction = None,
     label_field: str | None = Option(
         None,
         help="The field with the true class of some events, for `auto` to learn from. "
@@ -51,20 +58,30 @@ def quantify(
     """Estimate each class's share of some events, with no configuration and no database."""
     from monitor.commands.quantify import COLUMNS, quantify_files
 
-    keys = {
-        "classes": classes,
-        "fields": {
-            "score": score_field,
-            "prediction": prediction_field,
-            "label": label_field,
-            "label_probability": label_probability_field,
-            "weight": weight_field,
-        },
-        "score_scale": score_scale,
-        "weight_kind": weight_kind,
-        "reference_by": reference_by,
-        "reference_weight": reference_weight,
-    }
+    keys = form.given(
+        classes=classes,
+        fields=form.given(
+            score=score_field,
+            score_class=score_class_field,
+            prediction=prediction_field,
+            label=label_field,
+            label_probability=label_probability_field,
+            weight=weight_field,
+        ),
+        reference_fields=form.given(
+            label=reference_label,
+            score=reference_score,
+            score_class=reference_score_class,
+            prediction=reference_prediction,
+        ),
+        score_scale=score_scale,
+        top_scores=top_scores,
+        each=each,
+        where=form.conditions(where),
+        weight_kind=weight_kind,
+        reference_by=reference_by,
+        reference_weight=reference_weight,
+    )
     methods = method or ["auto"]
     with progress_bar() as progress:
         rows, remarks = quantify_files(events, reference, methods, confidence, keys, progress)

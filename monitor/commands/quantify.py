@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.advice import Setting, named_as_options
 from monitor.commands.misfit import likely_causes
-from monitor.commands.options import parse_method, schema_from_options
+from monitor.commands.options import FORM_OPTIONS, parse_method, schema_from_options, state_codes
 from monitor.commands.reading import ReadCounts, pane_of, read_batches
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
@@ -20,6 +20,7 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.randomness import window_warning
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import SpanLabels
+from monitor.events.form_watch import FormWatch
 from monitor.events.reference import read_reference
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
@@ -34,13 +35,11 @@ COLUMNS = (
 )
 OPTIONS = {
     Setting.CLASSES: "--classes",
-    Setting.SCORE_FIELD: "--score-field",
-    Setting.PREDICTION_FIELD: "--prediction-field",
+    **FORM_OPTIONS,
     Setting.LABEL_FIELD: "--label-field",
     Setting.LABEL_PROBABILITY_FIELD: "--label-probability-field",
     Setting.WEIGHT_FIELD: "--weight-field",
     Setting.WEIGHT_KIND: "--weight-kind",
-    Setting.SCORE_SCALE: "--score-scale",
     Setting.REFERENCE_BY: "--reference-by",
     Setting.REFERENCE_WEIGHT: "--reference-weight",
 }
@@ -77,19 +76,23 @@ def quantify_files(
     fitted = FittedReference(settings, ReferenceRows.of(table), str(reference))
     counts = ReadCounts()
     search = LabelSearch(schema) if settings.label_users else None
+    watch = FormWatch(schema, table.scores, table.labels)
     # A pane tells events with equal scores apart by their times, so they get serial numbers.
     numbered = (
         replace(batch, times=np.arange(counts.events - len(batch), counts.events))
-        for batch in read_batches(events, schema, counts, progress, timed=False, search=search)
+        for batch in read_batches(events, schema, counts, progress, False, search, watch)
     )
     pane = pane_of(numbered, fitted, schema.weight_kind)
+    codes = state_codes(table, watch, classes_given=keys.get("classes") is not None)
     assessment = assess_whole(fitted, pane, [SpanLabels.of(pane, {})], Earlier())
     if not assessment.estimates:
         raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
-    remarks = [*table.warnings, *fitted.warnings, *_remarks(assessment, counts)]
+    remarks = [*codes, *table.warnings, *fitted.warnings, *_remarks(assessment, counts)]
+    remarks += [f"Warning: {watch.warning}."] if watch.warning else []
     remarks += _about_fit(assessment, fitted, schema)
     remarks += _about_labels(pane, search.found if search else None, fitted, schema)
-    if keys.get("classes") is None and not schema.fields.prediction and len(schema.classes) == 2:
+    is_plain = not (schema.fields.prediction or schema.fields.score_class)
+    if keys.get("classes") is None and is_plain and len(schema.classes) == 2:
         remarks.insert(0, f"A single score is read as the probability of {schema.classes[1]!r}.")
     return list(_rows(assessment, counts, fitted)), remarks
 

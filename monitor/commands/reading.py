@@ -12,6 +12,7 @@ from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.batch import Batch, Categorical, Rejects
 from monitor.events.decoder import Decoder
+from monitor.events.form_watch import FormWatch
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress
@@ -60,8 +61,12 @@ def read_batches(
     progress: Progress,
     timed: bool = True,
     search: LabelSearch | None = None,
+    watch: FormWatch | None = None,
 ) -> Iterator[Batch]:
-    """The events of each file once, added to `counts`. Raises UserError if there are none."""
+    """The events of each file once, added to `counts`.
+
+    Raises UserError if there are none, or if the `watch` refuses them.
+    """
     decoder, now = Decoder(schema, timed), time.time()
     seen: set[str] = set()
     for pattern in patterns:
@@ -69,9 +74,15 @@ def read_batches(
             if search:
                 search.look_at(chunk)
             batch = decoder.decode(chunk, now)
+            if watch:
+                watch.look_at(chunk, batch)
+                if watch.refusal:
+                    raise UserError(f"{pattern}: {watch.refusal}")
             counts.add(batch)
             progress("Reading", None, f"{counts.events:,} events")
             yield batch
+    if watch and watch.doubt:
+        raise UserError(f"{', '.join(patterns)}: {watch.doubt}")
     if not counts.records:
         raise UserError(f"there are no events in {', '.join(patterns)}")
     if not counts.events:

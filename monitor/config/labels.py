@@ -82,7 +82,7 @@ class LabelsConfig(Section):
                     f"labels.{key} finds events by their id: name its field, as in "
                     f'fields = {{ id = "message_id" }}, or use each record\'s place, "{PLACE}"'
                 )
-        answers = [schema.fields.prediction or schema.fields.score]
+        answers = [schema.fields.prediction or schema.fields.score, *schema.score_fields()]
         answers += [f"p_{name}" for name in schema.classes]
         for name in self.show or ():
             if any(_overlap(name, answer) for answer in answers):

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from monitor.clock import TOLERANCE, read_clock
+from monitor.engine.form_gate import FormGate
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.pending_events import PendingEvents
 from monitor.engine.pending_front import clock_limit
@@ -40,18 +41,27 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
 
     def open(self) -> None:
         self._admission = self._mark_inputs = None
+        self._gate.reopen()
         super().open()
 
     def _prepare(self) -> tuple[str, Source]:
         monitor = self.monitor.config
         self._decoder = Decoder(monitor, show=monitor.labels.show or ())
+        self._gate = FormGate(self.monitor, self.config.label)
         self._deduplicates = self.config.id_horizon > 0 and monitor.fields.id is not None
         return self.config.label, create_source(self.config, monitor, monitor.name, self._clock)
 
     def _decode(self, chunk: Chunk, now: float, state: MonitorState) -> Batch:
         # No event may be lost as `future` because our own clock is behind.
         latest = max(read_clock(self._clock).latest, state.front or 0)
-        return self._decoder.decode(chunk, latest, state.earliest_event)
+        batch = self._decoder.decode(chunk, latest, state.earliest_event)
+        self._gate.watch.look_at(chunk, batch)
+        return batch
+
+    def _commit(self) -> None:
+        # A client that posts waits for its answer, and sends no more events meanwhile.
+        if self._gate.allows_commit(can_wait=not self._once and self.config.kind != "http"):
+            super()._commit()
 
     def _add(self, batch: Batch, state: MonitorState) -> None:
         self.report.decoded(batch)

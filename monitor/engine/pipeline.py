@@ -135,5 +135,7 @@ def _log_warnings(monitor: RegisteredMonitor) -> None:
     for each in monitor.by_class:
         for warning in each.reference.warnings:
             log.warning("%s: %s", each.config.title, warning)
+        for way in each.reference.codes:
+            log.info("%s: %s", each.config.title, way)
         if reason := each.reference.no_fit_check:
             log.warning("%s: no fit check is possible: %s", each.config.title, reason)

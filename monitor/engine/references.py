@@ -44,7 +44,7 @@ def fit_reference(monitor: MonitorConfig) -> FittedReference:
     settings = estimation_settings(monitor)
     reference = read_reference(monitor.reference, monitor)
     fitted = FittedReference(settings, ReferenceRows.of(reference), str(monitor.reference))
-    fitted.warnings[:0] = reference.warnings
+    fitted.warnings[:0], fitted.codes = reference.warnings, reference.codes
     return fitted
 
 

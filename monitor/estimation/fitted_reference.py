@@ -107,6 +107,8 @@ class FittedReference:
             self.groups[value] = ReferenceGroup(rows.where(rows.groups == value), settings, place)
         groups = self.groups.values()
         self.warnings = [warning for group in groups for warning in group.warnings]
+        self.codes: Sequence[str] = ()
+        """How the file's 0 and 1 were matched to the classes, if it has been read just now."""
         self.unfitted = {name: why for group in groups for name, why in group.unfitted.items()}
         """A quantifier that one group lacks gives no estimate in any."""
         if len(self.unfitted) == len(self.names):

@@ -77,7 +77,7 @@ def _by_verdicts(
     table: pl.DataFrame, label: str, field: str, labelled: list[str]
 ) -> tuple[str, ...]:
     """The labels, in the order that makes predicted 0s and 1s right most often."""
-    given = _distinct(score_pairs.side_by_side(table[field], table[field]).names)
+    given = _distinct(score_pairs.names_in(table[field]))
     if len(labelled) > len(given) > 1 and any(
         nearest(name, labelled[: len(given)]) for name in labelled[len(given) :]
     ):

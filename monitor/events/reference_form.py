@@ -15,7 +15,7 @@ from monitor.events.score_classes import (
     RARE,
     Confidences,
     contradictions,
-    misordered,
+    list_order,
     naming_fields,
     tells_classes_apart,
 )
@@ -28,13 +28,15 @@ _SURE = 0.9  # A mean that no ordinary score has among the rows that are given t
 def score_class_in(table: pl.DataFrame, taken: str, schema: EventSchema) -> str | None:
     """The column, other than `taken`, that plainly gives the class of each score."""
     score, classes = schema.fields.score, schema.classes
-    if score not in table or schema.multi_label or table.is_empty():
+    if score not in table or table.is_empty():
         return None
     others = [column for column in table if column.name not in (taken, score, LINE)]
     lone = lone_probabilities(table[score], schema)
     if (~np.isnan(lone)).mean() < LEAST_HIGH_SHARE:
-        listing = (each.name for each in others if len(misordered(each, table[score], classes)))
-        return next(listing, None)
+        orders = ((each.name, list_order(each, table[score], classes)) for each in others)
+        return next((name for name, order in orders if order and len(order.at_odds)), None)
+    if schema.multi_label:
+        return None
     if len(classes) > 2:
         has_all = any(set(names) <= set(table.columns) for names in schema.class_field_sets())
         return None if has_all else next(iter(naming_fields(others, classes)), None)
@@ -51,7 +53,7 @@ def score_class_in(table: pl.DataFrame, taken: str, schema: EventSchema) -> str 
 def check_form(table: pl.DataFrame, label: str, schema: EventSchema, events: EventSchema) -> None:
     """`schema` has the reference's own columns, and `events` the events' fields."""
     fields = schema.fields
-    if schema.fixed_score_class or fields.score not in table or schema.multi_label:
+    if schema.fixed_score_class or fields.score not in table:
         return
     second = f'"@{schema.classes[1]}"'
     if not fields.score_class and (name := score_class_in(table, label, schema)):
@@ -59,7 +61,7 @@ def check_form(table: pl.DataFrame, label: str, schema: EventSchema, events: Eve
         raise UserError(
             f"{shown(name)} gives the class that each {shown(fields.score)} is for: {fix}"
         )
-    if len(schema.classes) > 2 or events.reference_fields.score_class:
+    if len(schema.classes) > 2 or schema.multi_label or events.reference_fields.score_class:
         return
     lone = lone_probabilities(table[fields.score], schema)
     named = class_indexes(table[fields.score_class or label], schema.classes)

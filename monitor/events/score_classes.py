@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -25,6 +26,7 @@ _MOST = 0.9  # A few stray records must not hide what a field holds.
 LEAST_HIGH_SHARE, _HIGH_SHARE = 0.8, 0.95
 _TELLS_CLASSES_APART = 0.75  # As an AUC.
 _DISTINCT_MEANS = 0.15
+_ENOUGH_TO_VARY = 20
 _ROUNDING = 0.05  # Two ways of writing one probability differ by less.
 RARE = 0.02
 """The share of contradictions that may be stray records."""
@@ -118,31 +120,47 @@ def contradictions(columns: Columns, lone: Array, schema: EventSchema) -> Array:
     return np.flatnonzero(differ)
 
 
-def misordered(names: pl.Series, scores: pl.Series, classes: Sequence[str]) -> Array:
-    """The records whose scores, in the order of `classes`, are at odds with a list of classes.
+@dataclass(frozen=True, slots=True)
+class ListOrder:
+    """How a field that lists the classes bears on a list of scores beside it."""
 
-    A list that ranks the classes by those scores is not at odds with them.
-    """
-    none = np.empty(0, dtype=np.intp)
+    at_odds: Array  # The records whose scores it gives to other classes than `classes` would.
+    records: int
+    places: frozenset[int]  # Where in their lists the highest scores are.
+
+    @property
+    def varies(self) -> bool:
+        """Whether the scores are seen not to be sorted."""
+        return len(self.places) > 1
+
+
+def list_order(
+    names: pl.Series, scores: pl.Series, classes: Sequence[str], earlier: ListOrder | None = None
+) -> ListOrder | None:
+    """None unless `names` lists a class for each score. One that ranks them is not at odds."""
     if _TRUTH.search(name_key(names.name)) or not (_holds_lists(names) and _holds_lists(scores)):
-        return none
+        return None
     pairs = score_pairs.side_by_side(names, scores)
     indexes, numbers = class_indexes(pairs.names, classes), as_numbers(pairs.scores)
     if not len(indexes) or ((indexes >= 0) & ~np.isnan(numbers)).mean() < _MOST:
-        return none
-    if all(map(is_code, as_text(pairs.names).drop_nulls().unique())) and not may_name_classes(
-        names.name
-    ):
-        return none
-    lengths = np.bincount(pairs.rows, minlength=len(names))
-    whole = (lengths == len(classes))[pairs.rows]
-    order, written = (each[whole].reshape(-1, len(classes)) for each in (indexes, numbers))
-    in_order = (order == np.arange(len(classes))).all(axis=1)
-    is_permutation = (np.sort(order, axis=1) == np.arange(len(classes))).all(axis=1)
-    ranks = (np.diff(np.take_along_axis(written, order.clip(0), axis=1), axis=1) <= 0).all(axis=1)
-    at_odds = (lengths > 1) & (lengths < len(classes))  # the highest few
-    at_odds[lengths == len(classes)] = is_permutation & ~in_order & ~ranks
-    return np.flatnonzero(at_odds)
+        return None
+    are_codes = all(map(is_code, as_text(pairs.names).drop_nulls().unique()))
+    if are_codes and not may_name_classes(names.name):
+        return None
+    count, lengths = len(classes), np.bincount(pairs.rows, minlength=len(names))
+    whole = (lengths == count)[pairs.rows]
+    order, written = (each[whole].reshape(-1, count) for each in (indexes, numbers))
+    is_permutation = (np.sort(order, axis=1) == np.arange(count)).all(axis=1)
+    is_another = is_permutation & (order != np.arange(count)).any(axis=1)
+    records, places = len(written), frozenset(np.unique(written.argmax(axis=1)).tolist())
+    if earlier:
+        records, places = records + earlier.records, places | earlier.places
+    if len(places) > 1 or records < _ENOUGH_TO_VARY:
+        listed = np.take_along_axis(written, order.clip(0), axis=1)
+        is_another &= (np.diff(listed, axis=1) > 0).any(axis=1)
+    at_odds = (lengths > 1) & (lengths < count)  # the highest few
+    at_odds[lengths == count] = is_another
+    return ListOrder(np.flatnonzero(at_odds), records, places)
 
 
 def _holds_lists(column: pl.Series) -> bool:

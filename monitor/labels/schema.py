@@ -34,6 +34,9 @@ class LabelSchema(EventSchema):
             return cls.of(events.whole(), fields).by_class()[events.class_place]
         values = {name: getattr(events, name) for name in EventSchema.model_fields}
         values["fields"] = events.with_fields(id="", label="", label_probability="").fields
+        if events.fields.score_class == fields.label:
+            # In a label's record this is the true class, so the score there has no class.
+            values["fields"] = values["fields"].model_copy(update={"score_class": "score_class"})
         values |= {"each": None, "where": {}}  # They describe the events' log, not the labels'.
         ids = [fields.id] if fields.id else [events.fields.id, "id"]
         names = dict.fromkeys(name for name in ids if name and name != PLACE)

@@ -97,7 +97,7 @@ def test_the_monitors_quantifiers_are_added_and_those_that_learn_see_labels(proj
 def test_with_a_reference_alone_advice_says_where_a_setting_goes(project):
     reference = project.folder / "percent.csv"
     reference.write_text("label,score\n" + "ham,12\nspam,87\n" * 10)
-    with pytest.raises(UserError, match=r'score_scale = "percent" \(in a configuration file\)'):
+    with pytest.raises(UserError, match='pass --score-scale "percent"'):
         run(project, reference=reference)
     with pytest.raises(UserError, match="mend the list in --classes"):
         run(project, reference=reference, classes="ham,eggs")

@@ -1,16 +1,17 @@
 """Choose the trials that the user's files allow, and run them. No database is touched."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from monitor.advice import Setting, named_as_options
 from monitor.commands.backtest.assumptions import Assumptions, follows_the_scores
 from monitor.commands.backtest.scoring import BacktestRow, best_row, error_table, performance
 from monitor.commands.backtest.survey import Survey, find_label_field, survey
 from monitor.commands.backtest.trials import TooFewLabelsError, resampled_trials, stream_trials
-from monitor.commands.options import parse_method, schema_from_options
+from monitor.commands.options import FORM_OPTIONS, parse_method, schema_from_options, state_codes
 from monitor.commands.unused_labels import advise_ids
 from monitor.config.monitor import DEFAULT_CONFIDENCE, DEFAULT_MIN_EVENTS, MonitorConfig
 from monitor.config.root import Config
@@ -19,6 +20,7 @@ from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.events.batch import Batch
+from monitor.events.form_watch import FormWatch
 from monitor.events.reference import read_reference
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
@@ -36,7 +38,11 @@ _ROUND_SIZES = ("1s", "10s", "1m", "5m", "15m", "1h", "6h", "1d", "7d", "30d", "
 # With this many events, chance alone moves a share by at most 3.5 points (one standard error).
 _AMPLE_EVENTS = 200
 _FEW_WINDOWS = 10  # With fewer, chance decides which method wins.
-_OPTIONS = {Setting.CLASSES: "--classes", Setting.REFERENCE_WEIGHT: "--reference-weight"}
+_OPTIONS = {
+    **FORM_OPTIONS,
+    Setting.CLASSES: "--classes",
+    Setting.REFERENCE_WEIGHT: "--reference-weight",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +60,8 @@ class BacktestRequest:
     label_field: str | None
     label_share: float
     reference_weight: str | None = None
+    form: Mapping[str, Any] = field(default_factory=dict)
+    """With `reference`, the keys of `[[monitor]]` that say how the scores are written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,11 +78,17 @@ def backtest(request: BacktestRequest, progress: Progress = no_progress) -> Back
     if request.resample and request.events:
         raise UserError("--resample uses only the reference: leave out the events, or the option")
     if path := request.reference:
-        keys = {"classes": request.classes, "reference_weight": request.reference_weight}
+        keys = {
+            **request.form,
+            "classes": request.classes,
+            "reference_weight": request.reference_weight,
+        }
         with named_as_options(_OPTIONS):
             return _Backtester(request, path, schema_from_options(path, keys), progress).run()
     if request.reference_weight:
         raise UserError("--reference-weight goes with --reference: a monitor has reference_weight")
+    if request.form:
+        raise UserError("options for the scores' fields go with --reference: a monitor has its own")
     if request.classes or request.config is None:
         raise UserError("--classes goes with --reference: a monitor has its own")
     monitor = one_monitor(request.config, request.monitor)
@@ -97,7 +111,7 @@ class _Backtester:
         self._request, self._file, self._schema = request, str(path), schema
         self._progress = progress
         self._monitor = schema if isinstance(schema, MonitorConfig) else None
-        read = read_reference(path, schema)
+        self._reference = read = read_reference(path, schema)
         self._rows, self._remarks = ReferenceRows.of(read), list(read.warnings)
         self._settings = _settings(request, schema)
         self._label = request.label_field or schema.fields.label
@@ -162,7 +176,14 @@ class _Backtester:
     def _survey(self, patterns: Sequence[str], every_label: bool) -> Survey:
         self._label = self._label or find_label_field(patterns, self._schema, self._progress)
         schema = self._schema.with_fields(label=self._label) if self._label else self._schema
-        return survey(patterns, schema, self._progress, every_label)
+        # A field that was only found to hold classes may hold the classifier's own.
+        stated = schema if self._request.label_field else self._schema
+        watch = FormWatch(stated, self._reference.scores, self._reference.labels)
+        events = survey(patterns, schema, self._progress, every_label, watch)
+        given = self._monitor is not None or self._request.classes is not None
+        self._remarks += state_codes(self._reference, watch, given)
+        self._remarks += [f"Warning: {watch.warning}."] if watch.warning else []
+        return events
 
     def _on_events(self, events: Survey, labelled: Batch) -> Backtest:
         sizes = sorted(set(map(parse_duration, self._request.windows)))

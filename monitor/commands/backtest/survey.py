@@ -10,6 +10,7 @@ from monitor.commands.reading import ReadCounts, in_time_order, read_batches
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.events.batch import Batch
+from monitor.events.form_watch import FormWatch
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress
 
@@ -39,7 +40,11 @@ def find_label_field(
 
 
 def survey(
-    patterns: Sequence[str], schema: EventSchema, progress: Progress, every_label: bool
+    patterns: Sequence[str],
+    schema: EventSchema,
+    progress: Progress,
+    every_label: bool,
+    watch: FormWatch | None = None,
 ) -> Survey:
     """Without `every_label`, only the sample's labels are kept, so any amount can be read."""
     schema = schema.model_copy(update={"segments": ()})
@@ -48,7 +53,7 @@ def survey(
     labelled: list[Batch] = []
     limit, most_sampled = (most // len(schema.classes) for most in (_MAX_SCORES, _SAMPLED_SCORES))
     chance = 1.0
-    for batch in read_batches(patterns, schema, counts, progress):
+    for batch in read_batches(patterns, schema, counts, progress, watch=watch):
         batch = replace(batch, ids=None, shown=None)
         sample.append(batch.where(rng.random(len(batch)) < chance))
         while sum(map(len, sample)) > most_sampled:

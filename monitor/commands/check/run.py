@@ -53,9 +53,10 @@ def _check_monitor(
         yield Finding("reference", "error", str(error))
     else:
         yield from describe_reference(reference)
+        yield from (Finding("classes", "ok", way) for way in reference.codes)
 
     sources = SampledSources(monitor)
-    yield from sources.probe(clock)
+    yield from sources.probe(clock, reference)
     sample = in_time_order(sources.batches) if sources.batches else None
     if (field := monitor.fields.weight) and (kind := monitor.weight_kind):
         text = describe_weights(field, kind, sample.weights if sample else None)

@@ -10,8 +10,10 @@ from monitor.commands.reading import ReadCounts, in_time_order
 from monitor.commands.unused_labels import LabelSearch
 from monitor.config.monitor import MonitorConfig
 from monitor.errors import UnavailableError, UserError
-from monitor.events.batch import Batch
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.events.batch import Batch, Chunk
 from monitor.events.decoder import Decoder
+from monitor.events.form_watch import FormWatch
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.registry import create_source
 from monitor.times import MICROSECONDS, Clock, format_time
@@ -28,7 +30,7 @@ class SampledSources:
         self.have_places = all(source.has_positions for source in monitor.sources)
         self.label_search = LabelSearch(monitor)
 
-    def probe(self, clock: Clock) -> Iterator[Finding]:
+    def probe(self, clock: Clock, reference: FittedReference | None) -> Iterator[Finding]:
         monitor = self._monitor
         for config in monitor.sources:
             try:
@@ -42,6 +44,11 @@ class SampledSources:
             batches = [decoder.decode(chunk, clock()) for chunk in probe.chunks]
             for chunk in probe.chunks:
                 self.label_search.look_at(chunk)
+            if reference:
+                form = list(_describe_form(monitor, reference, probe.chunks, batches))
+                yield from form
+                if any(finding.status == "error" for finding in form):
+                    continue  # Every later finding would rest on misread scores.
             if probe.warning:
                 yield Finding("events", "warning", f"{config.label}: {probe.warning}")
             else:
@@ -65,6 +72,23 @@ class SampledSources:
                     break
                 missing -= {name for name, value in orjson.loads(text).items() if value}
         return set(self._monitor.labels.show or ()) - missing
+
+
+def _describe_form(
+    monitor: MonitorConfig,
+    reference: FittedReference,
+    chunks: Sequence[Chunk],
+    batches: Sequence[Batch],
+) -> Iterator[Finding]:
+    watch = FormWatch(monitor, reference.rows.scores, reference.rows.labels)
+    for chunk, batch in zip(chunks, batches, strict=True):
+        watch.look_at(chunk, batch)
+    if problem := watch.refusal or watch.doubt:
+        yield Finding("scores", "error", problem)
+    if watch.warning:
+        yield Finding("scores", "warning", watch.warning)
+    for way in watch.codes.values():
+        yield Finding("classes", "ok", f"{way}: if that is wrong, swap the names in classes")
 
 
 def _describe_sample(monitor: MonitorConfig, batches: Sequence[Batch]) -> Iterator[Finding]:

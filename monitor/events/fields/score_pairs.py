@@ -87,6 +87,11 @@ def side_by_side(names: pl.Series, scores: pl.Series) -> Pairs:
     return Pairs(np.repeat(np.arange(len(alike)), score_counts * alike), names, scores)
 
 
+def names_in(column: pl.Series) -> pl.Series:
+    """Every name in a column of names, or of lists of them."""
+    return _one_or_more(column, are_names=True)[1]
+
+
 def _one_or_more(column: pl.Series, are_names: bool) -> tuple[Array, pl.Series]:
     if column.dtype in (pl.List, pl.Array):
         return items(column)

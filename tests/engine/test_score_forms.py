@@ -1,0 +1,153 @@
+"""Scores that mean something else than they are read as stop the reading, and lose nothing."""
+
+import json
+
+import numpy as np
+import pytest
+
+from monitor.errors import UserError
+from monitor.events.batch import TextChunk
+from monitor.events.decoder import Decoder
+from monitor.events.form_watch import FormWatch
+from testkit.project import make_events, wait_for
+from tests.commands.checking import findings
+from tests.engine.test_failing_commits import ingest_of
+from tests.events.decoding import NOON, NOW, schema
+
+NAMES = ("ham", "spam")
+RANDOM = np.random.default_rng(0)
+LABELS = (RANDOM.random(400) < 0.2).astype(int)
+SHARP = np.abs(LABELS - RANDOM.beta(0.4, 5, 400)).round(4)
+SHARP[np.flatnonzero(LABELS == 0)[-3:]] = 0.55, 0.6, 0.7
+
+
+def winner(p, _=None, field="label"):
+    return {field: NAMES[int(p > 0.5)], "score": max(p, 1 - p)}
+
+
+def ranked(p, _=None, descending=True):
+    pairs = sorted(zip((1 - p, p), NAMES, strict=True), reverse=descending)
+    return {"labels": [name for _, name in pairs], "score": [score for score, _ in pairs]}
+
+
+def watched(records, size=1000, reference=SHARP, known=False, **settings):
+    """The watch after these records, in chunks of this size."""
+    own = schema(**settings)
+    watch = FormWatch(own, np.column_stack([1 - reference, reference]), LABELS, known)
+    lines = [json.dumps({"ts": NOON} | record).encode() + b"\n" for record in records]
+    for at in range(0, len(lines), size):
+        chunk = TextChunk("e", 1, b"".join(lines[at : at + size]))
+        watch.look_at(chunk, Decoder(own).decode(chunk, NOW))
+    return watch
+
+
+def written(form, scores=SHARP):
+    return [form(p, y) for p, y in zip(scores.tolist(), LABELS.tolist(), strict=True)]
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+@pytest.mark.parametrize(
+    ("form", "advice"),
+    [
+        (winner, 'score_class = "label"'),
+        (
+            lambda p, _: {
+                "result": winner(p, field="sentiment")["sentiment"],
+                "score": max(p, 1 - p),
+            },
+            '"result"',
+        ),
+        (
+            lambda p, _: {"prediction_label": int(p > 0.5), "score": max(p, 1 - p)},
+            '"prediction_label"',
+        ),
+        (ranked, 'score_class = "labels"'),
+        (lambda p, _: ranked(p, descending=False), 'score_class = "labels"'),
+        (lambda p, _: {"classes": ["spam", "ham"], "score": [p, 1 - p]}, '"classes"'),
+        (lambda p, _: {"score": max(p, 1 - p), "p_ham": 1 - p, "p_spam": p}, "p_{class}"),
+    ],
+)
+def test_a_plain_misread_is_refused(form, advice, size):
+    assert advice in watched(written(form)[:40], size).refusal
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda p, y: {"label": NAMES[y], "score": p},
+        lambda p, y: {"label": NAMES[y], "score": p} if p >= 0.5 else None,  # only the flagged
+        lambda p, y: {"label": NAMES[y], "score": p, "cached": False} if y else None,
+        lambda p, y: {"true_label": NAMES[y], "score": max(p, 0.9)},
+        lambda p, _: {"prediction": NAMES[int(p > 0.9)], "score": p},
+        lambda p, _: {"labels": ranked(p)["labels"], "score": [1 - p, p]},
+        lambda p, _: {"classes": NAMES, "score": [1 - p, p]},
+        lambda p, _: {"score": round(p, 2), "p_spam": p},
+    ],
+)
+def test_a_true_label_or_a_verdict_beside_an_ordinary_score_is_not_refused(form):
+    watch = watched(list(filter(None, written(form))))
+    assert (watch.refusal, watch.doubt) == (None, None)
+
+
+def test_scores_that_are_all_high_in_the_reference_too_are_not_refused():
+    high = 0.85 + SHARP / 10
+    assert not watched(
+        written(lambda p, y: {"label": NAMES[y], "score": p}, high), reference=high
+    ).refusal
+
+
+@pytest.mark.parametrize(
+    "fields", [{"score_class": "label"}, {"score_class": "@spam"}, {"label": "label"}]
+)
+def test_the_users_word_is_taken(fields):
+    assert not watched(written(winner), fields=fields).refusal
+
+
+def test_a_known_stream_is_stopped_by_a_new_form_but_not_by_a_few_false_positives():
+    ordinary = written(lambda p, y: {"label": NAMES[y], "score": p})[:50]
+    assert not watched([*ordinary, *[winner(0.01)] * 10, *ordinary], size=10).refusal
+    assert watched(written(winner), known=True).refusal
+
+
+def test_the_winner_of_many_classes_stops_the_reading_and_is_not_lost_as_rejects():
+    watch = watched([{"label": "b", "score": 0.8}], classes=["a", "b", "c"])
+    assert 'score_class = "label"' in watch.refusal
+
+
+def test_a_refusal_loses_no_event_however_few_each_run_has(project):
+    events = make_events(60, 60)
+    records = [event | winner(event["score"]) for event in events]
+    for part in (records[:2], records[2:4], records[4:]):
+        project.append(part)
+        with pytest.raises(UserError, match='score_class = "label"'):
+            project.run_once()
+    assert "score_class" in findings(project, "scores", "error")[0]
+    project.configure(keys='fields = { score_class = "label" }')
+    project.run_once()
+    row = project.history("class = 'spam'")[-1]
+    assert row["events"] == 60
+    assert row["naive"] == pytest.approx(np.mean([event["score"] > 0.5 for event in events]))
+
+
+@pytest.mark.parametrize(
+    ("then", "stored"), [({"label": "ham", "score": 0.02}, 6), (winner(0.01), 0)]
+)
+def test_the_daemon_stores_no_first_event_before_it_knows_what_the_score_means(
+    project, then, stored
+):
+    first, *later = make_events(6, 60)
+    project.append([first | winner(0.01)])
+    with ingest_of(project) as (ingest, start):
+        start()
+        wait_for(lambda: ingest.report.rounds)
+        assert not project.total()
+        project.append([event | then for event in later])
+        wait_for(lambda: ingest.report.error or project.total())
+        assert (project.total() or 0) == stored
+        assert stored or "score_class" in ingest.report.error
+
+
+def test_check_states_how_0_and_1_are_read(project):
+    project.configure(keys='fields = { label = "y" }')
+    project.append([event | {"y": 1} for event in make_events(30, 60)])
+    assert "'y', 0 is read as 'ham' and 1 as 'spam'" in findings(project, "classes")[0]
