@@ -18,11 +18,13 @@ from monitor.store import monitors
 from monitor.store.monitors import MonitorState
 from monitor.times import MICROSECONDS
 from monitor.windows.admission import Admission
+from monitor.windows.bounded_panes import FULL_PANES, most_panes
 
 log = logging.getLogger(__name__)
 
 # Silent segments give up their places only after days, so this need not be often.
 _ADMISSION_RENEWAL_SECONDS = 600
+_TELLING_EVENTS = 100  # Fewer say little of how many events share a pane.
 
 
 class Ingest(IngestLoop[Batch, PendingEvents]):
@@ -49,7 +51,12 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         self._decoder = Decoder(monitor, show=monitor.labels.show or ())
         self._gate = FormGate(self.monitor, self.config.label)
         self._deduplicates = self.config.id_horizon > 0 and monitor.fields.id is not None
-        return self.config.label, create_source(self.config, monitor, monitor.name, self._clock)
+        source = create_source(self.config, monitor, monitor.name, self._clock)
+        # Until a batch shows otherwise, each event may have panes to itself.
+        source.most_records = (
+            FULL_PANES // (len(monitor.segments) + 1) // len(self.monitor.by_class)
+        )
+        return self.config.label, source
 
     def _decode(self, chunk: Chunk, now: float, state: MonitorState) -> Batch:
         # No event may be lost as `future` because our own clock is behind.
@@ -68,10 +75,17 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         if self._deduplicates:
             batch = self._pending.without_redeliveries(batch)
         self._count_untimely(batch, state)
+        self._size_reads(batch)
         admission = self._current_admission(state)
         self._pending.add_batch(batch, admission)
         if admission.overflowed:
             self.report.overflowed(self.monitor.config.max_segments)
+
+    def _size_reads(self, batch: Batch) -> None:
+        """A read is committed whole, so it should make no more panes than a commit can afford."""
+        panes = most_panes(batch, self.monitor.config.window.step) * len(self.monitor.by_class)
+        if len(batch) >= _TELLING_EVENTS:
+            self.source.most_records = len(batch) * FULL_PANES // panes
 
     def _count_untimely(self, batch: Batch, state: MonitorState) -> None:
         final_before = (state.watermark or 0) // state.step * state.step
