@@ -1,5 +1,6 @@
 """The newest snapshot, kept in step with the database so that a scrape runs no query."""
 
+import math
 import threading
 import time
 from collections import defaultdict
@@ -23,12 +24,18 @@ class SnapshotCache:
         self.current = Snapshot()
         self._database, self._clock = database, clock
         self._lock = threading.Lock()
+        self._read_at = -math.inf  # When the last refresh that succeeded began.
+        self._read: Sequence[RegisteredMonitor] = ()
         self._window_metrics = self._rule_metrics = b""
         self._label_counters: dict[int, LabelCounter] = defaultdict(LabelCounter)
 
     def refresh(self, monitors: Sequence[RegisteredMonitor]) -> None:
         """Look at the database again. If it is away, this raises and the old snapshot stays."""
+        asked_at = time.perf_counter()
         with self._lock:
+            if self._read_at > asked_at and self._read is monitors:
+                return  # Every monitor asks after its evaluation, and one look serves them all.
+            began = time.perf_counter()
             old, now, counters = self.current, self._clock(), self._label_counters
             previous = {monitor.config.name: monitor for monitor in old.monitors}
             with self._database.read() as connection:
@@ -45,6 +52,7 @@ class SnapshotCache:
             if new != old.monitors or waiting != old.waiting:
                 metrics = self._window_metrics + self._rule_metrics + render_counts(new, waiting)
                 self.current = Snapshot(new, waiting, metrics)
+            self._read_at, self._read = began, monitors
 
     def reader(self) -> Reader:
         """For what the snapshot does not hold. It knows the monitors of the last refresh."""
