@@ -1,5 +1,7 @@
 """Connections to MariaDB."""
 
+import math
+import socket
 import threading
 from contextlib import suppress
 from typing import Any
@@ -9,7 +11,9 @@ import pymysql  # type: ignore[import-untyped]
 from monitor.store.drivers import ServerState
 
 _OPTIONS = {"read_timeout": 300, "write_timeout": 300, "charset": "utf8mb4"}
-_READ_ONLY = 1290  # The number under which the server itself refuses a write.
+_READ_ONLY, _PACKET_TOO_LARGE = 1290, 1153  # The numbers of the server's own errors.
+# As for PostgreSQL. Without them, a host that has vanished is noticed only at `read_timeout`.
+_TCP_OPTIONS = {"TCP_KEEPIDLE": 20, "TCP_KEEPINTVL": 5, "TCP_USER_TIMEOUT": 30_000}
 _STATE = "SELECT @@read_only, CONCAT_WS(' ', @@server_id, @@hostname, @@port)"
 
 
@@ -24,7 +28,22 @@ class _Cursor(pymysql.cursors.Cursor):
 class Connection(pymysql.Connection):
     def __init__(self, **options: Any) -> None:
         self.in_use = threading.RLock()  # PyMySQL has no lock of its own.
+        self.packet_bytes = math.inf
         super().__init__(**options, cursorclass=_Cursor)
+        if not self.unix_socket:
+            for name in _TCP_OPTIONS.keys() & vars(socket).keys():  # Linux has them all.
+                self._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _TCP_OPTIONS[name])
+
+    def query(self, sql: str | bytes, unbuffered: bool = False) -> int:
+        """The server hangs up on a statement that is too long, which would pass for an outage."""
+        size = len(sql.encode(errors="replace") if isinstance(sql, str) else sql)
+        if size + 1 >= self.packet_bytes:
+            raise pymysql.DataError(
+                _PACKET_TOO_LARGE,
+                f"a statement of {size:,} bytes exceeds the server's max_allowed_packet "
+                f"({self.packet_bytes:,}). Raise that to 16M or more, and restart prevmon",
+            )
+        return super().query(sql, unbuffered)
 
     def server_state(self) -> ServerState:
         with self.cursor() as cursor:
@@ -70,6 +89,8 @@ def _connect(options: dict[str, Any], writable: bool, takeover_after: int) -> Co
         if writable and connection.server_state().read_only:
             raise pymysql.OperationalError(_READ_ONLY, "the server is read-only")
         with connection.cursor() as cursor:
+            cursor.execute("SELECT @@max_allowed_packet")
+            (connection.packet_bytes,) = cursor.fetchone()
             cursor.execute("SET time_zone = '+00:00'")
             if writable:
                 cursor.execute(f"SET idle_transaction_timeout = {takeover_after}")
