@@ -12,6 +12,7 @@ from monitor.events.columns import as_text, is_absent, matching, null_column, te
 from monitor.events.fields.segments import explain_value, is_refused, read_values, trimmed
 from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.formats.records import Records
+from monitor.events.paths.syntax import EVERY
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, listed, shown
 from monitor.quantifiers.sample import Array
@@ -67,6 +68,12 @@ class RowValidator:
             return f"{field} has no value"
         setting, likely = Setting.for_field(role), _likely_field(role, field, names)
         fix = setting.advise(shown(likely)) if likely else f"name the right one in {setting}"
+        if likely and "[0]." in likely and self.records.items is None:
+            # Naming the first item alone would drop the others without a word.
+            lists, _, inner = likely.rpartition("[0].")
+            each = Setting.EACH.advise(shown(f"{lists.replace('[0]', EVERY)}{EVERY}"))
+            every = f"{each} and {setting.with_value(shown(inner))}"
+            fix = every if role == "time" else f"if each item is an event, {every}; or else {fix}"
         return f"there is no field {shown(field)}, only {listed(names) or 'none'}: {fix}"
 
     def values(self, field: str) -> Categorical:
@@ -107,5 +114,6 @@ class RowValidator:
 def _likely_field(role: str, field: str, names: Sequence[str]) -> str | None:
     by_last_key = {name.rpartition(".")[2].lower(): name for name in names[:_MAX_NAMES_SEARCHED]}
     usual = (name for name in (field.lower(), *_USUAL_NAMES.get(role, ())) if name in by_last_key)
-    key = next(usual, None) or nearest(role, by_last_key)
+    alike = (key for key in by_last_key if role in key and role in _USUAL_NAMES)
+    key = next(usual, None) or nearest(role, by_last_key) or next(alike, None)
     return by_last_key[key] if key else None

@@ -10,39 +10,26 @@ from typing import Literal
 from monitor.errors import UserError
 from monitor.events.batch import MAX_RECORD_BYTES, StatedFormat, TableDialect
 from monitor.events.columns import leads_to
+from monitor.events.formats.compression import compression_of
 from monitor.events.formats.framing import StreamCursor
 from monitor.events.formats.headers import find_header
 from monitor.events.formats.lines import unify_line_ends
+from monitor.events.formats.other_forms import (
+    REFUSALS,
+    binary_form,
+    explain_text,
+    explain_whole_table,
+)
 from monitor.events.formats.parquet import PARQUET_MAGIC
-from monitor.events.formats.streams import GZIP_MAGIC, ByteStream, Pausable
+from monitor.events.formats.prefixed import DOCKER_START, has_prefixed_events, is_container_log
+from monitor.events.formats.streams import ByteStream, Pausable
 from monitor.events.rejects import listed
 
-_MAGIC_NUMBERS = {
-    PARQUET_MAGIC: "parquet",
-    b"PK\x03\x04": "workbook",
-    b"\xd0\xcf\x11\xe0": "workbook",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    GZIP_MAGIC: "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"BZh9": "bzip2",
-    b"\xfd7zXZ": "xz",
-}
-REFUSALS = {
-    "workbook": "it is a zip archive or a workbook: unpack it, or save it as CSV",
-    "utf-16": "it is UTF-16 text: save it as UTF-8",
-    "gzip": "it is gzipped twice: unpack it once",
-} | {
-    name: f"it is compressed with {name}: unpack it, or compress it with gzip"
-    for name in ("zstd", "bzip2", "xz")
-}
-"""What to say of a binary format where it is not read."""
 _HEAD_SIZES = (1 << 16, 2 * MAX_RECORD_BYTES)  # A cheap look, then room for the longest header.
 _PREFIX_RECORD_BYTES = 256  # Stored keys are digests of prefixes, so this cannot change.
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)\b", re.IGNORECASE)
 _JSON_LINE = re.compile(rb'(?:\A|[\r\n])[ \t]*\{[ \t]*"')
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|null\b)|\{[ \t]*[\r\n]\s*\"")
-_ARRAY_OF_ARRAYS = re.compile(rb"\[\s*\[")
 _ARRAY_THEN_LINES = re.compile(rb"\[[^\r\n]*\][ \t]*[\r\n]\s*\{")
 _GLUED_OBJECTS = re.compile(rb'\{[^\r\n]*?\}[ \t]*\{"\w')  # As Amazon Data Firehose writes.
 _FIRST_LINE = re.compile(rb"\s*([^\r\n]*)")
@@ -53,7 +40,7 @@ _FIRST_ELEMENT = re.compile(rb"[\s\[\]]*([^}]*)")
 class Layout:
     """How a stream is cut into records. Only a table has a dialect."""
 
-    framing: Literal["lines", "table", "array", "parquet"]
+    framing: Literal["lines", "prefixed", "table", "array", "parquet"]
     dialect: TableDialect | None = None
 
 
@@ -70,7 +57,9 @@ class StreamStart:
 
 def binary_format(head: bytes) -> str | None:
     """The format whose magic number these bytes begin with."""
-    return next((name for magic, name in _MAGIC_NUMBERS.items() if head.startswith(magic)), None)
+    if head.startswith(PARQUET_MAGIC):
+        return "parquet"
+    return "compressed" if compression_of(head) else binary_form(head)
 
 
 def detect(
@@ -92,8 +81,10 @@ def detect(
         head = yield from stream.read(0, size)
         binary = binary_format(head)
         if binary == "parquet" or (head and stated == "parquet"):
-            if stream.gzip:
-                raise UserError("it is a gzipped Parquet file: unpack it")
+            if stream.packed:
+                raise UserError(
+                    f"it is a Parquet file within {stream.packed.compression.name}: unpack it"
+                )
             if binary != "parquet":
                 raise UserError("it is not a Parquet file: change or remove `format`")
             return StreamStart(Layout("parquet"), StreamCursor(), PARQUET_MAGIC)
@@ -132,14 +123,26 @@ def _detect_text(
         return StreamStart(layout, cursor, prefix, first[1][:MAX_RECORD_BYTES], refusal)
 
     may_be_json = stated not in ("csv", "tsv")
+    first_line = re.split(rb"[\r\n]", body, maxsplit=1)[0]
+    if may_be_json and is_container_log(first_line):
+        return found(Layout("prefixed"))
+    if may_be_json and (refusal := explain_whole_table(body, fields)):
+        return found(None, refusal=refusal)
+    if body.startswith(DOCKER_START) and first_line == body and not final:
+        return None  # Only the whole line tells.
     is_array = _ARRAY.match(body) and not _ARRAY_THEN_LINES.match(body)
     is_glued = b"\n" not in body.rstrip() and _GLUED_OBJECTS.match(body)
     if (is_array or is_glued) and stated in (None, "json"):
         return found(Layout("array"))
     if body in (b"", b"[", b"{") or (may_be_json and body.rstrip() in (b"[", b"{")):
         return None
-    if stated in ("json", "jsonl") or (may_be_json and body.startswith(b"{")):
+    if may_be_json and body.startswith(b"{"):
         return found(Layout("lines"))
+    if stated in ("json", "jsonl") or (may_be_json and not fields and b"{" in first_line):
+        if has_prefixed_events(body if stated else first_line, fields):
+            return found(Layout("prefixed"))
+        if stated:
+            return found(Layout("lines"))
 
     json_line = _JSON_LINE.search(head, top.offset) if may_be_json else None
     end = len(head) if final else max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
@@ -151,10 +154,13 @@ def _detect_text(
         refusal = _without_fields(header.dialect.columns, fields)
     except UserError as error:
         header, refusal = None, str(error)
+    if refusal and may_be_json and has_prefixed_events(body, fields):
+        return found(Layout("prefixed"))
     if refusal and (json_line or (may_be_json and _JSON_NAME.search(os.path.basename(name)))):
         return found(Layout("lines"))
-    if refusal and _ARRAY_OF_ARRAYS.match(body):
-        header, refusal = None, "it is a JSON array of arrays: write one object for each record"
+    is_doubtful = refusal or (not fields and header and header.lines == 1)
+    if is_doubtful and (form := explain_text(first_line)):
+        header, refusal = None, form
     if header is None or (refusal and not any_header):
         return found(None, refusal=refusal)
     rows = StreamCursor(top.offset + header.end, header.lines + 1)

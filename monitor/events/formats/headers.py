@@ -20,6 +20,8 @@ _USUAL_NAMES = frozenset(["ts", "time", "timestamp", "score", "label", "predicti
 _VALUE = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?%?|\d{1,4}[-/.]\d\d?[-/.]\d.*")
 _LONGEST_NAME, _LONGEST_VALUE = 300, 40  # A longer cell is neither, and is slow to examine.
 _MAX_HEADING_LINES = 3  # A spreadsheet's heading may be wrapped within its cell.
+_ROWS_FOR_NAMES = 20
+_QUOTED_NUMBER = re.compile(rb'"\d{1,8}"')
 _SURE_NAMES = 2  # One known name may be a word in a title. Two in a row are a header.
 
 
@@ -57,7 +59,7 @@ def find_header(head: bytes, fields: Sequence[str]) -> Header:
             header = replace(header, known_at=len(first_line))
     if header:
         check_unambiguous(header.dialect.columns, fields)
-        return header
+        return _with_row_names(header, head)
     if b"\0" in head[:1000]:
         raise UserError("this is not UTF-8 text: save it as UTF-8")
     first = head.strip()[:200].partition(b"\n")[0].decode(errors="replace")
@@ -65,6 +67,25 @@ def find_header(head: bytes, fields: Sequence[str]) -> Header:
         f"there is no header in the first {MAX_HEADER_LINE} lines, which begin {shown(first)}: "
         f'add a line that names the columns, as in "{",".join(fields[:2]) or "ts,score"}"'
     )
+
+
+def _with_row_names(header: Header, head: bytes) -> Header:
+    """R's write.table begins each row with its name, and gives that column no heading."""
+    dialect, lines = header.dialect, head[header.end :].split(b"\n", _ROWS_FOR_NAMES)
+    lines = [line + b"\n" for line in lines[:_ROWS_FOR_NAMES] if line.strip()]
+    separator = dialect.separator.encode()
+    names = [line.partition(separator)[0] for line in lines]
+    are_quoted = all(_QUOTED_NUMBER.fullmatch(name) for name in names)
+    # Unquoted, only their order tells them from the values of a first column.
+    are_counted = len(names) > 2 and names == [b"%d" % (row + 1) for row in range(len(names))]
+    if not names or len(set(names)) < len(names):
+        return header
+    if not (are_quoted or (are_counted and dialect.separator != ",")):
+        return header
+    rows = [split_row(line, 0, len(line), dialect).fields for line in lines]
+    if any(len(row) != len(dialect.columns) + 1 or not row[-1].strip() for row in rows):
+        return header
+    return replace(header, dialect=replace(dialect, columns=("", *dialect.columns)))
 
 
 def _likeliest(head: bytes, fields: Collection[str]) -> tuple[Header | None, int]:

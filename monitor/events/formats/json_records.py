@@ -26,6 +26,8 @@ from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
 
+# JSON behind a Schema Registry header, a zero and an id, can be read without its schema.
+_REGISTRY_JSON = re.compile(rb'\x00.{4}(?:\[\s*)?\{\s*"', re.DOTALL)
 _LIST_LINE = re.compile(rb"(?m)^[ \t]*\[.*")
 
 
@@ -69,9 +71,13 @@ def read_messages(
 ) -> Records:
     """As `read_json`, for messages. Each is one record, which may span lines but not be empty."""
     data = b"\n".join([*bodies, b""])
+    plain = bodies
+    if b"\0" in data:
+        plain = [body[5:] if _REGISTRY_JSON.match(body) else body for body in bodies]
+        data = b"\n".join([*plain, b""])
     if np.count_nonzero(np.frombuffer(data, dtype=np.uint8) == ord("\n")) > len(bodies):
         # Like a newline, a tab is space between tokens and a fault within a string.
-        data = b"".join([body.replace(b"\n", b"\t") + b"\n" for body in bodies])
+        data = b"".join([body.replace(b"\n", b"\t") + b"\n" for body in plain])
     records = read_json(data, fields, scores, lists)
     empty = np.ones(len(bodies), dtype=bool)
     for rows in (records.indexes, *(fault.rows for fault in records.faults)):
@@ -94,8 +100,7 @@ def _read(lines: LineIndex, types: Mapping[str, Any], refused: list[Fault]) -> P
     """Parse the fields, and follow a path further in the lines where objects alone end it."""
     columns, indexes, faults, unsettled = parse_lines(lines, types, refused)
     open_rows = {name: rows for name, rows in unsettled.items() if types[name] == pl.String}
-    rows = np.flatnonzero(np.any(list(open_rows.values()), axis=0)) if open_rows else ()
-    if len(rows):
+    if open_rows and len(rows := np.flatnonzero(np.any(list(open_rows.values()), axis=0))):
         found = find(lines.as_text().gather(indexes[rows]), open_rows)
         for name, column in found.items():
             columns[name] = first_present([columns[name], spread(column, rows, len(indexes))])

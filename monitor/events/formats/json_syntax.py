@@ -8,6 +8,7 @@ import orjson
 
 from monitor.events.batch import MAX_RECORD_BYTES
 from monitor.events.formats.framing import TOO_LONG
+from monitor.events.formats.other_forms import explain_line
 from monitor.events.formats.records import LineIndex
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
@@ -113,8 +114,11 @@ def sort_out(lines: LineIndex, refused: list[Fault]) -> tuple[bytes, Array, Faul
             malformed[at] = False
     indexes = np.concatenate([np.flatnonzero(good), np.fromiter(mended, dtype=np.intp)])
     data = lines.select(indexes[: len(indexes) - len(mended)]) + b"\n".join(mended.values())
-    fault = Fault(Reason.MALFORMED, rows[malformed], lambda at: _problem(mend(lines[at])) or "")
-    return data, indexes, fault
+
+    def explain(at: int) -> str:
+        return explain_line(lines[at]) or _problem(mend(lines[at])) or ""
+
+    return data, indexes, Fault(Reason.MALFORMED, rows[malformed], explain)
 
 
 def mend(line: bytes) -> bytes:

@@ -10,6 +10,7 @@ from monitor.events.formats.detection import Layout, detect
 from monitor.events.formats.framing import Framed, LastRecord, StreamCursor
 from monitor.events.formats.lines import cut_lines, unify_line_ends
 from monitor.events.formats.parquet import check_footer, frame_parquet
+from monitor.events.formats.prefixed import cut_prefixed
 from monitor.events.formats.streams import ByteStream, run_to_end
 
 _GUESSED_RECORD_BYTES, _LEAST_CHUNK_BYTES = 100, 16 << 10
@@ -50,6 +51,8 @@ def frame(
             framed = cut_array(data, origin, cursor, last_here)
         elif may_be_half_a_crlf and (yield from stream.read(cursor.offset - 1, 1)) == b"\r":
             framed = Framed((), StreamCursor(cursor.offset + 1, cursor.line))
+        elif layout.framing == "prefixed":
+            framed = cut_prefixed(unify_line_ends(data, at_end), origin, cursor, last_here)
         else:
             framed = cut_lines(unify_line_ends(data, at_end), origin, cursor, dialect, last_here)
         if framed:

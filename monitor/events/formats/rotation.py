@@ -2,7 +2,7 @@
 
 import re
 
-_ROTATION = re.compile(r"(?:[._-]\d[\d._:TZ-]*)(?:\.gz)?$")
+_ROTATION = re.compile(r"(?:[._-]\d[\d._:TZ-]*)(?:\.(?:gz|zstd?|bz2|xz|lz4|zip))?$")
 
 
 def before_rotation(path: str) -> str:

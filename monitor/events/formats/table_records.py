@@ -51,7 +51,7 @@ def read_rows(data: bytes, dialect: TableDialect, indexes: Mapping[str, int]) ->
 
     detail = (
         f"the row has more fields than the header's {len(dialect.columns)}: "
-        f"put quotes around a value that holds {dialect.separator!r}"
+        f"put quotes around a value that holds {dialect.separator!r}, and leave out R's row names"
     )
     faults = [
         Fault(Reason.MALFORMED, first_lines[too_wide], lambda _: detail),

@@ -14,11 +14,12 @@ import polars as pl
 from monitor.errors import UserError
 from monitor.events.batch import Chunk, Reject, TextChunk
 from monitor.events.columns import as_text, leads_to, matching, null_column
-from monitor.events.formats.detection import REFUSALS, binary_format, detect
+from monitor.events.formats.detection import binary_format, detect
 from monitor.events.formats.encodings import decode_text
 from monitor.events.formats.framing import LastRecord
 from monitor.events.formats.headers import MAX_COLUMNS, check_unambiguous
 from monitor.events.formats.json_records import read_json
+from monitor.events.formats.other_forms import REFUSALS
 from monitor.events.formats.parquet import count_rows, scan_parquet
 from monitor.events.formats.reading import frame
 from monitor.events.formats.records import flattened

@@ -66,7 +66,7 @@ class Content(ByteStream):
         return digest(data) if len(data) == size else None
 
     def file_checksum(self) -> str:
-        """The size and a digest of three samples. It knows a gzip file without unpacking it."""
+        """The size and a digest of three samples. It knows a compressed file as it is."""
         size = size_of(self.file)
         offsets = sorted({0, size // 2, max(0, size - _FILE_SAMPLE_BYTES)})
         samples = b"".join(read_at(self.file, offset, _FILE_SAMPLE_BYTES) for offset in offsets)
@@ -109,8 +109,8 @@ class Content(ByteStream):
         return so_far
 
     def continues(self, position: FilePosition) -> Pausable[bool]:
-        """Whether this is still what was read. A growing gzip file is not unpacked anew."""
-        if self.gzip and not position.file_checksum:
+        """Whether this is still what was read. A growing compressed file is not unpacked anew."""
+        if self.packed and not position.file_checksum:
             return (yield from self.matches_at_cursor(position))
         return (yield from self.match(position)) is ContentMatch.CONTINUES
 
@@ -132,17 +132,17 @@ class Content(ByteStream):
             yield
 
     def length(self) -> Pausable[int]:
-        yield from self.read(1 << 62 if self.gzip else 0, 1)  # gzip must be read to its end.
-        end = self.gzip.bytes_out if self.gzip else size_of(self.file)
+        yield from self.read(1 << 62 if self.packed else 0, 1)  # To the end, if packed.
+        end = self.packed.bytes_out if self.packed else size_of(self.file)
         return 0 if self._hole is None else max(0, end - self._hole)
 
     def raw_offset(self, offset: int) -> int:
         """About how many of the file's bytes on disk lie before an offset that was just read."""
-        return self.gzip.bytes_in if self.gzip else (self._hole or 0) + offset
+        return self.packed.bytes_in if self.packed else (self._hole or 0) + offset
 
     def refreshed(self) -> "Content":
         """The same open file, with nothing remembered that a rewrite may have made untrue."""
-        return self if self.gzip and self.gzip.can_continue() else Content(self.descriptor)
+        return self if self.packed and self.packed.can_continue() else Content(self.descriptor)
 
     def close(self) -> None:
         os.close(self.descriptor)
@@ -151,7 +151,7 @@ class Content(ByteStream):
         """The offset of the first byte that is not NUL, if there is one."""
         offset, size = 0, 1
         try:
-            offset = 0 if self.gzip else os.lseek(self.descriptor, 0, os.SEEK_DATA)
+            offset = 0 if self.packed else os.lseek(self.descriptor, 0, os.SEEK_DATA)
         except OSError as error:
             if error.errno not in (errno.ENXIO, errno.EINVAL):  # All hole, or holes are not known.
                 raise

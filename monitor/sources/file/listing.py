@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.events.formats.rotation import before_rotation
+from monitor.events.paths.partitions import PARTITION
 
 _WILDCARD = re.compile(r"[*?[]")
+_PARTITIONS = "**="  # As `**`, but only through folders such as `region=eu`.
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".swp", ".crc", "~")
 _DATABASE = (".db", ".sqlite", ".sqlite3", "-wal", "-shm", "-journal", ".lock")
 _TICK_NS = 50_000_000  # Well above the few milliseconds in which a kernel's file times advance.
@@ -111,7 +113,9 @@ class Listing:
     def _pattern(self) -> list[str]:
         last = self._parts[-1] if self._parts else ""
         names_folder = len(self._parts) < 2 and os.path.isdir(os.path.join(self._root, last))
-        return [*self._parts, "*"] if names_folder or last == "**" else self._parts
+        if names_folder:
+            return [*self._parts, _PARTITIONS, "*"]
+        return [*self._parts, "*"] if last == "**" else self._parts
 
     def _walk(self, path: str, parts: list[str]) -> Iterator[tuple[str, bool]]:
         folder, part, rest = self._folder(path), parts[0], parts[1:]
@@ -123,10 +127,11 @@ class Listing:
                     yield os.path.join(path, name), False
                 elif "." in name and _matches(before_rotation(name), part):
                     yield os.path.join(path, name), True
-        elif part == "**":
+        elif part in ("**", _PARTITIONS):
             yield from self._walk(path, rest)
             for name in folder.folders:
-                if _matches(name, "*") and name not in folder.links:  # A link can be a loop.
+                is_entered = _matches(name, "*") and (part == "**" or PARTITION.fullmatch(name))
+                if is_entered and name not in folder.links:  # A link can be a loop.
                     yield from self._walk(os.path.join(path, name), parts)
         elif part == "..":
             yield from self._walk(os.path.dirname(path), rest)
@@ -181,6 +186,7 @@ def _matches(name: str, part: str) -> bool:
 def _covers(parts: list[str], names: list[str]) -> bool:
     if not parts or not names:
         return not parts and not names
-    if parts[0] == "**":
-        return _covers(parts[1:], names) or (names[0] != ".." and _covers(parts, names[1:]))
+    if parts[0] in ("**", _PARTITIONS):
+        is_entered = names[0] != ".." and (parts[0] == "**" or bool(PARTITION.fullmatch(names[0])))
+        return _covers(parts[1:], names) or (is_entered and _covers(parts, names[1:]))
     return _matches(names[0], parts[0]) and _covers(parts[1:], names[1:])

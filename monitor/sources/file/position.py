@@ -28,7 +28,7 @@ class FilePosition:
     """Digests of the bytes before some offsets, up to the cursor."""
     copies: Mapping[int, str] = field(default_factory=dict)
     """By length, the checksum at the end of each file that was found to be a copy."""
-    file_checksum: str = ""  # Set for a Parquet file, and for a gzip file that was read to its end.
+    file_checksum: str = ""  # Set for a Parquet file, and for a compressed one read to its end.
     original_path: str = ""  # The name that the glob last matched, before any rotation.
     path: str = ""  # Where it was last seen. Like the inode, only a hint.
     inode: int = 0

@@ -51,12 +51,12 @@ def read_on(
     name, cursor = tail.config.name_of(file.path), position.cursor
     is_skipped = tail.skipping and start is not None
     # A new position has no checksum yet that would show a truncation before its first read.
-    prefix = start.prefix if start and not content.gzip else b""
+    prefix = start.prefix if start and not content.packed else b""
     rows = count_rows(content) if is_parquet else 0
     last, wait = tail.last_record(file, content, position.layout)
     for framed in frame(content, name, position.layout, cursor, last, tail.fields):
         if framed:
-            if tail.editable and not (is_parquet or content.gzip):
+            if tail.editable and not (is_parquet or content.packed):
                 position = yield from _with_crc(content, position, framed.cursor.offset)
             position = yield from _advance(content, position, framed, file.status.size, rows)
             if prefix and (yield from content.read(0, len(prefix))) != prefix:
@@ -107,7 +107,7 @@ def _advance(
 
 def _has_run_ahead(file: TrackedFile, content: Content) -> bool:
     """Whether a fast writer has added so much since the round began that it must wait its turn."""
-    return not content.gzip and size_of(content.file) - file.status.size > framing.CHUNK_BYTES
+    return not content.packed and size_of(content.file) - file.status.size > framing.CHUNK_BYTES
 
 
 def _note_rest(
@@ -129,6 +129,6 @@ def _note_rest(
             what = "its compressed data" if content.is_cut_short else "a record"
             message = "%s: it ends in the middle of %s. What follows %s is read once it is whole"
             log.warning(message, name, what, last)
-    elif content.gzip:
+    elif content.packed:
         position = replace(position, file_checksum=content.file_checksum())
     return replace(position, unread=len(rest) if unfinished else 0)

@@ -17,6 +17,7 @@ from monitor.events.formats.detection import Layout, StreamStart
 from monitor.events.formats.quoting import count_fields
 from monitor.events.formats.rotation import before_rotation
 from monitor.events.formats.streams import Pausable
+from monitor.events.paths.partitions import partition_values
 from monitor.events.rejects import listed
 from monitor.sources.file.content import Content, ContentMatch, FileChangedError, open_content
 from monitor.sources.file.listing import status_of
@@ -44,7 +45,7 @@ def recognise(
         if match is ContentMatch.DIFFERENT:
             continue
         held, order = yield from _compare_with_holder(tail, content, key)
-        if held and order is None:
+        if held and (order is None or _are_apart(tail, file, position)):
             continue
         if match is ContentMatch.CONTINUES and (order is None or order > 0):
             tail.bind(file, key)
@@ -65,7 +66,7 @@ def recognise(
         maybe_copy_of = key
     if maybe_copy_of and _is_being_written(tail, content):
         file.copy_of = maybe_copy_of
-        if not content.gzip:
+        if not content.packed:
             tail.tracker.due[file] = tail.clock() + SETTLED_AFTER
         return True
     return False
@@ -76,8 +77,10 @@ def first_position(
 ) -> FilePosition:
     """The position at the first record of new content."""
     layout = start.layout or _inherited_layout(tail, file, start)
-    needed = tail.fields[0]
-    if layout.dialect and not any(leads_to(name, [needed]) for name in layout.dialect.columns):
+    needed, folders = tail.fields[0], partition_values(tail.config.name_of(file.path))
+    if layout.dialect and not any(
+        leads_to(n, [needed]) for n in (*layout.dialect.columns, *folders)
+    ):
         # Refused whole rather than row by row, so that it is read once the name is corrected.
         columns = listed(layout.dialect.columns)
         raise UserError(
@@ -85,6 +88,14 @@ def first_position(
         )
     checksum = content.file_checksum() if layout.framing == "parquet" else ""
     return FilePosition(layout, start.cursor, file_checksum=checksum)
+
+
+def _are_apart(tail: TailState, file: TrackedFile, position: FilePosition) -> bool:
+    """Whether their folders give a field different values, so that equal bytes are no copy."""
+    own, other = map(partition_values, (tail.config.name_of(file.path), position.original_path))
+    return any(
+        other.get(key, value) != value and leads_to(key, tail.fields) for key, value in own.items()
+    )
 
 
 def _inherited_layout(tail: TailState, file: TrackedFile, start: StreamStart) -> Layout:
@@ -156,6 +167,6 @@ def _note_copy(tail: TailState, file: TrackedFile, key: str, length: int, checks
 
 
 def _is_being_written(tail: TailState, content: Content) -> bool:
-    if content.gzip:
+    if content.packed:
         return content.is_cut_short and not content.damage
     return not tail.once and tail.seconds_quiet(content) < SETTLED_AFTER

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from monitor.errors import UserError
+from monitor.events.formats.compression import SUFFIXES
 from monitor.events.formats.framing import StreamCursor
 from monitor.events.formats.streams import Pausable
 from monitor.sources.file.content import ContentMatch
@@ -62,7 +63,7 @@ def _adopt(
 
     def rank(file: TrackedFile) -> tuple[bool, bool, int]:
         is_same = file.status.inode == position.inode
-        return not is_same, file.path.endswith(".gz"), file.status.modified
+        return not is_same, file.path.endswith(SUFFIXES), file.status.modified
 
     for file in sorted(candidates, key=rank):
         is_ruled_out = wanted is ContentMatch.SHORTER and not _may_be_earlier_copy(file, position)

@@ -75,7 +75,7 @@ class TailState:
         self, file: TrackedFile, content: Content, layout: Layout | None = None
     ) -> tuple[LastRecord, float | None]:
         """What to do now with a last record that has no line end, and how soon that changes."""
-        is_live_table = layout and layout.dialect and not (file.rotated or content.gzip)
+        is_live_table = layout and layout.dialect and not (file.rotated or content.packed)
         whole_after = _ROW_WHOLE_AFTER if is_live_table else SETTLED_AFTER
         quiet = self.seconds_quiet(content)
         if quiet >= _ABANDONED_AFTER:

@@ -52,7 +52,8 @@ def read_files(
     if not paths:
         if os.path.exists(written) and not os.path.isdir(written):
             raise UserError(f"{written} is a pipe or a device: save the events to a file first")
-        raise UserError(f"no file matches {written!r}")
+        fix = _advise_deeper(os.getcwd(), written)
+        raise UserError(f"no file matches {written!r}" + (f": {fix}" if fix else ""))
     for path in sorted(set(paths) - seen):
         seen.add(path)
         name = path if os.path.isabs(os.path.expanduser(written)) else os.path.relpath(path)
@@ -91,7 +92,24 @@ def probe_files(config: FileSourceConfig, schema: EventSchema | None) -> Probe:
 
 def no_match(config: FileSourceConfig) -> UserError:
     where = "" if config.is_absolute else f" in {config.folder}"
-    return NothingToReadError(f"no file matches {config.path!r}{where}: correct the path")
+    fix = _advise_deeper(config.folder, config.path) or "correct the path"
+    return NothingToReadError(f"no file matches {config.path!r}{where}: {fix}")
+
+
+def _advise_deeper(folder: str, path: str) -> str | None:
+    """If the path is a folder, or has wildcards in its last part, and misses files further down."""
+    start, name = os.path.split(path)
+    if os.path.isdir(os.path.join(folder, os.path.expanduser(path))):
+        deeper = os.path.join(path, "**")
+    elif start and "*" in name and "**" not in path:
+        deeper = os.path.join(start, "**", name)
+    else:
+        return None
+    return (
+        f"the files are in subfolders, so write {deeper!r}"
+        if Listing(folder, deeper).paths()
+        else None
+    )
 
 
 def unreadable(name: str, error: Exception) -> Reject:

@@ -1,12 +1,13 @@
 """The settings of a source of kind `kafka`."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Annotated, Any
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from monitor.settings import Name
 from monitor.sources.broker.settings import BrokerConfig, StreamName
+from monitor.sources.kafka.registry_settings import RegistryOptions
 
 # The positions in the database are what counts events once, and these would work against them.
 _RESERVED_OPTIONS = {
@@ -28,6 +29,7 @@ class KafkaSourceConfig(BrokerConfig):
     brokers: tuple[Name, ...] = Field(min_length=1)
     topic: Annotated[StreamName, Field(pattern=r"^[A-Za-z0-9._-]+$")]
     group: StreamName | None = None  # By default `prevmon-<monitor>-<topic>`.
+    schema_registry: RegistryOptions | None = Field(default=None, repr=False)
 
     @field_validator("brokers", mode="wrap")
     @classmethod
@@ -57,6 +59,12 @@ class KafkaSourceConfig(BrokerConfig):
     @property
     def address(self) -> str:
         return ",".join(self.brokers)
+
+    def secrets(self) -> Iterator[str]:
+        yield from super().secrets()
+        for name, value in (self.schema_registry or {}).items():
+            if name.endswith(("user.info", "password", "secret", "token", "proxy")):
+                yield str(value)
 
     @property
     def shared_consumer(self) -> Hashable | None:

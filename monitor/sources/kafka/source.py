@@ -5,11 +5,11 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from monitor.events.batch import MessageChunk
+from monitor.events.batch import Chunk
 from monitor.logs import Throttle
 from monitor.sources.broker.client import MOMENT, READ_WAIT, SAMPLE_SIZE, STALL_WAIT
 from monitor.sources.broker.source import BrokerSource
@@ -20,6 +20,9 @@ from monitor.sources.kafka.group import Membership
 from monitor.sources.kafka.progress import advance
 from monitor.sources.kafka.settings import KafkaSourceConfig
 from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
+
+if TYPE_CHECKING:
+    from monitor.sources.kafka.schema_registry import RegistryReader
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
     _ends: Mapping[int, int] = {}
     """How far each can be read now, which an open transaction keeps short of its goal."""
     _listed_at: float
+    _registry: "RegistryReader | None" = None
 
     def open(self, stored: StoredPositions, once: bool) -> None:
         super().open(stored, once)
@@ -113,6 +117,15 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         with self._translating_errors():
             self._partitions = self._cluster.connect()
         self._listed_at = time.monotonic()
+        if self._config.schema_registry:
+            from monitor.sources.kafka.schema_registry import RegistryReader  # Slow to import.
+
+            self._registry = RegistryReader(self._config.schema_registry, self._errors)
+            self._on_close.callback(self._registry.close)
+
+    def _chunks(self, buffer: MessageBuffer) -> Sequence[Chunk]:
+        chunks = buffer.chunks(self._config.topic)
+        return self._registry.read(chunks) if self._registry else chunks
 
     def _sample(self) -> Probe:
         sample = MessageBuffer()
@@ -120,10 +133,12 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             extents = self._cluster.extents(self._partitions)
             filled = [p for p, extent in extents.items() if extent.head][:_PROBED_PARTITIONS]
             sample.add(self._cluster.oldest(filled, SAMPLE_SIZE // _PROBED_PARTITIONS))
+        if self._registry and not sample.bodies:
+            self._registry.check()
         size = sum(extent.end - extent.first for extent in extents.values())
         return Probe(
             f"Kafka topic {self._errors.place}: {len(extents)} partitions, {size:,} offsets",
-            sample.chunks(self._config.topic),
+            self._chunks(sample),
         )
 
     def _key(self, partition: int) -> str:
@@ -226,11 +241,11 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         self._errors.check_progress(bool(buffer.bodies or buffer.notices))
         self._fit_read_size(buffer.bodies)
         out_of_range = advance(self._cursors, buffer)
-        read = self._read_of(self._cursors, buffer.chunks(self._config.topic))
+        read = self._read_of(self._cursors, self._chunks(buffer))
         self._drop(out_of_range)
         return read
 
-    def _read_of(self, cursors: dict[int, Cursor], chunks: Sequence[MessageChunk] = ()) -> Read:
+    def _read_of(self, cursors: dict[int, Cursor], chunks: Sequence[Chunk] = ()) -> Read:
         """One read for all these partitions. Its receipt has the offsets of those that moved."""
         reads = {partition: cursor.take_read() for partition, cursor in cursors.items()}
         moved = {p: cursors[p].offset for p, read in reads.items() if read.moves}

@@ -272,7 +272,7 @@ def test_parquet_waits_for_its_footer(tmp_path):
         (rows(3), "no header"),
         (b"a,b\n1,2\n", "none of its columns"),
         ((HEADER + rows(3)).decode().encode("utf-16"), "UTF-16"),
-        (b"\x28\xb5\x2f\xfd....", "zstd"),
+        (b"\x28\xb5\x2f\xfd" + b"\xff" * 20, "damaged zstd"),
         (b"\x1f\x8b not gzip at all", "damaged gzip"),
         (b"PAR1 not parquet at all PAR1", "damaged Parquet"),
     ],
