@@ -121,14 +121,14 @@ tests:
       - {series: prevmon_stalled, values: 0x40}
       - {series: prevmon_database_up, values: 1x38 0 1}
       - {series: prevmon_reload_failed, values: 0x40}
-      - {series: 'prevmon_source_up{source="s"}', values: 1x37 0 0 0}
+      - {series: 'prevmon_source_up{source="s"}', values: 1x38 0 1}
       - {series: 'prevmon_source_backlog_bytes{source="s"}', values: 900000000-1000000x40}
       - {series: 'prevmon_source_backlog_messages{source="q"}', values: 10+10x40}
       - {series: 'prevmon_source_gaps_total{source="s"}', values: 3x40}
       - {series: prevmon_evaluation_last_success_timestamp_seconds, values: 0+60x40}
       - {series: prevmon_evaluation_failures_total, values: 0x35 1x4}
       - {series: prevmon_quantifier_failures_total, values: 7x40}
-      - {series: prevmon_notifications_waiting, values: 0x35 1x4}
+      - {series: prevmon_notifications_waiting, values: 0x38 1 0}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 40m}
 

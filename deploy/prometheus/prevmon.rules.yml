@@ -21,21 +21,21 @@ groups:
       - alert: PrevalenceEstimateUntrusted
         expr: |
           max without (instance) (prevmon_alert_firing{kind="misfit"}) == 1
-          unless ignoring (alert, kind, class)
+          unless ignoring (alert, kind)
           max without (instance, quantifier, basis) (prevmon_estimate_basis{basis="labels"}) == 1
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.monitor }}: the scores in {{ $labels.segment }} no longer fit the reference"
+          summary: "{{ $labels.monitor }}: the scores in {{ $labels.segment }} no longer fit the reference{{ with $labels.class }} for {{ . }}{{ end }}"
           description: "The estimate is hedged, or may be far off. Label a sample with `prevmon audit`, or renew the reference."
 
       - alert: PrevalenceReferenceOutdated
         expr: |
           max without (instance) (prevmon_alert_firing{kind="misfit"}) == 1
-          and ignoring (alert, kind, class)
+          and ignoring (alert, kind)
           max without (instance, quantifier, basis) (prevmon_estimate_basis{basis="labels"}) == 1
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.monitor }}: the scores in {{ $labels.segment }} no longer fit the reference"
+          summary: "{{ $labels.monitor }}: the scores in {{ $labels.segment }} no longer fit the reference{{ with $labels.class }} for {{ . }}{{ end }}"
           description: "An estimate that rests on labels corrects for this. Keep the labels coming."
 
       - alert: PrevmonEventsStopped
@@ -59,7 +59,7 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.monitor }}: the estimate of {{ $labels.quantifier }} is hedged"
+          summary: "{{ $labels.monitor }}: the estimate of {{ $labels.quantifier }} is hedged{{ with $labels.class }} for {{ . }}{{ end }}"
           description: "The scores contradict the reference, so the interval is wider. Label a sample with `prevmon audit` to narrow it."
 
       - alert: PrevalenceLabelsLapsed
@@ -70,7 +70,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.monitor }}: the estimate of {{ $labels.quantifier }} no longer rests on labels"
+          summary: "{{ $labels.monitor }}: the estimate of {{ $labels.quantifier }} no longer rests on labels{{ with $labels.class }} for {{ . }}{{ end }}"
           description: "It did within the last day. Check that labels still arrive, and read the note in `prevmon history`."
 
   # A rule that cannot fire looks like a calm stream.
@@ -104,36 +104,84 @@ groups:
           summary: "{{ $labels.monitor }}: the rule {{ $labels.alert }} has been warming up for ten days"
           description: "It cannot fire meanwhile. Its steps may hold too few events: see `prevmon check`."
 
-  # What the daemon cannot report about itself.
+  # What the daemon cannot report about itself. With a scrape every 15 seconds, whatever stops
+  # the work fires within a minute. Lengthen `for` where a short outage should wake nobody.
   - name: prevmon-health
+    interval: 5s
     rules:
       - alert: PrevmonDown
         expr: up{job="prevmon"} == 0 or absent(up{job="prevmon"})
-        for: 2m
+        for: 30s
         labels: {severity: critical}
         annotations:
           summary: "prevmon cannot be scraped"
 
       - alert: PrevmonStalled
         expr: prevmon_stalled == 1
-        for: 2m
+        for: 30s
         labels: {severity: critical}
         annotations:
           summary: "prevmon runs but makes no progress"
 
       - alert: PrevmonDatabaseDown
         expr: prevmon_database_up == 0
-        for: 2m
+        for: 25s
         labels: {severity: critical}
         annotations:
           summary: "prevmon cannot use its database, so ingest waits and the estimates are old"
 
       - alert: PrevmonSourceDown
         expr: prevmon_source_up == 0
-        for: 5m
+        for: 30s
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.monitor }}: source {{ $labels.source }} cannot be read"
+
+      - alert: PrevmonNoProgress
+        expr: prevmon_seconds_without_progress > 35
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: a read, a commit or an evaluation hangs or is overdue"
+
+      - alert: PrevmonClockInDoubt
+        expr: prevmon_clock_in_doubt == 1
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock has jumped, or disagrees with the database's; the log says how"
+
+      - alert: PrevmonWatermarkHeld
+        expr: |
+          max without (instance) (
+            prevmon_watermark_delay_seconds > 5
+            and prevmon_watermark_timestamp_seconds == prevmon_watermark_timestamp_seconds offset 15s
+          )
+        for: 15s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: a source or partition is not read to its end, so no window turns final"
+
+      - alert: PrevmonEventsLate
+        expr: |
+          sum without (instance) (irate(prevmon_events_late_total[2m]))
+          > 0.5 * max without (instance) (irate(prevmon_events_total[2m]))
+          > 0.2
+        for: 20s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: most events of {{ $labels.source }} are behind the watermark, where alerts miss them"
+          description: "Raise window.lateness, or take back a watermark that ran ahead with `prevmon monitors rewind`."
+
+      - alert: PrevmonEventsEarly
+        expr: |
+          sum without (instance) (irate(prevmon_events_early_total[2m]))
+          > 0.5 * max without (instance) (irate(prevmon_events_total[2m]))
+          > 0.2
+        for: 20s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: most events of {{ $labels.source }} are ahead of the clock, so their windows wait"
+          description: "Check the clocks of this machine and of the producer, and the monitor's timezone."
 
       - alert: PrevmonFallingBehind
         expr: |
@@ -159,7 +207,7 @@ groups:
           summary: "{{ $labels.monitor }}: no evaluation has ended well for 15 minutes"
 
       - alert: PrevmonEvaluationFailing
-        expr: increase(prevmon_evaluation_failures_total[15m]) > 2
+        expr: prevmon_evaluation_failing == 1 or increase(prevmon_evaluation_failures_total[15m]) > 2
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.monitor }}: evaluations keep failing; the log says why"
@@ -172,7 +220,7 @@ groups:
 
       - alert: PrevmonNotificationsStuck
         expr: max without (instance) (prevmon_notifications_waiting) > 0
-        for: 15m
+        for: 30s
         labels: {severity: warning}
         annotations:
           summary: "Notifications for {{ $labels.receiver }} are not being delivered"

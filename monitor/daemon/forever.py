@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from monitor.clock import GuardedClock
 from monitor.config.loading import load_config
 from monitor.config.root import ServerConfig
 from monitor.daemon import systemd
@@ -16,6 +17,7 @@ from monitor.daemon.service import Service
 from monitor.daemon.signals import SignalRequests
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.engine.registration import RegisteredMonitor, refuse_contradiction
+from monitor.engine.timekeeping import start_clock
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import Throttle
 from monitor.serve.health import Health
@@ -57,8 +59,8 @@ class Daemon:
         self._path = path
         self._prepared = prepared
         self._database = database
-        self._clock = clock
-        self._snapshots = SnapshotCache(database)
+        self._clock = GuardedClock(clock)
+        self._snapshots = SnapshotCache(database, self._clock)
         self._service: Service | None = None
         self._monitors: Sequence[RegisteredMonitor] = ()
         self._stopping: list[Service] = []
@@ -76,6 +78,7 @@ class Daemon:
                 serving, self._snapshots, self._health, self._clock, self._on_labels
             )
             running.callback(server.stop)
+            start_clock(self._clock, self._database, once=False)
             pipeline = self._pipeline(self._prepared)
             self._snapshots.refresh(pipeline.monitors)
             self._start(pipeline)
@@ -129,7 +132,9 @@ class Daemon:
     def _tick(self) -> None:
         if self._service is None:
             return
-        self._service.evaluate_ahead_of_schedule()
+        self._service.start_due_evaluations()
+        if (doubt := self._clock.read().doubt) and self._throttle.allows("clock"):
+            log.warning("%s", doubt)
         if stalled := self._stalled():
             if self._throttle.allows("stalled"):
                 log.error("%s", stalled)
@@ -215,4 +220,6 @@ class Daemon:
             monitors=() if service is None else service.health(),
             stalled=self._stalled(),
             reload_error=self._reload_error,
+            failing=None if service is None else service.failing(),
+            clock_doubt=self._clock.read().doubt,
         )

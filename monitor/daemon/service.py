@@ -1,108 +1,20 @@
 """A pipeline in continuous operation: a thread for each source, and evaluation on a schedule."""
 
-import logging
-import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
-
-from monitor.config.schedule import build_trigger
-from monitor.engine.pipeline import MonitorStages, Pipeline
+from monitor.clock import GuardedClock
+from monitor.daemon.scheduled import ScheduledEvaluation
+from monitor.daemon.upkeep import Upkeep
+from monitor.engine.pipeline import Pipeline
 from monitor.engine.registration import RegisteredMonitor
-from monitor.errors import UnavailableError, UserError
-from monitor.logs import Throttle
-from monitor.serve.health import MonitorHealth, SourceHealth
-from monitor.times import Clock
-
-log = logging.getLogger(__name__)
+from monitor.serve.health import MonitorHealth
 
 _STOP_SECONDS = 20  # Enough for a last commit, and well within the time systemd gives a stop.
-_COUNTER_SECONDS = 15  # A usual interval between scrapes.
-_REST_SECONDS = 1.0  # The least pause before a run that was asked for, so that posts share one.
-
-
-class ScheduledEvaluation:
-    """Runs one monitor's evaluation and keeps its health. A failure waits for the next run."""
-
-    def __init__(self, stages: MonitorStages, publish: Callable[[], None], clock: Clock) -> None:
-        self.stages = stages
-        self._publish = publish
-        self._clock = clock
-        self._throttle = Throttle()
-        self._seconds: float | None = None
-        self._last_success: float | None = None
-        self._failures = 0
-        self._requested = False
-        self._rests_until = 0.0  # By `time.monotonic`. Infinite during a run.
-
-    def request(self) -> None:
-        """Ask for a run that begins after now, and before the schedule's next. From any thread."""
-        self._requested = True
-
-    def is_due(self, now: float) -> bool:
-        """Whether a requested run may begin.
-
-        Each run is followed by a rest at least as long, so requests take at most half the time.
-        """
-        return self._requested and now >= self._rests_until
-
-    def run(self) -> None:
-        self._rests_until, began = math.inf, time.monotonic()
-        try:
-            self._evaluate()
-        finally:
-            ended = time.monotonic()
-            self._rests_until = ended + max(_REST_SECONDS, ended - began)
-
-    def _evaluate(self) -> None:
-        name, began = self.stages.monitor.config.name, time.perf_counter()
-        requested, self._requested = self._requested, False
-        try:
-            windows = self.stages.evaluation.run()
-            if windows is None and requested:  # The other worker may have begun too early.
-                self.request()
-            self._publish()
-        except Exception as error:
-            self._failures += 1
-            expected = isinstance(error, UnavailableError | UserError)
-            if self._throttle.allows(type(error).__name__):
-                log.error(
-                    "%s: evaluation failed, and the next run will catch up: %s",
-                    name,
-                    error,
-                    exc_info=None if expected else error,
-                )
-            return
-        self._seconds, self._last_success = time.perf_counter() - began, self._clock()
-        log.debug("%s: estimated %s windows in %.3f s", name, windows or 0, self._seconds)
-
-    def health(self) -> MonitorHealth:
-        monitor = self.stages.monitor
-        failures = monitor.reference.failures.counts
-        return MonitorHealth(
-            name=monitor.config.name,
-            sources=[
-                SourceHealth(
-                    label=ingest.label,
-                    kind=ingest.config.kind,
-                    up=ingest.report.up,
-                    backlog=ingest.report.backlog,
-                    unit=ingest.source.backlog_unit,
-                    error=ingest.report.error,
-                )
-                for ingest in self.stages.ingests
-            ],
-            evaluation_seconds=self._seconds,
-            last_success=self._last_success,
-            evaluation_failures=self._failures,
-            quantifier_failures={name: failures[name] for name in monitor.reference.names},
-            progress=self.stages.evaluation.progress,
-        )
+_OVERDUE_SECONDS = 30  # A run that is due begins within a second, even on a busy machine.
 
 
 class Service:
@@ -112,63 +24,65 @@ class Service:
         self,
         pipeline: Pipeline,
         publish: Callable[[Sequence[RegisteredMonitor]], None],
-        clock: Clock,
+        clock: GuardedClock,
     ) -> None:
         self._pipeline = pipeline
         self._publish_monitors = publish
         self._stopped_at: float | None = None
         self._ended = threading.Event()
-        self._evaluations = [ScheduledEvaluation(s, self._publish, clock) for s in pipeline.stages]
+        self._upkeep = Upkeep(pipeline.monitors[0].database, clock, self._publish)
+        self._evaluations = [
+            ScheduledEvaluation(stages, self._publish, clock, lambda: self.database_up)
+            for stages in pipeline.stages
+        ]
         self._catching_up = list(self._evaluations)
-        self._scheduler = BackgroundScheduler(
-            timezone=UTC,
-            executors={"default": ThreadPoolExecutor(len(pipeline.stages) + 1)},
-            job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
-        )
-        for evaluation in self._evaluations:
-            config = evaluation.stages.monitor.config
-            self._scheduler.add_job(evaluation.run, build_trigger(config.schedule), id=config.name)
-        self._scheduler.add_job(self._refresh_counters, "interval", seconds=_COUNTER_SECONDS)
+        self._evaluators = ThreadPoolExecutor(len(pipeline.stages), thread_name_prefix="evaluate")
+        self._runs: dict[str, Future[None]] = {}
         loops = [(ingest.run, ingest.report.where) for ingest in pipeline.ingests]
         loops.append((pipeline.delivery.run, "delivery"))
+        loops.append((partial(self._upkeep.run, pipeline.stop), "upkeep"))
         self._threads = [threading.Thread(None, run, name, daemon=True) for run, name in loops]
         for thread in self._threads:
             thread.start()
-        self._scheduler.start()
 
     def _publish(self) -> None:
         if not self._pipeline.stop.is_set():  # or it would replace its successor's monitors
             self._publish_monitors(self._pipeline.monitors)
 
-    def _refresh_counters(self) -> None:
-        """Keep the counters fresh, however rare evaluation is. Ingest reports an outage."""
-        with suppress(UnavailableError):
-            self._publish()
-
     def request_evaluation(self, name: str) -> None:
         """Have the monitor evaluated soon, as after new labels. From any thread."""
         for evaluation in self._evaluations:
-            if evaluation.stages.monitor.config.name == name:
+            if evaluation.name == name:
                 evaluation.request()
 
-    def evaluate_ahead_of_schedule(self) -> None:
-        """Start the requested runs, and each monitor's first once its backlog is read."""
+    def start_due_evaluations(self) -> None:
+        """Call it often. A monitor's first run is due as soon as its backlog is read."""
         for evaluation in list(self._catching_up):
             # The second round is the one that moves the watermark over the first one's events.
             if all(ingest.report.rounds >= 2 for ingest in evaluation.stages.ingests):
                 self._catching_up.remove(evaluation)
                 evaluation.request()
         for evaluation in self._evaluations:
-            if evaluation.is_due(time.monotonic()):
-                name = evaluation.stages.monitor.config.name
-                self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
+            if self._upkeep.replaced and not evaluation.keeps_failing:
+                evaluation.request()  # It fails at once, and so shows in the monitor's metrics.
+            run = self._runs.get(evaluation.name)
+            if (run is None or run.done()) and evaluation.is_due(time.monotonic()):
+                self._runs[evaluation.name] = self._evaluators.submit(evaluation.run)
 
     def health(self) -> list[MonitorHealth]:
         return [evaluation.health() for evaluation in self._evaluations]
 
     @property
     def database_up(self) -> bool:
-        return all(ingest.report.database_error is None for ingest in self._pipeline.ingests)
+        errors = (ingest.report.database_error for ingest in self._pipeline.ingests)
+        return self._upkeep.database_up and all(error is None for error in errors)
+
+    def failing(self) -> str | None:
+        """The work that is tried in vain, other than for an outage."""
+        if self._upkeep.replaced:
+            return "a monitor was replayed, renamed or deleted under this process: reload it"
+        names = [each.name for each in self._evaluations if each.keeps_failing]
+        return f"{', '.join(names)}: evaluation keeps failing. The log says why" if names else None
 
     def stalled(self, seconds: float) -> str | None:
         """What has made no progress for that long. Waiting out an outage is progress."""
@@ -184,7 +98,10 @@ class Service:
         for stages in self._pipeline.stages:
             if stages.evaluation.progress is not None and stages.evaluation.last_progress < limit:
                 return f"{stages.monitor.config.name}: evaluation is stuck"
-        return None if self._scheduler.running else "the scheduler has stopped"
+        for evaluation in self._evaluations:
+            if evaluation.seconds_overdue() > _OVERDUE_SECONDS:
+                return f"{evaluation.name}: evaluation is overdue"
+        return None
 
     @property
     def ended(self) -> bool:
@@ -197,7 +114,7 @@ class Service:
         self._pipeline.delivery.close()
 
         def wind_down() -> None:
-            self._scheduler.shutdown()
+            self._evaluators.shutdown(cancel_futures=True)
             for thread in self._threads:
                 thread.join()
             self._pipeline.close()

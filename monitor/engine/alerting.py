@@ -55,6 +55,8 @@ class Alerting:
             catalogue.refuse_renamed(connection, self._monitor.id, self._monitor.config.row_name)
             stored = alert_states.progress(connection, self._monitor.id)
             now = int(self._clock())
+            if self._started_at is not None:  # The clock may have been ahead at the start.
+                self._started_at = min(self._started_at, now)
             arrivals = read_arrivals(connection, self._monitor, now, self._started_at)
         if rules is None or stored != self._written:
             rules = self._restore(connection, stored, arrivals)

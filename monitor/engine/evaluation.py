@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from monitor.clock import read_clock
 from monitor.engine.estimator import WindowEnds, WindowEstimator
 from monitor.engine.label_upkeep import admit_complete_labels, expire
 from monitor.engine.pace import Pace
@@ -99,7 +100,7 @@ class Evaluation:
                 resumed = sweeps.resume_point(reader, self.monitor.id)
             # An interrupted sweep is finished first, or a growing backlog could keep it back.
             revision, after = resumed or (state.revision, None)
-            newest = state.newest_event
+            newest = state.reached
             newest_end = None if newest is None else pane_end(newest, state.step)
             if newest_end is not None:
                 self._sweep(writer, state, revision, after, newest_end, progress)
@@ -177,8 +178,9 @@ class Evaluation:
         sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
         self._afterwards(writer, state.watermark)
         if not self._stop.is_set():  # or the alerts may not have read every final pane
-            prune(writer, self.monitor, state, self._stop)
-            expire(writer, self.monitor, int(self._clock()), self._stop)
+            now = int(read_clock(self._clock).earliest)
+            prune(writer, self.monitor, state, self._stop, now)
+            expire(writer, self.monitor, now, self._stop)
 
     def _tick(self) -> None:
         """The estimator calls it about once a second."""

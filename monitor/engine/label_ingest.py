@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from monitor.clock import read_clock
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.labelling import store_labels
@@ -45,8 +46,9 @@ def probe_labels(
 
 
 class PendingLabels(PendingCommit):
-    def __init__(self, monitor: RegisteredMonitor, source: str) -> None:
+    def __init__(self, monitor: RegisteredMonitor, source: str, clock: Clock) -> None:
         super().__init__(monitor, source)
+        self._clock = clock
         self._labels: list[GivenLabel] = []
         self._places: list[str] = []
         self.outcomes: Counter[Outcome] = Counter()
@@ -67,10 +69,13 @@ class PendingLabels(PendingCommit):
 
     def _store(self, connection: sa.Connection, state: MonitorState, now: float) -> None:
         config, source = self._monitor.config, self._source
+        earliest = int(read_clock(self._clock).earliest)
         outcomes = [
             outcome
             for piece in pieces(self._labels, _FULL_LABELS)  # One read may hold many times as many.
-            for outcome in store_labels(connection, state, config, piece, source, int(now))
+            for outcome in store_labels(
+                connection, state, config, piece, source, int(now), earliest
+            )
         ]
         refused = [
             Reject(_REFUSED[outcome].value, place, label.id, outcome.explanation)
@@ -99,7 +104,7 @@ class LabelIngest(IngestLoop[LabelBatch, PendingLabels]):
         return config.labels.source_label(self.config), source
 
     def _decode(self, chunk: Chunk, now: float, state: MonitorState) -> LabelBatch:
-        return self._decoder.decode(chunk, now)
+        return self._decoder.decode(chunk, read_clock(self._clock).latest)
 
     def _add(self, batch: LabelBatch, state: MonitorState) -> None:
         self.report.decoded_labels(len(batch.labels), batch.rejects)
@@ -109,7 +114,7 @@ class LabelIngest(IngestLoop[LabelBatch, PendingLabels]):
         self.report.stored_labels(pending.outcomes)
 
     def _new_pending(self) -> PendingLabels:
-        return PendingLabels(self.monitor, self.label)
+        return PendingLabels(self.monitor, self.label, self._clock)
 
     def _stored_positions(self) -> Mapping[str, str]:
         stored = super()._stored_positions().items()

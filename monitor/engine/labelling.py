@@ -43,17 +43,22 @@ def store_labels(
     given: Sequence[GivenLabel],
     source: str,
     now: int,
+    earliest: int | None = None,
 ) -> list[Outcome]:
-    """Store these, in their order, and say what became of each."""
+    """Store these, in their order, and say what became of each.
+
+    `earliest` is the earliest that the time can be, if `now` is in doubt.
+    """
+    earliest = now if earliest is None else earliest
     if not config.multi_label:
-        return _store(connection, state, config, given, source, now)
+        return _store(connection, state, config, given, source, now, earliest)
     outcomes: dict[int, Outcome] = {}
     # The caller has taken the first class's revision, so the rows cannot be replaced meanwhile.
     rows = class_rows.rows_of(connection, config.name)
     for place, (row, each) in enumerate(zip(rows, config.by_class(), strict=False)):
         if own := {at: label for at, label in enumerate(given) if label.class_place == place}:
             revised = monitors.begin_revision(connection, row.id) if place else state
-            stored = _store(connection, revised, each, list(own.values()), source, now)
+            stored = _store(connection, revised, each, list(own.values()), source, now, earliest)
             outcomes.update(zip(own, stored, strict=True))
     return [outcomes[at] for at in range(len(given))]
 
@@ -65,12 +70,13 @@ def _store(
     given: Sequence[GivenLabel],
     source: str,
     now: int,
+    earliest: int,
 ) -> list[Outcome]:
     keys = id_keys([label.id for label in given]).tolist()
     given = [_tidied(label, source) for label in given]
     distinct, by_hand = sorted(set(keys)), _is_by_hand(source)
     drawn = DrawnLabels(connection, state, len(config.classes), distinct)
-    joined = _ListedLabels(connection, state, config, distinct, drawn.events, source, now)
+    joined = _ListedLabels(connection, state, config, distinct, drawn.events, source, now, earliest)
     times = joined.times() if by_hand else {}
     times |= {key: event["time"] for key, event in drawn.events.items()}
     refused = _contradicted(given, keys, times)
@@ -185,6 +191,7 @@ class _ListedLabels:
         drawn: Collection[int],
         source: str,
         now: int,
+        earliest: int,
     ) -> None:
         self._connection, self._state, self._source, self._now = connection, state, source, now
         join_for = config.labels.join_for
@@ -200,7 +207,7 @@ class _ListedLabels:
         # A reviewer's answers are the usual case, and must not wait for a search.
         if join_for and not (_is_by_hand(source) and len(drawn) == len(keys)):
             unknown = [key for key in keys if key not in self._events]
-            self._events |= join.find(connection, state.id, unknown, now - join_for)
+            self._events |= join.find(connection, state.id, unknown, earliest - join_for)
 
     def times(self) -> dict[int, int]:
         return {key: event.time for key, event in self._events.items()}

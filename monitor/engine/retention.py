@@ -1,6 +1,5 @@
 """Delete the panes and estimates that are older than a monitor's `retention`."""
 
-import math
 import threading
 
 import sqlalchemy as sa
@@ -10,9 +9,9 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.recipe import Reach
 from monitor.store import (
     audit,
+    changes,
     estimates,
     history,
-    labelled_panes,
     labels,
     monitors,
     panes,
@@ -29,7 +28,7 @@ def prune(
     monitor: RegisteredMonitor,
     state: MonitorState,
     stop: threading.Event,
-    now: float = math.inf,
+    now: int,
 ) -> None:
     """Call it under the evaluation lock, once history and alerts have caught up with `state`.
 
@@ -37,7 +36,7 @@ def prune(
     """
     if state.watermark is None:
         return
-    retention, through = monitor.config.retention, int(min(state.watermark, now))
+    retention, through = monitor.config.retention, min(state.watermark, now)
     if retention.panes is not None:
         earliest = (through - retention.panes) // state.step * state.step
         _prune_panes(writer, monitor, state, earliest)
@@ -59,9 +58,8 @@ def _prune_panes(
         if not panes.can_prune(writer, state.id, before, all_before):
             return
         monitors.begin_revision(writer, state.id)
-        unread = panes.changed_since(writer, state.id, state.revision)
-        unread += labelled_panes.changed_since(writer, state.id, state.revision)
-        if all(start >= earliest for _, start in unread):
+        unread = changes.oldest(writer, state.id, state.revision)
+        if unread is None or unread >= earliest:
             panes.prune(writer, state.id, before, all_before)
             labels.delete_before(writer, state.id, all_before)
             audit.delete_before(writer, state.id, all_before)

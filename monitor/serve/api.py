@@ -172,6 +172,8 @@ def _status(snapshot: Snapshot, health: Health) -> models.Status:
         ready=health.ready and health.database_up,
         database_up=health.database_up,
         stalled=health.stalled,
+        failing=health.failing,
+        clock_doubt=health.clock_doubt,
         reload_error=health.reload_error,
         notifications_waiting=dict(snapshot.waiting),
         monitors=[

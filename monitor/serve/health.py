@@ -12,8 +12,7 @@ class SourceHealth:
     backlog: int | None = None
     unit: str = "bytes"  # Of the backlog: `bytes` or `messages`.
     error: str | None = None  # Why it is down. Shown on the page, so it holds no secret.
-    # These three count from the start of the process, or its last reload.
-    failures: int = 0  # Reads and commits.
+    # These two count from the start of the process, or its last reload.
     late_events: int = 0  # Those whose pane was final.
     early_events: int = 0  # Those that were ahead of the clock.
 

@@ -102,6 +102,7 @@ def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int
             ("window_size_seconds", window.size, "The window's size."),
             ("window_step_seconds", window.step, "The window's step."),
             ("watermark_timestamp_seconds", monitor.watermark, "The watermark."),
+            ("watermark_delay_seconds", monitor.watermark_delay, "How far sources hold it back."),
         )
         for label, source in monitor.sources.items():
             _add_source_counts(metrics, {"monitor": name, "source": label}, source)
@@ -164,6 +165,7 @@ def render_health(health: Health) -> bytes:
         ("stalled", bool(health.stalled), "1 if ingest or evaluation has stopped making progress."),
         ("database_up", health.database_up, "1 if the database answers."),
         ("reload_failed", bool(health.reload_error), "1 if the last reload was refused."),
+        ("clock_in_doubt", bool(health.clock_doubt), "1 if the clock is not taken at its word."),
     )
     for monitor in health.monitors:
         _add_monitor_health(metrics, monitor)
@@ -186,12 +188,20 @@ def _add_monitor_health(metrics: Exposition, monitor: MonitorHealth) -> None:
             failures,
             "Evaluations that failed since the process started.",
         ),
+        ("evaluation_failing", monitor.keeps_failing, "1 while evaluation keeps failing."),
+        (
+            "seconds_without_progress",
+            round(monitor.seconds_without_progress),
+            "The longest that a stage has now hung or been overdue.",
+        ),
     )
     for source in monitor.sources:
         metrics.add(
             labels | {"source": source.label},
             ("source_up", source.up, "1 if the source can be read."),
             (f"source_backlog_{source.unit}", source.backlog, f"Unread {source.unit}."),
+            ("events_late_total", source.late_events, "Events read after their pane was final."),
+            ("events_early_total", source.early_events, "Events read ahead of the clock."),
         )
     for name, count in monitor.quantifier_failures.items():
         metrics.add(

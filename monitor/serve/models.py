@@ -154,6 +154,8 @@ class Status(BaseModel):
     ready: bool
     database_up: bool
     stalled: str | None
+    failing: str | None = Field(description="What is tried in vain, other than for an outage.")
+    clock_doubt: str | None = Field(description="Why the clock is not taken at its word.")
     reload_error: str | None
     notifications_waiting: dict[str, int] = Field(description="By receiver.")
     monitors: list[Monitor]

@@ -24,6 +24,7 @@ class MonitorSnapshot:
 
     registered: RegisteredMonitor
     watermark: int | None
+    front: int | None
     history_version: tuple[int, int | None]  # Changes whenever the next three fields may have.
     first_window_end: int | None
     last_window_end: int | None  # Of the newest window, final or not.
@@ -50,6 +51,13 @@ class MonitorSnapshot:
         if self.parts and name is None:
             raise UserError(f"each class has its own scores: add class={classes[0]} or another")
         return self.parts[classes.index(name)] if self.parts else self
+
+    @property
+    def watermark_delay(self) -> int | None:
+        """How far a source that is not read to its end holds the watermark back."""
+        if self.front is None or self.watermark is None:
+            return None
+        return max(self.front - self.config.window.lateness - self.watermark, 0)
 
     @property
     def segments(self) -> set[str]:
@@ -133,6 +141,7 @@ def _read_row(
     return MonitorSnapshot(
         registered=monitor,
         watermark=state.watermark,
+        front=state.front,
         history_version=version,
         first_window_end=first,
         last_window_end=last,

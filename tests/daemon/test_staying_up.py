@@ -1,5 +1,6 @@
 """Faults during a reload or in one thread, which must not end or blind the daemon."""
 
+import sqlite3
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -113,6 +114,28 @@ def test_the_databases_health_is_known_while_the_source_is_down(project, monkeyp
     with running(project) as (_, health):
         with monkeypatch.context() as outage:
             outage.setattr(Ingest, "_state", failing(DatabaseUnavailableError("away")))
+            wait_for(lambda: not health().database_up)
+        wait_for(lambda: health().database_up)
+
+
+def test_a_worker_whose_monitor_is_gone_fails_the_health_check(project, monkeypatch):
+    project.configure(schedule="1d")
+    monkeypatch.setattr("monitor.daemon.upkeep._SECONDS", 0.1)
+    with running(project) as (_, health):
+        wait_for(lambda: health().monitors[0].last_success)
+        with closing(sqlite3.connect(project.folder / "prevalence.db")) as other, other:
+            other.execute("DELETE FROM monitors")
+        assert "reload" in wait_for(lambda: health().failing)
+        wait_for(lambda: health().monitors[0].keeps_failing)
+        assert health().database_up
+
+
+def test_a_database_that_takes_no_writes_shows_while_no_events_arrive(project, monkeypatch):
+    monkeypatch.setattr("monitor.daemon.upkeep._SECONDS", 0.1)
+    monkeypatch.setattr("monitor.daemon.upkeep._RETRY_SECONDS", 0.1)
+    with running(project) as (_, health):
+        with monkeypatch.context() as outage:
+            outage.setattr("monitor.store.clock.write", failing(DatabaseUnavailableError("full")))
             wait_for(lambda: not health().database_up)
         wait_for(lambda: health().database_up)
 

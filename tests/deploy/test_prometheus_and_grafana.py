@@ -59,6 +59,7 @@ def queries(board):
     [
         "check config prometheus.yml",
         "test rules prevmon.rules.test.yml prevmon.rules.days.test.yml",
+        "test rules prevmon.rules.faults.test.yml",
     ],
 )
 def test_promtool_accepts(line):

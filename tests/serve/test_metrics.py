@@ -139,8 +139,10 @@ def test_a_segment_that_has_gone_leaves_the_metrics(project):
 
 def test_100_000_distinct_values_do_not_all_enter(project):
     project.configure(keys=f"{SEGMENTED}\nmax_segments = 20")
-    project.append(f'{{"ts": {START}, "score": 0.3, "region": "r{n}"}}' for n in range(100_000))
-    project.append(make_events(1, 1, start=START + 300))
+    project.append(
+        f'{{"ts": {START + 299}, "score": 0.3, "region": "r{n}"}}' for n in range(100_000)
+    )
+    project.append(make_events(100, 1, start=START + 300))
     project.run_once()
     with serving(project) as served:
         segments = segments_of(served)

@@ -59,6 +59,8 @@ class StaleRule(Rule[_Silence]):
                 yield Notice(series, now, False, f"Events are arriving again{where}.")
             silence.mark, silence.since = mark, min(arrived_at or now, now)
             silence.firing = silence.given_up = False
+        if silence.since > now:  # The clock was set back.
+            self.edit(segment).since = now
         if silence.firing:
             if segment != ALL and now - silence.since >= self._duration + _SEGMENT_GONE_AFTER:
                 self.edit(segment)

@@ -64,6 +64,8 @@ export function healthNotices(status, monitor) {
   return [
     !status.database_up && notice("bad", "The database is away.", "Ingest waits, and resumes by itself."),
     status.stalled && notice("bad", "The daemon has stalled.", asSentence(status.stalled)),
+    status.failing && notice("bad", "The estimates are not being renewed.", asSentence(status.failing)),
+    status.clock_doubt && notice("warn", "The clock is in doubt.", asSentence(status.clock_doubt)),
     status.reload_error && notice("warn", "The last reload was refused, so the old configuration is in force.", status.reload_error),
     ...down.map((source) => notice("bad", `Source ${source.name} is down.`, source.error)),
     progress != null && !monitor.final_window_end && notice("warn", "Catching up.", `${Math.floor(progress * 100)}% of the windows are estimated.`),
