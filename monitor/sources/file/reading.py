@@ -54,8 +54,12 @@ def read_on(
     prefix = start.prefix if start and not content.packed else b""
     rows = count_rows(content) if is_parquet else 0
     last, wait = tail.last_record(file, content, position.layout)
-    for framed in frame(content, name, position.layout, cursor, last, tail.fields):
+    layout = position.layout
+    for framed in frame(
+        content, name, layout, cursor, last, tail.fields, lambda: tail.most_records
+    ):
         if framed:
+            records = framed.cursor.line - position.cursor.line
             if tail.editable and not (is_parquet or content.packed):
                 position = yield from _with_crc(content, position, framed.cursor.offset)
             position = yield from _advance(content, position, framed, file.status.size, rows)
@@ -66,6 +70,7 @@ def read_on(
                 keep(position)
                 tail.chunks += framed.chunks
                 tail.size += text_size(framed.chunks)
+                tail.records += records
         yield
         if framed and not position.unread and _has_run_ahead(file, content):
             tail.tracker.due[file], wait = 0, None

@@ -1,6 +1,7 @@
 """The file source: the files that a glob names, followed as they grow, rotate and appear."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -75,14 +76,16 @@ class FileSource(Source[FileSourceConfig]):
 
     def read(self) -> Read | RoundEnd:
         tail, deadline = self._tail, time.monotonic() + _READ_SECONDS
+        tail.most_records = self.most_records
         for _ in self._steps or ():
             is_full = tail.size >= framing.CHUNK_BYTES // 2 or len(tail.chunks) >= _CHUNKS_PER_READ
-            if is_full or time.monotonic() > deadline:
+            has_enough = 2 * tail.records >= (self.most_records or math.inf)
+            if is_full or has_enough or time.monotonic() > deadline:
                 break
         else:
             self._steps = None
         read = Read(tail.chunks, tail.ledger.take_moves(), tail.gaps)
-        tail.chunks, tail.gaps, tail.size = [], [], 0
+        tail.chunks, tail.gaps, tail.size, tail.records = [], [], 0, 0
         if self._steps or read.chunks or read.moves or read.gaps:
             return read
         return RoundEnd() if self._finished else RoundEnd(finished=())

@@ -42,6 +42,8 @@ class TailState:
     chunks: list[Chunk] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     size: int = 0  # The `text_size` of the chunks.
+    records: int = 0  # About how many they hold.
+    most_records: int | None = None  # As `Source.most_records`.
 
     def bind(self, file: TrackedFile, key: str) -> None:
         """Make this file the holder of a position, in place of any other."""
