@@ -1,4 +1,6 @@
 import sys
+import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from typer import Argument, Option, Typer, confirm
@@ -6,9 +8,10 @@ from typer import Argument, Option, Typer, confirm
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, remark
 from monitor.errors import UserError
-from monitor.times import format_time
+from monitor.times import format_time, parse_time
 
 if TYPE_CHECKING:
+    from monitor.engine.rewind import Rewound
     from monitor.store.catalogue import MonitorSummary
 
 app = Typer(help="List and change the monitors that the database holds.", no_args_is_help=True)
@@ -66,6 +69,42 @@ def delete(
     remark(f"Deleted {name!r}.")
     if any(monitor.name == name for monitor in loaded.monitors):
         remark(f"{config} still has it, so the next run starts it anew.")
+
+
+@app.command()
+def rewind(
+    name: str = Argument(..., help="The stored monitor."),
+    config: options.ConfigOption = options.DEFAULT_CONFIG,
+    to: str | None = Option(
+        None, help="A time, or a duration before now. By default, where the bulk of the events is."
+    ),
+) -> None:
+    """Take back a stopped monitor's watermark, after a stray or a wrong clock moved it ahead."""
+    from monitor.config.loading import load_config
+    from monitor.engine.rewind import rewind_monitor
+
+    target = None if to is None else parse_time(to, time.time())
+    for line in _describe_rewind(name, rewind_monitor(load_config(config), name, target)):
+        remark(line)
+
+
+def _describe_rewind(name: str, done: "Rewound") -> Iterator[str]:
+    old, new = format_time(done.old), format_time(done.new)
+    yield f"Took the watermark of {name!r} back from {old} to {new}."
+    yield "At the next run its rules learn anew from the history, and read on from there."
+    if done.moves_on_to is not None:
+        reached = format_time(done.moves_on_to)
+        yield f"The stored events reach {reached}, so the watermark will follow them there."
+    if done.pruned_before is not None:
+        yield (
+            "Retention has deleted panes too early. Windows that begin before "
+            f"{format_time(done.pruned_before)} can no longer be estimated, and estimates, labels "
+            "and audits that it deleted are gone."
+        )
+    if done.refused:
+        yield f"{done.refused:,} events were refused as too late, and are not counted."
+    if done.pruned_before is not None or done.refused:
+        yield "`prevmon replay` reads again what the sources still hold. A backup has the rest."
 
 
 def _describe_loss(stored: "MonitorSummary") -> str:

@@ -2,8 +2,9 @@
 
 import sqlalchemy as sa
 
-from monitor.store import segments
-from monitor.store.tables import panes
+from monitor.store import history, segments, sweeps
+from monitor.store.statements import pieces
+from monitor.store.tables import estimates, marks, panes
 from monitor.windows.front import RECENT_PANES, PaneCount
 from monitor.windows.segments import ALL
 
@@ -32,3 +33,13 @@ def mark_passed(
     passed = panes.c.monitor_id == monitor_id, panes.c.start > old, panes.c.start <= new
     waited = panes.update().where(*passed, panes.c.revision < revision)
     connection.execute(waited.values(revision=revision))
+
+
+def forget_beyond(connection: sa.Connection, monitor_id: int, front: int, newest_end: int) -> None:
+    """The sources' marks past the front, and the windows that end later than its pane."""
+    ahead = marks.update().where(marks.c.monitor_id == monitor_id, marks.c.mark > front)
+    connection.execute(ahead.values(mark=front))
+    later = estimates.delete().where(estimates.c.window_end > newest_end)
+    for some in pieces(list(history.segment_ids(connection, monitor_id).values())):
+        connection.execute(later.where(estimates.c.segment_id.in_(some)))
+    sweeps.set_resume_point(connection, monitor_id, None)
