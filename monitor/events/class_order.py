@@ -30,7 +30,7 @@ def infer_classes(table: pl.DataFrame, label: str, fields: Fields) -> tuple[str,
     """
     field = fields.prediction or fields.score
     scored = table.filter(~is_absent(table[field])) if field in table else table.clear()
-    labelled = _distinct((table if scored.is_empty() else scored)[label])
+    labelled = distinct_labels((table if scored.is_empty() else scored)[label])
     verdict = fields.prediction or fields.score_class
     if verdict and verdict in table:
         return _by_verdicts(table, label, verdict, labelled)
@@ -67,7 +67,7 @@ def _keys(scores: pl.Series, labelled: Sequence[str]) -> list[str]:
     if keys and (not is_pair or known.intersection(map(label_key, keys))):
         return keys
     read = score_pairs.from_objects if "{" in text[0] else score_pairs.from_words
-    names = _distinct(read(text).names)
+    names = distinct_labels(read(text).names)
     if not names or (all(map(is_code, names)) and not all(map(is_code, labelled))):
         return []
     return sorted([*labelled, *(name for name in names if label_key(name) not in known)])
@@ -77,7 +77,7 @@ def _by_verdicts(
     table: pl.DataFrame, label: str, field: str, labelled: list[str]
 ) -> tuple[str, ...]:
     """The labels, in the order that makes predicted 0s and 1s right most often."""
-    given = _distinct(score_pairs.names_in(table[field]))
+    given = distinct_labels(score_pairs.names_in(table[field]))
     if len(labelled) > len(given) > 1 and any(
         nearest(name, labelled[: len(given)]) for name in labelled[len(given) :]
     ):
@@ -115,7 +115,7 @@ def _check_odd_label(
     )
 
 
-def _distinct(labels: pl.Series) -> list[str]:
+def distinct_labels(labels: pl.Series) -> list[str]:
     """The commonest spelling of each label, with 1.0 as 1."""
     counts = labels.drop_nulls().str.strip_chars().alias("label").value_counts()
     names: dict[str, str] = {}

@@ -5,9 +5,10 @@ would bias the rate. So nothing here decides what becomes of a record. Whoever r
 asks before keeping what was read, and stops if there is a refusal.
 """
 
+import re
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -18,10 +19,10 @@ from monitor.events.columns import as_text, matching, text_at
 from monitor.events.fields import score_pairs
 from monitor.events.fields.labels import describe_codes
 from monitor.events.fields.scores import ScoreReader, lone_probabilities, only_highest
-from monitor.events.formats.records import LineIndex
+from monitor.events.formats.thinning import thinned
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import shown
-from monitor.events.schema import EventSchema
+from monitor.events.schema import CLASS, EventSchema
 from monitor.events.score_classes import (
     LEAST_HIGH_SHARE,
     RARE,
@@ -35,13 +36,14 @@ from monitor.events.score_classes import (
 from monitor.quantifiers.sample import Array
 
 # A look costs a few milliseconds whatever the chunk's size, so a known stream gets few.
-_SAMPLED_RECORDS, _SAMPLED_FIELDS = 300, 60
+_SAMPLED_RECORDS, _SAMPLED_FIELDS, _NAMES_SEEN = 300, 60, 1_000
 _CHUNKS_BETWEEN_LOOKS, _HIGH_EVENTS_BETWEEN_LOOKS = 64, 20_000
 FEW_EVENTS = 20
 """This many events that show nothing amiss make a stream known."""
 _MANY_EVENTS = 1_000  # Where one class is nearly all, this many do.
 # The records that make a form plain. A known stream needs more, since a stop costs more there.
 _PLAIN_WINNERS, _PLAIN_IF_KNOWN = 5, 30
+_PLAIN_NAME = re.compile(r"[\w@][\w .\[\]-]{0,99}")  # Anything may be a key, but not a setting.
 _BESIDE_A_SCORE = ("label", "labels", "class", "classes")
 
 _Records = TextChunk | FrameChunk | MessageChunk
@@ -71,6 +73,8 @@ class FormWatch:
         self.codes: dict[str, str] = {}
         """For each field whose 0 and 1 name the classes by position, how they are read."""
         self.warning: str | None = None
+        self.fixes: dict[Setting, str | int] = {}
+        """The settings that would most likely mend the refusal and the warning."""
 
     @property
     def doubt(self) -> str | None:
@@ -86,7 +90,7 @@ class FormWatch:
         with self._lock:
             if not self.refusal and self._is_due(chunk, batch):
                 self._high_events = 0
-                self._examine(self._columns(_thinned(chunk)))
+                self._examine(self._columns(thinned(chunk, _SAMPLED_RECORDS)))
             unsure = [name for name, order in self._lists.items() if not order.varies]
             if unsure and not self.refusal:
                 wanted = [self._schema.fields.score, *unsure]
@@ -116,7 +120,8 @@ class FormWatch:
             if parent := fields.score.rpartition(".")[0]:
                 names |= dict.fromkeys(f"{parent}.{key}" for key in _BESIDE_A_SCORE)
             read = [*named, *fields.named().values()]
-            others = [name for name in names if name and not matching(read, name)]
+            others = [name for name in islice(names, _NAMES_SEEN) if _PLAIN_NAME.fullmatch(name)]
+            others = [name for name in others if not matching(read, name)]
             others.sort(key=lambda name: not may_name_classes(name))
             if others:
                 return _read(schema, [*named, *others[:_SAMPLED_FIELDS]], chunk)
@@ -131,6 +136,8 @@ class FormWatch:
         if score is not None and length:
             if len(schema.classes) > 2 and not schema.multi_label:
                 self._note_highest(columns, length)
+            elif not schema.multi_label:
+                self._note_low_winners(columns, length)
             if self._guesses:
                 self._count(columns, score)
         self._decide()
@@ -149,7 +156,7 @@ class FormWatch:
         if len(schema.classes) > 2:
             unread = is_lone & ScoreReader(schema).read(columns, len(lone)).invalid
             if named and unread.mean() > LEAST_HIGH_SHARE and unread.sum() >= self._plain(1):
-                name = next(iter(named))
+                self.fixes[Setting.SCORE_CLASS_FIELD] = name = next(iter(named))
                 self.refusal = (
                     f"one score cannot describe {len(schema.classes)} classes, unless it is for "
                     f"the class in {shown(name)}: " + Setting.SCORE_CLASS_FIELD.advise(f'"{name}"')
@@ -172,6 +179,7 @@ class FormWatch:
                 continue
             self._lists[name] = order
             if len(order.at_odds) > RARE * len(score) * order.varies:
+                self.fixes[Setting.SCORE_CLASS_FIELD] = name
                 self.refusal = (
                     f"{shown(name)} lists the classes of the scores, and not in the order of "
                     f"{Setting.CLASSES}, {_example(order.at_odds, columns[name], score)}: "
@@ -186,6 +194,7 @@ class FormWatch:
             return
         self._contradictions += len(rows)
         if self._contradictions >= max(self._plain(1), RARE * self._sampled):
+            self.fixes[Setting.SCORE_FIELD] = f"p_{CLASS}"
             fix = Setting.SCORE_FIELD.advise('"p_{class}"')
             self.refusal = (
                 f"{shown(score.name)} contradicts {shown(second)}, "
@@ -199,6 +208,7 @@ class FormWatch:
     def _decide(self) -> None:
         least = self._plain(_PLAIN_WINNERS)
         if field := self._suspect(least):
+            self.fixes[Setting.SCORE_CLASS_FIELD] = field
             self.refusal = self.refusal or self._about_winners(field)
         is_open = self._contradictions or any(
             counts.are_winners(name) and counts.first < least
@@ -243,9 +253,31 @@ class FormWatch:
             if way := describe_codes(values, schema.classes):
                 self.codes[name] = f"in the events' {shown(name)}, {way}"
 
+    def _note_low_winners(self, columns: Mapping[str, pl.Series], length: int) -> None:
+        """The opposite mistake: an ordinary score that is read as the named class's."""
+        schema = self._schema
+        scores = ScoreReader(schema).read(columns, length)
+        if schema.fixed_score_class or scores.written.numbers.shape[1] == 1:
+            return
+        lone = scores.written.partial & ~scores.invalid
+        of_first = lone & np.isnan(scores.written.numbers[:, 1])
+        is_mixed = _PLAIN_WINNERS <= of_first.sum() < lone.sum()
+        if not is_mixed or (scores.values[of_first] > 0.5).mean() < LEAST_HIGH_SHARE:
+            return
+        first, second = map(shown, self.classes)
+        problem = f"the scores that are named for {first} are mostly low, as those of {second} are"
+        if schema.fields.score_class:
+            self.warning = f"{problem}: if all are the second's, remove {Setting.SCORE_CLASS_FIELD}"
+        else:
+            self.refusal = (
+                f"{problem}: if all are the second's, {Setting.SCORE_FIELD.advise()} to the "
+                f"number's own path. If not, also name the class's in {Setting.SCORE_CLASS_FIELD}"
+            )
+
     def _note_highest(self, columns: Mapping[str, pl.Series], length: int) -> None:
         top = highest_given(self._schema, columns, length)
         if top and not np.allclose(only_highest(self._scores, top), self._scores, atol=1e-6):
+            self.fixes[Setting.TOP_SCORES] = top
             self.warning = (
                 f"the events have only their {top} highest of {len(self._schema.classes)} scores, "
                 "and the reference has more, which biases the estimates: "
@@ -269,20 +301,3 @@ def _example(rows: Array, *columns: pl.Series) -> str:
 def _read(schema: EventSchema, fields: Sequence[str], chunk: _Records) -> dict[str, pl.Series]:
     columns = RecordReader(schema, fields, None).read(chunk).columns
     return {name: column.alias(name) for name, column in columns.items()}
-
-
-def _thinned(chunk: _Records) -> _Records:
-    """Records from all over the chunk, since it may be sorted."""
-    if isinstance(chunk, FrameChunk):
-        step = chunk.frame.height // _SAMPLED_RECORDS + 1
-        return replace(chunk, frame=chunk.frame.gather_every(step), places=chunk.places[::step])
-    if isinstance(chunk, MessageChunk):
-        step = len(chunk.bodies) // _SAMPLED_RECORDS + 1
-        return replace(chunk, bodies=chunk.bodies[::step], places=chunk.places[::step])
-    lines = LineIndex(chunk.data)
-    rows = np.arange(len(lines))
-    if chunk.dialect:  # A row ends where every quote is closed.
-        closed = lines.find(chunk.dialect.quote).searchsorted(lines.ends) % 2 == 0
-        rows = np.cumsum(closed) - closed
-    step = int(rows.max(initial=0)) // _SAMPLED_RECORDS + 1
-    return replace(chunk, data=lines.select(np.flatnonzero(rows % step == 0)))

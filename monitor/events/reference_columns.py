@@ -35,7 +35,7 @@ def label_column(table: pl.DataFrame, fields: Fields, own: ReferenceFields) -> s
 def output_fields(table: pl.DataFrame, fields: Fields, own: ReferenceFields, label: str) -> Fields:
     """The columns of the classifier's output: as stated, as in the events, or plainly named."""
     if fields.prediction:
-        named = own.prediction or _first_in(table, fields.prediction, "prediction")
+        named = own.prediction or _first_in(table.drop(label), fields.prediction, "prediction")
         return fields.model_copy(update={"prediction": named})
     score = own.score or _first_in(table, fields.score, "score")
     if CLASS in score and not own.score and not _has_pattern(table, score):

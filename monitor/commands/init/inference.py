@@ -19,16 +19,13 @@ from monitor.events.schema import MAX_CLASSES, EventSchema
 from monitor.times import MICROSECONDS
 
 _TIME_NAMES = ("ts", "timestamp", "@timestamp", "event_time", "time", "datetime", "date")
-_TIME_LIKE = re.compile(r"time|date|(?:^|[._])(?:ts|at)$")
-_SCORE_LIKE = re.compile(r"score|prob|logit|confidence|pred|(?:^|\.)(?:p|y_?hat)$")
+TIME_LIKE = re.compile(r"time|date|(?:^|[._])(?:ts|at)$")
+SCORE_LIKE = re.compile(r"score|prob|logit|confidence|pred|(?:^|\.)(?:p|y_?hat)$")
 _ID_LIKE = re.compile(r"(?:^|[._])(?:id|uuid|guid|index|ip|email|user|token|unnamed:_\d+)$")
-_EVENT_ID = re.compile(r"(?:^|[._])(?:id|uuid|guid)$")
+_EVENT_ID = re.compile(r"(?:^|[._])(?:id|uuid|guid)$|(?:event|message|request|inference)id$")
 _NOT_IN_A_CONFIGURATION = re.compile(r"[=\x00-\x1f\x7f-\x9f]|\$\{|.{101}")
-_VECTOR = r'^\s*(?:\[(?:[\s,]*[-+\d.eE]+){2,}\s*\]|\{(?:[\s,]*"[^"]*"\s*:\s*[-+\d.eE]+){2,}\s*\})'
 # This many values tell a column's type. A few stray ones must not change it, so most will do.
 _SAMPLED_VALUES, _MOST = 2_000, 0.9
-# Fewer where one stray value would decide, and where each value is long.
-_SAMPLED_PREDICTIONS, _SAMPLED_VECTORS = 1_000, 200
 # Many numbers pass for epoch times. Unless its name says so, a time lies in this range of years.
 _YEAR_2000, _YEAR_AHEAD = 946_684_800, 365 * 86_400
 # A segment field has a few short values that recur. More or longer ones are ids or free text.
@@ -62,14 +59,14 @@ def given_column(table: pl.DataFrame, name: str, setting: Setting, what: str) ->
 def time_field(events: pl.DataFrame, schema: EventSchema, now: float) -> str:
     """The field whose values are times. A usual name breaks a tie."""
     reader = TimeReader(schema)
-    time_like = [name for name in events.columns if _is_like(_TIME_LIKE, name)]
+    time_like = [name for name in events.columns if is_like(TIME_LIKE, name)]
 
     def holds_times(name: str) -> bool:
         seconds = reader.read(events[name].head(_SAMPLED_VALUES)) // MICROSECONDS
         earliest = 0 if name in time_like else _YEAR_2000
         return bool(((seconds >= earliest) & (seconds < now + _YEAR_AHEAD)).mean() > 0.5)
 
-    valid = [name for name in events.columns if not _is_like(_ID_LIKE, name) and holds_times(name)]
+    valid = [name for name in events.columns if not is_like(_ID_LIKE, name) and holds_times(name)]
     if usual := first_named(valid, _TIME_NAMES):
         return usual
     if suspect := first_named(events.columns, _TIME_NAMES):
@@ -78,7 +75,7 @@ def time_field(events: pl.DataFrame, schema: EventSchema, now: float) -> str:
     if not likely:
         for name in time_like:
             check_times(events[name], schema)
-    return _the_one(likely, "time", "the events", events.columns)
+    return the_one(likely, "time", "the events", events.columns)
 
 
 def check_times(column: pl.Series, schema: EventSchema) -> None:
@@ -89,12 +86,24 @@ def check_times(column: pl.Series, schema: EventSchema) -> None:
         raise UserError(reader.explain(column, int(unread.argmax())))
 
 
-def id_field(events: pl.DataFrame) -> str | None:
-    """A field that is named like an event's id, and whose values are all there and distinct."""
-    named = (column for column in events if _is_like(_EVENT_ID, column.name))
-    distinct = [each.name for each in named if each.drop_nulls().n_unique() == len(each)]
-    usable = [name for name in distinct if not _NOT_IN_A_CONFIGURATION.search(name)]
-    return first_named(usable, ["id"]) or next(iter(usable), None)
+def id_fields(events: pl.DataFrame) -> list[str]:
+    """The fields that are named like an id, the likeliest to be an event's first."""
+    named = [name for name in events.columns if is_like(_EVENT_ID, name) and is_writable(name)]
+    return list(dict.fromkeys([*filter(None, [first_named(named, ["id"])]), *named]))
+
+
+def id_field(events: pl.DataFrame, identity: Sequence[str]) -> str | None:
+    """A field that every event has, and whose value recurs only with the same `identity`."""
+    for name in id_fields(events.drop(identity)):
+        ids = events[name]
+        if not ids.has_nulls() and ids.n_unique() == events.select(name, *identity).n_unique():
+            return name
+    return None
+
+
+def is_writable(name: str) -> bool:
+    """Whether a field's name can stand in a configuration."""
+    return not _NOT_IN_A_CONFIGURATION.search(name)
 
 
 def label_field(reference: pl.DataFrame) -> str:
@@ -105,40 +114,9 @@ def label_field(reference: pl.DataFrame) -> str:
         column.name
         for column in reference
         if 2 <= column.n_unique() <= min(MAX_CLASSES, len(column) // 2)
-        and not (_is_like(_SCORE_LIKE, column.name) or _is_fractional(column))
+        and not (is_like(SCORE_LIKE, column.name) or is_fractional(column))
     ]
-    return _the_one(few, "label", "the reference", reference.columns)
-
-
-def score_field(
-    events: pl.DataFrame, labels: pl.Series, in_reference: Collection[str]
-) -> tuple[str, str]:
-    """The role, `score` or `prediction`, and its field. One that the reference has is preferred."""
-    if found := matching(events.columns, "score"):
-        return role_of(events[found[0]], labels), found[0]
-    keys = {name_key(f"p_{name}") for name in labels.drop_nulls().unique()}
-    per_class = [key for key in map(name_key, events.columns) if key.startswith("p_")]
-    if len(per_class) > 1 or keys.intersection(per_class):
-        return "score", "score"
-    vectors = [column.name for column in events if _is_vector(column)]
-    members = tuple(f"{name}." for name in vectors)
-    numbers = [column.name for column in events if _is_fractional(column)]
-    scores = vectors + [name for name in numbers if not name.startswith(members)]
-    predictions = [column.name for column in events if role_of(column, labels) == "prediction"]
-    for role, names in (("score", scores), ("prediction", predictions)):
-        shared = [name for name in names if matching(in_reference, name)]
-        alike = [name for name in names if _is_like(_SCORE_LIKE, name)]
-        if narrowed := [name for name in shared if name in alike] or alike or shared:
-            return role, _the_one(narrowed, "score", "the events", events.columns)
-    role = "score" if scores else "prediction"
-    return role, _the_one(scores or predictions, "score", "the events", events.columns)
-
-
-def role_of(column: pl.Series, labels: pl.Series) -> str:
-    """`prediction` if the column's first values are all among the labels, else `score`."""
-    classes = set(map(label_key, labels.drop_nulls().unique()))
-    values = set(map(label_key, column.drop_nulls().head(_SAMPLED_PREDICTIONS)))
-    return "prediction" if values and values <= classes else "score"
+    return the_one(few, "label", "the reference", reference.columns)
 
 
 def score_scale(table: pl.DataFrame, schema: EventSchema) -> ScoreScale:
@@ -168,10 +146,10 @@ def segment_fields(
             2 <= len(distinct) <= min(_MAX_SEGMENT_VALUES, len(values) // _EVENTS_PER_SEGMENT)
             and len(values) > len(column) // 2
             and not matching(taken, column.name)
-            and not (_is_like(_SCORE_LIKE, column.name) or _is_like(_TIME_LIKE, column.name))
-            and not _NOT_IN_A_CONFIGURATION.search(column.name)
+            and not (is_like(SCORE_LIKE, column.name) or is_like(TIME_LIKE, column.name))
+            and is_writable(column.name)
             and not distinct.str.contains(rf"^[\[{{]|(?s).{{{_MAX_SEGMENT_LENGTH}}}").any()
-            and not _is_fractional(distinct)
+            and not is_fractional(distinct)
             and not _are_class_names(distinct, classes)
         ):
             found[column.name] = len(distinct)
@@ -184,7 +162,7 @@ def is_numeric(column: pl.Series) -> bool:
     return bool(len(numbers) and np.isfinite(numbers).mean() >= _MOST)
 
 
-def _is_like(pattern: re.Pattern[str], name: str) -> bool:
+def is_like(pattern: re.Pattern[str], name: str) -> bool:
     return pattern.search(name_key(name)) is not None
 
 
@@ -192,23 +170,17 @@ def _are_class_names(values: pl.Series, classes: Sequence[str]) -> bool:
     return set(map(label_key, values.filter(~is_absent(values)))) <= set(map(label_key, classes))
 
 
-def _is_fractional(column: pl.Series) -> bool:
+def is_fractional(column: pl.Series) -> bool:
     if not is_numeric(column):
         return False
     numbers = as_numbers(column.drop_nulls().head(_SAMPLED_VALUES))
     numbers = numbers[np.isfinite(numbers)]
     is_varied = len(np.unique(numbers)) > _MIN_DISTINCT_PERCENTAGES
-    is_percent = is_varied and _is_like(_SCORE_LIKE, column.name)
+    is_percent = is_varied and is_like(SCORE_LIKE, column.name)
     return bool(np.abs(numbers).max() < _MAX_SCORE and (is_percent or (numbers % 1).any()))
 
 
-def _is_vector(column: pl.Series) -> bool:
-    values = column.drop_nulls().head(_SAMPLED_VECTORS)
-    has_fractions = values.str.contains(r"\d\.\d").any()
-    return bool(has_fractions and values.str.contains(_VECTOR).sum() >= _MOST * len(values))
-
-
-def _the_one(found: Sequence[str], role: str, what: str, fields: Sequence[str]) -> str:
+def the_one(found: Sequence[str], role: str, what: str, fields: Sequence[str]) -> str:
     if len(found) == 1:
         return found[0]
     fix = Setting.for_field(role).advise()

@@ -9,7 +9,8 @@ from pathlib import Path
 import tomlkit
 
 from monitor.advice import Setting, named_as_options
-from monitor.commands.init.proposal import Hints, Proposal, propose
+from monitor.commands.init.layout import Hints
+from monitor.commands.init.proposal import Proposal, propose
 from monitor.config.monitor import MAX_SOURCE_LABEL
 from monitor.errors import UserError
 from monitor.events.choices import WEIGHT_MEANINGS
@@ -23,13 +24,25 @@ OPTIONS = {
     Setting.TIME_FIELD: "--time",
     Setting.SCORE_FIELD: "--score",
     Setting.PREDICTION_FIELD: "--score",
+    Setting.SCORE_CLASS_FIELD: "--score-class",
     Setting.LABEL_FIELD: "--label",
+    Setting.REFERENCE_LABEL: "--label",
+    Setting.REFERENCE_SCORE: "--reference-score",
+    Setting.REFERENCE_PREDICTION: "--reference-score",
+    Setting.CLASSES: "--classes",
+    Setting.EACH: "--each",
+    Setting.WHERE: "--where",
     Setting.TIME_FORMAT: "--time-format",
     Setting.TIMEZONE: "--timezone",
     Setting.REFERENCE_WEIGHT: "--reference-weight",
 }
 _COMMENT_COLUMN = 44  # past the end of the usual lines, so that their comments align
 _LINUX_PATH_MAX = 4096
+_FIELD_NOTES = {
+    "label": "on events, labels must be a random sample",
+    "score_class": "the class that each score is for",
+}
+_REMEMBER_IDS_FOR = "30d"  # Longer than most exports overlap.
 
 
 @named_as_options(OPTIONS)
@@ -50,9 +63,7 @@ def write_configuration(
     proposal = propose(reference, globs, hints, now)
     reference_path, *event_paths = (_seen_from(path, each) for each in (str(reference), *globs))
     lines = _lines(proposal, name or _name(proposal, reference), reference_path, event_paths)
-    text = "\n".join(lines) + "\n"
-    if "${" in text:
-        raise UserError("a name or path holds '${', which a configuration reads as a variable")
+    text = "\n".join(lines).replace("${", "$${") + "\n"  # or it would be read as a variable
     try:
         data = text.encode()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -96,7 +107,12 @@ def _seen_from(configuration: Path, written: str) -> str:
 
 def _name(proposal: Proposal, reference: Path) -> str:
     classes = proposal.schema.classes
-    if len(classes) == 2 and truth_of(classes[1]) is None and not classes[1].isdigit():
+    if (
+        len(classes) == 2
+        and not proposal.schema.multi_label
+        and truth_of(classes[1]) is None
+        and not classes[1].isdigit()
+    ):
         return classes[1]
     folder = re.sub(r"[^\w.-]+", "-", reference.absolute().parent.name).strip("-.")
     return folder[:MAX_NAME_LENGTH] or "classifier"
@@ -106,20 +122,35 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
     schema = proposal.schema
     yield "# Try it with `prevmon check`. Paths are relative to this file."
     yield from ("", "[[monitor]]", _line("name", name))
-    one_score = len(schema.classes) == 2 and not schema.fields.prediction
-    note = "a lone score is the probability of the second" if one_score else ""
+    is_plain = not (schema.fields.prediction or schema.fields.score_class or schema.multi_label)
+    note = "a lone score is the probability of the second" * (len(schema.classes) == 2 and is_plain)
+    note = "; ".join(filter(None, [note, proposal.notes.get("classes")]))
     yield _line("classes", schema.classes, note)
+    if schema.multi_label:
+        yield _line("multi_label", True, "the classes do not exclude each other")
     yield _line("reference", reference, "labelled, out-of-sample scores")
     note = "one over each row's chance of being sampled"
     if schema.reference_weight:
         yield _line("reference_weight", schema.reference_weight, note)
     elif unused := proposal.optional.get("reference_weight"):
         yield _line("# reference_weight", unused, f"if it is {note}")
+    for role, column in schema.reference_fields:
+        if column:
+            yield _line(f"reference_fields.{role}", column)
+    if schema.each:
+        yield _line("each", schema.each, "a record holds a list of events")
+    if schema.where:
+        conditions = tomlkit.inline_table()
+        conditions.update(
+            {key: own[0] if len(own) == 1 else own for key, own in schema.where.items()}
+        )
+        yield _line("where", conditions, proposal.notes.get("where", ""))
     defaults = Fields().named()
     for role, field in schema.fields.named().items():
         if field != defaults.get(role):
-            note = "on events, labels must be a random sample" if role == "label" else ""
-            yield _line(f"fields.{role}", field, note)
+            yield _line(f"fields.{role}", field, _FIELD_NOTES.get(role, ""))
+    if schema.top_scores:
+        yield _line("top_scores", schema.top_scores, "as many as the events have")
     if schema.score_scale != "probability":
         yield _line("score_scale", schema.score_scale, "told from the scores' range")
     if schema.time_format:
@@ -141,9 +172,12 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
     optional = proposal.optional
     if "reference_by" in optional:
         yield _line("# reference_by", optional["reference_by"], "a reference for each model")
+    if proposal.has_repeats:
+        yield _line("fields.id", optional["id"], "some events are written twice")
     yield "# For labels. If set after the first run, stored events need `prevmon replay`."
     note = "for audits" + ": each record's place as its id" * (optional["id"] == PLACE)
-    yield _line("# fields.id", optional["id"], note)
+    if not proposal.has_repeats:
+        yield _line("# fields.id", optional["id"], note)
     if "label" in optional:
         yield _line("# fields.label", optional["label"], "if a random sample has true labels")
     if "weight" in optional:
@@ -157,6 +191,11 @@ def _lines(proposal: Proposal, name: str, reference: str, globs: Sequence[str]) 
         if len(path) > MAX_SOURCE_LABEL:
             yield _line("name", f"files-{number + 1}")
         yield _line("path", path, "a file, a folder or a glob")
+        if proposal.has_repeats:
+            yield _line("deduplicate_for", _REMEMBER_IDS_FOR, "an id that comes again counts once")
+        elif optional["id"] != PLACE:
+            note = "with fields.id, if files are rewritten or overlap"
+            yield _line("# deduplicate_for", _REMEMBER_IDS_FOR, note)
 
 
 def _line(key: str, value: object, note: str = "") -> str:

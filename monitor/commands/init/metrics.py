@@ -1,0 +1,100 @@
+"""Notice a log in which only some records are the classifier's, and choose those."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from monitor.commands.init.inference import is_like, is_numeric, is_writable
+from monitor.events.columns import is_absent, matching, name_key
+from monitor.events.fields.labels import class_indexes
+
+_METRIC = re.compile(
+    r"(?:metric|measure|evaluat(?:or|ion)|eval|scorer|feedback|score)[._]?(?:name|key|type)$|(?:^|[._])(?:metric|evaluator|scorer|measure)$"
+)
+_KIND = re.compile(r"(?:^|[._])(?:name|key|type|kind|task|event|msg|message|logger|check)$")
+_MAX_KINDS, _MOST = 50, 0.9
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """A field that tells kinds of record apart, and its values, the likeliest first."""
+
+    field: str
+    values: list[str]
+    is_sure: bool  # Whether something shows that the first is the one.
+
+
+def find_selection(
+    events: pl.DataFrame,
+    scored: pl.Series,
+    shared: Sequence[str],
+    reference: pl.DataFrame,
+    words: Collection[str],
+    classes: Sequence[str],
+) -> Selection | None:
+    """`scored` has a value where a record has a score.
+
+    The metrics of one item share the fields in `shared`. `words` say what the reference is about.
+    """
+    has_score = pl.Series(~is_absent(scored))
+    kinds = [each for each in events if _may_be_kind(each, classes)]
+    for column in sorted(kinds, key=lambda each: not is_like(_METRIC, each.name)):
+        values = _by_frequency(column.filter(has_score))
+        if len(values) > 1:
+            own = [
+                name
+                for found in matching(reference.columns, column.name)
+                for name in _by_frequency(reference[found])
+            ]
+            about = f"_{'_'.join(map(_words, [*words, *own[: len(own) == 1]]))}_"
+            named = [value for value in values if f"_{_words(value)}_" in about]
+            named = named or [
+                v for v in values if any(f"_{_words(c)}_" in f"_{_words(v)}_" for c in classes)
+            ]
+            if (
+                is_like(_METRIC, column.name)
+                or named
+                or _recur(events.filter(has_score), column.name, shared)
+            ):
+                return Selection(
+                    column.name, list(dict.fromkeys([*named, *values])), len(named) == 1
+                )
+    for column in kinds if not has_score.all() else ():
+        values = _by_frequency(column.filter(has_score))
+        others = column.filter(~has_score).is_in(values).fill_null(False)
+        if (
+            len(values) == 1
+            and not column.filter(has_score).has_nulls()
+            and others.sum() <= (1 - _MOST) * len(others)
+        ):
+            return Selection(column.name, values, is_sure=True)
+    return None
+
+
+def _may_be_kind(column: pl.Series, classes: Sequence[str]) -> bool:
+    if not (is_like(_METRIC, column.name) or is_like(_KIND, column.name)):
+        return False
+    values = column.drop_nulls().unique()
+    is_few = 0 < len(values) <= _MAX_KINDS and is_writable(column.name) and not is_numeric(column)
+    return is_few and not (class_indexes(values, classes) >= 0).all()
+
+
+def _by_frequency(column: pl.Series) -> list[str]:
+    counts = column.drop_nulls().str.strip_chars().alias("value").value_counts()
+    return counts.sort(["count", "value"], descending=[True, False])["value"].to_list()
+
+
+def _words(text: str) -> str:
+    return re.sub(r"[\W_]+", "_", name_key(text))
+
+
+def _recur(events: pl.DataFrame, field: str, shared: Sequence[str]) -> bool:
+    """Whether most items have one record each of several kinds, as segments do not."""
+    for name in shared:
+        pairs = pl.DataFrame({"item": events[name], "kind": events[field]}).drop_nulls()
+        items, kinds = pairs["item"].n_unique(), pairs.n_unique()
+        if kinds >= _MOST * pairs.height and kinds >= 2 * _MOST * items > 0:
+            return True
+    return False

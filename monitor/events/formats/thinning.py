@@ -1,0 +1,28 @@
+"""A sample of a chunk's records."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
+from monitor.events.formats.records import LineIndex
+
+_Chunk = TypeVar("_Chunk", bound=TextChunk | FrameChunk | MessageChunk)
+
+
+def thinned(chunk: _Chunk, most: int) -> _Chunk:
+    """At most this many records, from all over the chunk, since it may be sorted."""
+    if isinstance(chunk, FrameChunk):
+        step = chunk.frame.height // most + 1
+        return replace(chunk, frame=chunk.frame.gather_every(step), places=chunk.places[::step])
+    if isinstance(chunk, MessageChunk):
+        step = len(chunk.bodies) // most + 1
+        return replace(chunk, bodies=chunk.bodies[::step], places=chunk.places[::step])
+    lines = LineIndex(chunk.data)
+    rows = np.arange(len(lines))
+    if chunk.dialect:  # A row ends where every quote is closed.
+        closed = lines.find(chunk.dialect.quote).searchsorted(lines.ends) % 2 == 0
+        rows = np.cumsum(closed) - closed
+    step = int(rows.max(initial=0)) // most + 1
+    return replace(chunk, data=lines.select(np.flatnonzero(rows % step == 0)))
