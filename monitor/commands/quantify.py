@@ -120,6 +120,7 @@ def _rows(
 
 def _remarks(window: Assessment, counts: ReadCounts) -> Iterator[str]:
     yield from dict.fromkeys(window.notes.values())
+    yield from counts.about_selection()
     if share := counts.rejects.total() / counts.records:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.rejects.most_common())
         refused = f"{share:.1%} of the records were refused ({reasons})."

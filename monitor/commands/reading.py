@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from monitor.advice import Setting
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.batch import Batch, Categorical, Rejects
 from monitor.events.decoder import Decoder
 from monitor.events.form_watch import FormWatch
+from monitor.events.mixed_metrics import MetricSearch
+from monitor.events.paths.where import explain_no_match
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress
@@ -26,10 +29,12 @@ _ALL_TIME = 10**12
 
 
 class ReadCounts:
-    """How many records became events, and how many were refused."""
+    """How many records became events, and how many were refused or skipped."""
 
     def __init__(self, batches: Iterable[Batch] = ()) -> None:
-        self.events = 0
+        self.events = self.skipped = 0
+        self.why_skipped = ""
+        self.mixed_metrics: str | None = None  # The warning, if the records seem to hold several.
         self.rejects: Counter[str] = Counter()
         self.examples: dict[str, str] = {}
         """The first reject of each reason, in words and in the order of reading."""
@@ -42,12 +47,21 @@ class ReadCounts:
     def add_records(self, accepted: int, rejects: Rejects) -> None:
         self.events += accepted
         self.rejects += rejects.counts
+        self.skipped += rejects.skipped
+        self.why_skipped = self.why_skipped or rejects.why_skipped
         for reject in rejects.examples:
             self.examples.setdefault(reject.reason, describe_reject(reject))
 
     @property
     def records(self) -> int:
         return self.events + self.rejects.total()
+
+    def about_selection(self) -> Iterator[str]:
+        """Remarks on what `where` has passed over, or perhaps should have."""
+        if self.skipped:
+            yield f"{self.skipped:,} records do not match {Setting.WHERE}, and were skipped."
+        if self.mixed_metrics:
+            yield f"Warning: {self.mixed_metrics}."
 
     @property
     def first_reject(self) -> str:
@@ -69,6 +83,7 @@ def read_batches(
     """
     decoder, now = Decoder(schema, timed), time.time()
     seen: set[str] = set()
+    metrics = MetricSearch(schema)
     for pattern in patterns:
         for chunk in read_files(pattern, schema, seen, search.names if search else ()):
             if search:
@@ -78,11 +93,15 @@ def read_batches(
                 watch.look_at(chunk, batch)
                 if watch.refusal:
                     raise UserError(f"{pattern}: {watch.refusal}")
+            if metrics.look_at(chunk):
+                counts.mixed_metrics = metrics.warning
             counts.add(batch)
             progress("Reading", None, f"{counts.events:,} events")
             yield batch
     if watch and watch.doubt:
         raise UserError(f"{', '.join(patterns)}: {watch.doubt}")
+    if counts.skipped and not counts.records:
+        raise UserError(explain_no_match(counts.skipped, counts.why_skipped))
     if not counts.records:
         raise UserError(f"there are no events in {', '.join(patterns)}")
     if not counts.events:

@@ -12,6 +12,7 @@ from monitor.engine.pending_front import clock_limit
 from monitor.engine.pending_panes import active_segments
 from monitor.events.batch import Batch, Chunk
 from monitor.events.decoder import Decoder
+from monitor.events.mixed_metrics import MetricSearch
 from monitor.sources.protocol import RoundEnd, Source
 from monitor.sources.registry import create_source
 from monitor.store import monitors
@@ -49,6 +50,7 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
     def _prepare(self) -> tuple[str, Source]:
         monitor = self.monitor.config
         self._decoder = Decoder(monitor, show=monitor.labels.show or ())
+        self._metrics = MetricSearch(monitor)
         self._gate = FormGate(self.monitor, self.config.label)
         self._deduplicates = self.config.id_horizon > 0 and monitor.fields.id is not None
         source = create_source(self.config, monitor, monitor.name, self._clock)
@@ -63,6 +65,8 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         latest = max(read_clock(self._clock).latest, state.front or 0)
         batch = self._decoder.decode(chunk, latest, state.earliest_event)
         self._gate.watch.look_at(chunk, batch)
+        if self._metrics.look_at(chunk):
+            self.report.warn(str(self._metrics.warning))
         return batch
 
     def _commit(self) -> None:

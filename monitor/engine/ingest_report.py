@@ -7,6 +7,7 @@ from collections import Counter
 
 from monitor.errors import UnavailableError, UserError
 from monitor.events.batch import Batch, Reject, Rejects
+from monitor.events.paths.where import explain_no_match
 from monitor.events.rejects import describe_reject
 from monitor.labels.given import Outcome
 from monitor.logs import Throttle
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 # A segment field that none of the first so many events has is probably misspelt.
 _EVENTS_BEFORE_WARNING = 30
+_SKIPPED_BEFORE_WARNING = 100  # Among fewer, a metric may well be missing by chance.
 # For this long after a refused transaction, a read does not show that the database is usable.
 # It is longer than the longest wait between two tries.
 _DISTRUST_SECONDS = 30
@@ -28,6 +30,7 @@ class IngestReport:
         self.where = f"{monitor}, source {source}"
         self.events = self.labels = 0
         self.late_events = self.early_events = 0  # In a final pane, and ahead of the clock.
+        self.skipped, self._why_skipped = 0, ""
         self.rejects: Counter[str] = Counter()
         self.first_reject: Reject | None = None
         self.up = False
@@ -64,6 +67,14 @@ class IngestReport:
                     f"no event so far has the segment field {field!r}, so they count only in `all`"
                 )
         self._refused(batch.rejects, "event")
+        self.skipped += batch.rejects.skipped
+        self._why_skipped = batch.rejects.why_skipped or self._why_skipped
+        if self.skipped >= _SKIPPED_BEFORE_WARNING:
+            self.warn_if_all_skipped()
+
+    def warn_if_all_skipped(self) -> None:
+        if self._why_skipped and not self.events and self._throttle.allows("skipped"):
+            self.warn(explain_no_match(self.skipped, self._why_skipped))
 
     def decoded_labels(self, count: int, rejects: Rejects) -> None:
         self.labels += count

@@ -79,7 +79,11 @@ def _evaluate(stages: MonitorStages, progress: Progress) -> None:
     windows = stages.evaluation.run(wait=True, progress=progress) or 0
     events = sum(ingest.report.events for ingest in stages.ingests)
     refused = sum(ingest.report.rejects.total() for ingest in stages.ingests)
-    done = f"read {events:,} events, refused {refused:,}, estimated {windows:,} windows"
+    skipped = sum(ingest.report.skipped for ingest in stages.ingests)
+    passed = f", skipped {skipped:,}" if skipped else ""
+    done = f"read {events:,} events, refused {refused:,}{passed}, estimated {windows:,} windows"
+    for ingest in stages.ingests:
+        ingest.report.warn_if_all_skipped()
     log.info("%s: %s", stages.monitor.config.name, done)
     if stages.monitor.config.labels.expects_labels:
         _report_labels(stages)

@@ -77,6 +77,7 @@ class PendingCommit(ABC):
     def _add_rejects(self, refused: Rejects) -> None:
         for reason, count in refused.counts.items():
             self._totals[counts.REJECT, reason] += count
+        self._totals[counts.SKIPPED, ""] += refused.skipped
         self._keep_rejects(refused.examples)
 
     def _keep_rejects(self, examples: list[Reject]) -> None:

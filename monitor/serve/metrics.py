@@ -129,6 +129,7 @@ def _add_source_counts(metrics: Exposition, labels: dict[str, str], source: Sour
             source.duplicates,
             "Redeliveries that were dropped by their id.",
         ),
+        ("events_skipped_total", source.skipped, "Records that `where` passed over."),
         ("source_last_arrival_timestamp_seconds", last, "When the source last gave an event."),
     )
     _add_losses(metrics, labels, source)

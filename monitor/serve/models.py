@@ -114,6 +114,7 @@ class Source(BaseModel):
     labels: int = Field(description="The records that a source of labels has given.")
     rejects: dict[str, int] = Field(description="By reason.")
     duplicates: int
+    skipped: int = Field(description="The records that `where` passed over.")
     gaps: int
     last_arrival: datetime | None = Field(description="Of an event.")
 

@@ -11,6 +11,7 @@ from monitor.store.tables import counts
 # The kinds of total. A gap is a loss at the source, and its entries are the records lost in it.
 EVENT, REJECT, DUPLICATE, GAP, GAP_ENTRY = "event", "reject", "duplicate", "gap", "gap_entry"
 LABEL = "label"  # A label source's record, whatever became of it.
+SKIPPED = "skipped"  # A record that `where` passed over.
 
 
 @dataclass(slots=True)
@@ -20,6 +21,7 @@ class SourceCounts:
     events: int = 0
     rejects: dict[str, int] = field(default_factory=dict)  # By reason.
     duplicates: int = 0
+    skipped: int = 0
     gaps: int = 0
     labels: int = 0
     last_arrival: int | None = None  # Of an event, by the wall clock.
@@ -36,6 +38,8 @@ def totals(connection: sa.Connection, monitor_id: int) -> dict[str, SourceCounts
             source.rejects[row.reason] = row.total
         elif row.kind == DUPLICATE:
             source.duplicates = row.total
+        elif row.kind == SKIPPED:
+            source.skipped = row.total
         elif row.kind == GAP:
             source.gaps = row.total
         elif row.kind == LABEL:

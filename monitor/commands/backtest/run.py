@@ -139,6 +139,7 @@ class _Backtester:
                 raise
             self._remarks.append(f"The monitor's events could not be used: {error}.")
             return self._resampled(None)
+        self._remarks += events.counts.about_selection()
         if events.labelled is not None and follows_the_scores(events.labelled):
             self._remarks.append(
                 f"{self._field} follows the scores without an error, so it looks like the "

@@ -14,6 +14,8 @@ from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.batch import Batch, Chunk
 from monitor.events.decoder import Decoder
 from monitor.events.form_watch import FormWatch
+from monitor.events.mixed_metrics import MetricSearch
+from monitor.events.paths.where import explain_no_match
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.registry import create_source
 from monitor.times import MICROSECONDS, Clock, format_time
@@ -42,8 +44,11 @@ class SampledSources:
             yield Finding("source", "ok", f"{config.label}: {probe.description}")
             decoder = Decoder(monitor, show=monitor.labels.show or ())
             batches = [decoder.decode(chunk, clock()) for chunk in probe.chunks]
+            metrics = MetricSearch(monitor)
             for chunk in probe.chunks:
                 self.label_search.look_at(chunk)
+                if metrics.look_at(chunk):
+                    yield Finding("events", "warning", str(metrics.warning))
             if reference:
                 form = list(_describe_form(monitor, reference, probe.chunks, batches))
                 yield from form
@@ -97,10 +102,16 @@ def _describe_sample(monitor: MonitorConfig, batches: Sequence[Batch]) -> Iterat
         first, last = in_time_order(batches).times[[0, -1]] / MICROSECONDS
         span = f"from {format_time(first)} to {format_time(last)}"
         yield Finding("events", "ok", f"a sample of {counts.events:,} decodes, {span}")
+        if counts.skipped:
+            yield Finding(
+                "events", "ok", f"{counts.skipped:,} more do not match where, and are skipped"
+            )
         for key in monitor.segments:
             if not any(batch.segments[key].values for batch in batches if len(batch)):
                 message = f"no sampled event has the segment field {key!r}"
                 yield Finding("events", "warning", message)
+    elif counts.why_skipped:
+        yield Finding("events", "warning", explain_no_match(counts.skipped, counts.why_skipped))
     elif not counts.rejects:
         yield Finding("events", "warning", "there is none to sample yet")
     yield from describe_rejects("events", counts)

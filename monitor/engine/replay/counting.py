@@ -73,7 +73,8 @@ def missing_records(
     """By source, how many of the records that it delivered it no longer holds."""
 
     def records(totals: Mapping[str, SourceCounts], name: str) -> int:
-        return totals[name].events + refused_records(totals[name]) if name in totals else 0
+        own = totals.get(name, SourceCounts())
+        return own.events + own.skipped + refused_records(own)
 
     # A source that is new by its name may hold what another delivered.
     renamed = sum(records(replayed, n) - records(unread, n) for n in replayed.keys() - stored)

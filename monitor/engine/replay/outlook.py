@@ -110,7 +110,9 @@ class Outlook:
         census = self.comparison.census
         cause = "The sources no longer hold them, or they are refused now or have other times"
         if not census.missing[0]:
-            cause = "The sources still hold them, so they are refused now or have other times"
+            cause = (
+                "The sources still hold them, so they are refused now, skipped or at other times"
+            )
         return (
             f"the replay lacks {sum(thinner.values()):,} events in {len(thinner):,} panes from "
             f"{format_time(min(thinner))} to {format_time(max(thinner) + census.step)}. {cause}"

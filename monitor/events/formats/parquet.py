@@ -11,6 +11,7 @@ from monitor.events.batch import FrameChunk
 from monitor.events.columns import leads_to
 from monitor.events.formats.framing import Framed, StreamCursor
 from monitor.events.formats.streams import ByteStream, read_at, size_of
+from monitor.events.metric_names import may_name_metric
 from monitor.events.score_classes import may_name_classes
 
 PARQUET_MAGIC = b"PAR1"
@@ -59,8 +60,10 @@ def frame_parquet(
     with scan_parquet(stream) as table:
         names = table.collect_schema().names()
         wanted = [at for at, name in enumerate(names) if leads_to(name, fields)]
-        # The check of what a score means needs the predicted class, which no setting may name.
-        telling = [at for at, name in enumerate(names) if may_name_classes(name)]
+        # The checks of what a score means need its class and metric, which no setting may name.
+        telling = [
+            at for at, name in enumerate(names) if may_name_classes(name) or may_name_metric(name)
+        ]
         columns = sorted({*wanted, *telling}) if wanted else range(len(names))
         usual = _CELLS_PER_SLICE // max(len(columns), 4)
         start, total = cursor.offset, count_rows(stream)

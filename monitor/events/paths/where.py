@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from monitor.advice import Setting
 from monitor.events.columns import as_mask, as_text
 from monitor.events.formats.records import Records
 from monitor.events.reasons import Reason
@@ -35,6 +36,11 @@ def select(records: Records, conditions: Conditions, is_log: bool) -> Records:
     plain = sum(len(f.rows) for f in records.faults) - sum(len(f.rows) for f in faults)
     chosen = records if keep.all() else records.only(keep)
     return replace(chosen, faults=faults, skipped=int((~keep).sum()) + plain, why_skipped=why)
+
+
+def explain_no_match(skipped: int, why: str) -> str:
+    """For when no record at all has been selected."""
+    return f"{Setting.WHERE} matches none of {skipped:,} records" + (f": {why}" if why else "")
 
 
 def _is_among(column: pl.Series, values: Sequence[Wanted]) -> Array:
