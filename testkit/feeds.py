@@ -12,6 +12,8 @@ import pika
 import redis
 from confluent_kafka import Producer
 
+from testkit.http_feed import HttpFeed
+
 HOST = "127.0.0.1"
 
 
@@ -242,6 +244,7 @@ class NatsFeed(Feed):
 
 FEEDS = {
     "file": FileFeed,
+    "http": lambda _: HttpFeed(),
     "kafka": lambda _: KafkaFeed(),
     "redis": lambda _: RedisFeed(),
     "redis-fields": lambda _: RedisFeed(flat=True),

@@ -78,11 +78,12 @@ class Project:
         classes=("ham", "spam"),
         schedule="1s",
         database_keys="",
+        server_keys="",
     ):
         """`keys` go into [[monitor]], and `tables` at the end of the file."""
         self.config.write_text(
             f'[database]\nurl = "{self.database}"\n{database_keys}\n'
-            '[server]\nlisten = "127.0.0.1:0"\n'
+            f'[server]\nlisten = "127.0.0.1:0"\n{server_keys}\n'
             f'[[monitor]]\nname = "mail"\nclasses = {json.dumps(list(classes))}\n'
             f'reference = "reference.csv"\nschedule = "{schedule}"\nwindow = {{ {window} }}\n'
             f"{keys}\n{source}\n{tables}\n"

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -23,6 +23,7 @@ from monitor.logs import Throttle
 from monitor.serve.health import Health
 from monitor.serve.server import start_server
 from monitor.serve.snapshot_cache import SnapshotCache
+from monitor.sources.http.inbox import Inbox
 from monitor.store.database import Database, open_for_writing
 from monitor.times import Clock
 
@@ -63,6 +64,7 @@ class Daemon:
         self._snapshots = SnapshotCache(database, self._clock)
         self._service: Service | None = None
         self._monitors: Sequence[RegisteredMonitor] = ()
+        self._inboxes: Mapping[str, Inbox] = {}
         self._stopping: list[Service] = []
         self._ready = False
         self._reload_error: str | None = None
@@ -75,7 +77,12 @@ class Daemon:
         config = self._prepared.config
         with ExitStack() as running:
             server = start_server(
-                serving, self._snapshots, self._health, self._clock, self._on_labels
+                serving,
+                self._snapshots,
+                self._health,
+                self._clock,
+                self._on_labels,
+                self._open_inboxes,
             )
             running.callback(server.stop)
             start_clock(self._clock, self._database, once=False)
@@ -110,6 +117,7 @@ class Daemon:
     def _start(self, pipeline: Pipeline) -> None:
         self._service = Service(pipeline, self._snapshots.refresh, self._clock)
         self._monitors = pipeline.monitors
+        self._inboxes = pipeline.inboxes
 
     def _stop(self) -> None:
         """A stage that is slow to end is left to it: positions and locks keep it from harm."""
@@ -128,6 +136,10 @@ class Daemon:
     def _on_labels(self, monitor: str) -> None:
         if service := self._service:  # Amid a reload there is none, and the next begins with a run.
             service.request_evaluation(monitor)
+
+    def _open_inboxes(self) -> Mapping[str, Inbox] | None:
+        """Amid a reload they are the closed ones, so that requests wait for the next."""
+        return self._inboxes if self._ready else None
 
     def _tick(self) -> None:
         if self._service is None:

@@ -10,9 +10,11 @@ from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.pending_events import PendingEvents
 from monitor.engine.pending_front import clock_limit
 from monitor.engine.pending_panes import active_segments
-from monitor.events.batch import Batch, Chunk
+from monitor.engine.repeats import RepeatGuard
+from monitor.events.batch import MAX_REJECTS_PER_BATCH, Batch, Chunk
 from monitor.events.decoder import Decoder
 from monitor.events.mixed_metrics import MetricSearch
+from monitor.quantifiers.sample import Array
 from monitor.sources.protocol import RoundEnd, Source
 from monitor.sources.registry import create_source
 from monitor.store import monitors
@@ -29,30 +31,39 @@ _TELLING_EVENTS = 100  # Fewer say little of how many events share a pane.
 
 
 class Ingest(IngestLoop[Batch, PendingEvents]):
+    _pending_class = PendingEvents
+    _reject_examples = MAX_REJECTS_PER_BATCH
     _admission: Admission | None = None
     _admission_expires = 0.0
     _mark_inputs: object = None
     """What the last stored mark depended on. While that stays, a round need not commit."""
 
     def run(self) -> None:
-        if not self.config.has_positions and not self._deduplicates:
+        if self._is_redelivered and not self._repeats.drops_repeats:
             log.warning(
                 "%s: events are counted at least once. Set fields.id to remove redeliveries",
                 self.report.where,
             )
         super().run()
 
+    @property
+    def _is_redelivered(self) -> bool:
+        return not self.config.has_positions
+
     def open(self) -> None:
         self._admission = self._mark_inputs = None
         self._gate.reopen()
+        self._repeats.open()
         super().open()
 
     def _prepare(self) -> tuple[str, Source]:
         monitor = self.monitor.config
-        self._decoder = Decoder(monitor, show=monitor.labels.show or ())
+        self._decoder = Decoder(
+            monitor, show=monitor.labels.show or (), examples=self._reject_examples
+        )
         self._metrics = MetricSearch(monitor)
         self._gate = FormGate(self.monitor, self.config.label)
-        self._deduplicates = self.config.id_horizon > 0 and monitor.fields.id is not None
+        self._repeats = RepeatGuard(self.monitor, self.config)
         source = create_source(self.config, monitor, monitor.name, self._clock)
         # Until a batch shows otherwise, each event may have panes to itself.
         source.most_records = (
@@ -75,15 +86,20 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
             super()._commit()
 
     def _add(self, batch: Batch, state: MonitorState) -> None:
+        self._count(batch, state)
+
+    def _count(self, batch: Batch, state: MonitorState) -> Array | None:
+        """Add it to the pending commit. If it has repeats, returns a mask of the other events."""
         self.report.decoded(batch)
-        if self._deduplicates:
-            batch = self._pending.without_redeliveries(batch)
+        sifted = self._pending.sift(batch)
+        batch = sifted.batch
         self._count_untimely(batch, state)
         self._size_reads(batch)
         admission = self._current_admission(state)
         self._pending.add_batch(batch, admission)
         if admission.overflowed:
             self.report.overflowed(self.monitor.config.max_segments)
+        return sifted.kept
 
     def _size_reads(self, batch: Batch) -> None:
         """A read is committed whole, so it should make no more panes than a commit can afford."""
@@ -98,7 +114,7 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         self.report.early_events += int((batch.times > ahead).sum())
 
     def _new_pending(self) -> PendingEvents:
-        return PendingEvents(self.monitor, self.label, self.config.id_horizon, self._clock)
+        return self._pending_class(self.monitor, self.label, self._repeats.begin(), self._clock)
 
     def _commit_round(self, state: MonitorState, end: RoundEnd) -> None:
         """Commit also the event time that the round has reached."""

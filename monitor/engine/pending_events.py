@@ -1,68 +1,55 @@
 """The events that a source has read since its last commit, as they will be stored."""
 
-import hashlib
 from collections.abc import Sequence
 
-import numpy as np
 import sqlalchemy as sa
 
 from monitor.clock import read_clock
+from monitor.engine.deduplication import Sifted
 from monitor.engine.pending import PendingCommit
 from monitor.engine.pending_front import PendingFront, store_front
 from monitor.engine.pending_panes import PendingPanes
 from monitor.engine.registration import RegisteredMonitor
+from monitor.engine.repeats import PendingRepeats
 from monitor.events.batch import Batch
 from monitor.sources.protocol import RoundEnd
 from monitor.store import class_rows, counts, monitors, positions
 from monitor.store.monitors import MonitorState
 from monitor.times import Clock
 from monitor.windows.admission import Admission
+from monitor.windows.bounded_panes import FULL_PANES
 from monitor.windows.front import Front
 from monitor.windows.watermark import advance_watermark
 
 # A backfill commits once it holds this much, which bounds its memory.
-_FULL_BYTES, _FULL_PANES = 48 << 20, 20_000
+_FULL_BYTES = 48 << 20
 
 
 class PendingEvents(PendingCommit):
     def __init__(
-        self, monitor: RegisteredMonitor, source: str, id_horizon: int, clock: Clock
+        self, monitor: RegisteredMonitor, source: str, repeats: PendingRepeats, clock: Clock
     ) -> None:
         super().__init__(monitor.by_class[0], source)
-        self._id_horizon, self._clock = id_horizon, clock
+        self._repeats, self._clock = repeats, clock
         self._front = PendingFront(monitor.config.window.step)
         self._by_class = [PendingPanes(each) for each in monitor.by_class]
-        self._ids: set[str] = set()
         self.finished: tuple[RoundEnd, int | None] | None = None
         """A round that ended, and the event time that its streams are now read through."""
 
     @property
     def is_full(self) -> bool:
-        size = sum(each.size for each in self._by_class)
-        return size >= _FULL_BYTES or sum(each.pane_count for each in self._by_class) >= _FULL_PANES
+        size = self._repeats.size + sum(each.size for each in self._by_class)
+        return size >= _FULL_BYTES or sum(each.pane_count for each in self._by_class) >= FULL_PANES
 
     @property
     def has_changes(self) -> bool:
         return super().has_changes or bool(self.finished)
 
-    def without_redeliveries(self, batch: Batch) -> Batch:
-        """The events whose ids were not seen before. Those ids are committed with their panes."""
-        if batch.ids is None or not len(batch):
-            return batch
-        digests = [
-            None if value is None else hashlib.blake2b(value.encode(), digest_size=16).hexdigest()
-            for value in batch.ids.to_list()
-        ]
-        with self._monitor.database.read() as connection:
-            stored = positions.already_seen(connection, self._monitor.id, [d for d in digests if d])
-        new = np.ones(len(batch), dtype=bool)
-        for index, digest in enumerate(digests):
-            if digest in stored or digest in self._ids:
-                new[index] = False
-            elif digest is not None:
-                self._ids.add(digest)
-        self._totals[counts.DUPLICATE, ""] += len(batch) - int(new.sum())
-        return batch if new.all() else batch.where(new)
+    def sift(self, batch: Batch) -> Sifted:
+        """Drop the events whose ids were seen before. The others' are committed with the panes."""
+        sifted = self._repeats.sift(batch, int(read_clock(self._clock).earliest))
+        self._totals[counts.DUPLICATE, ""] += len(batch) - len(sifted.batch)
+        return sifted
 
     def add_batch(self, batch: Batch, admission: Admission) -> None:
         self._add_rejects(batch.rejects)
@@ -82,10 +69,9 @@ class PendingEvents(PendingCommit):
 
     def _store(self, connection: sa.Connection, state: MonitorState, now: float) -> None:
         monitor, reading = self._monitor, read_clock(self._clock)
-        expiry = int(now) + self._id_horizon
-        positions.remember_ids(connection, monitor.id, self._ids, int(reading.earliest), expiry)
+        self._repeats.store(connection, state.revision, int(reading.earliest), int(now))
         first, *others = self._by_class
-        first.store(connection, state, int(now))
+        first.store(connection, state, int(now), self.tick)
         front = self._front.advanced(connection, monitors.state(connection, monitor.id), reading)
         store_front(connection, state, front)
         if self.finished:
@@ -107,7 +93,7 @@ class PendingEvents(PendingCommit):
             config = each.monitor.config
             state = monitors.begin_revision(connection, each.monitor.id)
             monitors.refuse_superseded(connection, state, config.classes, config.window.step)
-            each.store(connection, state, now)
+            each.store(connection, state, now, self.tick)
             store_front(connection, state, front)
             if watermark != state.watermark:
                 monitors.update(connection, state.id, watermark=watermark)

@@ -11,6 +11,7 @@ from monitor.config.root import Config
 from monitor.engine.alerting import Alerting
 from monitor.engine.class_evaluations import ClassEvaluations
 from monitor.engine.evaluation import Evaluation
+from monitor.engine.http_ingest import HttpIngest
 from monitor.engine.ingest import Ingest
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.label_ingest import LabelIngest, create_label_source
@@ -22,6 +23,7 @@ from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.notify.delivery import Delivery
 from monitor.sources.registry import create_source
+from monitor.sources.settings import SourceConfig
 from monitor.store import last_runs
 from monitor.store.database import Database
 from monitor.store.presence import Presence
@@ -86,7 +88,10 @@ class Pipeline:
             _log_warnings(monitor)
             shared = self._decoders, stop, clock, once
             ingests: list[IngestLoop] = [
-                *(Ingest(monitor, source, *shared) for source in monitor.config.sources),
+                *(
+                    _ingest_class(source)(monitor, source, *shared)
+                    for source in monitor.config.sources
+                ),
                 *(
                     LabelIngest(monitor, source, *shared)
                     for source in monitor.config.labels.sources
@@ -101,6 +106,11 @@ class Pipeline:
             evaluation = ClassEvaluations(by_class) if monitor.parts else by_class[0]
             self.stages.append(MonitorStages(monitor, ingests, evaluation))
         self.ingests = [ingest for stages in self.stages for ingest in stages.ingests]
+        self.inboxes = {
+            ingest.monitor.config.name: ingest.source.inbox
+            for ingest in self.ingests
+            if isinstance(ingest, HttpIngest)
+        }
         steps = {monitor.name: monitor.window.step for monitor in config.monitors}
         removed = RemovedMonitors(config, database, clock, once)
         self.delivery = Delivery(database, config.notify, clock, steps, once, removed.adopt)
@@ -128,6 +138,10 @@ def _register(
         for name, warning in new_name_warnings(connection, config).items():
             log.warning("%s: %s", name, warning)
     return registered
+
+
+def _ingest_class(source: SourceConfig) -> type[Ingest]:
+    return HttpIngest if source.kind == "http" else Ingest
 
 
 def _log_warnings(monitor: RegisteredMonitor) -> None:

@@ -13,6 +13,7 @@ from monitor.times import Clock
 
 SOURCES = {
     "file": "monitor.sources.file.settings:FileSourceConfig",
+    "http": "monitor.sources.http.settings:HttpSourceConfig",
     "kafka": "monitor.sources.kafka.settings:KafkaSourceConfig",
     "nats": "monitor.sources.nats.settings:NatsSourceConfig",
     "rabbitmq": "monitor.sources.rabbitmq.settings:RabbitMQSourceConfig",

@@ -3,13 +3,12 @@
 A position is a place in a file or partition, and a mark is the event time reached there.
 """
 
-import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
-from monitor.store.statements import MAX_LIST_LENGTH, pieces, upsert
-from monitor.store.tables import counts, marks, positions, rejects, seen_ids, writers
+from monitor.store.statements import pieces, upsert
+from monitor.store.tables import counts, marks, positions, rejects, writers
 
 _WRITERS_KEPT_SECONDS = 30 * 86_400  # Far longer than any loop waits to repeat a commit.
 LABEL_PREFIX = "labels/"  # Before the keys of label sources, which may read what events come from.
@@ -86,53 +85,6 @@ def lowest_mark(connection: sa.Connection, monitor_id: int, sources: Collection[
     if {source for source, _ in rows} != set(sources) or any(mark is None for _, mark in rows):
         return None
     return min(mark for _, mark in rows)
-
-
-def already_seen(connection: sa.Connection, monitor_id: int, digests: Sequence[str]) -> set[str]:
-    """Those digests of event ids that are remembered."""
-    query = sa.select(seen_ids.c.digest).where(seen_ids.c.monitor_id == monitor_id)
-    if (rows := _as_rows(connection, digests)) is not None:
-        # One look-up for each, whatever the planner believes of a table that grows fast.
-        found = query.where(seen_ids.c.digest == rows.c.value).correlate(rows).scalar_subquery()
-        return set(connection.scalars(sa.select(rows.c.value).where(found.is_not(None))))
-    return {
-        digest
-        for piece in pieces(digests, 2 * MAX_LIST_LENGTH)
-        for digest in connection.scalars(query.where(seen_ids.c.digest.in_(piece)))
-    }
-
-
-def remember_ids(
-    connection: sa.Connection, monitor_id: int, digests: Collection[str], now: int, expiry: int
-) -> None:
-    """Keep these ids until `expiry`, and drop those whose time is up."""
-    if not digests:
-        return
-    expired = seen_ids.delete().where(seen_ids.c.expires_at < now)
-    connection.execute(expired.filter_by(monitor_id=monitor_id))
-    common = {"monitor_id": monitor_id, "expires_at": expiry}
-    ordered = sorted(digests)
-    try:
-        if (rows := _as_rows(connection, ordered)) is not None:
-            values = sa.select(*map(sa.literal, common.values()), rows.c.value)
-            connection.execute(seen_ids.insert().from_select([*common, "digest"], values))
-        else:
-            connection.execute(seen_ids.insert(), [common | {"digest": d} for d in ordered])
-    except sa.exc.IntegrityError:
-        raise ConflictError("another reader has counted one of these ids") from None
-
-
-def _as_rows(connection: sa.Connection, digests: Sequence[str]) -> sa.TableValuedAlias | None:
-    """The digests as a table, where the database can make one from a single parameter.
-
-    Binding each by itself costs more than reading its message (`benchmarks/source_speed.py`).
-    """
-    text = sa.literal(json.dumps(digests))
-    if connection.dialect.name == "sqlite":
-        return sa.func.json_each(text).table_valued("value")
-    if connection.dialect.name == "postgresql":
-        return sa.func.json_array_elements_text(text.cast(sa.JSON)).table_valued("value")
-    return None
 
 
 def record_commit(connection: sa.Connection, writer: str, number: int, now: int) -> bool:

@@ -23,6 +23,10 @@ TABLE_FATES = {
     "positions": "rebuilt, with those of what was not read again",
     "marks": "rebuilt",
     "seen_ids": "moved",
+    "id_runs": "rebuilt, with those of what was not read again",
+    "id_pages": "rebuilt, with those of what was not read again",
+    "witnesses": "rebuilt",
+    "receipts": "moved",
     "counts": "rebuilt, with what the sources cannot tell again",
     "rejects": "rebuilt, with what the sources cannot tell again",
     "audit_candidates": "rebuilt from the cut on, and merged before it",
@@ -186,6 +190,21 @@ def move_join_runs(connection: sa.Connection, old: int, new: int) -> None:
         connection.execute(update.values(monitor_id=new, run=table.c.run - (newest + 1)))
 
 
+def copy_ids(connection: sa.Connection, old: int, new: int) -> None:
+    for table in (tables.id_runs, tables.id_pages):
+        _copy(connection, table, {"monitor_id": new}, table.c.monitor_id == old)
+
+
+def move_ids(connection: sa.Connection, old: int, new: int) -> None:
+    for table in (tables.id_runs, tables.id_pages):
+        connection.execute(table.update().filter_by(monitor_id=old).values(monitor_id=new))
+
+
+def drop_duplicate_totals(connection: sa.Connection, monitor_id: int) -> None:
+    totals = tables.counts.delete().filter_by(monitor_id=monitor_id, kind=counts.DUPLICATE)
+    connection.execute(totals)
+
+
 def move_rejects(
     connection: sa.Connection, old: int, new: int, sources: Sequence[str], reasons: Sequence[str]
 ) -> None:
@@ -210,7 +229,7 @@ def set_events(
 
 def take_place(connection: sa.Connection, old: int, new: int, name: str) -> None:
     """Make the shadow the monitor. The old id is gone, so no worker can write under it again."""
-    for table in (tables.seen_ids, tables.alert_states):
+    for table in (tables.seen_ids, tables.receipts, tables.alert_states):
         connection.execute(table.update().filter_by(monitor_id=old).values(monitor_id=new))
     connection.execute(tables.monitors.delete().filter_by(id=old))
     monitors.note_history_changed(connection, new, name=name)

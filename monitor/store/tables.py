@@ -151,6 +151,7 @@ writers = _table(
     sa.Column("committed_at", Seconds, nullable=False),
 )
 
+# The ids that the first release remembered. They are read until they expire.
 seen_ids = _table(
     "seen_ids",
     sa.Column("monitor_id", sa.Integer, primary_key=True),
@@ -158,6 +159,47 @@ seen_ids = _table(
     sa.Column("expires_at", Seconds, nullable=False),
     sa.Index("seen_ids_by_expiry", "monitor_id", "expires_at"),
     sqlite_with_rowid=False,
+)
+
+# The ids that `deduplicate_for` remembers: see `store/seen_ids.py`.
+id_runs = _table(
+    "id_runs",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("run", sa.BigInteger, primary_key=True),  # Drawn at random.
+    sa.Column("revision", sa.BigInteger, nullable=False),
+    sa.Column("ids", sa.BigInteger, nullable=False),
+    # The range of its events' times, and of when they may be forgotten, by the wall clock.
+    sa.Column("first_time", Seconds, nullable=False),
+    sa.Column("last_time", Seconds, nullable=False),
+    sa.Column("first_expiry", Seconds, nullable=False),
+    sa.Column("last_expiry", Seconds, nullable=False),
+)
+
+id_pages = _table(
+    "id_pages",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("run", sa.BigInteger, primary_key=True),
+    sa.Column("page", sa.Integer, primary_key=True),
+    sa.Column("id_keys", Blob, nullable=False),
+)
+
+# A few events of each file source: see `events/witnesses.py`.
+witnesses = _table(
+    "witnesses",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("source", name_type(255), primary_key=True),
+    sa.Column("events", Blob, nullable=False),
+)
+
+# The answer to each post of events that had an `Idempotency-Key`, as compressed JSON.
+receipts = _table(
+    "receipts",
+    sa.Column("monitor_id", sa.Integer, primary_key=True),
+    sa.Column("key_digest", name_type(32), primary_key=True),
+    sa.Column("body_digest", name_type(32), nullable=False),
+    sa.Column("receipt", Blob, nullable=False),
+    sa.Column("expires_at", Seconds, nullable=False),
+    sa.Index("receipts_by_expiry", "monitor_id", "expires_at"),
 )
 
 # Totals by kind: event, reject (with its reason), duplicate, gap, gap_entry and label.

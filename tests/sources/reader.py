@@ -11,6 +11,7 @@ from monitor.settings import Section
 from monitor.sources.protocol import RoundEnd
 from monitor.sources.registry import AnySourceConfig, create_source
 from testkit.feeds import FEEDS, NatsFeed, RabbitMQFeed, RedisFeed
+from testkit.http_feed import HttpFeed
 from testkit.servers import is_listening
 
 SCHEMA = EventSchema(classes=("no", "yes"), fields=Fields(id="id"), segments=("region",))
@@ -83,7 +84,7 @@ class Store:
 class Reader:
     def __init__(self, settings, store, once=False):
         self.source, self.store, self.once = source_for(settings), store, once
-        self.pending = []
+        self.pending, self._settings = [], settings
 
     def __enter__(self):
         try:
@@ -99,6 +100,8 @@ class Reader:
     def open(self):
         self.pending = []
         self.source.open(lambda: self.store.positions, self.once)
+        if self._settings["kind"] == "http":
+            HttpFeed.serve(self._settings, self.source)
 
     def reopen(self):
         self.source.close()

@@ -29,7 +29,7 @@ def kind_of(feed_name):
 
 
 EVERY = [name for kind in SOURCES for name in FEEDS if kind_of(name) == kind]
-WITHOUT_POSITIONS = ["rabbitmq-classic", "rabbitmq-quorum"]
+WITHOUT_POSITIONS = ["http", "rabbitmq-classic", "rabbitmq-quorum"]
 POSITIONAL = [name for name in EVERY if name not in WITHOUT_POSITIONS]
 # The two that are left out connect exactly as another feed of their kind does.
 BROKERS = [
@@ -118,7 +118,8 @@ def test_an_undecodable_message_is_a_reject_and_blocks_nothing(feed, store):
     assert all(feed.name in reject.place for reject in store.rejects)
 
 
-@on([name for name in EVERY if name != "rabbitmq-quorum"])  # There a look spends a delivery.
+# At a quorum queue a look spends a delivery, and posted events wait at their producer.
+@on([name for name in EVERY if name not in ("rabbitmq-quorum", "http")])
 def test_a_probe_samples_and_consumes_nothing(feed, store):
     feed.publish(events(range(40)))
     source = source_for(feed.source())

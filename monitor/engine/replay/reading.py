@@ -65,6 +65,7 @@ class Rereading:
             self.replayed_id = self._create(writer, "new", positions_to_reread(stored.positions))
             record_settings(writer, monitors.state(writer, self.replayed_id), config)
             self.unread_id = self._create(writer, "unread", stored.positions)
+            replay.copy_ids(writer, stored.state.id, self.unread_id)
             monitors.update(writer, self.unread_id, earliest_event=stored.state.earliest_event)
 
     def compare(self, cut: int | None, progress: Progress) -> Comparison:

@@ -41,6 +41,7 @@ def swap(writer: sa.Connection, shadows: Rereading, outlook: Outlook) -> None:
         _keep_other_totals(writer, shadows)
         if outlook.keeps_history:
             replay.move_join_runs(writer, old, new)
+        replay.move_ids(writer, shadows.unread_id, new)  # They include the monitor's.
         monitors.set_classes(writer, new, config.classes)
         replay.take_place(writer, old, new, config.name)
         _restart_rules(writer, monitors.state(writer, new))
@@ -92,6 +93,7 @@ def _sources_not_reread(shadows: Rereading) -> list[str]:
 def _keep_other_totals(writer: sa.Connection, shadows: Rereading) -> None:
     """Those of the sources that were not read again, and of what no second reading can tell."""
     sources, new = _sources_not_reread(shadows), shadows.replayed_id
+    replay.drop_duplicate_totals(writer, new)  # Dropping a repeat again is no new repeat.
     for old in (shadows.monitor.id, shadows.unread_id):
         for row in replay.count_rows(writer, old):
             is_lasting = row.kind != counts.REJECT or row.reason == Reason.TOO_LATE

@@ -76,8 +76,9 @@ def _as_lines(body: bytes) -> bytes:
     """The content tells the form, as a file's does: clients seldom set Content-Type with care."""
     body = body.removeprefix(codecs.BOM_UTF8)
     if binary := binary_format(body):
-        advice = "send 'Content-Encoding: gzip'" if binary == "gzip" else "send JSON in UTF-8"
-        raise UserError(f"the body is {binary} data: {advice}")
+        raise UserError(
+            f"the body is {binary} data: send JSON in UTF-8, and for gzip 'Content-Encoding: gzip'"
+        )
     if not body or body.isspace():
         raise UserError("the body is empty: send JSON Lines, or a JSON array")
     stream = ByteStream(io.BytesIO(body))

@@ -1,0 +1,215 @@
+"""Dropping the events whose ids were counted before, for `deduplicate_for`.
+
+A batch is looked up in the runs that were stored when its commit began to gather. The commit, which
+has the monitor to itself, then looks in the runs that others have stored since.
+"""
+
+import secrets
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+
+from monitor.engine.registration import RegisteredMonitor
+from monitor.events.batch import Batch
+from monitor.labels.keys import id_keys
+from monitor.quantifiers.sample import Array
+from monitor.store import seen_ids
+from monitor.store.positions import ConflictError
+from monitor.store.seen_ids import IdRun
+from monitor.times import MICROSECONDS
+
+IDS_IN_MEMORY = 8 << 20
+"""So many of the newest ids are matched whatever an event's time is, and take 64 MB. An older run
+is read from the database, and only for the events whose times it covers."""
+_MERGED_IDS = 2 << 20  # Small runs are merged, up to what a commit can afford to write.
+_RUNS_PER_MERGE = 4  # Fewer would write each id more often, and more would slow every look-up.
+_LEAST_IDS = 1_024  # A run under this size counts as this large, so that a trickle has few runs.
+# A run expires whole, so the arrivals in it differ by at most this share of `deduplicate_for`.
+_SLACK = 1 / 16
+
+
+class IdMemory:
+    """What one ingest loop keeps of the stored runs, from commit to commit."""
+
+    def __init__(self, monitor: RegisteredMonitor, horizon: int) -> None:
+        self.monitor, self.horizon = monitor, horizon
+        self.held: dict[int, Array] = {}  # The keys of the newest runs.
+        self.may_have_digests = True
+
+    def look(self, connection: sa.Connection, now: int) -> list[IdRun]:
+        """The runs that have not expired. The newest of them are then `held`."""
+        found, held, room = [], {}, IDS_IN_MEMORY
+        for run in seen_ids.runs(connection, self.monitor.id):
+            if run.last_expiry < now:
+                continue
+            if room > 0:
+                keys = self.held.get(run.run)
+                keys = seen_ids.keys(connection, self.monitor.id, run) if keys is None else keys
+                held[run.run], room = keys, room - run.ids
+            found.append(run)
+        self.held = held
+        if self.may_have_digests:
+            expiry = seen_ids.digests_expire(connection, self.monitor.id)
+            self.may_have_digests = expiry is not None and expiry >= now
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class Sifted:
+    """A batch without its repeats."""
+
+    batch: Batch
+    kept: Array | None = None  # A mask of the events as they came, if any was a repeat.
+    retimed: int = 0
+    """At least so many of the repeats had another time when they were counted."""
+
+
+class PendingIds:
+    """The ids of one commit."""
+
+    def __init__(self, memory: IdMemory) -> None:
+        self._memory, self._monitor = memory, memory.monitor
+        self._runs: list[IdRun] | None = None
+        self._new: list[Array] = []  # Each is sorted, and larger than the next.
+        self._renewed: list[Array] = []  # Repeats, which are remembered for longer.
+        self._times: list[int] = []
+        self._drops_digests = False
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes to store them."""
+        return 2 * sum(keys.nbytes for keys in (*self._new, *self._renewed))
+
+    def sift(self, batch: Batch, now: int) -> Sifted:
+        """An event that has no id is never a repeat."""
+        if batch.ids is None or batch.ids.null_count() == len(batch):
+            return Sifted(batch)
+        with_id = np.flatnonzero(batch.ids.is_not_null().to_numpy())
+        keys, firsts, retimed = _distinct(id_keys(batch.ids.drop_nulls()), batch.times[with_id])
+        rows = with_id[firsts]
+        times = batch.times[rows] // MICROSECONDS
+        expiries, outside = self._look_up(keys, times, now)
+        seen = expiries > 0
+        for own in self._new:
+            seen |= _among(keys, own)
+        if self._memory.may_have_digests:
+            with self._monitor.database.read() as connection:
+                ids = batch.ids.gather(rows).to_list()
+                seen |= seen_ids.among_digests(connection, self._monitor.id, ids)
+        # Or the oldest rows of an export that is rewritten every day would one day count again.
+        renewed = (expiries > 0) & (expiries < now + (1 - _SLACK) * self._memory.horizon)
+        self._keep(keys[~seen], keys[renewed], times[~seen | renewed])
+        if np.count_nonzero(~seen) == len(with_id):
+            return Sifted(batch)
+        keep = np.ones(len(batch), dtype=bool)
+        keep[with_id], keep[rows[~seen]] = False, True
+        return Sifted(batch.where(keep), keep, retimed + outside)
+
+    def store(self, connection: sa.Connection, revision: int, earliest: int, now: int) -> None:
+        """Raises ConflictError if another reader has counted one of the new ids meanwhile.
+
+        Ids expire by the `earliest` that the time can be, so that a wrong clock forgets none.
+        """
+        if not self._times:
+            return
+        memory, monitor_id = self._memory, self._monitor.id
+        stored, looked_in = seen_ids.runs(connection, monitor_id), set(self._runs or ())
+        live = [run for run in stored if run.last_expiry >= earliest]
+        for run in live:
+            if run not in looked_in:
+                theirs = memory.held[run.run] = seen_ids.keys(connection, monitor_id, run)
+                if any(_among(own, theirs).any() for own in self._new):
+                    raise ConflictError("another reader has counted one of these ids")
+        pieces, expiry = [*self._new, *self._renewed], now + memory.horizon
+        merged = self._to_merge(live, sum(map(len, pieces)), expiry)
+        keys = _union([*pieces, *(memory.held[run.run] for run in merged)])
+        run = IdRun(
+            secrets.randbits(63),
+            revision,
+            len(keys),
+            min([*self._times, *(run.first_time for run in merged)]),
+            max([*self._times, *(run.last_time for run in merged)]),
+            min([expiry, *(run.first_expiry for run in merged)]),
+            max([expiry, *(run.last_expiry for run in merged)]),
+        )
+        expired = [run for run in stored if run.last_expiry < earliest]
+        seen_ids.delete(connection, monitor_id, [*merged, *expired])
+        seen_ids.add(connection, monitor_id, run, keys)
+        memory.held[run.run] = keys
+        if self._drops_digests:
+            seen_ids.delete_digests(connection, monitor_id)
+
+    def _look_up(self, keys: Array, times: Array, now: int) -> tuple[Array, int]:
+        """When each key expires, or 0; and how many lie in no run that covers their time."""
+        memory, database = self._memory, self._monitor.database
+        if self._runs is None:
+            had_digests = memory.may_have_digests
+            with database.read() as connection:
+                self._runs = memory.look(connection, now)
+            self._drops_digests = had_digests and not memory.may_have_digests
+        expiries, in_time = np.zeros(len(keys), dtype=np.int64), np.zeros(len(keys), dtype=bool)
+        first, last = int(times.min()), int(times.max())
+        # A run that is merged away meanwhile reads as empty, and `store` meets its successor.
+        for run in self._runs:
+            if (theirs := memory.held.get(run.run)) is None:
+                if last < run.first_time or first > run.last_time:
+                    continue
+                with database.read() as connection:
+                    near = keys[_covers(run, times)]
+                    theirs = seen_ids.keys(connection, self._monitor.id, run, near)
+            if len(found := np.flatnonzero(_among(keys, theirs))):
+                expiries[found] = np.maximum(expiries[found], run.last_expiry)
+                in_time[found] |= _covers(run, times[found])
+        return expiries, int(np.count_nonzero((expiries > 0) & ~in_time))
+
+    def _keep(self, new: Array, renewed: Array, times: Array) -> None:
+        if not len(times):
+            return
+        self._times += [int(times.min()), int(times.max())]
+        self._renewed.append(renewed)
+        while self._new and len(self._new[-1]) <= len(new):
+            new = _union([self._new.pop(), new])
+        self._new.append(new)
+
+    def _to_merge(self, live: list[IdRun], total: int, expiry: int) -> list[IdRun]:
+        """The newest runs of about the new one's size, and so on for the run that they make."""
+        slack = _SLACK * self._memory.horizon
+        fitting = [
+            run
+            for run in live
+            if run.run in self._memory.held
+            and max(expiry, run.last_expiry) - min(expiry, run.first_expiry) <= slack
+        ]
+        merged: list[IdRun] = []
+        while True:
+            alike = [run for run in fitting if run.ids <= 2 * max(total, _LEAST_IDS)]
+            total += sum(run.ids for run in alike)
+            if len(alike) < _RUNS_PER_MERGE - 1 or total > _MERGED_IDS:
+                return merged
+            merged += alike
+            fitting = [run for run in fitting if run not in alike]
+
+
+def _covers(run: IdRun, times: Array) -> Array:
+    return (times >= run.first_time) & (times <= run.last_time)
+
+
+def _distinct(keys: Array, times: Array) -> tuple[Array, Array, int]:
+    """The keys in order, the first row of each, and how many other rows differ in time."""
+    order = keys.argsort()
+    if (np.diff(in_order := keys[order]) != 0).all():
+        return in_order, order, 0
+    distinct, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    return distinct, firsts, int(np.count_nonzero(times != times[firsts][which]))
+
+
+def _among(keys: Array, in_order: Array) -> Array:
+    if not len(in_order):
+        return np.zeros(len(keys), dtype=bool)
+    return in_order.take(in_order.searchsorted(keys), mode="clip") == keys
+
+
+def _union(pieces: list[Array]) -> Array:
+    keys = np.sort(np.concatenate(pieces))
+    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
