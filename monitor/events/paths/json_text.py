@@ -33,10 +33,10 @@ def as_json_text(column: pl.Series) -> pl.Series:
     """Each object or list as one line of JSON, not yet validated; null for other values."""
     text = as_text(column).str.strip_chars(_PADDING)
     if (encoded := text.str.contains(_BASE64_OF_JSON)).any():
-        decoded = as_text(
-            text.zip_with(encoded, text.clear(len(text))).str.decode("base64", strict=False)
-        )
+        decoded = from_base64(text.zip_with(encoded, text.clear(len(text))))
         text = decoded.str.strip_chars(_PADDING).zip_with(encoded.fill_null(False), text)
+    if text.str.starts_with("```").any():  # As a language model may wrap its answer.
+        text = text.str.replace(r"(?s)^```\w*\s*(.*?)\s*```$", "${1}")
     is_nested = (text.str.starts_with("{") & text.str.ends_with("}")) | (
         text.str.starts_with("[") & text.str.ends_with("]")
     )
@@ -44,6 +44,11 @@ def as_json_text(column: pl.Series) -> pl.Series:
     if (is_repr := text.str.contains(_PYTHON_REPR)).any():
         text = _from_python(text).zip_with(is_repr.fill_null(False), text)
     return text.str.replace_many(_RAW_CONTROLS) if text.str.contains(r"[\x00-\x1f]").any() else text
+
+
+def from_base64(text: pl.Series) -> pl.Series:
+    """Null for what is not base64."""
+    return as_text(text.str.strip_chars().str.decode("base64", strict=False))
 
 
 def _from_python(text: pl.Series) -> pl.Series:

@@ -1,6 +1,6 @@
 """One step into a column of objects or lists, whether they are typed or JSON text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,12 @@ TYPED_VALUES = tuple(
     for ending in ("Value", "_value")
 )
 """The members of an object that only wraps a value with its type, as Protobuf's JSON does."""
+
+_DECODINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
+    "@base64": json_text.from_base64,
+    "@lines": lambda text: text.str.extract_all(r"[^\r\n]+"),
+}
+"""Steps that a path has to name, since a text does not show that it needs them."""
 
 Step = tuple[pl.Series | None, Sequence[pl.Series]]
 """The value under a key, and the objects in which a longer path may go on."""
@@ -46,6 +52,9 @@ def steps(column: pl.Series, keys: Sequence[str]) -> dict[str, Step]:
         return {}
     text = json_text.as_json_text(column)
     taken = _plain_steps(json_text.object_members(text, keys))
+    taken |= _plain_steps(
+        {key: _DECODINGS[key](as_text(column)) for key in _DECODINGS.keys() & keys}
+    )
     if (lists := json_text.as_list(text)) is not None:
         for key, (value, inner) in _steps_into_lists(lists, keys).items():
             member, outer = taken.get(key, (None, ()))

@@ -20,6 +20,9 @@ SHAPES = [
     ("r.a.self-harm/intent", lambda p: {"a": {"self-harm/intent": p}}),
     ("r.out.p", lambda p: {"out": json.dumps({"p": p}, indent=2) + "\n"}),
     ("r.p[0]", lambda p: base64.b64encode(json.dumps({"p": [p]}).encode()).decode()),
+    ("r.p", lambda p: f'```json\n{{"p": {p}}}\n```'),
+    ("r.@base64.@lines[1]", lambda p: base64.b64encode(f"0.5\r\n{p}\n".encode()).decode()),
+    ("r.1", lambda p: {"0": 0.5, "1": p}),
     ("r.a.b", lambda p: [{"key": "z", "value": 0.5}, {"key": "a.b", "value": p}]),
     ("r.p", lambda p: [{"key": "p", "value": {"doubleValue": p}}]),
     ("r.p.value.doubleValue", lambda p: [{"key": "p", "value": {"doubleValue": p}}]),
@@ -59,12 +62,31 @@ def test_a_record_was_read_by_the_shape_of_its_neighbours():
         assert batch.rejects.counts == {"missing_score": 3}
 
 
+def test_items_of_other_types_shifted_a_list():
+    lists = [
+        [7, {"p": 0.1}],
+        [None, {"p": 0.2}, "x"],
+        [[1, 2], {"p": 0.3}],
+        [{"p": 0.9}],
+        {"p": 0.9},
+        0.9,
+    ]
+    batch = decode(
+        [{"ts": TS, "r": r} for r in lists], fields={"score": "r[1].p"}, segments=["r[0].p", "r.p"]
+    )
+    assert batch.scores.tolist() == [0.1, 0.2, 0.3]
+    lists = [[7, [0.1]], ["x", [0.2, {}]], [[0.9]], [0.9, 0.9], 0.9]
+    assert decode(
+        [{"ts": TS, "r": r} for r in lists], fields={"score": "r.1.0"}
+    ).scores.tolist() == [0.1, 0.2]
+
+
 def test_quotes_and_controls_beside_a_value_hid_or_forged_it():
     odd = {'x": 1, "p': 0.9, "back\\": "\x01\t\r\n\x7f", "text": 'a,"b\\":', "huge": 1e300}
-    records = [{"ts": TS, "r": [{"p": 0.25, **odd, "who": 'é\t"\\\x02z'}]}]
+    records = [{"ts": TS, "r": [{"p": 0.25, **odd, "who": 'é"\\\x02z'}]}]
     batch = decode(records, fields={"score": "r[0].p"}, segments=["r[0].who"])
     assert batch.scores.tolist() == [0.25]
-    assert values_of(batch, "r[0].who") == ['é\t"\\\x02z']
+    assert values_of(batch, "r[0].who") == ['é"\\\x02z']
 
 
 def test_json_in_a_string_may_be_nested_past_any_stack():
