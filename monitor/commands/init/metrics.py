@@ -9,11 +9,9 @@ import polars as pl
 from monitor.commands.init.inference import is_like, is_numeric, is_writable
 from monitor.events.columns import is_absent, matching, name_key
 from monitor.events.fields.labels import class_indexes
+from monitor.events.metric_names import is_telling, may_name_metric
 
-_METRIC = re.compile(
-    r"(?:metric|measure|evaluat(?:or|ion)|eval|scorer|feedback|score)[._]?(?:name|key|type)$|(?:^|[._])(?:metric|evaluator|scorer|measure)$"
-)
-_KIND = re.compile(r"(?:^|[._])(?:name|key|type|kind|task|event|msg|message|logger|check)$")
+_KIND = re.compile(r"(?:^|[._])(?:type|kind|event|msg|message|logger)$")
 _MAX_KINDS, _MOST = 50, 0.9
 
 
@@ -40,7 +38,7 @@ def find_selection(
     """
     has_score = pl.Series(~is_absent(scored))
     kinds = [each for each in events if _may_be_kind(each, classes)]
-    for column in sorted(kinds, key=lambda each: not is_like(_METRIC, each.name)):
+    for column in sorted(kinds, key=lambda each: not is_telling(each.name)):
         values = _by_frequency(column.filter(has_score))
         if len(values) > 1:
             own = [
@@ -54,8 +52,8 @@ def find_selection(
                 v for v in values if any(f"_{_words(c)}_" in f"_{_words(v)}_" for c in classes)
             ]
             if (
-                is_like(_METRIC, column.name)
-                or named
+                is_telling(column.name)
+                or (named and may_name_metric(column.name))
                 or _recur(events.filter(has_score), column.name, shared)
             ):
                 return Selection(
@@ -74,7 +72,7 @@ def find_selection(
 
 
 def _may_be_kind(column: pl.Series, classes: Sequence[str]) -> bool:
-    if not (is_like(_METRIC, column.name) or is_like(_KIND, column.name)):
+    if not (may_name_metric(column.name) or is_like(_KIND, column.name)):
         return False
     values = column.drop_nulls().unique()
     is_few = 0 < len(values) <= _MAX_KINDS and is_writable(column.name) and not is_numeric(column)

@@ -46,7 +46,8 @@ def output_field(
     numbers = [c.name for c in table if not c.name.startswith(members) and is_fractional(c)]
     if patterns := _patterns(table, numbers, schema):
         return "score", "score" if patterns[0] == CLASS else patterns[0]
-    scores = _without_copies(table, vectors + numbers)
+    varied = [name for name in numbers if table[name].drop_nulls().n_unique() > 1]
+    scores = _without_copies(table, vectors + (varied or numbers))
     predictions = [
         column.name for column in table if role_of(column, classes, elsewhere) == "prediction"
     ]

@@ -28,6 +28,7 @@ from monitor.events.decoder import Decoder
 from monitor.events.fields.labels import class_indexes
 from monitor.events.form_watch import FormWatch
 from monitor.events.formats.tables import read_table
+from monitor.events.mixed_metrics import MetricSearch
 from monitor.events.reference import Reference, read_reference
 from monitor.events.reference_weights import is_chance
 from monitor.events.rejects import listed, shown
@@ -94,6 +95,8 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
     batches = [Decoder(parts[0]).decode(chunk, now) for chunk in chunks]
     warnings = list(dict.fromkeys([*warnings, *_refusals(ReadCounts(batches))]))
 
+    search = MetricSearch(schema)
+    warnings += [search.warning] if any(map(search.look_at, chunks)) and search.warning else []
     optional = _optional(rows, events, schema)
     if "weight" in optional:
         field = optional["weight"]

@@ -25,7 +25,7 @@ _RECORDS_FOR_NAMES, _MAX_FIELDS, _MAX_ROWS = 500, 200, 50_000
 
 def sample(globs: Sequence[str], schema: EventSchema | None) -> list[Chunk]:
     """The start of the newest files."""
-    chunks = []
+    chunks: list[Chunk] = []
     for glob in globs:
         own = probe_files(FileSourceConfig(path=glob), schema).chunks
         if schema is None and any(map(_may_be_log, own)):
