@@ -61,7 +61,7 @@ class RedisSource(LogSource[RedisSourceConfig]):
                 self._on_close.callback(self._client.close)
                 # The client would build a dictionary for each entry: see EntryReader.
                 self._client.set_response_callback("XRANGE", lambda entries, **_: entries)
-                self._client.connection_pool.release(self._client.connection_pool.get_connection())
+                self._client.client().close()  # This connects, and needs the right to no command.
             except (TypeError, ValueError) as error:
                 raise self._errors.mistake(
                     error, "`options` takes redis-py's arguments; those for TLS need rediss://"
