@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 
 _PROBED_MESSAGES = 100  # Few, since each is marked as redelivered.
 _WORN_PREFETCH = 100  # Bounds the loss if messages that failed many times fail again.
-_CRASH_NOTICED_WITHIN = 3.0  # Seconds that a single run waits for a queue's other consumers to go.
+_CRASH_NOTICED_WITHIN = 3.0  # Seconds to wait for a queue's other consumers to go.
+_LINGERING_ROUNDS = 4  # A cancelled consumer of ours counts until its messages are acknowledged.
 _PASSED_OVER_AFTER = 4  # Waits in vain for ready messages, after which they count as another's.
 # Past the broker's default `consumer_timeout`, so that no other consumer can still hold a message
 # from before. A queue that has been empty for this long is idle, whoever is its active consumer.
@@ -46,13 +47,15 @@ class QueueSource(RabbitMQSource):
 
     def open(self, stored: StoredPositions, once: bool) -> None:
         super().open(stored, once)
-        self._returned = self._acknowledged = self._end = self._rounds = self._vain_waits = 0
+        self._returned = self._acknowledged = self._end = 0
+        self._rounds = self._shared_rounds = self._vain_waits = 0
         self._empty_since = time.monotonic()
         self._size_sample: Sequence[bytes] = ()
         self._is_classic = self._amqp.is_classic_queue()
         self._inbox = Inbox(self._amqp.shrink_prefetch, self._redeliveries.received)
         # A crashed worker's messages come back only when the broker has noticed its death.
-        deadline = time.monotonic() + (_CRASH_NOTICED_WITHIN if once else 0)
+        is_patient = once or self._redeliveries.awaits_messages
+        deadline = time.monotonic() + (_CRASH_NOTICED_WITHIN if is_patient else 0)
         while others := self._amqp.counts(self._channel).consumer_count:
             if time.monotonic() >= deadline:
                 self._redeliveries.forget_given_back()
@@ -172,8 +175,10 @@ class QueueSource(RabbitMQSource):
             self._end = self._served_after = self._returned
 
     def _end_round(self) -> Read | RoundEnd:
+        self._shared_rounds = self._shared_rounds + 1 if self._is_shared else 0
         if self._is_shared:
-            self._redeliveries.forget_given_back()
+            if self._shared_rounds > _LINGERING_ROUNDS:
+                self._redeliveries.forget_given_back()
         # The first round may end before what a quorum queue has handed out arrives.
         elif (self._rounds > 1 or self._errors.once) and (gap := self._redeliveries.take_gap()):
             return Read(gaps=[gap])

@@ -27,6 +27,10 @@ class Redeliveries:
         """Whether some that await their acknowledgement have used up many deliveries."""
         return bool(self._held) and self._held[0][0] <= self._last_worn_tag
 
+    @property
+    def awaits_messages(self) -> bool:
+        return self._given_back.total() > 0
+
     def received(self, tag: int, earlier_deliveries: int, body: bytes) -> None:
         digest = hash(body)
         self._held.append((tag, digest))

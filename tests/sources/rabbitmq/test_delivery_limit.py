@@ -56,6 +56,7 @@ def test_a_message_that_the_limit_dropped_is_a_gap(store, closings, lost):
         feed.publish(events(range(1, 10)))
         reader.follow_to(10 - sum(lost))
         reader.round()
+        reader.follow(lambda _: len(store.gaps) >= len(lost), seconds=20)
     assert store.counted() == list(range(sum(lost), 10))
     assert [gap.entries for gap in store.gaps] == lost
 
