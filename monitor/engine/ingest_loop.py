@@ -12,13 +12,14 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 from monitor.engine.ingest_recovery import FAILURES, Recovery
 from monitor.engine.ingest_report import IngestReport
 from monitor.engine.pending import PendingCommit
 from monitor.engine.registration import RegisteredMonitor
+from monitor.errors import StoppedError
 from monitor.events.batch import Chunk
 from monitor.sources.protocol import Read, RoundEnd, Source
 from monitor.sources.settings import SourceConfig
@@ -96,6 +97,8 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
                         self._recovery.back_off()
                     self._follow()
                     return
+                except StoppedError:
+                    return  # What is not committed will be read again.
                 except FAILURES as error:
                     if not self.source.limits_redelivery or isinstance(error, ReplacedError):
                         self._close()
@@ -139,7 +142,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
             self._collect(state, _READS_AHEAD)
             if not (read.chunks or read.moves):
                 self._flush(state)
-            elif self._pending.is_full or time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
+            elif time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
                 self._commit()
         self._flush(state)
         return False
@@ -147,7 +150,8 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
     def finish(self) -> None:
         """Move the watermark over all that was read. Call it once every source is at its end."""
         if self._last_end is not None:
-            self._flush(self._retry_database(self._state), self._last_end)
+            with suppress(StoppedError):
+                self._flush(self._retry_database(self._state), self._last_end)
 
     def _follow(self) -> None:
         if self._stop.is_set():
@@ -191,10 +195,14 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
             for gap in read.gaps:
                 self.report.warn(f"gap: {gap.detail}")
             self._pending.add_read(read)
+            if self._pending.is_full:
+                self._commit()
 
     def _commit(self) -> None:
         pending, self._pending = self._pending, self._new_pending()
         if pending.has_changes:
+            self._recovery.tick()
+            pending.tick = self._recovery.tick
             self._commits += 1
             self._retry_database(lambda: pending.commit(self._writer, self._commits, self._clock()))
             self._committed(pending)

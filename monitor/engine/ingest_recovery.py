@@ -10,7 +10,7 @@ import tenacity
 from polars.exceptions import PanicException
 
 from monitor.engine.ingest_report import IngestReport
-from monitor.errors import UnavailableError, UserError
+from monitor.errors import StoppedError, UnavailableError, UserError
 from monitor.store.database import DatabaseRefusedError, DatabaseUnavailableError
 from monitor.store.monitors import ReplacedError
 from monitor.store.positions import ConflictError
@@ -23,6 +23,7 @@ FAILURES = (Exception, PanicException)  # Polars' panics are no `Exception`.
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS, _OUTAGE_WAIT_SECONDS = 0.2, 10.0, 1.0
 _HEARTBEAT_SECONDS = 1.0
 _ONCE_RETRY_SECONDS = 60  # A single run outlasts a server's restart, but must not hang a cron job.
+_LAST_COMMIT_SECONDS = 2  # After a stop, a commit that takes longer is given up.
 _CONFLICT_SECONDS = 20  # Workers that race get a commit through in less.
 
 
@@ -43,7 +44,9 @@ class Recovery:
         self._worked_at = 0.0
         self._conflicts_since = math.inf
         self._wait_seconds = _FIRST_WAIT_SECONDS
+        self._stop_seen_at = math.inf
         self._reported: BaseException | None = None
+        self._from_source: BaseException | None = None
 
     def retry(self, action: Callable[[], _Result]) -> _Result:
         """Repeat a transaction until it succeeds. Nothing is read meanwhile, to bound memory."""
@@ -62,6 +65,19 @@ class Recovery:
                         self._report_failure(error, in_transaction=True)
                     raise
         return result
+
+    def tick(self) -> None:
+        """For between the pieces of a long transaction, which what this raises ends for good."""
+        self._report.heartbeat()
+        if self._stop.is_set():
+            self._stop_seen_at = min(self._stop_seen_at, time.monotonic())
+            if time.monotonic() - self._stop_seen_at > _LAST_COMMIT_SECONDS:
+                raise StoppedError
+        try:
+            self._keep_alive()
+        except FAILURES as error:
+            self._from_source = error
+            raise
 
     def note_success(self) -> None:
         """A commit went through, or the source was read to its end."""
@@ -93,6 +109,8 @@ class Recovery:
 
     def _may_pass(self, error: BaseException) -> bool:
         """Whether the same transaction may succeed later, if need be with an operator's help."""
+        if error is self._from_source or isinstance(error, StoppedError):
+            return False
         if self._once:
             return isinstance(error, DatabaseUnavailableError)
         return isinstance(error, FAILURES) and not isinstance(error, ConflictError | ReplacedError)
@@ -114,7 +132,7 @@ class Recovery:
 
     def _wait_to_retry(self, seconds: float) -> None:
         if not self._wait(seconds):
-            raise DatabaseUnavailableError(self._report.database_error)
+            raise StoppedError
 
     def _wait(self, seconds: float) -> bool:
         """False if told to stop meanwhile."""

@@ -14,6 +14,7 @@ from monitor.engine.ingest_report import IngestReport
 from monitor.engine.pending import PendingCommit
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UnavailableError, UserError
+from monitor.sources.rabbitmq.queue import QueueSource
 from monitor.store.database import open_for_writing
 from monitor.store.positions import ConflictError
 from testkit.feeds import RabbitMQFeed
@@ -135,6 +136,30 @@ def test_a_source_that_fails_after_each_first_read_does_not_turn_green(project, 
         start()
         wait_for(lambda: len(seen) > TRIES)
     assert not any(seen[1:])
+
+
+def test_a_connection_that_is_lost_during_a_commit_ends_that_commit(project, queue, monkeypatch):
+    """Repeating it would store what the broker is about to deliver again."""
+    commit, keep_alive, commits = PendingCommit.commit, QueueSource.keep_alive, []
+    cuts = [UnavailableError("cut")]
+
+    def long_commit(pending, *arguments):
+        commits.append(pending)
+        pending.tick()
+        commit(pending, *arguments)
+
+    def cut_in_the_first(source):
+        if commits and cuts:
+            raise cuts.pop()
+        keep_alive(source)
+
+    monkeypatch.setattr(PendingCommit, "commit", long_commit)
+    monkeypatch.setattr(QueueSource, "keep_alive", cut_in_the_first)
+    with ingest_of(project) as (ingest, start):
+        start()
+        wait_for(lambda: ingest.report.rounds)
+    assert commits.count(commits[0]) == 1
+    assert not cuts
 
 
 def test_a_read_shows_a_usable_database_only_long_after_a_refused_commit(monkeypatch):

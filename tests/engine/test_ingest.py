@@ -10,9 +10,9 @@ def test_an_outage_sends_heartbeats_only_while_the_source_is_open(project, monke
     project.append(make_events(100, 600))
     calls, state = [], Ingest._state
 
-    def away_every_other_time(ingest):
-        is_open = "open" in calls
-        if is_open and calls[-1] != "away" and calls[-2:] != ["away", "heartbeat"]:
+    def away_once_open_and_once_closed(ingest):
+        since_open = calls[calls.index("open") :] if "open" in calls else None
+        if since_open and since_open.count("away") == since_open.count("close"):
             calls.append("away")
             raise DatabaseUnavailableError("away")
         return state(ingest)
@@ -25,9 +25,10 @@ def test_an_outage_sends_heartbeats_only_while_the_source_is_open(project, monke
 
         return call
 
-    monkeypatch.setattr(Ingest, "_state", away_every_other_time)
+    monkeypatch.setattr(Ingest, "_state", away_once_open_and_once_closed)
     for name, method in {"open": "open", "heartbeat": "keep_alive", "close": "close"}.items():
         monkeypatch.setattr(FileSource, method, noting(name, getattr(FileSource, method)))
     run_once(load_config(project.config))
-    assert calls[calls.index("open") :] == ["open", "away", "heartbeat", "close", "away"]
+    assert calls[calls.index("open") :][:3] == ["open", "away", "heartbeat"]
+    assert calls[-2:] == ["close", "away"]
     assert project.total() == 100
