@@ -25,6 +25,7 @@ def backtest(
         None, help="With --reference: its column with one over each row's chance of being sampled."
     ),
     score_field: form.ScoreField = "score",
+    multi_label: form.MultiLabel = False,
     score_class_field: form.ScoreClassField = None,
     prediction_field: form.PredictionField = None,
     score_scale: form.Scale = "probability",
@@ -35,6 +36,9 @@ def backtest(
     reference_score: form.ReferenceScore = None,
     reference_score_class: form.ReferenceScoreClass = None,
     reference_prediction: form.ReferencePrediction = None,
+    class_name: str | None = Option(
+        None, "--class", help="With multi_label: the class to try the methods on."
+    ),
     resample: bool = Option(
         False, "--resample", help="Use shifts resampled from the reference alone."
     ),
@@ -68,6 +72,7 @@ def backtest(
     if plot:
         check_plot_path(plot)
     keys = form.given(
+        multi_label=multi_label or None,
         fields=form.given(
             score=None if score_field == "score" else score_field,
             score_class=score_class_field,
@@ -97,6 +102,7 @@ def backtest(
         label_share=label_share,
         reference_weight=reference_weight,
         form=keys,
+        class_name=class_name,
     )
     with progress_bar() as progress:
         result = run.backtest(request, progress)

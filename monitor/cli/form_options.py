@@ -12,6 +12,13 @@ def _option(text: str, metavar: str = "FIELD") -> Any:
     return Option(help=text, metavar=metavar)
 
 
+MultiLabel = Annotated[
+    bool,
+    Option(
+        "--multi-label",
+        help="The classes do not exclude each other, and the reference has label_<class> for each.",
+    ),
+]
 ScoreField = Annotated[str, _option("The field with the score, or a pattern such as prob_{class}.")]
 ScoreClassField = Annotated[
     str | None, _option("The field with the class, or list of classes, that the score is for.")

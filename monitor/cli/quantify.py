@@ -22,6 +22,7 @@ def quantify(
     ),
     confidence: float = Option(0.95, help="The intervals' level."),
     score_field: form.ScoreField = "score",
+    multi_label: form.MultiLabel = False,
     score_class_field: form.ScoreClassField = None,
     prediction_field: form.PredictionField = None,
     score_scale: form.Scale = "probability",
@@ -60,6 +61,7 @@ def quantify(
 
     keys = form.given(
         classes=classes,
+        multi_label=multi_label,
         fields=form.given(
             score=score_field,
             score_class=score_class_field,

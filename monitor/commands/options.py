@@ -8,6 +8,7 @@ from typing import Any
 from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.estimation.recipe import QuantifierSettings
+from monitor.events.class_reference import multi_label_classes
 from monitor.events.form_watch import FormWatch
 from monitor.events.reference import Reference, reference_classes
 from monitor.events.rejects import shown
@@ -15,6 +16,7 @@ from monitor.events.schema import EventSchema, Fields, ReferenceFields
 from monitor.validation import validated
 
 FORM_OPTIONS = {
+    Setting.MULTI_LABEL: "--multi-label",
     Setting.SCORE_FIELD: "--score-field",
     Setting.SCORE_CLASS_FIELD: "--score-class-field",
     Setting.PREDICTION_FIELD: "--prediction-field",
@@ -36,7 +38,8 @@ def schema_from_options(reference: Path, keys: Mapping[str, Any]) -> EventSchema
     own = validated(ReferenceFields, keys.get("reference_fields", {}), under=["reference_fields"])
     classes = keys.get("classes")
     if classes is None:
-        classes = reference_classes(reference, fields, own)
+        find = multi_label_classes if keys.get("multi_label") else reference_classes
+        classes = find(reference, fields, own)
     names = classes.split(",") if isinstance(classes, str) else classes
     return validated(EventSchema, {**keys, "classes": names, "fields": fields})
 

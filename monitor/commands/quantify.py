@@ -11,7 +11,7 @@ import numpy as np
 from monitor.advice import Setting, named_as_options
 from monitor.commands.misfit import likely_causes
 from monitor.commands.options import FORM_OPTIONS, parse_method, schema_from_options, state_codes
-from monitor.commands.reading import ReadCounts, pane_of, read_batches
+from monitor.commands.reading import ReadCounts, panes_of, read_batches
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.adaptation import Earlier, assess_whole
@@ -70,31 +70,46 @@ def quantify_files(
     check_number("--confidence", confidence, 0.5, 0.999999)
     quantifiers = [parse_method(method) for method in dict.fromkeys(methods)]
     schema = schema_from_options(reference, keys)
-    table = read_reference(reference, schema)
-    classes = list(schema.classes)
-    settings = EstimationSettings(classes, 0, 1, confidence, schema.reference_by, quantifiers)
-    fitted = FittedReference(settings, ReferenceRows.of(table), str(reference))
+    by_class = schema.by_class()
+    tables = [read_reference(reference, each) for each in by_class]
+    references = [
+        FittedReference(
+            EstimationSettings(list(own.classes), 0, 1, confidence, own.reference_by, quantifiers),
+            ReferenceRows.of(table),
+            str(reference),
+        )
+        for own, table in zip(by_class, tables, strict=True)
+    ]
     counts = ReadCounts()
-    search = LabelSearch(schema) if settings.label_users else None
-    watch = FormWatch(schema, table.scores, table.labels)
+    search = LabelSearch(schema) if references[0].settings.label_users else None
+    watch = FormWatch(schema, tables[0].scores, tables[0].labels)
     # A pane tells events with equal scores apart by their times, so they get serial numbers.
     numbered = (
         replace(batch, times=np.arange(counts.events - len(batch), counts.events))
         for batch in read_batches(events, schema, counts, progress, False, search, watch)
     )
-    pane = pane_of(numbered, fitted, schema.weight_kind)
-    codes = state_codes(table, watch, classes_given=keys.get("classes") is not None)
-    assessment = assess_whole(fitted, pane, [SpanLabels.of(pane, {})], Earlier())
-    if not assessment.estimates:
-        raise UserError(f"there is no estimate: {next(iter(assessment.notes.values()))}")
-    remarks = [*codes, *table.warnings, *fitted.warnings, *_remarks(assessment, counts)]
+    split = ([batch.of_class(each) for each in by_class] for batch in numbered)
+    panes = panes_of(split, references, schema.weight_kind)
+    remarks = state_codes(tables[0], watch, classes_given=keys.get("classes") is not None)
+    remarks += _about_records(counts)
     remarks += [f"Warning: {watch.warning}."] if watch.warning else []
-    remarks += _about_fit(assessment, fitted, schema)
-    remarks += _about_labels(pane, search.found if search else None, fitted, schema)
-    is_plain = not (schema.fields.prediction or schema.fields.score_class)
+    rows = []
+    for own, table, fitted, pane in zip(by_class, tables, references, panes, strict=True):
+        whose = f"{own.only_class}: " if own.only_class else ""
+        assessment = assess_whole(fitted, pane, [SpanLabels.of(pane, {})], Earlier())
+        if not assessment.estimates:
+            raise UserError(f"{whose}there is no estimate: {next(iter(assessment.notes.values()))}")
+        notes = [*table.warnings, *fitted.warnings, *dict.fromkeys(assessment.notes.values())]
+        notes += _about_fit(assessment, fitted, own)
+        notes += _about_labels(pane, search.found if search else None, fitted, own)
+        remarks += [whose + note for note in notes]
+        own_rows = _rows(assessment, counts, fitted)
+        rows += [row for row in own_rows if own.only_class in (None, row["class"])]
+    rows.sort(key=lambda row: references[0].names.index(row["quantifier"]))
+    is_plain = not (schema.fields.prediction or schema.fields.score_class or schema.multi_label)
     if keys.get("classes") is None and is_plain and len(schema.classes) == 2:
         remarks.insert(0, f"A single score is read as the probability of {schema.classes[1]!r}.")
-    return list(_rows(assessment, counts, fitted)), remarks
+    return rows, remarks
 
 
 def _rows(
@@ -118,8 +133,7 @@ def _rows(
             }
 
 
-def _remarks(window: Assessment, counts: ReadCounts) -> Iterator[str]:
-    yield from dict.fromkeys(window.notes.values())
+def _about_records(counts: ReadCounts) -> Iterator[str]:
     yield from counts.about_selection()
     if share := counts.rejects.total() / counts.records:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.rejects.most_common())

@@ -130,9 +130,20 @@ def in_time_order(batches: Sequence[Batch]) -> Batch:
 
 def pane_of(batches: Iterable[Batch], reference: FittedReference, weight_kind: str | None) -> Pane:
     """One pane for all these events, without segments."""
-    admission = Admission(0, [], reference.groups)
-    accumulator = PaneAccumulator(_ALL_TIME, weight_kind, len(reference.settings.classes))
-    for batch in batches:
-        accumulator.add(batch, {}, admission.group_names(batch))
-    (pane,) = accumulator.panes().values()
-    return pane
+    return panes_of(([batch] for batch in batches), [reference], weight_kind)[0]
+
+
+def panes_of(
+    batches: Iterable[Sequence[Batch]],
+    references: Sequence[FittedReference],
+    weight_kind: str | None,
+) -> list[Pane]:
+    """As `pane_of` for several references at once. Each item has a batch for each of them."""
+    admissions = [Admission(0, [], each.groups) for each in references]
+    accumulators = [
+        PaneAccumulator(_ALL_TIME, weight_kind, len(each.settings.classes)) for each in references
+    ]
+    for own in batches:
+        for batch, admission, accumulator in zip(own, admissions, accumulators, strict=True):
+            accumulator.add(batch, {}, admission.group_names(batch))
+    return [pane for accumulator in accumulators for pane in accumulator.panes().values()]

@@ -78,7 +78,7 @@ def read_recent(
                 break
             batches.append(decoder.decode(chunk, now))
             size += text_size([chunk])
-            scores += len(batches[-1]) * len(schema.classes)
+            scores += len(batches[-1]) * len(schema.whole().classes)
     batches = _without_strays(list(filter(len, batches)))
     times = np.concatenate([np.zeros(0, np.int64), *(batch.times for batch in batches)])
     return RecentEvents(schema, batches, times // MICROSECONDS, whole)

@@ -35,6 +35,8 @@ class LabelSearch:
         self._classes = schema.classes
         self.names = [name for name in LABEL_NAMES if not matching(schema.wanted_fields(), name)]
         """The names still in question."""
+        if schema.whole().multi_label:  # A field with one class's name does not answer the others.
+            self.names = []
         self.found: str | None = None
         """The field, as the events spell it."""
 

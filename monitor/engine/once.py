@@ -18,7 +18,7 @@ from monitor.events.rejects import describe_reject, listed
 from monitor.progress import Progress, no_progress
 from monitor.store import counts, rejects
 from monitor.store.database import open_for_writing
-from monitor.store.label_totals import label_totals
+from monitor.store.label_totals import label_totals, summed
 from monitor.times import Clock
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ def _report_labels(stages: MonitorStages) -> None:
     if read := sum(ingest.report.labels for ingest in stages.ingests):
         log.info("%s: read %s labels", name, f"{read:,}")
     with monitor.database.read() as connection:
-        totals = label_totals(connection, monitor.id, drawn_since=0)
+        totals = summed([label_totals(connection, each.id, 0) for each in monitor.by_class])
     if totals.unmatched:
         why = "They wait for their events"
         if not monitor.config.labels.join_for:

@@ -58,6 +58,7 @@ class FormWatch:
     def __init__(
         self, schema: EventSchema, scores: Array, labels: Array, known: bool = False
     ) -> None:
+        schema = schema.whole()
         self._schema, self._scores, self._labels, self._known = schema, scores, labels, known
         self.classes, fields = schema.classes, schema.fields
         self._guesses = not (fields.prediction or fields.score_class)

@@ -27,7 +27,7 @@ from monitor.events.rejects import shown
 from monitor.progress import Progress, no_progress
 from monitor.sources.file.settings import FileSourceConfig
 from monitor.sources.settings import SourceConfig
-from monitor.store import alert_states, alerts, counts, monitors
+from monitor.store import alert_states, alerts, class_rows, counts, monitors
 from monitor.store.database import open_for_reading
 from monitor.store.filter import Filter
 from monitor.store.settings import DatabaseConfig
@@ -125,16 +125,20 @@ def _about_the_run(
     if refused := sum((Counter(each.rejects) for each in totals), Counter[str]()):
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in refused.most_common())
         yield f"Refused records: {reasons}. `prevmon check` says why."
-    sensitivities = alert_states.sensitivities(connection, state.id)
+    by_class = [
+        alert_states.sensitivities(connection, row.id)
+        for row in class_rows.rows_of(connection, monitor.name)
+    ]
     for rule in monitor.alerts:
         segments = [row["segment"] for row in rows if row["alert"] == rule.label]
         fired = f"{len(segments):,} alert{'s' * (len(segments) > 1)}" if segments else "no alert"
         if set(segments) - {ALL}:
             fired += f", {segments.count(ALL):,} for `all`"
-        views = sensitivities.get(rule.label, ())
-        blind = next((view.blind for view in views if view.segment == ALL and view.blind), None)
+        views = (view for each in by_class for view in each.get(rule.label, ()))
+        blind = next((view for view in views if view.segment == ALL and view.blind), None)
+        whose = f" for {blind.class_name}" if blind and monitor.multi_label else ""
         yield f"{rule.label}: {fired}." + (
-            f" At the end it could not fire. {blind}" if blind else ""
+            f" At the end it could not fire{whose}. {blind.blind}" if blind else ""
         )
 
 

@@ -26,6 +26,7 @@ from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress, no_progress
 from monitor.quantifiers.sample import Array
+from monitor.spelling import check_known
 from monitor.times import MICROSECONDS, format_duration, parse_duration
 
 USUAL_METHODS = (
@@ -62,6 +63,7 @@ class BacktestRequest:
     reference_weight: str | None = None
     form: Mapping[str, Any] = field(default_factory=dict)
     """With `reference`, the keys of `[[monitor]]` that say how the scores are written."""
+    class_name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +86,8 @@ def backtest(request: BacktestRequest, progress: Progress = no_progress) -> Back
             "reference_weight": request.reference_weight,
         }
         with named_as_options(_OPTIONS):
-            return _Backtester(request, path, schema_from_options(path, keys), progress).run()
+            schema = _one_class(schema_from_options(path, keys), request.class_name)
+            return _Backtester(request, path, schema, progress).run()
     if request.reference_weight:
         raise UserError("--reference-weight goes with --reference: a monitor has reference_weight")
     if request.form:
@@ -92,7 +95,8 @@ def backtest(request: BacktestRequest, progress: Progress = no_progress) -> Back
     if request.classes or request.config is None:
         raise UserError("--classes goes with --reference: a monitor has its own")
     monitor = one_monitor(request.config, request.monitor)
-    return _Backtester(request, monitor.reference, monitor, progress).run()
+    schema = _one_class(monitor, request.class_name)
+    return _Backtester(request, monitor.reference, schema, progress).run()
 
 
 def one_monitor(config: Config, name: str | None) -> MonitorConfig:
@@ -100,6 +104,20 @@ def one_monitor(config: Config, name: str | None) -> MonitorConfig:
     if others:
         raise UserError(f"choose a monitor with --monitor: {', '.join(m.name for m in chosen)}")
     return monitor
+
+
+def _one_class(schema: EventSchema, name: str | None) -> EventSchema:
+    """Each multi-label class has errors of its own, and so its own table and advice."""
+    if not schema.multi_label:
+        if name is not None:
+            raise UserError(
+                f"--class goes with {Setting.MULTI_LABEL}: other classes are tried together"
+            )
+        return schema
+    if name is None:
+        raise UserError(f"choose a class with --class: {', '.join(schema.classes)}")
+    check_known("class", name, schema.classes)
+    return schema.by_class()[schema.classes.index(name)]
 
 
 class _Backtester:
@@ -175,6 +193,7 @@ class _Backtester:
         return Assumptions(self._settings, self._rows, self._file, self._schema.weight_kind)
 
     def _survey(self, patterns: Sequence[str], every_label: bool) -> Survey:
+        self._label = self._label or ("label" if self._schema.only_class else None)
         self._label = self._label or find_label_field(patterns, self._schema, self._progress)
         schema = self._schema.with_fields(label=self._label) if self._label else self._schema
         # A field that was only found to hold classes may hold the classifier's own.

@@ -11,6 +11,7 @@ from monitor.alerts.state import from_json
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.new_names import new_name_warnings
+from monitor.engine.registration import refuse_contradiction
 from monitor.engine.stored_settings import why_replay
 from monitor.errors import UserError
 from monitor.reports.rules import Sensitivities
@@ -32,7 +33,7 @@ class StoredMonitor:
 def inspect_database(
     config: Config, chosen: Sequence[MonitorConfig], now: int
 ) -> tuple[str, dict[str, StoredMonitor]]:
-    """A description, and by name what is stored of these monitors."""
+    """A description, and by `row_name` what is stored of these monitors."""
     # A server is reached as the daemon would reach it. Nothing is written.
     with Database(config.database, writable=config.database.path is None) as database:
         where = database.description
@@ -52,7 +53,8 @@ def inspect_database(
         if revision != migrate.known_revisions()[-1]:
             return f"{where} is from an older release: the next run upgrades it", {}
         with database.read() as connection:
-            stored = {monitor.name: _read_monitor(connection, monitor, now) for monitor in chosen}
+            rows = (each for monitor in chosen for each in monitor.by_class())
+            stored = {each.row_name: _read_monitor(connection, each, now) for each in rows}
             for name, warning in new_name_warnings(connection, config).items():
                 if name in stored:
                     stored[name] = replace(stored[name], new_name=warning)
@@ -60,8 +62,8 @@ def inspect_database(
 
 
 def _read_monitor(connection: sa.Connection, monitor: MonitorConfig, now: int) -> StoredMonitor:
-    monitors.refuse_contradiction(connection, monitor.name, monitor.classes, monitor.window.step)
-    if (state := monitors.find(connection, monitor.name)) is None:
+    refuse_contradiction(connection, monitor)
+    if (state := monitors.find(connection, monitor.row_name)) is None:
         return StoredMonitor()
     progress = from_json(AlertProgress, alert_states.progress(connection, state.id) or "{}")
     found = alert_states.sensitivities(connection, state.id) if progress.read_through else {}

@@ -19,16 +19,17 @@ from monitor.store.label_totals import LabelTotals
 from monitor.times import Clock, format_duration
 
 
-def describe_labels(
-    monitor: MonitorConfig,
-    reference: FittedReference | None,
-    sources: SampledSources,
-    totals: LabelTotals,
-    clock: Clock,
+def describe_label_sources(
+    monitor: MonitorConfig, sources: SampledSources, clock: Clock
 ) -> Iterator[Finding]:
     yield from _describe_fields(monitor, sources)
     for config in monitor.labels.sources:
         yield from _describe_source(monitor, config, clock)
+
+
+def describe_labels(
+    monitor: MonitorConfig, reference: FittedReference | None, totals: LabelTotals
+) -> Iterator[Finding]:
     if reference:
         yield from _describe_use(monitor, reference, totals)
     yield from _describe_totals(monitor, totals)
