@@ -29,6 +29,16 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(autouse=True)
+def only_what_the_oldest_sqlite_knows():
+    """Whichever test first sends a statement that is too new for it fails."""
+    from testkit import old_sqlite
+
+    yield
+    too_new, old_sqlite.TOO_NEW[:] = list(old_sqlite.TOO_NEW), []
+    assert not too_new, "SQLite 3.34 cannot run these"
+
+
 @pytest.fixture
 def project(tmp_path):
     from testkit.project import Project

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from monitor.alerts.inputs import FinalWindow
 from monitor.alerts.records import Series
 from monitor.quantifiers.sample import Basis
+from monitor.store.panes import decoded
 from monitor.store.statements import pieces
 from monitor.store.tables import alerts, estimates, monitors, panes, segments
-from monitor.windows.codec import decode
 from monitor.windows.pane import Pane
 
 
@@ -30,7 +30,7 @@ def final_panes(
     for start, segment_id, summary in connection.execute(query).all():
         # A segment that a late event has just created is not among the names.
         if segment_id in names:
-            found[start + step][names[segment_id]] = decode(summary)
+            found[start + step][names[segment_id]] = decoded(connection, segment_id, start, summary)
     return dict(sorted(found.items()))
 
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.alerts.sensitivity import Sensitivity
 from monitor.alerts.state import StatePage, from_json
+from monitor.store.large_values import whole
 from monitor.store.statements import upsert
 from monitor.store.tables import alert_states
 
@@ -17,8 +18,9 @@ _PROGRESS, _SENSITIVITIES = 0, 1
 
 
 def progress(connection: sa.Connection, monitor_id: int) -> str | None:
-    query = sa.select(alert_states.c.state).filter_by(monitor_id=monitor_id, alert=_OWN)
-    return connection.scalar(query.filter_by(segment="", page=_PROGRESS))
+    own = alert_states.select().filter_by(monitor_id=monitor_id, alert=_OWN)
+    row = connection.execute(own.filter_by(segment="", page=_PROGRESS)).one_or_none()
+    return None if row is None else _state(connection, row)
 
 
 def write_progress(connection: sa.Connection, monitor_id: int, state: str) -> None:
@@ -30,9 +32,9 @@ def sensitivities(connection: sa.Connection, monitor_id: int) -> dict[str, list[
 
     It reads one row for each rule, and none of their state.
     """
-    query = sa.select(alert_states.c.segment, alert_states.c.state)
-    query = query.filter_by(monitor_id=monitor_id, alert=_OWN, page=_SENSITIVITIES)
-    return {label: from_json(list[Sensitivity], text) for label, text in connection.execute(query)}
+    query = alert_states.select().filter_by(monitor_id=monitor_id, alert=_OWN, page=_SENSITIVITIES)
+    rows = connection.execute(query).all()
+    return {row.segment: from_json(list[Sensitivity], _state(connection, row)) for row in rows}
 
 
 def write_sensitivities(
@@ -46,9 +48,14 @@ def load(connection: sa.Connection, monitor_id: int) -> dict[str, list[StatePage
     """Every rule's state, by its label."""
     found: dict[str, list[StatePage]] = defaultdict(list)
     query = alert_states.select().filter_by(monitor_id=monitor_id)
-    for row in connection.execute(query.where(alert_states.c.alert != _OWN)):
-        found[row.alert].append((row.segment, row.page, row.state))
+    for row in connection.execute(query.where(alert_states.c.alert != _OWN)).all():
+        found[row.alert].append((row.segment, row.page, _state(connection, row)))
     return found
+
+
+def _state(connection: sa.Connection, row: sa.Row) -> str:
+    key = row.monitor_id, row.alert, row.segment, row.page
+    return whole(connection, alert_states.c.state, row.state, *key)
 
 
 def write(

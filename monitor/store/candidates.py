@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from monitor.labels import candidates
 from monitor.store import shown
+from monitor.store.large_values import whole
 from monitor.store.statements import keep_highest, pieces, upsert
 from monitor.store.tables import audit_candidates
 
@@ -59,4 +60,7 @@ def _candidates(
     column = audit_candidates.c
     query = sa.select(column.period, column.events).filter_by(monitor_id=monitor_id)
     rows = connection.execute(query.where(column.period.in_(periods)).order_by(column.period))
-    return {period: candidates.from_bytes(blob) for period, blob in rows}
+    return {
+        period: candidates.from_bytes(whole(connection, column.events, blob, monitor_id, period))
+        for period, blob in rows.all()
+    }

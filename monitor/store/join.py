@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from monitor.labels.given import LabelledEvent
 from monitor.labels.join_records import JoinRecords, RunLayout, page_numbers
 from monitor.quantifiers.sample import Array
+from monitor.store import large_values
 from monitor.store.statements import pieces, pieces_by_size
 from monitor.store.tables import join_pages, join_runs
 
@@ -40,13 +41,11 @@ def add(
     layout, pages = records.as_run()
     key = {"monitor_id": monitor_id, "run": runs[0].run + 1 if runs else 0}
     facts = {"events": len(records), "first_read": first_read, "last_read": now}
-    connection.execute(
-        join_runs.insert(),
-        key | facts | {"page_bits": layout.page_bits, "layout": layout.to_json()},
-    )
+    row = key | facts | {"page_bits": layout.page_bits, "layout": layout.to_json()}
+    large_values.write(connection, join_runs.insert(), join_runs, [row])
     for piece in pieces_by_size(pages, lambda page: len(page[1]), _STATEMENT_BYTES):
         rows = [key | {"page": number, "records": data} for number, data in piece]
-        connection.execute(join_pages.insert(), rows)
+        large_values.write(connection, join_pages.insert(), join_pages, rows)
 
 
 def find(
@@ -83,12 +82,18 @@ def _read(
     connection: sa.Connection, monitor_id: int, run: int, numbers: Array | None
 ) -> JoinRecords | None:
     """Those pages of a run, or all of them. None if they are empty."""
-    query = sa.select(_page.records).where(_page.monitor_id == monitor_id, _page.run == run)
+    query = sa.select(_page.page, _page.records).filter_by(monitor_id=monitor_id, run=run)
     queries = [query]
     if numbers is not None:
         queries = [query.where(_page.page.in_(piece)) for piece in pieces(numbers.tolist())]
-    pages = [page for each in queries for page in connection.scalars(each)]
+    pages = [
+        large_values.whole(connection, _page.records, records, monitor_id, run, page)
+        for each in queries
+        for page, records in connection.execute(each).all()
+    ]
     if not pages:
         return None
     layout = sa.select(_run.layout).where(_run.monitor_id == monitor_id, _run.run == run)
-    return RunLayout.from_json(connection.execute(layout).scalar_one()).read(pages)
+    found = connection.execute(layout).scalar_one()
+    text = large_values.whole(connection, _run.layout, found, monitor_id, run)
+    return RunLayout.from_json(text).read(pages)

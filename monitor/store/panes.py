@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.store import segments, tables
+from monitor.store import large_values, segments, tables
 from monitor.store.statements import by_shared_span, pieces, pieces_by_size, upsert
 from monitor.store.tables import panes
 from monitor.windows.codec import decode, encode
@@ -21,7 +21,7 @@ PaneRange = tuple[str, int, int]  # A segment, and the [from, to) of its panes' 
 _PAGE_BYTES = 16 << 20
 # The panes' size is unknown until some are read, so pages start small and grow.
 _FIRST_PAGE_ROWS, _PAGE_GROWTH, _PAGE_ROWS = 16, 8, 1_000
-_LENGTH = sa.func.length(panes.c.summary)
+_LENGTH = large_values.length(panes.c.summary)
 _KEYS = sa.select(tables.segments.c.name, panes.c.start).join_from(
     panes, tables.segments, tables.segments.c.id == panes.c.segment_id
 )
@@ -41,7 +41,8 @@ def add(
     for keys in pieces_by_size(by_start, lambda k: sizes.get(k, 0) + by_id[k].size, _PAGE_BYTES):
         merged = {key: by_id[key] for key in keys}
         for segment_id, start, summary in _select(connection, panes.c.summary, keys):
-            merged[segment_id, start] = merge([decode(summary), merged[segment_id, start]])
+            stored = decoded(connection, segment_id, start, summary)
+            merged[segment_id, start] = merge([stored, merged[segment_id, start]])
         rows = [
             {
                 "segment_id": segment_id,
@@ -55,6 +56,11 @@ def add(
             for (segment_id, start), pane in merged.items()
         ]
         upsert(connection, panes, rows)
+
+
+def decoded(connection: sa.Connection, segment_id: int, start: int, summary: bytes) -> Pane:
+    """The pane of a row that was selected."""
+    return decode(large_values.whole(connection, panes.c.summary, summary, segment_id, start))
 
 
 def _select(
@@ -87,7 +93,7 @@ def load(
     names, shared = _shared_ranges(connection, monitor_id, ranges)
     for segment_ids, first, stop in shared:
         for segment_id, start, summary in _pages(connection, segment_ids, first, stop):
-            yield names[segment_id], start, decode(summary)
+            yield names[segment_id], start, decoded(connection, segment_id, start, summary)
 
 
 def labelled_starts(

@@ -6,10 +6,9 @@ import sqlalchemy as sa
 
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, Reach, ReferenceRows
+from monitor.store.large_values import cut
 from monitor.store.statements import insert_for_id
 from monitor.store.tables import recipes, reference_pieces
-
-_PIECE_BYTES = 1 << 20  # Under the smallest packet limit of any supported server.
 
 
 def register(
@@ -37,9 +36,9 @@ def _store_rows(connection: sa.Connection, rows: ReferenceRows) -> str:
     digest = rows.digest()
     stored = sa.select(reference_pieces.c.piece).where(reference_pieces.c.digest == digest)
     if connection.scalar(stored.limit(1)) is None:
-        data, insert = rows.to_bytes(), reference_pieces.insert().values(digest=digest)
-        for piece, start in enumerate(range(0, len(data), _PIECE_BYTES)):
-            connection.execute(insert.values(piece=piece, data=data[start : start + _PIECE_BYTES]))
+        insert = reference_pieces.insert().values(digest=digest)
+        for piece, data in enumerate(cut(rows.to_bytes())):
+            connection.execute(insert.values(piece=piece, data=data))
     return digest
 
 

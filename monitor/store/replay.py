@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from monitor.store import counts, monitors, tables
 from monitor.store.monitors import SHADOW_SUFFIX, MonitorState
-from monitor.store.statements import pieces
+from monitor.store.statements import insert_for_id, pieces
 from monitor.store.tables import estimates, join_runs, panes, recipes, segments, shown_fields
 
 TABLE_FATES = {
@@ -39,6 +39,7 @@ TABLE_FATES = {
     "join_runs": "rebuilt, and moved if they may hold other events",
     "join_pages": "rebuilt, and moved if they may hold other events",
     "alert_states": "moved, and marked as outdated",
+    **{table.name: "with their rows" for table in tables.VALUE_PIECES.values()},
 }
 """What a replay does with each table that has a monitor's rows. A new table needs a decision."""
 
@@ -50,7 +51,7 @@ def create_shadow(connection: sa.Connection, of: MonitorState, role: str, **valu
     insert = tables.monitors.insert().values(
         name=name, **{c: getattr(of, c) for c in carried}, **values
     )
-    return connection.execute(insert.returning(tables.monitors.c.id)).scalar_one()
+    return insert_for_id(connection, insert)
 
 
 def leftovers(connection: sa.Connection) -> list[int]:
@@ -105,8 +106,7 @@ def copy_recipes(connection: sa.Connection, old: int, new: int) -> dict[int, int
     copies = {}
     for row in rows.mappings().all():
         values = {name: row[name] for name in row if name != "id"} | {"monitor_id": new}
-        insert = recipes.insert().values(values).returning(recipes.c.id)
-        copies[row["id"]] = connection.execute(insert).scalar_one()
+        copies[row["id"]] = insert_for_id(connection, recipes.insert().values(values))
     return copies
 
 
@@ -123,6 +123,8 @@ def copy_panes(
 ) -> None:
     changes = {"segment_id": new_segment, "monitor_id": monitor_id}
     _copy(connection, panes, changes, panes.c.segment_id == old_segment, panes.c.start < cut)
+    large = tables.VALUE_PIECES[panes.c.summary]
+    _copy(connection, large, changes, large.c.segment_id == old_segment, large.c.start < cut)
 
 
 def copy_estimates(

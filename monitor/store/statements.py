@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
+from monitor.store import large_values
+
 _Item = TypeVar("_Item")
 # Two lists of this length fit one statement even at the lowest limit, old SQLite's 999.
 MAX_LIST_LENGTH = 490
@@ -67,7 +69,8 @@ def upsert(
 ) -> None:
     """Insert rows, or overwrite those with their primary keys. Columns in `adding` accumulate."""
     if rows:
-        connection.execute(_upsert(connection.dialect.name, table, tuple(rows[0]), adding), rows)
+        statement = _upsert(connection.dialect.name, table, tuple(rows[0]), adding)
+        large_values.write(connection, statement, table, rows)
 
 
 @cache

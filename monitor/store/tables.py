@@ -401,3 +401,33 @@ outbox = _table(
     sa.Column("not_before", Seconds, nullable=False),
     sa.Index("outbox_by_receiver", "receiver", "id"),
 )
+
+
+def _pieces(table: sa.Table) -> sa.Table:
+    key = list(table.primary_key)
+    return _table(
+        f"{table.name}_pieces",
+        *(sa.Column(column.name, column.type, primary_key=True) for column in key),
+        sa.Column("piece", sa.Integer, primary_key=True),
+        sa.Column("data", Blob, nullable=False),
+        sa.ForeignKeyConstraint(
+            [column.name for column in key],
+            key,
+            name=f"{table.name}_pieces_of",
+            ondelete="CASCADE",
+            onupdate="CASCADE",
+        ),
+    )
+
+
+# The columns whose values have no bound. Read and write them through `large_values.py`.
+VALUE_PIECES = {
+    column: _pieces(column.table)
+    for column in (
+        panes.c.summary,
+        audit_candidates.c.events,
+        join_runs.c.layout,
+        join_pages.c.records,
+        alert_states.c.state,
+    )
+}
