@@ -22,6 +22,7 @@ from monitor.events.formats.json_parsing import Parsed, parse_lines
 from monitor.events.formats.records import LineIndex, Records
 from monitor.events.paths.listing import loaded, paths_in
 from monitor.events.paths.lookup import find
+from monitor.events.paths.typed import typed_if_uniform
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
@@ -46,10 +47,12 @@ def read_json(
     if scores and len(lines) and not faults and scores_as_text.keys().isdisjoint(fields):
         guess = scores.guess_types(partial(_value, _load(lines[0])))
     types = dict.fromkeys(fields, pl.String) | (guess or scores_as_text)
-    columns, indexes, faults, _ = _read(lines, types or {"": pl.String}, faults)
+    columns, indexes, faults, _ = _read(
+        lines, types or {"": pl.String}, faults, scores_as_text.keys() - fields
+    )
 
     def reread(rows: Array) -> Columns:
-        return _read(LineIndex(lines.select(indexes[rows])), scores_as_text, [])[0]
+        return _read(LineIndex(lines.select(indexes[rows])), scores_as_text, [], ())[0]
 
     return Records(
         columns,
@@ -96,12 +99,15 @@ def _load(line: bytes) -> dict[str, Any]:
     return record if isinstance(record, dict) else {}
 
 
-def _read(lines: LineIndex, types: Mapping[str, Any], refused: list[Fault]) -> Parsed:
+def _read(
+    lines: LineIndex, types: Mapping[str, Any], refused: list[Fault], scores: Collection[str]
+) -> Parsed:
     """Parse the fields, and follow a path further in the lines where objects alone end it."""
     columns, indexes, faults, unsettled = parse_lines(lines, types, refused)
     open_rows = {name: rows for name, rows in unsettled.items() if types[name] == pl.String}
     if open_rows and len(rows := np.flatnonzero(np.any(list(open_rows.values()), axis=0))):
-        found = find(lines.as_text().gather(indexes[rows]), open_rows)
+        records = lines.as_text().gather(indexes[rows])
+        found = find(typed_if_uniform(records, open_rows, scores), open_rows)
         for name, column in found.items():
             columns[name] = first_present([columns[name], spread(column, rows, len(indexes))])
     return Parsed(columns, indexes, faults, {})

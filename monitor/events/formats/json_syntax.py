@@ -48,7 +48,7 @@ _ESCAPES = re.compile(
 )
 _WHOLE_NUMBER = re.compile(rb"-?[1-9][0-9]*")
 _ANY_NUMBER = re.compile(rb"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?([0-9]+))?")
-_MISPAIRED_SURROGATE = re.compile(rb"\\u[dD][89abAB]..\\u[efEF]")
+MISPAIRED_SURROGATE = re.compile(rb"\\u[dD][89abAB]..\\u[efEF]")
 _WHOLE_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _BOM = "\ufeff".encode()
 
@@ -88,7 +88,7 @@ def all_look_like_objects(lines: LineIndex) -> bool:
     return bool(
         (last == ord("}")).all()
         and (lines.bytes[lines.starts] == ord("{")).all()
-        and not (b"\\" in lines.data and _MISPAIRED_SURROGATE.search(lines.data))
+        and not (b"\\" in lines.data and MISPAIRED_SURROGATE.search(lines.data))
     )
 
 

@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
-from monitor.events.columns import as_text, first_present, null_column, spread
+from monitor.events.columns import as_json, as_text, first_present, null_column, spread
 from monitor.events.fields.segments import MAX_VALUE_CHARACTERS
 from monitor.events.formats.records import Items, Records
 from monitor.events.paths import listing
 from monitor.events.paths.lookup import find
 from monitor.events.paths.syntax import EVERY, OUTERMOST, between_lists, dotted, lists_of
+from monitor.events.paths.typed import typed_if_uniform
 from monitor.events.paths.values import items
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, shown
@@ -65,6 +67,16 @@ class Unnester:
         self.each, self.id_field = each, id_field
         self.lists = lists_of(each)
         self.routes = {field: self._routes(field, field in own) for field in fields}
+        self.paths = {
+            self._from_record(route): field in own
+            for field, routes in self.routes.items()
+            for route in routes
+        }
+        """Every path from the record that is followed, and whether it is to a field in `own`."""
+
+    def _from_record(self, route: _Route) -> str:
+        level, pieces = route
+        return ".".join(filter(None, ".*.".join([*self.lists[:level], *pieces]).split(".")))
 
     def _routes(self, field: str, is_own: bool) -> list[_Route]:
         depth, pieces = len(self.lists), between_lists(field)
@@ -99,6 +111,10 @@ class _Unnested:
             for level, pieces in routes:
                 wanted[level].append(pieces[0])
         values = records.whole() if records.whole else null_column(len(records.indexes))
+        self._is_json = values.dtype == pl.String
+        if self._is_json:
+            scores = [path for path, is_own in plan.paths.items() if is_own]
+            values = typed_if_uniform(values, plan.paths, scores)
         self._levels: list[_Level] = []
         self._found = []
         for depth, path in enumerate(plan.lists):
@@ -120,7 +136,11 @@ class _Unnested:
 
         def item_text(index: int) -> str | None:
             row = places.row_of(index)
-            return None if row is None else as_text(values[row : row + 1])[0]
+            if row is None or self._positions[-1][row] < 0:
+                return None
+            if self._is_json and values.dtype != pl.String:  # Only the wanted keys were kept.
+                return self._written_item(listing.loaded(outer.text(Items.record_of(index))), row)
+            return as_text(values[row : row + 1])[0]
 
         def names(index: int) -> Sequence[str]:
             inner = listing.paths_in(listing.loaded(item_text(index)))
@@ -146,6 +166,15 @@ class _Unnested:
             items=places,
         )
         return unnested, Fault(Reason.MALFORMED, lacking, explain_no_list)
+
+    def _written_item(self, value: Any, row: int) -> str | None:
+        for path, positions in zip(self._plan.lists, self._positions, strict=True):
+            known = {dotted(name): own for name, own in listing.paths_in(value, True).items()}
+            items = known.get(dotted(path)) if path else value
+            if not isinstance(items, list) or positions[row] >= len(items):
+                return None
+            value = items[positions[row]]
+        return as_json(value)
 
     @cached_property
     def _positions(self) -> list[Array]:

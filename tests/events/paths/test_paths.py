@@ -2,6 +2,7 @@ import base64
 import json
 import random
 
+import polars as pl
 import pytest
 
 from monitor.events.batch import TextChunk
@@ -9,6 +10,8 @@ from monitor.events.decoder import Decoder
 from monitor.events.formats.json_records import field_names, read_json
 from monitor.events.formats.tables import parse_table
 from monitor.events.paths.listing import batch_paths, paths_in
+from monitor.events.paths.lookup import find
+from monitor.events.paths.typed import typed_if_uniform
 from tests.events.paths.forms import FORMS, TS, decode, schema_of, values_of
 
 SHAPES = [
@@ -79,6 +82,38 @@ def test_items_of_other_types_shifted_a_list():
     assert decode(
         [{"ts": TS, "r": r} for r in lists], fields={"score": "r.1.0"}
     ).scores.tolist() == [0.1, 0.2]
+
+
+def test_the_shortcut_for_records_of_one_shape_changes_no_value():
+    rng, taken = random.Random(2), 0
+    makers = [
+        lambda v: {"a": v()},
+        lambda v: {"a.a": v(), "A": v(), "0": v()},
+        lambda v: [v(), v()],
+        lambda v: [v()],
+        lambda v: [{"key": "a", "value": v()}, {"name": "b", "a": v()}],
+        lambda v: [{"key": "a", "value": {"intValue": "7"}}],
+        lambda v: json.dumps({"a": v()}),
+    ]
+
+    def value(shape):
+        if not shape:
+            return rng.choice([7.0, "x", None, True])
+        return makers[shape[0]](lambda: value(shape[1:]))
+
+    for _ in range(40):
+        paths = rng.sample(["a.a.a", "a.0.a", "a[1][0]", "a.a.0", "a.b.a", "a.0.0"], 2)
+        shapes = [rng.choices(range(len(makers)), k=2)] * 9 + [rng.choices(range(len(makers)), k=2)]
+        text = pl.Series([json.dumps({"a": value(s)}) for s in shapes[: rng.choice([9, 10])]])
+        typed = typed_if_uniform(text, paths, ())
+        if typed is not text:
+            taken += 1
+            fast, slow = (
+                {p: c.to_list() for p, c in find(own, paths).items() if c.count()}
+                for own in (typed, text)
+            )
+            assert fast == slow, text.to_list()
+    assert taken > 8
 
 
 def test_quotes_and_controls_beside_a_value_hid_or_forged_it():
