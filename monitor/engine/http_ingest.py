@@ -14,6 +14,7 @@ from monitor.engine.pending_events import PendingEvents
 from monitor.engine.post_decoding import DecodedPosts, decode_alone, decode_together
 from monitor.errors import UserError
 from monitor.events.batch import Batch, TextChunk
+from monitor.sources.http.inbox import NotStoredError
 from monitor.sources.http.posts import MAX_LISTED_REJECTS, KeyReusedError, Post, Receipt
 from monitor.sources.http.settings import HttpSourceConfig
 from monitor.sources.http.source import HttpSource
@@ -131,6 +132,10 @@ class HttpIngest(Ingest):
                 if not attempts_left:
                     raise
                 state = self._retry_database(self._state)
+            except UserError as error:  # Raised before the commit, as for misread scores.
+                for post in (post for post in posts if not post.answer.done()):
+                    post.answer.set_exception(NotStoredError(str(error)))
+                raise
         return later
 
     def _store(self, posts: Sequence[Post], state: MonitorState) -> None:

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import io
+import re
 import secrets
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ from monitor.events.formats.reading import frame
 from monitor.events.formats.streams import ByteStream, run_to_end
 
 MAX_BODY_BYTES, MAX_RECORDS = 10_000_000, 100_000
-MAX_LISTED_REJECTS = 10_000  # Explaining one takes a thousand times as long as counting an event.
+MAX_LISTED_REJECTS = 10_000  # Explaining one takes far longer than counting an event.
+_PLAINLY_LINES = re.compile(rb"\{.*\}\r?\n\{")  # A shortcut: detecting costs as much as decoding.
 
 
 class TooManyRecordsError(UserError):
@@ -75,6 +77,8 @@ def _digest(data: bytes) -> str:
 def _as_lines(body: bytes) -> bytes:
     """The content tells the form, as a file's does: clients seldom set Content-Type with care."""
     body = body.removeprefix(codecs.BOM_UTF8)
+    if _PLAINLY_LINES.match(body):
+        return body.rstrip() + b"\n"
     if binary := binary_format(body):
         raise UserError(
             f"the body is {binary} data: send JSON in UTF-8, and for gzip 'Content-Encoding: gzip'"

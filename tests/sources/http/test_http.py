@@ -264,3 +264,11 @@ def test_a_single_run_says_that_it_takes_no_posts(tmp_path, caplog):
 def test_a_source_that_could_not_work_is_refused(tmp_path, settings, message):
     with pytest.raises(UserError, match=message):
         load_config(Project(tmp_path, **SETTINGS | settings).config)
+
+
+def test_scores_that_would_be_misread_are_refused_with_the_reason(tmp_path):
+    winners = [event | {"label": event["truth"], "score": 0.97} for event in EVENTS]
+    with working(tmp_path) as (project, worker):
+        answer = worker.start().post(lines(winners))
+    assert (answer.status_code, answer.json()["stored"], project.total()) == (503, False, 0)
+    assert "score_class" in answer.json()["detail"]
