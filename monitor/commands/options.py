@@ -37,9 +37,10 @@ def schema_from_options(reference: Path, keys: Mapping[str, Any]) -> EventSchema
     fields = validated(Fields, keys.get("fields", {}), under=["fields"])
     own = validated(ReferenceFields, keys.get("reference_fields", {}), under=["reference_fields"])
     classes = keys.get("classes")
-    if classes is None:
-        find = multi_label_classes if keys.get("multi_label") else reference_classes
-        classes = find(reference, fields, own)
+    if classes is None and keys.get("multi_label"):
+        classes = multi_label_classes(reference, fields, own)
+    elif classes is None:
+        classes = reference_classes(reference, fields, own, keys.get("where"))
     names = classes.split(",") if isinstance(classes, str) else classes
     return validated(EventSchema, {**keys, "classes": names, "fields": fields})
 

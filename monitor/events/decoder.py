@@ -36,6 +36,7 @@ from monitor.events.reasons import Reason
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import collect, listed, shown
 from monitor.events.schema import PLACE, EventSchema
+from monitor.events.score_classes import may_name_classes
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS, format_duration, format_time
 
@@ -45,8 +46,8 @@ _UNKNOWN_LABELS_LOGGED = 20  # Enough to show a mistake, without flooding the lo
 
 
 def wants(schema: EventSchema, column: str) -> bool:
-    """Whether a column of `FrameChunk` would be read."""
-    return leads_to(column, schema.wanted_fields())
+    """Whether a column of `FrameChunk` would be read, or may tell what a score is for."""
+    return leads_to(column, schema.wanted_fields()) or may_name_classes(column)
 
 
 def event_fields(schema: EventSchema | None) -> list[str]:

@@ -16,13 +16,16 @@ from monitor.events.columns import as_mask, matching
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes, describe_codes
 from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
 from monitor.events.fields.segments import explain_value, read_values
+from monitor.events.form_sample import names_in_scores
 from monitor.events.formats.tables import LINE, errors_naming, read_table
+from monitor.events.paths.where import Conditions
 from monitor.events.reference_columns import (
     check_output,
     columns_of,
     expected_columns,
     label_column,
     output_fields,
+    selected,
 )
 from monitor.events.reference_form import check_form
 from monitor.events.rejects import listed, shown
@@ -56,6 +59,7 @@ def read_reference(path: Path | str, schema: EventSchema) -> Reference:
         raise ValueError("a multi-label reference is read one class at a time")
     table = _read_columns(path, schema.whole())
     with errors_naming(path):
+        table = selected(table, schema.where)
         if not schema.only_class:
             return _from_table(table, schema)
         try:
@@ -73,7 +77,7 @@ def _read_columns(path: Path | str, schema: EventSchema) -> pl.DataFrame:
         for name in schema.with_fields(score=score).class_field_sets()[0]
     ]
     by_class += answer_columns(schema)
-    optional = filter(None, [schema.reference_by, schema.reference_weight])
+    optional = filter(None, [schema.reference_by, schema.reference_weight, *schema.where])
     expected = list(dict.fromkeys([*expected_columns(fields, own), *by_class, *optional]))
 
     def is_telling(name: str) -> bool:
@@ -122,11 +126,10 @@ def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
     if field:
         _check_classes(table, field, predictions[usable], schema)
         scores = one_hot(predictions[usable], len(schema.classes))
-    elif schema.only_class:
-        scores = _read_scores(table, reader)[:, schema.class_place]
     else:
-        check_form(table, label, schema, events)
+        check_form(table, label, schema.whole(), events)
         scores = _read_scores(table, reader)
+        scores = scores[:, schema.class_place] if schema.only_class else scores
     if scores.ndim == 1:
         scores = np.column_stack([1 - scores, scores])
     groups = _read_groups(table, schema.reference_by) if schema.reference_by else None
@@ -141,7 +144,8 @@ def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
     ]
     ways = {name: describe_codes(table[name], schema.classes) for name in naming}
     codes = tuple(f"in the reference's {shown(name)}, {way}" for name, way in ways.items() if way)
-    shows_order = bool(codes) or len(naming) == 1
+    has_pairs = output.score in table and len(names_in_scores(table[output.score])) > 0
+    shows_order = bool(codes) or (len(naming) == 1 and not has_pairs)
     return Reference(scores, labels, groups, warnings, weights, unused, codes, shows_order)
 
 
@@ -223,12 +227,18 @@ def _read_groups(table: pl.DataFrame, field: str) -> Array:
 
 
 def reference_classes(
-    path: Path | str, fields: Fields | None = None, own: ReferenceFields | None = None
+    path: Path | str,
+    fields: Fields | None = None,
+    own: ReferenceFields | None = None,
+    where: Conditions | None = None,
 ) -> tuple[str, ...]:
     """The classes in the order of their scores, for commands that have no configuration."""
     fields, own = fields or Fields(), own or ReferenceFields()
-    table = read_table(path, [*expected_columns(fields, own), *fields.named().values()])
+    table = read_table(
+        path, [*expected_columns(fields, own), *fields.named().values(), *(where or ())]
+    )
     with errors_naming(path):
+        table = selected(table, where or {})
         label = label_column(table, fields, own)
         output = output_fields(table, fields, own, label)
         return infer_classes(_without_total(table, label, ()), label, output)

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.columns import matching
 from monitor.events.fields.score_advice import class_patterns
+from monitor.events.formats.records import Records
 from monitor.events.formats.tables import LINE
+from monitor.events.paths.where import Conditions, select
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import CLASS, EventSchema, Fields, ReferenceFields
 
@@ -19,6 +22,21 @@ def expected_columns(fields: Fields, own: ReferenceFields) -> list[str]:
     output = [fields.prediction] if fields.prediction else [fields.score, fields.score_class]
     names = ["label", fields.label, *(name for _, name in own), *output, *plain]
     return list(dict.fromkeys(name for name in names if name and CLASS not in name))
+
+
+def selected(table: pl.DataFrame, where: Conditions) -> pl.DataFrame:
+    """A reference that is cut from a log of several metrics has them all, as the events do."""
+    conditions = {name: values for name, values in where.items() if name in table}
+    if not conditions or table.is_empty():
+        return table
+    rows = Records(table.to_dict(), np.arange(table.height), str, lambda _: table.columns)
+    chosen = select(rows, conditions, is_log=False)
+    if not len(chosen.indexes):
+        raise UserError(
+            f"no row is one that {Setting.WHERE} asks for, since {chosen.why_skipped}: "
+            "use the reference of that metric, or remove the column"
+        )
+    return table[chosen.indexes]
 
 
 def label_column(table: pl.DataFrame, fields: Fields, own: ReferenceFields) -> str:

@@ -106,3 +106,13 @@ def test_events_with_only_the_highest_score_are_not_silently_set_against_whole_o
     rows, remarks = run(*options, "--top-scores", "1")
     assert "--top-scores" not in remarks
     assert rows["pac", "a"]["prevalence"] == pytest.approx((winners == "a").mean(), abs=0.005)
+
+
+def test_a_reference_of_several_metrics_is_not_merged():
+    expected, _ = spam()
+    metrics = ["spam"] * len(P) + ["other"] * 2 * len(P)
+    write(
+        "reference.csv", label=np.tile(NAMES[LABELS], 3), score=[*P, *1 - P, *1 - P], metric=metrics
+    )
+    write("events.csv", score=EVENTS, metric=["spam"] * len(EVENTS))
+    assert spam("--where", "metric=spam")[0] == pytest.approx(expected)

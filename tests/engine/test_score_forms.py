@@ -103,6 +103,21 @@ def test_the_users_word_is_taken(fields):
     assert not watched(written(winner), fields=fields).refusal
 
 
+def test_a_verdict_that_is_named_as_the_true_label_gets_a_warning():
+    assert "score_class" in watched(written(winner), fields={"label": "label"}).warning
+
+
+def test_a_first_class_too_rare_for_a_sample_still_shows_the_winners_confidence():
+    records = [winner(0.99)] * 3000
+    records[1:6] = [winner(0.01)] * 5
+    assert watched(records, size=3000).refusal
+
+
+def test_an_ordinary_score_in_one_object_with_a_class_is_not_taken_for_a_pair():
+    records = written(lambda p, _: {"score": {"class": NAMES[int(p > 0.5)], "prob": p}})
+    assert "own path" in watched(records).refusal
+
+
 def test_a_known_stream_is_stopped_by_a_new_form_but_not_by_a_few_false_positives():
     ordinary = written(lambda p, y: {"label": NAMES[y], "score": p})[:50]
     assert not watched([*ordinary, *[winner(0.01)] * 10, *ordinary], size=10).refusal

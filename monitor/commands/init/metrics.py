@@ -41,16 +41,7 @@ def find_selection(
     for column in sorted(kinds, key=lambda each: not is_telling(each.name)):
         values = _by_frequency(column.filter(has_score))
         if len(values) > 1:
-            own = [
-                name
-                for found in matching(reference.columns, column.name)
-                for name in _by_frequency(reference[found])
-            ]
-            about = f"_{'_'.join(map(_words, [*words, *own[: len(own) == 1]]))}_"
-            named = [value for value in values if f"_{_words(value)}_" in about]
-            named = named or [
-                v for v in values if any(f"_{_words(c)}_" in f"_{_words(v)}_" for c in classes)
-            ]
+            named = _named(values, column.name, reference, words, classes)
             if (
                 is_telling(column.name)
                 or (named and may_name_metric(column.name))
@@ -71,6 +62,24 @@ def find_selection(
     return None
 
 
+def _named(
+    values: Sequence[str],
+    field: str,
+    reference: pl.DataFrame,
+    words: Collection[str],
+    classes: Sequence[str],
+) -> list[str]:
+    """The values that the reference is about, or else those that are named after a class."""
+    own = [
+        value
+        for name in matching(reference.columns, field)
+        for value in _by_frequency(reference[name])
+    ]
+    about = _words(" ".join([*words, *(own if len(own) == 1 else ())]))
+    after_a_class = [value for value in values if any(_words(c) in _words(value) for c in classes)]
+    return [value for value in values if _words(value) in about] or after_a_class
+
+
 def _may_be_kind(column: pl.Series, classes: Sequence[str]) -> bool:
     if not (may_name_metric(column.name) or is_like(_KIND, column.name)):
         return False
@@ -85,7 +94,7 @@ def _by_frequency(column: pl.Series) -> list[str]:
 
 
 def _words(text: str) -> str:
-    return re.sub(r"[\W_]+", "_", name_key(text))
+    return re.sub(r"[\W_]+", "_", f"_{name_key(text)}_")
 
 
 def _recur(events: pl.DataFrame, field: str, shared: Sequence[str]) -> bool:
