@@ -5,10 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from monitor.settings import PositiveDuration
 from monitor.sources.broker.settings import BrokerUrlConfig, StreamName
 
 MAX_PREFETCH = 65_535  # AMQP has 16 bits for it.
-_QUEUE_ID_HORIZON = 3_600  # A queue has nothing but ids to tell a redelivery by.
 
 
 class RabbitMQSourceConfig(BrokerUrlConfig):
@@ -18,6 +18,7 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     queue: StreamName | None = None
     stream: StreamName | None = None
+    deduplicate_for: PositiveDuration = 3_600  # For a queue. A stream needs no ids, so it must ask.
     prefetch: int = Field(default=20_000, ge=1, le=MAX_PREFETCH)
     """The most messages that may await their commit."""
 
@@ -46,7 +47,8 @@ class RabbitMQSourceConfig(BrokerUrlConfig):
 
     @property
     def id_horizon(self) -> int:
-        return self.deduplicate_for or (_QUEUE_ID_HORIZON if self.queue else 0)
+        is_wanted = self.queue or "deduplicate_for" in self.model_fields_set
+        return self.deduplicate_for if is_wanted else 0
 
     @property
     def shared_consumer(self) -> Hashable | None:

@@ -59,6 +59,7 @@ def advance(
     cursor.offset = extent.end if caught_up else reached
     if state.added is None:
         overtaken = 1 < start <= extent.first and start < extent.end and cursor.head != extent.head
+        overtaken |= not state.length and max(start, 1) < extent.end
         detail = f"{cursor.key} was trimmed past {id_of(start - 1)}: unread entries may be lost"
         return [Gap(detail)] if overtaken else []
     if not caught_up and extent.first < start:

@@ -133,6 +133,16 @@ def test_a_key_that_is_no_stream(feed, store):
         run_once(feed.source(), store)
 
 
+def test_before_redis_7_a_new_stream_that_was_emptied_unread_is_a_gap():
+    def empty(last):
+        return StreamState(Extent(offset_of(last) + 1, offset_of(last) + 1, None), 0, added=None)
+
+    cursor = Cursor("redis:s", {})
+    realign(cursor, empty(b"0-0"), latest=False)
+    assert advance(cursor, empty(b"0-0"), 0, None, asked=9) == []
+    assert len(advance(cursor, empty(b"1-0"), 0, None, asked=9)) == 1
+
+
 def test_without_the_counts_of_redis_7_a_gap_has_no_size():
     def state(first, last):
         first, last = offset_of(first), offset_of(last)
