@@ -1,9 +1,12 @@
 """A multi-label monitor's stream, history and alerts."""
 
+import threading
+
 import pytest
 
 from monitor.config.loading import load_config
 from monitor.engine.pending_panes import PendingPanes
+from monitor.engine.replay.run import ReplayOptions, replay
 from monitor.errors import UserError
 from monitor.store import class_rows, history, monitors
 from monitor.store.database import open_for_reading, open_for_writing
@@ -11,7 +14,7 @@ from monitor.store.filter import Filter
 from monitor.store.history import RowKey
 from testkit.project import START
 from tests.cli.running import rows_of, run
-from tests.multi_label.tagged import CLASSES, PLAIN, STEP, TaggedProject, tagged_events
+from tests.multi_label.tagged import CLASSES, PLAIN, STEP, TaggedProject, tagged_events, write_table
 
 TWO_QUANTIFIERS = '[[monitor.quantifier]]\nmethod = "pac"\n[[monitor.quantifier]]\nmethod = "cc"\n'
 
@@ -106,6 +109,8 @@ def test_classes_may_be_added_at_the_end_and_not_changed_otherwise(tmp_path, cap
     project.run_once()
     assert "mail, class adult: this class is new" in caplog.text
     assert [row["events"] for row in project.history("class = 'adult'")] == [300]
+    assert run(project, "replay").exit_code == 0
+    assert events_by_class(project) == dict.fromkeys(CLASSES, 600)
 
 
 def test_an_event_is_too_late_for_every_class_once_one_has_pruned(tagged):
@@ -128,3 +133,18 @@ def test_recompute_and_rename_reach_every_class(tagged):
         assert (new["monitor"], new["class"]) == ("posts", old["class"])
         assert new["upper"] - new["lower"] < old["upper"] - old["lower"]
     assert [row["monitor"] for row in rows_of(tagged, "monitors list")] == ["posts"]
+
+
+@pytest.mark.parametrize("since", [None, START + STEP])
+def test_a_replay_keeps_every_class_with_its_own_labels(tagged, since):
+    answers = [{"id": f"{START}-{index}", "label_adult": 1} for index in (0, 899)]
+    write_table(tagged.folder / "labels.csv", answers)
+    run(tagged, "audit import", tagged.folder / "labels.csv")
+    before = tagged.history()
+    assert sum(row["labels"] for row in before if row["segment"] == "all") == 2
+    replay(load_config(tagged.config), None, ReplayOptions(since), threading.Event())
+    assert tagged.history() == before
+    assert len(tagged.query("SELECT id FROM monitors")) == len(CLASSES)
+    tagged.append(tagged_events(1, START + 3 * STEP))
+    tagged.run_once()
+    assert events_by_class(tagged) == dict.fromkeys(CLASSES, 1200)

@@ -6,7 +6,7 @@ from itertools import groupby
 import sqlalchemy as sa
 
 from monitor.engine.replay.outlook import Outlook
-from monitor.engine.replay.reading import Rereading
+from monitor.engine.replay.reading import Shadows
 from monitor.store import history, monitors, panes, replay, segments
 from monitor.store.panes import PaneKey
 from monitor.store.statements import pieces_by_size
@@ -17,7 +17,7 @@ _BEFORE_ALL = -(1 << 62)
 
 
 def keep_history(
-    writer: sa.Connection, shadows: Rereading, outlook: Outlook, tick: Callable[[], None]
+    writer: sa.Connection, shadows: Shadows, outlook: Outlook, tick: Callable[[], None]
 ) -> None:
     """`tick` is called between transactions."""
     old, new, cut = shadows.stored.state, shadows.replayed_id, outlook.comparison.cut
@@ -36,7 +36,7 @@ def keep_history(
 
 
 def _copy_segments(
-    writer: sa.Connection, shadows: Rereading, outlook: Outlook, cut: int, tick: Callable[[], None]
+    writer: sa.Connection, shadows: Shadows, outlook: Outlook, cut: int, tick: Callable[[], None]
 ) -> None:
     old, new, window = shadows.monitor.id, shadows.replayed_id, outlook.config.window
     last_end = cut
@@ -74,7 +74,7 @@ def _in_steps(
 
 
 def _add_late_events(
-    writer: sa.Connection, shadows: Rereading, outlook: Outlook, cut: int, tick: Callable[[], None]
+    writer: sa.Connection, shadows: Shadows, outlook: Outlook, cut: int, tick: Callable[[], None]
 ) -> None:
     """The sources' positions will lie past these, which no run has counted."""
     late, step = outlook.comparison.late, shadows.stored.step

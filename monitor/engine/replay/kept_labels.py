@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from monitor.engine.replay.reading import Rereading
+from monitor.engine.replay.reading import Shadows
 from monitor.labels.given import LabelledEvent
 from monitor.store import (
     audit,
@@ -31,7 +31,7 @@ _SCORE_TOLERANCE = 0.05  # Above the rounding of the scores that are remembered 
 
 
 def keep_labels(
-    writer: sa.Connection, shadows: Rereading, cut: int | None, tick: Callable[[], None]
+    writer: sa.Connection, shadows: Shadows, cut: int | None, tick: Callable[[], None]
 ) -> None:
     """`tick` is called between transactions."""
     old, new = shadows.monitor.id, shadows.replayed_id
@@ -55,7 +55,7 @@ def _is_replayed(event: LabelledEvent, cut: int | None) -> bool:
 
 
 def _copy_labels(
-    writer: sa.Connection, shadows: Rereading, cut: int | None, tick: Callable[[], None]
+    writer: sa.Connection, shadows: Shadows, cut: int | None, tick: Callable[[], None]
 ) -> None:
     old, new, config = shadows.stored.state, shadows.replayed_id, shadows.monitor.config
     with writer.begin():
@@ -83,7 +83,7 @@ def _copy_labels(
 
 
 def _copy_audits(
-    writer: sa.Connection, shadows: Rereading, cut: int | None, tick: Callable[[], None]
+    writer: sa.Connection, shadows: Shadows, cut: int | None, tick: Callable[[], None]
 ) -> None:
     """A drawn event keeps its time, weight and scores, from which its chance was worked out."""
     new, config, differing = shadows.replayed_id, shadows.monitor.config, 0

@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
@@ -50,23 +50,60 @@ class _Ingest(Ingest):
             log.warning("%s", error)
 
 
+@dataclass(frozen=True, slots=True)
+class Shadows:
+    """The two shadows of a monitor, or of one class of a multi-label monitor."""
+
+    monitor: RegisteredMonitor
+    """With the present configuration, and the stored id."""
+    stored: StoredMonitor
+    clock: Clock
+    replayed_id: int
+    unread_id: int
+
+
+def _create(
+    writer: sa.Connection, monitor: RegisteredMonitor, stored: StoredMonitor, clock: Clock
+) -> Shadows:
+    config = monitor.config
+
+    def shadow(role: str, start: Mapping[str, str]) -> int:
+        values = {"step": config.window.step, "schema_digest": config.reading_digest()}
+        created = replay.create_shadow(writer, stored.state, role, **values)
+        monitors.set_classes(writer, created, config.classes)
+        positions.advance(writer, created, {key: (None, text) for key, text in start.items()})
+        return created
+
+    replayed_id = shadow("new", positions_to_reread(stored.positions))
+    record_settings(writer, monitors.state(writer, replayed_id), config)
+    unread_id = shadow("unread", stored.positions)
+    monitors.update(writer, unread_id, earliest_event=stored.state.earliest_event)
+    return Shadows(monitor, stored, clock, replayed_id, unread_id)
+
+
 class Rereading:
-    """A monitor's two shadows. `monitor` has the present configuration, and the stored id."""
+    """Fills the shadows. Those of the first class have the stream's positions and counts."""
 
     def __init__(
-        self, writer: sa.Connection, monitor: RegisteredMonitor, stored: StoredMonitor, clock: Clock
+        self,
+        writer: sa.Connection,
+        monitor: RegisteredMonitor,
+        stored: Sequence[StoredMonitor],
+        clock: Clock,
     ) -> None:
-        self.monitor, self.stored, self.clock = monitor, stored, clock
-        config = monitor.config
-        self._sources = [source for source in config.sources if source.has_positions]
+        """`stored` has one for each of `monitor.by_class`."""
+        self.monitor, self.stored, self.clock = monitor, stored[0], clock
+        self._sources = [source for source in monitor.config.sources if source.has_positions]
         self.missing: Mapping[str, int] = {}
         """By source, how many of the records that it delivered it no longer holds."""
         with writer.begin():
-            self.replayed_id = self._create(writer, "new", positions_to_reread(stored.positions))
-            record_settings(writer, monitors.state(writer, self.replayed_id), config)
-            self.unread_id = self._create(writer, "unread", stored.positions)
-            replay.copy_ids(writer, stored.state.id, self.unread_id)
-            monitors.update(writer, self.unread_id, earliest_event=stored.state.earliest_event)
+            pairs = zip(monitor.by_class, stored, strict=True)
+            self.by_class = [_create(writer, each, own, clock) for each, own in pairs]
+            self.replayed_id, self.unread_id = (
+                self.by_class[0].replayed_id,
+                self.by_class[0].unread_id,
+            )
+            replay.copy_ids(writer, self.stored.state.id, self.unread_id)
 
     def compare(self, cut: int | None, progress: Progress) -> Comparison:
         """Read both shadows to the end. `cut` is the user's, if any. `progress` may raise."""
@@ -96,15 +133,8 @@ class Rereading:
             held = self.stored.state.watermark
             reached = monitors.state(writer, self.replayed_id).watermark
             watermark = None if held is None or reached is None else min(held, reached)
-            monitors.update(writer, self.replayed_id, watermark=watermark)
-
-    def _create(self, writer: sa.Connection, role: str, start: Mapping[str, str]) -> int:
-        config = self.monitor.config
-        values = {"step": config.window.step, "schema_digest": config.reading_digest()}
-        shadow = replay.create_shadow(writer, self.stored.state, role, **values)
-        monitors.set_classes(writer, shadow, config.classes)
-        positions.advance(writer, shadow, {key: (None, text) for key, text in start.items()})
-        return shadow
+            for each in self.by_class:
+                monitors.update(writer, each.replayed_id, watermark=watermark)
 
     def _read(self, shadow: int, progress: Progress) -> None:
         """As a single run does, which joins no consumer group and tells no broker anything."""
@@ -114,10 +144,13 @@ class Rereading:
         if shadow == self.replayed_id:
             sources = [source.model_copy(update={"start": "earliest"}) for source in sources]
             labels = config.labels
-            if self.stored.has_labels and config.fields.id:  # Their events must be found again.
+            has_labels = any(each.stored.has_labels for each in self.by_class)
+            if has_labels and config.fields.id:  # Their events must be found again.
                 labels = labels.model_copy(update={"join_for": labels.unmatched_for})
         config = config.model_copy(update={"sources": tuple(sources), "labels": labels})
-        monitor = replace(self.monitor, id=shadow, config=config)
+        ids = (s.replayed_id if shadow == self.replayed_id else s.unread_id for s in self.by_class)
+        parts = zip(self.monitor.by_class, ids, config.by_class(), strict=True)
+        monitor = RegisteredMonitor.of(config, [replace(m, id=i, config=c) for m, i, c in parts])
         with ThreadPoolExecutor(DECODERS, thread_name_prefix="decode") as decoders:
             ingests = [_Ingest(monitor, s, decoders, halt, self.clock, True) for s in sources]
             read_to_the_end(ingests, halt, progress)

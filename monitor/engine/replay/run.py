@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -14,16 +14,17 @@ from monitor.config.root import Config
 from monitor.engine.evaluation import Evaluation, evaluation_lock
 from monitor.engine.pipeline import PreparedConfig
 from monitor.engine.registration import RegisteredMonitor
+from monitor.engine.replay.comparison import Comparison
 from monitor.engine.replay.counting import StoredMonitor
 from monitor.engine.replay.kept_history import keep_history
 from monitor.engine.replay.kept_labels import keep_labels
 from monitor.engine.replay.outlook import Outlook
-from monitor.engine.replay.reading import Rereading
+from monitor.engine.replay.reading import Rereading, Shadows
 from monitor.engine.replay.swap import refuse_if_written, swap
 from monitor.errors import StoppedError, UnavailableError, UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.progress import Progress, no_progress
-from monitor.store import monitors, recipes
+from monitor.store import class_rows, monitors, recipes
 from monitor.store import replay as shadow_rows
 from monitor.store.database import Database, open_for_reading, open_for_writing
 from monitor.store.locks import session_lock
@@ -55,7 +56,8 @@ def replay(
 ) -> None:
     """Replay each monitor, or the one of that name. One UserError names all that were refused."""
     chosen = config.select(name)
-    fitted = PreparedConfig.of(config.model_copy(update={"monitors": chosen}), clock).references
+    prepared = PreparedConfig.of(config.model_copy(update={"monitors": chosen}), clock)
+    fitted = iter(prepared.references)
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
     with open_for_writing(config.database) as database, database.exclusive("replay") as writer:
         if writer is None:
@@ -64,9 +66,10 @@ def replay(
             _claim(database)
         problems = []
         shared = database, writer, options, stop, progress, clock, config.database.takeover_after
-        for monitor, reference in zip(chosen, fitted, strict=True):
+        for monitor in chosen:
+            references = [next(fitted) for _ in monitor.by_class()]
             try:
-                _Replay(*shared).run(monitor, reference)
+                _Replay(*shared).run(monitor, references)
             except UserError as error:
                 problems.append(f"{monitor.name}: not replayed: {error}")
             except StoppedError:
@@ -97,25 +100,35 @@ class _Replay:
     _watched: MonitorState | None = field(default=None, init=False)
     _watched_at: float = field(default=0.0, init=False)
 
-    def run(self, config: MonitorConfig, reference: FittedReference) -> None:
+    def run(self, config: MonitorConfig, references: Sequence[FittedReference]) -> None:
         with self.writer.begin():
-            state = monitors.find(self.writer, config.name)
-        if state is None:
+            states = class_rows.rows_of(self.writer, config.name)
+            if states:
+                _check_classes(self.writer, config)
+        if not states:
             log.info("%s: nothing is stored, so there is nothing to replay", config.name)
             return
         _check_sources(config)
-        with self._without_workers(config, state), self._cleaning_up():
+        parts = config.by_class()
+        with self._without_workers(config, states[0]), self._cleaning_up():
             with self.database.read() as reader:
-                stored = StoredMonitor.read(reader, state.id, config, self._report)
-            if stored.has_labels and stored.classes != config.classes:
+                stored = [
+                    StoredMonitor.read(reader, state.id, each, self._report)
+                    for state, each in zip(states, parts, strict=True)
+                ]
+            if stored[0].has_labels and stored[0].classes != parts[0].classes:
                 raise UserError(
-                    f"its labels are for the classes {list(stored.classes)}. Restore that list, "
+                    f"its labels are for the classes {list(stored[0].classes)}. Restore that list, "
                     "or give the monitor a new name"
                 )
-            monitor = RegisteredMonitor(config, state.id, self.database, reference, recipe_id=0)
+            registered = [
+                RegisteredMonitor(each, state.id, self.database, reference, recipe_id=0)
+                for each, state, reference in zip(parts, states, references, strict=True)
+            ]
+            monitor = RegisteredMonitor.of(config, registered)
             shadows = Rereading(self.writer, monitor, stored, self.clock)
             comparison = shadows.compare(self.options.since, self._report)
-            outlook = Outlook(config, stored, comparison)
+            outlook = Outlook(parts[0], stored[0], comparison)
             log.info("%s: %s", config.name, outlook.summary())
             for line in filter(None, [*outlook.limits(), outlook.loss()]):
                 log.warning("%s: %s", config.name, line)
@@ -127,26 +140,32 @@ class _Replay:
                 self._replace(shadows, outlook)
 
     def _replace(self, shadows: Rereading, outlook: Outlook) -> None:
+        with self.writer.begin():
+            shadows.hold_watermark(self.writer)
+        windows = max(self._build(each, outlook.comparison) for each in shadows.by_class)
+        with self.database.exclusive(evaluation_lock(shadows.monitor), wait_unless=self.stop):
+            if self.stop.is_set():
+                raise StoppedError
+            swap(self.writer, shadows, outlook)
+        done = f"replayed {outlook.replayed_events:,} events into {windows:,} windows"
+        log.info("%s: %s", shadows.monitor.config.name, done)
+
+    def _build(self, shadows: Shadows, comparison: Comparison) -> int:
+        """Give the shadow what is kept, and estimate its windows. Returns how many."""
         monitor, new = shadows.monitor, shadows.replayed_id
+        outlook = Outlook(monitor.config, shadows.stored, comparison)
 
         def tick() -> None:
             self._report("Copying what is kept", None, "")
 
         with self.writer.begin():
             monitors.set_classes(self.writer, new, ())  # This hides its estimates from the view.
-            shadows.hold_watermark(self.writer)
         keep_history(self.writer, shadows, outlook, tick)
         keep_labels(self.writer, shadows, outlook.comparison.cut, tick)
         with self.database.locked("register") as connection, connection.begin():
             recipe_id, _ = recipes.register(connection, new, monitor.reference, int(self.clock()))
         evaluation = Evaluation(replace(monitor, id=new, recipe_id=recipe_id), self.stop)
-        windows = evaluation.run(wait=True, progress=self._report)
-        with self.database.exclusive(evaluation_lock(monitor), wait_unless=self.stop):
-            if self.stop.is_set():
-                raise StoppedError
-            swap(self.writer, shadows, outlook)
-        done = f"replayed {outlook.replayed_events:,} events into {windows or 0:,} windows"
-        log.info("%s: %s", monitor.config.name, done)
+        return evaluation.run(wait=True, progress=self._report) or 0
 
     @contextmanager
     def _without_workers(self, config: MonitorConfig, state: MonitorState) -> Iterator[None]:
@@ -192,6 +211,15 @@ class _Replay:
         if self._watched:
             with self.database.read() as reader:
                 refuse_if_written(reader, self._watched)
+
+
+def _check_classes(connection: sa.Connection, config: MonitorConfig) -> None:
+    """Each class of a multi-label monitor takes the place of its own stored row."""
+    class_rows.refuse_other_classes(connection, config.name, config.classes, config.multi_label)
+    if class_rows.classes_of(connection, config.name) != config.classes * config.multi_label:
+        raise UserError(
+            "its classes have changed since it last ran: run `prevmon run --once`, and then replay"
+        )
 
 
 def _check_sources(config: MonitorConfig) -> None:

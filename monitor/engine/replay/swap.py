@@ -11,7 +11,7 @@ from monitor.engine.replay.reading import Rereading
 from monitor.errors import UserError
 from monitor.events.reasons import Reason
 from monitor.sources.rereading import positions_not_reread
-from monitor.store import alert_states, counts, monitors, positions, replay
+from monitor.store import alert_states, class_rows, counts, monitors, positions, replay
 from monitor.store.monitors import MonitorState
 
 _SURVIVING_RULE = "stale"  # It remembers only when events last arrived, which stays true.
@@ -28,10 +28,11 @@ def refuse_if_written(connection: sa.Connection, before: MonitorState) -> None:
 
 def swap(writer: sa.Connection, shadows: Rereading, outlook: Outlook) -> None:
     """The caller holds the monitor's evaluation lock."""
-    old, new, config = shadows.monitor.id, shadows.replayed_id, outlook.config
+    new, config = shadows.replayed_id, shadows.monitor.config
     with writer.begin():
-        monitors.wait_for_writers(writer, old)
-        refuse_if_written(writer, shadows.stored.state)
+        for each in shadows.by_class:
+            monitors.wait_for_writers(writer, each.monitor.id)
+            refuse_if_written(writer, each.stored.state)
         earlier, reread = (positions.load(writer, each) for each in (shadows.unread_id, new))
         kept = positions_not_reread(earlier, reread, int(shadows.clock()))
         positions.advance(writer, new, {key: (None, text) for key, text in kept.items()})
@@ -39,12 +40,16 @@ def swap(writer: sa.Connection, shadows: Rereading, outlook: Outlook) -> None:
         if outlook.keeps_history:
             _count_unrecovered(writer, shadows, outlook)
         _keep_other_totals(writer, shadows)
-        if outlook.keeps_history:
-            replay.move_join_runs(writer, old, new)
         replay.move_ids(writer, shadows.unread_id, new)  # They include the monitor's.
-        monitors.set_classes(writer, new, config.classes)
-        replay.take_place(writer, old, new, config.name)
-        _restart_rules(writer, monitors.state(writer, new))
+        for each in shadows.by_class:
+            old, own = each.monitor.id, each.monitor.config
+            if outlook.keeps_history:
+                replay.move_join_runs(writer, old, each.replayed_id)
+            monitors.set_classes(writer, each.replayed_id, own.classes)
+            replay.take_place(writer, old, each.replayed_id, own.row_name)
+            _restart_rules(writer, monitors.state(writer, each.replayed_id))
+        ids = [each.replayed_id for each in shadows.by_class]
+        class_rows.set_rows(writer, config.name, ids, config.multi_label)
 
 
 def _count_events(writer: sa.Connection, shadows: Rereading, outlook: Outlook) -> None:
