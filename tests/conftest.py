@@ -1,6 +1,7 @@
 """Settings shared by every test."""
 
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -84,3 +85,20 @@ def served(eventful):
 
     with serving(eventful) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def _tagged_original(tmp_path_factory):
+    from tests.tagged import audited_tagged_project
+
+    return audited_tagged_project(tmp_path_factory.mktemp("tagged"))
+
+
+@pytest.fixture
+def tagged(_tagged_original, tmp_path):
+    """A multi-label project that has run. It is a copy, so a test may change it."""
+    from tests.tagged import TaggedProject
+
+    project = TaggedProject(tmp_path)
+    shutil.copytree(_tagged_original.folder, tmp_path, dirs_exist_ok=True)
+    return project

@@ -62,9 +62,8 @@ def render_windows(monitors: Sequence[MonitorSnapshot]) -> bytes:
 
 def _add_window(metrics: Exposition, rows: Sequence[Row], of_class: tuple[str, ...]) -> None:
     """`of_class` has the label that tells a multi-label monitor's fits and bases apart."""
-    for name, column, labels, help_text in _WINDOW_METRICS:
-        if column in _OWN_TO_A_CLASS:
-            labels = (*labels, *of_class)
+    for name, column, usual, help_text in _WINDOW_METRICS:
+        labels = (*usual, *(of_class if column in _OWN_TO_A_CLASS else ()))
         # History repeats a window's own values for each quantifier and class. The keys drop those.
         samples = {tuple([row[label] for label in labels]): row[column] for row in rows}
         for key, value in samples.items():

@@ -11,6 +11,24 @@ CLASSES = tuple(RATES)
 STEP = 600
 WINDOW = 'size = "10m", lateness = "0s"'
 PLAIN = 'multi_label = true\nfields = { id = "id" }'
+_AUDIT_AND_RULES = """
+[monitor.labels]
+budget = 30
+every = "1h"
+show = ["region"]
+join_for = "1d"
+[[monitor.alert]]
+kind = "threshold"
+class = "spam"
+above = 0.1
+segment = "all"
+[[monitor.alert]]
+kind = "misfit"
+for = "0s"
+segment = "all"
+[[monitor.alert]]
+kind = "stale"
+"""
 
 
 def tagged_events(steps, start=START, each_step=300, seed=0):
@@ -52,3 +70,20 @@ class TaggedProject(Project):
             f'window = {{ {WINDOW} }}\nfields = {{ score = "p_{name}", label = "seen_{name}" }}\n'
             f'{keys}\n[[monitor.source]]\nkind = "file"\npath = "events/*"\n'
         )
+
+
+def audited_tagged_project(folder):
+    """It has run, with a standing audit. The scores of `adult` have drifted, and only those."""
+    project = TaggedProject(folder, keys=f'{PLAIN}\nsegments = ["region"]', tables=_AUDIT_AND_RULES)
+    project.append({**each, "p_adult": 0.4 + each["p_adult"] / 5} for each in tagged_events(3))
+    project.run_once()
+    return project
+
+
+def stored(project, table="labels"):
+    """By id and class."""
+    rows = project.query(
+        f"SELECT l.id, c.name, l.label FROM {table} l JOIN classes c "
+        "ON c.monitor_id = l.monitor_id AND c.class_index = 1 WHERE l.label IS NOT NULL"
+    )
+    return {(row["id"], row["name"]): row["label"] for row in rows}

@@ -2,9 +2,8 @@
 
 from playwright.sync_api import expect
 
-from tests.multi_label.tagged import CLASSES
-from tests.multi_label.test_labels import stored
 from tests.serve.audited import WRITE_TOKEN, reviewing
+from tests.tagged import CLASSES, stored
 
 
 def test_the_api_and_the_metrics_give_each_class_its_fit_and_no_inner_name(tagged):

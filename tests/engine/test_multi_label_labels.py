@@ -10,21 +10,12 @@ import pytest
 from monitor.events.columns import null_column
 from monitor.events.multi_label import read_answers
 from tests.cli.running import rows_of, run
-from tests.multi_label.tagged import CLASSES, tagged_events, write_table
 from tests.serve.audited import reviewing
+from tests.tagged import CLASSES, stored, tagged_events, write_table
 
 EVENTS = {event["id"]: event for event in tagged_events(3)}
 IDS = list(EVENTS)
 NONE, UNKNOWN = -1, -2
-
-
-def stored(project, table="labels"):
-    """By id and class."""
-    rows = project.query(
-        f"SELECT l.id, c.name, l.label FROM {table} l JOIN classes c "
-        "ON c.monitor_id = l.monitor_id AND c.class_index = 1 WHERE l.label IS NOT NULL"
-    )
-    return {(row["id"], row["name"]): row["label"] for row in rows}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from monitor.config.loading import load_config
 from monitor.errors import UserError
 from monitor.events.reference import read_reference
 from tests.cli.running import rows_of, run
-from tests.multi_label.tagged import CLASSES, RATES, TaggedProject, tagged_events, write_table
+from tests.tagged import CLASSES, RATES, TaggedProject, tagged_events, write_table
 
 
 def quantify(project, *options):

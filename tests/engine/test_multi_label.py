@@ -14,7 +14,7 @@ from monitor.store.filter import Filter
 from monitor.store.history import RowKey
 from testkit.project import START
 from tests.cli.running import rows_of, run
-from tests.multi_label.tagged import CLASSES, PLAIN, STEP, TaggedProject, tagged_events, write_table
+from tests.tagged import CLASSES, PLAIN, STEP, TaggedProject, tagged_events, write_table
 
 TWO_QUANTIFIERS = '[[monitor.quantifier]]\nmethod = "pac"\n[[monitor.quantifier]]\nmethod = "cc"\n'
 
