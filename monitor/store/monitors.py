@@ -57,8 +57,8 @@ def state(connection: sa.Connection, monitor_id: int) -> MonitorState:
     row = connection.execute(_STATE_BY_ID, {"monitor": monitor_id}).one_or_none()
     if row is None:
         raise ReplacedError(
-            "`prevmon replay` has replaced this monitor's history. Reload or restart this "
-            "process, with the configuration of that replay"
+            "`prevmon replay` has replaced this monitor's history, or `prevmon monitors` has "
+            "deleted it. Reload or restart this process, with the present configuration"
         )
     return MonitorState(*row)
 
