@@ -4,7 +4,7 @@ import math
 import time
 from datetime import UTC, datetime
 
-from monitor.config.schedule import build_trigger
+from monitor.config.schedule import IntervalTrigger, build_trigger
 from monitor.times import Clock
 
 
@@ -27,12 +27,12 @@ class Timetable:
     def advance(self) -> None:
         """Go on to the first time after now."""
         now = time.monotonic()
-        if interval := getattr(self._trigger, "interval", None):
-            seconds = interval.total_seconds()
+        if isinstance(self._trigger, IntervalTrigger):
+            seconds = self._trigger.interval.total_seconds()
             self._due += ((now - self._due) // seconds + 1) * seconds
             return
         time_of_day = self._clock()
         # The two clocks drift apart, so this run may have begun just before its minute.
         after = datetime.fromtimestamp(time_of_day + 1, UTC)
-        self._due_by_clock = self._trigger.get_next_fire_time(None, after).timestamp()
+        self._due_by_clock = self._trigger.next_after(after).timestamp()
         self._due = now + self._due_by_clock - time_of_day

@@ -127,10 +127,45 @@ THURSDAY = datetime(2026, 1, 1, 12, tzinfo=UTC)
     [("0 3 * * 0", 4), ("0 3 * * 7", 4), ("0 3 * * SUN", 4), ("0 3 * * 1-4", 5), ("0 3 20 * 6", 3)],
 )
 def test_cron_weekday_zero_is_sunday_in_utc(schedule, day):
-    following = build_trigger(schedule).get_next_fire_time(None, THURSDAY)
+    following = build_trigger(schedule).next_after(THURSDAY)
     assert following == datetime(2026, 1, day, 3, tzinfo=UTC)
 
 
-def test_a_cron_day_that_never_comes():
-    with pytest.raises(UserError, match="never comes"):
-        build_trigger("0 0 30 2 *")
+@pytest.mark.parametrize(
+    ("schedule", "days"),
+    [
+        ("0 0 1 jan-dec/3 *", "04-01 07-01 10-01 01-01"),
+        ("0 0 1 FEB-aug/3 *", "02-01 05-01 08-01 02-01"),
+        ("0 */24 * * *", "01-02 01-03 01-04 01-05"),
+        ("*/60 0 */31 * *", "02-01 03-01 04-01 05-01"),
+        ("0 0 * * */10", "01-04 01-11 01-18 01-25"),
+        ("0 0 * * mon-fri/2", "01-02 01-05 01-07 01-09"),
+        ("0 0 * * fri-mon", "01-02 01-03 01-04 01-05"),
+        ("0 0 * * sat-sun,3", "01-03 01-04 01-07 01-10"),
+        ("0 0 */2 * mon", "01-05 01-19 02-09 02-23"),
+        ("0 0 30 2 mon", "02-02 02-09 02-16 02-23"),
+        ("0 0 last * *", "01-31 02-28 03-31 04-30"),
+    ],
+)
+def test_cron_steps_and_names_mean_something_else_than_in_cron(schedule, days):
+    trigger, time = build_trigger(schedule), THURSDAY
+    following = [time := trigger.next_after(time) for _ in range(4)]
+    assert [f"{each:%m-%d %H:%M}" for each in following] == [f"{d} 00:00" for d in days.split()]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        ("0 0 30 2 *", "never comes"),
+        ("0 24 * * *", "bad hour"),
+        ("*/0 * * * *", "bad minute"),
+        ("0 0 1 janx *", "bad month"),
+        ("0 0 * * 8", "bad day-of-week"),
+        ("0 0 * * ²l", "bad day-of-week"),
+        ("9" * 5000 + " * * * *", "too long"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_cron_expression_that_cannot_run(schedule, message):
+    with pytest.raises(UserError, match=message):
+        build_trigger(schedule)

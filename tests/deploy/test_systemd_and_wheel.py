@@ -66,7 +66,7 @@ assert monitor.__file__.startswith({str(installed)!r})
 if {user is not None}:
     import monitor.reports.history, monitor.sources.file.settings, sqlite3
     import sqlalchemy.dialects.sqlite
-    import monitor.config.loading, encodings.utf_8_sig, csv, apscheduler.triggers.interval
+    import monitor.config.loading, encodings.utf_8_sig, csv
     os.setgid({user and user.pw_gid}), os.setuid({user and user.pw_uid})
 monitor.cli.main.main()
 """

@@ -33,7 +33,7 @@ def test_quantifiers_load_nothing_of_the_daemon():
     loaded = loaded_by("from monitor.quantifiers import *")
     packages = {name.split(".")[1] for name in loaded if name.startswith("monitor.")}
     assert packages == {"quantifiers", "errors", "spelling"}
-    assert not {"sqlalchemy", "apscheduler", "prometheus_client", "typer"} & set(loaded)
+    assert not {"sqlalchemy", "cronsim", "prometheus_client", "typer"} & set(loaded)
 
 
 def test_example_of_distribution_matching_runs():
