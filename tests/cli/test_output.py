@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from monitor.cli.output import Format, print_rows
+from monitor.cli.output import Format, print_rows, progress_bar
 
 
 def printed(rows, columns, format, **options):
@@ -80,3 +80,12 @@ def test_a_table_leaves_text_as_it_is_and_cuts_nothing(monkeypatch):
 
 def test_a_table_without_rows_keeps_its_header():
     assert printed([], ["one", "b"], Format.TABLE) == "one  b\n---  -\n"
+
+
+def test_a_progress_bar_shows_its_step_as_text(capsys, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with progress_bar() as progress:
+        progress("Estimating [red]", 0.5, "3 events")
+    shown = capsys.readouterr().err
+    assert all(part in shown for part in ("Estimating [red]", "50%", "3 events"))

@@ -220,6 +220,9 @@ def test_a_new_name_on_old_sources_starts_a_new_history_in_silence(tmp_path, cap
     assert "new history" not in caplog.text, "two monitors of one file may share sources"
     configure(project, "new", "twin")
     project.config.write_text(project.config.read_text().replace("events/*", "events/*.jsonl"))
+    warnings = [row["message"] for row in rows_of(project, "check") if row["subject"] == "history"]
+    assert len(warnings) == 1 and warnings[0].endswith("run `prevmon monitors rename old new`")
+    logging.getLogger().addHandler(caplog.handler)  # The command has replaced the handlers.
     with caplog.at_level(logging.WARNING):
         project.run_once()
         project.run_once()

@@ -210,6 +210,6 @@ def test_the_past_is_not_announced_and_the_rules_go_on(tmp_path, recorder):
     project.append(stretch(3, 0.9))
     project.run_once(lambda: START + 7200)
     rejects, threshold = project.query("SELECT * FROM alerts ORDER BY kind")
-    assert rejects["resolved_at"]
+    assert rejects["resolution"].startswith("The history was replayed")
     assert threshold["fired_at"] > START + 5400
     assert threshold["announced"]
