@@ -12,7 +12,7 @@ from monitor.events.columns import as_text, is_absent, matching, null_column, te
 from monitor.events.fields.segments import explain_value, is_refused, read_values, trimmed
 from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.formats.records import Records
-from monitor.events.paths.syntax import EVERY
+from monitor.events.paths.syntax import EVERY, OUTERMOST
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, listed, shown
 from monitor.quantifiers.sample import Array
@@ -64,10 +64,13 @@ class RowValidator:
     def explain_missing(self, role: str, field: str, row: int) -> str:
         """That this record has no value for `fields.<role>`, and the likely fix."""
         names = self.records.names(self.records.indexes[row])
-        if field in names or (not self.records.exact_names and matching(names, field)):
+        is_around = role == "time" and OUTERMOST + field in names
+        if is_around or field in names or (not self.records.exact_names and matching(names, field)):
             return f"{field} has no value"
         setting, likely = Setting.for_field(role), _likely_field(role, field, names)
         fix = setting.advise(shown(likely)) if likely else f"name the right one in {setting}"
+        if self.records.items and role in ("score", "prediction"):
+            fix = _advise_for_items(setting, field, names) or fix
         if likely and "[0]." in likely and self.records.items is None:
             # Naming the first item alone would drop the others without a word.
             lists, _, inner = likely.rpartition("[0].")
@@ -109,6 +112,14 @@ class RowValidator:
             ),
         )
         return probabilities
+
+
+def _advise_for_items(setting: Setting, field: str, names: Sequence[str]) -> str | None:
+    """With `each`, where the score is the item itself or lies around it."""
+    if OUTERMOST + field in names:
+        beside, whole = (shown(path) for path in (field + EVERY, OUTERMOST + field))
+        return f"for a list beside the items, {setting.advise(beside)}; for one value, {whole}"
+    return setting.advise(shown(names[0])) if names[0].endswith(EVERY) else None
 
 
 def _likely_field(role: str, field: str, names: Sequence[str]) -> str | None:

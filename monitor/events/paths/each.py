@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 
 from monitor.advice import Setting
 from monitor.events.columns import as_json, as_text, first_present, null_column, spread
+from monitor.events.fields.review import MAX_SHOWN_CHARACTERS
 from monitor.events.fields.segments import MAX_VALUE_CHARACTERS
 from monitor.events.formats.records import Items, Records
 from monitor.events.paths import listing
@@ -21,6 +22,9 @@ from monitor.events.paths.values import items
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, shown
 from monitor.quantifiers.sample import Array
+
+# Each item gets a copy of a value from around it. No field is kept or shown past this length.
+_LONGEST_SHARED = MAX_SHOWN_CHARACTERS + 1
 
 _Route = tuple[int, tuple[str, ...]]
 """Where a field may be: a level, and from there the pieces of a path around each `[*]`."""
@@ -64,7 +68,7 @@ class Unnester:
     def __init__(
         self, each: str, fields: Iterable[str], own: Collection[str], id_field: str | None
     ) -> None:
-        self.each, self.id_field = each, id_field
+        self.each, self.own, self.id_field = each, own, id_field
         self.lists = lists_of(each)
         self.routes = {field: self._routes(field, field in own) for field in fields}
         self.paths = {
@@ -134,22 +138,26 @@ class _Unnested:
         columns = {field: self._column(field, places) for field in self._plan.routes}
         values = self._levels[-1].values
 
+        # The examples of a chunk's rejects are mostly of a few records, and each may be large.
+        record = lru_cache(1)(lambda index: listing.loaded(outer.text(index)))
+        outer_names = lru_cache(1)(outer.names)
+
         def item_text(index: int) -> str | None:
             row = places.row_of(index)
             if row is None or self._positions[-1][row] < 0:
                 return None
             if self._is_json and values.dtype != pl.String:  # Only the wanted keys were kept.
-                return self._written_item(listing.loaded(outer.text(Items.record_of(index))), row)
+                return self._written_item(record(Items.record_of(index)), row)
             return as_text(values[row : row + 1])[0]
 
         def names(index: int) -> Sequence[str]:
-            inner = listing.paths_in(listing.loaded(item_text(index)))
-            own = list(inner) or [each.removesuffix(EVERY) + EVERY]
-            around = outer.names(Items.record_of(index))
-            return [*own, *(name for name in around if "[0]" not in name)]
+            own = list(listing.paths_in(listing.loaded(item_text(index))))
+            around = (name for name in outer_names(Items.record_of(index)) if "[0]" not in name)
+            itself = each.removesuffix(EVERY) + EVERY
+            return [*(own or [itself]), *(OUTERMOST + name for name in around)]
 
         def explain_no_list(index: int) -> str:
-            lists = listing.batch_paths(listing.loaded(outer.text(Items.record_of(index))))
+            lists = listing.batch_paths(record(Items.record_of(index)))
             fix = Setting.EACH.advise(shown(lists[0])) if lists else None
             return f"there is no list at {shown(each)}: " + (
                 fix or f"correct {Setting.EACH}, or pass over such records with {Setting.WHERE}"
@@ -197,6 +205,8 @@ class _Unnested:
                 shared = shared.replace("", None).gather(self._ancestors[level])
                 column = shared + places.suffixes(level)
             elif level < len(self._levels):
+                if column.dtype == pl.String and field not in self._plan.own:
+                    column = column.str.head(_LONGEST_SHARED)
                 column = column.gather(self._ancestors[level])
             candidates.append(column)
         return first_present(candidates) if candidates else None

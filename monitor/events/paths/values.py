@@ -41,7 +41,7 @@ def steps(column: pl.Series, keys: Sequence[str]) -> dict[str, Step]:
     if not keys or _is_empty(column):
         return {}
     if column.dtype == pl.Struct:
-        by_name = {member.name: stored(member) for member in column.struct.unnest()}
+        by_name = {member.name: stored(member.alias("")) for member in column.struct.unnest()}
         found = {key: [by_name[name] for name in matching(by_name, key)] for key in keys}
         return {key: (first_present(own), own) for key, own in found.items() if own}
     if isinstance(column.dtype, pl.Map) and column.dtype.key == pl.String:
@@ -94,7 +94,9 @@ def _is_text(column: pl.Series) -> bool:
 
 
 def _plain_steps(found: dict[str, pl.Series]) -> dict[str, Step]:
-    return {key: (value, [value]) for key, value in found.items() if not _is_empty(value)}
+    """Without their names, some of which Polars would take for patterns."""
+    values = {key: value.alias("") for key, value in found.items() if not _is_empty(value)}
+    return {key: (value, [value]) for key, value in values.items()}
 
 
 def _typed_list(column: pl.Series) -> pl.Series:

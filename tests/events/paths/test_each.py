@@ -78,6 +78,15 @@ def test_a_message_that_is_a_list_was_refused():
     assert (len(batch), batch.rejects.counts) == (3, {"malformed": 2})
 
 
+def test_a_score_that_is_no_field_of_the_item_is_pointed_out():
+    records = [{"ts": TS, "score": [0.1], "rows": [{"a": 1}], "p": [0.2]}]
+    for each, path in [("rows", "score[*]"), ("p", "p[*]")]:
+        field = "score" if each == "rows" else "prob"
+        [reject] = decode(records, each=each, fields={"score": field}).rejects.examples
+        assert f"set fields.score = '{path}'" in reject.detail
+        assert len(decode(records, each=each, fields={"score": path})) == 1
+
+
 def test_a_star_without_each_is_explained():
     with pytest.raises(ValidationError, match=r'set each = "results\[\*\]"'):
         schema_of(fields={"score": "results[*].score"})
