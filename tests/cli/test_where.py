@@ -39,7 +39,7 @@ def test_merged_metrics_went_unnoticed_and_the_advice_mends_it(project, caplog):
     assert "80 records do not match --where" in result.stderr
 
     project.configure(keys=ONLY_TOXICITY)
-    for _ in range(1):
+    for _ in range(2):
         assert run(project, "replay --allow-loss").exit_code == 0
         assert [project.total(kind) for kind in ("event", "skipped", "reject")] == [120, 80, 0]
 

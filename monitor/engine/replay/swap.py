@@ -101,7 +101,8 @@ def _keep_other_totals(writer: sa.Connection, shadows: Rereading) -> None:
     replay.drop_duplicate_totals(writer, new)  # Dropping a repeat again is no new repeat.
     for old in (shadows.monitor.id, shadows.unread_id):
         for row in replay.count_rows(writer, old):
-            is_lasting = row.kind != counts.REJECT or row.reason == Reason.TOO_LATE
+            is_recounted = row.kind in (counts.REJECT, counts.SKIPPED)
+            is_lasting = not is_recounted or row.reason == Reason.TOO_LATE
             if row.kind != counts.EVENT and (is_lasting or row.source in sources):
                 increment = {(row.kind, row.reason): row.total}
                 counts.add(writer, new, row.source, increment, row.updated_at)

@@ -119,7 +119,7 @@ def _advise_for_items(setting: Setting, field: str, names: Sequence[str]) -> str
     if OUTERMOST + field in names:
         beside, whole = (shown(path) for path in (field + EVERY, OUTERMOST + field))
         return f"for a list beside the items, {setting.advise(beside)}; for one value, {whole}"
-    return setting.advise(shown(names[0])) if names[0].endswith(EVERY) else None
+    return setting.advise(shown(names[0])) if names and names[0].endswith(EVERY) else None
 
 
 def _likely_field(role: str, field: str, names: Sequence[str]) -> str | None:

@@ -147,17 +147,21 @@ class _Unnested:
             if row is None or self._positions[-1][row] < 0:
                 return None
             if self._is_json and values.dtype != pl.String:  # Only the wanted keys were kept.
-                return self._written_item(record(Items.record_of(index)), row)
+                return self._written_item(record(int(Items.record_of(index))), row)
             return as_text(values[row : row + 1])[0]
 
         def names(index: int) -> Sequence[str]:
-            own = list(listing.paths_in(listing.loaded(item_text(index))))
-            around = (name for name in outer_names(Items.record_of(index)) if "[0]" not in name)
-            itself = each.removesuffix(EVERY) + EVERY
-            return [*(own or [itself]), *(OUTERMOST + name for name in around)]
+            text = item_text(index)
+            own = list(listing.paths_in(listing.loaded(text)))
+            if not own and text not in (None, "{}"):
+                own = [each.removesuffix(EVERY) + EVERY]  # The item itself, such as a number.
+            around = (
+                name for name in outer_names(int(Items.record_of(index))) if "[0]" not in name
+            )
+            return [*own, *(OUTERMOST + name for name in around)]
 
         def explain_no_list(index: int) -> str:
-            lists = listing.batch_paths(record(Items.record_of(index)))
+            lists = listing.batch_paths(record(int(Items.record_of(index))))
             fix = Setting.EACH.advise(shown(lists[0])) if lists else None
             return f"there is no list at {shown(each)}: " + (
                 fix or f"correct {Setting.EACH}, or pass over such records with {Setting.WHERE}"
