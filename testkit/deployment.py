@@ -12,6 +12,7 @@ import httpx
 import numpy as np
 import sqlalchemy as sa
 
+from testkit.http_feed import WRITE_TOKEN
 from testkit.servers import wait_until
 
 PREVMON = str(Path(sys.executable).with_name("prevmon"))
@@ -73,7 +74,7 @@ class Deployment:
         )
         (folder / "config.toml").write_text(
             f'[database]\nurl = "{url}"\ntakeover_after = "5s"\n'
-            f'[server]\nlisten = "127.0.0.1:0"\n{monitors}'
+            f'[server]\nlisten = "127.0.0.1:0"\nwrite_token = "{WRITE_TOKEN}"\n{monitors}'
         )
         self.look_through(direct_url or url)
         self._workers = []
@@ -136,9 +137,13 @@ class Worker:
         def announced():
             if self.process.poll() is not None:
                 raise RuntimeError(f"the daemon has ended:\n{self.log.read_text()}")
-            return re.search(r"/metrics at (http://\S+)", self.log.read_text())
+            return self.announced_address()
 
-        return wait_until(announced, "the daemon to start")[1]
+        return wait_until(announced, "the daemon to start")
+
+    def announced_address(self) -> str | None:
+        found = re.search(r"/metrics at (http://\S+)", self.log.read_text())
+        return found and found[1]
 
     def is_ready(self) -> bool:
         return httpx.get(f"{self.address()}/readyz", timeout=60, trust_env=False).is_success

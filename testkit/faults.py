@@ -82,6 +82,11 @@ class Trial:
         )
         self.clock_error = 0
         self.workers = []
+        if "http" in self.feeds:
+            self.feeds["http"].urls = self._addresses
+
+    def _addresses(self):
+        return list(filter(None, (worker.announced_address() for worker in list(self.workers))))
 
     def _run_undisturbed(self, folder, url):
         with FileFeed(folder) as feed:
@@ -156,6 +161,8 @@ class Trial:
                 for what in exact
                 if totals[kind, what] != self.expected_totals["calm", what]
             ]
+        if "http" in self.feeds and (refusals := self.feeds["http"].refusals):
+            self.outcome.problems.append(f"http: posts were refused: {refusals}")
         wait_until(self._serve_alike, "every worker to serve the same estimates")
         for worker in self.workers:
             worker.process.terminate()

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from monitor.clock import read_clock
 from monitor.engine.estimator import WindowEnds, WindowEstimator
 from monitor.engine.label_upkeep import admit_complete_labels, expire
+from monitor.engine.memory import release_freed_memory
 from monitor.engine.pace import Pace
 from monitor.engine.planning import Sweep, Work
 from monitor.engine.registration import RegisteredMonitor
@@ -26,7 +27,7 @@ from monitor.windows.due import pane_end
 
 _CHECKED_AT_ONCE = 250  # ends; about a second's work
 # The time bounds what an interruption wastes, and the number of windows bounds a plan's memory.
-_TURN_SECONDS, _TURN_WINDOWS, _FIRST_TURN_ENDS = 2.0, 50_000, 64
+_TURN_SECONDS, _TURN_WINDOWS, _FIRST_TURN_ENDS = 2.0, 50_000, 16
 _SHARE_SECONDS = 10  # Long enough that starting a sweep again is a small part of it.
 
 AfterEvaluation = Callable[[sa.Connection, int | None], None]
@@ -132,6 +133,7 @@ class Evaluation:
             sweep = Sweep(reader, monitor, state, newest_end, after)
             first = began = sweep.next_end(reader)
         while first is not None and began is not None:
+            release_freed_memory()
             # A snapshot that lasted for a whole backfill would make the database's log grow.
             with monitor.database.read() as reader:
                 last = min(first + (self._ends_per_turn(reader) - 1) * step, newest_end)

@@ -22,7 +22,7 @@ from monitor.windows.front import Front
 from monitor.windows.watermark import advance_watermark
 
 # A backfill commits once it holds this much, which bounds its memory.
-_FULL_BYTES = 48 << 20
+_FULL_BYTES = 32 << 20
 
 
 class PendingEvents(PendingCommit):

@@ -18,7 +18,7 @@ PaneKey = tuple[str, int]  # A segment and a pane's start.
 PaneRange = tuple[str, int, int]  # A segment, and the [from, to) of its panes' starts.
 
 # A pane of two classes is a few kilobytes, and one of many classes can be a few megabytes.
-_PAGE_BYTES = 16 << 20
+_PAGE_BYTES = 8 << 20
 # The panes' size is unknown until some are read, so pages start small and grow.
 _FIRST_PAGE_ROWS, _PAGE_GROWTH, _PAGE_ROWS = 16, 8, 1_000
 _LENGTH = large_values.length(panes.c.summary)

@@ -12,7 +12,7 @@ LoadPanes = Callable[[Sequence[tuple[str, int, int]]], Iterable[tuple[str, int, 
 
 CACHE_BYTES = 96 << 20  # Enough for the windows of some thousands of two-class segments.
 # One load takes about this many bytes, as judged by the largest pane so far, within these counts.
-_LOAD_BYTES = 16 << 20
+_LOAD_BYTES = 8 << 20
 _LOAD_PANES = (8, 1_024)
 _MEMBER_BYTES = 100  # What an entry of `_CachedWindow.members` takes.
 # Most late events land just behind the watermark, so panes are held from this many steps before

@@ -2,14 +2,16 @@
 
 import pytest
 
+from testkit import shifted_clock
 from testkit.faults import run_faults, run_workers
 from testkit.servers import postgres_programs
 from tests.sources.reader import require
 
-KINDS = ["file", "kafka", "redis", "rabbitmq-quorum", "rabbitmq-stream", "nats"]
+KINDS = ["file", "kafka", "redis", "rabbitmq-quorum", "rabbitmq-stream", "nats", "http"]
 
 pytestmark = [
     pytest.mark.skipif(not postgres_programs(), reason="PostgreSQL's initdb is not installed"),
+    pytest.mark.skipif(not shifted_clock.library(), reason="libfaketime is not installed"),
     pytest.mark.timeout(600),
 ]
 
