@@ -13,7 +13,7 @@ import polars as pl
 
 from monitor.advice import Setting
 from monitor.events.batch import Batch, Chunk, Reject
-from monitor.events.columns import Columns, text_at
+from monitor.events.columns import Columns, as_text, text_at
 from monitor.events.fields.scores import ScoreReader, lone_probabilities, only_highest
 from monitor.events.form_sample import (
     RecordChunk,
@@ -24,7 +24,7 @@ from monitor.events.form_sample import (
     telling_fields,
 )
 from monitor.events.formats.thinning import thinned
-from monitor.events.rejects import shown
+from monitor.events.rejects import listed, shown
 from monitor.events.schema import CLASS, EventSchema
 from monitor.events.score_classes import (
     LEAST_HIGH_SHARE,
@@ -32,6 +32,7 @@ from monitor.events.score_classes import (
     Confidences,
     ListOrder,
     contradictions,
+    is_foreign_verdict,
     list_order,
     naming_fields,
 )
@@ -151,12 +152,28 @@ class FormWatch:
                 )
             return
         self._compare_class_fields(columns, score, lone)
+        for name in others:
+            if name != schema.fields.label:
+                self._note_foreign_verdict(columns[name].filter(is_lone), lone[is_lone])
         for name, indexes in named.items():
             counts = Confidences(lone[is_lone], indexes)
             if name in self._winners:
                 self._winners[name] += counts
             else:
                 self._winners[name] = counts
+
+    def _note_foreign_verdict(self, column: pl.Series, scores: Array) -> None:
+        if len(scores) < self._plain(FEW_EVENTS) or not is_foreign_verdict(
+            column, scores, self.classes
+        ):
+            return
+        if (self._scores[self._labels == 0, 1] >= 0.5).mean() < LEAST_HIGH_SHARE:
+            names = listed(as_text(column).unique().sort())
+            self.refusal = (
+                f"every {shown(self._schema.fields.score)} is high, so it looks like the "
+                f"confidence in the class in {shown(column.name)}, which is {names}: use those "
+                f"names in {Setting.CLASSES} and in the reference, and {self._name_it(column.name)}"
+            )
 
     def _compare_lists(self, columns: Columns, names: Sequence[str]) -> None:
         if (score := columns.get(self._schema.fields.score)) is None:

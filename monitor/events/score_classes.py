@@ -10,15 +10,16 @@ import polars as pl
 
 from monitor.events.columns import Columns, as_mask, as_numbers, as_text, name_key
 from monitor.events.fields import score_pairs, score_text
-from monitor.events.fields.labels import class_indexes, is_code
+from monitor.events.fields.labels import UNKNOWN_LABEL, class_indexes, is_code
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.schema import CLASS, EventSchema
 from monitor.quantifiers.sample import Array
 
 _VERDICT = re.compile(r"pred|verdict|winner|y_?hat|(?:^|[._])top")
 _CLASS = re.compile(
-    r"(?:label|class|categor(?:y|ie)|pred(?:ict(?:ion|ed))?|verdict)(?:_?name|_id)?(?:e?s)?$"
+    r"(?:label|class|categor(?:y|ie)|pred(?:ict(?:ion|ed))?|verdict|decision|flagged)(?:_?name|_id)?(?:e?s)?$"
 )
+_LABEL = re.compile(r"(?:label|pred(?:ict(?:ion|ed))?|predicted_class|verdict)s?$")
 _TRUTH = re.compile(r"true|truth|actual|gold|human|review|annot|expected|target|(?:^|\.)y$")
 _MOST = 0.9  # A few stray records must not hide what a field holds.
 # The share of a winner's confidences that are at least 0.5. A threshold other than 0.5 leaves
@@ -26,28 +27,47 @@ _MOST = 0.9  # A few stray records must not hide what a field holds.
 LEAST_HIGH_SHARE, _HIGH_SHARE = 0.8, 0.95
 _TELLS_CLASSES_APART = 0.75  # As an AUC.
 _DISTINCT_MEANS = 0.15
-_ENOUGH_TO_VARY = 20
+_ENOUGH_TO_VARY, _ENOUGH_OF_EACH = 20, 5
 _ROUNDING = 0.05  # Two ways of writing one probability differ by less.
 RARE = 0.02
 """The share of contradictions that may be stray records."""
 
 
-def may_name_classes(field: str) -> bool:
-    """Whether a field is named like the class that a classifier gave."""
+def may_name_classes(field: str, classes: Sequence[str] | None = None) -> bool:
+    """Whether a field is named like the class that a classifier gave, or like a flag for one."""
     key = name_key(field)
-    return bool(_CLASS.search(key)) and not _TRUTH.search(key)
+    last = key.rpartition(".")[2]
+    is_flag = (
+        last.startswith("is_")
+        if classes is None
+        else last.removeprefix("is_") in map(name_key, classes)
+    )
+    return (is_flag or bool(_CLASS.search(key))) and not _TRUTH.search(key)
+
+
+def is_foreign_verdict(column: pl.Series, scores: Array, classes: Sequence[str]) -> bool:
+    """Whether a field names two classes in other words than `classes`, beside only high scores."""
+    key = name_key(column.name)
+    if not _LABEL.search(key) or _TRUTH.search(key) or (scores >= 0.5).mean() < 1 - RARE:
+        return False
+    column = score_pairs.only_names(column)
+    if column.dtype.is_nested():
+        return False
+    counts = as_text(column).alias("name").value_counts()
+    is_two = counts.height == 2 and (counts["count"] >= _ENOUGH_OF_EACH).all()
+    return is_two and bool((class_indexes(counts["name"], classes) == UNKNOWN_LABEL).any())
 
 
 def naming_fields(columns: Iterable[pl.Series], classes: Sequence[str]) -> dict[str, Array]:
     """The class indexes of each field that gives nearly every record a class, likeliest first."""
     found = {}
-    for column in columns:
+    for column in map(score_pairs.only_names, columns):
         if column.dtype.is_nested() or _TRUTH.search(name_key(column.name)):
             continue
         values = as_text(column).drop_nulls().unique()
         # Any flag has 0 and 1, so those need a name that tells.
         if len(values) > 4 * len(classes) or (
-            all(map(is_code, values)) and not may_name_classes(column.name)
+            all(map(is_code, values)) and not may_name_classes(column.name, classes)
         ):
             continue
         indexes = class_indexes(column, classes)

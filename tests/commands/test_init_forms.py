@@ -126,7 +126,7 @@ def test_a_form_of_events_is_found(init, form):
 
 
 @pytest.mark.parametrize("name", ["events.csv", "events.parquet"])
-@pytest.mark.parametrize("form", ["winner", "nested winner", "sorted lists", "batch of objects"])
+@pytest.mark.parametrize("form", ["nested winner", "batch of objects"])
 def test_a_form_is_found_in_a_table(init, form, name):
     assert scores_of(init(FORMS[form], name=name)) == pytest.approx(sorted(SCORES))
 

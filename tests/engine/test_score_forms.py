@@ -45,7 +45,7 @@ def written(form, scores=SHARP):
     return [form(p, y) for p, y in zip(scores.tolist(), LABELS.tolist(), strict=True)]
 
 
-@pytest.mark.parametrize("size", [1, 1000])
+@pytest.mark.parametrize("size", [3, 1000])
 @pytest.mark.parametrize(
     ("form", "advice"),
     [
@@ -116,6 +116,19 @@ def test_a_first_class_too_rare_for_a_sample_still_shows_the_winners_confidence(
 def test_an_ordinary_score_in_one_object_with_a_class_is_not_taken_for_a_pair():
     records = written(lambda p, _: {"score": {"class": NAMES[int(p > 0.5)], "prob": p}})
     assert "own path" in watched(records).refusal
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "advice"),
+    [
+        ("is_spam", (False, True), 'score_class = "is_spam"'),
+        ("labels", (["__label__ham"], ["__label__spam"]), 'score_class = "labels"'),
+        ("label", ("NEGATIVE", "POSITIVE"), "'NEGATIVE', 'POSITIVE': use those names"),
+    ],
+)
+def test_a_winner_is_noticed_however_it_is_named(field, values, advice):
+    records = written(lambda p, _: {field: values[int(p > 0.5)], "score": max(p, 1 - p)})
+    assert advice in watched(records).refusal
 
 
 def test_a_known_stream_is_stopped_by_a_new_form_but_not_by_a_few_false_positives():

@@ -119,7 +119,7 @@ def test_a_few_incomplete_rows_are_left_out_with_a_warning(file):
         (FORMS["xlsx"][:500], "workbook cannot be read"),
         (FORMS["Parquet"][:-20], "damaged"),
         (FORMS["gzip"][:-20], "gzip file that ends too early"),
-        (gzip.compress(FORMS["gzip"]), "gzipped twice"),
+        (gzip.compress(FORMS["gzip"]), "compressed twice"),
         (bytes(range(256)) * 3, "reference: "),
     ],
     ids=lambda value: value[-25:] if isinstance(value, str) else "bytes",  # gzip holds the time

@@ -43,6 +43,7 @@ def output_field(
 
     members = tuple(name + step for name in vectors for step in ".[")
     vectors = [name for name in vectors if not name.startswith(members)]
+    vectors = [name for name in vectors if _sums_to_one(table[name], schema)] or vectors
     numbers = [c.name for c in table if not c.name.startswith(members) and is_fractional(c)]
     if patterns := _patterns(table, numbers, schema):
         return "score", "score" if patterns[0] == CLASS else patterns[0]
@@ -118,6 +119,12 @@ def _without_copies(table: pl.DataFrame, names: Sequence[str]) -> list[str]:
     placed = [name for name in names if "[0]" in name]
     others = [name for name in names if name not in placed]
     return others + [n for n in placed if not any(table[n].equals(table[o]) for o in others)]
+
+
+def _sums_to_one(column: pl.Series, schema: EventSchema) -> bool:
+    """Scores do, unless they are on another scale. A model's inputs do not."""
+    values = column.drop_nulls().head(_SAMPLED_VECTORS)
+    return bool(ScoreReader(schema).read({"score": values}, len(values)).invalid.mean() < 1 - _MOST)
 
 
 def _is_vector(column: pl.Series, schema: EventSchema) -> bool:

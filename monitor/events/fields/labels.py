@@ -1,7 +1,7 @@
 """Labels and predictions to class indexes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -17,6 +17,7 @@ UNKNOWN_LABEL = -2
 
 _TRUTH = {"0": 0, "false": 0, "f": 0, "no": 0, "n": 0, "1": 1, "true": 1, "t": 1, "yes": 1, "y": 1}
 _WHOLE = re.compile(r"([+-]?\d{1,18})(?:[.,]0*)?(?:e\+?0+)?")
+_PREFIX = re.compile(r"^_*(?:label|class)[_ :-]+(?=.)")  # as in LABEL_1 and __label__spam
 
 
 def class_indexes(values: pl.Series, classes: Sequence[str]) -> Array:
@@ -28,10 +29,17 @@ def class_indexes(values: pl.Series, classes: Sequence[str]) -> Array:
     coded = to_categorical(as_text(values))
     spellings = _spellings(tuple(classes))
     indexes = [
-        spellings.get(fold(value), spellings.get(label_key(value), UNKNOWN_LABEL))
+        next((spellings[key] for key in _readings(value) if key in spellings), UNKNOWN_LABEL)
         for value in coded.values
     ]
     return np.array([*indexes, NO_LABEL], dtype=np.intp)[coded.codes]
+
+
+def _readings(value: str) -> Iterator[str]:
+    yield fold(value)
+    yield label_key(value)
+    if (bare := label_key(_PREFIX.sub("", fold(value)))) not in ABSENT:
+        yield bare
 
 
 def label_key(value: str) -> str:
@@ -56,11 +64,10 @@ def describe_codes(values: pl.Series, classes: Sequence[str]) -> str | None:
     """How 0 and 1, or true and false, are read, if they name these classes by position alone."""
     if len(classes) != 2 or any(truth_of(name) is not None for name in classes):
         return None
-    spellings, keys = (
-        _spellings(tuple(classes)),
-        map(label_key, as_text(values).drop_nulls().unique()),
-    )
-    codes = {key for key in keys if key in _TRUTH and key in spellings}
+    spellings = _spellings(tuple(classes))
+    distinct = as_text(values).drop_nulls().unique()
+    keys = (next(filter(spellings.__contains__, _readings(value)), "") for value in distinct)
+    codes = {key for key in keys if key in _TRUTH}
     if not codes:
         return None
     no, yes = ("0", "1") if codes & {"0", "1"} else ("false", "true")

@@ -92,6 +92,15 @@ def names_in(column: pl.Series) -> pl.Series:
     return _one_or_more(column, are_names=True)[1]
 
 
+def only_names(column: pl.Series) -> pl.Series:
+    """A column in which every value is a list of one name, as those names. Any other as it is."""
+    is_text = column.dtype == pl.String and column.head(1).str.contains(r"^\s*[\[(]").any()
+    if not (is_text or column.dtype in (pl.List, pl.Array)):
+        return column
+    lengths, names = _one_or_more(column, are_names=True)
+    return names.alias(column.name) if (lengths == 1).all() else column
+
+
 def _one_or_more(column: pl.Series, are_names: bool) -> tuple[Array, pl.Series]:
     if column.dtype in (pl.List, pl.Array):
         return items(column)

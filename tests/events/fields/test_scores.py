@@ -157,6 +157,8 @@ def test_pairs_lists_of_one_and_bare_numbers_are_not_refused(value):
     [
         (0.97, "ham"),
         (0.03, "Spam"),
+        (0.97, "LABEL_0"),
+        ([0.97], ["__label__ham"]),
         ("97%", False),
         ([0.97], ["ham"]),
         ([0.03, 0.97], ["spam", "ham"]),
@@ -211,7 +213,7 @@ def test_a_score_just_over_1_does_not_drop_the_surest_positives():
     [
         ({"score": [[0.1, 0.9], [0.2, 0.8]]}, {}, 'each = "score[*]"'),
         ({"score": [{"label": "ham", "score": 0.9}] * 2}, {}, 'each = "score[*]"'),
-        ({"score": [{"label": "LABEL_0", "score": 0.9}]}, {}, "'LABEL_0' is not one of"),
+        ({"score": [{"label": "NEGATIVE", "score": 0.9}]}, {}, "'NEGATIVE' is not one of"),
         ({"score": ..., "y_ham": 0.1, "y_spam": 0.9}, {}, 'fields.score = "y_{class}"'),
         ({}, {"score_class": "is"}, "is has no value"),
         ({"is": "eggs"}, {"score_class": "is"}, "'eggs' is not one of"),
