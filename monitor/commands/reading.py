@@ -18,6 +18,7 @@ from monitor.events.mixed_metrics import MetricSearch
 from monitor.events.paths.where import explain_no_match
 from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
+from monitor.labels.key_sets import KeySet
 from monitor.progress import Progress
 from monitor.sources.file.whole import read_files
 from monitor.windows.accumulator import PaneAccumulator
@@ -76,6 +77,7 @@ def read_batches(
     timed: bool = True,
     search: LabelSearch | None = None,
     watch: FormWatch | None = None,
+    once_by_id: bool = False,
 ) -> Iterator[Batch]:
     """The events of each file once, added to `counts`.
 
@@ -83,7 +85,7 @@ def read_batches(
     """
     decoder, now = Decoder(schema, timed), time.time()
     seen: set[str] = set()
-    metrics = MetricSearch(schema)
+    metrics, ids = MetricSearch(schema), KeySet()
     for pattern in patterns:
         for chunk in read_files(pattern, schema, seen, search.names if search else ()):
             if search:
@@ -95,6 +97,7 @@ def read_batches(
                     raise UserError(f"{pattern}: {watch.refusal}")
             if metrics.look_at(chunk):
                 counts.mixed_metrics = metrics.warning
+            batch = ids.without_repeats(batch) if once_by_id else batch
             counts.add(batch)
             progress("Reading", None, f"{counts.events:,} events")
             yield batch

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from monitor.engine.registration import RegisteredMonitor
 from monitor.events.batch import Batch
-from monitor.labels.keys import id_keys
+from monitor.labels.key_sets import BatchKeys, KeySet, among, union
 from monitor.quantifiers.sample import Array
 from monitor.store import seen_ids
 from monitor.store.positions import ConflictError
@@ -71,7 +71,7 @@ class PendingIds:
     def __init__(self, memory: IdMemory) -> None:
         self._memory, self._monitor = memory, memory.monitor
         self._runs: list[IdRun] | None = None
-        self._new: list[Array] = []  # Each is sorted, and larger than the next.
+        self._new = KeySet()
         self._renewed: list[Array] = []  # Repeats, which are remembered for longer.
         self._times: list[int] = []
         self._drops_digests = False
@@ -79,32 +79,24 @@ class PendingIds:
     @property
     def size(self) -> int:
         """About how many bytes it takes to store them."""
-        return 2 * sum(keys.nbytes for keys in (*self._new, *self._renewed))
+        return 2 * sum(keys.nbytes for keys in (*self._new.pieces, *self._renewed))
 
     def sift(self, batch: Batch, now: int) -> Sifted:
-        """An event that has no id is never a repeat."""
-        if batch.ids is None or batch.ids.null_count() == len(batch):
+        if batch.ids is None or (own := BatchKeys.of(batch)) is None:
             return Sifted(batch)
-        with_id = np.flatnonzero(batch.ids.is_not_null().to_numpy())
-        keys, firsts, retimed = _distinct(id_keys(batch.ids.drop_nulls()), batch.times[with_id])
-        rows = with_id[firsts]
-        times = batch.times[rows] // MICROSECONDS
+        keys, times = own.keys, batch.times[own.rows] // MICROSECONDS
         expiries, outside = self._look_up(keys, times, now)
-        seen = expiries > 0
-        for own in self._new:
-            seen |= _among(keys, own)
+        seen = (expiries > 0) | self._new.holds(keys)
         if self._memory.may_have_digests:
             with self._monitor.database.read() as connection:
-                ids = batch.ids.gather(rows).to_list()
+                ids = batch.ids.gather(own.rows).to_list()
                 seen |= seen_ids.among_digests(connection, self._monitor.id, ids)
         # Or the oldest rows of an export that is rewritten every day would one day count again.
         renewed = (expiries > 0) & (expiries < now + (1 - _SLACK) * self._memory.horizon)
         self._keep(keys[~seen], keys[renewed], times[~seen | renewed])
-        if np.count_nonzero(~seen) == len(with_id):
+        if (new := own.new_events(seen)).all():
             return Sifted(batch)
-        keep = np.ones(len(batch), dtype=bool)
-        keep[with_id], keep[rows[~seen]] = False, True
-        return Sifted(batch.where(keep), keep, retimed + outside)
+        return Sifted(batch.where(new), new, own.retimed + outside)
 
     def store(self, connection: sa.Connection, revision: int, earliest: int, now: int) -> None:
         """Raises ConflictError if another reader has counted one of the new ids meanwhile.
@@ -119,11 +111,11 @@ class PendingIds:
         for run in live:
             if run not in looked_in:
                 theirs = memory.held[run.run] = seen_ids.keys(connection, monitor_id, run)
-                if any(_among(own, theirs).any() for own in self._new):
+                if any(among(own, theirs).any() for own in self._new.pieces):
                     raise ConflictError("another reader has counted one of these ids")
-        pieces, expiry = [*self._new, *self._renewed], now + memory.horizon
+        pieces, expiry = [*self._new.pieces, *self._renewed], now + memory.horizon
         merged = self._to_merge(live, sum(map(len, pieces)), expiry)
-        keys = _union([*pieces, *(memory.held[run.run] for run in merged)])
+        keys = union([*pieces, *(memory.held[run.run] for run in merged)])
         run = IdRun(
             secrets.randbits(63),
             revision,
@@ -158,7 +150,7 @@ class PendingIds:
                 with database.read() as connection:
                     near = keys[_covers(run, times)]
                     theirs = seen_ids.keys(connection, self._monitor.id, run, near)
-            if len(found := np.flatnonzero(_among(keys, theirs))):
+            if len(found := np.flatnonzero(among(keys, theirs))):
                 expiries[found] = np.maximum(expiries[found], run.last_expiry)
                 in_time[found] |= _covers(run, times[found])
         return expiries, int(np.count_nonzero((expiries > 0) & ~in_time))
@@ -168,9 +160,7 @@ class PendingIds:
             return
         self._times += [int(times.min()), int(times.max())]
         self._renewed.append(renewed)
-        while self._new and len(self._new[-1]) <= len(new):
-            new = _union([self._new.pop(), new])
-        self._new.append(new)
+        self._new.add(new)
 
     def _to_merge(self, live: list[IdRun], total: int, expiry: int) -> list[IdRun]:
         """The newest runs of about the new one's size, and so on for the run that they make."""
@@ -193,23 +183,3 @@ class PendingIds:
 
 def _covers(run: IdRun, times: Array) -> Array:
     return (times >= run.first_time) & (times <= run.last_time)
-
-
-def _distinct(keys: Array, times: Array) -> tuple[Array, Array, int]:
-    """The keys in order, the first row of each, and how many other rows differ in time."""
-    order = keys.argsort()
-    if (np.diff(in_order := keys[order]) != 0).all():
-        return in_order, order, 0
-    distinct, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-    return distinct, firsts, int(np.count_nonzero(times != times[firsts][which]))
-
-
-def _among(keys: Array, in_order: Array) -> Array:
-    if not len(in_order):
-        return np.zeros(len(keys), dtype=bool)
-    return in_order.take(in_order.searchsorted(keys), mode="clip") == keys
-
-
-def _union(pieces: list[Array]) -> Array:
-    keys = np.sort(np.concatenate(pieces))
-    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]

@@ -59,7 +59,7 @@ class RepeatGuard:
                 self._witnesses = witnesses.load(connection, self._monitor.id, self._source.label)
 
     def begin(self) -> "PendingRepeats":
-        return PendingRepeats(self, self._memory and PendingIds(self._memory))
+        return PendingRepeats(self, PendingIds(self._memory) if self._memory else None)
 
     def watch(self, sifted: Sifted) -> None:
         if sifted.retimed:
@@ -72,7 +72,7 @@ class RepeatGuard:
         if self._witnesses is not None:
             if (time := self._witnesses.first_repeat(sifted.batch)) is not None:
                 warning = double_count_warning(self._config, self._source, time)
-                self._warn("doubled", f"{warning}. `prevmon replay` then mends the history")
+                self._warn("doubled", f"{warning}. `prevmon replay` can then mend the history")
             self._witnesses.add(sifted.batch)
 
     def save(self, connection: sa.Connection) -> None:

@@ -182,7 +182,7 @@ class Quantifier(BaseEstimator, ABC):
 
     def _note_columns(self, X: Any) -> None:
         for stale in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if (count := column_count(X)) or self.learner is None:
             self.n_features_in_ = count or 1
         if names := column_names(X):

@@ -189,7 +189,7 @@ def _choose(inboxes: Inboxes, name: str | None) -> tuple[str, Inbox]:
         raise _unavailable("the daemon is starting or stopping")
     if name is None and len(known) == 1:
         (name,) = known
-    if name in known:
+    if name is not None and name in known:
         return name, known[name]
     if not known:
         detail = 'no monitor takes posts: give one a [[monitor.source]] with kind = "http"'

@@ -8,11 +8,14 @@ from contextlib import closing, contextmanager
 import polars as pl
 import pytest
 
+from monitor.commands.backtest.survey import survey
+from monitor.commands.check.sources import SampledSources
 from monitor.config.loading import load_config
 from monitor.engine import deduplication
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UserError
 from monitor.events.batch import TextChunk
+from monitor.progress import no_progress
 from monitor.store.database import open_for_writing
 from monitor.store.positions import ConflictError
 from testkit.project import FILE_SOURCE, START, make_events
@@ -101,6 +104,40 @@ def test_a_rewritten_file_is_not_said_to_be_lost_and_a_replay_mends_it(tmp_path,
     project.append(EVENTS[300:], "after.jsonl")
     project.run_once()
     assert project.total() == 600
+
+
+def test_a_replay_takes_repeats_that_counted_for_no_loss(tmp_path):
+    project = Project(tmp_path, keys=IDS)
+    project.append(EVENTS)
+    project.append(EVENTS[1:200], "overlap.jsonl")
+    project.run_once()
+    project.configure(keys=IDS, source=FOR_A_WEEK)
+    replay(project)
+    assert project.total() == 600
+    assert max(row["events"] for row in project.history()) == 100
+
+
+def test_check_warns_of_repeats_and_of_ids_that_are_not_unique(tmp_path):
+    def warnings(source):
+        (monitor,) = load_config(Project(tmp_path, keys=IDS, source=source).config).monitors
+        found = SampledSources(monitor).probe(time.time, None)
+        return " ".join(finding.message for finding in found if finding.status == "warning")
+
+    project = Project(tmp_path)
+    project.append(EVENTS[:400])
+    project.append(EVENTS[200:], "overlap.jsonl")
+    assert ("count twice" in warnings(FILE_SOURCE), warnings(FOR_A_WEEK)) == (True, "")
+    project.append([EVENTS[0] | {"id": EVENTS[1]["id"]}])
+    assert "1 sampled events have the 'id' of another" in warnings(FOR_A_WEEK)
+
+
+def test_a_backtest_reads_overlapping_exports_once(tmp_path):
+    project = Project(tmp_path, keys=IDS, source=FOR_A_WEEK)
+    project.append(EVENTS[:400])
+    project.append(EVENTS[200:], "overlap.jsonl")
+    (monitor,) = load_config(project.config).monitors
+    read = survey([monitor.sources[0].file_pattern], monitor, no_progress, False, once_by_id=True)
+    assert read.counts.events == 600
 
 
 def test_a_replay_takes_no_repeat_for_an_unread_event(tmp_path):

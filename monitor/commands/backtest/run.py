@@ -199,7 +199,9 @@ class _Backtester:
         # A field that was only found to hold classes may hold the classifier's own.
         stated = schema if self._request.label_field else self._schema
         watch = FormWatch(stated, self._reference.scores, self._reference.labels)
-        events = survey(patterns, schema, self._progress, every_label, watch)
+        sources = self._monitor.sources if self._monitor else ()
+        once_by_id = any(source.id_horizon for source in sources if source.file_pattern)
+        events = survey(patterns, schema, self._progress, every_label, watch, once_by_id)
         given = self._monitor is not None or self._request.classes is not None
         self._remarks += state_codes(self._reference, watch, given)
         self._remarks += [f"Warning: {watch.warning}."] if watch.warning else []

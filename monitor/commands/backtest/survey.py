@@ -45,6 +45,7 @@ def survey(
     progress: Progress,
     every_label: bool,
     watch: FormWatch | None = None,
+    once_by_id: bool = False,
 ) -> Survey:
     """Without `every_label`, only the sample's labels are kept, so any amount can be read."""
     schema = schema.model_copy(update={"segments": ()})
@@ -53,7 +54,9 @@ def survey(
     labelled: list[Batch] = []
     limit, most_sampled = (most // len(schema.classes) for most in (_MAX_SCORES, _SAMPLED_SCORES))
     chance = 1.0
-    for batch in read_batches(patterns, schema, counts, progress, watch=watch):
+    for batch in read_batches(
+        patterns, schema, counts, progress, watch=watch, once_by_id=once_by_id
+    ):
         batch = replace(batch, ids=None, shown=None)
         sample.append(batch.where(rng.random(len(batch)) < chance))
         while sum(map(len, sample)) > most_sampled:

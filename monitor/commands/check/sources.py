@@ -6,6 +6,7 @@ from contextlib import closing
 import orjson
 
 from monitor.commands.check.finding import Finding
+from monitor.commands.check.repeats import describe_repeats
 from monitor.commands.reading import ReadCounts, in_time_order
 from monitor.commands.unused_labels import LabelSearch
 from monitor.config.monitor import MonitorConfig
@@ -58,6 +59,7 @@ class SampledSources:
                 yield Finding("events", "warning", f"{config.label}: {probe.warning}")
             else:
                 yield from _describe_sample(monitor, batches)
+            yield from describe_repeats(monitor, config, batches)
             self.batches += filter(len, batches)
             if isinstance(config, FileSourceConfig):
                 self.files.append(config)

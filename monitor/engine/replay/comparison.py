@@ -28,6 +28,8 @@ class Census:
     refused_before: int
     refused_now: int
     """Both are of the records that had been read."""
+    repeats: int = 0
+    """Events that counted twice, or were about to, and that `deduplicate_for` now drops."""
 
     @cached_property
     def starts(self) -> list[int]:
@@ -67,6 +69,8 @@ def compare(
     """No history before `earliest` is replaced. Without a `cut`, the earliest safe one is found."""
     starts = [start for start in census.starts if earliest is None or start >= earliest]
     lacking, rewritten = _lacking(census, starts, unmatched)
+    if sum(lacking.values()) <= census.repeats:
+        lacking = {}
     if cut is None:
         cut = _without_doubling(census, _after_thin_beginning(census, starts, lacking), starts)
     cut = max((time for time in (cut, earliest) if time is not None), default=None)

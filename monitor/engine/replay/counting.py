@@ -65,6 +65,19 @@ def refused_records(totals: SourceCounts) -> int:
     return sum(count for reason, count in totals.rejects.items() if reason != Reason.UNREADABLE)
 
 
+def new_repeats(
+    stored: Mapping[str, SourceCounts],
+    replayed: Mapping[str, SourceCounts],
+    unread: Mapping[str, SourceCounts],
+) -> Counter[str]:
+    """By source, how many more repeats the replay drops than a run would have ended with."""
+
+    def dropped(totals: Mapping[str, SourceCounts]) -> Counter[str]:
+        return Counter({name: own.duplicates for name, own in totals.items()})
+
+    return dropped(replayed) - dropped(stored) - dropped(unread)
+
+
 def missing_records(
     stored: Mapping[str, SourceCounts],
     replayed: Mapping[str, SourceCounts],
@@ -78,9 +91,9 @@ def missing_records(
 
     # A source that is new by its name may hold what another delivered.
     renamed = sum(records(replayed, n) - records(unread, n) for n in replayed.keys() - stored)
-    missing = {}
+    missing, repeats = {}, new_repeats(stored, replayed, unread)
     for name in sorted(stored):
-        held = records(replayed, name) - records(unread, name)
+        held = records(replayed, name) + repeats[name] - records(unread, name)
         if name not in replayed:
             held += (found := max(min(renamed, records(stored, name)), 0))
             renamed -= found

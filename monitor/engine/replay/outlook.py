@@ -51,6 +51,8 @@ class Outlook:
             f"{span}, {self.stored_events:,} events are stored, and the replay has "
             f"{self.replayed_events:,}"
         )
+        if census.repeats:
+            text += f", without {census.repeats:,} repeats"
         if self.comparison.rewritten:  # What was read before cannot be told from the rest.
             return text
         if unread := sum(census.unread.values()) - records_before(census.unread, self._cut):
@@ -113,6 +115,8 @@ class Outlook:
             cause = (
                 "The sources still hold them, so they are refused now, skipped or at other times"
             )
+        if any(source.id_horizon for source in self.config.sources if source.has_positions):
+            cause += ", or they had counted twice"
         return (
             f"the replay lacks {sum(thinner.values()):,} events in {len(thinner):,} panes from "
             f"{format_time(min(thinner))} to {format_time(max(thinner) + census.step)}. {cause}"

@@ -20,6 +20,7 @@ from monitor.engine.replay.comparison import Census, Comparison, compare
 from monitor.engine.replay.counting import (
     StoredMonitor,
     missing_records,
+    new_repeats,
     records_by_pane,
     refused_records,
     scores_by_pane,
@@ -183,6 +184,7 @@ class Rereading:
                 - sum(map(refused_records, unread.values())),
                 0,
             ),
+            new_repeats(stored.totals, later, unread).total(),
         )
 
         def unmatched(starts: Sequence[int]) -> dict[int, int]:
