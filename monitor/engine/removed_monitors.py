@@ -41,13 +41,16 @@ def source_places(monitor: MonitorConfig) -> list[str]:
     return [source.file_pattern or source.key for source in monitor.sources]
 
 
-def announce(
-    connection: sa.Connection, config: Config, run: LastRun, news: Sequence[Alert]
-) -> None:
-    """Queue the news of announced alerts, for those of the run's receivers that are still there."""
-    present = {receiver.label for receiver in config.notify}
-    told = ((label, each) for each in news if each.announced for label in run.receivers_of(each))
-    outbox.add(connection, [(label, each) for label, each in told if label in present])
+def was_run_by(config: Config, run: LastRun) -> bool:
+    """Whether it was this file, or one that shares a monitor with it, and so an earlier version."""
+    names = (monitor.name for monitor in config.monitors)
+    return run.configuration == config.identity or not set(run.monitors).isdisjoint(names)
+
+
+def announce(connection: sa.Connection, run: LastRun, news: Sequence[Alert]) -> None:
+    """Queue the news of announced alerts, for the receivers that heard of them."""
+    told = (each for each in news if each.announced)
+    outbox.add(connection, [(label, each) for each in told for label in run.receivers_of(each)])
 
 
 def ended(firing: Sequence[Alert], now: int, reason: str) -> list[Alert]:
@@ -96,8 +99,7 @@ class RemovedMonitors:
         return self._adopted
 
     def _was_ours(self, name: str, run: LastRun) -> bool:
-        is_our_file = run.configuration == self._config.identity
-        return name not in self._ours and (is_our_file or not self._ours.isdisjoint(run.monitors))
+        return name not in self._ours and was_run_by(self._config, run)
 
     def _is_idle(self, name: str) -> bool:
         if self._database.path:  # This process has claimed the whole file.
@@ -116,7 +118,7 @@ class RemovedMonitors:
                 reason = "The monitor was removed from the configuration."
                 news = ended(alerts.firing(writer, [name]), int(self._clock()), reason)
                 alerts.write(writer, news)
-                announce(writer, self._config, run, news)
+                announce(writer, run, news)
                 drop_unsendable(writer, self._config, name)
                 for row in class_rows.rows_of(writer, name):
                     _restart_rules(writer, row.id, {alert.alert for alert in news})

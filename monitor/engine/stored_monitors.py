@@ -13,7 +13,13 @@ from pydantic import TypeAdapter, ValidationError
 from monitor.alerts.records import Alert
 from monitor.config.root import Config
 from monitor.engine.lock_names import evaluating_lock
-from monitor.engine.removed_monitors import announce, describe_run, drop_unsendable, ended
+from monitor.engine.removed_monitors import (
+    announce,
+    describe_run,
+    drop_unsendable,
+    ended,
+    was_run_by,
+)
 from monitor.errors import UserError
 from monitor.notify.delivery import Delivery
 from monitor.settings import Name
@@ -124,7 +130,7 @@ def rename_monitor(config: Config, old: str, new: str, clock: Clock = time.time)
                 replace(each, monitor=new, id=catalogue.renamed_alert_id(each.id, new))
                 for each in firing
             ]
-            announce(writer, config, run, again)
+            announce(writer, run, again)
         _send(stopped, config, old, clock)
     return new
 
@@ -158,8 +164,9 @@ def _announce_ends(
     """Queue a resolution of each firing alert. Returns who hears of them, and those alerts."""
     run = last_runs.by_monitor(writer).get(name) or describe_run(config, name)
     firing = alerts.firing(writer, [name])
-    announce(writer, config, run, ended(firing, now, reason))
-    drop_unsendable(writer, config, name)
+    announce(writer, run, ended(firing, now, reason))
+    if was_run_by(config, run):  # Otherwise its own configuration may still have those receivers.
+        drop_unsendable(writer, config, name)
     return run, firing
 
 

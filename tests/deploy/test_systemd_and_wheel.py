@@ -43,6 +43,14 @@ def test_the_unit_is_exposed_by_at_most_two_points():
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.parametrize("page", ["systemd.md", "upgrading.md"])
+def test_the_guides_check_lacks_the_environment_of_the_unit(page):
+    (setting,) = (line for line in UNIT.read_text().splitlines() if "EnvironmentFile=" in line)
+    lines = (ROOT / "docs" / page).read_text().replace("\\\n", "").splitlines()
+    (check,) = (line for line in lines if "bin/prevmon check" in line)
+    assert f"-p {setting} " in check
+
+
 @pytest.fixture(scope="module")
 def installed():
     """The wheel's files in a folder that anyone can read, as /opt/prevmon is."""

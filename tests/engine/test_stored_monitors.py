@@ -150,6 +150,16 @@ def test_a_rename_keeps_history_positions_and_alerts(tmp_path, recorder):
     assert ids[0] == ids[1] != ids[2] == ids[3]
 
 
+def test_a_rename_with_another_configuration_loses_the_notifications(tmp_path, recorder):
+    hook = receiver("webhook", recorder.url)
+    project = firing(tmp_path, "old", notify=hook)
+    other = Project(tmp_path / "other", f"sqlite:///{tmp_path}/prevalence.db")
+    run(other, "monitors rename old new")
+    configure(project, "new", notify=hook)
+    project.run_once()
+    assert told(recorder) == [("old", "firing"), ("old", "resolved"), ("new", "firing")]
+
+
 def test_a_delete_asks_and_leaves_nothing_but_the_other_monitors(tmp_path, database_url):
     project = firing(tmp_path, "mail", "first", database=database_url)
     kept = project.history("monitor = 'mail'")
