@@ -106,4 +106,6 @@ class Substitution:
         text = decode_text(data)
         if text is None or "\0" in text:
             raise UserError(f"{path} is not text. Save it as UTF-8")
-        return text.rstrip("\n")  # `echo` and editors end a file with one.
+        if not text.strip():  # As a failed export leaves it.
+            raise UserError(f"{path} is empty")
+        return text.rstrip()  # `echo` and editors end a file with a line end.

@@ -54,6 +54,7 @@ def test_any_other_reference_is_taken_for_text(load, written):
     [
         ("${file:missing}", "cannot read .*missing: No such file"),
         ("${file:events}", "Is a directory"),
+        ("${file:/dev/null}", "is empty"),
         ("${file:}", "needs a path"),
         ("${file:/dev/zero}", "over 1 MB"),
         ("${UNSET:-" * 2000, "nested too deeply"),
@@ -67,7 +68,7 @@ def test_a_reference_that_cannot_be_read(load, written, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_secret_saved_by_notepad(load, tmp_path, encoding):
-    (tmp_path / "secret").write_bytes("Zürich €\r\n".encode(encoding))
+    (tmp_path / "secret").write_bytes("Zürich € \r\n\r\n".encode(encoding))
     assert load("${file:secret}") == "Zürich €"
 
 
