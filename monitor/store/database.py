@@ -44,12 +44,10 @@ class Database(AbstractContextManager["Database"]):
         self.path = config.path
         self.description = config.description  # For messages: it holds no secret.
         secrets = [str(secret) for secret in (url.password, url.query.get("password")) if secret]
-        self._failures = Failures(self.description, secrets)
         self._takeover_after = config.takeover_after
         self._budget = ConnectionBudget(config.connections)
         self._engine = create_engine(config, writable)
-        snapshot = {"reading": True} if self.path else {"isolation_level": "REPEATABLE READ"}
-        self._reader = self._engine.execution_options(**snapshot)
+        self._failures = Failures(self.description, secrets, self._engine)
         self._writable, self._claims = writable, ExitStack()
         self._primary = None
         if writable and not self.path:
@@ -66,13 +64,19 @@ class Database(AbstractContextManager["Database"]):
         """Whether a thread waits for its turn at `exclusive`, so that long work should pause."""
         return self._budget.locks.is_awaited
 
-    def read(self) -> AbstractContextManager[sa.Connection]:
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
         """A transaction that sees one state of the database throughout."""
-        return self._transaction(self._reader)
+        with self._in_turn() as connection, connection.execution_options(reading=True).begin():
+            if not self.path:  # For this transaction only, so there is nothing to reset.
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
 
-    def write(self) -> AbstractContextManager[sa.Connection]:
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
         """A transaction that commits at the end of the block."""
-        return self._transaction(self._engine)
+        with self._in_turn() as connection, connection.begin():
+            yield connection
 
     @contextmanager
     def exclusive(
@@ -88,7 +92,7 @@ class Database(AbstractContextManager["Database"]):
         """
         places = None if standing else self._budget.locks
         while True:
-            with self._budget.admitted(places), self._connection(self._engine) as connection:
+            with self._budget.admitted(places), self._connection() as connection:
                 if self.path:
                     lock = file_lock(self.path, name)
                 else:
@@ -130,24 +134,12 @@ class Database(AbstractContextManager["Database"]):
         if self.path:
             return []
         self._try_url()
-        with self._connection(self._engine) as first, self._connection(self._engine) as second:
+        with self._connection() as first, self._connection() as second:
             try:
-                suitability.refuse_pooler(first, second)
-                suitability.refuse_no_schema(first)
+                problems = suitability.examine(first, second)
             except UserError as error:
                 raise UserError(self._failures.describe(error)) from None
-            revision = migrate.stored_revision(first, self.description)
-            problems = [suitability.wrong_encoding(first)]
-            try:
-                if revision is None and problems[0]:  # One that has a history must still open.
-                    raise UserError(problems[0])
-                if revision == migrate.known_revisions()[-1]:
-                    problems.append(suitability.lacking_privileges(first))
-                else:
-                    suitability.refuse_unable_to_migrate(first)
-            except UserError as error:
-                raise UserError(self._failures.describe(error)) from None
-        return [self._failures.describe(problem) for problem in problems if problem]
+        return [self._failures.describe(problem) for problem in problems]
 
     def close(self) -> None:
         if self.path and self._writable:
@@ -168,12 +160,11 @@ class Database(AbstractContextManager["Database"]):
                 raise UserError(f"{cause}. Check database.url") from None
 
     @contextmanager
-    def _transaction(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+    def _in_turn(self) -> Iterator[sa.Connection]:
         try:
             with (
                 self._budget.admitted(self._budget.transactions, CONNECTION_WAIT_SECONDS),
-                self._connection(engine) as connection,
-                connection.begin(),
+                self._connection() as connection,
             ):
                 yield connection
         except NoPlaceError:
@@ -184,10 +175,10 @@ class Database(AbstractContextManager["Database"]):
             raise DatabaseUnavailableError(self._failures.describe(cause)) from None
 
     @contextmanager
-    def _connection(self, engine: sa.Engine) -> Iterator[sa.Connection]:
+    def _connection(self) -> Iterator[sa.Connection]:
         with self._failures.translated():
             try:
-                connection = engine.connect()
+                connection = self._engine.connect()
             except sa.exc.InvalidRequestError:  # The pool has given up: see `Primary`.
                 raise sa.exc.DisconnectionError("the server is read-only or going away") from None
             with connection:

@@ -38,7 +38,8 @@ def is_denied(error: sa.exc.DBAPIError) -> bool:
 class Failures:
     """Translates the errors of one database."""
 
-    def __init__(self, description: str, secrets: Sequence[str]) -> None:
+    def __init__(self, description: str, secrets: Sequence[str], engine: sa.Engine) -> None:
+        self._driver_error: type[Exception] = engine.dialect.loaded_dbapi.Error
         self._description, self._secrets = description, secrets
 
     @contextmanager
@@ -49,6 +50,8 @@ class Failures:
             raise DatabaseUnavailableError(self.describe(error)) from None
         except sa.exc.DBAPIError as error:
             raise self._meaning(error) from None
+        except self._driver_error as error:  # Outside a statement, SQLAlchemy may not wrap it.
+            raise DatabaseUnavailableError(self.describe(error)) from None
 
     def describe(self, error: object) -> str:
         cause = str(error).strip().partition("\n")[0]

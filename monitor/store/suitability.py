@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from monitor.errors import UserError
-from monitor.store import tables
+from monitor.store import migrate, tables
 from monitor.store.failures import is_denied
 
 _SESSION_ID = {"postgresql": "SELECT pg_backend_pid()", "mariadb": "SELECT CONNECTION_ID()"}
@@ -45,6 +45,21 @@ WHERE table_schema = DATABASE() AND character_set_name <> 'utf8mb4'
 _NAMES_SHOWN = 4
 
 
+def examine(connection: sa.Connection, another: sa.Connection) -> list[str]:
+    """Raise UserError for what rules out a start, and return the lesser problems."""
+    refuse_pooler(connection, another)
+    refuse_no_schema(connection)
+    revision, encoding = migrate.stored_revision(connection, "it"), _wrong_encoding(connection)
+    if encoding and revision is None:  # One that has a history must still open.
+        raise UserError(encoding)
+    problems = [encoding]
+    if revision == migrate.known_revisions()[-1]:
+        problems.append(_lacking_privileges(connection))
+    else:
+        _refuse_unable_to_migrate(connection)
+    return [problem for problem in problems if problem]
+
+
 def refuse_pooler(first: sa.Connection, second: sa.Connection) -> None:
     """Raise UserError unless each connection keeps a session of its own between transactions."""
     sessions = []
@@ -72,7 +87,7 @@ def refuse_no_schema(connection: sa.Connection) -> None:
         )
 
 
-def refuse_unable_to_migrate(connection: sa.Connection) -> None:
+def _refuse_unable_to_migrate(connection: sa.Connection) -> None:
     """Asked beforehand, since MariaDB cannot undo half of a migration."""
     if connection.dialect.name == "mariadb":
         lacking = [name for name, sql in _TO_MIGRATE.items() if _is_denied(connection, sql)]
@@ -102,7 +117,7 @@ def refuse_unable_to_migrate(connection: sa.Connection) -> None:
         )
 
 
-def lacking_privileges(connection: sa.Connection) -> str | None:
+def _lacking_privileges(connection: sa.Connection) -> str | None:
     """What the user may not do to the tables, as a message."""
     by_privilege = defaultdict(list)
     for privilege, table in _lacking(connection):
@@ -113,7 +128,7 @@ def lacking_privileges(connection: sa.Connection) -> str | None:
     return f"the user lacks {listed}. Grant that to the user in database.url"
 
 
-def wrong_encoding(connection: sa.Connection) -> str | None:
+def _wrong_encoding(connection: sa.Connection) -> str | None:
     """Why some text could not be stored, as a message."""
     if connection.dialect.name == "postgresql":
         query = "SELECT current_setting('server_encoding'), current_setting('client_encoding')"

@@ -1,5 +1,6 @@
 """One suite for SQLite, PostgreSQL and MariaDB."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -98,6 +99,8 @@ def test_a_commit_whose_answer_was_lost_is_not_applied_twice(project, monkeypatc
     def loses_every_other_answer(database):
         with write(database) as connection:
             yield connection
+        if threading.current_thread() is threading.main_thread():  # Ingest has its own.
+            return
         lost.append(len(lost) % 2 == 0)
         if lost[-1]:
             raise DatabaseUnavailableError("the connection was cut")
@@ -116,6 +119,29 @@ def test_a_lock_has_one_holder_and_ends_with_it(database):
         assert (first is None, second is None) == (False, True)
     with database.exclusive("work") as third:
         assert third is not None
+
+
+def test_a_driver_error_that_sqlalchemy_did_not_wrap_is_an_outage(settings):
+    with (
+        Database(settings, writable=True) as database,
+        pytest.raises(DatabaseUnavailableError, match="cut"),
+        database.read() as connection,
+    ):
+        raise connection.dialect.loaded_dbapi.OperationalError("cut")
+
+
+@pytest.mark.parametrize("database_url", ["mariadb"], indirect=True)
+def test_a_write_after_a_read_sees_what_others_commit(settings, database):
+    """Reading must not leave its isolation level on the pooled connection."""
+    with open_for_writing(settings) as other:
+        for _ in range(3):
+            with database.read():
+                pass
+        with database.write() as waiting:
+            assert positions.load(waiting, 1) == {}
+            with other.write() as writer:
+                positions.advance(writer, 1, {"a": (None, "1")})
+            assert positions.load(waiting, 1) == {"a": "1"}
 
 
 def test_a_reader_sees_one_state_and_never_meets_a_busy_database(database, settings):

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from monitor.store import positions
-from monitor.store.database import DatabaseUnavailableError, open_for_writing
+from monitor.store.database import Database, DatabaseUnavailableError, open_for_writing
 from monitor.store.drivers import mariadb
 from monitor.store.presence import running_lock
 from monitor.store.settings import DatabaseConfig
@@ -73,7 +73,7 @@ def test_a_mariadb_that_turns_read_only_and_one_that_is_gone(database_url, monke
     url = sa.make_url(database_url)
     hosts = {"host": f"{HOST},{url.host}", "port": f"{free_port()},{url.port}"}
     config = DatabaseConfig(url=url.update_query_dict(hosts).render_as_string(False))
-    with open_for_writing(config) as database:
+    with Database(config, writable=True) as database:
         with database.read() as connection:
             session = connection.scalar(sa.text("SELECT CONNECTION_ID()"))
         with monkeypatch.context() as patch:
