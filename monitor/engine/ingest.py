@@ -82,7 +82,8 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
 
     def _commit(self) -> None:
         # A client that posts waits for its answer, and sends no more events meanwhile.
-        if self._gate.allows_commit(can_wait=not self._once and self.config.kind != "http"):
+        is_last = self._once and self._last_end is not None
+        if self._gate.allows_commit(can_wait=not is_last and self.config.kind != "http"):
             super()._commit()
 
     def _add(self, batch: Batch, state: MonitorState) -> None:

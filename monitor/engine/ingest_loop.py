@@ -136,7 +136,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
                 self._flush(state, read)
                 self.report.rounds += 1
                 return True
-            if self.source.limits_redelivery:
+            if self.source.limits_redelivery and read != Read():
                 self._held.append(read)
             self._begin_decoding(read, state)
             self._collect(state, _READS_AHEAD)
@@ -207,7 +207,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
             self._retry_database(lambda: pending.commit(self._writer, self._commits, self._clock()))
             self._committed(pending)
             self._recovery.note_success()
-        del self._held[: len(self._held) - len(self._decoding)]
+        self._held = [read for read, _ in self._decoding] if self._held else []
         if pending.receipts:
             with self._closing_on_failure():
                 self.source.acknowledge(pending.receipts)

@@ -33,13 +33,18 @@ def short_waits(monkeypatch):
 
 
 @pytest.fixture
-def queue(project):
+def events():
+    return make_events(200, 600)
+
+
+@pytest.fixture
+def queue(project, events):
     """200 events, each of which the broker drops if it is given back once."""
     require("rabbitmq")
     with RabbitMQFeed("quorum", {"x-delivery-limit": 0}) as feed:
         keys = "".join(f'{key} = "{value}"\n' for key, value in feed.source().items())
         project.configure(keys='fields = { id = "id" }', source=f"[[monitor.source]]\n{keys}")
-        feed.publish(map(orjson.dumps, make_events(200, 600)))
+        feed.publish(map(orjson.dumps, events))
         yield feed
 
 
@@ -160,6 +165,19 @@ def test_a_connection_that_is_lost_during_a_commit_ends_that_commit(project, que
         wait_for(lambda: ingest.report.rounds)
     assert commits.count(commits[0]) == 1
     assert not cuts
+
+
+def doubtful_at_first():
+    """The first scores might be the confidence in a predicted class. The next show otherwise."""
+    events = [e | {"class": ("ham", "spam")[e["score"] > 0.5]} for e in make_events(200, 600)]
+    return [event | {"score": 0.9, "class": "ham"} for event in events[:2]] + events[2:]
+
+
+@pytest.mark.parametrize("events", [doubtful_at_first()], ids=["doubtful"])
+def test_a_first_commit_that_waits_for_more_events_gets_them(project, queue, caplog):
+    project.run_once()
+    assert "the first events wait for more" in caplog.text
+    assert project.total() == 200
 
 
 def test_a_read_shows_a_usable_database_only_long_after_a_refused_commit(monkeypatch):

@@ -16,7 +16,7 @@ from monitor.sources.rabbitmq.source import SIZE_SAMPLE, RabbitMQSource
 log = logging.getLogger(__name__)
 
 _PROBED_MESSAGES = 100  # Few, since each is marked as redelivered.
-_WORN_PREFETCH = 100  # Bounds the loss if messages that failed many times fail again.
+_CAREFUL_PREFETCH = 100  # Bounds the loss while it is in doubt that messages will be committed.
 _CRASH_NOTICED_WITHIN = 3.0  # Seconds to wait for a queue's other consumers to go.
 _LINGERING_ROUNDS = 4  # A cancelled consumer of ours counts until its messages are acknowledged.
 _PASSED_OVER_AFTER = 4  # Waits in vain for ready messages, after which they count as another's.
@@ -49,6 +49,7 @@ class QueueSource(RabbitMQSource):
         super().open(stored, once)
         self._returned = self._acknowledged = self._end = 0
         self._rounds = self._shared_rounds = self._vain_waits = 0
+        self._asked_for_commit = False
         self._empty_since = time.monotonic()
         self._size_sample: Sequence[bytes] = ()
         self._is_classic = self._amqp.is_classic_queue()
@@ -87,11 +88,13 @@ class QueueSource(RabbitMQSource):
     def read(self) -> Read | RoundEnd:
         if self._returned >= self._end:
             return self._end_round()
-        if self._acknowledged and not self._is_classic:
+        # A commit that was asked for and not made awaits more events, to be sure of the first.
+        if not self._is_classic and (self._acknowledged or self._asked_for_commit):
             self._widen()
         room = self._acknowledged + self._amqp.prefetch - self._returned
         if room <= 0:
             # An empty read makes the ingest loop commit, which lets the broker send more.
+            self._asked_for_commit = True
             self._amqp.run(MOMENT)
             return Read()
         self._await_messages(min(room, self._end - self._returned))
@@ -139,8 +142,8 @@ class QueueSource(RabbitMQSource):
     def _widen(self) -> None:
         """Replace the consumer, whose prefetch is fixed, if that holds messages back."""
         prefetch = self._amqp.fitting_prefetch(self._size_sample)
-        if self._redeliveries.holds_worn_messages:
-            prefetch = min(prefetch, _WORN_PREFETCH)
+        if self._redeliveries.holds_worn_messages or not self._acknowledged:
+            prefetch = min(prefetch, _CAREFUL_PREFETCH)
         held = self._inbox.last_tag - max(self._acknowledged, self._consumer_began_after)
         # Only a full one can be cancelled safely: pika rejects what is still on its way.
         if held < self._amqp.prefetch or prefetch < 2 * self._amqp.prefetch:
