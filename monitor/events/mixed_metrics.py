@@ -20,7 +20,7 @@ _MOST_METRICS = 30  # A field with more values names something else, such as use
 _LEAST_RECORDS = 5  # Of each of two metrics.
 _CLEARLY_APART = 4  # Standard errors between two mean scores.
 # Each look parses a chunk again. So after the first records, few chunks are looked at.
-_FIRST_RECORDS, _THEN_EVERY = 20_000, 16
+_FIRST_RECORDS, _FIRST_CHUNKS, _THEN_EVERY = 20_000, 200, 16
 _HEAD_BYTES = 8_192
 
 
@@ -72,7 +72,8 @@ class MetricSearch:
     def look_at(self, chunk: Chunk) -> bool:
         """Whether this chunk is the one that shows it."""
         self._chunks += 1
-        is_due = self._records < _FIRST_RECORDS or self._chunks % _THEN_EVERY == 0
+        is_early = self._records < _FIRST_RECORDS and self._chunks <= _FIRST_CHUNKS
+        is_due = is_early or self._chunks % _THEN_EVERY == 0
         if self.field or isinstance(chunk, Reject) or not (is_due and _mentions_one(chunk)):
             return False
         schema, score = self._schema, self._schema.fields.score

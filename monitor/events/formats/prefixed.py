@@ -111,8 +111,12 @@ class _Log:
         return is_alone and loaded(self._texts[first]) is not None
 
     def first_unfinished(self) -> int | None:
-        """The first row of a line whose last part has not come."""
-        return min((line.rows[0] for line in self._cut if not line.is_whole), default=None)
+        """The row from which on lines wait: none before it has a part in it or later."""
+        first = min((line.rows[0] for line in self._cut if not line.is_whole), default=None)
+        for line in sorted(self._cut, key=lambda line: -line.rows[0]):
+            if first is not None and line.rows[0] < first <= line.rows[-1]:
+                first = line.rows[0]
+        return first
 
     def as_json_lines(self) -> bytes:
         texts = self._texts.clone()

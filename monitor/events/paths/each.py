@@ -163,7 +163,7 @@ class _Unnested:
         def explain_no_list(index: int) -> str:
             lists = listing.batch_paths(record(int(Items.record_of(index))))
             fix = Setting.EACH.advise(shown(lists[0])) if lists else None
-            return f"there is no list at {shown(each)}: " + (
+            return f"there is no valid list at {shown(each)}: " + (
                 fix or f"correct {Setting.EACH}, or pass over such records with {Setting.WHERE}"
             )
 

@@ -64,6 +64,14 @@ def test_a_container_line_waits_for_its_last_part(tmp_path, wrap):
     assert [reject.place for reject in tail.rejects] == ["0.log:1", "0.log:2", "0.log:10"]
 
 
+def test_a_line_is_not_split_to_wait_for_the_other_stream(tmp_path):
+    log, tail, one, two = tmp_path / "0.log", Tail(tmp_path, "0.log"), line(1), line(2)
+    append(log, cri(line(0)) + cri(one[:5], "P") + cri(two[:5], "P", "stderr") + cri(one[5:]))
+    assert tail.once() == [0]
+    append(log, cri(two[5:], "F", "stderr"))
+    assert (tail.once(), tail.rejects) == ([0, 1, 2], [])
+
+
 def test_a_part_that_never_ends_holds_nothing_back_for_good(tmp_path):
     (tmp_path / "0.log").write_bytes(cri(b'{"a', "P", "stderr") + cri(line(0)))
     tail = Tail(tmp_path, "0.log")
