@@ -146,12 +146,6 @@ def _pages(
             pending.append(([last_id], last_start + 1))
 
 
-def changed_since(connection: sa.Connection, monitor_id: int, revision: int) -> list[PaneKey]:
-    """Every pane that was written after that revision."""
-    query = _KEYS.where(panes.c.monitor_id == monitor_id, panes.c.revision > revision)
-    return [(name, start) for name, start in connection.execute(query)]
-
-
 def keys_between(
     connection: sa.Connection, monitor_id: int, first: int, stop: int
 ) -> list[PaneKey]:
