@@ -29,7 +29,7 @@ class _StandardError(logging.Handler):
         super().__init__()
         self.chosen: LogFormat | None = None
         self._journal = _is_journal()
-        self._shown = TTLCache[object, bool](_TRACEBACKS_REMEMBERED, _TRACEBACK_SECONDS)
+        self._shown: TTLCache[object, bool] = TTLCache(_TRACEBACKS_REMEMBERED, _TRACEBACK_SECONDS)
 
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, because a progress bar replaces it to keep logs above itself.

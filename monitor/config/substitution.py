@@ -61,7 +61,7 @@ class Substitution:
 
     def _text(self, tokens: list[str], nested: bool, needed: bool) -> str:
         """Pop tokens up to the end or the closing brace. What is not `needed` is not read."""
-        parts = []
+        parts: list[str] = []
         while tokens:
             token = tokens.pop()
             if token == "}" and nested:

@@ -167,7 +167,13 @@ class Delivery:
         if firing is None:
             return _Post([], [])
         told = [alert for alert in firing if alert.announced and receiver.wants(alert)]
-        return _Post(pacing.resend(told, now), [])
+        return _Post(pacing.resend(self._not_refused(connection, receiver, told), now), [])
+
+    def _not_refused(
+        self, connection: sa.Connection, receiver: Receiver, firing: list[Alert]
+    ) -> list[Alert]:
+        refused = outbox.refused_alerts(connection, receiver.label)
+        return [alert for alert in firing if alert.id not in refused]
 
     def _due(self, connection: sa.Connection, route: _Route, now: int) -> list[OutboxEntry]:
         """What may go in the next request. Whatever was refused comes last."""
@@ -190,8 +196,7 @@ class Delivery:
             return []
         # In this order, an alert that fires in between is not taken for one that was sent.
         firing, entries = alerts.firing(connection, self._monitors), oldest("new", _MOST_GROUPED)
-        untold = {entry.alert.id for entry in (*suspects, *oldest("set aside", _MOST_GROUPED))}
-        firing = [alert for alert in firing if alert.id not in untold]
+        firing = self._not_refused(connection, receiver, firing)
         waits = {name: receiver.longest_wait(step) for name, step in self._steps.items()}
         if self._once or len(entries) == _MOST_GROUPED:  # No later turn would send the rest.
             waits = {}

@@ -74,6 +74,12 @@ def monitors(connection: sa.Connection) -> set[str]:
     return set(connection.scalars(sa.select(outbox.c.monitor).distinct()))
 
 
+def refused_alerts(connection: sa.Connection, receiver: str) -> set[str]:
+    """The ids of the alerts of which the receiver has refused a notification that still waits."""
+    query = sa.select(outbox.c.alert_id).filter_by(receiver=receiver).where(outbox.c.refusals > 0)
+    return set(connection.scalars(query))
+
+
 def oldest(
     connection: sa.Connection,
     receiver: str,

@@ -119,6 +119,18 @@ def test_sixty_refused_alerts_hold_back_a_good_one(post, recorder, kind, status)
     assert mail.deliver(after=30) == {}
 
 
+def test_a_refused_alert_spoils_the_repeats_that_keep_a_good_one_firing(post, recorder):
+    recorder.answer = lambda body: 400 if "region=bad" in json.dumps(body) else 200
+    mail = post(receiver("alertmanager", recorder.url))
+    mail.queue(alert("bad"), alert("good"))
+    mail.deliver()
+    recorder.bodies.clear()
+    mail.deliver(after=60)
+    assert [[each["labels"]["segment"] for each in body] for body in recorder.bodies] == [
+        ["region=good"]
+    ]
+
+
 def test_a_resolution_passes_a_firing_that_was_only_refused_with_others(post, recorder):
     mail = post(receiver("slack", recorder.url))
 
@@ -134,11 +146,11 @@ def test_a_resolution_passes_a_firing_that_was_only_refused_with_others(post, re
 
 
 def test_a_clock_that_is_set_back_stops_the_retries(post, recorder):
-    mail, statuses = post(receiver("alertmanager", recorder.url)), iter([400, 503])
+    mail, statuses = post(receiver("webhook", recorder.url)), iter([400, 503])
     recorder.answer = lambda _: next(statuses, 200)
     mail.now += 365 * 86_400
-    mail.queue(alert())
-    assert mail.deliver() == {"alertmanager": 1}
+    mail.queue(alert("refused"), alert("failed"))
+    assert mail.deliver() == {"webhook": 2}
     assert mail.deliver(after=-365 * 86_400) == {}
 
 
