@@ -13,6 +13,7 @@ from monitor.engine.pending_panes import active_segments
 from monitor.engine.repeats import RepeatGuard
 from monitor.events.batch import MAX_REJECTS_PER_BATCH, Batch, Chunk
 from monitor.events.decoder import Decoder
+from monitor.events.form_watch import FEW_EVENTS
 from monitor.events.mixed_metrics import MetricSearch
 from monitor.quantifiers.sample import Array
 from monitor.sources.protocol import RoundEnd, Source
@@ -85,6 +86,8 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         is_last = self._once and self._last_end is not None
         if self._gate.allows_commit(can_wait=not is_last and self.config.kind != "http"):
             super()._commit()
+        else:
+            self.source.least_ahead = FEW_EVENTS
 
     def _add(self, batch: Batch, state: MonitorState) -> None:
         self._count(batch, state)

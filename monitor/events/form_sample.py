@@ -12,6 +12,7 @@ from monitor.events.columns import Columns, as_text, matching
 from monitor.events.fields import score_pairs
 from monitor.events.fields.labels import describe_codes
 from monitor.events.fields.scores import ParsedScores
+from monitor.events.paths.syntax import EVERY, OUTERMOST
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
@@ -43,7 +44,15 @@ def telling_fields(schema: EventSchema, chunk: RecordChunk, with_others: bool) -
             names |= dict.fromkeys(f"{parent}.{key}" for key in _BESIDE_A_SCORE)
         read = [*named, *fields.named().values()]
         plain = filter(_PLAIN_NAME.fullmatch, islice(names, _NAMES_SEEN))
-        if others := [name for name in plain if not matching(read, name)]:
+        others = [name for name in plain if not matching(read, name)]
+        # With `each`, the classes may be a list of their own, beside that of the scores.
+        around = (name.removeprefix(OUTERMOST) for name in names if name.startswith(OUTERMOST))
+        others += [
+            name + EVERY
+            for name in filter(_PLAIN_NAME.fullmatch, around)
+            if may_name_classes(name) and name + EVERY != schema.each
+        ]
+        if others:
             others.sort(key=lambda name: not may_name_classes(name))
             return read_fields(schema, [*named, *others[:_FIELDS_READ]], chunk)
     return {name: column.alias(name) for name, column in records.columns.items()}

@@ -91,6 +91,8 @@ class Source(ABC, Generic[Settings]):
     """What `backlog` counts: `messages` or `bytes`."""
     most_records: int | None = None
     """Set by the loop: about how many records a read should have, if it could have more."""
+    least_ahead = 0
+    """Set by the loop: how many records it needs before it will commit any."""
     limits_redelivery = False
     """Whether closing may destroy what is not acknowledged. The loop then keeps uncommitted reads
     in memory, and closes the source only after a failure of the source's own."""

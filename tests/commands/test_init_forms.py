@@ -115,6 +115,10 @@ FORMS = {
     "batch of objects": [{"events": [{"ts": e["ts"], **winner(e)} for e in s]} for s in THREES],
     "batch of lists": [{"ts": s[0]["ts"], "predictions": list(map(vector, s))} for s in THREES],
     "batch of numbers": [{"ts": s[0]["ts"], "scores": [e["score"] for e in s]} for s in THREES],
+    "batch of winners in two lists": [
+        {"ts": s[0]["ts"]} | {key + "s": [winner(e)[key] for e in s] for key in ("label", "score")}
+        for s in THREES
+    ],
     "batch of pairs": [{"ts": s[0]["ts"], "out": list(map(pairs, s))} for s in THREES],
     "attributes in nested batches": list(map(otlp, THREES)),
 }

@@ -10,7 +10,7 @@ from monitor.events.columns import as_text, text_at
 from monitor.events.formats.records import Records
 from monitor.events.formats.thinning import thinned
 from monitor.events.paths.listing import loaded, paths_in
-from monitor.events.paths.syntax import EVERY
+from monitor.events.paths.syntax import EVERY, OUTERMOST
 from monitor.events.record_reader import RecordReader
 from monitor.events.schema import EventSchema
 from monitor.settings import MAX_NAME_LENGTH
@@ -89,6 +89,11 @@ def _names(chunk: TextChunk | FrameChunk, schema: EventSchema) -> list[str]:
         chunk
     )
     found = dict.fromkeys(filter(None, [schema.each])) | dict.fromkeys(_paths(records, is_table))
+    # A field of the whole record needs no prefix, unless an item has one of that name.
+    found = {
+        name if name.removeprefix(OUTERMOST) in found else name.removeprefix(OUTERMOST): None
+        for name in found
+    }
     found.pop((schema.each or "").removesuffix(EVERY), None)  # The list is no field of its items.
     usable = (name for name in found if is_plain(name) and len(name) <= 2 * MAX_NAME_LENGTH)
     return [name for name in usable if name[0] != "[" or is_table or name == schema.each][

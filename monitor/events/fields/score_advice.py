@@ -76,10 +76,11 @@ def explain_form(schema: EventSchema, columns: Columns, row: int, numbers: Array
     if re.match(r"\[\s*\[[-+\d\s.,eE]*\]\s*,?\s*\[[-+\d\s.]", value):
         return _several_events(start, field)
     pairs = score_pairs.from_objects(text) if "{" in value else score_pairs.from_words(text)
-    if problem := _explain_names(pairs.names.drop_nulls(), schema, start):
-        return problem
-    if not value.startswith(("[", "{", "(")):
+    names = pairs.names.drop_nulls()
+    if not (value.startswith(("[", "{", "(")) or (class_indexes(names, classes) >= 0).any()):
         return f"{start}, which is not a number"
+    if problem := _explain_names(names, schema, start):
+        return problem
     lacking = [classes[index] for index in np.flatnonzero(np.isnan(numbers))]
     if 0 < len(lacking) < len(numbers):
         fix = f"and has none for {listed(lacking)}"
