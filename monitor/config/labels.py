@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from monitor.events.schema import PLACE, EventSchema, absence_of, fold
+from monitor.events.schema import PLACE, EventSchema, absence_of, field_of_class, fold
 from monitor.labels.schema import LabelFields
 from monitor.settings import Name, OneOrMore, PositiveDuration, Section
 from monitor.sources.registry import AnySourceConfig
@@ -84,6 +84,8 @@ class LabelsConfig(Section):
                 )
         answers = [schema.fields.prediction or schema.fields.score, *schema.score_fields()]
         answers += [f"p_{name}" for name in schema.classes]
+        if schema.multi_label and (predicted := schema.fields.prediction):
+            answers += [field_of_class(predicted, name) for name in schema.classes]
         for name in self.show or ():
             if any(_overlap(name, answer) for answer in answers):
                 raise ValueError(f"labels.show: {name!r} holds the classifier's answer: remove it")

@@ -281,7 +281,7 @@ class Decoder:
                 labels[unknown] = NO_LABEL
         if not fields.label_probability:
             return labels, None
-        labelled = (labels >= 0).any(axis=1) if labels.ndim == 2 else labels >= 0
+        labelled = (labels.max(axis=1) if labels.ndim == 2 else labels) >= 0
         return labels, validator.label_probabilities(fields.label_probability, labelled)
 
     def _report_unknown_labels(self, labels: pl.Series, origin: str) -> None:

@@ -21,6 +21,7 @@ from monitor.events.formats.tables import LINE, errors_naming, read_table
 from monitor.events.paths.where import Conditions
 from monitor.events.reference_columns import (
     check_output,
+    classes_in,
     columns_of,
     expected_columns,
     label_column,
@@ -29,7 +30,7 @@ from monitor.events.reference_columns import (
 )
 from monitor.events.reference_form import check_form
 from monitor.events.rejects import listed, shown
-from monitor.events.schema import EventSchema, Fields, ReferenceFields, fold
+from monitor.events.schema import CLASS, EventSchema, Fields, ReferenceFields, fold
 from monitor.events.score_classes import may_name_classes
 from monitor.quantifiers.sample import Array
 
@@ -82,6 +83,7 @@ def _read_columns(path: Path | str, schema: EventSchema) -> pl.DataFrame:
 
     def is_telling(name: str) -> bool:
         is_about_classes = may_name_classes(name) or bool(matching(schema.classes, name))
+        is_about_classes |= bool(classes_in([name], f"label_{CLASS}"))
         return is_about_classes or reference_weights.is_about_sampling(name)
 
     # The classes' own names are not expected, since a row that holds some is no header.

@@ -44,9 +44,11 @@ def label_column(table: pl.DataFrame, fields: Fields, own: ReferenceFields) -> s
     for name in [own.label] if own.label else [fields.label, "label"]:
         if name and name in table:
             return name
+    fix = f"name the column of true classes in {Setting.REFERENCE_LABEL}"
+    if len(classes_in(table.columns, f"label_{CLASS}")) > 1:
+        fix = f"if an event may be in several classes, {Setting.MULTI_LABEL.advise()}. Else {fix}"
     raise UserError(
-        f"there is no column {shown(own.label or 'label')}, only {columns_of(table)}: "
-        f"name the column of true classes in {Setting.REFERENCE_LABEL}"
+        f"there is no column {shown(own.label or 'label')}, only {columns_of(table)}: {fix}"
     )
 
 

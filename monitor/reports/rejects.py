@@ -17,7 +17,8 @@ def newest_rejects(
     """
     totals: Counter[str] = Counter()
     with reader.checked(wanted) as connection:
-        for monitor in history.stored_monitors(connection, wanted.monitor):
+        named = history.stored_monitors(connection, wanted.monitor)
+        for monitor in (part for each in named for part in each.parts or (each,)):
             for label, source in counts.totals(connection, monitor.id).items():
                 if wanted.source in (None, label):
                     totals += Counter(source.rejects | {counts.GAP: source.gaps})

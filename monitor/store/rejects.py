@@ -9,7 +9,7 @@ from monitor.events.rejects import excerpt
 from monitor.store.counts import GAP
 from monitor.store.filter import Filter
 from monitor.store.history import Row
-from monitor.store.monitors import IS_VISIBLE
+from monitor.store.monitors import IS_SHADOW
 from monitor.store.statements import keep_highest
 from monitor.store.tables import monitors, rejects
 
@@ -42,10 +42,12 @@ def oldest(connection: sa.Connection, monitor_id: int, source: str) -> Reject | 
 
 def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list[Row]:
     """The newest `limit` that match, oldest first. Few are kept, so they fit in memory."""
-    query = sa.select(monitors.c.name, *(rejects.c[name] for name in COLUMNS[1:]))
+    # A label that matched no event is refused by its own class, which may have a hidden row.
+    monitor = sa.func.coalesce(monitors.c.class_of, monitors.c.name)
+    query = sa.select(monitor, *(rejects.c[name] for name in COLUMNS[1:]))
     query = query.join_from(rejects, monitors, monitors.c.id == rejects.c.monitor_id)
-    query = query.where(IS_VISIBLE)
-    columns = (monitors.c.name, rejects.c.source, rejects.c.reason)
+    query = query.where(~IS_SHADOW)
+    columns = (monitor, rejects.c.source, rejects.c.reason)
     for column, name in zip(columns, (wanted.monitor, wanted.source, wanted.reason), strict=True):
         if name is not None:
             query = query.where(column == name)

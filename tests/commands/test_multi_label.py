@@ -68,3 +68,8 @@ def test_a_backtest_is_of_one_class_and_its_own_labels(tagged):
     options = "--label-field is -m pac --window 10m"
     errors = [rows_of(tagged, f"backtest --class {name} {options}")[0]["error"] for name in CLASSES]
     assert max(errors[:2]) < 0.06 < errors[2]
+
+
+def test_a_monitor_that_lacks_the_key_is_told_of_it(tmp_path):
+    with pytest.raises(UserError, match="in several classes, set multi_label"):
+        TaggedProject(tmp_path, keys="").run_once()

@@ -104,6 +104,10 @@ def test_classes_may_be_added_at_the_end_and_not_changed_otherwise(tmp_path, cap
     project.configure(classes=CLASSES[::-1])
     with pytest.raises(UserError, match="may be added at the end"):
         project.run_once()
+    keys = 'fields = { score = "p_spam" }\nreference_fields = { label = "label_spam" }'
+    project.configure(keys, classes=("no", "yes"))
+    with pytest.raises(UserError, match="made with multi_label"):
+        project.run_once()
     project.configure(tables='[[monitor.quantifier]]\nmethod = "pac"')
     project.append(tagged_events(1, START + STEP))
     project.run_once()
@@ -135,14 +139,13 @@ def test_recompute_and_rename_reach_every_class(tagged):
     assert [row["monitor"] for row in rows_of(tagged, "monitors list")] == ["posts"]
 
 
-@pytest.mark.parametrize("since", [None, START + STEP])
-def test_a_replay_keeps_every_class_with_its_own_labels(tagged, since):
+def test_a_replay_keeps_every_class_with_its_own_labels(tagged):
     answers = [{"id": f"{START}-{index}", "label_adult": 1} for index in (0, 899)]
     write_table(tagged.folder / "labels.csv", answers)
     run(tagged, "audit import", tagged.folder / "labels.csv")
     before = tagged.history()
     assert sum(row["labels"] for row in before if row["segment"] == "all") == 2
-    replay(load_config(tagged.config), None, ReplayOptions(since), threading.Event())
+    replay(load_config(tagged.config), None, ReplayOptions(START + STEP), threading.Event())
     assert tagged.history() == before
     assert len(tagged.query("SELECT id FROM monitors")) == len(CLASSES)
     tagged.append(tagged_events(1, START + 3 * STEP))

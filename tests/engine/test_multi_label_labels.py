@@ -7,8 +7,12 @@ import json
 import polars as pl
 import pytest
 
+from monitor.config.loading import load_config
+from monitor.errors import UserError
 from monitor.events.columns import null_column
 from monitor.events.multi_label import read_answers
+from monitor.store import tables
+from monitor.store.database import open_for_writing
 from tests.cli.running import rows_of, run
 from tests.serve.audited import reviewing
 from tests.tagged import CLASSES, stored, tagged_events, write_table
@@ -74,7 +78,7 @@ def test_an_export_asks_each_class_in_turn_and_its_answers_go_to_that_class(tagg
     for row in rows:
         row["label"] = "yes" if EVENTS[row["id"]][f"is_{row['class']}"] else "no"
     write_table(tagged.folder / "done.csv", [*rows, rows[0] | {"class": "toxik"}])
-    with pytest.raises(Exception, match=r"^[^\n]*row 82: class is 'toxik'[^\n]*\nmend"):
+    with pytest.raises(UserError, match=r"^[^\n]*row 82: class is 'toxik'[^\n]*\nmend"):
         run(tagged, "audit import", tagged.folder / "done.csv")
     expected = {(row["id"], row["class"]): int(row["label"] == "yes") for row in rows}
     assert stored(tagged, "audit_events") == expected
@@ -103,3 +107,13 @@ def test_a_posted_row_with_a_fault_in_one_class_stores_none_and_a_flag_keeps_to_
         (IDS[0], "adult"): 0,
         (IDS[1], "spam"): 1,
     }
+
+
+def test_a_later_class_s_label_that_never_found_its_event_is_listed_as_a_reject(tagged):
+    write_table(tagged.folder / "late.csv", [{"id": "nobody", "label_adult": 1}])
+    run(tagged, "audit import", tagged.folder / "late.csv")
+    with open_for_writing(load_config(tagged.config).database) as db, db.write() as connection:
+        connection.execute(tables.labels.update().values(waiting_since=0))
+    tagged.run_once()
+    (reject,) = rows_of(tagged, "rejects --monitor mail")
+    assert (reject["monitor"], reject["reason"]) == ("mail", "unmatched_label")

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from monitor.alerts.rule_set import AlertProgress
 from monitor.alerts.state import from_json, to_json
 from monitor.engine.replay.outlook import Outlook
-from monitor.engine.replay.reading import Rereading
+from monitor.engine.replay.reading import Rereading, Shadows
 from monitor.errors import UserError
 from monitor.events.reasons import Reason
 from monitor.sources.rereading import positions_not_reread
@@ -39,10 +39,10 @@ def swap(writer: sa.Connection, shadows: Rereading, outlook: Outlook) -> None:
         _count_events(writer, shadows, outlook)
         if outlook.keeps_history:
             _count_unrecovered(writer, shadows, outlook)
-        _keep_other_totals(writer, shadows)
         replay.move_ids(writer, shadows.unread_id, new)  # They include the monitor's.
         for each in shadows.by_class:
             old, own = each.monitor.id, each.monitor.config
+            _keep_other_totals(writer, each)
             if outlook.keeps_history:
                 replay.move_join_runs(writer, old, each.replayed_id)
             monitors.set_classes(writer, each.replayed_id, own.classes)
@@ -78,7 +78,7 @@ def _count_unrecovered(writer: sa.Connection, shadows: Rereading, outlook: Outlo
     census, cut, new = outlook.comparison.census, outlook.comparison.cut or 0, shadows.replayed_id
     recovered = sum(max(census.gain(start), 0) for start in census.replayed if start >= cut)
     left = census.refused_before - census.refused_now - recovered
-    replayed, whole = counts.totals(writer, new), _sources_not_reread(shadows)
+    replayed, whole = counts.totals(writer, new), _sources_not_reread(shadows.by_class[0])
     for source, stored in sorted(shadows.stored.totals.items()):
         again = Counter(replayed[source].rejects if source in replayed else {})
         for reason, total in sorted((Counter(stored.rejects) - again).items()):
@@ -90,12 +90,12 @@ def _count_unrecovered(writer: sa.Connection, shadows: Rereading, outlook: Outlo
             left -= total
 
 
-def _sources_not_reread(shadows: Rereading) -> list[str]:
+def _sources_not_reread(shadows: Shadows) -> list[str]:
     queues = [s.label for s in shadows.monitor.config.sources if not s.has_positions]
     return [*queues, *shadows.stored.label_sources]
 
 
-def _keep_other_totals(writer: sa.Connection, shadows: Rereading) -> None:
+def _keep_other_totals(writer: sa.Connection, shadows: Shadows) -> None:
     """Those of the sources that were not read again, and of what no second reading can tell."""
     sources, new = _sources_not_reread(shadows), shadows.replayed_id
     replay.drop_duplicate_totals(writer, new)  # Dropping a repeat again is no new repeat.
