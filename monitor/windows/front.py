@@ -84,9 +84,14 @@ def advance_front(
 
 def _is_bulk(panes: Sequence[PaneCount], at: int, index: int, gap: int, step: int) -> bool:
     """Whether enough events speak for the pane at `index`, with the front in that at `at`."""
-    rate = _rate(panes[max(at + 1 - RECENT_PANES, 0) : at + 1], step)
-    most = max(_MOST_STRAYS, rate * max(step / 2, _BULK_SECONDS))
-    needed, events = min(_SHARE_OF_RATE * rate * gap, most), panes[index].events
+    recent, pane = panes[max(at + 1 - RECENT_PANES, 0) : at + 1], panes[index]
+    rate, events = _rate(recent, step), pane.events
+    most = rate * max(step / 2, _BULK_SECONDS)
+    if len(recent) < RECENT_PANES:  # No more than the whole stream has had so far.
+        most = min(most, sum(each.events for each in recent))
+    if pane.start == panes[at].start + step and pane.revision >= panes[at].revision:
+        most = 0  # The stream goes straight on, however much thinner, as after a burst.
+    needed = min(_SHARE_OF_RATE * rate * gap, max(most, _MOST_STRAYS))
     if events < needed:
         later = _not_overtaken(panes[index + 1 : index + _PANES_COUNTED], panes[at])
         events += sum(pane.events for pane in later)

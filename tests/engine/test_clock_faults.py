@@ -76,7 +76,7 @@ def test_a_run_with_a_clock_a_year_ahead_deletes_nothing(tmp_path, database_url)
     events = make_events(300, 900)
     project.append(events)
     project.run_once(at(900))
-    history, kept = project.history(), rows(project, "panes", "seen_ids", "join_runs", "writers")
+    history, kept = project.history(), rows(project, "panes", "join_runs", "writers")
     project.append(make_events(300, 8, start=START + YEAR))  # A producer shares the clock.
     project.run_once(at(YEAR + 8))
     assert project.history() == history
@@ -129,9 +129,8 @@ def test_a_jump_under_a_running_daemon_loses_nothing_and_fires_nothing(project, 
             work(make_events(300, 900))
             machine.update(uptime=908, error=error)
             work(make_events(8, 8, start=START + 900) + make_events(99, 8, start=START + error))
-            work([])
+            work(make_events(300, 900)[-50:])
     assert 907 <= watermark(project) <= 908
-    assert project.total() == (407 if error > 0 else 407 - project.total("reject"))
-    assert project.query("SELECT reason FROM rejects WHERE reason = 'future'") == []
-    assert rows(project, "alerts", "seen_ids") == {"alerts": 0, "seen_ids": project.total()}
+    assert (project.total(), project.total("reject")) == (407, 0)
+    assert (rows(project, "alerts"), project.total("duplicate")) == ({"alerts": 0}, 50)
     assert project.history(SPAM)[-4]["events"] == 100

@@ -45,9 +45,9 @@ def test_each_combination_gets_a_series_and_a_rule_can_name_it(project):
     for seed, (surface, country, rate) in enumerate(places):
         events = make_events(200, 3600, rate, seed=seed)
         project.append(event | {"surface": surface, "country": country} for event in events)
-    project.append(make_events(1, 1, start=START + 7200))
+    project.append(make_events(30, 1, start=START + 3660))
     project.run_once()
-    rows = [row for row in project.history("class = 'spam'") if row["events"] > 1]
+    rows = [row for row in project.history("class = 'spam'") if row["final"]]
     assert {row["segment"]: (row["events"], round(row["prevalence"])) for row in rows[1:]} == {
         "surface=chat": (200, 1),
         "surface=chat,country=BR": (200, 1),

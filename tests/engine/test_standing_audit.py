@@ -139,7 +139,8 @@ def test_an_old_export_is_pruned_and_its_labels_keep_counting(tmp_path, database
     drawn = [by_id[each] for each in export(project, 60)["id"]]
     import_text(project, as_csv(drawn[:40]))
     history = project.history()
-    project.run_once(lambda: NOW + 91 * DAY)
+    for days in (91, 92):  # The first run cannot tell such a pause from a jump of the clock.
+        project.run_once(lambda days=days: NOW + days * DAY)
     assert (len(project.query("SELECT id FROM audit_events")), project.history()) == (40, history)
     assert len(project.query("SELECT design FROM audit_exports")[0]["design"]) < 200
 

@@ -88,6 +88,11 @@ def test_one_event_a_day_is_the_bulk(step):
     assert stream.commit([200 * DAY], 300 * DAY) == 5 * DAY
 
 
+def test_a_backfill_that_ends_with_a_tenth_of_its_traffic_reaches_its_end():
+    stream = Stream(HOUR)
+    assert stream.commit([*range(HOUR), *range(HOUR, 3 * HOUR, 10)], 300 * DAY) == 3 * HOUR - 10
+
+
 def test_a_real_gap_is_crossed_within_half_a_pane():
     stream = busy(300 * DAY)
     assert stream.commit(range(DAY, DAY + 20), 300 * DAY) == HOUR - 1
