@@ -211,7 +211,7 @@ class WindowEstimator:
             for name in reference.filtering:
                 assessment.add_note(name, warning)
             if self._throttle.allows("labels"):
-                log.warning("%s, segment %s: %s", self.monitor.config.name, segment, warning)
+                log.warning("%s, segment %s: %s", self.monitor.config.title, segment, warning)
 
     def _reference(self, recipe_id: int) -> FittedReference:
         if recipe_id == self.monitor.recipe_id:

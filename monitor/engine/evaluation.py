@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from monitor.clock import read_clock
 from monitor.engine.estimator import WindowEnds, WindowEstimator
 from monitor.engine.label_upkeep import admit_complete_labels, expire
+from monitor.engine.lock_names import evaluating_lock
 from monitor.engine.memory import release_freed_memory
 from monitor.engine.pace import Pace
 from monitor.engine.planning import Sweep, Work
@@ -40,7 +41,7 @@ class _GivingWayError(Exception):
 
 def evaluation_lock(monitor: RegisteredMonitor) -> str:
     """The name of the lock that whoever writes the monitor's history must hold."""
-    return f"evaluate {monitor.config.name}"
+    return evaluating_lock(monitor.config.name)
 
 
 class Evaluation:
@@ -148,7 +149,7 @@ class Evaluation:
                 with writer.begin():
                     sweeps.set_resume_point(writer, monitor.id, ResumePoint(revision, last))
             self._note_progress(share)
-            progress(f"Estimating {monitor.config.name}", share, "")
+            progress(f"Estimating {monitor.config.title}", share, "")
             has_had_its_share = time.monotonic() - started > _SHARE_SECONDS
             if first is not None and has_had_its_share and monitor.database.lock_is_awaited:
                 raise _GivingWayError

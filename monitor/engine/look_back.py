@@ -154,7 +154,7 @@ class LookBack:
                 pairs = zip(spans, merged, strict=True)
                 return [self._reduce(compute, size, [span], [pane])[0] for span, pane in pairs]
             if self._throttle.allows("unreadable"):
-                name = self._monitor.config.name
+                name = self._monitor.config.title
                 log.exception("%s, segment %s: an earlier window cannot be read", name, spans[0][0])
             return [Unreadable()]
 
