@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from monitor.engine.registration import RegisteredMonitor
 from monitor.events.batch import Batch
-from monitor.labels.key_sets import BatchKeys, KeySet, among, union
+from monitor.labels.key_sets import BatchKeys, KeyFilter, KeySet, among, union
 from monitor.quantifiers.sample import Array
 from monitor.store import seen_ids
 from monitor.store.positions import ConflictError
@@ -20,7 +20,7 @@ from monitor.store.seen_ids import IdRun
 from monitor.times import MICROSECONDS
 
 IDS_IN_MEMORY = 8 << 20
-"""So many of the newest ids are matched whatever an event's time is, and take 64 MB. An older run
+"""So many of the newest ids are matched whatever an event's time is, and take 100 MB. An older run
 is read from the database, and only for the events whose times it covers."""
 _MERGED_IDS = 2 << 20  # Small runs are merged, up to what a commit can afford to write.
 _RUNS_PER_MERGE = 4  # Fewer would write each id more often, and more would slow every look-up.
@@ -35,6 +35,7 @@ class IdMemory:
     def __init__(self, monitor: RegisteredMonitor, horizon: int) -> None:
         self.monitor, self.horizon = monitor, horizon
         self.held: dict[int, Array] = {}  # The keys of the newest runs.
+        self.filter = KeyFilter(0)  # Of at least the held keys.
         self.may_have_digests = True
 
     def look(self, connection: sa.Connection, now: int) -> list[IdRun]:
@@ -44,15 +45,23 @@ class IdMemory:
             if run.last_expiry < now:
                 continue
             if room > 0:
-                keys = self.held.get(run.run)
-                keys = seen_ids.keys(connection, self.monitor.id, run) if keys is None else keys
-                held[run.run], room = keys, room - run.ids
+                held[run.run], room = self.keys(connection, run), room - run.ids
             found.append(run)
         self.held = held
+        if self.filter.added > self.filter.room:
+            self.filter = KeyFilter(2 * min(sum(map(len, held.values())), IDS_IN_MEMORY))
+            for keys in held.values():
+                self.filter.add(keys)
         if self.may_have_digests:
             expiry = seen_ids.digests_expire(connection, self.monitor.id)
             self.may_have_digests = expiry is not None and expiry >= now
         return found
+
+    def keys(self, connection: sa.Connection, run: IdRun) -> Array:
+        if run.run not in self.held:
+            self.held[run.run] = seen_ids.keys(connection, self.monitor.id, run)
+            self.filter.add(self.held[run.run])
+        return self.held[run.run]
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +119,7 @@ class PendingIds:
         live = [run for run in stored if run.last_expiry >= earliest]
         for run in live:
             if run not in looked_in:
-                theirs = memory.held[run.run] = seen_ids.keys(connection, monitor_id, run)
+                theirs = memory.keys(connection, run)
                 if any(among(own, theirs).any() for own in self._new.pieces):
                     raise ConflictError("another reader has counted one of these ids")
         pieces, expiry = [*self._new.pieces, *self._renewed], now + memory.horizon
@@ -129,6 +138,8 @@ class PendingIds:
         seen_ids.delete(connection, monitor_id, [*merged, *expired])
         seen_ids.add(connection, monitor_id, run, keys)
         memory.held[run.run] = keys
+        for piece in pieces:
+            memory.filter.add(piece)
         if self._drops_digests:
             seen_ids.delete_digests(connection, monitor_id)
 
@@ -142,15 +153,17 @@ class PendingIds:
             self._drops_digests = had_digests and not memory.may_have_digests
         expiries, in_time = np.zeros(len(keys), dtype=np.int64), np.zeros(len(keys), dtype=bool)
         first, last = int(times.min()), int(times.max())
+        doubtful = np.flatnonzero(memory.filter.may_hold(keys))
         # A run that is merged away meanwhile reads as empty, and `store` meets its successor.
         for run in self._runs:
-            if (theirs := memory.held.get(run.run)) is None:
+            rows, theirs = doubtful, memory.held.get(run.run)
+            if theirs is None:
                 if last < run.first_time or first > run.last_time:
                     continue
+                rows = np.flatnonzero(_covers(run, times))
                 with database.read() as connection:
-                    near = keys[_covers(run, times)]
-                    theirs = seen_ids.keys(connection, self._monitor.id, run, near)
-            if len(found := np.flatnonzero(among(keys, theirs))):
+                    theirs = seen_ids.keys(connection, self._monitor.id, run, keys[rows])
+            if len(found := rows[among(keys[rows], theirs)]):
                 expiries[found] = np.maximum(expiries[found], run.last_expiry)
                 in_time[found] |= _covers(run, times[found])
         return expiries, int(np.count_nonzero((expiries > 0) & ~in_time))

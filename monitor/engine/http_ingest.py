@@ -180,7 +180,8 @@ class HttpIngest(Ingest):
 
     def _keep_alive(self) -> None:
         """Give up soon. A commit that waited on would count what its client has sent elsewhere."""
-        if self._is_open and not self._once and time.monotonic() > self._gives_up_at:
+        has_failed = self.report.database_error is not None  # A commit may be merely long.
+        if has_failed and self._is_open and not self._once and time.monotonic() > self._gives_up_at:
             self.source.inbox.fault = "the database is away, or refuses to store"
             raise DatabaseUnavailableError(self.report.database_error)
 

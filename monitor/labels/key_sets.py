@@ -9,6 +9,8 @@ from monitor.events.batch import Batch
 from monitor.labels.keys import id_keys
 from monitor.quantifiers.sample import Array
 
+_BLOCK = 1 << 16  # Keys at a time, which bounds the memory for their places.
+
 
 @dataclass(frozen=True, slots=True)
 class BatchKeys:
@@ -62,6 +64,31 @@ class KeySet:
         seen = self.holds(own.keys)
         self.add(own.keys[~seen])
         return batch.where(own.new_events(seen))
+
+
+class KeyFilter:
+    """A bit for each value of the keys' leading bits. A key whose bit is clear was never added."""
+
+    def __init__(self, room: int) -> None:
+        """Until `room` keys are added, it may seem to hold at most one other key in eight."""
+        bits = (max(room, _BLOCK) - 1).bit_length() + 3
+        self.room = 1 << bits - 3
+        self._shift = np.uint64(64 - bits)
+        self._bytes = np.zeros(self.room, dtype=np.uint8)
+        self.added = 0
+
+    def add(self, keys: Array) -> None:
+        for start in range(0, len(keys), _BLOCK):
+            np.bitwise_or.at(self._bytes, *self._places(keys[start : start + _BLOCK]))
+        self.added += len(keys)
+
+    def may_hold(self, keys: Array) -> Array:
+        places, masks = self._places(keys)
+        return self._bytes[places] & masks != 0
+
+    def _places(self, keys: Array) -> tuple[Array, Array]:
+        numbers = (keys.view(np.uint64) >> self._shift).astype(np.intp)
+        return numbers >> 3, (1 << (numbers & 7)).astype(np.uint8)
 
 
 def among(keys: Array, in_order: Array) -> Array:

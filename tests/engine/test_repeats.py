@@ -166,6 +166,7 @@ def test_an_id_is_remembered_from_when_it_was_last_seen(tmp_path):
 def test_ids_outlast_merges_and_the_limit_of_memory(tmp_path, monkeypatch):
     for name, value in {"IDS_IN_MEMORY": 150, "_MERGED_IDS": 130, "_LEAST_IDS": 1}.items():
         monkeypatch.setattr(deduplication, name, value)
+    monkeypatch.setattr("monitor.labels.key_sets._BLOCK", 16)  # So that filters are rebuilt.
     monkeypatch.setattr("monitor.store.seen_ids._KEYS_PER_PAGE", 8)
     project = Project(tmp_path, keys=IDS, source=FOR_A_WEEK)
     with ingests_of(project) as (ingest,):

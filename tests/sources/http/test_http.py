@@ -272,3 +272,9 @@ def test_scores_that_would_be_misread_are_refused_with_the_reason(tmp_path):
         answer = worker.start().post(lines(winners))
     assert (answer.status_code, answer.json()["stored"], project.total()) == (503, False, 0)
     assert "score_class" in answer.json()["detail"]
+
+
+def test_a_commit_that_is_merely_long_is_no_outage(tmp_path, monkeypatch):
+    monkeypatch.setattr("monitor.engine.http_ingest._OUTAGE_SECONDS", 0)
+    with working(tmp_path) as (_, worker):
+        assert counts(*worker.together((lines(EVENTS),))) == (300, 0, 0)
