@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -133,7 +133,15 @@ class Evaluation:
         with monitor.database.read() as reader:
             sweep = Sweep(reader, monitor, state, newest_end, after)
             first = began = sweep.next_end(reader)
-        while first is not None and began is not None:
+        if began is None:
+            return
+
+        def report(end: int) -> None:
+            share = max((end + step - began) / (newest_end + step - began), self.progress or 0.0)
+            self._note_progress(share)
+            progress(f"Estimating {monitor.config.title}", share, "")
+
+        while first is not None:
             release_freed_memory()
             # A snapshot that lasted for a whole backfill would make the database's log grow.
             with monitor.database.read() as reader:
@@ -141,18 +149,15 @@ class Evaluation:
                 with self._pace.timing((last - first) // step + 1):
                     self._estimator.begin(reader, monitors.state(reader, monitor.id))
                     for recipe_id, work in sweep.plan(reader, first, last).items():
-                        self._estimate(writer, self._needed(work, recipe_id), recipe_id)
+                        for end in self._write(writer, self._needed(work, recipe_id), recipe_id):
+                            report(end)
                 first = sweep.next_end(reader)
-            share = 1.0
             if first is not None:
-                share = (first - began) / (newest_end + step - began)
                 with writer.begin():
                     sweeps.set_resume_point(writer, monitor.id, ResumePoint(revision, last))
-            self._note_progress(share)
-            progress(f"Estimating {monitor.config.title}", share, "")
-            has_had_its_share = time.monotonic() - started > _SHARE_SECONDS
-            if first is not None and has_had_its_share and monitor.database.lock_is_awaited:
-                raise _GivingWayError
+                self._tick()
+                if time.monotonic() - started > _SHARE_SECONDS and monitor.database.lock_is_awaited:
+                    raise _GivingWayError
 
     def _ends_per_turn(self, reader: sa.Connection) -> int:
         """A window that no cache holds is merged afresh in each turn, hence the lower bound."""
@@ -167,11 +172,13 @@ class Evaluation:
             unmoved |= self._estimator.unmoved(ends, recipe_id)
         return work.without(unmoved)
 
-    def _estimate(self, writer: sa.Connection, wanted: WindowEnds, recipe_id: int) -> None:
+    def _write(self, writer: sa.Connection, wanted: WindowEnds, recipe_id: int) -> Iterator[int]:
+        """Estimate and store the windows. Gives the last end of each transaction."""
         for windows in self._estimator.estimate(wanted, recipe_id):
             with writer.begin():
                 estimates.write(writer, windows)
             self._written += len(windows)
+            yield max(end for _, end in windows)
 
     def _follow_up(self, writer: sa.Connection, state: MonitorState) -> None:
         """Alert on what is now final, and prune."""

@@ -301,13 +301,13 @@ def test_a_failed_commit_loses_no_alert(project, live, monkeypatch):
     assert len(alerts(project)) == 1 and waiting(connection) == {"webhook": 1}
 
 
-def test_an_idle_evaluation_reads_twice_and_writes_nothing(live):
+def test_an_idle_evaluation_reads_three_times_and_writes_nothing(live):
     worker, connection = live
     alerting, statements = worker(), []
     alerting.advance(connection, START + 9 * STEP)
     sa.event.listen(connection, "before_cursor_execute", lambda *call: statements.append(call[2]))
     alerting.advance(connection, START + 9 * STEP + 5)
-    assert [text.split()[0] for text in statements if "BEGIN" not in text] == ["SELECT"] * 2
+    assert [text.split()[0] for text in statements if "BEGIN" not in text] == ["SELECT"] * 3
 
 
 def test_the_command_lists_alerts_with_the_documented_columns(project):
