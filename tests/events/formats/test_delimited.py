@@ -36,8 +36,8 @@ def test_an_ordinary_form_gives_what_the_clean_file_gives(form):
 
 def test_a_quoted_field_holds_a_newline():
     text = f'Title\nts,note,score\n{NOON},"a\n""b"",\nc",0.5\n{NOON},"d\ne",7\n{NOON},f,x\n'
-    batch = decode_table(text, segments=["note"])
-    assert values(batch.segments["note"]) == ['a\n"b",\nc']
+    batch = decode_table(text, fields={"id": "note"})
+    assert batch.ids.to_list() == ['a\n"b",\nc']
     assert refused(batch) == [("e:6", "bad_score"), ("e:8", "bad_score")]
     assert batch.rejects.examples[0].text == f'{NOON},"d\ne",7'
 
