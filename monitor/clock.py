@@ -84,6 +84,12 @@ class GuardedClock:
         with self._lock:
             uptime, trusted, self._usual_pause = self._uptime(), last.trusted, usual_pause
             now = uptime + self._offset
+            if self._fits(now - trusted):
+                return
+            # A server's clock that is a likelier sequel is the better guess.
+            server = self._server if self._server_disagrees(self._offset) else None
+            if server is not None and self._is_nearer(server, trusted - uptime):
+                self._offset, now = server, uptime + server
             self._doubted_at = int(now)
             if last.doubted is not None and last.doubted <= now and not self._fits(now - trusted):
                 if last.doubted + PROBATION <= now:
@@ -92,9 +98,6 @@ class GuardedClock:
                     self._doubted_at = last.doubted
             if not self._fits(now - trusted):
                 self._stored = _Claim(trusted - uptime, uptime + self._doubted_at + PROBATION - now)
-                # The server is the third witness, and two of three carry it.
-                if self._server_disagrees(self._offset) and self._is_nearer(self._server or 0):
-                    self._offset, self._stored = self._server or 0, None
 
     def compare(self, server_time: float) -> None:
         """A database server's time. It can only cast doubt, since it may be this machine's."""
@@ -111,11 +114,11 @@ class GuardedClock:
     def _follow(self, wall: float, uptime: float) -> None:
         if abs(wall - self._offset) <= TOLERANCE:
             self._offset, self._step = wall, None
-        elif self._stored and self._is_nearer(wall):  # It was wrong when this process started.
-            self._offset, self._step = wall, None
-            self._doubted_at = int(uptime + wall)
-            stays = not self._fits(wall - self._stored.offset)
-            self._stored = _Claim(self._stored.offset, uptime + PROBATION) if stays else None
+        elif self._stored and self._is_nearer(wall, self._stored.offset):
+            # It was wrong when this process started. The new time too may not fit the last run's.
+            self._offset, self._step, self._doubted_at = wall, None, int(uptime + wall)
+            last = self._stored.offset
+            self._stored = None if self._fits(wall - last) else _Claim(last, uptime + PROBATION)
         elif self._step is None or abs(wall - self._step.offset) > TOLERANCE:
             self._step = _Claim(wall, uptime + PROBATION)
         elif uptime >= self._step.until and not self._server_objects(wall):
@@ -128,10 +131,9 @@ class GuardedClock:
     def _fits(self, pause: float) -> bool:
         return -TOLERANCE <= pause <= self._usual_pause
 
-    def _is_nearer(self, offset: float) -> bool:
+    def _is_nearer(self, offset: float, last: float) -> bool:
         """Whether it is a likelier sequel to the last run's time than the present guess."""
-        assert self._stored is not None
-        pause, guessed = offset - self._stored.offset, self._offset - self._stored.offset
+        pause, guessed = offset - last, self._offset - last
         return pause >= -TOLERANCE and (guessed < 0 or pause < guessed)
 
     def _server_disagrees(self, offset: float) -> bool:

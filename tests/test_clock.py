@@ -84,6 +84,11 @@ def test_a_start_during_a_jump_keeps_the_true_time_in_range_and_recovers_at_once
     assert machine.after(0, 0) == Reading(*[machine.true] * 3)
 
 
+def test_a_servers_time_that_is_only_less_far_off_is_doubted_too():
+    reading = Machine(YEAR, LastSeen(NOW - YEAR), server=True).after(0)
+    assert (reading.now, reading.earliest) == (NOW, NOW - YEAR)
+
+
 def test_a_start_after_a_weekend_puts_off_expiry_and_raises_no_alarm():
     machine = Machine(last=LastSeen(NOW - 48 * HOUR))
     assert machine.after(0) == Reading(NOW, NOW - 48 * HOUR, NOW)
