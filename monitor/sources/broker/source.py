@@ -98,4 +98,6 @@ class Places(Sequence[Any]):
         return len(self._items)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Places(self._place_of, self._items[index])
         return self._place_of(self._items[index])

@@ -49,7 +49,6 @@ class QueueSource(RabbitMQSource):
         super().open(stored, once)
         self._returned = self._acknowledged = self._end = 0
         self._rounds = self._shared_rounds = self._vain_waits = 0
-        self._asked_for_commit = False
         self._empty_since = time.monotonic()
         self._size_sample: Sequence[bytes] = ()
         self._is_classic = self._amqp.is_classic_queue()
@@ -88,13 +87,11 @@ class QueueSource(RabbitMQSource):
     def read(self) -> Read | RoundEnd:
         if self._returned >= self._end:
             return self._end_round()
-        # A commit that was asked for and not made awaits more events, to be sure of the first.
-        if not self._is_classic and (self._acknowledged or self._asked_for_commit):
+        if not self._is_classic and (self._acknowledged or self.least_ahead):
             self._widen()
         room = self._acknowledged + self._amqp.prefetch - self._returned
         if room <= 0:
             # An empty read makes the ingest loop commit, which lets the broker send more.
-            self._asked_for_commit = True
             self._amqp.run(MOMENT)
             return Read()
         self._await_messages(min(room, self._end - self._returned))
