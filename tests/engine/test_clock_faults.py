@@ -38,8 +38,8 @@ def rows(project, *tables):
     return {t: project.query(f"SELECT COUNT(*) AS n FROM {t}")[0]["n"] for t in tables}
 
 
-def test_one_event_dated_tomorrow_on_a_lagging_stream_blinds_no_alert(tmp_path, database_url):
-    project = Project(tmp_path, database_url, tables=PLAIN + OVER_40)
+def test_one_event_dated_tomorrow_on_a_lagging_stream_blinds_no_alert(project):
+    project.configure(tables=PLAIN + OVER_40)
     project.append([*make_events(1200, HOUR, rate=0.1), stray(DAY), stray(2 * HOUR)])
     project.run_once(at(3 * HOUR))
     assert watermark(project) < HOUR
