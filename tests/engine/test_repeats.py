@@ -177,9 +177,9 @@ def test_ids_outlast_merges_and_the_limit_of_memory(tmp_path, monkeypatch):
     assert len(project.query("SELECT run FROM id_runs")) < 10
 
 
-def test_of_two_readers_that_hold_one_event_the_second_must_read_again(tmp_path, database_url):
+def test_of_two_readers_that_hold_one_event_the_second_must_read_again(tmp_path):
     other = FOR_A_WEEK.replace("events/*", "other/*")
-    project = Project(tmp_path, database_url, keys=IDS, source=f"{FOR_A_WEEK}\n{other}")
+    project = Project(tmp_path, keys=IDS, source=f"{FOR_A_WEEK}\n{other}")
     with ingests_of(project) as (first, second):
         assert (add(first, EVENTS[:20]), add(second, EVENTS[19:40])) == (20, 21)
         first._commit()

@@ -200,9 +200,9 @@ def test_an_outage_gives_503_and_the_refused_events_are_not_stored_later(tmp_pat
     def away():
         raise DatabaseUnavailableError("database: connection refused")
 
-    monkeypatch.setattr("monitor.engine.http_ingest._OUTAGE_SECONDS", 0)
     with working(tmp_path) as (project, worker):
         with monkeypatch.context() as outage:
+            outage.setattr("monitor.engine.http_ingest._OUTAGE_SECONDS", 0)
             outage.setattr(worker.database, "write", away)
             interrupted = worker.start().post(lines(EVENTS[:10]))
             meanwhile = worker.post(lines(EVENTS[:10]))
