@@ -9,10 +9,12 @@ from monitor.errors import UserError
 from monitor.events.batch import TextChunk
 from monitor.events.decoder import Decoder
 from monitor.events.form_watch import FormWatch
+from testkit.feeds import RabbitMQFeed
 from testkit.project import make_events, wait_for
 from tests.commands.checking import findings
 from tests.engine.test_failing_commits import ingest_of
 from tests.events.decoding import NOON, NOW, schema
+from tests.sources.reader import require
 
 NAMES = ("ham", "spam")
 RANDOM = np.random.default_rng(0)
@@ -173,6 +175,22 @@ def test_the_daemon_stores_no_first_event_before_it_knows_what_the_score_means(
         wait_for(lambda: ingest.report.error or project.total())
         assert (project.total() or 0) == stored
         assert stored or "score_class" in ingest.report.error
+
+
+def test_a_refusal_leaves_the_events_in_a_queue_that_counts_deliveries(project):
+    require("rabbitmq")
+    with RabbitMQFeed("quorum", {"x-delivery-limit": 1}) as feed:
+        keys = "".join(f'{key} = "{value}"\n' for key, value in feed.source().items())
+        source = f"[[monitor.source]]\n{keys}"
+        project.configure(source=source)
+        feed.publish(json.dumps(e | winner(e["score"])).encode() for e in make_events(60, 60))
+        with ingest_of(project) as (ingest, start):
+            start()
+            wait_for(lambda: "score_class" in (ingest.report.error or ""))
+            wait_for(lambda: ingest.report.events >= 3 * 60)  # It has tried again.
+        project.configure(keys='fields = { score_class = "label" }', source=source)
+        project.run_once()
+    assert project.total() == 60
 
 
 def test_check_states_how_0_and_1_are_read(project):
