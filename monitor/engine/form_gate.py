@@ -1,6 +1,7 @@
 """Keep a source's events from being stored while their scores seem to be misread."""
 
 import logging
+import time
 
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
@@ -9,6 +10,10 @@ from monitor.store import counts
 
 log = logging.getLogger(__name__)
 
+# A source may give no more until a commit, as Kafka does in a rebalance. Failing reads it afresh,
+# and shows in the metrics that nothing is being stored.
+_LONGEST_WAIT_SECONDS = 60.0
+
 
 class FormGate:
     """Asked before every commit. What is not committed stays at its source, so nothing is lost."""
@@ -16,6 +21,7 @@ class FormGate:
     def __init__(self, monitor: RegisteredMonitor, source: str) -> None:
         self._monitor, self._source = monitor, source
         self._said: set[str] = set()
+        self._waits_since: float | None = None
         self.watch = self._new_watch(known=False)
 
     def reopen(self) -> None:
@@ -29,10 +35,14 @@ class FormGate:
         """False if the next events must show what these mean. Raises UserError to stop reading."""
         self._check()
         if doubt := self.watch.doubt:
-            if not can_wait:
+            since = self._waits_since = self._waits_since or time.monotonic()
+            if not can_wait or time.monotonic() - since > _LONGEST_WAIT_SECONDS:
+                # The same events will be decoded again, and must not count as more evidence.
+                self.watch, self._waits_since = self._new_watch(known=False), None
                 raise UserError(f"nothing was stored: {doubt}")
             self._say(logging.WARNING, f"the first events wait for more: {doubt}")
             return False
+        self._waits_since = None
         for way in list(self.watch.codes.values()):
             self._say(logging.INFO, way)
         if self.watch.warning:

@@ -177,6 +177,17 @@ def test_the_daemon_stores_no_first_event_before_it_knows_what_the_score_means(
         assert stored or "score_class" in ingest.report.error
 
 
+def test_a_long_wait_for_more_events_shows_as_a_failure_and_loses_none(project, monkeypatch):
+    monkeypatch.setattr("monitor.engine.form_gate._LONGEST_WAIT_SECONDS", -1)
+    first, second = make_events(2, 60)
+    project.append([first | winner(0.01)])
+    with ingest_of(project) as (ingest, start):
+        start()
+        wait_for(lambda: "too few events" in (ingest.report.error or ""))
+        project.append([second | {"label": "ham", "score": 0.02}])
+        wait_for(lambda: project.total() == 2)
+
+
 def test_a_refusal_leaves_the_events_in_a_queue_that_counts_deliveries(project):
     require("rabbitmq")
     with RabbitMQFeed("quorum", {"x-delivery-limit": 1}) as feed:
