@@ -4,7 +4,7 @@ A few events beyond a gap may be strays, or the start of a quiet night. They are
 
 - they are too many for strays, or as many as the stream's rate gives for that gap;
 - they arrive on time: no sooner after their event time than the bulk's events did; or
-- they are a trickle, which leads on from the front through several panes.
+- they are a trickle, which leads on from the front through several panes, or has lasted long.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ RECENT_PANES = 7  # They give the stream's rate. With few, it soon follows a cha
 _SHARE_OF_RATE = 1 / 4  # Traffic may fall to this share, and still fill a gap.
 # No gap asks for more events than half a pane's, a minute's, or this number, whichever is most.
 _MOST_STRAYS, _BULK_SECONDS = 30, 60
-_TRICKLE_PANES = 6
+_TRICKLE_PANES, _LONG_TRICKLE_SECONDS = 6, 86_400
 _PANES_COUNTED = 32  # Events in so many panes from a time on speak for it.
 _JITTER_SECONDS = 60  # How much sooner than the bulk's an event may arrive, and be on time.
 _FIRST_EVENTS = 4  # Fewer in a stream's only pane may be strays that the bulk has yet to follow.
@@ -113,13 +113,17 @@ def _is_on_time(front: Front, time: int, arrival: Arrival, step: int) -> bool:
 
 
 def _is_trickle(panes: Sequence[PaneCount], at: int, index: int) -> bool:
-    """Whether several panes lead up to this one, and no gap is most of the way."""
+    """Whether several panes lead up to this one, with no gap most of the way or for long."""
     if panes[index].revision < panes[at].revision:
         return False
     since = _not_overtaken(panes[max(at + 1, index + 1 - _PANES_COUNTED) : index + 1], panes[at])
+    if len(since) < _TRICKLE_PANES:
+        return False
+    # Or a stream that comes back far thinner after a long gap would never be believed.
+    if len(since) == _PANES_COUNTED or since[-1].start - since[0].start >= _LONG_TRICKLE_SECONDS:
+        return True
     starts = [pane.start for pane in (panes[at], *since)]
-    widest = max((b - a for a, b in pairwise(starts)), default=0)
-    return len(since) >= _TRICKLE_PANES and 2 * widest <= starts[-1] - starts[0]
+    return 2 * max(b - a for a, b in pairwise(starts)) <= starts[-1] - starts[0]
 
 
 def _not_overtaken(panes: Sequence[PaneCount], front: PaneCount) -> list[PaneCount]:

@@ -93,6 +93,13 @@ def test_a_backfill_that_ends_with_a_tenth_of_its_traffic_reaches_its_end():
     assert stream.commit([*range(HOUR), *range(HOUR, 3 * HOUR, 10)], 300 * DAY) == 3 * HOUR - 10
 
 
+@pytest.mark.parametrize(("spacing", "believed_at"), [(STEP, 32), (6 * HOUR, 6)])
+def test_a_stream_that_comes_back_far_thinner_is_not_doubted_for_ever(spacing, believed_at):
+    stream, times = busy(30 * DAY), range(30 * DAY, 40 * DAY, spacing)[:believed_at]
+    fronts = [stream.commit([time], time) for time in times]
+    assert fronts[-2:] == [HOUR - 1, times[-1]]
+
+
 def test_a_real_gap_is_crossed_within_half_a_pane():
     stream = busy(300 * DAY)
     assert stream.commit(range(DAY, DAY + 20), 300 * DAY) == HOUR - 1
