@@ -60,7 +60,9 @@ def test_answers_are_what_the_openapi_description_promises(served):
         "rules": models.Rules,
         "scores": models.Scores,
     }
-    assert set(described["paths"]) == {f"/api/v1/{name}" for name in (*answers, "audit", "labels")}
+    assert set(described["paths"]) == {
+        f"/api/v1/{name}" for name in (*answers, "audit", "labels", "events")
+    }
     for name, model in answers.items():
         promised = described["paths"][f"/api/v1/{name}"]["get"]["responses"]["200"]
         assert promised["content"]["application/json"]["schema"]["$ref"].endswith(model.__name__)

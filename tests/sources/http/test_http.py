@@ -15,6 +15,7 @@ from monitor.config.loading import load_config
 from monitor.daemon.forever import run_forever
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UserError
+from monitor.serve.events_api import EventReceipt
 from monitor.serve.server import start_server
 from monitor.store import receipts
 from monitor.store.database import DatabaseUnavailableError, open_for_writing
@@ -95,6 +96,7 @@ def working(folder, database="sqlite:///prevalence.db", workers=1, **settings):
 
 def counts(answer):
     assert answer.status_code == 200, answer.text
+    assert EventReceipt(**answer.json()).model_dump() == answer.json()
     return tuple(answer.json()[name] for name in ("accepted", "duplicates", "rejected"))
 
 
