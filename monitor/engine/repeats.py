@@ -47,6 +47,7 @@ class RepeatGuard:
             self._memory = IdMemory(self._monitor, source.id_horizon)
         self._witnesses: Witnesses | None = None  # Only files are exported again.
         self._throttle = Throttle()
+        self.has_retimed = False  # Whether an event was dropped for one with another time.
 
     @property
     def drops_repeats(self) -> bool:
@@ -63,6 +64,7 @@ class RepeatGuard:
 
     def watch(self, sifted: Sifted) -> None:
         if sifted.retimed:
+            self.has_retimed = True
             self._warn(
                 "retimed",
                 f"{sifted.retimed:,} events were dropped for the ids of earlier ones that had "

@@ -1,14 +1,15 @@
 """From which time on a replay can replace the stored history, and what it would lose. Pure."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 # Where sources end raggedly, a sparse pane can be whole by chance. So many records in a row cannot.
 _WHOLE_STRETCH = 100
 
-Unmatched = Callable[[Sequence[int]], Mapping[int, int]]
-"""For these sorted panes, how many stored records have no replayed one with about their scores."""
+ReadScores = Callable[[Sequence[int]], Iterable[tuple[int, Counter[int], Counter[int]]]]
+"""For each of these sorted panes: its start, and its stored and replayed records by score cell."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Census:
     """Both are of the records that had been read."""
     repeats: int = 0
     """Events that counted twice, or were about to, and that `deduplicate_for` now drops."""
+    reuses_ids: bool = False
+    """Whether the replay dropped events for the ids of others that have other times."""
+    newly_skipped: int = 0
+    """How many more of the records that had been read `where` passes over now."""
 
     @cached_property
     def starts(self) -> list[int]:
@@ -40,10 +45,11 @@ class Census:
         return self.replayed.get(start, 0) - self.stored.get(start, 0) - self.unread.get(start, 0)
 
     def doubled(self, cut: int) -> int:
-        """Kept events that are not gone, refused or found in place, so have other times now."""
+        """Kept events that are not gone, left out or found in place, so have other times now."""
         replaced = sum(records for start, records in self.stored.items() if start >= cut)
         found = records_before(self.replayed, cut) - records_before(self.unread, cut)
-        return self.stored_events - replaced - found - self.missing[1] - self.refused_now
+        left_out = self.refused_now + self.newly_skipped + self.repeats
+        return self.stored_events - replaced - found - self.missing[1] - left_out
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,14 +70,14 @@ def records_before(panes: Mapping[int, int], time: int | None) -> int:
 
 
 def compare(
-    census: Census, unmatched: Unmatched, earliest: int | None, cut: int | None = None
+    census: Census, scores: ReadScores, earliest: int | None, cut: int | None = None
 ) -> Comparison:
     """No history before `earliest` is replaced. Without a `cut`, the earliest safe one is found."""
     starts = [start for start in census.starts if earliest is None or start >= earliest]
-    lacking, rewritten = _lacking(census, starts, unmatched)
-    if sum(lacking.values()) <= census.repeats:
-        lacking = {}
-    if cut is None:
+    lacking, rewritten = _lacking(census, starts, scores)
+    lacking = _without_repeats(census, lacking, scores)
+    # A beginning that only a new `where` has thinned is meant to be replaced.
+    if cut is None and (census.missing[1] or not census.newly_skipped):
         cut = _without_doubling(census, _after_thin_beginning(census, starts, lacking), starts)
     cut = max((time for time in (cut, earliest) if time is not None), default=None)
     late = (start for start in census.unread if cut is not None and start < cut)
@@ -85,9 +91,13 @@ def compare(
 
 
 def _lacking(
-    census: Census, starts: Sequence[int], unmatched: Unmatched
+    census: Census, starts: Sequence[int], scores: ReadScores
 ) -> tuple[dict[int, int], bool]:
     """By pane, the events that the replay lacks; and whether stored ones came again as unread."""
+
+    def unmatched(panes: Sequence[int]) -> dict[int, int]:
+        return {start: (old - new).total() for start, old, new in scores(panes)}
+
     stored, replayed = census.stored, census.replayed
     lacking = {start: -census.gain(start) for start in starts if census.gain(start) < 0}
     refilled = unmatched([t for t in lacking if 0 < stored.get(t, 0) <= replayed.get(t, 0)])
@@ -102,6 +112,16 @@ def _lacking(
         # Events that were refused can make up the numbers of those that are gone.
         lacking |= unmatched([t for t in starts if t in stored and t not in lacking])
     return {start: count for start, count in lacking.items() if count > 0}, rewritten
+
+
+def _without_repeats(census: Census, lacking: dict[int, int], scores: ReadScores) -> dict[int, int]:
+    """Leave out the panes that lack only second copies, which leave no score without an event."""
+    if not census.repeats or census.reuses_ids:
+        return lacking
+    intact = {start for start, old, new in scores(sorted(lacking)) if old.keys() <= new.keys()}
+    if sum(lacking[start] for start in intact) > census.repeats:
+        return lacking
+    return {start: count for start, count in lacking.items() if start not in intact}
 
 
 def _after_thin_beginning(

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -65,7 +65,18 @@ def refused_records(totals: SourceCounts) -> int:
     return sum(count for reason, count in totals.rejects.items() if reason != Reason.UNREADABLE)
 
 
-def new_repeats(
+def increase(
+    of: Callable[[SourceCounts], int],
+    stored: Mapping[str, SourceCounts],
+    replayed: Mapping[str, SourceCounts],
+    unread: Mapping[str, SourceCounts],
+) -> int:
+    """How much higher a total of all sources is in the replay than a run would have ended with."""
+    before, after, more = (sum(map(of, each.values())) for each in (stored, replayed, unread))
+    return max(after - before - more, 0)
+
+
+def _new_repeats(
     stored: Mapping[str, SourceCounts],
     replayed: Mapping[str, SourceCounts],
     unread: Mapping[str, SourceCounts],
@@ -91,7 +102,7 @@ def missing_records(
 
     # A source that is new by its name may hold what another delivered.
     renamed = sum(records(replayed, n) - records(unread, n) for n in replayed.keys() - stored)
-    missing, repeats = {}, new_repeats(stored, replayed, unread)
+    missing, repeats = {}, _new_repeats(stored, replayed, unread)
     for name in sorted(stored):
         held = records(replayed, name) + repeats[name] - records(unread, name)
         if name not in replayed:

@@ -115,7 +115,12 @@ class Outlook:
             cause = (
                 "The sources still hold them, so they are refused now, skipped or at other times"
             )
-        if any(source.id_horizon for source in self.config.sources if source.has_positions):
+        if census.repeats:
+            cause += (
+                ", or they have the ids of earlier events. A replay drops those however long "
+                "after they came: if ids are used again, replay without deduplicate_for"
+            )
+        elif any(source.id_horizon for source in self.config.sources if source.has_positions):
             cause += ", or they had counted twice"
         return (
             f"the replay lacks {sum(thinner.values()):,} events in {len(thinner):,} panes from "

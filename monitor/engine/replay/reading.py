@@ -6,7 +6,8 @@ the events that were never counted from those that were.
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -19,8 +20,8 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.replay.comparison import Census, Comparison, compare
 from monitor.engine.replay.counting import (
     StoredMonitor,
+    increase,
     missing_records,
-    new_repeats,
     records_by_pane,
     refused_records,
     scores_by_pane,
@@ -49,6 +50,10 @@ class _Ingest(Ingest):
         except NothingToReadError as error:
             self.found_nothing = True
             log.warning("%s", error)
+
+    @property
+    def reuses_ids(self) -> bool:
+        return self._repeats.has_retimed
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +100,7 @@ class Rereading:
         """`stored` has one for each of `monitor.by_class`."""
         self.monitor, self.stored, self.clock = monitor, stored[0], clock
         self._sources = [source for source in monitor.config.sources if source.has_positions]
+        self._reuses_ids = False
         self.missing: Mapping[str, int] = {}
         """By source, how many of the records that it delivered it no longer holds."""
         with writer.begin():
@@ -155,6 +161,8 @@ class Rereading:
         with ThreadPoolExecutor(DECODERS, thread_name_prefix="decode") as decoders:
             ingests = [_Ingest(monitor, s, decoders, halt, self.clock, True) for s in sources]
             read_to_the_end(ingests, halt, progress)
+        if shadow == self.replayed_id:
+            self._reuses_ids |= any(ingest.reuses_ids for ingest in ingests)
         pairs = zip(self._sources, ingests, strict=True)
         self._sources = [source for source, ingest in pairs if not ingest.found_nothing]
         if not self._sources:
@@ -179,16 +187,13 @@ class Rereading:
             sum(own.events for own in stored.totals.values()),
             (sum(self.missing.values()), sum(most.values())),
             sum(map(refused_records, stored.totals.values())),
-            max(
-                sum(map(refused_records, later.values()))
-                - sum(map(refused_records, unread.values())),
-                0,
-            ),
-            new_repeats(stored.totals, later, unread).total(),
+            increase(refused_records, {}, later, unread),
+            increase(lambda own: own.duplicates, stored.totals, later, unread),
+            self._reuses_ids,
+            increase(lambda own: own.skipped, stored.totals, later, unread),
         )
 
-        def unmatched(starts: Sequence[int]) -> dict[int, int]:
-            found: dict[int, int] = {}
+        def scores(starts: Sequence[int]) -> Iterator[tuple[int, Counter[int], Counter[int]]]:
             for piece in pieces(starts):
                 progress("Comparing", None, "")
                 old, new = (
@@ -196,11 +201,10 @@ class Rereading:
                     for monitor_id in (self.monitor.id, self.replayed_id)
                 )
                 # Beside a daemon, as in a dry run, a stored pane may have grown since.
-                same = (start for start in piece if old[start].total() == stored.records[start])
-                found |= {start: (old[start] - new[start]).total() for start in same}
-            return found
+                same = (t for t in piece if old[t].total() == stored.records.get(t, 0))
+                yield from ((start, old[start], new[start]) for start in same)
 
         earliest = stored.aligned(stored.state.earliest_event)
         if cut is None and earliest is None and any(s.start == "latest" for s in self._sources):
             earliest = min(stored.records, default=None)
-        return compare(census, unmatched, earliest, stored.aligned(cut))
+        return compare(census, scores, earliest, stored.aligned(cut))
