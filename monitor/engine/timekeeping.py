@@ -14,14 +14,19 @@ log = logging.getLogger(__name__)
 _DAEMON_PAUSE = 3600
 
 
-def start_clock(clock: GuardedClock, database: Database, once: bool) -> None:
-    """Check the clock against the database, before anything is done by it."""
+def check_clock(clock: GuardedClock, database: Database, once: bool) -> None:
+    """Against the server's clock and the last run's, before anything is done by it."""
     with database.read() as connection:
         if (server_time := stored_clock.server_time(connection)) is not None:
             clock.compare(server_time)
         last = stored_clock.last_seen(connection)
     if last is not None:
         clock.resume(last, LONGEST_PAUSE if once else _DAEMON_PAUSE)
+
+
+def start_clock(clock: GuardedClock, database: Database, once: bool) -> None:
+    """Check the clock of a run, and leave its time for the next."""
+    check_clock(clock, database, once)
     keep_time(clock, database)
     if once and (doubt := clock.read().doubt):
         log.warning(

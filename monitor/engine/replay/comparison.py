@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 # Where sources end raggedly, a sparse pane can be whole by chance. So many records in a row cannot.
@@ -35,6 +35,8 @@ class Census:
     """Whether the replay dropped events for the ids of others that have other times."""
     newly_skipped: int = 0
     """How many more of the records that had been read `where` passes over now."""
+    forgets_pruned: bool = False
+    """Whether the history that was pruned is replaced too, and so is not in `stored_events`."""
 
     @cached_property
     def starts(self) -> list[int]:
@@ -43,6 +45,15 @@ class Census:
     def gain(self, start: int) -> int:
         """How many more records the replay has than a run would have ended with."""
         return self.replayed.get(start, 0) - self.stored.get(start, 0) - self.unread.get(start, 0)
+
+    def holds_all_before(self, earliest: int) -> bool:
+        """Whether the replay could stand in for the pruned history, as far as totals can tell."""
+        later = sum(records for start, records in self.stored.items() if start >= earliest)
+        found = records_before(self.replayed, earliest) - records_before(self.unread, earliest)
+        return not self.missing[1] and found >= self.stored_events - later
+
+    def without_pruned(self) -> "Census":
+        return replace(self, stored_events=sum(self.stored.values()), forgets_pruned=True)
 
     def doubled(self, cut: int) -> int:
         """Kept events that are not gone, left out or found in place, so have other times now."""

@@ -16,8 +16,9 @@ class Outlook:
 
     @property
     def keeps_history(self) -> bool:
-        cut, pruned = self.comparison.cut, self.stored.state.earliest_event is not None
-        return pruned or bool(records_before(self.stored.records, cut))
+        pruned = self.stored.state.earliest_event is not None
+        keeps_pruned = pruned and not self.comparison.census.forgets_pruned
+        return keeps_pruned or bool(records_before(self.stored.records, self._cut))
 
     @property
     def freezes_history(self) -> bool:
@@ -83,6 +84,7 @@ class Outlook:
             lines.append(
                 f"the history before {time}, of {kept:,} events, is not replayed and stays as it is"
             )
+        lines += self._of_pruned_history()
         if self.late_events:
             lines.append(f"{self.late_events:,} events from before {time} are new, and are added")
         pruned = self.stored.state.earliest_event
@@ -105,6 +107,17 @@ class Outlook:
                 "time now, and would count twice"
             )
         return lines
+
+    def _of_pruned_history(self) -> list[str]:
+        census, earliest = self.comparison.census, self.stored.state.earliest_event
+        if earliest is None:
+            return []
+        if census.forgets_pruned:
+            return ["windows whose panes were pruned are made anew, without their labels by id"]
+        if census.replayed and census.holds_all_before(self.stored.aligned(earliest) or 0):
+            first = format_time(min(census.replayed))
+            return [f"the sources still hold what was pruned: --since {first} replays that too"]
+        return [f"no history before {format_time(earliest)} can be replayed, since it was pruned"]
 
     def loss(self) -> str | None:
         if not (thinner := self.comparison.thinner):

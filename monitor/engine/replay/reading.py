@@ -205,6 +205,10 @@ class Rereading:
                 yield from ((start, old[start], new[start]) for start in same)
 
         earliest = stored.aligned(stored.state.earliest_event)
+        cut = stored.aligned(cut)
+        wants_all = cut is not None and cut <= min(census.replayed, default=cut)
+        if wants_all and earliest is not None and census.holds_all_before(earliest):
+            census, earliest = census.without_pruned(), None
         if cut is None and earliest is None and any(s.start == "latest" for s in self._sources):
             earliest = min(stored.records, default=None)
-        return compare(census, scores, earliest, stored.aligned(cut))
+        return compare(census, scores, earliest, cut)

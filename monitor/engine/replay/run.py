@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
+from monitor.clock import GuardedClock
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.evaluation import Evaluation, evaluation_lock
@@ -21,6 +22,7 @@ from monitor.engine.replay.kept_labels import keep_labels
 from monitor.engine.replay.outlook import Outlook
 from monitor.engine.replay.reading import Rereading, Shadows
 from monitor.engine.replay.swap import refuse_if_written, swap
+from monitor.engine.timekeeping import check_clock
 from monitor.errors import StoppedError, UnavailableError, UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.progress import Progress, no_progress
@@ -55,7 +57,7 @@ def replay(
     clock: Clock = time.time,
 ) -> None:
     """Replay each monitor, or the one of that name. One UserError names all that were refused."""
-    chosen = config.select(name)
+    chosen, clock = config.select(name), GuardedClock(clock)
     prepared = PreparedConfig.of(config.model_copy(update={"monitors": chosen}), clock)
     fitted = iter(prepared.references)
     open_for_reading(config.database).close()  # a mistyped URL must not make a new database
@@ -64,6 +66,7 @@ def replay(
             raise UserError(f"another `prevmon replay` is using {database.description}")
         if not options.dry_run:
             _claim(database)
+        check_clock(clock, database, once=True)
         problems = []
         shared = database, writer, options, stop, progress, clock, config.database.takeover_after
         for monitor in chosen:

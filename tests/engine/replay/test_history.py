@@ -246,6 +246,25 @@ def test_estimates_whose_panes_were_pruned_are_kept(tmp_path):
     assert project.history("segment = 'region=eu'")
 
 
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_pruned_history_cannot_be_mended_though_the_sources_hold_it(tmp_path, caplog, is_whole):
+    keys, events = 'retention = "10m"', half_day_first(EVENTS[:600])
+    project = in_two_files(tmp_path, 0 if is_whole else 50, events=events, keys=keys)
+    project.configure(keys=f"{keys}\n{FORMATTED}")
+    replay(project, since=START)
+    first = project.history()[0]
+    assert (first["window_end"], first["events"]) == (at(300), 100 if is_whole else 50)
+    assert (project.total() == 600) == is_whole
+    assert ("since it was pruned" in caplog.text) != is_whole
+
+
+def test_a_clock_that_is_behind_loses_the_unread_events(tmp_path):
+    project = started(tmp_path, events=EVENTS[:100])
+    project.append(EVENTS[100:200])
+    replay(project, clock=lambda: START - 7 * 86_400)
+    assert project.total() == 200
+
+
 def test_a_backlog_that_start_latest_passed_over_needs_since(tmp_path):
     source = f'{FILE_SOURCE}\nstart = "latest"'
     project = started(tmp_path, events=EVENTS[:400], source=source)
