@@ -59,8 +59,15 @@ class WindowEstimator:
         self._forget_the_past()
         self._throttle = Throttle()
         self._seen_revision: int | None = None
+        self._was_outrun = False  # Whether too many panes had changed to keep the caches.
         self._connection: sa.Connection
         self._state: MonitorState
+
+    @property
+    def fewest_ends(self) -> int:
+        """Worth a call of `estimate`, which merges afresh each window that no cache holds."""
+        window = self.monitor.config.window
+        return window.size // window.step if self._merger.has_overflowed or self._was_outrun else 1
 
     def begin(self, connection: sa.Connection, state: MonitorState) -> None:
         """Read through this transaction from now on, and drop what has changed since the last."""
@@ -69,6 +76,7 @@ class WindowEstimator:
         if self._seen_revision is not None and self._seen_revision != state.revision:
             found = changes.if_few(connection, self.monitor.id, self._seen_revision)
         changed, joined = found or ((), ())
+        self._was_outrun = found is None
         if found is None:
             self._forget_windows()
         # Only labels amend windows whose past is pruned. A cache may still hold that past.

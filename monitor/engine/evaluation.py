@@ -12,11 +12,11 @@ from monitor.engine.estimator import WindowEnds, WindowEstimator
 from monitor.engine.label_upkeep import admit_complete_labels, expire
 from monitor.engine.lock_names import evaluating_lock
 from monitor.engine.memory import release_freed_memory
-from monitor.engine.pace import Pace
 from monitor.engine.planning import Sweep, Work
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.retention import prune
 from monitor.engine.standing_audit import StandingAudit
+from monitor.engine.turns import Turns
 from monitor.errors import StoppedError
 from monitor.progress import Progress, no_progress
 from monitor.store import estimates, history, monitors, sweeps
@@ -27,8 +27,6 @@ from monitor.times import Clock
 from monitor.windows.due import pane_end
 
 _CHECKED_AT_ONCE = 250  # ends; about a second's work
-# The time bounds what an interruption wastes, and the number of windows bounds a plan's memory.
-_TURN_SECONDS, _TURN_WINDOWS, _FIRST_TURN_ENDS = 2.0, 50_000, 16
 _SHARE_SECONDS = 10  # Long enough that starting a sweep again is a small part of it.
 
 AfterEvaluation = Callable[[sa.Connection, int | None], None]
@@ -62,13 +60,14 @@ class Evaluation:
         self._afterwards, self._clock = afterwards, clock
         self._audit = StandingAudit(monitor, self._stop)
         self._estimator = WindowEstimator(monitor, self._tick)
-        self._pace = Pace(_TURN_SECONDS, _FIRST_TURN_ENDS, _TURN_WINDOWS)
+        self._turns = Turns()
+        self._paused: MonitorState | None = None  # What the sweep that gave way had set out from.
         self._written = 0
 
     def run(self, wait: bool = False, progress: Progress = no_progress) -> int | None:
         """Return how many windows were written, or None if another process is evaluating."""
         database, name = self.monitor.database, evaluation_lock(self.monitor)
-        self._written, has_begun = 0, False
+        self._written, self._paused, has_begun = 0, None, False
         while True:
             with database.exclusive(name, wait_unless=self._stop if wait else None) as writer:
                 if writer is None:
@@ -85,6 +84,8 @@ class Evaluation:
             if self._afterwards is not None:
                 self._audit.advance(int(self._clock()))
             self._follow_up(writer, self._catch_up(writer, progress))
+        except _GivingWayError:
+            raise
         except BaseException as error:
             self._estimator = WindowEstimator(self.monitor, self._tick)  # It may be amid a merge.
             if not isinstance(error, StoppedError):
@@ -102,6 +103,8 @@ class Evaluation:
                 resumed = sweeps.resume_point(reader, self.monitor.id)
             # An interrupted sweep is finished first, or a growing backlog could keep it back.
             revision, after = resumed or (state.revision, None)
+            if self._paused and self._paused.revision == revision:
+                state = self._paused  # Or a live stream would keep every window from turning final.
             newest = state.reached
             newest_end = None if newest is None else pane_end(newest, state.step)
             if newest_end is not None:
@@ -145,8 +148,10 @@ class Evaluation:
             release_freed_memory()
             # A snapshot that lasted for a whole backfill would make the database's log grow.
             with monitor.database.read() as reader:
-                last = min(first + (self._ends_per_turn(reader) - 1) * step, newest_end)
-                with self._pace.timing((last - first) // step + 1):
+                segments = len(history.segment_ids(reader, monitor.id))
+                ends = self._turns.ends(segments, self._estimator.fewest_ends)
+                last = min(first + (ends - 1) * step, newest_end)
+                with self._turns.timing((last - first) // step + 1):
                     self._estimator.begin(reader, monitors.state(reader, monitor.id))
                     for recipe_id, work in sweep.plan(reader, first, last).items():
                         for end in self._write(writer, self._needed(work, recipe_id), recipe_id):
@@ -157,13 +162,8 @@ class Evaluation:
                     sweeps.set_resume_point(writer, monitor.id, ResumePoint(revision, last))
                 self._tick()
                 if time.monotonic() - started > _SHARE_SECONDS and monitor.database.lock_is_awaited:
+                    self._paused = state
                     raise _GivingWayError
-
-    def _ends_per_turn(self, reader: sa.Connection) -> int:
-        """A window that no cache holds is merged afresh in each turn, hence the lower bound."""
-        window, names = self.monitor.config.window, history.segment_ids(reader, self.monitor.id)
-        wanted = max(self._pace.size, window.size // window.step)
-        return max(min(wanted, _TURN_WINDOWS // max(len(names), 1)), 1)
 
     def _needed(self, work: Work, recipe_id: int) -> WindowEnds:
         """Leave out the windows that `all` alone shows to be as they were."""

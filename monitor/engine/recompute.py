@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from itertools import pairwise
+from collections.abc import Iterator
 
 import sqlalchemy as sa
 
@@ -12,6 +12,8 @@ from monitor.engine.estimator import WindowEstimator
 from monitor.engine.evaluation import evaluation_lock
 from monitor.engine.references import fit_references
 from monitor.engine.registration import RegisteredMonitor, register_monitors
+from monitor.engine.turns import Turns
+from monitor.errors import StoppedError
 from monitor.progress import Progress, no_progress
 from monitor.store import alert_inputs, counts, estimates, history, monitors, panes
 from monitor.store.database import Database, open_for_reading, open_for_writing
@@ -24,8 +26,7 @@ log = logging.getLogger(__name__)
 
 # The evaluation lock is held for one turn of a few seconds. The pause after it is a little longer
 # than the interval at which a running daemon asks for the lock.
-_WINDOWS_PER_TURN = 2_000
-_PAUSE_SECONDS = 0.15
+_PAUSE_SECONDS, _SECONDS_WITHOUT_PAUSE = 0.15, 1.0
 
 
 def recompute(
@@ -99,27 +100,46 @@ def recompute_monitor(
 ) -> None:
     """Each window is rebuilt in one transaction, so it is safe to stop."""
     name, step = monitor.config.title, monitor.config.window.step
-    turns = _turns(monitor, since, until)
-    estimator, written = WindowEstimator(monitor), 0
-    for done, (first, last) in enumerate(turns):
-        progress(f"Recomputing {name}", done / len(turns), f"{written:,} windows")
-        with monitor.database.exclusive(evaluation_lock(monitor), wait_unless=stop) as writer:
-            if writer is not None:
-                written += _rebuild(writer, estimator, first, last)
-        if writer is None or (done + 1 < len(turns) and stop.wait(_PAUSE_SECONDS)):
-            rest = format_time(first if writer is None else last + step)
-            stopped = f"stopped after {written:,} windows. Go on with --since {rest}"
-            if monitor.config.only_class:  # That would leave out the later classes.
-                stopped = f"stopped after {written:,} windows. Run the same command again"
-            log.warning("%s: %s", name, stopped)
-            return
-    log.info("%s: recomputed %s windows", name, f"{written:,}")
+    ends, newest = _ends(monitor, since, until)
+
+    def tick() -> None:
+        if stop.is_set():
+            raise StoppedError
+
+    estimator, turns = WindowEstimator(monitor, tick), Turns()
+    done, written, paused_at = 0, 0, time.monotonic()
+    try:
+        while done < len(ends):
+            progress(f"Recomputing {name}", done / len(ends), f"{written:,} windows")
+            with monitor.database.exclusive(evaluation_lock(monitor), wait_unless=stop) as writer:
+                if writer is None:
+                    raise StoppedError
+                with writer.begin():
+                    segments = len(history.segment_ids(writer, monitor.id))
+                count = min(turns.ends(segments, estimator.fewest_ends), len(ends) - done)
+                last = ends[done + count] - step if done + count < len(ends) else newest
+                with turns.timing(count):
+                    for windows in _rebuild(writer, estimator, ends[done], last):
+                        written += windows
+            done += count
+            is_pause = time.monotonic() - paused_at > _SECONDS_WITHOUT_PAUSE
+            if done < len(ends) and stop.wait(_PAUSE_SECONDS if is_pause else 0):
+                raise StoppedError
+            if is_pause:
+                paused_at = time.monotonic()
+    except StoppedError:
+        way_on = f"Go on with --since {format_time(ends[done])}"
+        if monitor.config.only_class:  # That would leave out the later classes.
+            way_on = "Run the same command again"
+        log.warning("%s: stopped after %s windows. %s", name, f"{written:,}", way_on)
+    else:
+        log.info("%s: recomputed %s windows", name, f"{written:,}")
 
 
-def _turns(
+def _ends(
     monitor: RegisteredMonitor, since: int | None, until: int | None
-) -> list[tuple[int, int]]:
-    """Cut the window ends that can be rebuilt into ranges of a few seconds' work each."""
+) -> tuple[list[int], int]:
+    """The ends of the windows that can be rebuilt, and the time up to which others are deleted."""
     size, step = monitor.config.window.size, monitor.config.window.step
     first = None if since is None else -(-since // step) * step
     with monitor.database.read() as reader:
@@ -129,23 +149,24 @@ def _turns(
             first = pruned + size
             kept = f"windows that end before {format_time(first)} keep their estimates"
             log.warning("%s: %s: their panes were pruned", monitor.config.title, kept)
-        last = state.evaluated_through or 0  # Newer windows are the daemon's to make.
+        # Newer windows are the daemon's to make. An interrupted backfill has made some of its own.
+        last = max(state.evaluated_through or 0, estimates.last_end(reader, monitor.id) or 0)
         if until is not None:
             last = min(last, until // step * step)
         earliest = None if first is None else first - size
         starts = panes.starts_between(reader, monitor.id, earliest, last)
-        segments = len(history.segment_ids(reader, monitor.id))
     ends = due_windows(((ALL, start) for start in starts), {}, None, last, size, step).get(ALL, [])
     if first is not None:
         # `first` counts even in a gap, where windows of a larger size may be stored.
         ends = [first, *(end for end in ends if end > first)] if first <= last else []
-    firsts = ends[:: max(_WINDOWS_PER_TURN // max(segments, 1), 1)]
-    return [(begin, following - step) for begin, following in pairwise([*firsts, last + step])]
+    return ends, last
 
 
-def _rebuild(writer: sa.Connection, estimator: WindowEstimator, first: int, last: int) -> int:
-    """Replace the windows that end from `first` to `last`, and return how many were written."""
-    monitor, written = estimator.monitor, 0
+def _rebuild(
+    writer: sa.Connection, estimator: WindowEstimator, first: int, last: int
+) -> Iterator[int]:
+    """Replace the windows that end from `first` to `last`. Gives each transaction's number."""
+    monitor = estimator.monitor
     size, step = monitor.config.window.size, monitor.config.window.step
     with monitor.database.read() as reader:
         state = monitors.state(reader, monitor.id)
@@ -161,10 +182,10 @@ def _rebuild(writer: sa.Connection, estimator: WindowEstimator, first: int, last
             with writer.begin():
                 estimates.delete(writer, windows.keys())
                 estimates.write(writer, windows)
+                monitors.note_history_changed(writer, monitor.id)
             emptied.difference_update(windows)
-            written += len(windows)
+            yield len(windows)
         with writer.begin():
             # With a smaller size, a window that had events may now have none.
             estimates.delete(writer, sorted(emptied))
             monitors.note_history_changed(writer, monitor.id)
-    return written

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.store.statements import by_shared_span, upsert
-from monitor.store.tables import estimates
+from monitor.store.tables import estimates, segments
 
 RowsByWindow = Mapping[tuple[int, int], Sequence[Mapping[str, Any]]]
 """Rows of the table `estimates`, by their segment id and window end."""
@@ -41,6 +41,13 @@ def bases(
         column.class_index == 0,
     )
     return {(end, name): (basis, note) for end, name, basis, note in connection.execute(query)}
+
+
+def last_end(connection: sa.Connection, monitor_id: int) -> int | None:
+    """That of the newest window in any segment."""
+    of_one = sa.select(sa.func.max(estimates.c.window_end)).filter_by(segment_id=segments.c.id)
+    of_each = sa.select(of_one.scalar_subquery()).where(segments.c.monitor_id == monitor_id)
+    return max((end for end in connection.scalars(of_each) if end is not None), default=None)
 
 
 def write(connection: sa.Connection, windows: RowsByWindow) -> None:

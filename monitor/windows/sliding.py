@@ -71,6 +71,7 @@ class WindowMerger:
         self._largest_pane = 0
         self._size = self._step = self._final_before = 0
         self.cached_bytes = 0
+        self.has_overflowed = False  # Whether the cache has ever had no room for a window.
 
     def forget(self, changed: Iterable[tuple[str, int]]) -> None:
         """Take note that these (segment, start) panes are new or have changed."""
@@ -134,6 +135,8 @@ class WindowMerger:
         if self.cached_bytes + size <= self._cache_bytes:
             self._cache[segment] = window, size
             self.cached_bytes += size
+        else:
+            self.has_overflowed = True
 
     def _hold_from(self, window: _CachedWindow) -> int:
         late_from = self._final_before - _HELD_BEHIND_WATERMARK * self._step

@@ -125,7 +125,7 @@ def test_an_interrupted_evaluation_is_kept_and_resumed(tmp_path, monkeypatch, re
     with running(setup.project(tmp_path / "stopped")) as run:
         run.ingest(events[100:])
         run.evaluate_until(2)
-        assert list(spam(run.project.history())) == [at(1), at(2), at(3), at(4)]
+        assert list(spam(run.project.history())) == [at(1), at(2), at(3)]
         run.evaluation.run()
         run.ingest(events[50:100])
         run.evaluate_until(1)

@@ -1,14 +1,20 @@
 """A backfill works in bounded pieces, and an interruption wastes only the last of them."""
 
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager
 
 import pytest
 
 from monitor.config.loading import load_config
-from monitor.engine import evaluation
-from monitor.engine.once import run_once
-from monitor.store import changes, estimates, panes
+from monitor.engine import evaluation, turns
+from monitor.engine.evaluation import Evaluation
+from monitor.engine.once import read_to_the_end, run_once
+from monitor.engine.pipeline import Pipeline, PreparedConfig
+from monitor.engine.recompute import recompute
+from monitor.progress import no_progress
+from monitor.store import changes, estimates, monitors, panes, tables
+from monitor.store.database import Database, open_for_writing
 from monitor.windows import bounded_panes
 from testkit.project import START, Project, make_events
 
@@ -32,7 +38,7 @@ def undisturbed(tmp_path_factory):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(changes, "FEW", 10)
-    monkeypatch.setattr(evaluation, "_TURN_WINDOWS", 120)
+    monkeypatch.setattr(turns, "MOST_WINDOWS", 120)
     monkeypatch.setattr(bounded_panes, "FULL_PANES", 100)
 
 
@@ -43,6 +49,18 @@ def recording(module, name):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, name, lambda *given: (calls.append(given[-1]), original(*given)))
         yield calls
+
+
+@contextmanager
+def registered(project):
+    """Its monitors, once their events are stored."""
+    prepared, stop = PreparedConfig.of(load_config(project.config), time.time), threading.Event()
+    with (
+        open_for_writing(prepared.config.database) as database,
+        closing(Pipeline(prepared, database, time.time, once=True, stop=stop)) as pipeline,
+    ):
+        read_to_the_end(pipeline.ingests, stop, no_progress)
+        yield pipeline.monitors
 
 
 def run_until(project, share):
@@ -82,3 +100,46 @@ def test_a_sparse_batch_is_summarised_a_piece_at_a_time(tmp_path, undisturbed):
     assert project.history() == undisturbed
     assert sum(map(len, stored)) > 600
     assert max(map(len, stored)) <= 2 * bounded_panes.FULL_PANES
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_windows_turn_final_though_every_sweep_gives_way_to_a_live_stream(tmp_path, monkeypatch):
+    project, commits = Project(tmp_path, **SETTINGS), []
+    project.append(EVENTS[:40])
+    monkeypatch.setattr(evaluation, "_SHARE_SECONDS", 0)
+    with registered(project) as (monitor,):
+
+        def amend_every_window(_):
+            commits.append(None)
+            assert len(commits) < 20, "the evaluation never ends"
+            with monitor.database.write() as connection:
+                revision = monitors.begin_revision(connection, monitor.id).revision
+                connection.execute(tables.panes.update().values(revision=revision))
+            return True
+
+        monkeypatch.setattr(Database, "lock_is_awaited", property(amend_every_window))
+        monkeypatch.setattr(turns, "MOST_WINDOWS", 12)
+        watermarks = []
+        Evaluation(monitor, afterwards=lambda _, watermark: watermarks.append(watermark)).run()
+    assert commits
+    assert watermarks == [START + 3_510]
+    assert project.history("final")
+
+
+def test_a_long_window_of_slow_estimates_keeps_its_progress(tmp_path):
+    project = Project(tmp_path, window='size = "1d", step = "1m", lateness = "0s"')
+    project.append(EVENTS[:40])
+    run_until(project, 0.3)
+    with recording(estimates, "write") as written:
+        project.run_once()
+    assert min(end for windows in written for _, end in windows) > START + 60
+
+
+def test_recompute_takes_in_the_windows_of_an_interrupted_backfill(tmp_path):
+    project = Project(tmp_path, **SETTINGS)
+    project.append(EVENTS[:100])
+    run_until(project, 0.3)
+    project.configure(**SETTINGS, tables='[[monitor.quantifier]]\nmethod = "pac"')
+    recompute(load_config(project.config), None, None, None, threading.Event())
+    project.run_once()
+    assert {row["quantifier"] for row in project.history()} == {"pac"}

@@ -63,18 +63,26 @@ def test_estimates_whose_panes_were_pruned_are_kept(tmp_path, fresh):
     assert project.history("quantifier = 'pac'") == [r for r in fresh if r["window_end"] >= first]
 
 
-def test_an_interruption_leaves_every_window_whole(tmp_path, fresh, monkeypatch):
+def test_an_interruption_leaves_every_window_whole(tmp_path, fresh):
     class StopsAtTheFirstPause(threading.Event):
         def wait(self, _):
             return True
 
     project = run(tmp_path, keys=SEGMENTED)
-    monkeypatch.setattr("monitor.engine.recompute._WINDOWS_PER_TURN", 30)
     renew(project, stop=StopsAtTheFirstPause())
     assert len(project.history()) == len(fresh)
     assert {row["quantifier"] for row in project.history()} == {"auto", "pac"}
     renew(project)
     assert project.history() == fresh
+
+
+def test_a_stop_is_heard_within_a_turn(tmp_path, caplog):
+    project, stop = run(tmp_path, keys=SEGMENTED), threading.Event()
+    before = project.history()
+    project.configure(**NEW)
+    recompute(load_config(project.config), None, None, None, stop, lambda *_: stop.set())
+    assert f"Go on with --since {format_time(START + 300)}" in caplog.text
+    assert project.history() == before
 
 
 def test_the_command_runs_beside_the_daemon(tmp_path, fresh):

@@ -1,0 +1,16 @@
+"""How many window ends to estimate before the work so far is kept, and others get their turn."""
+
+from monitor.engine.pace import Pace
+
+_SECONDS = 2.0  # What an interruption may waste.
+MOST_WINDOWS = 50_000  # It bounds a plan's memory.
+
+
+class Turns(Pace):
+    """The first is a single end, since that alone can be minutes of work with many segments."""
+
+    def __init__(self) -> None:
+        super().__init__(_SECONDS, 1, MOST_WINDOWS)
+
+    def ends(self, segments: int, fewest: int) -> int:
+        return max(min(max(self.size, fewest), MOST_WINDOWS // max(segments, 1)), 1)
