@@ -6,9 +6,10 @@ own scores say what the offset is, and the other segments say how large offsets 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, logsumexp, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax
 
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import HIDDEN_DRIFT
@@ -144,22 +145,23 @@ def _posterior(offsets: Offsets, column: int, of_rate: Array, likelihoods: Array
     """(segments, offsets). Each model counts by how well it explains all the segments."""
     models, segments, _ = offsets.means.shape
     likelihoods = likelihoods - likelihoods.max(axis=1, keepdims=True)
-    pieces = [slice(at, at + _SEGMENTS_AT_ONCE) for at in range(0, segments, _SEGMENTS_AT_ONCE)]
+    firsts = range(0, segments, _SEGMENTS_AT_ONCE)
 
-    def joint(piece: slice) -> Array:
+    @lru_cache(maxsize=1)  # It is needed twice, and most fields have a single piece.
+    def joint(first: int) -> Array:
+        piece = slice(first, first + _SEGMENTS_AT_ONCE)
         prior = _log_prior(of_rate, *(each[:, piece, column] for each in beliefs))
         return prior + likelihoods[piece] + offsets.log_evidence[:, piece, column, None]
 
     beliefs = offsets.means, offsets.variances
-    evidence = np.concatenate([logsumexp(joint(piece), axis=2) for piece in pieces], axis=1)
+    evidence = np.concatenate([_log_total(joint(first)) for first in firsts], axis=1)
     usual, odd = np.log([1 - _ODD_SHARE, _ODD_SHARE])
     either = np.logaddexp(usual + evidence[:-1], odd + evidence[-1])
     # A segment's own evidence is in `joint` already, so its prior comes from the others alone.
     priors = np.full((models, segments), odd)
     priors[:-1] = usual + log_softmax(either.sum(axis=1, keepdims=True) - either, axis=0)
-    return np.concatenate(
-        [softmax(joint(p) + priors[:, p, None], axis=(0, 2)).sum(axis=0) for p in pieces]
-    )
+    weighed = (joint(at) + priors[:, at : at + _SEGMENTS_AT_ONCE, None] for at in firsts)
+    return np.concatenate([softmax(each, axis=(0, 2)).sum(axis=0) for each in weighed])
 
 
 def _log_prior(of_rate: Array, means: Array, variances: Array) -> Array:
@@ -169,7 +171,13 @@ def _log_prior(of_rate: Array, means: Array, variances: Array) -> Array:
     log_odds = of_rate + _OFFSETS
     density = (log_expit(log_odds) / (1 - centre) + log_expit(-log_odds) / centre) / variances
     density += np.log(_WIDTHS)
-    return density - logsumexp(density, axis=-1, keepdims=True)
+    return density - _log_total(density)[..., None]
+
+
+def _log_total(logs: Array) -> Array:
+    """Over the last axis. SciPy's `logsumexp` also allows for infinities, and is far slower."""
+    highest = logs.max(axis=-1, keepdims=True)
+    return np.log(np.exp(logs - highest).sum(axis=-1)) + highest[..., 0]
 
 
 def _mean_and_bounds(posterior: Array, rates: Array, confidence: float) -> Array:
