@@ -12,6 +12,7 @@ from monitor.engine.pending_panes import PendingPanes
 from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.repeats import PendingRepeats
 from monitor.events.batch import Batch
+from monitor.labels.candidates import priorities_of
 from monitor.sources.protocol import RoundEnd
 from monitor.store import class_rows, counts, monitors, positions
 from monitor.store.monitors import MonitorState
@@ -19,6 +20,7 @@ from monitor.times import Clock
 from monitor.windows.admission import Admission
 from monitor.windows.bounded_panes import FULL_PANES
 from monitor.windows.front import Front
+from monitor.windows.placement import Placement
 from monitor.windows.watermark import advance_watermark
 
 # A backfill commits once it holds this much, which bounds its memory.
@@ -57,10 +59,11 @@ class PendingEvents(PendingCommit):
             return
         self._totals[counts.EVENT, ""] += len(batch)
         self._front.add(batch.times)
-        segment_names, group_names = admission.segment_names(batch), admission.group_names(batch)
+        names = admission.segment_names(batch), admission.group_names(batch)
+        placement = Placement(batch, self._monitor.config.window.step, *names)
+        priorities = priorities_of(batch)
         for each in self._by_class:
-            own = batch.of_class(each.monitor.config)
-            each.add(own, segment_names, group_names)
+            each.add(batch.of_class(each.monitor.config), placement, priorities)
 
     def commit(self, writer: str, number: int, now: float) -> None:
         for each in self._by_class:

@@ -1,6 +1,6 @@
 """What one row of `monitors` will store of some events: panes, candidates and join records."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import polars as pl
 import sqlalchemy as sa
@@ -11,6 +11,7 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.events.batch import Batch
 from monitor.labels.candidates import CandidateSampler
 from monitor.labels.join_records import JoinRecords
+from monitor.quantifiers.sample import Array
 from monitor.store import candidates, join, monitors, panes, segments
 from monitor.store.monitors import MonitorState
 from monitor.store.panes import PaneKey
@@ -18,6 +19,7 @@ from monitor.store.positions import ConflictError
 from monitor.times import MICROSECONDS
 from monitor.windows.bounded_panes import BoundedPanes
 from monitor.windows.pane import Pane, merge
+from monitor.windows.placement import Placement
 from monitor.windows.segments import Segment
 
 # A segment that is only active on some days of the week must keep its place.
@@ -46,15 +48,14 @@ class PendingPanes:
     def pane_count(self) -> int:
         return self._panes.count
 
-    def add(
-        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], group_names: Sequence[str]
-    ) -> None:
-        """The batch must have events."""
+    def add(self, batch: Batch, placement: Placement, priorities: Array | None) -> None:
+        """The batch must have events. The rest is what all classes have in common."""
+        names = placement.segment_names, placement.group_names
         self._newest_times.append(int(batch.times.max()) // MICROSECONDS)
-        self._panes.add(batch, segment_names, group_names)
-        self._candidates.add(batch, segment_names, group_names)
+        self._panes.add(batch, placement)
+        self._candidates.add(batch, *names, priorities)
         if self.monitor.config.labels.join_for:
-            self._records += filter(len, [JoinRecords.of(batch, segment_names, group_names)])
+            self._records += filter(len, [JoinRecords.of(batch, *names)])
 
     def finish(self) -> None:
         """Do the work that needs no transaction. Nothing may be added afterwards."""

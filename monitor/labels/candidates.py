@@ -43,6 +43,20 @@ def events_per_period(classes: int) -> int:
     return min(_EVENTS_PER_PERIOD, _SCORES_PER_PERIOD // classes)
 
 
+def priorities_of(batch: Batch) -> Array | None:
+    """Each event's, whatever its scores and labels. NaN if it has no id."""
+    if batch.ids is None:
+        return None
+    priorities = scramble(batch.ids.hash(seed=0).to_numpy()).astype(np.float64)
+    priorities += 1.0
+    priorities *= 2.0**-64
+    if batch.weights is not None:
+        priorities /= batch.weights
+    if batch.ids.null_count():
+        priorities[batch.ids.is_null().to_numpy()] = np.nan
+    return priorities
+
+
 class CandidateSampler:
     """The candidates among the batches added so far, by the start of their period."""
 
@@ -52,6 +66,8 @@ class CandidateSampler:
         self._thresholds: dict[int, Array] = {}  # By start, for the periods that have overflowed.
         self._pieces: list[pl.DataFrame] = []
         self._compacted_rows = 0
+        # Text and lists are slow to build, so a piece has codes until its rows are known to stay.
+        self._code_of = {"": 0, ALL: 1}
 
     @property
     def size(self) -> int:
@@ -59,20 +75,21 @@ class CandidateSampler:
         return int(sum(piece.estimated_size() for piece in self._pieces))
 
     def add(
-        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], group_names: Sequence[str]
+        self,
+        batch: Batch,
+        segment_names: Mapping[str, Sequence[str]],
+        group_names: Sequence[str],
+        priorities: Array | None = None,
     ) -> None:
-        """Events that have no id, or have a label already, are no candidates."""
-        if batch.ids is None or not len(batch):
+        """Events that have no id, or have a label already, are no candidates.
+
+        `priorities` are `priorities_of` the batch, if the caller has them.
+        """
+        priorities = priorities_of(batch) if priorities is None else priorities
+        if batch.ids is None or priorities is None or not len(batch):
             return
-        priorities = scramble(batch.ids.hash(seed=0).to_numpy()).astype(np.float64)
-        priorities += 1.0
-        priorities *= 2.0**-64
-        if batch.weights is not None:
-            priorities /= batch.weights
-        if batch.ids.null_count():
-            priorities[batch.ids.is_null().to_numpy()] = np.nan
         if batch.labels is not None:
-            priorities[batch.labels >= 0] = np.nan
+            priorities = np.where(batch.labels >= 0, np.nan, priorities)
         strata = stratum_of(batch.scores)
         rows = self._contenders(batch.times, strata, priorities)
         if not len(rows):
@@ -85,8 +102,8 @@ class CandidateSampler:
             "time": times,
             "weight": np.ones(len(rows)) if batch.weights is None else batch.weights[rows],
             "scores": as_matrix(batch.scores[rows]),
-            "part": _group_names(batch.groups, group_names, rows),  # Its stored name.
-            "segments": _segment_names(batch.segments, segment_names, rows),
+            "part": self._codes(batch.groups, group_names, rows),
+            "segments": self._segment_codes(batch.segments, segment_names, rows),
             "stratum": strata[rows],
         }
         if batch.shown is not None:
@@ -99,11 +116,34 @@ class CandidateSampler:
         """The candidates of the newest periods that are kept."""
         if not self._pieces:
             return {}
-        kept = self._compact()
+        kept = self._with_names(self._compact())
         periods = kept["period"].to_numpy()
         # A slice would share its lists with all the periods, which makes it slow to write.
         rows = np.arange(len(kept))
         return {int(periods[run.start]): kept[rows[run]] for run in _runs(periods)}
+
+    def _codes(self, column: Categorical | None, names: Sequence[str], rows: Array) -> Array:
+        """Of these rows' groups or segments; 0 where one has none."""
+        if column is None:
+            return np.zeros(len(rows), dtype=np.uint32)
+        known = [self._code_of.setdefault(name, len(self._code_of)) for name in names]
+        return np.array([*known, 0], dtype=np.uint32)[column.codes[rows]]
+
+    def _segment_codes(
+        self, segments: Mapping[str, Categorical], names: Mapping[str, Sequence[str]], rows: Array
+    ) -> Array:
+        codes = np.full((len(rows), 1 + len(segments)), self._code_of[ALL], dtype=np.uint32)
+        for place, (field, column) in enumerate(segments.items(), 1):
+            codes[:, place] = self._codes(column, names[field], rows)
+        return codes
+
+    def _with_names(self, kept: pl.DataFrame) -> pl.DataFrame:
+        """As it is stored: each row has its group under `part`, and a list of its segments."""
+        names, codes = pl.Series(list(self._code_of)), kept["segments"].to_numpy()
+        flat = names.clone().scatter(0, None)[codes.ravel()]
+        lists = flat.reshape(codes.shape).arr.to_list()
+        segments = lists.list.drop_nulls() if flat.null_count() else lists
+        return kept.with_columns(part=names[kept["part"]], segments=segments)
 
     def _contenders(self, times: Array, strata: Array, priorities: Array) -> Array:
         """The rows that may yet be among their period's candidates."""
@@ -248,23 +288,3 @@ def _runs(values: Array) -> list[slice]:
 
 def _cap(candidates: pl.DataFrame) -> int:
     return events_per_period(candidates["scores"].to_numpy().shape[1])
-
-
-def _group_names(groups: Categorical | None, names: Sequence[str], rows: Array) -> pl.Series:
-    codes = np.full(len(rows), -1) if groups is None else groups.codes[rows]
-    return pl.Series(["", *names], dtype=pl.String)[(codes.astype(np.int64) + 1).astype(np.uint32)]
-
-
-def _segment_names(
-    segments: Mapping[str, Categorical], names: Mapping[str, Sequence[str]], rows: Array
-) -> pl.Series:
-    """For each of these rows, a list of the segments that it is in."""
-    known: list[str | None] = [None, ALL]
-    indexes = np.ones((len(rows), 1 + len(segments)), dtype=np.uint32)
-    for place, (field, column) in enumerate(segments.items(), 1):
-        codes = column.codes[rows].astype(np.int64)
-        indexes[:, place] = np.where(codes < 0, 0, codes + len(known))
-        known += names[field]
-    flat = pl.Series(known, dtype=pl.String)[indexes.ravel()]
-    lists = flat.reshape(indexes.shape).arr.to_list()
-    return lists.list.drop_nulls() if flat.null_count() else lists

@@ -14,6 +14,7 @@ from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.pane import Pane
+from monitor.windows.placement import Placement
 
 FULL_PANES = 20_000  # About as many as are built and stored in a second or two.
 
@@ -39,13 +40,12 @@ class BoundedPanes:
         """About how many panes it has."""
         return self._accumulator.pane_count + FULL_PANES * len(self._scattered)
 
-    def add(
-        self, batch: Batch, segment_names: Mapping[str, Sequence[str]], group_names: Sequence[str]
-    ) -> None:
+    def add(self, batch: Batch, placement: Placement) -> None:
+        names = placement.segment_names, placement.group_names
         if most_panes(batch, self._settings[0]) > 2 * FULL_PANES:
-            self._scattered.append((batch, segment_names, group_names))
+            self._scattered.append((batch, *names))
         else:
-            self._accumulator.add(batch, segment_names, group_names)
+            self._accumulator.add(batch, *names, placement)
 
     def prepare(self) -> None:
         """Do beforehand the work of `pieces` that can be kept. Add nothing afterwards."""
