@@ -70,13 +70,10 @@ class PendingLabels(PendingCommit):
     def _store(self, connection: sa.Connection, state: MonitorState, now: float) -> None:
         config, source = self._monitor.config, self._source
         earliest = int(read_clock(self._clock).earliest)
-        outcomes = [
-            outcome
-            for piece in pieces(self._labels, _FULL_LABELS)  # One read may hold many times as many.
-            for outcome in store_labels(
-                connection, state, config, piece, source, int(now), earliest
-            )
-        ]
+        outcomes: list[Outcome] = []
+        for piece in pieces(self._labels, _FULL_LABELS):  # One read may hold many times as many.
+            self.tick()
+            outcomes += store_labels(connection, state, config, piece, source, int(now), earliest)
         refused = [
             Reject(_REFUSED[outcome].value, place, label.id, outcome.explanation)
             for label, place, outcome in zip(self._labels, self._places, outcomes, strict=True)
@@ -101,6 +98,7 @@ class LabelIngest(IngestLoop[LabelBatch, PendingLabels]):
         config = self.monitor.config
         self._decoder = LabelDecoder(config.label_schema)
         source = create_label_source(config, self.config, self._clock)
+        source.most_records = _FULL_LABELS // 4  # A read is committed whole.
         return config.labels.source_label(self.config), source
 
     def _decode(self, chunk: Chunk, now: float, state: MonitorState) -> LabelBatch:

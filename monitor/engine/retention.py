@@ -39,13 +39,17 @@ def prune(
     retention, through = monitor.config.retention, min(state.watermark, now)
     if retention.panes is not None:
         earliest = (through - retention.panes) // state.step * state.step
-        _prune_panes(writer, monitor, state, earliest)
+        _prune_panes(writer, monitor, state, earliest, stop)
     if retention.estimates is not None:
         _prune_estimates(writer, state.id, through - retention.estimates, stop)
 
 
 def _prune_panes(
-    writer: sa.Connection, monitor: RegisteredMonitor, state: MonitorState, earliest: int
+    writer: sa.Connection,
+    monitor: RegisteredMonitor,
+    state: MonitorState,
+    earliest: int,
+    stop: threading.Event,
 ) -> None:
     """Keep the panes that an event from `earliest` on could need to amend a window."""
     if state.earliest_event is not None and earliest <= state.earliest_event:
@@ -59,13 +63,18 @@ def _prune_panes(
             return
         monitors.begin_revision(writer, state.id)
         unread = changes.oldest(writer, state.id, state.revision)
-        if unread is None or unread >= earliest:
-            panes.prune(writer, state.id, before, all_before)
-            labels.delete_before(writer, state.id, all_before)
-            audit.delete_before(writer, state.id, all_before)
-            # The reach grows with a monitor's first labels, but what was deleted stays so.
-            before = before if state.pruned_before is None else max(before, state.pruned_before)
-            monitors.update(writer, state.id, pruned_before=before, earliest_event=earliest)
+        if unread is not None and unread < earliest:
+            return
+        has_more = panes.prune(writer, state.id, before, all_before)
+        labels.delete_before(writer, state.id, all_before)
+        audit.delete_before(writer, state.id, all_before)
+        # The reach grows with a monitor's first labels, but what was deleted stays so.
+        pruned = before if state.pruned_before is None else max(before, state.pruned_before)
+        monitors.update(writer, state.id, pruned_before=pruned, earliest_event=earliest)
+    while has_more and not stop.is_set():  # What a stop leaves goes with the next step's panes.
+        with writer.begin():
+            monitors.wait_for_writers(writer, state.id)
+            has_more = panes.prune(writer, state.id, before, all_before)
 
 
 def _prune_estimates(

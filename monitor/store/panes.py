@@ -21,6 +21,7 @@ PaneRange = tuple[str, int, int]  # A segment, and the [from, to) of its panes' 
 _PAGE_BYTES = 8 << 20
 # The panes' size is unknown until some are read, so pages start small and grow.
 _FIRST_PAGE_ROWS, _PAGE_GROWTH, _PAGE_ROWS = 16, 8, 1_000
+_PRUNED_AT_ONCE = 20_000  # A backfill leaves millions, and other writers wait meanwhile.
 _LENGTH = large_values.length(panes.c.summary)
 _KEYS = sa.select(tables.segments.c.name, panes.c.start).join_from(
     panes, tables.segments, tables.segments.c.id == panes.c.segment_id
@@ -204,9 +205,17 @@ def end_within(connection: sa.Connection, monitor_id: int, span: range, size: in
     return span.stop
 
 
-def prune(connection: sa.Connection, monitor_id: int, before: int, all_before: int) -> None:
-    """Delete the panes that start before that time. Those of `all` have an earlier one."""
-    connection.execute(panes.delete().where(_outdated(connection, monitor_id, before, all_before)))
+def prune(connection: sa.Connection, monitor_id: int, before: int, all_before: int) -> bool:
+    """Delete the oldest panes that start before that time, and say whether some may be left.
+
+    Those of `all` have an earlier time.
+    """
+    outdated = _outdated(connection, monitor_id, before, all_before)
+    oldest_first = sa.select(panes.c.start).where(outdated).order_by(panes.c.start)
+    if (cut := connection.scalar(oldest_first.offset(_PRUNED_AT_ONCE).limit(1))) is not None:
+        outdated &= panes.c.start <= cut
+    connection.execute(panes.delete().where(outdated))
+    return cut is not None
 
 
 def can_prune(connection: sa.Connection, monitor_id: int, before: int, all_before: int) -> bool:

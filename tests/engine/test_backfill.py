@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from monitor.config.loading import load_config
-from monitor.engine import evaluation, turns
+from monitor.engine import evaluation, label_ingest, turns
 from monitor.engine.evaluation import Evaluation
 from monitor.engine.once import read_to_the_end, run_once
 from monitor.engine.pipeline import Pipeline, PreparedConfig
@@ -17,6 +17,7 @@ from monitor.store import changes, estimates, monitors, panes, tables
 from monitor.store.database import Database, open_for_writing
 from monitor.windows import bounded_panes
 from testkit.project import START, Project, make_events
+from tests.engine.labelling import append_labels, labelled_project, totals
 
 SETTINGS = {
     "window": 'size = "15m", step = "5m", lateness = "0s", min_events = 1',
@@ -47,7 +48,7 @@ def recording(module, name):
     """The last argument of each call."""
     calls, original = [], getattr(module, name)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, name, lambda *given: (calls.append(given[-1]), original(*given)))
+        patch.setattr(module, name, lambda *given: calls.append(given[-1]) or original(*given))
         yield calls
 
 
@@ -143,3 +144,26 @@ def test_recompute_takes_in_the_windows_of_an_interrupted_backfill(tmp_path):
     recompute(load_config(project.config), None, None, None, threading.Event())
     project.run_once()
     assert {row["quantifier"] for row in project.history()} == {"pac"}
+
+
+def test_a_backfills_old_panes_are_pruned_in_many_transactions(tmp_path, monkeypatch):
+    project = Project(tmp_path, keys='segments = ["region"]\nretention = "1h"')
+    project.append(EVENTS[:150])
+    monkeypatch.setattr(panes, "_PRUNED_AT_ONCE", 10)
+    with recording(panes, "prune") as transactions:
+        project.run_once()
+    assert len(transactions) > 3
+    oldest = "SELECT min(start) AS t FROM panes JOIN segments ON id = segment_id AND name <> 'all'"
+    assert project.query(oldest) == project.query("SELECT pruned_before AS t FROM monitors")
+
+
+def test_a_large_file_of_labels_is_committed_in_parts(tmp_path, monkeypatch):
+    project = labelled_project(tmp_path)
+    events = make_events(1_500, 300)
+    project.append(events)
+    append_labels(project, events)
+    monkeypatch.setattr(label_ingest, "_FULL_LABELS", 400)
+    with recording(label_ingest.PendingLabels, "commit") as commits:
+        project.run_once()
+    assert len(commits) > 1
+    assert totals(project).joined == 1_500
