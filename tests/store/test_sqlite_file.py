@@ -6,13 +6,13 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 from monitor.store import positions, sqlite_file, tables
-from monitor.store.database import DatabaseUnavailableError, open_for_writing
+from monitor.store.database import DatabaseUnavailableError, open_for_reading, open_for_writing
 from monitor.store.settings import DatabaseConfig
 from testkit import old_sqlite
 
@@ -63,6 +63,37 @@ def test_at_rest_the_one_file_is_whole_and_opens_without_write_access(path, tmp_
     as_nobody = "import os, sqlite3; os.geteuid() or os.setuid(65534)"
     program = f"{as_nobody}; print(*sqlite3.connect({str(path)!r}).execute({COUNT!r}))"
     assert subprocess.check_output([sys.executable, "-S", "-c", program], text=True) == "(1,)\n"
+
+
+@contextmanager
+def unable_to_write(folder):
+    user = os.geteuid()
+    folder.chmod(0o555)
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        folder.chmod(0o755)
+
+
+def test_a_copy_is_read_without_write_access_and_a_run_on_it_is_noticed(path):
+    copy = shutil.copy(path, path.with_name("copy.db"))
+    config = DatabaseConfig(url=f"sqlite:///{copy}")
+    open_for_reading(DatabaseConfig(url=f"sqlite:///{path}")).close()  # It imports modules.
+    with unable_to_write(path.parent):
+        database = open_for_reading(config)
+
+    def count(meanwhile=lambda: None):
+        with database.read() as connection:
+            meanwhile()
+            return connection.exec_driver_sql(COUNT).scalar()
+
+    with database:
+        assert count() == 1
+        with pytest.raises(DatabaseUnavailableError, match="changed it while it was read"):
+            count(lambda: store_position(copy, "b"))
+        assert count() == 2
 
 
 def test_the_suite_notices_what_sqlite_3_34_cannot_run(path):
