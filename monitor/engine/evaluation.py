@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from monitor.clock import read_clock
 from monitor.engine.estimator import WindowEnds, WindowEstimator
+from monitor.engine.horizon import newest_window_end
 from monitor.engine.label_upkeep import admit_complete_labels, expire
 from monitor.engine.lock_names import evaluating_lock
 from monitor.engine.memory import release_freed_memory
@@ -24,7 +25,6 @@ from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
 from monitor.store.sweeps import ResumePoint
 from monitor.times import Clock
-from monitor.windows.due import pane_end
 
 _CHECKED_AT_ONCE = 250  # ends; about a second's work
 _SHARE_SECONDS = 10  # Long enough that starting a sweep again is a small part of it.
@@ -98,15 +98,15 @@ class Evaluation:
         while True:
             with self.monitor.database.read() as reader:
                 state = monitors.state(reader, self.monitor.id)
-                if state.revision == state.evaluated_revision:
+                newest_end = newest_window_end(reader, state, self._clock)
+                has_grown = (newest_end or 0) > (state.evaluated_through or 0)
+                if state.revision == state.evaluated_revision and not has_grown:
                     return state
                 resumed = sweeps.resume_point(reader, self.monitor.id)
             # An interrupted sweep is finished first, or a growing backlog could keep it back.
             revision, after = resumed or (state.revision, None)
             if self._paused and self._paused.revision == revision:
                 state = self._paused  # Or a live stream would keep every window from turning final.
-            newest = state.reached
-            newest_end = None if newest is None else pane_end(newest, state.step)
             if newest_end is not None:
                 self._sweep(writer, state, revision, after, newest_end, progress)
             is_current = revision == state.revision

@@ -16,10 +16,10 @@ from monitor.engine.timekeeping import start_clock
 from monitor.errors import UserError
 from monitor.events.rejects import describe_reject, listed
 from monitor.progress import Progress, no_progress
-from monitor.store import counts, rejects
+from monitor.store import counts, fronts, monitors, rejects
 from monitor.store.database import open_for_writing
 from monitor.store.label_totals import label_totals, summed
-from monitor.times import Clock
+from monitor.times import Clock, format_time
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +85,36 @@ def _evaluate(stages: MonitorStages, progress: Progress) -> None:
     for ingest in stages.ingests:
         ingest.report.warn_if_all_skipped()
     log.info("%s: %s", stages.monitor.config.name, done)
+    _report_events_ahead(stages)
     if stages.monitor.config.labels.expects_labels:
         _report_labels(stages)
+
+
+def _report_events_ahead(stages: MonitorStages) -> None:
+    """Say which counted events are in no window yet, and which make no window final."""
+    monitor, name = stages.monitor.by_class[0], stages.monitor.config.name
+    with monitor.database.read() as connection:
+        state = monitors.state(connection, monitor.id)
+        if state.revision != state.evaluated_revision:  # Stopped, or a daemon reads on.
+            return
+        early = fronts.events_since(connection, state.id, state.evaluated_through or 0)
+        strays = fronts.events_ahead(connection, state) - early
+    if early:
+        log.warning(
+            "%s: events dated ahead of the clock: %s, up to %s. They get their rows once it "
+            "reaches them. Check the producer's clock, and the monitor's timezone",
+            name,
+            f"{early:,}",
+            format_time(state.newest_event or 0),
+        )
+    if strays > 0:
+        log.warning(
+            "%s: events well after the rest: %s. They have rows, but may be misdated, so no "
+            "window after %s is final until more follow",
+            name,
+            f"{strays:,}",
+            format_time(state.front or 0),
+        )
 
 
 def _report_labels(stages: MonitorStages) -> None:

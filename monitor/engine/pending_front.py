@@ -58,5 +58,3 @@ def store_front(connection: sa.Connection, before: MonitorState, front: Front | 
     if front is None or (front.time, front.lag) == (before.front, before.front_lag):
         return
     monitors.update(connection, before.id, front=front.time, front_lag=front.lag)
-    if before.front is not None and (before.newest_event or 0) > before.front:
-        fronts.mark_passed(connection, before.id, before.revision, before.front, front.time)

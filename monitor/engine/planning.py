@@ -17,6 +17,8 @@ from monitor.store.panes import PaneKey
 from monitor.windows.due import due_windows
 from monitor.windows.segments import ALL
 
+_NO_REVISION = -1  # Every pane was written after it.
+
 
 @dataclass(slots=True)
 class Work:
@@ -37,29 +39,47 @@ def adaptive_reaches(connection: sa.Connection, monitor: RegisteredMonitor) -> d
 
 
 class _ChangedPanes:
-    """Those written after a revision. A few are held, and many are read a span at a time."""
+    """Those written since the last sweep, and those that were ahead of the clock then.
 
-    def __init__(self, reader: sa.Connection, monitor_id: int, revision: int) -> None:
-        self._which = monitor_id, revision
+    A few are held, and many are read a span at a time.
+    """
+
+    def __init__(self, reader: sa.Connection, state: MonitorState, newest_end: int) -> None:
+        self._which, self._any = (state.id, state.evaluated_revision), (state.id, _NO_REVISION)
         few = changes.if_few(reader, *self._which)
         self._few = None if few is None else sorted(chain(*few), key=_start)
+        self._waited_from = changes.first_unchanged(
+            reader, *self._which, state.evaluated_through, newest_end
+        )
 
     def first_since(self, reader: sa.Connection, since: int | None) -> int | None:
+        starts = [self._first_written(reader, since)]
+        if self._waited_from is not None:
+            waited = self._waited_from if since is None else max(since, self._waited_from)
+            starts.append(changes.first_since(reader, *self._any, waited))
+        return min((start for start in starts if start is not None), default=None)
+
+    def between(
+        self, reader: sa.Connection, span: range, newest_only: bool = False
+    ) -> list[PaneKey]:
+        """With `newest_only`, it may leave out all but each segment's newest."""
+        waited = []
+        if self._waited_from is not None and self._waited_from < span.stop:
+            cut = max(span.start, self._waited_from)
+            waited = changes.between(reader, *self._any, range(cut, span.stop), newest_only)
+            span = range(span.start, cut)
+        if self._few is None:
+            return changes.between(reader, *self._which, span, newest_only) + waited
+        first, stop = (bisect_left(self._few, t, key=_start) for t in (span.start, span.stop))
+        return self._few[first:stop] + waited
+
+    def _first_written(self, reader: sa.Connection, since: int | None) -> int | None:
         if self._few is not None:
             index = 0 if since is None else bisect_left(self._few, since, key=_start)
             return _start(self._few[index]) if index < len(self._few) else None
         if since is None:
             return changes.oldest(reader, *self._which)
         return changes.first_since(reader, *self._which, since)
-
-    def between(
-        self, reader: sa.Connection, span: range, newest_only: bool = False
-    ) -> list[PaneKey]:
-        """With `newest_only`, it may leave out all but each segment's newest."""
-        if self._few is None:
-            return changes.between(reader, *self._which, span, newest_only)
-        first, stop = (bisect_left(self._few, t, key=_start) for t in (span.start, span.stop))
-        return self._few[first:stop]
 
 
 class Sweep:
@@ -85,7 +105,7 @@ class Sweep:
         self._adaptive = adaptive_reaches(reader, monitor)
         self._adaptive_reach = max((each.whole for each in self._adaptive.values()), default=0)
         self._longest_reach = max(self._reach, self._adaptive_reach)
-        self._changed = _ChangedPanes(reader, monitor.id, state.evaluated_revision)
+        self._changed = _ChangedPanes(reader, state, newest_end)
         self._last_panes: Mapping[str, int] = {}
         if self._through is not None:
             self._last_panes = segments.last_panes(reader, monitor.id, self._through - self._reach)

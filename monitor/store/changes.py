@@ -59,6 +59,18 @@ def first_since(
     return min((s for s in map(connection.scalar, queries) if s is not None), default=None)
 
 
+def first_unchanged(
+    connection: sa.Connection, monitor_id: int, revision: int, since: int | None, until: int
+) -> int | None:
+    """The first start in that span of a pane that was not written after the revision."""
+    query = sa.select(panes.c.start).where(
+        panes.c.monitor_id == monitor_id, panes.c.revision + 0 <= revision, panes.c.start < until
+    )
+    if since is not None:
+        query = query.where(panes.c.start >= since)
+    return connection.scalar(query.order_by(panes.c.start).limit(1))
+
+
 def between(
     connection: sa.Connection, monitor_id: int, revision: int, span: range, newest_only: bool
 ) -> list[PaneKey]:

@@ -1,8 +1,9 @@
-"""The queries that move a monitor's front. Writers hold the monitor's revision."""
+"""The queries about a monitor's front, and what is ahead of it."""
 
 import sqlalchemy as sa
 
 from monitor.store import history, segments, sweeps
+from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces
 from monitor.store.tables import estimates, marks, panes
 from monitor.windows.front import RECENT_PANES, PaneCount
@@ -15,9 +16,7 @@ def panes_around(
     connection: sa.Connection, monitor_id: int, front: int | None, now: int
 ) -> list[PaneCount]:
     """The last panes of `all` up to the front, and those that have begun since, oldest first."""
-    of_all = _COUNTS.where(
-        panes.c.segment_id.in_(segments.ids(connection, monitor_id, [ALL]).values())
-    )
+    of_all = _COUNTS.where(_of_all(connection, monitor_id))
     ahead, behind = of_all.where(panes.c.start <= now), []
     if front is not None:
         ahead = ahead.where(panes.c.start > front)
@@ -26,13 +25,23 @@ def panes_around(
     return sorted(PaneCount(*row) for row in (*behind, *connection.execute(ahead)))
 
 
-def mark_passed(
-    connection: sa.Connection, monitor_id: int, revision: int, old: int, new: int
-) -> None:
-    """Have the next evaluation take up the panes that waited between two places of the front."""
-    passed = panes.c.monitor_id == monitor_id, panes.c.start > old, panes.c.start <= new
-    waited = panes.update().where(*passed, panes.c.revision < revision)
-    connection.execute(waited.values(revision=revision))
+def newest_pane(connection: sa.Connection, monitor_id: int, until: int) -> int | None:
+    """The start of the newest pane that has begun by then."""
+    query = sa.select(sa.func.max(panes.c.start)).where(_of_all(connection, monitor_id))
+    return connection.scalar(query.where(panes.c.start <= until))
+
+
+def events_since(connection: sa.Connection, monitor_id: int, start: int) -> int:
+    """How many lie in the panes that start from then on."""
+    query = sa.select(sa.func.sum(panes.c.events)).where(_of_all(connection, monitor_id))
+    return int(connection.scalar(query.where(panes.c.start >= start)) or 0)
+
+
+def events_ahead(connection: sa.Connection, state: MonitorState) -> int:
+    """How many lie in later panes than the front's."""
+    if state.front is None or (state.newest_event or 0) <= state.front:
+        return 0
+    return events_since(connection, state.id, state.front + 1)
 
 
 def forget_beyond(connection: sa.Connection, monitor_id: int, front: int, newest_end: int) -> None:
@@ -43,3 +52,7 @@ def forget_beyond(connection: sa.Connection, monitor_id: int, front: int, newest
     for some in pieces(list(history.segment_ids(connection, monitor_id).values())):
         connection.execute(later.where(estimates.c.segment_id.in_(some)))
     sweeps.set_resume_point(connection, monitor_id, None)
+
+
+def _of_all(connection: sa.Connection, monitor_id: int) -> sa.ColumnElement[bool]:
+    return panes.c.segment_id.in_(segments.ids(connection, monitor_id, [ALL]).values())

@@ -43,11 +43,6 @@ class MonitorState:
     front: int | None
     front_lag: int | None
 
-    @property
-    def reached(self) -> int | None:
-        """The event time up to which windows are estimated. Strays beyond it wait."""
-        return self.newest_event if self.front is None else self.front
-
 
 _STATE = sa.select(*(monitors.c[field.name] for field in fields(MonitorState)))
 _STATE_BY_ID = _STATE.where(monitors.c.id == sa.bindparam("monitor"))

@@ -43,7 +43,7 @@ def test_one_event_dated_tomorrow_on_a_lagging_stream_blinds_no_alert(project):
     project.append([*make_events(1200, HOUR, rate=0.1), stray(DAY), stray(2 * HOUR)])
     project.run_once(at(3 * HOUR))
     assert watermark(project) < HOUR
-    assert project.history(SPAM)[-1]["window_end"] == "2026-01-01T01:00:00Z"
+    assert project.history(SPAM)[-1]["window_end"] == "2026-01-01T02:05:00Z"  # None of tomorrow.
     project.append(make_events(600, 1800, rate=0.6, start=START + HOUR))
     project.run_once(at(3 * HOUR + 1800))
     assert project.query("SELECT kind FROM alerts") == [{"kind": "threshold"}]

@@ -61,7 +61,7 @@ def test_after_pruning_a_rewind_admits_events_and_says_what_is_lost(project, mon
     project.run_once()
     assert (project.total(), watermark(project)) == (1001, 3297)
     assert project.history()[: len(before)] == before
-    assert {row["events"] for row in project.history()[len(before) :]} == {200}
+    assert {row["events"] for row in project.history()[len(before) :] if row["final"]} == {200}
 
 
 def test_a_sound_watermark_goes_back_only_to_a_given_time_and_returns(project):
