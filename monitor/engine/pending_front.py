@@ -12,7 +12,7 @@ from monitor.windows.front import Arrival, Front, advance_front
 
 
 def clock_limit(reading: Reading) -> int:
-    """The time that neither the front nor the watermark may pass.
+    """The time up to which the clock is believed, for the front and the history's rows.
 
     After an outage windows must close at once, so only a pause too long to believe holds them.
     """
@@ -47,8 +47,13 @@ class PendingFront:
         front = None if known is None else Front(known, state.front_lag)
         if state.newest_event is None or (front and front.time >= state.newest_event):
             return front
+        panes = fronts.panes_around(connection, state.id, known, int(reading.now))
+        # Events all through a pause, as between quarterly runs, show that it was no jump.
         now = clock_limit(reading)
-        panes = fronts.panes_around(connection, state.id, known, now)
+        for pane in panes:
+            if pane.start - now <= LONGEST_PAUSE:
+                now = min(max(now, pane.start + self._step - 1), int(reading.now))
+        panes = [pane for pane in panes if pane.start <= now]
         arrival = Arrival(self._newest, now, int(reading.earliest))
         return advance_front(front, panes, state.newest_event, arrival, self._step)
 

@@ -107,6 +107,14 @@ def test_a_true_pause_of_a_year_is_believed_by_the_next_run(project):
     assert rows(project, "panes", "join_runs") == {"panes": 2, "join_runs": 1}
 
 
+def test_a_quarterly_run_is_not_always_a_quarter_behind(project):
+    project.configure(window='size = "1d", step = "1d", lateness = "0s"', tables=PLAIN)
+    for start in (0, 90 * DAY):
+        project.append(make_events(9, 90 * DAY, start=START + start))
+        project.run_once(at(start + 90 * DAY))
+    assert watermark(project) == 170 * DAY
+
+
 @pytest.mark.parametrize("error", [YEAR, -YEAR])
 def test_a_jump_under_a_running_daemon_loses_nothing_and_fires_nothing(project, error):
     def work(events):
