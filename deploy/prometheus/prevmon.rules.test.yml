@@ -93,6 +93,20 @@ tests:
           - {labels: '{alert="stays"}', value: 1}
           - {labels: '{alert="in every segment"}', value: 1}
 
+  - name: events that keep coming ahead of a still watermark fire, and a stray does not
+    interval: 1m
+    input_series:
+      - {series: 'prevmon_events_ahead{monitor="held"}', values: 0+1x40}
+      - {series: 'prevmon_watermark_timestamp_seconds{monitor="held"}', values: 0x40}
+      - {series: 'prevmon_events_ahead{monitor="stray"}', values: 0 1x39}
+      - {series: 'prevmon_watermark_timestamp_seconds{monitor="stray"}', values: 0x40}
+      - {series: 'prevmon_events_ahead{monitor="moving"}', values: 0+1x40}
+      - {series: 'prevmon_watermark_timestamp_seconds{monitor="moving"}', values: 0+60x40}
+    promql_expr_test:
+      - expr: count by (monitor) (ALERTS{alertstate="firing", alertname="PrevmonEventsAhead"})
+        eval_time: 40m
+        exp_samples: [{labels: '{monitor="held"}', value: 1}]
+
   - name: a restart is no outage, and an outage is
     interval: 1m
     input_series:

@@ -183,6 +183,19 @@ groups:
           summary: "{{ $labels.monitor }}: most events of {{ $labels.source }} are ahead of the clock, so their windows wait"
           description: "Check the clocks of this machine and of the producer, and the monitor's timezone."
 
+      # Also for a stream that is too thin for the two rules above.
+      - alert: PrevmonEventsAhead
+        expr: |
+          max without (instance) (
+            delta(prevmon_events_ahead[30m]) > 0
+            and changes(prevmon_watermark_timestamp_seconds[30m]) == 0
+          )
+        for: 35m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: events come only far ahead of the rest, so no window turns final"
+          description: "They are misdated, or the stream has come back far thinner and is not believed yet."
+
       - alert: PrevmonFallingBehind
         expr: |
           (prevmon_source_backlog_bytes > 50e6 and deriv(prevmon_source_backlog_bytes[15m]) > 0)

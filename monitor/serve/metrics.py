@@ -102,6 +102,7 @@ def render_counts(monitors: Sequence[MonitorSnapshot], waiting: Mapping[str, int
             ("window_step_seconds", window.step, "The window's step."),
             ("watermark_timestamp_seconds", monitor.watermark, "The watermark."),
             ("watermark_delay_seconds", monitor.watermark_delay, "How far sources hold it back."),
+            ("events_ahead", monitor.events_ahead, "Events ahead of the bulk, or of the clock."),
         )
         for label, source in monitor.sources.items():
             _add_source_counts(metrics, {"monitor": name, "source": label}, source)

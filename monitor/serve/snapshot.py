@@ -10,7 +10,7 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
 from monitor.reports.rules import Sensitivities
 from monitor.spelling import check_known
-from monitor.store import alert_states, alerts, counts, history, monitors
+from monitor.store import alert_states, alerts, counts, fronts, history, monitors
 from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row
@@ -25,6 +25,7 @@ class MonitorSnapshot:
     registered: RegisteredMonitor
     watermark: int | None
     front: int | None
+    events_ahead: int  # Of the front's pane.
     history_version: tuple[int, int | None]  # Changes whenever the next three fields may have.
     first_window_end: int | None
     last_window_end: int | None  # Of the newest window, final or not.
@@ -142,6 +143,7 @@ def _read_row(
         registered=monitor,
         watermark=state.watermark,
         front=state.front,
+        events_ahead=fronts.events_ahead(connection, state),
         history_version=version,
         first_window_end=first,
         last_window_end=last,
