@@ -28,6 +28,8 @@ class SendFailure:
     body_refused: bool = False
     """The receiver is up but objects to these alerts, so others may still get through."""
     retry_after: int = 0
+    forbidden: bool = False
+    """It may be the credentials, or a firewall that objects to some text in these alerts."""
 
 
 def send(receiver: Receiver, alerts: Sequence[Alert], now: int, once: bool) -> SendFailure | None:
@@ -75,4 +77,5 @@ def _failure(response: httpx.Response) -> SendFailure | None:
         f"it answered HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip(),
         body_refused=response.is_client_error and status not in _NOT_ABOUT_THE_BODY,
         retry_after=int(wait[:9]) if wait.isdecimal() else 0,
+        forbidden=status == httpx.codes.FORBIDDEN,
     )

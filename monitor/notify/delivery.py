@@ -40,6 +40,7 @@ class _Post:
     alerts: list[Alert]
     entries: list[OutboxEntry]  # Empty when alerts are only sent again.
     pause: float = 0.0
+    is_probe: bool = False  # It asks whether a 403 was about the body.
 
 
 @dataclass(slots=True)
@@ -64,6 +65,12 @@ class _Route:
     outage: _BackOff = field(default_factory=_BackOff)
     refusal: _BackOff = field(default_factory=_BackOff)
     """It applies only to what was set aside."""
+    took_probe: bool = False  # In this turn, so the credentials are good.
+
+
+def _is_refusal(route: _Route, post: _Post, failure: "SendFailure") -> bool:
+    was_refused = any(entry.refusals for entry in post.entries)
+    return failure.body_refused or (failure.forbidden and (route.took_probe or was_refused))
 
 
 class Delivery:
@@ -131,7 +138,14 @@ class Delivery:
             finally:
                 for route in self._routes:
                     route.pacing.end_turn(failed=route.post is not None)
-                    route.post = None
+                    route.post, route.took_probe = None, False
+
+    def waiting_of_adopted(self, connection: sa.Connection, now: int) -> dict[str, int]:
+        """By receiver, how many notifications of monitors that are gone it has yet to send."""
+        adopted = set(self._senders).difference(self._monitors)
+        waiting = outbox.waiting(connection, adopted, now) if adopted else {}
+        labels = (route.receiver.label for route in self._routes)
+        return {label: waiting[label] for label in labels if label in waiting}
 
     def close(self) -> None:
         """End a delivery that is under way. What was not confirmed stays in the outbox."""
@@ -158,16 +172,20 @@ class Delivery:
                     self._back_off(route, "its answer never ended")
 
     def _next_post(self, connection: sa.Connection, route: _Route) -> _Post:
-        receiver, pacing, now = route.receiver, route.pacing, int(self._clock())
+        pacing, now = route.pacing, int(self._clock())
         # Read before the outbox: what resolves in between is then found there, and goes first.
         firing = alerts.firing(connection, self._monitors) if now >= pacing.resend_at else None
         if due := self._due(connection, route, now):
             count, pause = pacing.next_batch([entry.alert for entry in due])
             return _Post([entry.alert for entry in due[:count]], due[:count], pause)
-        if firing is None:
-            return _Post([], [])
-        told = [alert for alert in firing if alert.announced and receiver.wants(alert)]
-        return _Post(pacing.resend(self._not_refused(connection, receiver, told), now), [])
+        return _Post([] if firing is None else self._repeats(connection, route, firing), [])
+
+    def _repeats(
+        self, connection: sa.Connection, route: _Route, firing: list[Alert]
+    ) -> list[Alert]:
+        told = [alert for alert in firing if alert.announced and route.receiver.wants(alert)]
+        accepted = self._not_refused(connection, route.receiver, told)
+        return route.pacing.resend(accepted, int(self._clock()))
 
     def _not_refused(
         self, connection: sa.Connection, receiver: Receiver, firing: list[Alert]
@@ -225,9 +243,14 @@ class Delivery:
         self, connection: sa.Connection, route: _Route, post: _Post, failure: "SendFailure | None"
     ) -> None:
         label, now = route.receiver.label, int(self._clock())
-        if failure is not None and not failure.body_refused:
-            self._back_off(route, failure.reason, failure.retry_after)
+        if failure is not None and not _is_refusal(route, post, failure):
+            if failure.forbidden and post.entries and not (post.is_probe or failure.retry_after):
+                with connection.begin():
+                    self._start(route, self._probe(connection, route, post.entries))
+            if route.post is post:
+                self._back_off(route, failure.reason, failure.retry_after)
             return
+        route.took_probe |= post.is_probe and failure is None
         if failure is not None:
             self._note_refusal(connection, route, post.entries, failure.reason)
         elif post.entries:
@@ -239,6 +262,19 @@ class Delivery:
         if route.outage.failures and failure is None:
             log.info("receiver %s takes notifications again", label)
         route.post, route.outage = None, _BackOff()
+
+    def _probe(
+        self, connection: sa.Connection, route: _Route, forbidden: list[OutboxEntry]
+    ) -> _Post:
+        """Another notification, or else a repeat of what the receiver has accepted before."""
+        oldest = partial(outbox.oldest, connection, route.receiver.label, self._senders)
+        firing = alerts.firing(connection, self._monitors)
+        new = refusals.not_behind(oldest("suspect", _MOST_GROUPED), oldest("new", _MOST_GROUPED))
+        if other := refusals.probe(new, forbidden, route.outage.failures):
+            return _Post([other[0].alert], other, is_probe=True)
+        unsent = {entry.alert.id for entry in new}
+        sent = [alert for alert in firing if alert.id not in unsent]
+        return _Post(self._repeats(connection, route, sent), [], is_probe=True)
 
     def _note_refusal(
         self, connection: sa.Connection, route: _Route, refused: list[OutboxEntry], reason: str
@@ -256,7 +292,7 @@ class Delivery:
         if self._once:  # Or receivers that fail in turns would keep the run from ending.
             route.outage.until = math.inf
         route.pacing.end_turn(failed=True)
-        route.post = None
+        route.post, route.took_probe = None, False
         label = route.receiver.label
         if self._throttle.allows(f"{label} {reason}"):
             log.warning("receiver %s: %s. Its notifications wait and are retried", label, reason)

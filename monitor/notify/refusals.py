@@ -1,7 +1,7 @@
 """What a receiver has refused, and how that is kept from holding back anything else.
 
 The notifications of a refused request are suspects, and are sent again at once, in halves. One that
-is refused alone is set aside.
+is refused alone is set aside. A 403 is a refusal only if the receiver accepts a probe.
 """
 
 from collections.abc import Sequence
@@ -29,6 +29,19 @@ def first_half(suspects: Sequence[OutboxEntry], receiver: Receiver) -> list[Outb
     alike = list(takewhile(lambda entry: entry.refusals == first.refusals, suspects))
     half = alike[: max(len(alike) // 2, 1)]
     return half if groups else half[: receiver.batch_size]
+
+
+def probe(
+    new: Sequence[OutboxEntry], forbidden: Sequence[OutboxEntry], attempt: int
+) -> list[OutboxEntry]:
+    """Another notification to try, if any may go out of turn. Every other time it is the newest."""
+    firsts: dict[tuple[Topic, str], OutboxEntry] = {}
+    for entry in new:
+        firsts.setdefault(_series(entry.alert), entry)
+    others = [entry for entry in firsts.values() if [entry] != forbidden]
+    if not others:
+        return []
+    return [others[attempt // 2 % len(others) if attempt % 2 else -1]]
 
 
 def after_refusal(refused: Sequence[OutboxEntry], now: int) -> tuple[int, int]:

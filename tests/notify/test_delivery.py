@@ -119,6 +119,37 @@ def test_sixty_refused_alerts_hold_back_a_good_one(post, recorder, kind, status)
     assert mail.deliver(after=30) == {}
 
 
+@pytest.mark.parametrize("kind", ["webhook", "alertmanager", "slack"])
+def test_a_403_for_one_body_blocks_the_others(post, recorder, kind):
+    recorder.answer = lambda body: 403 if "region=bad" in json.dumps(body) else 200
+    mail = post(receiver(kind, recorder.url))
+    mail.queue(alert("bad1"), alert("good1"), alert("bad2"), alert("good2"))
+    assert mail.deliver() == {kind: 2}
+    mail.queue(alert("later"))
+    assert mail.deliver(after=30) == {kind: 2}
+
+
+def test_a_403_for_the_credentials_keeps_the_order_and_the_back_off(post, recorder):
+    recorder.answer = lambda _: 403
+    mail = post(receiver("webhook", recorder.url))
+    mail.queue(alert(), alert("b"), resolved(alert()), alert("c"))
+    assert mail.deliver() == mail.deliver() == {"webhook": 4} and len(recorder.requests) == 2
+    recorder.answer = lambda _: 200
+    assert mail.deliver(after=1) == {}
+    assert [body["id"] for body in recorder.bodies] == ["a", "b", "a", "c"]
+
+
+def test_a_403_for_the_only_notification_ends_the_repeats_of_others(post, recorder):
+    recorder.answer = lambda body: 403 if "region=bad" in json.dumps(body) else 200
+    mail = post(receiver("alertmanager", recorder.url))
+    for name in ("good", "bad"):
+        mail.queue(alert(name))
+        mail.deliver()
+    recorder.bodies.clear()
+    mail.deliver(after=60)
+    assert "region=good" in json.dumps(recorder.bodies)
+
+
 def test_a_refused_alert_spoils_the_repeats_that_keep_a_good_one_firing(post, recorder):
     recorder.answer = lambda body: 400 if "region=bad" in json.dumps(body) else 200
     mail = post(receiver("alertmanager", recorder.url))
