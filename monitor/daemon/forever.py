@@ -115,6 +115,7 @@ class Daemon:
         return Pipeline(prepared, self._database, self._clock, False, threading.Event(), registered)
 
     def _start(self, pipeline: Pipeline) -> None:
+        self._snapshots.delivery = pipeline.delivery
         self._service = Service(pipeline, self._snapshots.refresh, self._clock)
         self._monitors = pipeline.monitors
         self._inboxes = pipeline.inboxes

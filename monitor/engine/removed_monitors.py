@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -68,7 +68,7 @@ class RemovedMonitors:
     """Configurations may share a database, so a monitor that this one lacks may be another's.
 
     It counts as removed if it was last run from this file, or together with one of this file's
-    monitors, and no daemon runs it now.
+    monitors, and no daemon runs it now. One that a later version of this file has added does not.
     """
 
     def __init__(self, config: Config, database: Database, clock: Clock, once: bool) -> None:
@@ -86,7 +86,7 @@ class RemovedMonitors:
         self._next_look = time.monotonic() + _LOOK_SECONDS
         with self._database.read() as connection:
             runs = last_runs.by_monitor(connection)
-            removed = [name for name, run in runs.items() if self._was_ours(name, run)]
+            removed = self._removed(runs)
             waiting = outbox.monitors(connection)
             unfinished = {alert.monitor for alert in alerts.firing(connection, removed)}
             unfinished |= waiting.intersection(removed)
@@ -98,8 +98,11 @@ class RemovedMonitors:
         self._adopted = sorted(certain | deleted_or_renamed)
         return self._adopted
 
-    def _was_ours(self, name: str, run: LastRun) -> bool:
-        return name not in self._ours and was_run_by(self._config, run)
+    def _removed(self, runs: Mapping[str, LastRun]) -> list[str]:
+        # Our own monitors' last runs name no others, unless something has run them since we began.
+        current = self._ours.union(*(runs[name].monitors for name in self._ours & runs.keys()))
+        others = (name for name in runs if name not in current)
+        return [name for name in others if was_run_by(self._config, runs[name])]
 
     def _is_idle(self, name: str) -> bool:
         if self._database.path:  # This process has claimed the whole file.
@@ -112,13 +115,13 @@ class RemovedMonitors:
             if writer is None:
                 return
             with writer.begin():
-                run = last_runs.by_monitor(writer).get(name)
-                if run is None or not self._was_ours(name, run):
+                runs = last_runs.by_monitor(writer)
+                if name not in self._removed(runs):
                     return
                 reason = "The monitor was removed from the configuration."
                 news = ended(alerts.firing(writer, [name]), int(self._clock()), reason)
                 alerts.write(writer, news)
-                announce(writer, run, news)
+                announce(writer, runs[name], news)
                 drop_unsendable(writer, self._config, name)
                 for row in class_rows.rows_of(writer, name):
                     _restart_rules(writer, row.id, {alert.alert for alert in news})

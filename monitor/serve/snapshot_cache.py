@@ -3,10 +3,11 @@
 import math
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from monitor.engine.registration import RegisteredMonitor
+from monitor.notify.delivery import Delivery
 from monitor.reports.reader import Reader
 from monitor.serve.metrics import render_counts, render_windows
 from monitor.serve.rule_metrics import render_rules
@@ -22,6 +23,7 @@ class SnapshotCache:
 
     def __init__(self, database: Database, clock: Clock = time.time) -> None:
         self.current = Snapshot()
+        self.delivery: Delivery | None = None  # It also sends for monitors that are gone.
         self._database, self._clock = database, clock
         self._lock = threading.Lock()
         self._read_at = -math.inf  # When the last refresh that succeeded began.
@@ -45,6 +47,9 @@ class SnapshotCache:
                 ]
                 names = [monitor.config.name for monitor in monitors]
                 waiting = outbox.waiting(connection, names, int(now))
+                if self.delivery:
+                    adopted = self.delivery.waiting_of_adopted(connection, int(now))
+                    waiting = dict(Counter(waiting) + Counter(adopted))
             if [m.current for m in new] != [m.current for m in old.monitors]:
                 self._window_metrics = render_windows(new)
             if _rules_of(new) != _rules_of(old.monitors):

@@ -11,6 +11,7 @@ from monitor.config.loading import load_config
 from monitor.engine.evaluation import evaluation_lock
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UserError
+from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.database import open_for_writing
 from monitor.store.monitors import ReplacedError
 from monitor.store.presence import running_lock
@@ -112,6 +113,28 @@ def test_a_monitor_is_removed_only_once_its_last_worker_is_reloaded(
         after.delivery.deliver_due()
         assert still_firing(project) == ["mail", "old"], "a standby may be about to take over"
         wait_for(lambda: after.delivery.deliver_due() or still_firing(project) == ["mail"])
+
+
+def test_a_monitor_that_was_added_is_removed_by_a_worker_that_has_not_reloaded(tmp_path):
+    project = firing(tmp_path, "mail")
+    with worker(project, once=True) as before:
+        configure(project, "mail", "added")
+        project.run_once()
+        before.delivery.deliver_due()
+    assert still_firing(project) == ["added", "mail"]
+
+
+def test_what_waits_for_a_removed_monitor_is_not_counted(tmp_path, recorder):
+    hook = receiver("webhook", recorder.url)
+    project = firing(tmp_path, "mail", "old", notify=hook)
+    configure(project, "mail", notify=hook)
+    recorder.answer = lambda _: 503
+    with worker(project) as pipeline:
+        snapshots = SnapshotCache(pipeline.monitors[0].database)
+        snapshots.delivery = pipeline.delivery
+        pipeline.delivery.deliver_due()
+        snapshots.refresh(pipeline.monitors)
+    assert snapshots.current.waiting == {"webhook": 1}
 
 
 def test_alertmanager_keeps_alerts_of_removed_renamed_and_deleted_monitors(tmp_path, recorder):
