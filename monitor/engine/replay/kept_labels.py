@@ -39,7 +39,11 @@ def keep_labels(
         progress = label_progress.read(writer, old)
         label_progress.update(writer, new, complete_before=progress.complete_before)
         if audit.count_exports(writer, old):  # Otherwise it found no events to draw from.
-            label_progress.update(writer, new, drawn_through=progress.drawn_through)
+            # The watermark goes back if the replay lacks misdated events, and the audit with it.
+            through, watermark = progress.drawn_through, monitors.state(writer, new).watermark
+            if through is not None and watermark is not None:
+                through = min(through, watermark)
+            label_progress.update(writer, new, drawn_through=through)
     _copy_labels(writer, shadows, cut, tick)
     _copy_audits(writer, shadows, cut, tick)
     with writer.begin():

@@ -9,6 +9,7 @@ from monitor.engine.review import waiting_events
 from monitor.engine.stored_settings import why_replay
 from monitor.errors import UserError
 from monitor.store.database import open_for_reading
+from testkit.project import START, make_events
 from tests.engine.labelling import (
     KEYS,
     append_labels,
@@ -142,3 +143,15 @@ def test_a_label_that_comes_during_a_replay_is_not_lost(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="stored events or labels meanwhile"):
         replay(project, progress=import_once)
     assert totals(project).joined == 121
+
+
+def test_a_standing_audit_waits_for_a_flood_that_the_replay_removed(tmp_path):
+    keys = 'fields = { id = "id" }\nlabels = { budget = 5, every = "10m" }'
+    project = started(tmp_path, events=EVENTS[:300], keys=keys)
+    project.append(make_events(300, 900, start=START + 86_400), "flood.jsonl")
+    project.run_once()
+    (project.folder / "events/flood.jsonl").unlink()
+    replay(project, since=START, allow_loss=True)
+    project.append(EVENTS[300:700])
+    project.run_once()
+    assert project.query(f"SELECT 1 FROM audit_exports WHERE until = {START + 1800}")
