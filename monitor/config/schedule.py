@@ -75,6 +75,8 @@ def _cron_trigger(
 def _unwrapped(term: str) -> str:
     for number, name in enumerate(_WEEKDAYS):
         term = term.replace(name, str(number))
+    if found := re.fullmatch(r"([0-7])(/\d+)", term):  # It ends on Saturday, not on Sunday as 7.
+        return f"{int(found[1]) % 7}-6{found[2]}"
     found = re.fullmatch(r"([0-7])-([0-7])(?:/([1-9]))?", term)
     if found is None or found[1] <= found[2]:
         return term
