@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.speed.loads import draw_events, evenly, new_project
 from monitor.config.loading import load_config
-from monitor.engine.references import fit_reference
+from monitor.engine.references import fit_by_class
 from monitor.quantifiers.sample import as_matrix
 from monitor.store import panes
 from monitor.store.database import open_for_reading
@@ -26,7 +26,7 @@ def emq(folder):
     events.write_parquet(folder / "events/events.parquet")
     project.run_once()
     config = load_config(project.config)
-    recipe = fit_reference(config.monitors[0])
+    (recipe,) = fit_by_class(config.monitors[0])
     peer = peers.fit("QuaPy", "emq", recipe.rows.scores, recipe.rows.labels)
     ours_on_scores = peers.fit("ours", "emq", recipe.rows.scores, recipe.rows.labels)
     scores = as_matrix(events["score"].to_numpy())

@@ -21,7 +21,7 @@ from monitor.estimation.randomness import window_warning
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import SpanLabels
 from monitor.events.form_watch import FormWatch
-from monitor.events.reference import read_reference
+from monitor.events.reference import read_references
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress
@@ -71,7 +71,7 @@ def quantify_files(
     quantifiers = [parse_method(method) for method in dict.fromkeys(methods)]
     schema = schema_from_options(reference, keys)
     by_class = schema.by_class()
-    tables = [read_reference(reference, each) for each in by_class]
+    tables = read_references(reference, schema)
     references = [
         FittedReference(
             EstimationSettings(list(own.classes), 0, 1, confidence, own.reference_by, quantifiers),

@@ -5,7 +5,7 @@ from monitor.config.root import Config
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
-from monitor.events.reference import read_reference
+from monitor.events.reference import read_references
 from monitor.labels.given import reviewer_key
 
 
@@ -39,13 +39,15 @@ def estimation_settings(monitor: MonitorConfig) -> EstimationSettings:
     )
 
 
-def fit_reference(monitor: MonitorConfig) -> FittedReference:
-    """Read the monitor's reference and fit its quantifiers."""
-    settings = estimation_settings(monitor)
-    reference = read_reference(monitor.reference, monitor)
-    fitted = FittedReference(settings, ReferenceRows.of(reference), str(monitor.reference))
-    fitted.warnings[:0], fitted.codes = reference.warnings, reference.codes
-    return fitted
+def fit_by_class(monitor: MonitorConfig) -> list[FittedReference]:
+    """Read the monitor's reference, and fit the quantifiers of each of its `by_class`."""
+    settings = list(map(estimation_settings, monitor.by_class()))
+    every = []
+    for own, reference in zip(settings, read_references(monitor.reference, monitor), strict=True):
+        fitted = FittedReference(own, ReferenceRows.of(reference), str(monitor.reference))
+        fitted.warnings[:0], fitted.codes = reference.warnings, reference.codes
+        every.append(fitted)
+    return every
 
 
 def fit_references(config: Config) -> list[FittedReference]:
@@ -58,7 +60,7 @@ def fit_references(config: Config) -> list[FittedReference]:
             for each in monitor.by_class():
                 estimation_settings(each)  # Its errors name their own key.
             place += "reference: "
-            fitted += map(fit_reference, monitor.by_class())
+            fitted += fit_by_class(monitor)
         except UserError as error:
             problems.append(f"{place}{error}")
     if problems:

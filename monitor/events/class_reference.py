@@ -61,7 +61,7 @@ def _as_classes(table: pl.DataFrame, schema: EventSchema, role: str) -> pl.Serie
             f"{columns_of(table)}: with {Setting.MULTI_LABEL}, each class has a column of 1 and 0. "
             f"If they have other names, {setting.advise(example)} or the like"
         )
-    answers = read_answers(partial(_column, table), field, classes)[schema.class_place]
+    (answers,) = read_answers(partial(_column, table), field, classes, only=name)
     if len(unknown := np.flatnonzero(answers.indexes == UNKNOWN_LABEL)):
         row = int(unknown[0])
         raise UserError(

@@ -5,7 +5,7 @@ list of those that hold, or some of them with an object.
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,16 +37,26 @@ class Answers:
 
 
 def read_answers(
-    column_of: ColumnOf, field: str, classes: Sequence[str], asked: pl.Series | None = None
+    column_of: ColumnOf,
+    field: str,
+    classes: Sequence[str],
+    asked: pl.Series | None = None,
+    only: str | None = None,
 ) -> list[Answers]:
-    """For each class. Its own field wins over the plain one. `asked` is the column ASKED_CLASS."""
+    """For each class, or `only` one. Its own field wins over the plain one.
+
+    `asked` is the column ASKED_CLASS.
+    """
     plain = as_text(column_of(field))
     coded = to_categorical(plain)
-    by_value = [_of_all_classes(value, classes) for value in coded.values]
+    by_name = _places_by_name(classes)
+    by_value = [_of_all_classes(value, classes, by_name) for value in coded.values]
     in_lists = np.array([*by_value, [NO_LABEL] * len(classes)], dtype=np.int8)[coded.codes]
     places = None if asked is None else _places(as_text(asked), classes)
     found = []
     for place, name in enumerate(classes):
+        if only not in (None, name):
+            continue
         indexes, written = in_lists[:, place].astype(np.intp), plain
         if places is not None and (places != NO_LABEL).any():
             indexes = np.where(places == NO_LABEL, indexes, NO_LABEL)
@@ -106,9 +116,9 @@ def _one_answer(value: str, name: str) -> int:
     return words.get(fold(value), UNKNOWN_LABEL)
 
 
-def _of_all_classes(value: str, classes: Sequence[str]) -> list[int]:
+def _of_all_classes(value: str, classes: Sequence[str], places: Mapping[str, int]) -> list[int]:
     """A bare name does not say whether the others were looked for, so only a list is read."""
-    unknown, places = [UNKNOWN_LABEL] * len(classes), _places_by_name(classes)
+    unknown = [UNKNOWN_LABEL] * len(classes)
     if fold(value) in ABSENT:  # "None" may mean no class as well as no label.
         return unknown if fold(value) == "none" else [NO_LABEL] * len(classes)
     parsed = _parsed(value)

@@ -52,21 +52,43 @@ class Reference:
 
 
 def read_reference(path: Path | str, schema: EventSchema) -> Reference:
-    """Read and validate a reference. A row with a wrong value is an error, never dropped.
+    """Of an ordinary schema, or of one class of a multi-label one."""
+    (reference,) = read_references(path, schema)
+    return reference
 
-    That of a multi-label schema is read for each of `schema.by_class()`.
-    """
-    if schema.multi_label:
-        raise ValueError("a multi-label reference is read one class at a time")
-    table = _read_columns(path, schema.whole())
+
+def read_references(path: Path | str, schema: EventSchema) -> list[Reference]:
+    """One for each of `schema.by_class()`. A row with a wrong value is an error, never dropped."""
+    table, references, scores = _read_columns(path, schema.whole()), [], _SharedScores()
     with errors_naming(path):
         table = selected(table, schema.where)
-        if not schema.only_class:
-            return _from_table(table, schema)
-        try:
-            return _from_table(*with_class_answers(table, schema))
-        except UserError as error:
-            raise UserError(f"class {shown(schema.only_class)}: {error}") from None
+        if not schema.whole().multi_label:
+            return [_from_table(table, schema, scores)]
+        for each in schema.by_class():
+            try:
+                references.append(_from_table(*with_class_answers(table, each), scores))
+            except UserError as error:
+                raise UserError(f"class {shown(each.classes[1])}: {error}") from None
+    return references
+
+
+class _SharedScores:
+    """One table's scores. Each class of a multi-label one would otherwise read them all."""
+
+    def __init__(self) -> None:
+        self._present: Array | None = None
+        self._values, self._read = np.empty(0), np.empty(0, dtype=bool)
+
+    def present(self, table: pl.DataFrame, reader: ScoreReader) -> Array:
+        if self._present is None:
+            self._present = ~reader.is_missing(table.to_dict(), np.arange(table.height))
+        return self._present
+
+    def of_rows(self, usable: Array, rows: pl.DataFrame, reader: ScoreReader) -> Array:
+        """`rows` are the table's `usable` ones."""
+        if not np.array_equal(usable, self._read):
+            self._values, self._read = _read_scores(rows, reader), usable
+        return self._values
 
 
 def _read_columns(path: Path | str, schema: EventSchema) -> pl.DataFrame:
@@ -94,7 +116,7 @@ def _read_columns(path: Path | str, schema: EventSchema) -> pl.DataFrame:
     return table
 
 
-def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
+def _from_table(table: pl.DataFrame, events: EventSchema, shared: _SharedScores) -> Reference:
     label = label_column(table, events.fields, events.reference_fields)
     output = output_fields(table, events.fields, events.reference_fields, label)
     schema = events.model_copy(update={"fields": output.model_copy(update={"label": label})})
@@ -115,7 +137,7 @@ def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
         raise UserError("there are no rows below the header")
     table = _without_total(table, label, schema.classes)
 
-    scored = ~reader.is_missing(table.to_dict(), np.arange(table.height))
+    scored = shared.present(table, reader)
     if field := schema.fields.prediction:
         predictions = class_indexes(table[field], schema.classes)
         scored = predictions != NO_LABEL
@@ -130,7 +152,7 @@ def _from_table(table: pl.DataFrame, events: EventSchema) -> Reference:
         scores = one_hot(predictions[usable], len(schema.classes))
     else:
         check_form(table, label, schema.whole(), events)
-        scores = _read_scores(table, reader)
+        scores = shared.of_rows(usable, table, reader)
         scores = scores[:, schema.class_place] if schema.only_class else scores
     if scores.ndim == 1:
         scores = np.column_stack([1 - scores, scores])

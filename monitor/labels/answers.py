@@ -30,8 +30,8 @@ def label_columns(column_of: ColumnOf, field: str, schema: EventSchema) -> list[
     """One for each of `schema.by_class()`."""
     whole = schema.whole()
     if whole.multi_label:
-        every = read_answers(column_of, field, whole.classes, column_of(ASKED_CLASS))
-        own = (every[each.class_place] for each in schema.by_class())
+        asked = column_of(ASKED_CLASS)
+        own = read_answers(column_of, field, whole.classes, asked, schema.only_class)
         read = [(each.indexes, each.written) for each in own]
     else:
         written = as_text(column_of(field))

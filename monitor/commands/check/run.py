@@ -17,7 +17,7 @@ from monitor.commands.recent_events import read_recent
 from monitor.commands.weight_kinds import describe_weights, is_named_like_views
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
-from monitor.engine.references import fit_reference
+from monitor.engine.references import fit_by_class
 from monitor.errors import UnavailableError, UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.times import Clock
@@ -55,12 +55,13 @@ def _check_monitor(
     for warning in filter(None, [rows[0].why_replay, rows[0].new_name]):
         yield _STREAM, Finding("history", "warning", warning)
     references: list[FittedReference | None] = [None] * len(by_class)
-    for place, each in enumerate(by_class):
-        try:
-            references[place] = fitted = fit_reference(each)
-        except UserError as error:
-            yield _STREAM, Finding("reference", "error", str(error))  # It names its class.
-            break
+    try:
+        usable = fit_by_class(monitor)
+    except UserError as error:
+        usable = []
+        yield _STREAM, Finding("reference", "error", str(error))  # It names its class.
+    for place, fitted in enumerate(usable):
+        references[place] = fitted
         yield from zip(repeat(place), describe_reference(fitted))
         yield from ((place, Finding("classes", "ok", way)) for way in fitted.codes)
 

@@ -29,7 +29,7 @@ from monitor.events.fields.labels import class_indexes
 from monitor.events.form_watch import FormWatch
 from monitor.events.formats.tables import read_table
 from monitor.events.mixed_metrics import MetricSearch
-from monitor.events.reference import Reference, read_reference
+from monitor.events.reference import Reference, read_reference, read_references
 from monitor.events.reference_weights import is_chance
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import PLACE, EventSchema
@@ -85,7 +85,7 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
 
     # Where classes do not exclude each other, the first one stands for all in the window's size.
     parts = schema.by_class()
-    references = [read_reference(reference, each) for each in parts]
+    references = read_references(reference, schema)
     usable = references[0]
     codes = state_codes(usable, watch, classes_given=bool(hints.classes))
     if codes and not schema.multi_label:
