@@ -124,13 +124,15 @@ def _of_all_classes(value: str, classes: Sequence[str], places: Mapping[str, int
     parsed = _parsed(value)
     if not isinstance(parsed, list | tuple | set | dict):
         return unknown
+    named = {places.get(label_key(str(name))): name for name in parsed}
+    # Another name may be a misspelt class, unless an object answers for every class as well.
+    if None in named and not (isinstance(parsed, dict) and len(named) > len(classes)):
+        return unknown
     indexes = [NO_LABEL if isinstance(parsed, dict) else 0] * len(classes)
-    for name in parsed:
-        place = places.get(label_key(str(name)))
-        if place is None:
-            return unknown
-        said = parsed[name] if isinstance(parsed, dict) else 1
-        indexes[place] = _one_answer(str(said), classes[place])
+    for place, name in named.items():
+        if place is not None:
+            said = parsed[name] if isinstance(parsed, dict) else 1
+            indexes[place] = _one_answer(str(said), classes[place])
     return indexes
 
 

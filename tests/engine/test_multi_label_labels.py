@@ -30,6 +30,8 @@ NONE, UNKNOWN = -1, -2
         ({"label": "['spam']", "label_spam": "no"}, [0, 0, 0]),
         ({"label": "[]"}, [0, 0, 0]),
         ({"label": '{"toxic": true, "adult": null}'}, [1, NONE, NONE]),
+        ({"label": '{"toxic": 1, "spam": 0, "adult": 1, "other": 1}'}, [1, 0, 1]),
+        ({"label": '{"toxic": 1, "spma": 0, "adult": 1}'}, [UNKNOWN] * 3),
         ({"label": "", "label_toxic": "NA"}, [NONE] * 3),
         ({"class": "spam", "label": "yes", "label_toxic": "1"}, [NONE, 1, NONE]),
         ({"class": "spam", "label": "not spam"}, [NONE, 0, NONE]),
