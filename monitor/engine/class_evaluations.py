@@ -12,13 +12,13 @@ class ClassEvaluations:
 
     def __init__(self, evaluations: Sequence[Evaluation]) -> None:
         self._evaluations = evaluations
-        self._running = 0
+        self._running = 0  # Between runs, the class with which the next one begins.
+        self._done = 0
 
     @property
     def progress(self) -> float | None:
-        running = self._running
-        own = self._evaluations[running].progress
-        return None if own is None else (running + own) / len(self._evaluations)
+        done, own = self._done, self._evaluations[self._running].progress
+        return None if own is None else (done + own) / len(self._evaluations)
 
     @property
     def last_progress(self) -> float:
@@ -28,25 +28,29 @@ class ClassEvaluations:
         """The most windows that a class wrote, or None if another process is evaluating.
 
         A class that fails does not hold up the others. Its error is raised at the end.
+        The classes share a lock, which another process may take between two of them. The next
+        run then goes on from there, so that no class is left out.
         """
-        written, errors = 0, []
+        written: int | None = 0
+        errors = []
 
         def report(step: str, share: float | None, detail: str) -> None:
             progress(step, self.progress, detail)
 
-        for index, evaluation in enumerate(self._evaluations):
-            self._running = index
+        for done in range(len(self._evaluations)):
+            self._done = done
             try:
-                # They share a lock. Whoever has begun waits for it, so that no class is left out.
-                own = evaluation.run(wait or index > 0, report)
+                own = self._evaluations[self._running].run(wait, report)
             except UnavailableError:
                 raise
             except Exception as error:
                 errors.append(error)
-                continue
+                own = 0
             if own is None:
-                return None
-            written = max(written, own)
+                written = None
+                break
+            written = max(written or 0, own)
+            self._running = (self._running + 1) % len(self._evaluations)
         if errors:
             raise errors[0]
         return written

@@ -1,10 +1,12 @@
 """A multi-label monitor's stream, history and alerts."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from monitor.config.loading import load_config
+from monitor.engine.class_evaluations import ClassEvaluations
 from monitor.engine.pending_panes import PendingPanes
 from monitor.engine.replay.run import ReplayOptions, replay
 from monitor.errors import UserError
@@ -83,6 +85,24 @@ def test_a_commit_that_fails_at_the_last_class_stores_no_class(tmp_path, monkeyp
     (reject,) = rows_of(project, "rejects")
     assert reject["monitor"] == "mail"
     assert "adult" in reject["detail"]
+
+
+def test_a_lock_that_is_taken_between_two_classes_neither_blocks_nor_starves_them():
+    ran, is_free = [], iter([True, False, True, True, True])
+
+    def evaluation(name):
+        def run(wait, progress):
+            assert not wait  # The daemon would report that it hangs.
+            if not next(is_free):
+                return None
+            ran.append(name)
+            return 1
+
+        return SimpleNamespace(run=run)
+
+    evaluations = ClassEvaluations(list(map(evaluation, CLASSES)))
+    assert [evaluations.run(), evaluations.run()] == [None, 1]
+    assert ran == ["toxic", "spam", "adult", "toxic"]
 
 
 def test_alerts_name_their_class_and_outlast_a_restart(tagged):
