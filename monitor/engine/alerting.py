@@ -133,7 +133,7 @@ class Alerting:
         self._written = progress
         if dropped:
             log.warning("%s: dropped %d notifications for removed receivers", name, dropped)
-        _log_alerts(monitor.config.title, to_send)
+        _log_alerts(monitor.config, to_send)
 
 
 def _is_ours(alert: Alert, config: MonitorConfig) -> bool:
@@ -153,11 +153,13 @@ def _digest(reference: FittedReference) -> str:
     return short_digest([reference.rows.digest(), field, first.method, parameters])
 
 
-def _log_alerts(monitor: str, sent: Sequence[Alert]) -> None:
+def _log_alerts(config: MonitorConfig, sent: Sequence[Alert]) -> None:
     for alert in sent[:_LOGGED_ALERTS]:
+        monitor = config.title if alert.class_name else config.name
         if alert.resolved_at is None:
             log.warning("%s: alert %s fires: %s", monitor, alert.alert, alert.message)
         else:
             log.info("%s: alert %s resolved: %s", monitor, alert.alert, alert.resolution)
     if len(sent) > _LOGGED_ALERTS:
-        log.warning("%s: and %d more: see `prevmon alerts`", monitor, len(sent) - _LOGGED_ALERTS)
+        more = len(sent) - _LOGGED_ALERTS
+        log.warning("%s: and %d more: see `prevmon alerts`", config.title, more)

@@ -105,6 +105,15 @@ def test_a_lock_that_is_taken_between_two_classes_neither_blocks_nor_starves_the
     assert ran == ["toxic", "spam", "adult", "toxic"]
 
 
+def test_a_bad_score_names_its_class_and_an_alert_on_the_stream_names_none(tmp_path, caplog):
+    project = TaggedProject(tmp_path, tables='[[monitor.alert]]\nkind = "rejects"')
+    events = tagged_events(1)
+    project.append([*events[:100], *({**each, "p_spam": 7} for each in events[100:])])
+    project.run_once()
+    assert "the score 7 of 'spam' is out of range" in caplog.text
+    assert "mail: alert rejects fires" in caplog.text
+
+
 def test_alerts_name_their_class_and_outlast_a_restart(tagged):
     def firing():
         return sorted((a["monitor"], a["alert"], a["class"]) for a in rows_of(tagged, "alerts"))

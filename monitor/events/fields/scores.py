@@ -159,6 +159,9 @@ class ScoreReader:
             for scale in fitting[:2]
         )
         what = f"the score {spelled} is" if len(numbers) == 1 else f"the scores {spelled} are"
+        if self.schema.multi_label:
+            at = int(np.isnan(_from_single(numbers, self.scale)).argmax())
+            what = f"the score {numbers[at]:g} of {self.classes[at]!r} is"
         problem = f"{what} out of range for {_SCALE_NAMES[self.scale]}"
         return f"{problem}: {fixes}" if fixes else problem
 
