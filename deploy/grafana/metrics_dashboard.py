@@ -195,6 +195,9 @@ def rule_and_label_panels():
     def of(metric):
         return f"prevmon_{metric}{{{MONITOR}}}"
 
+    def of_class(metric):
+        return f"prevmon_{metric}{{{MONITOR}, {CLASS_IF_ANY}}}"
+
     rule = "{{alert}} {{class}} in {{segment}}"
     median = f"max by (alert, class) ({of('alert_segments_median_move_ratio')})"
     moves = [
@@ -204,9 +207,9 @@ def rule_and_label_panels():
     states = worded(("watching", "green"), ("warming up", "orange"), ("blind", "red"))
     state = promql(by_rule(f"2 * {of('alert_blind')} - {of('alert_warming_up')}"), rule)
     labels = [
-        promql(f"max by (state) ({of('labels')})", "{{state}}"),
-        promql(f"max({of('labels_model_labelled')})", "model-labelled"),
-        promql(f"max({of('audit_waiting_events')})", "events waiting"),
+        promql(f"max by (state) ({of_class('labels')})", "{{state}}"),
+        promql(f"max({of_class('labels_model_labelled')})", "model-labelled"),
+        promql(f"max({of_class('audit_waiting_events')})", "events waiting"),
     ]
     why = "A rule that is warming up or blind cannot fire. The status page says why."
     return [
