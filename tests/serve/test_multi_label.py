@@ -31,12 +31,17 @@ def test_the_api_and_the_metrics_give_each_class_its_fit_and_no_inner_name(tagge
         assert served.client.get("/api/v1/scores?monitor=mail").status_code == 400
 
 
-def test_the_pages_show_and_ask_about_one_class_at_a_time(tagged, visit):
+def test_the_status_page_lists_every_class_and_the_review_page_asks_about_one(tagged, visit):
     with reviewing(tagged) as served:
         page = visit(served)
         expect(page.locator("#history-title")).to_have_text("Share of toxic over time")
         expect(page.locator("#monitor")).not_to_contain_text("The fit check fails")
-        page.select_option("#class", "adult")
+        expect(page.locator("#segments")).not_to_contain_text("firing")
+        expect(page.locator("#alerts")).to_contain_text("adult in all")
+        rows = page.locator("#by-class tbody tr")
+        expect(rows).to_contain_text(list(CLASSES))
+        expect(rows).to_contain_text(["Passes–", "Passes1 firing", "Fails1 firing"])
+        page.locator("#by-class").get_by_role("link", name="adult", exact=True).click()
         expect(page.locator("#monitor")).to_contain_text("The fit check fails")
 
         address = page.locator("#review").get_attribute("href")

@@ -14,7 +14,7 @@ byId("alerts").addEventListener("click", (event) => {
   if (details) chosenOpen.set(details.dataset.id, !details.open);
 });
 
-export function showAlerts(firing, recent) {
+export function showAlerts(firing, recent, withClass) {
   const alerts = [...firing, ...recent.filter((alert) => alert.resolved_at)];
   const items = alerts.slice(0, ALERTS_SHOWN).map((alert, at) => {
     // A misfit's message advises labelling, which may be what ended it.
@@ -24,7 +24,7 @@ export function showAlerts(firing, recent) {
       element("summary", { class: "line" },
         alert.resolved_at ? badge("", "Resolved") : badge("warn", "Firing"),
         element("strong", {}, alert.alert),
-        element("span", {}, alert.segment),
+        element("span", {}, withClass && alert.class ? `${alert.class} in ${alert.segment}` : alert.segment),
         aside(moment(seconds(alert.fired_at)))),
       ...[alert.message, ending].filter(Boolean).map((text) => element("p", { class: "quiet" }, ...prose(text)))));
   });

@@ -2,6 +2,7 @@
 
 import { Refusal, get, hasToken, setToken } from "./api.js";
 import { showHistory, showScores } from "./charts.js";
+import { showClasses } from "./classes.js";
 import { badge, byId, element, fill, notice } from "./dom.js";
 import { showLabels } from "./labels.js";
 import { healthNotices, showAlerts, showSources } from "./lists.js";
@@ -59,7 +60,7 @@ function viewOf(monitor) {
 
 // Whatever cannot be had is left out, and the first reason is returned with the rest.
 async function load(monitor, view) {
-  const data = { current: [], history: [], recent: [], marked: [], firing: [], rules: [], scores: null, error: null };
+  const data = { current: [], classes: [], history: [], recent: [], marked: [], firing: [], rules: [], scores: null, error: null };
   const attempt = (promise, keep) => promise.then(keep, (error) => { data.error ??= error; });
   const name = { monitor: monitor.name };
   const series = { ...name, quantifier: view.quantifier, class: view.class };
@@ -72,16 +73,20 @@ async function load(monitor, view) {
   if (monitor.last_window_end) {
     // Until a window is final, the one that is nearest to it stands in.
     const first = { since: monitor.first_window_end, until: monitor.first_window_end };
-    const current = monitor.final_window_end
-      ? ask("current", "current", series, evaluation)
-      : ask("current", "history", { ...series, ...first }, evaluation);
+    const newest = (key, which) => (monitor.final_window_end
+      ? ask(key, "current", which, evaluation)
+      : ask(key, "history", { ...which, ...first }, evaluation));
     const charted = { ...series, segment: view.segment, since: view.since, every: `${view.spacing}s` };
     const marked = { ...name, segment: view.segment, since: view.since };
     requests.push(
-      attempt(current, (got) => { data.current = got.rows; }),
+      attempt(newest("current", series), (got) => { data.current = got.rows; }),
       attempt(ask("marked", "alerts", marked, evaluation), (got) => { data.marked = got.alerts; }),
       attempt(ask("history", "history", charted, evaluation), (got) => { data.history = got.rows; }),
     );
+    if (monitor.multi_label) {
+      const everyClass = { ...name, quantifier: view.quantifier, segment: view.segment };
+      requests.push(attempt(newest("classes", everyClass), (got) => { data.classes = got.rows; }));
+    }
   }
   await Promise.all(requests);
   data.row = data.current.find((row) => row.segment === view.segment);
@@ -117,11 +122,13 @@ function scoresNote(monitor, { row, scores }) {
 function showMonitor(whole, view, data) {
   // Each class of a multi-label monitor has its own fit check and labels.
   const monitor = { ...whole, ...(whole.multi_label && whole.by_class[view.class]) };
-  const concerns = (alert) => alert.segment === view.segment
-    && (!alert.class || alert.class === view.class || isBinary(monitor));
+  const inSegment = (alert) => alert.segment === view.segment;
+  const ofClass = (alert) => !alert.class || alert.class === view.class || isBinary(monitor);
+  const concerns = (alert) => inSegment(alert) && ofClass(alert);
   const rules = data.rules.filter(concerns);
   showControls(monitor, view, data.current);
   showSummary(monitor, view, data, data.firing.filter(concerns), rules);
+  showClasses(data.classes, view, data.firing.filter(inSegment), (name) => linkWith({ class: name }));
 
   byId("history-card").hidden = byId("scores-card").hidden = !monitor.last_window_end;
   fill(byId("history-title"), `Share of ${view.class} over time`);
@@ -135,10 +142,11 @@ function showMonitor(whole, view, data) {
 
   showScores(data.scores, monitor.multi_label ? 1 : monitor.classes.indexOf(view.class), view.class);
   fill(byId("scores-note"), scoresNote(monitor, data));
-  showAlerts(data.firing, data.recent);
+  showAlerts(data.firing, data.recent, monitor.multi_label);
   showRules(rules, view.segment);
   showLabels(monitor, view);
-  showSegments(data.current, view.segment, data.firing, (segment) => linkWith({ segment }));
+  const firing = monitor.multi_label ? data.firing.filter(ofClass) : data.firing;
+  showSegments(data.current, view.segment, firing, (segment) => linkWith({ segment }));
   showSources(monitor);
 }
 

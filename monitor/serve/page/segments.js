@@ -12,8 +12,7 @@ const weakness = (row) => (row.basis ? Object.keys(BASES).indexOf(row.basis) : n
 const estimate = (row) => element("span", {},
   row.note ? element("a", { href: row.link, title: row.note, class: "noted" }, "note") : null,
   element("strong", {}, percent(row.prevalence)));
-const COLUMNS = [
-  { title: "Segment", key: (row) => row.segment, cell: (row) => element("a", { href: row.link }, ...breakable(row.segment)) },
+export const FIGURES = [
   { title: "Estimate", key: (row) => row.prevalence, cell: estimate },
   { title: "Interval", wide: true, key: (row) => row.lower, cell: interval },
   { title: "Naive count", wide: true, key: (row) => row.naive, cell: (row) => percent(row.naive) },
@@ -21,6 +20,10 @@ const COLUMNS = [
   { title: "Basis", key: weakness, cell: basisBadge },
   { title: "Fit", key: (row) => (row.fit_pvalue == null ? null : 1 - row.fit_pvalue + row.misfit), cell: fitBadge },
   { title: "Alerts", key: (row) => row.firing, cell: (row) => (row.firing ? badge("warn", row.firing, element("span", { class: "wide" }, " firing")) : "–") },
+];
+const COLUMNS = [
+  { title: "Segment", key: (row) => row.segment, cell: (row) => element("a", { href: row.link }, ...breakable(row.segment)) },
+  ...FIGURES,
 ];
 
 const table = byId("segments");
