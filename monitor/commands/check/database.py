@@ -42,7 +42,8 @@ def inspect_database(
         if file := database.path:
             if not file.parent.is_dir():
                 raise UserError(f"database.url: the folder {file.parent} does not exist")
-            for path in (file.parent, file):
+            side_files = (file.with_name(file.name + end) for end in ("-wal", "-shm"))
+            for path in (file.parent, file, *side_files):
                 if path.exists() and not os.access(path, os.W_OK):
                     raise UserError(f"this user cannot write to {path}: check as the daemon's user")
             if not file.exists():
