@@ -101,8 +101,8 @@ def read_batches(
             counts.add(batch)
             progress("Reading", None, f"{counts.events:,} events")
             yield batch
-    if watch and watch.doubt:
-        raise UserError(f"{', '.join(patterns)}: {watch.doubt}")
+    if watch and (problem := watch.conclude()):
+        raise UserError(f"{', '.join(patterns)}: {problem}")
     if counts.skipped and not counts.records:
         raise UserError(explain_no_match(counts.skipped, counts.why_skipped))
     if not counts.records:

@@ -36,7 +36,7 @@ from monitor.events.reasons import Reason
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import collect, listed, shown
 from monitor.events.schema import PLACE, EventSchema
-from monitor.events.score_classes import may_name_classes
+from monitor.events.verdict_names import may_name_classes
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS, format_duration, format_time
 

@@ -8,15 +8,19 @@ import numpy as np
 import polars as pl
 
 from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
-from monitor.events.columns import Columns, as_text, matching
+from monitor.events.columns import Columns, as_text, matching, text_at
 from monitor.events.fields import score_pairs
 from monitor.events.fields.labels import describe_codes
 from monitor.events.fields.scores import ParsedScores
+from monitor.events.formats.records import Records
+from monitor.events.formats.thinning import thinned
+from monitor.events.paths.listing import loaded, paths_in
 from monitor.events.paths.syntax import EVERY, OUTERMOST
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import shown
-from monitor.events.schema import EventSchema
-from monitor.events.score_classes import LEAST_HIGH_SHARE, may_name_classes
+from monitor.events.schema import EventSchema, fold
+from monitor.events.score_classes import LEAST_HIGH_SHARE
+from monitor.events.verdict_names import may_name_classes
 
 RecordChunk = TextChunk | FrameChunk | MessageChunk
 
@@ -40,6 +44,8 @@ def telling_fields(schema: EventSchema, chunk: RecordChunk, with_others: bool) -
     if with_others and len(records.indexes):
         some = set(records.indexes[[0, len(records.indexes) // 2, -1]].tolist())
         names = dict.fromkeys(name for index in sorted(some) for name in records.names(index))
+        values = _values(schema, chunk, records)
+        names |= values
         if parent := fields.score.rpartition(".")[0]:
             names |= dict.fromkeys(f"{parent}.{key}" for key in _BESIDE_A_SCORE)
         read = [*named, *fields.named().values()]
@@ -53,9 +59,20 @@ def telling_fields(schema: EventSchema, chunk: RecordChunk, with_others: bool) -
             if may_name_classes(name) and name + EVERY != schema.each
         ]
         if others:
-            others.sort(key=lambda name: not may_name_classes(name))
+            classes = set(map(fold, schema.classes))
+            naming = {name for name, value in values.items() if fold(str(value)[:100]) in classes}
+            others.sort(key=lambda name: not (name in naming or may_name_classes(name)))
             return read_fields(schema, [*named, *others[:_FIELDS_READ]], chunk)
     return {name: column.alias(name) for name, column in records.columns.items()}
+
+
+def _values(schema: EventSchema, chunk: RecordChunk, records: Records) -> dict[str, object]:
+    """The first record's values by path. A table names its columns, and not what is within them."""
+    index = int(records.indexes[0])
+    if not (isinstance(chunk, TextChunk) and chunk.dialect and not schema.each):
+        return paths_in(loaded(records.text(index)))
+    columns = read_fields(schema, chunk.dialect.columns[:_NAMES_SEEN], thinned(chunk, 2))
+    return paths_in({name: text_at(column, 0) for name, column in columns.items() if len(column)})
 
 
 def coded_fields(schema: EventSchema, columns: Columns) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,9 @@ import polars as pl
 
 from monitor.advice import Setting
 from monitor.events.batch import Batch, Chunk, Reject
-from monitor.events.columns import Columns, as_text, text_at
+from monitor.events.columns import Columns, matching, text_at
+from monitor.events.fields.labels import class_indexes, is_code
+from monitor.events.fields.score_advice import class_patterns
 from monitor.events.fields.scores import ScoreReader, lone_probabilities, only_highest
 from monitor.events.form_sample import (
     RecordChunk,
@@ -29,13 +31,16 @@ from monitor.events.schema import CLASS, EventSchema
 from monitor.events.score_classes import (
     LEAST_HIGH_SHARE,
     RARE,
+    USUAL_PATTERN,
     Confidences,
     ListOrder,
     contradictions,
-    is_foreign_verdict,
+    holds_lists,
     list_order,
     naming_fields,
+    two_sure_values,
 )
+from monitor.events.verdict_names import is_label, is_truth, may_be_answer, may_hold_probabilities
 from monitor.quantifiers.sample import Array
 
 # A look costs a few milliseconds whatever the chunk's size, so a known stream gets few.
@@ -46,6 +51,7 @@ FEW_EVENTS = 20
 _MANY_EVENTS = 1_000  # Where one class is nearly all, this many do.
 # The records that make a form plain. A known stream needs more, since a stop costs more there.
 _PLAIN_WINNERS, _PLAIN_IF_KNOWN = 5, 30
+_ODD_IF_ALL_HIGH = 50  # This many scores, of which none is low, are worth a warning.
 
 
 class FormWatch:
@@ -64,6 +70,7 @@ class FormWatch:
         self._lock = threading.Lock()
         self._chunks = self._high_events = self._sampled = 0
         self._origin = ""
+        self._is_sorted = False
         self._winners: dict[str, Confidences] = {}
         self._contradictions = 0
         self._lists: dict[str, ListOrder] = {}
@@ -83,6 +90,17 @@ class FormWatch:
             field = None if self._known or self._sampled >= FEW_EVENTS else self._suspect(1)
         return field and f"too few events have come to be sure, but {self._about_winners(field)}"
 
+    def conclude(self) -> str | None:
+        """The refusal, for when no more events can be waited for.
+
+        A doubt that rests on one record becomes a warning: that may be a false positive.
+        """
+        doubt = self.doubt
+        with self._lock:
+            if doubt and not self._suspect(2):
+                self.warning, doubt = doubt, None
+        return self.refusal or doubt
+
     def look_at(self, chunk: Chunk, batch: Batch) -> None:
         """`batch` is what the chunk was decoded to. Most chunks are passed over."""
         if isinstance(chunk, Reject):
@@ -90,6 +108,7 @@ class FormWatch:
         with self._lock:
             if not self.refusal and self._is_due(chunk, batch):
                 self._high_events = 0
+                self._is_sorted |= _is_sorted(batch)
                 # A sample could lack the first class altogether.
                 is_all_seen = self._guesses and not self._known and _is_high(batch)
                 sample = chunk if is_all_seen else thinned(chunk, _SAMPLED_RECORDS)
@@ -152,9 +171,14 @@ class FormWatch:
                 )
             return
         self._compare_class_fields(columns, score, lone)
-        for name in others:
-            if name != schema.fields.label:
-                self._note_foreign_verdict(columns[name].filter(is_lone), lone[is_lone])
+        if (lone[is_lone] >= 0.5).mean() >= 1 - RARE:
+            lists = [n for n in others if may_hold_probabilities(n) and holds_lists(columns[n])]
+            patterns = [p for p in class_patterns(columns, schema.classes) if p != USUAL_PATTERN]
+            for other in patterns + lists:
+                self._compare_class_fields(columns, score, lone, other)
+            for name in others:
+                if name != schema.fields.label and name not in named and not is_truth(name):
+                    self._note_other_verdict(columns[name].filter(is_lone), lone[is_lone])
         for name, indexes in named.items():
             counts = Confidences(lone[is_lone], indexes)
             if name in self._winners:
@@ -162,18 +186,24 @@ class FormWatch:
             else:
                 self._winners[name] = counts
 
-    def _note_foreign_verdict(self, column: pl.Series, scores: Array) -> None:
-        if len(scores) < self._plain(FEW_EVENTS) or not is_foreign_verdict(
-            column, scores, self.classes
-        ):
+    def _note_other_verdict(self, column: pl.Series, scores: Array) -> None:
+        """For a field that does not plainly give the classes, beside scores that are high."""
+        are_high_anyway = (self._scores[self._labels == 0, 1] >= 0.5).mean() >= LEAST_HIGH_SHARE
+        if len(scores) < self._plain(FEW_EVENTS) or are_high_anyway or self._is_sorted:
             return
-        if (self._scores[self._labels == 0, 1] >= 0.5).mean() < LEAST_HIGH_SHARE:
-            names = listed(as_text(column).unique().sort())
-            self.refusal = (
-                f"every {shown(self._schema.fields.score)} is high, so it looks like the "
-                f"confidence in the class in {shown(column.name)}, which is {names}: use those "
-                f"names in {Setting.CLASSES} and in the reference, and {self._name_it(column.name)}"
-            )
+        if not (values := two_sure_values(column, scores)):
+            return
+        field = column.name
+        start = f"every {shown(self._schema.fields.score)} is high, so it"
+        end = f"the confidence in the class in {shown(field)}, which is {listed(values)}: "
+        if (class_indexes(pl.Series(values), self.classes) < 0).any():
+            end += f"use those names in {Setting.CLASSES} and in the reference, and "
+        if is_label(field):
+            self.refusal = f"{start} looks like {end}{self._name_it(field)}"
+            return
+        is_odd = not self._known and len(scores) >= _ODD_IF_ALL_HIGH and scores.min() >= 0.5
+        if is_odd and (may_be_answer(field) or (all(map(is_code, values)) and not self.warning)):
+            self.warning = f"{start} may be {end}{self._name_it(field)}"
 
     def _compare_lists(self, columns: Columns, names: Sequence[str]) -> None:
         if (score := columns.get(self._schema.fields.score)) is None:
@@ -191,17 +221,22 @@ class FormWatch:
                     f"{self._name_it(name)}"
                 )
 
-    def _compare_class_fields(self, columns: Columns, score: pl.Series, lone: Array) -> None:
-        second = self._schema.class_field_sets()[0][1]
-        if second not in columns or not len(rows := contradictions(columns, lone, self._schema)):
+    def _compare_class_fields(
+        self, columns: Columns, score: pl.Series, lone: Array, other: str = USUAL_PATTERN
+    ) -> None:
+        """`other` is a pattern of fields, or one field with every class's score."""
+        found = matching(columns, other.replace(CLASS, self.classes[1]))
+        if self.refusal or not found:
+            return
+        if not len(rows := contradictions(columns, lone, self._schema, other)):
             return
         self._contradictions += len(rows)
         if self._contradictions >= max(self._plain(1), RARE * self._sampled):
-            self.fixes[Setting.SCORE_FIELD] = f"p_{CLASS}"
-            fix = Setting.SCORE_FIELD.advise('"p_{class}"')
+            self.fixes[Setting.SCORE_FIELD] = other
+            fix = Setting.SCORE_FIELD.advise(f'"{other}"')
             self.refusal = (
-                f"{shown(score.name)} contradicts {shown(second)}, "
-                f"{_example(rows, score, columns[second])}: {fix} to read the fields of the "
+                f"{shown(score.name)} contradicts {shown(found[0])}, "
+                f"{_example(rows, score, columns[found[0]])}: {fix} to read the scores of the "
                 f"classes, or {self._keep_it()} to read {shown(score.name)}"
             )
 
@@ -210,10 +245,13 @@ class FormWatch:
 
     def _decide(self) -> None:
         least = self._plain(_PLAIN_WINNERS)
-        if field := self._suspect(least):
+        if (field := self._suspect(least)) and self._is_sorted:
+            self.warning = f"in some sorted records, {self._about_winners(field)}"
+        elif field:
             self.fixes[Setting.SCORE_CLASS_FIELD] = field
             self.refusal = self.refusal or self._about_winners(field)
-        if label := self._suspect(least, is_label=True):
+        if label := self._suspect(least, as_label=True):
+            self.fixes[Setting.LABEL_FIELD] = label
             self.warning = (
                 f"{self._about_winners(label)}. It is read as the true class, since "
                 f"{Setting.LABEL_FIELD} names it"
@@ -226,9 +264,9 @@ class FormWatch:
             self._known, self._sampled, self._contradictions = True, 0, 0
             self._winners.clear()
 
-    def _suspect(self, least: int, is_label: bool = False) -> str | None:
+    def _suspect(self, least: int, as_label: bool = False) -> str | None:
         for name, counts in self._winners.items():
-            if (name == self._schema.fields.label) != is_label:
+            if (name == self._schema.fields.label) != as_label:
                 continue
             is_plain = counts.first >= least and counts.are_winners(name)
             if is_plain and not counts.are_like(name, self._scores[:, 1], self._labels):
@@ -275,6 +313,14 @@ def _is_high(batch: Batch) -> bool:
     """Whether the scores of two classes could be the winners' confidences."""
     high = np.count_nonzero(batch.scores >= 0.5)
     return batch.scores.ndim == 1 and bool(high >= LEAST_HIGH_SHARE * len(batch))
+
+
+def _is_sorted(batch: Batch) -> bool:
+    """Whether it may be a slice of a sorted file, whose low scores lie elsewhere."""
+    if batch.scores.ndim > 1 or len(batch) < _MANY_EVENTS:
+        return False
+    steps = np.diff(batch.scores)
+    return bool((steps >= 0).all() != (steps <= 0).all())
 
 
 def _example(rows: Array, *columns: pl.Series) -> str:

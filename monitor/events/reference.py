@@ -31,7 +31,7 @@ from monitor.events.reference_columns import (
 from monitor.events.reference_form import check_form
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import CLASS, EventSchema, Fields, ReferenceFields, fold
-from monitor.events.score_classes import may_name_classes
+from monitor.events.verdict_names import may_name_classes
 from monitor.quantifiers.sample import Array
 
 MAX_SKIPPED_SHARE = 0.1

@@ -42,8 +42,8 @@ def selected(table: pl.DataFrame, where: Conditions) -> pl.DataFrame:
 def label_column(table: pl.DataFrame, fields: Fields, own: ReferenceFields) -> str:
     # A reference that is cut from the events has their label field, and may have another "label".
     for name in [own.label] if own.label else [fields.label, "label"]:
-        if name and name in table:
-            return name
+        if name and (found := matching(table.columns, name)):
+            return found[0]
     fix = f"name the column of true classes in {Setting.REFERENCE_LABEL}"
     if len(classes_in(table.columns, f"label_{CLASS}")) > 1:
         fix = f"if an event may be in several classes, {Setting.MULTI_LABEL.advise()}. Else {fix}"

@@ -231,7 +231,7 @@ class EventSchema(Section):
             return {Setting.EACH.value: outermost, Setting.TIME_FIELD.value: self.fields.time}
         return {Setting.TIME_FIELD.value: self.fields.time, Setting.SCORE_FIELD.value: score}
 
-    def with_fields(self, **names: str) -> Self:
+    def with_fields(self, **names: str | None) -> Self:
         """A copy that reads some roles from other fields. It is not validated again."""
         return self.model_copy(update={"fields": self.fields.model_copy(update=names)})
 

@@ -1,6 +1,5 @@
 """Find the field that says which class each score is for, where no setting names it."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -8,61 +7,45 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from monitor.events.columns import Columns, as_mask, as_numbers, as_text, name_key
+from monitor.events.columns import Columns, as_mask, as_numbers, as_text
 from monitor.events.fields import score_pairs, score_text
-from monitor.events.fields.labels import UNKNOWN_LABEL, class_indexes, is_code
+from monitor.events.fields.labels import class_indexes, is_code
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.schema import CLASS, EventSchema
+from monitor.events.verdict_names import is_truth, is_verdict, may_name_classes
 from monitor.quantifiers.sample import Array
 
-_VERDICT = re.compile(r"pred|verdict|winner|y_?hat|(?:^|[._])top")
-_CLASS = re.compile(
-    r"(?:label|class|categor(?:y|ie)|pred(?:ict(?:ion|ed))?|verdict|decision|flagged)(?:_?name|_id)?(?:e?s)?$"
-)
-_LABEL = re.compile(r"(?:label|pred(?:ict(?:ion|ed))?|predicted_class|verdict)s?$")
-_TRUTH = re.compile(r"true|truth|actual|gold|human|review|annot|expected|target|(?:^|\.)y$")
 _MOST = 0.9  # A few stray records must not hide what a field holds.
 # The share of a winner's confidences that are at least 0.5. A threshold other than 0.5 leaves
 # some lower, which only a field that is named like a verdict can be trusted to show.
 LEAST_HIGH_SHARE, _HIGH_SHARE = 0.8, 0.95
 _TELLS_CLASSES_APART = 0.75  # As an AUC.
 _DISTINCT_MEANS = 0.15
+_HIGHEST_THRESHOLD = 0.999  # Above it, confidences that are rounded to 1 may look like one.
 _ENOUGH_TO_VARY, _ENOUGH_OF_EACH = 20, 5
 _ROUNDING = 0.05  # Two ways of writing one probability differ by less.
+USUAL_PATTERN = f"p_{CLASS}"
 RARE = 0.02
 """The share of contradictions that may be stray records."""
 
 
-def may_name_classes(field: str, classes: Sequence[str] | None = None) -> bool:
-    """Whether a field is named like the class that a classifier gave, or like a flag for one."""
-    key = name_key(field)
-    last = key.rpartition(".")[2]
-    is_flag = (
-        last.startswith("is_")
-        if classes is None
-        else last.removeprefix("is_") in map(name_key, classes)
-    )
-    return (is_flag or bool(_CLASS.search(key))) and not _TRUTH.search(key)
-
-
-def is_foreign_verdict(column: pl.Series, scores: Array, classes: Sequence[str]) -> bool:
-    """Whether a field names two classes in other words than `classes`, beside only high scores."""
-    key = name_key(column.name)
-    if not _LABEL.search(key) or _TRUTH.search(key) or (scores >= 0.5).mean() < 1 - RARE:
-        return False
+def two_sure_values(column: pl.Series, scores: Array) -> list[str]:
+    """A field's values if it has two, and the scores are high beside both. Otherwise none."""
     column = score_pairs.only_names(column)
     if column.dtype.is_nested():
-        return False
-    counts = as_text(column).alias("name").value_counts()
-    is_two = counts.height == 2 and (counts["count"] >= _ENOUGH_OF_EACH).all()
-    return is_two and bool((class_indexes(counts["name"], classes) == UNKNOWN_LABEL).any())
+        return []
+    table = pl.DataFrame({"value": as_text(column), "is_high": scores >= 0.5})
+    groups = table.group_by("value").agg(pl.len(), pl.col("is_high").mean())
+    are_sure = (groups["len"] >= _ENOUGH_OF_EACH) & (groups["is_high"] >= 1 - RARE)
+    values = groups["value"].drop_nulls().sort().to_list()
+    return values if groups.height == len(values) == 2 and are_sure.all() else []
 
 
 def naming_fields(columns: Iterable[pl.Series], classes: Sequence[str]) -> dict[str, Array]:
     """The class indexes of each field that gives nearly every record a class, likeliest first."""
     found = {}
     for column in map(score_pairs.only_names, columns):
-        if column.dtype.is_nested() or _TRUTH.search(name_key(column.name)):
+        if column.dtype.is_nested() or is_truth(column.name):
             continue
         values = as_text(column).drop_nulls().unique()
         # Any flag has 0 and 1, so those need a name that tells.
@@ -73,11 +56,7 @@ def naming_fields(columns: Iterable[pl.Series], classes: Sequence[str]) -> dict[
         indexes = class_indexes(column, classes)
         if len(indexes) and (indexes >= 0).mean() >= _MOST:
             found[column.name] = indexes
-    return dict(sorted(found.items(), key=lambda item: not _is_verdict(item[0])))
-
-
-def _is_verdict(field: str) -> bool:
-    return _VERDICT.search(name_key(field)) is not None
+    return dict(sorted(found.items(), key=lambda item: not is_verdict(item[0])))
 
 
 class Confidences:
@@ -89,16 +68,29 @@ class Confidences:
         self.records, self.high = len(scores), int((scores >= 0.5).sum())
         self.first, self.first_high = len(of_first), int((of_first >= 0.5).sum())
         self.first_sum = float(of_first.sum())
+        self._first_low, self._first_top = of_first.min(initial=1), of_first.max(initial=0)
+        self._second_low = scores[named == 1].min(initial=np.inf)
 
     def __iadd__(self, other: Self) -> Self:
-        for name, count in vars(other).items():
-            setattr(self, name, getattr(self, name) + count)
+        self.records, self.high = self.records + other.records, self.high + other.high
+        self.first, self.first_high = self.first + other.first, self.first_high + other.first_high
+        self.first_sum += other.first_sum
+        self._first_low = min(self._first_low, other._first_low)
+        self._first_top = max(self._first_top, other._first_top)
+        self._second_low = min(self._second_low, other._second_low)
         return self
+
+    @property
+    def _is_threshold(self) -> bool:
+        """Whether the second class is named from just where the first one's scores end."""
+        gap, span = self._second_low - self._first_top, self._first_top - self._first_low
+        return bool(0 <= gap < span / 2 and self._first_top < _HIGHEST_THRESHOLD)
 
     def are_winners(self, field: str) -> bool:
         """Whether the scores are high whichever class is named. True also if there are none."""
-        share = LEAST_HIGH_SHARE if _is_verdict(field) else _HIGH_SHARE
-        return self.high >= share * self.records and self.first_high >= share * self.first
+        share = LEAST_HIGH_SHARE if is_verdict(field) else _HIGH_SHARE
+        are_high = self.high >= share * self.records and self.first_high >= share * self.first
+        return are_high and not self._is_threshold
 
     def are_like(self, field: str, scores: Array, labels: Array) -> bool:
         """Whether a reference's ordinary scores explain them: the second class's, with labels."""
@@ -107,7 +99,7 @@ class Confidences:
             return False
         if (of_first >= 0.5).mean() >= LEAST_HIGH_SHARE:  # as similarities are, for one
             return tells_classes_apart(scores, labels)
-        if _is_verdict(field):
+        if is_verdict(field):
             return False
         # Where only flagged events are logged, those of the first class are false positives.
         false_positives = of_first[of_first >= 0.5]
@@ -125,15 +117,17 @@ def tells_classes_apart(scores: Array, labels: Array) -> bool:
     return bool(below.mean() / (2 * len(first)) >= _TELLS_CLASSES_APART)
 
 
-def contradictions(columns: Columns, lone: Array, schema: EventSchema) -> Array:
-    """The records whose `lone` score is not what their `p_<class>` fields say.
+def contradictions(
+    columns: Columns, lone: Array, schema: EventSchema, other: str = USUAL_PATTERN
+) -> Array:
+    """The records whose `lone` score is not what the `other` field, or pattern of fields, says.
 
-    A score that the user has named may be another one on purpose, unless it is the winner's.
+    Any two but the usual ones may differ on purpose, unless the lone score is the winner's.
     """
-    reader = ScoreReader(schema.with_fields(score=f"p_{CLASS}", score_class=""))
+    reader = ScoreReader(schema.with_fields(score=other, score_class=""))
     by_class = reader.read(columns, len(lone)).values
     differ = np.abs(lone - by_class) > _ROUNDING
-    if schema.fields.score != "score":
+    if (schema.fields.score, other) != ("score", USUAL_PATTERN):
         has_both = ~np.isnan(lone + by_class)
         is_winners = np.abs(lone - np.maximum(by_class, 1 - by_class)) <= _ROUNDING
         differ &= is_winners[has_both].sum() >= _MOST * has_both.sum()
@@ -158,7 +152,7 @@ def list_order(
     names: pl.Series, scores: pl.Series, classes: Sequence[str], earlier: ListOrder | None = None
 ) -> ListOrder | None:
     """None unless `names` lists a class for each score. One that ranks them is not at odds."""
-    if _TRUTH.search(name_key(names.name)) or not (_holds_lists(names) and _holds_lists(scores)):
+    if is_truth(names.name) or not (holds_lists(names) and holds_lists(scores)):
         return None
     pairs = score_pairs.side_by_side(names, scores)
     indexes, numbers = class_indexes(pairs.names, classes), as_numbers(pairs.scores)
@@ -183,7 +177,7 @@ def list_order(
     return ListOrder(np.flatnonzero(at_odds), records, places)
 
 
-def _holds_lists(column: pl.Series) -> bool:
+def holds_lists(column: pl.Series) -> bool:
     if column.dtype in (pl.List, pl.Array):
         return True
     if column.dtype != pl.String:

@@ -209,3 +209,28 @@ def test_a_column_of_labels_for_each_class_means_multi_label(init):
     monitor = init(timed(scores), row)
     assert (monitor.multi_label, monitor.classes) == (True, ("spam", "fine"))
     assert monitor.fields.score == "scores"
+
+
+@pytest.mark.parametrize("name", ["events.parquet", "events.csv"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda e: {"tone": verdict(e), "confidence": winner(e)["score"]},
+        lambda e: {"intent": {"name": verdict(e), "confidence": winner(e)["score"]}},
+    ],
+)
+def test_a_winner_is_found_in_a_table_under_any_name(init, name, shape):
+    records = timed(shape)
+    if name.endswith(".csv"):  # as pandas writes a dict
+        records = [{key: str(value) for key, value in record.items()} for record in records]
+    assert scores_of(init(records, name=name)) == pytest.approx(sorted(SCORES))
+
+
+@pytest.mark.parametrize(("predicted", "true"), [("Label", "label"), ("tone", "tone")])
+def test_a_winner_is_not_taken_for_the_truth_that_the_reference_has_under_its_name(
+    init, predicted, true
+):
+    records = timed(lambda e: {predicted: verdict(e), "score": winner(e)["score"]})
+    monitor = init(records, row=lambda e: {true: e["truth"], "score": e["score"]})
+    assert not monitor.fields.label
+    assert scores_of(monitor) == pytest.approx(sorted(SCORES))

@@ -67,6 +67,12 @@ def written(form, scores=SHARP):
         (lambda p, _: ranked(p, descending=False), 'score_class = "labels"'),
         (lambda p, _: {"classes": ["spam", "ham"], "score": [p, 1 - p]}, '"classes"'),
         (lambda p, _: {"score": max(p, 1 - p), "p_ham": 1 - p, "p_spam": p}, "p_{class}"),
+        (
+            lambda p, _: {"score": max(p, 1 - p), "probs": {"ham": 1 - p, "spam": p}},
+            "probs.{class}",
+        ),
+        (lambda p, _: {"score": max(p, 1 - p), "probs": [1 - p, p]}, 'score = "probs"'),
+        (lambda p, _: {f"f{n}": n for n in range(99)} | winner(p, field="tone"), '"tone"'),
     ],
 )
 def test_a_plain_misread_is_refused(form, advice, size):
@@ -89,6 +95,36 @@ def test_a_plain_misread_is_refused(form, advice, size):
 def test_a_true_label_or_a_verdict_beside_an_ordinary_score_is_not_refused(form):
     watch = watched(list(filter(None, written(form))))
     assert (watch.refusal, watch.doubt) == (None, None)
+
+
+def test_a_verdict_with_a_high_threshold_is_not_refused_where_the_second_class_is_common():
+    scores = np.linspace(0.5, 1, 200).tolist()
+    assert not watched([{"prediction": NAMES[p > 0.9], "score": p} for p in scores]).refusal
+
+
+def test_a_verdict_in_other_words_is_not_refused_where_the_first_class_is_rare():
+    allowed, blocked = {"verdict": "allow", "score": 0.9}, {"verdict": "block", "score": 0.1}
+    assert not watched([allowed] * 990 + [blocked] * 10).refusal
+
+
+def test_the_top_of_a_sorted_file_is_not_refused_for_its_false_positives():
+    scores = np.linspace(1, 0.9, 1000).tolist()
+    watch = watched([{"label": NAMES[at % 50 > 0], "score": p} for at, p in enumerate(scores)])
+    assert not watch.refusal
+    assert "sorted" in watch.warning
+
+
+def test_one_false_positive_in_a_tiny_file_is_a_warning_and_two_are_a_refusal():
+    watch = watched([winner(0.03), winner(0.9)])
+    assert not watch.conclude()
+    assert "score_class" in watch.warning
+    assert "score_class" in watched([winner(0.03), winner(0.02)]).conclude()
+
+
+def test_any_flag_beside_nothing_but_high_scores_gets_a_warning():
+    watch = watched(written(lambda p, _: {"result": p > 0.5, "score": max(p, 1 - p)}))
+    assert not watch.refusal
+    assert 'score_class = "result"' in watch.warning
 
 
 def test_scores_that_are_all_high_in_the_reference_too_are_not_refused():
@@ -123,6 +159,10 @@ def test_an_ordinary_score_in_one_object_with_a_class_is_not_taken_for_a_pair():
 @pytest.mark.parametrize(
     ("field", "values", "advice"),
     [
+        ("isSpam", (False, True), 'score_class = "isSpam"'),
+        ("class_idx", (0, 1), 'score_class = "class_idx"'),
+        ("predicted_target", NAMES, 'score_class = "predicted_target"'),
+        ("review_sentiment", NAMES, 'score_class = "review_sentiment"'),
         ("is_spam", (False, True), 'score_class = "is_spam"'),
         ("labels", (["__label__ham"], ["__label__spam"]), 'score_class = "labels"'),
         ("label", ("NEGATIVE", "POSITIVE"), "'NEGATIVE', 'POSITIVE': use those names"),

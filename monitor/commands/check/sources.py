@@ -90,7 +90,7 @@ def _describe_form(
     watch = FormWatch(monitor, reference.rows.scores, reference.rows.labels)
     for chunk, batch in zip(chunks, batches, strict=True):
         watch.look_at(chunk, batch)
-    if problem := watch.refusal or watch.doubt:
+    if problem := watch.conclude():
         yield Finding("scores", "error", problem)
     if watch.warning:
         yield Finding("scores", "warning", watch.warning)

@@ -24,7 +24,7 @@ from monitor.events.formats.tables import LINE, read_table
 from monitor.events.paths.syntax import EVERY
 from monitor.events.reference_columns import classes_in
 from monitor.events.reference_form import score_class_in
-from monitor.events.rejects import describe_reject
+from monitor.events.rejects import describe_reject, shown
 from monitor.events.schema import CLASS, MAX_CLASSES, EventSchema
 from monitor.validation import validated
 
@@ -223,6 +223,12 @@ def _reference_output(
         return {role: output}
     if role == "prediction":
         table = table.select(each.name for each in table if not inference.is_fractional(each))
+        if not table.width:
+            raise UserError(
+                f"the events have a bare class in {shown(output)}, and {path} has only scores: "
+                f"{Setting.SCORE_FIELD.advise()} with the events' field of scores, "
+                "or give the reference a column 'prediction'"
+            )
     known = [output, re.split(r"[.\[]", output)[-1]]
     try:
         own_role, own = outputs.output_field(table, schema, known, str(path))

@@ -13,7 +13,7 @@ from monitor.events.fields.score_advice import class_patterns
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.paths.syntax import EVERY
 from monitor.events.schema import CLASS, EventSchema
-from monitor.events.score_classes import may_name_classes
+from monitor.events.verdict_names import may_name_classes
 
 _NUMBERS = r"^\s*\[(?:[\s,]*[-+\d.eE]+){2,}\s*\]"
 _TWO_MEMBERS = r'^\s*\{(?:[\s,]*"[^"]*"\s*:\s*[-+\d.eE]+){2}\s*\}'

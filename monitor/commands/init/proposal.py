@@ -95,6 +95,7 @@ def propose(reference: Path, globs: Sequence[str], hints: Hints, now: float) -> 
     batches = [Decoder(parts[0]).decode(chunk, now) for chunk in chunks]
     warnings = list(dict.fromkeys([*warnings, *_refusals(ReadCounts(batches))]))
 
+    warnings += [watch.warning] if watch.warning else []
     search = MetricSearch(schema)
     warnings += [search.warning] if any(map(search.look_at, chunks)) and search.warning else []
     optional = _optional(rows, events, schema)
@@ -155,6 +156,11 @@ def _settled(
         if len(schema.classes) == 2 and named == [schema.classes[0]] and not is_shared:
             schema = schema.with_fields(score_class=f"@{named[0]}")
     watch = _watched(schema, path, chunks, now)
+    if verdict := watch.fixes.get(Setting.LABEL_FIELD):
+        # The reference has the true class under the name that the events have the predicted one.
+        own = schema.reference_fields.model_copy(update={"label": verdict})
+        schema = schema.with_fields(label=None).model_copy(update={"reference_fields": own})
+        watch = _watched(schema, path, chunks, now)
     if fixes := watch.fixes:
         if pattern := fixes.get(Setting.SCORE_FIELD):
             schema = schema.with_fields(score=str(pattern))
@@ -163,7 +169,8 @@ def _settled(
         watch = _watched(schema, path, chunks, now)
     if top := watch.fixes.get(Setting.TOP_SCORES):
         schema = schema.model_copy(update={"top_scores": top})
-    if problem := watch.refusal or watch.doubt:
+        watch = _watched(schema, path, chunks, now)
+    if problem := watch.conclude():
         raise UserError(problem)
     return schema, watch
 

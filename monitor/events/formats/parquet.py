@@ -9,15 +9,19 @@ import polars as pl
 from monitor.errors import UserError
 from monitor.events.batch import FrameChunk
 from monitor.events.columns import leads_to
+from monitor.events.fields.score_pairs import names_in
 from monitor.events.formats.framing import Framed, StreamCursor
 from monitor.events.formats.streams import ByteStream, read_at, size_of
 from monitor.events.metric_names import may_name_metric
-from monitor.events.score_classes import may_name_classes
+from monitor.events.verdict_names import may_hold_probabilities, may_name_classes
+from monitor.settings import MAX_NAME_LENGTH
 
 PARQUET_MAGIC = b"PAR1"
 _SHORTEST_FILE = 12  # The magic number twice, and the footer's length.
 _CELLS_PER_SLICE = 1 << 20  # About as many as a chunk of text holds.
 _LEAST_ROWS = 1_000  # Each slice opens its row group again, so a wide table needs a floor.
+_TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum, pl.List(pl.String))
+_MOST_OUTPUTS, _PEEKED_ROWS, _FEW_VALUES = 30, 100, 30
 
 
 def has_footer(stream: ByteStream) -> bool:
@@ -65,12 +69,27 @@ def frame_parquet(
             at for at, name in enumerate(names) if may_name_classes(name) or may_name_metric(name)
         ]
         columns = sorted({*wanted, *telling}) if wanted else range(len(names))
-        usual = _CELLS_PER_SLICE // max(len(columns), 4)
         start, total = cursor.offset, count_rows(stream)
         while start < total:
+            read = columns if start else sorted({*columns, *_like_outputs(table, columns)})
+            usual = _CELLS_PER_SLICE // max(len(read), 4)
             length = max(min(usual, most_records() or usual), _LEAST_ROWS)
-            rows = table.select(pl.nth(columns)).slice(start, length).collect()
+            rows = table.select(pl.nth(read)).slice(start, length).collect()
             end = start + rows.height
             chunk = FrameChunk(origin, rows, range(start + 1, end + 1))
             yield Framed([chunk], StreamCursor(end, end + 1))
             start += length
+
+
+def _like_outputs(table: pl.LazyFrame, taken: Sequence[int]) -> list[int]:
+    """Other columns that may hold a classifier's output. A file's first slice shows if they do."""
+    types = table.collect_schema().items()
+    others = [(at, name, kind) for at, (name, kind) in enumerate(types) if at not in taken]
+    found = [at for at, name, kind in others if kind == pl.Boolean or may_hold_probabilities(name)]
+    if texts := [at for at, _, kind in others if kind in _TEXT_TYPES][:_MOST_OUTPUTS]:
+        head = table.select(pl.nth(texts)).head(_PEEKED_ROWS).collect()
+        for at, column in zip(texts, head, strict=True):
+            values = names_in(column).cast(pl.String).unique()
+            if len(values) <= _FEW_VALUES and (values.str.len_bytes() <= MAX_NAME_LENGTH).all():
+                found.append(at)
+    return found[:_MOST_OUTPUTS]
