@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 TOLERANCE = 30  # Seconds. Clocks that differ by less agree, and a smaller step is followed.
 PROBATION = 600  # A new time is believed once it has held this long. NTP mends a clock sooner.
+SHORT_PAUSE = 3600  # After a longer one since the last run, the time is on probation.
 LONGEST_PAUSE = 35 * 86_400  # Between the runs of a monthly job. A longer one may be a jump.
 
 # Unlike `time.monotonic`, Linux's goes on while the machine is suspended.
@@ -31,6 +32,12 @@ class Reading:
     earliest: float
     latest: float
     doubt: str | None = None  # Why an operator should look at the clock.
+    unproven: float = 0.0  # The pause since the last run, if it is usual but on probation.
+
+    @property
+    def proven(self) -> float:
+        """What retention goes by: a pause that is usual for a job may still be a jump."""
+        return self.earliest - self.unproven
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,14 +77,14 @@ class GuardedClock:
         with self._lock:
             uptime = self._uptime()
             self._follow(self._wall() - uptime, uptime)
-            known = [self._offset]
-            if self._stored:
-                known.append(self._stored.offset)
+            known, last = [self._offset], self._stored.offset if self._stored else self._offset
+            if not self._is_usual(self._offset - last):
+                known.append(last)
             if self._server_disagrees(self._offset):
                 known.append(self._server or 0)
             highest = max(*known, self._highest, self._step.offset if self._step else -math.inf)
-            doubt = self._doubt(uptime)
-            return Reading(uptime + self._offset, uptime + min(known), uptime + highest, doubt)
+            now, earliest, latest = uptime + self._offset, uptime + min(known), uptime + highest
+            return Reading(now, earliest, latest, self._doubt(uptime), max(min(known) - last, 0))
 
     def resume(self, last: LastSeen, usual_pause: float) -> None:
         """Doubt a time that is before the last run's, or more than `usual_pause` after it."""
@@ -88,7 +95,8 @@ class GuardedClock:
                 return
             # A server's clock that is a likelier sequel is the better guess.
             server = self._server if self._server_disagrees(self._offset) else None
-            if server is not None and self._is_nearer(server, trusted - uptime):
+            is_odd = not self._is_usual(now - trusted)
+            if is_odd and server is not None and self._is_nearer(server, trusted - uptime):
                 self._offset, now = server, uptime + server
             self._doubted_at = int(now)
             if last.doubted is not None and last.doubted <= now and not self._fits(now - trusted):
@@ -128,7 +136,11 @@ class GuardedClock:
         if self._stored and uptime >= self._stored.until:
             self._highest, self._stored = max(self._highest, self._stored.offset), None
 
-    def _fits(self, pause: float) -> bool:
+    @staticmethod
+    def _fits(pause: float) -> bool:
+        return -TOLERANCE <= pause <= SHORT_PAUSE
+
+    def _is_usual(self, pause: float) -> bool:
         return -TOLERANCE <= pause <= self._usual_pause
 
     def _is_nearer(self, offset: float, last: float) -> bool:

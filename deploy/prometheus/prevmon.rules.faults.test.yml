@@ -16,6 +16,8 @@ tests:
       - {series: prevmon_evaluation_failing, values: 0x6 1x2}
       - {series: prevmon_clock_in_doubt, values: 0x4 1x4}
       - {series: prevmon_watermark_timestamp_seconds, values: 0+15x4 60x4}
+      - {series: 'prevmon_watermark_timestamp_seconds{monitor="jumped"}', values: 0x4 86400x4}
+      - {series: 'prevmon_evaluation_last_success_timestamp_seconds{monitor="jumped"}', values: 0+15x9}
       - {series: prevmon_watermark_delay_seconds, values: 1x4 6+15x4}
       - {series: prevmon_events_total, values: 0+150x9}
       - {series: prevmon_events_late_total, values: 0x4 150+150x4}
@@ -35,6 +37,7 @@ tests:
           - {labels: '{alertname="PrevmonEvaluationFailing"}', value: 1}
           - {labels: '{alertname="PrevmonClockInDoubt"}', value: 1}
           - {labels: '{alertname="PrevmonWatermarkHeld"}', value: 1}
+          - {labels: '{alertname="PrevmonWatermarkAhead"}', value: 1}
           - {labels: '{alertname="PrevmonEventsLate"}', value: 1}
           - {labels: '{alertname="PrevmonEventsEarly"}', value: 1}
           - {labels: '{alertname="PrevmonNotificationsStuck"}', value: 1}
@@ -48,9 +51,9 @@ tests:
       - {series: prevmon_seconds_without_progress, values: 0x4 15 30 0x5}
       - {series: prevmon_clock_in_doubt, values: 0x4 1 0x6}
       # A scrape may fall between a sparse stream's event and the round that follows it.
-      - {series: 'prevmon_watermark_timestamp_seconds{monitor="sparse"}', values: 0x5 3600x6}
+      - {series: 'prevmon_watermark_timestamp_seconds{monitor="sparse"}', values: -3600x5 0x6}
       - {series: 'prevmon_watermark_delay_seconds{monitor="sparse"}', values: 0x4 3600 0x6}
-      - {series: 'prevmon_watermark_timestamp_seconds{monitor="catching up"}', values: 0+9000x12}
+      - {series: 'prevmon_watermark_timestamp_seconds{monitor="catching up"}', values: -900000+9000x12}
       - {series: 'prevmon_watermark_delay_seconds{monitor="catching up"}', values: 600x12}
       - {series: prevmon_events_total, values: 0+150x12}
       - {series: prevmon_events_late_total, values: 0+10x12}

@@ -161,6 +161,19 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}: a source or partition is not read to its end, so no window turns final"
 
+      # By the daemon's clock too, since Prometheus's may be the wrong one.
+      - alert: PrevmonWatermarkAhead
+        expr: |
+          max without (instance) (
+            prevmon_watermark_timestamp_seconds > time() + 300
+            > prevmon_evaluation_last_success_timestamp_seconds + 300
+          )
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the watermark is in the future, so rules on the rate see no new event"
+          description: "Check the clocks, then take it back with `prevmon monitors rewind`."
+
       - alert: PrevmonEventsLate
         expr: |
           sum without (instance) (irate(prevmon_events_late_total[2m]))

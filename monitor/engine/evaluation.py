@@ -188,9 +188,9 @@ class Evaluation:
         sa.event.listen(writer, "commit", lambda _: self._note_progress(self.progress))
         self._afterwards(writer, state.watermark)
         if not self._stop.is_set():  # or the alerts may not have read every final pane
-            now = int(read_clock(self._clock).earliest)
-            prune(writer, self.monitor, state, self._stop, now)
-            expire(writer, self.monitor, now, self._stop)
+            reading = read_clock(self._clock)
+            prune(writer, self.monitor, state, self._stop, int(reading.proven))
+            expire(writer, self.monitor, int(reading.earliest), self._stop)
 
     def _tick(self) -> None:
         """The estimator calls it about once a second."""

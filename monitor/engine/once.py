@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
-from monitor.clock import GuardedClock
+from monitor.clock import TOLERANCE, GuardedClock
 from monitor.config.root import Config
 from monitor.engine.ingest import Ingest
 from monitor.engine.ingest_loop import IngestLoop
@@ -45,6 +45,7 @@ def run_once(
         for stages in pipeline.stages:
             if not stop.is_set():
                 _evaluate(stages, progress)
+                _report_events_ahead(stages, clock())
         if not stop.is_set():
             pipeline.delivery.deliver_due()
         if stop.is_set():
@@ -85,13 +86,12 @@ def _evaluate(stages: MonitorStages, progress: Progress) -> None:
     for ingest in stages.ingests:
         ingest.report.warn_if_all_skipped()
     log.info("%s: %s", stages.monitor.config.name, done)
-    _report_events_ahead(stages)
     if stages.monitor.config.labels.expects_labels:
         _report_labels(stages)
 
 
-def _report_events_ahead(stages: MonitorStages) -> None:
-    """Say which counted events are in no window yet, and which make no window final."""
+def _report_events_ahead(stages: MonitorStages, now: float) -> None:
+    """Say what lies ahead of the clock, and which events make no window final."""
     monitor, name = stages.monitor.by_class[0], stages.monitor.config.name
     with monitor.database.read() as connection:
         state = monitors.state(connection, monitor.id)
@@ -99,6 +99,14 @@ def _report_events_ahead(stages: MonitorStages) -> None:
             return
         early = fronts.events_since(connection, state.id, state.evaluated_through or 0)
         strays = fronts.events_ahead(connection, state) - early
+    if state.watermark is not None and state.watermark > now + TOLERANCE:
+        log.warning(
+            "%s: the watermark, %s, is ahead of the clock, so rules on the rate see no new event. "
+            "If the clock is right, run `prevmon monitors rewind %s`",
+            name,
+            format_time(state.watermark),
+            name,
+        )
     if early:
         log.warning(
             "%s: events dated ahead of the clock: %s, up to %s. They get their rows once it "

@@ -10,6 +10,8 @@ from monitor.store.monitors import MonitorState
 from monitor.times import MICROSECONDS
 from monitor.windows.front import Arrival, Front, advance_front
 
+_DAILY_PAUSE = 26 * 3600  # After a longer one, a few events that seem on time may share a jump.
+
 
 def clock_limit(reading: Reading) -> int:
     """The time up to which the clock is believed, for the front and the history's rows.
@@ -54,7 +56,8 @@ class PendingFront:
             if pane.start - now <= LONGEST_PAUSE:
                 now = min(max(now, pane.start + self._step - 1), int(reading.now))
         panes = [pane for pane in panes if pane.start <= now]
-        arrival = Arrival(self._newest, now, int(reading.earliest))
+        earliest = min(reading.earliest, reading.proven + _DAILY_PAUSE)
+        arrival = Arrival(self._newest, now, int(earliest))
         return advance_front(front, panes, state.newest_event, arrival, self._step)
 
 

@@ -2,16 +2,13 @@
 
 import logging
 
-from monitor.clock import LONGEST_PAUSE, PROBATION, GuardedClock
+from monitor.clock import LONGEST_PAUSE, PROBATION, SHORT_PAUSE, GuardedClock
 from monitor.store import clock as stored_clock
 from monitor.store import positions
 from monitor.store.database import Database
 from monitor.times import format_duration
 
 log = logging.getLogger(__name__)
-
-# A daemon outlasts a probation, so doubting its clock after any real outage costs nothing.
-_DAEMON_PAUSE = 3600
 
 
 def check_clock(clock: GuardedClock, database: Database, once: bool) -> None:
@@ -21,7 +18,8 @@ def check_clock(clock: GuardedClock, database: Database, once: bool) -> None:
             clock.compare(server_time)
         last = stored_clock.last_seen(connection)
     if last is not None:
-        clock.resume(last, LONGEST_PAUSE if once else _DAEMON_PAUSE)
+        # A daemon outlasts a probation, so doubting its clock after any real outage costs nothing.
+        clock.resume(last, LONGEST_PAUSE if once else SHORT_PAUSE)
 
 
 def start_clock(clock: GuardedClock, database: Database, once: bool) -> None:

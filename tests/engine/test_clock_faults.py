@@ -87,6 +87,31 @@ def test_a_run_with_a_clock_a_year_ahead_deletes_nothing(tmp_path, database_url)
     assert watermark(project) == 1197
 
 
+@pytest.mark.parametrize("stamped", [1, 300])
+def test_a_run_with_a_clock_weeks_ahead_prunes_nothing(project, stamped, caplog):
+    project.configure(keys=KEEPING, tables=PLAIN)
+    project.append(make_events(300, 900))
+    project.run_once(at(900))
+    history = [(row["window_end"], row["events"]) for row in project.history()]
+    project.append(make_events(stamped, 1, start=START + 20 * DAY))
+    for seconds in (4, 8):
+        project.run_once(at(20 * DAY + seconds))
+    project.append(make_events(100, 300, start=START + 900))
+    project.run_once(at(1200))
+    assert [(row["window_end"], row["events"]) for row in project.history()[:6]] == history
+    assert project.total("reject") == 0
+    # A flood cannot be told from the stream's return after a true pause.
+    assert (watermark(project) > 1200) == ("monitors rewind mail" in caplog.text) == (stamped > 1)
+
+
+def test_a_daily_run_prunes_by_the_time_of_the_run_before(project):
+    project.configure(keys='retention = { estimates = "1h" }', tables=PLAIN)
+    for day in range(3):
+        project.append(make_events(100, 600, start=START + day * DAY))
+        project.run_once(at(day * DAY + 600))
+    assert project.history()[0]["window_end"] == "2026-01-02T00:05:00Z"
+
+
 def test_a_run_with_a_clock_stepped_back_refuses_no_good_event(project):
     project.append(make_events(100, 300))
     project.run_once(at(300))
