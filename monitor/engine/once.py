@@ -7,19 +7,20 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
-from monitor.clock import TOLERANCE, GuardedClock
+from monitor.clock import GuardedClock
 from monitor.config.root import Config
 from monitor.engine.ingest import Ingest
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.pipeline import MonitorStages, Pipeline, PreparedConfig
 from monitor.engine.timekeeping import start_clock
+from monitor.engine.untimely import report_untimely
 from monitor.errors import UserError
 from monitor.events.rejects import describe_reject, listed
 from monitor.progress import Progress, no_progress
-from monitor.store import counts, fronts, monitors, rejects
+from monitor.store import counts, rejects
 from monitor.store.database import open_for_writing
 from monitor.store.label_totals import label_totals, summed
-from monitor.times import Clock, format_time
+from monitor.times import Clock
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def run_once(
         for stages in pipeline.stages:
             if not stop.is_set():
                 _evaluate(stages, progress)
-                _report_events_ahead(stages, clock())
+                report_untimely(stages, clock())
         if not stop.is_set():
             pipeline.delivery.deliver_due()
         if stop.is_set():
@@ -88,41 +89,6 @@ def _evaluate(stages: MonitorStages, progress: Progress) -> None:
     log.info("%s: %s", stages.monitor.config.name, done)
     if stages.monitor.config.labels.expects_labels:
         _report_labels(stages)
-
-
-def _report_events_ahead(stages: MonitorStages, now: float) -> None:
-    """Say what lies ahead of the clock, and which events make no window final."""
-    monitor, name = stages.monitor.by_class[0], stages.monitor.config.name
-    with monitor.database.read() as connection:
-        state = monitors.state(connection, monitor.id)
-        if state.revision != state.evaluated_revision:  # Stopped, or a daemon reads on.
-            return
-        early = fronts.events_since(connection, state.id, state.evaluated_through or 0)
-        strays = fronts.events_ahead(connection, state) - early
-    if state.watermark is not None and state.watermark > now + TOLERANCE:
-        log.warning(
-            "%s: the watermark, %s, is ahead of the clock, so rules on the rate see no new event. "
-            "If the clock is right, run `prevmon monitors rewind %s`",
-            name,
-            format_time(state.watermark),
-            name,
-        )
-    if early:
-        log.warning(
-            "%s: events dated ahead of the clock: %s, up to %s. They get their rows once it "
-            "reaches them. Check the producer's clock, and the monitor's timezone",
-            name,
-            f"{early:,}",
-            format_time(state.newest_event or 0),
-        )
-    if strays > 0:
-        log.warning(
-            "%s: events well after the rest: %s. They have rows, but may be misdated, so no "
-            "window after %s is final until more follow",
-            name,
-            f"{strays:,}",
-            format_time(state.front or 0),
-        )
 
 
 def _report_labels(stages: MonitorStages) -> None:

@@ -66,3 +66,12 @@ def test_events_after_a_gap_have_rows_and_a_run_says_what_waits(project, caplog)
     assert rows == [(300, True), (600, False), (300, False), (2, False)]
     assert "events dated ahead of the clock: 1, up to 2026-01-01T05:00:00Z" in caplog.text
     assert "events well after the rest: 2." in caplog.text
+
+
+def test_a_run_says_when_most_events_are_behind_the_watermark(project, caplog):
+    project.configure(tables=COUNTING)
+    for times in (range(HOUR, HOUR + 600), range(40)):
+        assert "after their windows were final" not in caplog.text
+        project.append(events_at(times))
+        project.run_once()
+    assert "40 events came after their windows were final" in caplog.text
