@@ -37,11 +37,10 @@ class PendingPosts(PendingEvents):
     """Also stores the receipts of the requests that have an `Idempotency-Key`."""
 
     key_horizon = 0
-    is_trial = False  # Whether to commit even nothing.
 
     @property
     def has_changes(self) -> bool:
-        return self.is_trial or super().has_changes or bool(self._keyed())
+        return super().has_changes or bool(self._keyed())
 
     def _keyed(self) -> dict[str, Post]:
         return {post.key: post for post in cast(list[Post], self.receipts) if post.key}
@@ -88,11 +87,6 @@ class HttpIngest(Ingest):
 
     def _answer_until_stopped(self) -> None:
         inbox = self.source.inbox
-        if inbox.fault:  # That the database answers does not show that it stores.
-            self._gives_up_at = time.monotonic() + _OUTAGE_SECONDS
-            self._pending.is_trial = True
-            self._commit()
-            inbox.fault = None
         while not self._stop.is_set():
             self._answer_waiting()
             inbox.wait_for(1, _MARK_SECONDS)
@@ -126,7 +120,9 @@ class HttpIngest(Ingest):
         later = [post for post in posts if firsts.setdefault(post.key or post, post) is not post]
         for attempts_left in reversed(range(_ATTEMPTS)):
             try:
-                self._store([post for post in firsts.values() if not post.answer.done()], state)
+                self._commit_posts(
+                    [post for post in firsts.values() if not post.answer.done()], state
+                )
                 break
             except ConflictError:
                 if not attempts_left:
@@ -138,7 +134,7 @@ class HttpIngest(Ingest):
                 raise
         return later
 
-    def _store(self, posts: Sequence[Post], state: MonitorState) -> None:
+    def _commit_posts(self, posts: Sequence[Post], state: MonitorState) -> None:
         new = self._answer_repeats(posts)
         for decoded in self._decode_posts(new, state):
             decoded.give_receipts(self._count(decoded.batch, state))

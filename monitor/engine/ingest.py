@@ -2,9 +2,14 @@
 
 import logging
 import time
+import uuid
 from dataclasses import replace
 
+import numpy as np
+import polars as pl
+
 from monitor.clock import TOLERANCE, read_clock
+from monitor.config.monitor import MonitorConfig
 from monitor.engine.form_gate import FormGate
 from monitor.engine.ingest_loop import IngestLoop
 from monitor.engine.pending_events import PendingEvents
@@ -51,11 +56,17 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
     def _is_redelivered(self) -> bool:
         return not self.config.has_positions
 
-    def open(self) -> None:
+    def _forget_uncommitted(self) -> None:
         self._admission = self._mark_inputs = None
         self._gate.reopen()
         self._repeats.open()
-        super().open()
+        super()._forget_uncommitted()
+
+    def _trial_commit(self, state: MonitorState) -> PendingEvents:
+        at = max(int(self._clock()), state.earliest_event or 0)
+        pending, batch = self._new_pending(), _made_up_event(self.monitor.config, at)
+        pending.add_batch(pending.sift(batch).batch, Admission(0, (), ()))
+        return pending
 
     def _prepare(self) -> tuple[str, Source]:
         monitor = self.monitor.config
@@ -149,3 +160,14 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
             self._admission = Admission(self.monitor.config.max_segments, known, referenced)
             self._admission_expires = time.monotonic() + _ADMISSION_RENEWAL_SECONDS
         return self._admission
+
+
+def _made_up_event(config: MonitorConfig, at: int) -> Batch:
+    classes = len(config.classes)
+    is_one_score = classes == 2 and not config.multi_label
+    return Batch(
+        times=np.array([at * MICROSECONDS]),
+        scores=np.full(1 if is_one_score else (1, classes), 1 / classes),
+        weights=np.ones(1) if config.fields.weight else None,
+        ids=pl.Series([uuid.uuid4().hex]) if config.fields.id else None,
+    )

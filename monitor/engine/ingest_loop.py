@@ -80,6 +80,15 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
     @abstractmethod
     def _new_pending(self) -> _Pending: ...
 
+    def _trial_commit(self, state: MonitorState) -> _Pending:
+        """One that writes to the tables that real ones do. It is rolled back."""
+        return self._new_pending()
+
+    def _forget_uncommitted(self) -> None:
+        """Called before the same records are decoded again."""
+        self._decoding.clear()
+        self._pending = self._new_pending()
+
     def _commit_round(self, state: MonitorState, end: RoundEnd) -> None:
         """Commit at the end of a round."""
         self._commit()
@@ -109,12 +118,15 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
 
     def open(self) -> None:
         """Forget what was not committed, and resume from the stored positions."""
-        self._decoding.clear()
         self._held.clear()
-        self._pending = self._new_pending()
+        self._forget_uncommitted()
         # Also while the source is down, so that the database's health stays known.
-        self._state()
+        state = self._state()
         self.report.database_reached()
+        if not self.config.has_positions:  # Taking a record that cannot be stored may destroy it.
+            trial = self._trial_commit(state)
+            trial.is_trial = True
+            self._store(trial)
         self._is_open = True  # Already, since one that is half open has something to release.
         with self._closing_on_failure():
             self.source.open(self._stored_positions, self._once)
@@ -165,8 +177,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
                 return
 
     def _redo_held_reads(self) -> None:
-        self._decoding.clear()
-        self._pending = self._new_pending()
+        self._forget_uncommitted()
         state = self._retry_database(self._state)
         for read in self._held:
             self._begin_decoding(read, state)
@@ -203,8 +214,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
         if pending.has_changes:
             self._recovery.tick()
             pending.tick = self._recovery.tick
-            self._commits += 1
-            self._retry_database(lambda: pending.commit(self._writer, self._commits, self._clock()))
+            self._store(pending)
             self._committed(pending)
             self._recovery.note_success()
         self._held = [read for read, _ in self._decoding] if self._held else []
@@ -212,6 +222,10 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
             with self._closing_on_failure():
                 self.source.acknowledge(pending.receipts)
         self._committed_at = time.monotonic()
+
+    def _store(self, pending: _Pending) -> None:
+        self._commits += 1
+        self._retry_database(lambda: pending.commit(self._writer, self._commits, self._clock()))
 
     def _keep_alive(self) -> None:
         if self._is_open:  # `finish` waits for the database after the source has closed.

@@ -27,6 +27,7 @@ class PendingCommit(ABC):
         self.receipts: list[object] = []  # What to acknowledge to the source after the commit.
         self.tick: Callable[[], None] = lambda: None
         """Called between the pieces of a long transaction. It may raise, which undoes them all."""
+        self.is_trial = False  # Whether to roll back, having only learnt that it can be stored.
 
     @property
     @abstractmethod
@@ -62,6 +63,8 @@ class PendingCommit(ABC):
             positions.advance(connection, monitor.id, self._moves)
             self._store_counts(connection, self._totals, self._rejects, now)
             self._store(connection, state, now)
+            if self.is_trial:
+                connection.rollback()
 
     def _store_counts(
         self,

@@ -22,6 +22,9 @@ from testkit.project import make_events, wait_for
 from tests.sources.reader import require
 
 TRIES = 6
+REFUSE_PANES = (
+    "CREATE TRIGGER refuse BEFORE INSERT ON panes BEGIN SELECT RAISE(ABORT, 'no panes today'); END"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -37,13 +40,17 @@ def events():
     return make_events(200, 600)
 
 
+def read_from(project, feed, more=""):
+    keys = "".join(f'{key} = "{value}"\n' for key, value in feed.source().items())
+    project.configure(keys='fields = { id = "id" }', source=f"[[monitor.source]]\n{keys}{more}")
+
+
 @pytest.fixture
 def queue(project, events):
     """200 events, each of which the broker drops if it is given back once."""
     require("rabbitmq")
     with RabbitMQFeed("quorum", {"x-delivery-limit": 0}) as feed:
-        keys = "".join(f'{key} = "{value}"\n' for key, value in feed.source().items())
-        project.configure(keys='fields = { id = "id" }', source=f"[[monitor.source]]\n{keys}")
+        read_from(project, feed)
         feed.publish(map(orjson.dumps, events))
         yield feed
 
@@ -92,10 +99,10 @@ def test_a_constraint_that_refuses_every_commit_spends_no_delivery(project, queu
         health.append((ingest.report.up, ingest.report.database_error))
         commit(*arguments)
 
-    monkeypatch.setattr(PendingCommit, "commit", watched)
     with ingest_of(project) as (ingest, start):
-        refuse = "BEGIN SELECT RAISE(ABORT, 'no panes today'); END"
-        execute(project, f"CREATE TRIGGER refuse BEFORE INSERT ON panes {refuse}")
+        ingest.open()
+        monkeypatch.setattr(PendingCommit, "commit", watched)
+        execute(project, REFUSE_PANES)
         start()
         wait_for(lambda: len(health) > TRIES)
         ((up, error),) = set(health[1:])
@@ -105,6 +112,16 @@ def test_a_constraint_that_refuses_every_commit_spends_no_delivery(project, queu
         wait_for(lambda: ingest.report.rounds)
         assert (ingest.report.up, ingest.report.database_error) == (True, None)
     assert (project.total(), project.total("gap")) == (200, 0)
+
+
+def test_a_start_that_could_not_commit_takes_no_message(project, queue):
+    open_for_writing(load_config(project.config).database).close()
+    execute(project, REFUSE_PANES)
+    with pytest.raises(UserError, match="no panes today"):
+        project.run_once()
+    execute(project, "DROP TRIGGER refuse")
+    project.run_once()
+    assert project.total() == 200
 
 
 @pytest.mark.parametrize(
@@ -120,6 +137,7 @@ def test_a_failure_with_many_messages_in_flight_spends_no_delivery_and_shows(
     project, queue, monkeypatch, owner, name, error, database_up
 ):
     with ingest_of(project) as (ingest, start):
+        ingest.open()
         seen = fail_after_a_success(monkeypatch, owner, name, error, ingest.report)
         start()
         wait_for(lambda: ingest.report.rounds)
@@ -158,9 +176,10 @@ def test_a_connection_that_is_lost_during_a_commit_ends_that_commit(project, que
             raise cuts.pop()
         keep_alive(source)
 
-    monkeypatch.setattr(PendingCommit, "commit", long_commit)
     monkeypatch.setattr(QueueSource, "keep_alive", cut_in_the_first)
     with ingest_of(project) as (ingest, start):
+        ingest.open()
+        monkeypatch.setattr(PendingCommit, "commit", long_commit)
         start()
         wait_for(lambda: ingest.report.rounds)
     assert commits.count(commits[0]) == 1
@@ -178,6 +197,28 @@ def test_a_first_commit_that_waits_for_more_events_gets_them(project, queue, cap
     project.run_once()
     assert "the first events wait for more" in caplog.text
     assert project.total() == 200
+
+
+@pytest.mark.parametrize("kind", ["classic", "quorum"])
+def test_a_small_prefetch_does_not_keep_those_events_back(project, kind):
+    require("rabbitmq")
+    with RabbitMQFeed(kind) as feed:
+        read_from(project, feed, "prefetch = 2")
+        feed.publish(map(orjson.dumps, doubtful_at_first()[:40]))
+        with ingest_of(project) as (ingest, start):
+            start()
+            wait_for(lambda: ingest.report.rounds, seconds=20)
+    assert project.total() == 40
+
+
+@pytest.mark.parametrize("events", [doubtful_at_first()[:2]], ids=["doubtful"])
+def test_held_messages_that_are_decoded_again_are_no_new_evidence(project, queue, monkeypatch):
+    with ingest_of(project) as (ingest, start):
+        fail_after_a_success(monkeypatch, Ingest, "_commit", MemoryError(), ingest.report)
+        start()
+        wait_for(lambda: ingest.report.rounds > 2 + TRIES, seconds=20)
+        queue.publish(map(orjson.dumps, doubtful_at_first()[2:]))
+        wait_for(lambda: project.total() == 200)
 
 
 def test_a_read_shows_a_usable_database_only_long_after_a_refused_commit(monkeypatch):

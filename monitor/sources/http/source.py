@@ -29,6 +29,7 @@ class HttpSource(Source[HttpSourceConfig]):
 
     def open(self, stored: StoredPositions, once: bool) -> None:
         self.inbox.set_open(True)
+        self.inbox.fault = None
 
     def begin_round(self) -> None:
         self._unread += self.inbox.take(_ROUND_BYTES)

@@ -87,7 +87,7 @@ class QueueSource(RabbitMQSource):
     def read(self) -> Read | RoundEnd:
         if self._returned >= self._end:
             return self._end_round()
-        if not self._is_classic and (self._acknowledged or self.least_ahead):
+        if self._amqp.prefetch < self.least_ahead or (self._acknowledged and not self._is_classic):
             self._widen()
         room = self._acknowledged + self._amqp.prefetch - self._returned
         if room <= 0:
@@ -141,6 +141,8 @@ class QueueSource(RabbitMQSource):
         prefetch = self._amqp.fitting_prefetch(self._size_sample)
         if self._redeliveries.holds_worn_messages or not self._acknowledged:
             prefetch = min(prefetch, _CAREFUL_PREFETCH)
+        if self._amqp.prefetch < self.least_ahead:  # Or else neither side could go on.
+            prefetch = max(prefetch, 2 * self.least_ahead)
         held = self._inbox.last_tag - max(self._acknowledged, self._consumer_began_after)
         # Only a full one can be cancelled safely: pika rejects what is still on its way.
         if held < self._amqp.prefetch or prefetch < 2 * self._amqp.prefetch:

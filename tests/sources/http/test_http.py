@@ -18,11 +18,12 @@ from monitor.errors import UserError
 from monitor.serve.events_api import EventReceipt
 from monitor.serve.server import start_server
 from monitor.store import receipts
-from monitor.store.database import DatabaseUnavailableError, open_for_writing
+from monitor.store.database import DatabaseRefusedError, DatabaseUnavailableError, open_for_writing
 from testkit.http_feed import WRITE_TOKEN
 from testkit.project import START, make_events, wait_for
 from testkit.servers import free_port, is_listening
 from tests.engine.replay.replaying import Project
+from tests.tagged import TaggedProject
 
 HTTP = '[[monitor.source]]\nkind = "http"'
 SETTINGS = {"source": HTTP, "server_keys": f'write_token = "{WRITE_TOKEN}"'}
@@ -137,7 +138,8 @@ def test_requests_that_share_a_commit_each_get_their_own_counts_and_rejects(tmp_
     ]
     places = [row["place"] for row in project.query("SELECT place FROM rejects ORDER BY id")]
     assert places[:3] == ["http request a:2", "http request b:1", "http request b:6"]
-    assert project.query("SELECT MAX(commit_number) AS n FROM writers") == [{"n": 1}]
+    commits = project.query("SELECT MAX(commit_number) AS n FROM writers")
+    assert commits == [{"n": 2}]  # The first was the trial.
 
 
 def test_a_batch_within_a_record_is_unnested_and_filtered(tmp_path):
@@ -212,6 +214,41 @@ def test_an_outage_gives_503_and_the_refused_events_are_not_stored_later(tmp_pat
         assert (interrupted.json()["stored"], "retry-after" in meanwhile.headers) == (None, True)
         wait_for(lambda: worker.post(lines(EVENTS[:3])).status_code == 200)
     assert project.total() == 3
+
+
+def test_panes_that_cannot_be_stored_keep_the_source_down_between_posts(tmp_path, monkeypatch):
+    def refuse(*_):
+        tries.append(worker.ingest.report.up)
+        raise DatabaseRefusedError("permission denied for table panes")
+
+    tries = []
+    monkeypatch.setattr("monitor.engine.http_ingest._OUTAGE_SECONDS", 0)
+    monkeypatch.setattr("monitor.engine.ingest_recovery._LONGEST_WAIT_SECONDS", 0.01)
+    with working(tmp_path) as (project, worker):
+        with monkeypatch.context() as revoked:
+            revoked.setattr("monitor.store.panes.add", refuse)
+            assert worker.start().post(lines(EVENTS[:10])).status_code == 503
+            wait_for(lambda: len(tries) > 5, seconds=20)
+            assert not any(tries[1:])
+            assert worker.post(lines(EVENTS[:10])).json()["stored"] is False
+        wait_for(lambda: worker.post(lines(EVENTS[:3])).status_code == 200)
+    assert project.total() == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        (Project, 'fields = { weight = "w" }\nweight_kind = "count"\nsegments = ["region"]'),
+        (TaggedProject, f'multi_label = true\n{IDS}\nlabels = {{ join_for = "1d" }}'),
+    ],
+    ids=["weights", "multi-label"],
+)
+def test_the_trial_commit_of_a_start_leaves_nothing(tmp_path, kind, keys):
+    project = kind(tmp_path, **SETTINGS, keys=keys)
+    with ExitStack() as stack:
+        Worker(project, stack)
+    for table in ("panes", "counts", "id_runs", "writers"):
+        assert not project.query(f"SELECT * FROM {table}")
 
 
 def test_a_reload_refuses_nothing_and_a_stop_keeps_all_that_was_answered(tmp_path, caplog):
