@@ -36,7 +36,8 @@ class IdMemory:
         self.monitor, self.horizon = monitor, horizon
         self.held: dict[int, Array] = {}  # The keys of the newest runs.
         self.filter = KeyFilter(0)  # Of at least the held keys.
-        self.may_have_digests = True
+        self.may_have_digests = True  # Those of the first release, and not expired.
+        self.has_digests = True
 
     def look(self, connection: sa.Connection, now: int) -> list[IdRun]:
         """The runs that have not expired. The newest of them are then `held`."""
@@ -52,8 +53,9 @@ class IdMemory:
             self.filter = KeyFilter(2 * min(sum(map(len, held.values())), IDS_IN_MEMORY))
             for keys in held.values():
                 self.filter.add(keys)
-        if self.may_have_digests:
+        if self.has_digests:
             expiry = seen_ids.digests_expire(connection, self.monitor.id)
+            self.has_digests = expiry is not None
             self.may_have_digests = expiry is not None and expiry >= now
         return found
 
@@ -83,7 +85,7 @@ class PendingIds:
         self._new = KeySet()
         self._renewed: list[Array] = []  # Repeats, which are remembered for longer.
         self._times: list[int] = []
-        self._drops_digests = False
+        self._tried_run: int | None = None
 
     @property
     def size(self) -> int:
@@ -115,6 +117,8 @@ class PendingIds:
         if not self._times:
             return
         memory, monitor_id = self._memory, self._monitor.id
+        if self._tried_run is not None:  # Its transaction failed.
+            memory.held.pop(self._tried_run, None)
         stored, looked_in = seen_ids.runs(connection, monitor_id), set(self._runs or ())
         live = [run for run in stored if run.last_expiry >= earliest]
         for run in live:
@@ -137,20 +141,18 @@ class PendingIds:
         expired = [run for run in stored if run.last_expiry < earliest]
         seen_ids.delete(connection, monitor_id, [*merged, *expired])
         seen_ids.add(connection, monitor_id, run, keys)
-        memory.held[run.run] = keys
+        memory.held[run.run], self._tried_run = keys, run.run
         for piece in pieces:
             memory.filter.add(piece)
-        if self._drops_digests:
+        if memory.has_digests and not memory.may_have_digests:
             seen_ids.delete_digests(connection, monitor_id)
 
     def _look_up(self, keys: Array, times: Array, now: int) -> tuple[Array, int]:
         """When each key expires, or 0; and how many lie in no run that covers their time."""
         memory, database = self._memory, self._monitor.database
         if self._runs is None:
-            had_digests = memory.may_have_digests
             with database.read() as connection:
                 self._runs = memory.look(connection, now)
-            self._drops_digests = had_digests and not memory.may_have_digests
         expiries, in_time = np.zeros(len(keys), dtype=np.int64), np.zeros(len(keys), dtype=bool)
         first, last = int(times.min()), int(times.max())
         doubtful = np.flatnonzero(memory.filter.may_hold(keys))

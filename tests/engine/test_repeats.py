@@ -190,6 +190,15 @@ def test_of_two_readers_that_hold_one_event_the_second_must_read_again(tmp_path)
     assert project.total() == 50
 
 
+def test_a_commit_that_is_tried_again_and_again_keeps_its_ids_in_memory_once(tmp_path):
+    with ingests_of(Project(tmp_path, keys=IDS, source=FOR_A_WEEK)) as (ingest,):
+        add(ingest, EVENTS)
+        ingest._pending.is_trial = True
+        for _ in range(3):
+            ingest._store(ingest._pending)
+        assert sum(map(len, ingest._repeats._memory.held.values())) == len(EVENTS)
+
+
 def test_events_without_an_id_all_count_and_reused_ids_are_reported(tmp_path, caplog):
     with ingests_of(Project(tmp_path, keys=IDS, source=FOR_A_WEEK)) as (ingest,):
         assert count(ingest, [EVENTS[0] | {"id": None}] * 3 + [EVENTS[1]] * 3) == 4
