@@ -149,14 +149,14 @@ class JetStream:
         self._consumer, self._delivered, self._batch = self._run(request).name, 0, []
 
     async def _pull_up_to(self, count: int) -> None:
-        """With several pulls, if the server limits their size."""
-        size, self._status = 0, ""
+        """With a second's worth of pulls, if the server limits their size."""
+        size, self._status, deadline = 0, "", time.monotonic() + _BRIEF_WAIT
         while (had := len(self._batch)) < count and size < READ_BYTES:
             await self._pull(int(min(count - had, self._largest_pull)))
             limit = _BATCH_LIMIT.match(self._status)
             if limit and 0 < int(limit[1]) < self._largest_pull:
                 self._largest_pull = int(limit[1])
-            elif not count > len(self._batch) >= self._wanted:
+            elif not count > len(self._batch) >= self._wanted or time.monotonic() > deadline:
                 return
             size += sum(len(message.data) for message in self._batch[had:])
 

@@ -27,6 +27,8 @@ class NatsSource(LogSource[NatsSourceConfig]):
 
     _searched: Extent | None = None
     """The stream as last seen, while `subject` has yet to match any of its messages."""
+    _searched_to = 0
+    """From the position up to here, no message had it. Those may expire, and are no gap."""
 
     def begin_round(self) -> None:
         extent = self._extent()
@@ -35,8 +37,7 @@ class NatsSource(LogSource[NatsSourceConfig]):
             return
         searched, self._searched = self._searched, None
         if searched and searched.end <= extent.end and not self._cursor.is_of_another_log(extent):
-            # What has expired since was searched before, so it is no gap.
-            self._cursor.offset = max(self._cursor.offset, min(searched.end, extent.first))
+            self._cursor.offset = max(self._cursor.offset, min(self._searched_to, extent.first))
         if extent.end < self._cursor.offset:
             # A leader that has just been elected may not have applied everything yet.
             time.sleep(REPLICA_WAIT)
@@ -96,6 +97,8 @@ class NatsSource(LogSource[NatsSourceConfig]):
         if self._cursor.is_new:
             self._cursor.align(extent, self._config.start == "latest")
         self._searched, self._end = extent, 0
+        if extent.first <= max(self._cursor.offset, self._searched_to):
+            self._searched_to = extent.end
         if extent.head and self._throttle.allows("subject"):
             log.warning("%s: %s", self._config.key, self._unmatched)
 

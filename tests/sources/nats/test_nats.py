@@ -115,6 +115,19 @@ def test_a_rare_subject_is_no_gap_before_its_first_message_or_after_it(feed, sto
     assert not store.gaps
 
 
+def test_what_expired_unsearched_before_the_first_match_is_a_gap(feed, store):
+    settings = feed.source() | {"subject": f"{feed.name}.events"}
+    run_once(feed.source() | {"subject": f"{feed.name}.evnets"}, store)
+    feed.publish(events(range(10)))
+    feed.publish(events([100]), subject="other")
+    feed.keep_last(1)
+    with Reader(settings, store) as reader:
+        reader.round()
+        feed.publish(events([10]))
+        reader.round()
+    assert (store.counted(), len(store.gaps)) == ([10], 1)
+
+
 def test_a_server_with_a_low_max_request_batch_is_read(tmp_path, store, monkeypatch):
     if not (program := shutil.which("nats-server")):
         pytest.skip("nats-server is not installed")
