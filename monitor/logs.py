@@ -79,8 +79,8 @@ def configure_logging() -> None:
     """Our own messages from INFO up, and other libraries' errors, to standard error."""
     logging.basicConfig(level=logging.ERROR, handlers=[_StandardError()], force=True)
     logging.getLogger("monitor").setLevel(logging.INFO)
-    # These report each failed connection at length, and we report it once ourselves.
-    for library in ("pika", "nats", "sqlalchemy.pool"):
+    # These report each failure at length, and we report it once ourselves.
+    for library in ("pika", "nats", "psycopg", "sqlalchemy.pool"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
