@@ -6,7 +6,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
-from monitor.sources.cursor import Cursor
+from monitor.sources.cursor import Cursor, Extent
 from monitor.sources.kafka.buffer import MessageBuffer
 from monitor.sources.kafka.cluster import head_of
 from monitor.sources.protocol import Gap
@@ -33,9 +33,16 @@ def advance(cursors: Mapping[int, Cursor], buffer: MessageBuffer) -> set[int]:
             stopped.add(notice.partition())
             if truncation := _TRUNCATION.search(error.str()):
                 _note_truncation(noticed, int(truncation[1]))
+            noticed.epoch = None  # The leader has said all that it can.
         else:
             raise KafkaException(error)
     return stopped
+
+
+def may_have_diverged(cursor: Cursor, extent: Extent) -> bool:
+    """Whether the log is now too short, and its leader can tell which of its messages are new."""
+    is_short = extent.end < cursor.offset
+    return is_short and cursor.epoch is not None and not cursor.is_of_another_log(extent)
 
 
 def _note_truncation(cursor: Cursor, diverged_at: int) -> None:
@@ -48,6 +55,5 @@ def _note_truncation(cursor: Cursor, diverged_at: int) -> None:
         cursor.offset = diverged_at
     else:
         outcome = f"messages before offset {cursor.offset} may have been replaced unread"
-    cursor.epoch = None
     detail = f"{cursor.key} was truncated, as by an unclean leader election: {outcome}"
     cursor.gaps.append(Gap(detail))

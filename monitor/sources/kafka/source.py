@@ -17,7 +17,7 @@ from monitor.sources.cursor import Cursor
 from monitor.sources.kafka.buffer import POLL_SIZE, MessageBuffer
 from monitor.sources.kafka.cluster import READER_DEFAULTS, Cluster
 from monitor.sources.kafka.group import Membership
-from monitor.sources.kafka.progress import advance
+from monitor.sources.kafka.progress import advance, may_have_diverged
 from monitor.sources.kafka.settings import KafkaSourceConfig
 from monitor.sources.protocol import Probe, Read, RoundEnd, StoredPositions
 
@@ -50,6 +50,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         self._throttle = Throttle()
         self._cursors: dict[int, Cursor] = {}  # The partitions that are being read.
         self._uncommitted: Counter[int] = Counter()  # Each partition's reads that await a commit.
+        self._truncated: set[int] = set()  # Those whose leader has yet to say from where on.
         self._membership: Membership | None = None
         with self._translating_errors():
             # It is given its partitions by hand, and joins no group.
@@ -83,7 +84,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
                 return Read()
             if waiting := owned - self._cursors.keys():
                 return self._take(waiting)
-            if self._unread(self._ends):
+            if self._unread(self._ends) or self._truncated:
                 return self._fetch()
             behind = [p for p, c in self._cursors.items() if c.offset < self._goals.get(p, 0)]
             if behind and self._wait_for_transactions(behind):
@@ -207,6 +208,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         """Stop reading these. Those that are still ours are taken again, from the database."""
         for partition in partitions:
             del self._cursors[partition]
+            self._truncated.discard(partition)
             self._reader.incremental_unassign([TopicPartition(self._config.topic, partition)])
 
     def _take(self, partitions: Collection[int]) -> Read:
@@ -216,7 +218,10 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
         cursors = {p: Cursor(self._key(p), positions) for p in partitions}
         ends = dict(self._ends)
         for partition, extent in self._cluster.extents(partitions).items():
-            cursors[partition].align(extent)
+            if may_have_diverged(cursors[partition], extent):
+                self._truncated.add(partition)
+            else:
+                cursors[partition].align(extent)
             ends[partition] = min(extent.end, ends.get(partition, extent.end))
         self._ends = ends
         starts = [
@@ -240,6 +245,7 @@ class KafkaSource(BrokerSource[KafkaSourceConfig]):
             del messages  # Before the next poll: see POLL_SIZE.
         self._errors.check_progress(bool(buffer.bodies or buffer.notices))
         self._fit_read_size(buffer.bodies)
+        self._truncated -= {*buffer.lasts, *(notice.partition() for notice in buffer.notices)}
         out_of_range = advance(self._cursors, buffer)
         read = self._read_of(self._cursors, self._chunks(buffer))
         self._drop(out_of_range)

@@ -80,15 +80,16 @@ def test_a_single_run_closes_no_window_over_a_transaction_that_it_cannot_read(
     assert ("transaction has been open" in caplog.text) == is_hidden
 
 
-def test_a_log_that_was_truncated_and_has_grown_again_is_a_gap_and_is_read(cluster, store):
-    """The old leader had 15 messages in its epoch. The new one has 10 of them, and 10 others."""
+@pytest.mark.parametrize("end", [12, 20])
+def test_a_log_that_was_truncated_and_has_grown_again_is_a_gap_and_is_read(cluster, store, end):
+    """The old leader had 15 messages in its epoch. The new one has 10 of them, and some others."""
     run_once(cluster.source(), store)
     ((key, text),) = store.positions.items()
     store.positions[key] = json.dumps(json.loads(text) | {"next": 15})
     cluster.move_leader(2)
-    cluster.publish(events(range(10, 20)))
+    cluster.publish(events(range(10, end)))
     run_once(cluster.source(), store)
-    assert store.counted() == list(range(20))
+    assert store.counted() == list(range(end))
     (gap,) = store.gaps
     assert "offsets 10 to 14" in gap.detail
 
