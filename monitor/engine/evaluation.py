@@ -80,6 +80,7 @@ class Evaluation:
     def _work(self, writer: sa.Connection, progress: Progress) -> None:
         self._note_progress(0.0)
         try:
+            self._tick()  # After a stop, all that were queuing come by here.
             admit_complete_labels(writer, self.monitor)
             if self._afterwards is not None:
                 self._audit.advance(int(self._clock()))

@@ -15,6 +15,7 @@ from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
+from monitor.engine.backlog_turns import BacklogTurn, has_backlog
 from monitor.engine.ingest_recovery import FAILURES, Recovery
 from monitor.engine.ingest_report import IngestReport
 from monitor.engine.pending import PendingCommit
@@ -64,6 +65,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
         self._committed_at = 0.0
         self._recovery = Recovery(self.report, stop, once, self._keep_alive)
         self._last_end: RoundEnd | None = None
+        self._turn = BacklogTurn()
 
     @abstractmethod
     def _prepare(self) -> tuple[str, Source]:
@@ -138,7 +140,13 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
         self._committed_at = time.monotonic()
         with self._closing_on_failure():
             self.source.begin_round()
-        while not self._stop.is_set():
+        try:
+            return self._read_to_the_end(state)
+        finally:
+            self._turn.leave()
+
+    def _read_to_the_end(self, state: MonitorState) -> bool:
+        while self._await_turn(state):
             with self._closing_on_failure():
                 read = self.source.read()
             self.report.source_reached(self.source.backlog())
@@ -158,6 +166,22 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
                 self._commit()
         self._flush(state)
         return False
+
+    def _await_turn(self, state: MonitorState) -> bool:
+        """Files with a backlog are read a few at a time. False if told to stop."""
+
+        def goes_on() -> bool:
+            self.report.heartbeat()
+            return not self._stop.is_set()
+
+        if self._turn.is_over:
+            self._flush(state)
+            self._turn.leave()
+        if not self._turn.is_held and has_backlog(self.source):
+            self.report.source_reached(self.source.backlog())
+            self._turn.wait(goes_on)
+            self._committed_at = time.monotonic()
+        return goes_on()
 
     def finish(self) -> None:
         """Move the watermark over all that was read. Call it once every source is at its end."""

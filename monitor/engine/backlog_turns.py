@@ -1,0 +1,72 @@
+"""Lets only a few sources read a backlog at once, which bounds the process's memory.
+
+More at once would be no faster, since they share the interpreter and the database.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from monitor.engine.memory import release_freed_memory
+from monitor.sources.protocol import Source
+
+_BACKLOG_BYTES = 1 << 20
+_SMALL_RECORD_BYTES = 20
+_AT_ONCE = 2
+_TURN_SECONDS = 2.0
+_OVERSTAYED_SECONDS = 20.0  # One whose commit keeps failing must not hold up the others.
+_POLL_SECONDS = 0.5
+
+_changed = threading.Condition()
+_reading: dict["BacklogTurn", float] = {}  # When each one's turn began.
+_waiting: deque["BacklogTurn"] = deque()
+
+
+def has_backlog(source: Source) -> bool:
+    """Whether files have much left to read. Less is much if each record makes many panes."""
+    most = min(_BACKLOG_BYTES, (source.most_records or _BACKLOG_BYTES) * _SMALL_RECORD_BYTES)
+    return source.backlog_unit == "bytes" and (source.backlog() or 0) > most
+
+
+class BacklogTurn:
+    """One source's place in the queue."""
+
+    def __init__(self) -> None:
+        self.is_held = False
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it should commit what it holds, and `leave`."""
+        began = _reading.get(self, 0.0)
+        return self.is_held and bool(_waiting) and time.monotonic() - began > _TURN_SECONDS
+
+    def wait(self, goes_on: Callable[[], bool]) -> None:
+        """Until the turn has come, or `goes_on`, which is called twice a second, says no."""
+        with _changed:
+            _waiting.append(self)
+        try:
+            while not self._take() and goes_on():
+                pass
+        finally:
+            with _changed:
+                _waiting.remove(self)
+                _changed.notify_all()
+
+    def leave(self) -> None:
+        if self.is_held:
+            self.is_held = False
+            release_freed_memory()
+            with _changed:
+                del _reading[self]
+                _changed.notify_all()
+
+    def _take(self) -> bool:
+        with _changed:
+            if _changed.wait_for(self._is_next, _POLL_SECONDS):
+                _reading[self], self.is_held = time.monotonic(), True
+        return self.is_held
+
+    def _is_next(self) -> bool:
+        since = time.monotonic() - _OVERSTAYED_SECONDS
+        return _waiting[0] is self and sum(t > since for t in _reading.values()) < _AT_ONCE
