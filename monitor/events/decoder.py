@@ -224,7 +224,7 @@ class Decoder:
 
         def explain_missing(row: int) -> str:
             names = records.names(records.indexes[row])
-            by_class = explain_no_score(reader.schema, names)
+            by_class = explain_no_score(reader.schema, names, records.exact_names)
             return by_class or validator.explain_missing("score", reader.field, row)
 
         validator.refuse(Reason.MISSING_SCORE, rows[invalid[missing]], explain_missing)

@@ -27,6 +27,7 @@ RecordChunk = TextChunk | FrameChunk | MessageChunk
 _NAMES_SEEN, _FIELDS_READ = 1_000, 60  # A record may have very many keys.
 _PLAIN_NAME = re.compile(r"[\w@][\w .\[\]-]{0,99}")  # Anything may be a key, but not a setting.
 _BESIDE_A_SCORE = ("label", "labels", "class", "classes")
+_FIRST_ITEM = ("[0]", ".0")
 _ENOUGH_RECORDS = 5
 
 
@@ -48,6 +49,8 @@ def telling_fields(schema: EventSchema, chunk: RecordChunk, with_others: bool) -
         names |= values
         if parent := fields.score.rpartition(".")[0]:
             names |= dict.fromkeys(f"{parent}.{key}" for key in _BESIDE_A_SCORE)
+        if fields.score.endswith(_FIRST_ITEM):
+            names |= dict.fromkeys(f"{name}[0]" for name in list(names) if may_name_classes(name))
         read = [*named, *fields.named().values()]
         plain = filter(_PLAIN_NAME.fullmatch, islice(names, _NAMES_SEEN))
         others = [name for name in plain if not matching(read, name)]

@@ -26,6 +26,7 @@ from monitor.events.form_sample import (
     telling_fields,
 )
 from monitor.events.formats.thinning import thinned
+from monitor.events.ranked_scores import numbering_field, ranked_tops, winner_field
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import CLASS, EventSchema
 from monitor.events.score_classes import (
@@ -156,7 +157,10 @@ class FormWatch:
         lone = lone_probabilities(score, schema)
         is_lone = ~np.isnan(lone)
         if not is_lone.all():
-            self._compare_lists(columns, [name for name in others if name != schema.fields.label])
+            beside = [name for name in others if name != schema.fields.label]
+            self._compare_lists(columns, beside)
+            if not self._lists and beside and (tops := ranked_tops(score, schema)) is not None:
+                self._note_ranking(score.name, tops, [columns[name] for name in beside])
         if schema.multi_label or not is_lone.any():
             return
         named = naming_fields((columns[name].filter(is_lone) for name in others), schema.classes)
@@ -221,6 +225,18 @@ class FormWatch:
                     f"{self._name_it(name)}"
                 )
 
+    def _note_ranking(self, score: str, tops: Array, beside: Sequence[pl.Series]) -> None:
+        start = f"{shown(score)} is sorted in every record, and so not in the order of the classes"
+        if field := numbering_field(beside, len(self.classes)):
+            self.refusal = (
+                f"{start}, which {shown(field)} gives by number: use those numbers in "
+                f"{Setting.CLASSES} and in the reference, and {self._name_it(field)}"
+            )
+        elif field := winner_field(beside, tops, self.classes, self._scores, self._labels):
+            self.fixes |= {Setting.SCORE_FIELD: f"{score}[0]", Setting.SCORE_CLASS_FIELD: field}
+            fix = Setting.SCORE_FIELD.advise(f'"{score}[0]"')
+            self.refusal = f"{start}: {fix} and {self._name_it(field)}"
+
     def _compare_class_fields(
         self, columns: Columns, score: pl.Series, lone: Array, other: str = USUAL_PATTERN
     ) -> None:
@@ -247,9 +263,9 @@ class FormWatch:
         least = self._plain(_PLAIN_WINNERS)
         if (field := self._suspect(least)) and self._is_sorted:
             self.warning = f"in some sorted records, {self._about_winners(field)}"
-        elif field:
+        elif field and not self.refusal:
             self.fixes[Setting.SCORE_CLASS_FIELD] = field
-            self.refusal = self.refusal or self._about_winners(field)
+            self.refusal = self._about_winners(field)
         if label := self._suspect(least, as_label=True):
             self.fixes[Setting.LABEL_FIELD] = label
             self.warning = (

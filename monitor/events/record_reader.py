@@ -15,6 +15,7 @@ from monitor.events.formats.json_records import read_json, read_messages
 from monitor.events.formats.records import Records
 from monitor.events.formats.table_records import read_rows
 from monitor.events.paths.each import Unnester
+from monitor.events.paths.listing import loaded, paths_in
 from monitor.events.paths.lookup import find
 from monitor.events.paths.partitions import partition_values
 from monitor.events.paths.where import select
@@ -98,7 +99,7 @@ def read_frame(frame: pl.DataFrame, fields: Collection[str]) -> Records:
         find(frame.to_struct(), fields) if frame.width else {},
         np.arange(frame.height),
         text,
-        names=lambda _: frame.columns,
+        names=lambda row: [*dict.fromkeys([*frame.columns, *paths_in(loaded(text(int(row))))])],
         whole=frame.to_struct,
     )
 

@@ -32,7 +32,7 @@ RARE = 0.02
 def two_sure_values(column: pl.Series, scores: Array) -> list[str]:
     """A field's values if it has two, and the scores are high beside both. Otherwise none."""
     column = score_pairs.only_names(column)
-    if column.dtype.is_nested():
+    if column.dtype.is_nested() or holds_lists(column):
         return []
     table = pl.DataFrame({"value": as_text(column), "is_high": scores >= 0.5})
     groups = table.group_by("value").agg(pl.len(), pl.col("is_high").mean())

@@ -2,6 +2,7 @@
 
 import json
 import time
+from base64 import b64encode
 
 import polars as pl
 import pytest
@@ -107,6 +108,9 @@ FORMS = {
         lambda e: {"proba_ham": 1 - e["score"], "proba_spam": e["score"], "took": 0.5}
     ),
     "plain names": timed(lambda e: {"ham": 1 - e["score"], "spam": e["score"]}),
+    "pattern in capitals": timed(lambda e: {"HAM_PROB": 1 - e["score"], "SPAM_PROB": e["score"]}),
+    "base64": timed(lambda e: {"out": b64encode(json.dumps({"p": e["score"]}).encode()).decode()}),
+    "beside the inputs": timed(lambda e: {"input": "1.5,2.5", "output": str(e["score"])}),
     "the first class's": timed(lambda e: {"ham_prob": 1 - e["score"]}),
     "path into a list": timed(
         lambda e: {"results": [{"flagged": True, "scores": {"spam": e["score"], "hate": 0.5}}]}

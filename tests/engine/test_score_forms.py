@@ -89,6 +89,8 @@ def test_a_plain_misread_is_refused(form, advice, size):
         lambda p, _: {"prediction": NAMES[int(p > 0.9)], "score": p},
         lambda p, _: {"labels": ranked(p)["labels"], "score": [1 - p, p]},
         lambda p, _: {"classes": NAMES, "score": [1 - p, p]},
+        lambda p, y: {"label": NAMES[y], "score": [1 - p, p]},
+        lambda p, _: {"verdict": NAMES[p > 0.1], "score": [1 - p, p]} if p < 0.5 else None,
         lambda p, _: {"score": round(p, 2), "p_spam": p},
     ],
 )
@@ -119,6 +121,15 @@ def test_one_false_positive_in_a_tiny_file_is_a_warning_and_two_are_a_refusal():
     assert not watch.conclude()
     assert "score_class" in watch.warning
     assert "score_class" in watched([winner(0.03), winner(0.02)]).conclude()
+
+
+def test_sorted_scores_are_refused_also_without_a_list_of_names():
+    records = written(lambda p, _: winner(p) | {"score": ranked(p)["score"]})
+    assert 'score = "score[0]"' in watched(records).refusal
+    records = [{"indices": [2, 0, 1], "score": [0.7, 0.2, 0.1]}]
+    assert "gives by number" in watched(records, classes=["a", "b", "c"]).refusal
+    first = watched(written(ranked), fields={"score": "score[0]"})
+    assert 'score_class = "labels[0]"' in first.refusal
 
 
 def test_any_flag_beside_nothing_but_high_scores_gets_a_warning():

@@ -25,7 +25,7 @@ from monitor.events.paths.syntax import EVERY
 from monitor.events.reference_columns import classes_in
 from monitor.events.reference_form import score_class_in
 from monitor.events.rejects import describe_reject, shown
-from monitor.events.schema import CLASS, MAX_CLASSES, EventSchema
+from monitor.events.schema import CLASS, MAX_CLASSES, EventSchema, fold
 from monitor.validation import validated
 
 _LISTS_TRIED = 6  # Each costs a reading of the sample.
@@ -162,7 +162,21 @@ def _schema(
     ):
         del own[role]
     keys |= {"fields": fields, "reference_fields": own, "each": hints.each, "where": hints.where}
-    return schema_from_options(path, keys)
+    schema = schema_from_options(path, keys)
+    return schema if hints.classes else _spelled_as_fields(schema, events.columns)
+
+
+def _spelled_as_fields(schema: EventSchema, fields: Sequence[str]) -> EventSchema:
+    """Labels match in any case, and the keys of JSON do not, so those decide the classes' names."""
+    for pattern in [schema.fields.score] if CLASS in schema.fields.score else [f"p_{CLASS}", CLASS]:
+        found = [matching(classes_in(fields, pattern), name) for name in schema.classes]
+        if all(found) and not schema.multi_label:
+            classes = tuple(
+                spelled[0] if fold(spelled[0]) == fold(name) else name
+                for name, spelled in zip(schema.classes, found, strict=True)
+            )
+            return schema.model_copy(update={"classes": classes})
+    return schema
 
 
 def _labels(path: Path, reference: pl.DataFrame, hints: Hints) -> tuple[str, EventSchema]:

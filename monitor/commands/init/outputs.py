@@ -18,6 +18,7 @@ from monitor.events.verdict_names import may_name_classes
 _NUMBERS = r"^\s*\[(?:[\s,]*[-+\d.eE]+){2,}\s*\]"
 _TWO_MEMBERS = r'^\s*\{(?:[\s,]*"[^"]*"\s*:\s*[-+\d.eE]+){2}\s*\}'
 _PROBABILITY_LIKE = re.compile(r"prob|score|conf")
+_INPUT_LIKE = re.compile(r"(?:inputs?|instances|features)(?:[.\[]|$)")
 # Enough values to tell what a column holds, though a few are stray. Long ones are slower.
 _SAMPLED_PREDICTIONS, _SAMPLED_VECTORS, _MOST = 1_000, 200, 0.9
 
@@ -34,7 +35,10 @@ def output_field(
     if item := next((name for name in vectors if name.endswith(EVERY)), None):
         return "score", item
     for name in matching(table.columns, "score")[:1]:
-        if name in vectors or not table[name].str.contains(r"^\s*\{").any():
+        # One number tells less of several classes than a field for each.
+        is_less = len(classes) > 2 and is_fractional(table[name])
+        is_less = is_less and bool(class_patterns(table.columns, classes))
+        if name in vectors or not (is_less or table[name].str.contains(r"^\s*\{").any()):
             return "prediction" if _are_among(table[name], classes) else "score", name
     keys = {name_key(f"p_{name}") for name in classes}
     per_class = [key for key in map(name_key, table.columns) if key.startswith("p_")]
@@ -49,6 +53,7 @@ def output_field(
         return "score", "score" if patterns[0] == CLASS else patterns[0]
     varied = [name for name in numbers if table[name].drop_nulls().n_unique() > 1]
     scores = _without_copies(table, vectors + (varied or numbers))
+    scores = [name for name in scores if not is_like(_INPUT_LIKE, name)] or scores
     predictions = [
         column.name for column in table if role_of(column, classes, elsewhere) == "prediction"
     ]

@@ -164,7 +164,7 @@ def _settled(
     if fixes := watch.fixes:
         if pattern := fixes.get(Setting.SCORE_FIELD):
             schema = schema.with_fields(score=str(pattern))
-        elif name := fixes.get(Setting.SCORE_CLASS_FIELD):
+        if name := fixes.get(Setting.SCORE_CLASS_FIELD):
             schema = schema.with_fields(score_class=str(name))
         watch = _watched(schema, path, chunks, now)
     if top := watch.fixes.get(Setting.TOP_SCORES):

@@ -7,7 +7,15 @@ import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
-from monitor.events.columns import ABSENT, Columns, as_numbers, name_key, null_column, text_at
+from monitor.events.columns import (
+    ABSENT,
+    Columns,
+    as_numbers,
+    matching,
+    name_key,
+    null_column,
+    text_at,
+)
 from monitor.events.fields import score_pairs, score_text
 from monitor.events.fields.labels import UNKNOWN_LABEL, class_indexes
 from monitor.events.rejects import listed, shown
@@ -34,9 +42,15 @@ def class_patterns(names: Iterable[str], classes: Sequence[str]) -> list[str]:
     ]
 
 
-def explain_no_score(schema: EventSchema, names: Sequence[str]) -> str | None:
+def explain_no_score(schema: EventSchema, names: Sequence[str], exact_names: bool) -> str | None:
     """For a record with these fields and no score, if the fields of the classes are the cause."""
     keys, usual = set(map(name_key, names[:_MAX_NAMES_SEARCHED])), schema.class_field_sets()[0]
+    for wanted in schema.class_field_sets():
+        if wanted[-1] not in names and (found := matching(names, wanted[-1])) and exact_names:
+            return (
+                f"there is no field {shown(wanted[-1])}, but {shown(found[0])}, and JSON's keys "
+                f"must match exactly: spell the names in {Setting.CLASSES} as the fields do"
+            )
     if keys.intersection(map(name_key, usual)):
         return f"there is no number in {listed(usual)}"
     if name_key(schema.fields.score) in keys:

@@ -3,6 +3,7 @@
 The text is a nested value as Polars prints it, or what a producer put in a string or a cell.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,8 @@ from monitor.events.formats.records import LineIndex
 
 _PADDING = " \t\r\n\x1e\ufeff,"
 _BASE64_OF_JSON = r"^(?:e[wy]|W[w-z0-3])[A-Za-z0-9+/]+={0,2}$"  # It begins with `{` or `[`.
-_PYTHON_REPR = r"""^[\[{][^"\\]*'[^"\\]*$"""
+_PYTHON_REPR = r"""^[\[{][^"'\\]*'[^"\\]*$"""
+_DISGUISED = re.compile(f"{_BASE64_OF_JSON}|{_PYTHON_REPR}|```")
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "nan": "null"}
 _CONTROLS = {chr(code): f"\\u{code:04x}" for code in range(32)}
 _RAW_CONTROLS = _CONTROLS | dict.fromkeys("\t\r\n", " ")
@@ -44,6 +46,11 @@ def as_json_text(column: pl.Series) -> pl.Series:
     if (is_repr := text.str.contains(_PYTHON_REPR)).any():
         text = _from_python(text).zip_with(is_repr.fill_null(False), text)
     return text.str.replace_many(_RAW_CONTROLS) if text.str.contains(r"[\x00-\x1f]").any() else text
+
+
+def is_disguised(text: str) -> bool:
+    """Whether a text is no JSON as it stands, but may be after `as_json_text`."""
+    return _DISGUISED.match(text) is not None
 
 
 def from_base64(text: pl.Series) -> pl.Series:

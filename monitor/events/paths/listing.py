@@ -8,7 +8,7 @@ import orjson
 import polars as pl
 
 from monitor.events.formats import json_syntax
-from monitor.events.paths.json_text import as_json_text
+from monitor.events.paths.json_text import as_json_text, is_disguised
 from monitor.events.paths.syntax import EVERY
 from monitor.events.paths.values import PAIR_NAMES, PAIR_VALUES, TYPED_VALUES
 from monitor.events.schema import MAX_FIELD_DEPTH
@@ -57,9 +57,9 @@ def _is_batch(value: Any) -> bool:
 
 
 def _opened(value: Any) -> Any:
+    if isinstance(value, str) and is_disguised(value):
+        value = as_json_text(pl.Series([value]))[0] or value
     is_json = isinstance(value, str) and value.lstrip().startswith(("{", "["))
-    if is_json and "'" in value and '"' not in value:  # As Python prints it.
-        value = as_json_text(pl.Series([value]))[0]
     return loaded(value) if is_json else value
 
 
