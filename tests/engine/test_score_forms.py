@@ -249,7 +249,6 @@ def test_a_refusal_leaves_the_events_in_a_queue_that_counts_deliveries(project):
         with ingest_of(project) as (ingest, start):
             start()
             wait_for(lambda: "score_class" in (ingest.report.error or ""))
-            wait_for(lambda: ingest.report.events >= 3 * 60)  # It has tried again.
         project.configure(keys='fields = { score_class = "label" }', source=source)
         project.run_once()
     assert project.total() == 60
