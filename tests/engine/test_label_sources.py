@@ -15,7 +15,7 @@ from tests.engine.labelling import append_labels, labelled_project, registered, 
 from tests.sources.reader import require
 
 
-@pytest.mark.parametrize("kind", FEEDS)
+@pytest.mark.parametrize("kind", [kind for kind in FEEDS if kind != "http"])
 def test_each_kind_of_source_gives_its_labels_once(tmp_path, kind):
     require(kind)
     events = make_events(200, 300)

@@ -95,6 +95,13 @@ def test_reviewers_at_once_get_different_events_until_their_hold_ends(tmp_path, 
         assert len(ids("e", NOW + HOLD_SECONDS)) == 5
 
 
+@pytest.fixture
+def no_server_clock(monkeypatch):
+    """A server's clock would contradict one that is days ahead, and then nothing expires."""
+    monkeypatch.setattr("monitor.store.clock.server_time", lambda _: None)
+
+
+@pytest.mark.usefixtures("no_server_clock")
 def test_shown_fields_are_cut_kept_for_the_sample_only_and_deleted(tmp_path, database_url):
     events = [
         event
@@ -132,6 +139,7 @@ def test_an_event_that_can_no_longer_be_drawn_loses_its_shown_fields(tmp_path):
     assert all(export(project, 5_000)["fields"])
 
 
+@pytest.mark.usefixtures("no_server_clock")
 def test_an_old_export_is_pruned_and_its_labels_keep_counting(tmp_path, database_url):
     events = drifted(1_000, 1_000)
     project = audited(tmp_path, events, "", database=database_url)
