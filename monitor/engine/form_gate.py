@@ -22,6 +22,7 @@ class FormGate:
         self._monitor, self._source = monitor, source
         self._said: set[str] = set()
         self._waits_since: float | None = None
+        self._is_first_commit = False
         self.watch = self._new_watch(known=False)
 
     def reopen(self) -> None:
@@ -29,24 +30,28 @@ class FormGate:
         self._check()
         with self._monitor.database.read() as connection:
             stored = counts.totals(connection, self._monitor.id).get(self._source)
+        self._is_first_commit = not (stored and stored.events)
         self.watch = self._new_watch(known=bool(stored and stored.events >= FEW_EVENTS))
 
     def allows_commit(self, can_wait: bool) -> bool:
         """False if the next events must show what these mean. Raises UserError to stop reading."""
         self._check()
-        if doubt := self.watch.doubt:
+        watch = self.watch
+        if doubt := watch.doubt:
             since = self._waits_since = self._waits_since or time.monotonic()
-            if not can_wait or time.monotonic() - since > _LONGEST_WAIT_SECONDS:
-                # The same events will be decoded again, and must not count as more evidence.
-                self.watch, self._waits_since = self._new_watch(known=False), None
+            if can_wait and time.monotonic() - since <= _LONGEST_WAIT_SECONDS:
+                self._say(logging.WARNING, f"the first events wait for more: {doubt}")
+                return False
+            # The same events may be decoded again, and must not count as more evidence.
+            self.watch, self._waits_since = self._new_watch(known=False), None
+            # Only one record ever gets the benefit of the doubt, or a slow stream would get by.
+            if not self._is_first_commit or watch.conclude():
                 raise UserError(f"nothing was stored: {doubt}")
-            self._say(logging.WARNING, f"the first events wait for more: {doubt}")
-            return False
-        self._waits_since = None
-        for way in list(self.watch.codes.values()):
+        self._waits_since, self._is_first_commit = None, False
+        for way in list(watch.codes.values()):
             self._say(logging.INFO, way)
-        if self.watch.warning:
-            self._say(logging.WARNING, self.watch.warning)
+        if watch.warning:
+            self._say(logging.WARNING, watch.warning)
         return True
 
     def _check(self) -> None:

@@ -230,13 +230,24 @@ def test_the_daemon_stores_no_first_event_before_it_knows_what_the_score_means(
 
 def test_a_long_wait_for_more_events_shows_as_a_failure_and_loses_none(project, monkeypatch):
     monkeypatch.setattr("monitor.engine.form_gate._LONGEST_WAIT_SECONDS", -1)
-    first, second = make_events(2, 60)
-    project.append([first | winner(0.01)])
+    *first, second = make_events(3, 60)
+    project.append([event | winner(0.01) for event in first])
     with ingest_of(project) as (ingest, start):
         start()
         wait_for(lambda: "too few events" in (ingest.report.error or ""))
         project.append([second | {"label": "ham", "score": 0.02}])
-        wait_for(lambda: project.total() == 2)
+        wait_for(lambda: project.total() == 3)
+
+
+def test_a_first_false_positive_is_stored_but_winners_do_not_get_by_one_at_a_time(project, caplog):
+    first, second = (event | winner(0.01) for event in make_events(2, 60))
+    project.append([first])
+    project.run_once()
+    assert "score_class" in caplog.text
+    project.append([second])
+    with pytest.raises(UserError, match="score_class"):
+        project.run_once()
+    assert project.total() == 1
 
 
 def test_a_refusal_leaves_the_events_in_a_queue_that_counts_deliveries(project):
