@@ -46,7 +46,7 @@ from monitor.quantifiers.sample import Array
 
 # A look costs a few milliseconds whatever the chunk's size, so a known stream gets few.
 _SAMPLED_RECORDS = 300
-_CHUNKS_BETWEEN_LOOKS, _HIGH_EVENTS_BETWEEN_LOOKS = 64, 20_000
+_CHUNKS_BETWEEN_LOOKS, _HIGH_EVENTS_BETWEEN_LOOKS, _BACKOFF = 64, 20_000, 8
 FEW_EVENTS = 20
 """This many events that show nothing amiss make a stream known."""
 _MANY_EVENTS = 1_000  # Where one class is nearly all, this many do.
@@ -70,6 +70,7 @@ class FormWatch:
         self._guesses = not (fields.prediction or fields.score_class)
         self._lock = threading.Lock()
         self._chunks = self._high_events = self._sampled = 0
+        self._high_events_due = _HIGH_EVENTS_BETWEEN_LOOKS
         self._origin = ""
         self._is_sorted = False
         self._winners: dict[str, Confidences] = {}
@@ -111,7 +112,7 @@ class FormWatch:
                 self._high_events = 0
                 self._is_sorted |= _is_sorted(batch)
                 # A sample could lack the first class altogether.
-                is_all_seen = self._guesses and not self._known and _is_high(batch)
+                is_all_seen = self._guesses and not self._known and _has_no_low(batch)
                 sample = chunk if is_all_seen else thinned(chunk, _SAMPLED_RECORDS)
                 self._examine(telling_fields(self._schema, sample, self._guesses))
             unsure = [name for name, order in self._lists.items() if not order.varies]
@@ -128,10 +129,15 @@ class FormWatch:
             return self._guesses and batch.rejects.counts["bad_score"] > len(batch)
         if not _is_high(batch):
             self._winners.clear()
+            self._high_events_due = _HIGH_EVENTS_BETWEEN_LOOKS
             return False
+        # Where the second class is common, every batch is high, so these looks must get rarer.
         self._high_events += len(batch)
+        if self._high_events >= self._high_events_due:
+            self._high_events_due *= _BACKOFF
+            return True
         is_large = is_new and len(batch) >= _PLAIN_IF_KNOWN
-        return bool(self._winners) or is_large or self._high_events >= _HIGH_EVENTS_BETWEEN_LOOKS
+        return bool(self._winners) or (is_large and _has_no_low(batch))
 
     def _examine(self, columns: Columns) -> None:
         schema, fields = self._schema, self._schema.fields
@@ -329,6 +335,10 @@ def _is_high(batch: Batch) -> bool:
     """Whether the scores of two classes could be the winners' confidences."""
     high = np.count_nonzero(batch.scores >= 0.5)
     return batch.scores.ndim == 1 and bool(high >= LEAST_HIGH_SHARE * len(batch))
+
+
+def _has_no_low(batch: Batch) -> bool:
+    return batch.scores.ndim == 1 and bool((batch.scores >= 0.5).all())
 
 
 def _is_sorted(batch: Batch) -> bool:

@@ -8,8 +8,18 @@ _OF_A_KIND = rf"(?:{_KINDS})(?:[._ -]?(?:name|key|type))?"
 _OF_A_SCORE = r"(?:score|feedback)[._ -]?(?:name|key)"
 _TELLING = re.compile(rf"(?:^|[._ -])(?:{_OF_A_KIND}|{_OF_A_SCORE})$", re.IGNORECASE)
 _ANY = re.compile(rf"(?:^|\.)(?:{_VAGUE})$", re.IGNORECASE)
-MENTION = re.compile(rf'(?:{_OF_A_KIND}|{_VAGUE})\\?"'.encode(), re.IGNORECASE)
-"""Found in any JSON that has such a field."""
+_MENTION = re.compile(rf'(?:{_OF_A_KIND}|{_VAGUE})\\?"'.encode())
+_ENDINGS = [
+    f"{word}{quote}".encode()
+    for word in f"{_KINDS}|{_VAGUE}|type".split("|")
+    for quote in ('"', '\\"')
+]
+
+
+def may_mention_metric(json: bytes) -> bool:
+    """True for any JSON that has such a field. It is quick."""
+    text = json.lower()
+    return any(ending in text for ending in _ENDINGS) and bool(_MENTION.search(text))
 
 
 def is_telling(path: str) -> bool:

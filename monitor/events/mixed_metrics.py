@@ -11,7 +11,7 @@ import polars as pl
 from monitor.advice import Setting, option_for
 from monitor.events.batch import Chunk, FrameChunk, MessageChunk, Reject, TextChunk
 from monitor.events.columns import as_json, as_numbers, as_text, matching
-from monitor.events.metric_names import MENTION, is_telling, may_name_metric
+from monitor.events.metric_names import is_telling, may_mention_metric, may_name_metric
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import listed
 from monitor.events.schema import EventSchema, fold
@@ -126,7 +126,7 @@ def _mentions_one(chunk: TextChunk | FrameChunk | MessageChunk) -> bool:
     if isinstance(chunk, FrameChunk):
         return any(map(may_name_metric, chunk.frame.columns))
     if isinstance(chunk, MessageChunk):
-        return bool(chunk.bodies and MENTION.search(chunk.bodies[0], 0, _HEAD_BYTES))
+        return bool(chunk.bodies and may_mention_metric(chunk.bodies[0][:_HEAD_BYTES]))
     if chunk.dialect:
         return any(map(may_name_metric, chunk.dialect.columns))
-    return bool(MENTION.search(chunk.data, 0, _HEAD_BYTES))
+    return may_mention_metric(chunk.data[:_HEAD_BYTES])
