@@ -125,11 +125,9 @@ class Deployment:
 class Worker:
     def __init__(self, folder: Path, number: int, clock=None):
         self.log = folder / f"worker-{number}.log"
-        command, environment = (clock.command, clock.environment) if clock else ([PREVMON], None)
+        command = [*(clock.command if clock else [PREVMON]), "run"]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*command, "run"], cwd=folder, env=environment, stdout=log, stderr=log
-            )
+            self.process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
 
     def address(self) -> str:
         """Waits until it has one."""

@@ -1,42 +1,45 @@
-"""Runs `prevmon` with a wall clock that can be moved from outside, by Debian's libfaketime."""
+"""Runs `prevmon` with a wall clock that can be moved from outside.
 
-import os
-import select
+Only Python's `time.time` moves. Under libfaketime, librdkafka's timed waits would spin, since the
+kernel judges their deadlines by the true time. A real step of the clock moves both.
+"""
+
 import sys
+import threading
 import time
 from pathlib import Path
 
 
-def library() -> Path | None:
-    return next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-
-
 class ShiftedClock:
-    """Start `command` with `environment`. Only that process's wall clock moves."""
-
-    command = (sys.executable, "-P", __file__)
+    """`command` stands for `prevmon`."""
 
     def __init__(self, file: Path):
         self._file = file
+        self.command = (sys.executable, "-P", __file__, str(file))
         self.shift(0)
-        self.environment = os.environ | {
-            "LD_PRELOAD": str(library()),
-            "FAKETIME_TIMESTAMP_FILE": str(file),
-            "FAKETIME_CACHE_DURATION": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "NO_FAKE_STAT": "1",
-        }
 
     def shift(self, seconds: int):
-        """From the true time. The process sees it within two seconds."""
+        """From the true time. The process sees it within a tenth of a second."""
         draft = self._file.with_suffix(".new")
-        draft.write_text(f"{seconds:+}")
+        draft.write_text(str(seconds))
         draft.replace(self._file)
 
 
+def _follow(file: Path):
+    true_time, shift = time.time, int(file.read_text())
+
+    def watch():
+        nonlocal shift
+        while True:
+            time.sleep(0.05)
+            shift = int(file.read_text())
+
+    threading.Thread(target=watch, daemon=True).start()
+    time.time = lambda: true_time() + shift
+
+
 if __name__ == "__main__":
-    # libfaketime 0.9.10 fails the system call behind `sleep` when it leaves the monotonic clock.
-    time.sleep = lambda seconds: select.select([], [], [], seconds) and None
+    _follow(Path(sys.argv.pop(1)))  # Before the imports, which bind `time.time` as a default.
     from monitor.cli.main import main
 
     main()

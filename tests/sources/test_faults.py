@@ -2,7 +2,6 @@
 
 import pytest
 
-from testkit import shifted_clock
 from testkit.faults import run_faults, run_workers
 from testkit.servers import postgres_programs
 from tests.sources.reader import require
@@ -11,7 +10,6 @@ KINDS = ["file", "kafka", "redis", "rabbitmq-quorum", "rabbitmq-stream", "nats",
 
 pytestmark = [
     pytest.mark.skipif(not postgres_programs(), reason="PostgreSQL's initdb is not installed"),
-    pytest.mark.skipif(not shifted_clock.library(), reason="libfaketime is not installed"),
     pytest.mark.timeout(600),
 ]
 
