@@ -17,6 +17,7 @@ from monitor.events.columns import Columns, matching, text_at
 from monitor.events.fields.labels import class_indexes, is_code
 from monitor.events.fields.score_advice import class_patterns
 from monitor.events.fields.scores import ScoreReader, lone_probabilities, only_highest
+from monitor.events.form_looks import Looks, has_no_low, is_high, is_sorted
 from monitor.events.form_sample import (
     RecordChunk,
     coded_fields,
@@ -44,9 +45,7 @@ from monitor.events.score_classes import (
 from monitor.events.verdict_names import is_label, is_truth, may_be_answer, may_hold_probabilities
 from monitor.quantifiers.sample import Array
 
-# A look costs a few milliseconds whatever the chunk's size, so a known stream gets few.
 _SAMPLED_RECORDS = 300
-_CHUNKS_BETWEEN_LOOKS, _HIGH_EVENTS_BETWEEN_LOOKS, _BACKOFF = 64, 20_000, 8
 FEW_EVENTS = 20
 """This many events that show nothing amiss make a stream known."""
 _MANY_EVENTS = 1_000  # Where one class is nearly all, this many do.
@@ -69,9 +68,7 @@ class FormWatch:
         self.classes, fields = schema.classes, schema.fields
         self._guesses = not (fields.prediction or fields.score_class)
         self._lock = threading.Lock()
-        self._chunks = self._high_events = self._sampled = 0
-        self._high_events_due = _HIGH_EVENTS_BETWEEN_LOOKS
-        self._origin = ""
+        self._looks, self._sampled = Looks(), 0
         self._is_sorted = False
         self._winners: dict[str, Confidences] = {}
         self._contradictions = 0
@@ -109,10 +106,9 @@ class FormWatch:
             return
         with self._lock:
             if not self.refusal and self._is_due(chunk, batch):
-                self._high_events = 0
-                self._is_sorted |= _is_sorted(batch)
+                self._is_sorted |= is_sorted(batch)
                 # A sample could lack the first class altogether.
-                is_all_seen = self._guesses and not self._known and _has_no_low(batch)
+                is_all_seen = self._guesses and not self._known and has_no_low(batch)
                 sample = chunk if is_all_seen else thinned(chunk, _SAMPLED_RECORDS)
                 self._examine(telling_fields(self._schema, sample, self._guesses))
             unsure = [name for name, order in self._lists.items() if not order.varies]
@@ -121,23 +117,14 @@ class FormWatch:
                 self._compare_lists(read_fields(self._schema, wanted, chunk), unsure)
 
     def _is_due(self, chunk: RecordChunk, batch: Batch) -> bool:
-        self._chunks += 1
-        is_new, self._origin = chunk.origin != self._origin, chunk.origin
-        if not self._known or self._contradictions or self._chunks % _CHUNKS_BETWEEN_LOOKS == 1:
+        is_regular = self._looks.count(chunk.origin)
+        if is_regular or not self._known or self._contradictions:
             return True
         if not self._guesses or batch.scores.ndim > 1:
             return self._guesses and batch.rejects.counts["bad_score"] > len(batch)
-        if not _is_high(batch):
+        if not is_high(batch):
             self._winners.clear()
-            self._high_events_due = _HIGH_EVENTS_BETWEEN_LOOKS
-            return False
-        # Where the second class is common, every batch is high, so these looks must get rarer.
-        self._high_events += len(batch)
-        if self._high_events >= self._high_events_due:
-            self._high_events_due *= _BACKOFF
-            return True
-        is_large = is_new and len(batch) >= _PLAIN_IF_KNOWN
-        return bool(self._winners) or (is_large and _has_no_low(batch))
+        return self._looks.calls_for_one(batch) or bool(self._winners)
 
     def _examine(self, columns: Columns) -> None:
         schema, fields = self._schema, self._schema.fields
@@ -329,24 +316,6 @@ class FormWatch:
                 "and the reference has more, which biases the estimates: "
                 f"{Setting.TOP_SCORES.advise(str(top))}, to read both alike"
             )
-
-
-def _is_high(batch: Batch) -> bool:
-    """Whether the scores of two classes could be the winners' confidences."""
-    high = np.count_nonzero(batch.scores >= 0.5)
-    return batch.scores.ndim == 1 and bool(high >= LEAST_HIGH_SHARE * len(batch))
-
-
-def _has_no_low(batch: Batch) -> bool:
-    return batch.scores.ndim == 1 and bool((batch.scores >= 0.5).all())
-
-
-def _is_sorted(batch: Batch) -> bool:
-    """Whether it may be a slice of a sorted file, whose low scores lie elsewhere."""
-    if batch.scores.ndim > 1 or len(batch) < _MANY_EVENTS:
-        return False
-    steps = np.diff(batch.scores)
-    return bool((steps >= 0).all() != (steps <= 0).all())
 
 
 def _example(rows: Array, *columns: pl.Series) -> str:

@@ -12,6 +12,7 @@ from monitor.advice import Setting, option_for
 from monitor.events.batch import Chunk, FrameChunk, MessageChunk, Reject, TextChunk
 from monitor.events.columns import as_json, as_numbers, as_text, matching
 from monitor.events.metric_names import is_telling, may_mention_metric, may_name_metric
+from monitor.events.paths.partitions import partition_values
 from monitor.events.record_reader import RecordReader
 from monitor.events.rejects import listed
 from monitor.events.schema import EventSchema, fold
@@ -85,7 +86,8 @@ class MetricSearch:
         if names := {name for name in names - self._ruled_out if not matching(used, name)}:
             columns = RecordReader(schema, [score, *names], None).read(chunk).columns
             for name in sorted(names & columns.keys()):
-                self._add(name, columns[name], columns.get(score))
+                if not columns[name].dtype.is_nested():
+                    self._add(name, columns[name], columns.get(score))
         return self.field is not None
 
     def _add(self, field: str, column: pl.Series, score: pl.Series | None) -> None:
@@ -102,8 +104,9 @@ class MetricSearch:
             own.count, own.total = own.count + count, own.total + total
             own.squares += squares
         classes = set(map(fold, self._schema.classes))
-        if len(seen) > _MOST_METRICS or classes.issuperset(map(fold, seen)):
-            self._ruled_out |= {field} if len(self._seen.pop(field)) > 1 else set()
+        if len(seen) > _MOST_METRICS or (len(seen) > 1 and classes.issuperset(map(fold, seen))):
+            self._ruled_out.add(field)
+            del self._seen[field]
             return
         usual = sorted(
             (s for s in seen.values() if s.count >= _LEAST_RECORDS), key=lambda s: s.mean
@@ -123,8 +126,11 @@ def _differ(low: _Scores, high: _Scores) -> bool:
 
 def _mentions_one(chunk: TextChunk | FrameChunk | MessageChunk) -> bool:
     """A quick test, so that other logs are not parsed again."""
+    if any(map(may_name_metric, partition_values(chunk.origin))):
+        return True
     if isinstance(chunk, FrameChunk):
-        return any(map(may_name_metric, chunk.frame.columns))
+        members = (f.name for each in chunk.frame.dtypes for f in getattr(each, "fields", ()))
+        return any(map(may_name_metric, [*chunk.frame.columns, *members]))
     if isinstance(chunk, MessageChunk):
         return bool(chunk.bodies and may_mention_metric(chunk.bodies[0][:_HEAD_BYTES]))
     if chunk.dialect:

@@ -2,10 +2,12 @@
 
 import json
 
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
+from monitor.events.batch import FrameChunk
 from monitor.events.mixed_metrics import MetricSearch
 from testkit.project import Project, make_events
 from tests.cli.running import run
@@ -70,3 +72,15 @@ def test_only_a_field_that_plainly_names_metrics_is_reported(form):
     assert not found("ab", "name")  # The scores are alike.
     assert not found(["ham", "spam"], "metric")
     assert not found([f"user{n}" for n in range(35)], "name")
+
+
+def test_metrics_in_partition_folders_or_in_a_struct_are_not_merged_silently():
+    scores = pl.DataFrame({"ts": 1, "score": [0.1] * 9})
+    search = MetricSearch(schema_of())
+    for name in ("spam", "relevance"):
+        search.look_at(FrameChunk(f"out/metric={name}/0.parquet", scores, range(9)))
+    assert search.field == "metric"
+    rows = pl.DataFrame([{"ts": 1, "score": 0.1, "run": {"metric": name}} for name in "ab" * 9])
+    search = MetricSearch(schema_of())
+    search.look_at(FrameChunk("0.parquet", rows, range(18)))
+    assert search.field == "run.metric"

@@ -192,7 +192,7 @@ def test_a_known_stream_is_stopped_by_a_new_form_but_not_by_a_few_false_positive
 
 def test_a_stream_whose_second_class_is_common_is_seldom_looked_at(monkeypatch):
     looks = []
-    monkeypatch.setattr("monitor.events.form_watch._HIGH_EVENTS_BETWEEN_LOOKS", 50)
+    monkeypatch.setattr("monitor.events.form_looks._HIGH_EVENTS_BETWEEN_LOOKS", 50)
     monkeypatch.setattr(FormWatch, "_examine", lambda _, columns: looks.append(columns))
     watched([{"score": 0.9}] * 3000, size=50, known=True)
     assert 1 < len(looks) < 5
