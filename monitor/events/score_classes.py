@@ -30,15 +30,16 @@ RARE = 0.02
 
 
 def two_sure_values(column: pl.Series, scores: Array) -> list[str]:
-    """A field's values if it has two, and the scores are high beside both. Otherwise none."""
+    """The two values that a field nearly always has, if scores are high beside both."""
     column = score_pairs.only_names(column)
     if column.dtype.is_nested() or holds_lists(column):
         return []
     table = pl.DataFrame({"value": as_text(column), "is_high": scores >= 0.5})
-    groups = table.group_by("value").agg(pl.len(), pl.col("is_high").mean())
+    groups = table.drop_nulls().group_by("value").agg(pl.len(), pl.col("is_high").mean())
+    groups = groups.sort("len", "value", descending=True).head(2)
     are_sure = (groups["len"] >= _ENOUGH_OF_EACH) & (groups["is_high"] >= 1 - RARE)
-    values = groups["value"].drop_nulls().sort().to_list()
-    return values if groups.height == len(values) == 2 and are_sure.all() else []
+    are_usual = groups.height == 2 and groups["len"].sum() >= _MOST * len(scores)
+    return groups["value"].sort().to_list() if are_usual and are_sure.all() else []
 
 
 def naming_fields(columns: Iterable[pl.Series], classes: Sequence[str]) -> dict[str, Array]:

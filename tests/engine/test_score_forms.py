@@ -277,3 +277,8 @@ def test_check_states_how_0_and_1_are_read(project):
     project.configure(keys='fields = { label = "y" }')
     project.append([event | {"y": 1} for event in make_events(30, 60)])
     assert "'y', 0 is read as 'ham' and 1 as 'spam'" in findings(project, "classes")[0]
+
+
+def test_a_stray_third_value_does_not_hide_a_winner_in_other_words():
+    records = written(lambda p, _: {"label": ("NEG", "POS")[p > 0.5], "score": max(p, 1 - p)})
+    assert "'NEG', 'POS'" in watched([*records, {"label": "ERROR", "score": 0.9}]).refusal
