@@ -10,7 +10,7 @@ from monitor.cli.main import app
 from monitor.commands import quantify
 from monitor.commands.init import writing
 from monitor.errors import UserError
-from monitor.events.schema import EventSchema, Fields
+from monitor.events.schema import EventSchema, Fields, ReferenceFields
 from monitor.validation import validated
 
 OPTIONS = {Setting.SCORE_FIELD: "--score"}
@@ -38,9 +38,9 @@ def test_the_text_of_our_own_validators_is_not_reworded():
 
 def test_settings_are_real_keys_and_every_role_has_one():
     roles = {f"fields.{role}" for role in Fields.model_fields}
-    assert (
-        roles <= {setting.value for setting in Setting} <= roles | EventSchema.model_fields.keys()
-    )
+    of_reference = {f"reference_fields.{role}" for role in ReferenceFields.model_fields}
+    keys = roles | of_reference | EventSchema.model_fields.keys()
+    assert roles <= {setting.value for setting in Setting} <= keys
 
 
 @pytest.mark.parametrize(("command", "module"), [("quantify", quantify), ("init", writing)])
