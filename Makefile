@@ -8,7 +8,7 @@ run: install  ## The demo, on config.toml
 	$(BIN)/prevmon demo -c config.toml
 
 test: install
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 test-lowest: .venv-lowest/.installed
 	.venv-lowest/bin/pytest -q --disable-warnings @tests/lowest.txt

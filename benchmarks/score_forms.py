@@ -1,6 +1,6 @@
 """What each form of scores costs to decode, against Polars only parsing the same lines.
 
-    python benchmarks/score_forms.py
+    python -m benchmarks.score_forms
 
 Times are CPU seconds, the best of three. The last column is the share that watching the form adds.
 """

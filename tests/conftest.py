@@ -20,6 +20,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Files that take minutes go first, or one worker would be left running them at the end."""
+    longest = {"test_faults.py", "test_databases.py", "test_process.py"}
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """In CI every service is meant to be there, so a skip is a failure."""
