@@ -108,7 +108,7 @@ def main():
             if options.whole_only:
                 continue
             (project.folder / "prevalence.db").unlink()
-            answers = run_with_interruptions(project, min(whole.seconds * 0.7, 15), most=100)
+            answers = run_with_interruptions(project, min(whole.seconds * 0.7, 25), most=100)
             same = "the same history" if history_digest(project) == expected else "ANOTHER HISTORY"
             slowest = max(answers, default=0)
             print(f"  {len(answers)} SIGTERMs, the slowest answered in {slowest:.1f} s; {same}")

@@ -21,11 +21,14 @@ def run(
         from monitor.config.loading import load_config
         from monitor.engine.once import run_once
 
+        requests.exit_at_once()
         with progress_bar() as progress:
-            run_once(load_config(config), stop=requests.stop, progress=progress)
+            loaded, fitted = load_config(config), requests.wait_for_work
+            run_once(loaded, stop=requests.stop, progress=progress, on_fitted=fitted)
         if requests.interrupted:
             raise SystemExit(INTERRUPTED)
     else:
         from monitor.daemon.forever import run_forever
 
+        requests.exit_at_once()
         run_forever(config, requests)

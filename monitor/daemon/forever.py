@@ -47,6 +47,7 @@ def run_forever(
     `server` takes the place of the file's `[server]` table.
     """
     prepared = PreparedConfig.of(load_config(path), clock)
+    requests.wait_for_work()
     with open_for_writing(prepared.config.database, daemon=True) as database:
         Daemon(path, prepared, database, clock).run(requests, server or prepared.config.server)
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
@@ -33,11 +33,13 @@ def run_once(
     clock: Clock = time.time,
     stop: threading.Event | None = None,
     progress: Progress = no_progress,
+    on_fitted: Callable[[], None] = lambda: None,
 ) -> None:
     """Read, evaluate and notify once. Raises UserError if a source's every event was refused."""
     stop = stop or threading.Event()
     clock = GuardedClock(clock)
     prepared = PreparedConfig.of(config, clock)
+    on_fitted()
     with open_for_writing(config.database, daemon=True) as database, ExitStack() as running:
         start_clock(clock, database, once=True)
         pipeline = Pipeline(prepared, database, clock, once=True, stop=stop)

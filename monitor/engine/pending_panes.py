@@ -41,7 +41,7 @@ class PendingPanes:
     @property
     def size(self) -> int:
         """About how many bytes it holds."""
-        records = sum(each.size for each in self._records)
+        records = 2 * sum(each.size for each in self._records)  # They are sorted into a copy.
         return self._panes.size + self._candidates.size + records
 
     @property

@@ -2,6 +2,7 @@
 
 from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
+from monitor.engine.memory import release_freed_memory
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
@@ -65,4 +66,5 @@ def fit_references(config: Config) -> list[FittedReference]:
             problems.append(f"{place}{error}")
     if problems:
         raise UserError("\n".join(problems))
+    release_freed_memory()
     return fitted

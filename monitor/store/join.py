@@ -14,7 +14,7 @@ from monitor.store.tables import join_pages, join_runs
 
 _run, _page = join_runs.c, join_pages.c
 # A label is looked for in every run, so small ones are merged, up to what a commit can afford.
-_MERGED_EVENTS = 1 << 20
+_MERGED_EVENTS = 1 << 19
 _LEAST_EVENTS = 64  # A run under this size counts as this large, so that a trickle has few runs.
 # A run is deleted whole, so it holds the arrivals of at most this share of `join_for`.
 _SHARE_OF_JOIN_FOR = 1 / 16

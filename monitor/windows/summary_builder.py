@@ -56,7 +56,8 @@ class SummaryBuilder:
 
     @property
     def size(self) -> int:
-        return self._sums.size + self._samples.size
+        """About how many bytes it needs. Sorting the samples takes their size again."""
+        return self._sums.size + 2 * self._samples.size
 
     def add(self, slots: Array, codes: Array, records: EncodedRecords) -> None:
         """Add record i to the summary numbered `slots[codes[i]]`."""
