@@ -2,8 +2,8 @@
 
     python -m benchmarks.backfill_limits [--only LOAD]... [--scale 0.1]
 
-Each load is run whole. It is then run again from nothing, with SIGTERM every few seconds until it
-ends, and must give the same history. The peer is Polars reading the same file whole.
+Each load is run whole. It is then run again from nothing, with SIGTERM after each third of that time
+until it ends, and must give the same history. The peer is Polars reading the same file whole.
 """
 
 import argparse
@@ -108,7 +108,7 @@ def main():
             if options.whole_only:
                 continue
             (project.folder / "prevalence.db").unlink()
-            answers = run_with_interruptions(project, min(whole.seconds * 0.7, 25), most=100)
+            answers = run_with_interruptions(project, max(whole.seconds / 3, 4), most=20)
             same = "the same history" if history_digest(project) == expected else "ANOTHER HISTORY"
             slowest = max(answers, default=0)
             print(f"  {len(answers)} SIGTERMs, the slowest answered in {slowest:.1f} s; {same}")

@@ -18,7 +18,7 @@ from monitor.settings import MAX_NAME_LENGTH
 
 PARQUET_MAGIC = b"PAR1"
 _SHORTEST_FILE = 12  # The magic number twice, and the footer's length.
-_CELLS_PER_SLICE = 1 << 20  # About as many as a chunk of text holds.
+_CELLS_PER_SLICE = 1 << 19  # A few slices are decoded at once, and times as text are large.
 _LEAST_ROWS = 1_000  # Each slice opens its row group again, so a wide table needs a floor.
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum, pl.List(pl.String))
 _MOST_OUTPUTS, _PEEKED_ROWS, _FEW_VALUES = 30, 100, 30
