@@ -2,8 +2,8 @@
 
     python -m benchmarks.backfill_limits [--only LOAD]... [--scale 0.1]
 
-Each load is run whole. It is then run again from nothing, with SIGTERM after each third of that time
-until it ends, and must give the same history. The peer is Polars reading the same file whole.
+Each load is run whole. It is then run again from nothing, with SIGTERM after each third of that
+time until it ends, and must give the same history. The peer is Polars reading the file whole.
 """
 
 import argparse
