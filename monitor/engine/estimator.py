@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 # A batch of windows shares its NumPy calls and one transaction. These bound its memory and time.
 _BATCH_WINDOWS, _BATCH_BYTES = 500, 8 << 20
-_BATCH_SECONDS, _FIRST_BATCH_WINDOWS = 1.0, 16
+_BATCH_SECONDS, _FIRST_BATCH_WINDOWS = 1.0, 1
 # A round of adaptive estimates is held in memory until it is whole.
 _ROUND_WINDOWS, _ROUND_ENDS = 2_000, 250
 _OLD_REFERENCES_KEPT = 4  # Late events rarely reach back over more changes of reference than this.
