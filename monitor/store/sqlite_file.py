@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+import tenacity
 
 BUSY_SECONDS = 30  # Longer than any one transaction of another writer, such as `recompute`.
 _WAL_BYTES = 64 << 20  # Or SQLite keeps its write-ahead log at the size of the largest backfill.
@@ -113,8 +114,15 @@ def _connect(path: Path, mode: str, busy_seconds: float) -> sqlite3.Connection:
 
 def _use_wal(connection: sqlite3.Connection) -> None:
     """An older release's file, or a restored one, has to be free of readers for a moment."""
+    # Of two processes that switch at once, SQLite fails one without waiting.
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(sqlite3.OperationalError),
+        wait=tenacity.wait_random(0.01, 0.05),
+        stop=tenacity.stop_after_delay(2),
+        reraise=True,
+    )
     try:
-        connection.execute("PRAGMA journal_mode = WAL")
+        retrying(connection.execute, "PRAGMA journal_mode = WAL")
     except sqlite3.OperationalError as error:
         connection.close()
         if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:

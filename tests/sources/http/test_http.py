@@ -6,13 +6,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from monitor.config.loading import load_config
 from monitor.daemon.forever import run_forever
+from monitor.daemon.signals import SignalRequests
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UserError
 from monitor.serve.events_api import EventReceipt
@@ -265,7 +265,7 @@ def test_a_reload_refuses_nothing_and_a_stop_keeps_all_that_was_answered(tmp_pat
     caplog.set_level("INFO", "monitor")
     project, port = Project(tmp_path, **SETTINGS), free_port()
     project.config.write_text(project.config.read_text().replace(":0", f":{port}"))
-    requests = SimpleNamespace(stop=threading.Event(), reload=threading.Event())
+    requests = SignalRequests()
     with ThreadPoolExecutor(3) as threads:
         daemon = threads.submit(run_forever, project.config, requests)
         try:
