@@ -26,6 +26,10 @@ SinceOption = Annotated[
     str | None, Option(help="From this time on: 2026-03-01, an RFC 3339 time, or 7d (ago).")
 ]
 UntilOption = Annotated[str | None, Option(help="Up to this time, written as for --since.")]
+QuantifierOption = Annotated[str | None, Option(help="Only this quantifier.")]
+TimezoneOption = Annotated[
+    str, Option(help="The zone of periods, and of dates in other options, such as Europe/Berlin.")
+]
 
 
 def limit_option(table_rows: int) -> Any:
