@@ -2,23 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from monitor.advice import Setting, named_as_options
+from monitor.commands.grouping import fit_references, group_panes
 from monitor.commands.misfit import likely_causes
 from monitor.commands.options import FORM_OPTIONS, parse_method, schema_from_options, state_codes
-from monitor.commands.reading import ReadCounts, panes_of, read_batches
+from monitor.commands.reading import ReadCounts, read_batches
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.adaptation import Earlier, assess_whole
 from monitor.estimation.assessment import Assessment
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.randomness import window_warning
-from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import SpanLabels
 from monitor.events.form_watch import FormWatch
 from monitor.events.reference import read_references
@@ -72,24 +69,12 @@ def quantify_files(
     schema = schema_from_options(reference, keys)
     by_class = schema.by_class()
     tables = read_references(reference, schema)
-    references = [
-        FittedReference(
-            EstimationSettings(list(own.classes), 0, 1, confidence, own.reference_by, quantifiers),
-            ReferenceRows.of(table),
-            str(reference),
-        )
-        for own, table in zip(by_class, tables, strict=True)
-    ]
+    references = fit_references(schema, tables, quantifiers, confidence, str(reference))
     counts = ReadCounts()
     search = LabelSearch(schema) if references[0].settings.label_users else None
     watch = FormWatch(schema, tables[0].scores, tables[0].labels)
-    # A pane tells events with equal scores apart by their times, so they get serial numbers.
-    numbered = (
-        replace(batch, times=np.arange(counts.events - len(batch), counts.events))
-        for batch in read_batches(events, schema, counts, progress, False, search, watch)
-    )
-    split = ([batch.of_class(each) for each in by_class] for batch in numbered)
-    panes = panes_of(split, references, schema.weight_kind)
+    batches = read_batches(events, schema, counts, progress, False, search, watch)
+    panes = [own["all"] for own in group_panes(batches, schema, references)]
     remarks = state_codes(tables[0], watch, classes_given=keys.get("classes") is not None)
     remarks += _about_records(counts)
     remarks += [f"Warning: {watch.warning}."] if watch.warning else []

@@ -2,16 +2,17 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from monitor.advice import Setting
+from monitor.commands.grouping import ALL_TIME
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.events.batch import Batch, Categorical, Rejects
+from monitor.events.batch import Batch, Categorical, Chunk, Rejects
 from monitor.events.decoder import Decoder
 from monitor.events.form_watch import FormWatch
 from monitor.events.mixed_metrics import MetricSearch
@@ -24,9 +25,6 @@ from monitor.sources.file.whole import read_files
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.pane import Pane
-
-# A step in seconds that outlasts the year 9999, so that every event falls in the first pane.
-_ALL_TIME = 10**12
 
 
 class ReadCounts:
@@ -79,22 +77,38 @@ def read_batches(
     watch: FormWatch | None = None,
     once_by_id: bool = False,
 ) -> Iterator[Batch]:
-    """The events of each file once, added to `counts`.
+    """The events of each file once. The rest is as for `decode_chunks`."""
+    seen: set[str] = set()
+    also = search.names if search else ()
+    sources = {pattern: read_files(pattern, schema, seen, also) for pattern in patterns}
+    return decode_chunks(sources, schema, counts, progress, timed, search, watch, once_by_id)
+
+
+def decode_chunks(
+    sources: Mapping[str, Iterable[Chunk]],
+    schema: EventSchema,
+    counts: ReadCounts,
+    progress: Progress,
+    timed: bool = True,
+    search: LabelSearch | None = None,
+    watch: FormWatch | None = None,
+    once_by_id: bool = False,
+) -> Iterator[Batch]:
+    """The events of the `sources`, whose keys name them in messages, added to `counts`.
 
     Raises UserError if there are none, or if the `watch` refuses them.
     """
     decoder, now = Decoder(schema, timed), time.time()
-    seen: set[str] = set()
     metrics, ids = MetricSearch(schema), KeySet()
-    for pattern in patterns:
-        for chunk in read_files(pattern, schema, seen, search.names if search else ()):
+    for name, chunks in sources.items():
+        for chunk in chunks:
             if search:
                 search.look_at(chunk)
             batch = decoder.decode(chunk, now)
             if watch:
                 watch.look_at(chunk, batch)
                 if watch.refusal:
-                    raise UserError(f"{pattern}: {watch.refusal}")
+                    raise UserError(f"{name}: {watch.refusal}")
             if metrics.look_at(chunk):
                 counts.mixed_metrics = metrics.warning
             batch = ids.without_repeats(batch) if once_by_id else batch
@@ -102,11 +116,11 @@ def read_batches(
             progress("Reading", None, f"{counts.events:,} events")
             yield batch
     if watch and (problem := watch.conclude()):
-        raise UserError(f"{', '.join(patterns)}: {problem}")
+        raise UserError(f"{', '.join(sources)}: {problem}")
     if counts.skipped and not counts.records:
         raise UserError(explain_no_match(counts.skipped, counts.why_skipped))
     if not counts.records:
-        raise UserError(f"there are no events in {', '.join(patterns)}")
+        raise UserError(f"there are no events in {', '.join(sources)}")
     if not counts.events:
         raise UserError(f"every event was refused. {counts.first_reject}")
 
@@ -133,20 +147,9 @@ def in_time_order(batches: Sequence[Batch]) -> Batch:
 
 def pane_of(batches: Iterable[Batch], reference: FittedReference, weight_kind: str | None) -> Pane:
     """One pane for all these events, without segments."""
-    return panes_of(([batch] for batch in batches), [reference], weight_kind)[0]
-
-
-def panes_of(
-    batches: Iterable[Sequence[Batch]],
-    references: Sequence[FittedReference],
-    weight_kind: str | None,
-) -> list[Pane]:
-    """As `pane_of` for several references at once. Each item has a batch for each of them."""
-    admissions = [Admission(0, [], each.groups) for each in references]
-    accumulators = [
-        PaneAccumulator(_ALL_TIME, weight_kind, len(each.settings.classes)) for each in references
-    ]
-    for own in batches:
-        for batch, admission, accumulator in zip(own, admissions, accumulators, strict=True):
-            accumulator.add(batch, {}, admission.group_names(batch))
-    return [pane for accumulator in accumulators for pane in accumulator.panes().values()]
+    admission = Admission(0, [], reference.groups)
+    accumulator = PaneAccumulator(ALL_TIME, weight_kind, len(reference.settings.classes))
+    for batch in batches:
+        accumulator.add(batch, {}, admission.group_names(batch))
+    (pane,) = accumulator.panes().values()
+    return pane
