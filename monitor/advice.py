@@ -1,14 +1,17 @@
 """Settings that a message advises, named as the user would write them.
 
-The readers of events and references serve both the daemon, where a setting is a key of the
-configuration, and commands, where it is an option. They put a `Setting` in their text, and it
-takes its name from whoever is asking:
+The readers of events and references serve the daemon, where a setting is a key of the
+configuration, commands, where it is an option, and functions, where it is an argument. They put a
+`Setting` in their text, and it takes its name from whoever is asking:
 
 >>> f"remove {Setting.SCORE_SCALE}"
 'remove score_scale'
 >>> with named_as_options({Setting.SCORE_SCALE: "--score-scale"}):
 ...     Setting.SCORE_SCALE.advise('"logit"')
 'pass --score-scale "logit"'
+>>> with named_as_arguments():
+...     Setting.SCORE_FIELD.advise('"p"')
+'pass fields={"score": "p"}'
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,6 +21,8 @@ from enum import Enum
 
 # Not an argument, since it would have to pass through every reader and pydantic's validators.
 _options: ContextVar[Mapping[str, str] | None] = ContextVar("options", default=None)
+_as_arguments = ContextVar("as_arguments", default=False)
+_RENAMED_ARGUMENTS = {"segments": "by"}
 
 
 class Setting(Enum):
@@ -58,11 +63,15 @@ class Setting(Enum):
 
     def with_value(self, quoted: str) -> str:
         """The setting and a value, as the user would write them."""
+        if _as_arguments.get():
+            return _argument_with_value(self.value, "True" if quoted == "true" else quoted)
         option = option_for(self.value)
         return f"{option} {quoted}" if option else _as_key(f"{self.value} = {quoted}")
 
     def advise(self, quoted: str | None = None) -> str:
         """A clause that tells the user to set this, perhaps to a certain value."""
+        if self is Setting.MULTI_LABEL and _as_arguments.get():
+            quoted = "true"
         verb = "pass" if option_for(self.value) else "set"
         return f"{verb} {self if quoted is None else self.with_value(quoted)}"
 
@@ -77,9 +86,27 @@ def named_as_options(options: Mapping[Setting, str]) -> Iterator[None]:
         _options.reset(token)
 
 
+@contextmanager
+def named_as_arguments() -> Iterator[None]:
+    """Messages that this thread writes within the block name a Python function's arguments."""
+    token = _as_arguments.set(True)
+    try:
+        yield
+    finally:
+        _as_arguments.reset(token)
+
+
 def option_for(key: str) -> str | None:
-    """The option that stands for this key in the running command, if there is one."""
+    """The option or argument that stands for this key in the running command, if there is one."""
+    if _as_arguments.get():
+        name, _, inner = key.partition(".")
+        return _RENAMED_ARGUMENTS.get(name, name) + (f'["{inner}"]' if inner else "")
     return (_options.get() or {}).get(key)
+
+
+def _argument_with_value(key: str, quoted: str) -> str:
+    name, _, inner = key.partition(".")
+    return f'{name}={{"{inner}": {quoted}}}' if inner else f"{option_for(name)}={quoted}"
 
 
 def _as_key(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from monitor.advice import Setting
@@ -10,6 +9,7 @@ from monitor.errors import UserError
 from monitor.estimation.recipe import QuantifierSettings
 from monitor.events.class_reference import multi_label_classes
 from monitor.events.form_watch import FormWatch
+from monitor.events.formats.frames import Table
 from monitor.events.reference import Reference, reference_classes
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema, Fields, ReferenceFields
@@ -32,7 +32,7 @@ FORM_OPTIONS = {
 """How the classifier's output is written, for the commands that have no configuration."""
 
 
-def schema_from_options(reference: Path, keys: Mapping[str, Any]) -> EventSchema:
+def schema_from_options(reference: Table, keys: Mapping[str, Any]) -> EventSchema:
     """From some keys of `[[monitor]]`. Without `classes`, they are the reference's."""
     fields = validated(Fields, keys.get("fields", {}), under=["fields"])
     own = validated(ReferenceFields, keys.get("reference_fields", {}), under=["reference_fields"])

@@ -46,11 +46,12 @@ class TextChunk:
 
 @dataclass(frozen=True, slots=True)
 class FrameChunk:
-    """Rows that are columns already: part of a Parquet file, or a Redis stream's entries."""
+    """Rows that are columns already: part of a Parquet file or a frame, or a Redis stream's."""
 
     origin: str
     frame: "pl.DataFrame"
     places: Sequence[int | str]  # Each row's number or id within the origin.
+    unit: str | None = None  # What messages call a place, if the origin is no file or stream.
 
 
 @dataclass(frozen=True, slots=True)

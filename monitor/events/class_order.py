@@ -12,7 +12,7 @@ from monitor.events.columns import ABSENT, is_absent, name_key
 from monitor.events.fields import score_pairs, score_text
 from monitor.events.fields.labels import class_indexes, is_code, label_key, truth_of
 from monitor.events.fields.scores import ScoreReader
-from monitor.events.formats.tables import LINE
+from monitor.events.formats.tables import place_in
 from monitor.events.reference_columns import classes_in
 from monitor.events.rejects import listed, shown
 from monitor.events.schema import CLASS, MAX_CLASSES, EventSchema, Fields, fold
@@ -109,7 +109,7 @@ def _check_odd_label(
     value = table[label][row]
     likely = nearest(value, usual)
     raise UserError(
-        f"line {table[LINE][row]}: {label} is {shown(value)}, but {why}, and the usual labels are "
+        f"{place_in(table, row)}: {label} is {shown(value)}, but {why}, and the usual labels are "
         f"{listed(usual)}: write {shown(likely) if likely else 'one of those'}, "
         f"or list every class in {Setting.CLASSES}"
     )

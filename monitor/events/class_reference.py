@@ -1,7 +1,6 @@
 """A multi-label reference, as one of its classes reads it."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,8 @@ from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.columns import null_column
 from monitor.events.fields.labels import UNKNOWN_LABEL
-from monitor.events.formats.tables import LINE, errors_naming, read_table
+from monitor.events.formats.frames import Table
+from monitor.events.formats.tables import errors_naming, place_in, read_table
 from monitor.events.multi_label import advise_answer, read_answers
 from monitor.events.reference_columns import classes_in, columns_of
 from monitor.events.rejects import shown
@@ -65,7 +65,7 @@ def _as_classes(table: pl.DataFrame, schema: EventSchema, role: str) -> pl.Serie
     if len(unknown := np.flatnonzero(answers.indexes == UNKNOWN_LABEL)):
         row = int(unknown[0])
         raise UserError(
-            f"line {table[LINE][row]}: {shown(answers.written[row])} does not say whether "
+            f"{place_in(table, row)}: {shown(answers.written[row])} does not say whether "
             f"{shown(name)} holds: {advise_answer(field, classes)}"
         )
     return pl.Series([None, *schema.classes], dtype=pl.String)[answers.indexes + 1]
@@ -75,7 +75,7 @@ def _column(table: pl.DataFrame, name: str) -> pl.Series:
     return table[name] if name in table else null_column(table.height)
 
 
-def multi_label_classes(path: Path | str, fields: Fields, own: ReferenceFields) -> tuple[str, ...]:
+def multi_label_classes(path: Table, fields: Fields, own: ReferenceFields) -> tuple[str, ...]:
     """Those that have a column of labels, in the columns' order, for commands with no classes."""
     patterns = [field_of_class(field, CLASS) for field in _candidates("label", fields, own)]
     table = read_table(path, ["label", "score"])

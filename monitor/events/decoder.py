@@ -60,6 +60,8 @@ def event_fields(schema: EventSchema | None) -> list[str]:
 def place_of(chunk: TextChunk | FrameChunk | MessageChunk, index: int) -> str:
     """Where the record at an index of the chunk lies."""
     at = chunk.first_line + index if isinstance(chunk, TextChunk) else chunk.places[index]
+    if isinstance(chunk, FrameChunk) and chunk.unit:
+        return f"{chunk.origin}: {chunk.unit} {at}"
     return f"{chunk.origin}:{at}"
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -17,7 +16,8 @@ from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes,
 from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
 from monitor.events.fields.segments import explain_value, read_values
 from monitor.events.form_sample import names_in_scores
-from monitor.events.formats.tables import LINE, errors_naming, read_table
+from monitor.events.formats.frames import Table
+from monitor.events.formats.tables import errors_naming, place_in, read_table
 from monitor.events.paths.where import Conditions
 from monitor.events.reference_columns import (
     check_output,
@@ -51,13 +51,13 @@ class Reference:
     shows_order: bool = True  # False if it gives every class by name, and so in no order.
 
 
-def read_reference(path: Path | str, schema: EventSchema) -> Reference:
+def read_reference(path: Table, schema: EventSchema) -> Reference:
     """Of an ordinary schema, or of one class of a multi-label one."""
     (reference,) = read_references(path, schema)
     return reference
 
 
-def read_references(path: Path | str, schema: EventSchema) -> list[Reference]:
+def read_references(path: Table, schema: EventSchema) -> list[Reference]:
     """One for each of `schema.by_class()`. A row with a wrong value is an error, never dropped."""
     table, references, scores = _read_columns(path, schema.whole()), [], _SharedScores()
     with errors_naming(path):
@@ -91,7 +91,7 @@ class _SharedScores:
         return self._values
 
 
-def _read_columns(path: Path | str, schema: EventSchema) -> pl.DataFrame:
+def _read_columns(path: Table, schema: EventSchema) -> pl.DataFrame:
     fields, own = schema.fields, schema.reference_fields
     scores = {fields.score, own.score or "score", "score"}
     by_class = [
@@ -143,7 +143,7 @@ def _from_table(table: pl.DataFrame, events: EventSchema, shared: _SharedScores)
         scored = predictions != NO_LABEL
     labels = class_indexes(table[label], schema.classes)
     usable = scored & (labels != NO_LABEL)
-    warnings = _skipped(table[LINE].to_numpy(), usable)
+    warnings = _skipped(table, usable)
     table, labels = table.filter(usable), labels[usable]
 
     _check_classes(table, label, labels, schema)
@@ -189,16 +189,17 @@ def _without_total(table: pl.DataFrame, label: str, classes: Sequence[str]) -> p
     return table[:-1] if is_total and class_indexes(last, classes)[0] < 0 else table
 
 
-def _skipped(lines: Array, usable: Array) -> tuple[str, ...]:
-    skipped = lines[~usable]
+def _skipped(table: pl.DataFrame, usable: Array) -> tuple[str, ...]:
+    skipped = np.flatnonzero(~usable)
     if not len(skipped):
         return ()
+    first = place_in(table, int(skipped[0]))
     what = (
-        f"line {skipped[0]} has"
+        f"{first} has"
         if len(skipped) == 1
-        else f"{len(skipped):,} of {len(lines):,} rows, the first on line {skipped[0]}, have"
+        else f"{len(skipped):,} of {table.height:,} rows, the first on {first}, have"
     ) + " no label or no score"
-    if len(skipped) > max(MAX_SKIPPED_SHARE * len(lines), 2) or not usable.any():
+    if len(skipped) > max(MAX_SKIPPED_SHARE * table.height, 2) or not usable.any():
         raise UserError(
             f"{what}: fill them in, or remove them if what is left is a fair sample of each class"
         )
@@ -211,7 +212,7 @@ def _check_classes(table: pl.DataFrame, field: str, indexes: Array, schema: Even
         row = int(unknown[0])
         others = f" ({len(unknown):,} rows are like this)" if len(unknown) > 1 else ""
         raise UserError(
-            f"line {table[LINE][row]}: {field} is {shown(table[field][row])}, not one of the "
+            f"{place_in(table, row)}: {field} is {shown(table[field][row])}, not one of the "
             f"classes {listed(schema.classes)}{others}: write the class's name, "
             f"or mend the list in {Setting.CLASSES}"
         )
@@ -230,7 +231,7 @@ def _read_scores(table: pl.DataFrame, reader: ScoreReader) -> Array:
     # The whole file tells the scale better than one row: 0.4 and -2.5 together are logits.
     problem = reader.explain(columns, scores, row, evidence=scores.written.usable)
     others = f" ({len(invalid):,} of {table.height:,} rows are refused)" if len(invalid) > 1 else ""
-    raise UserError(f"line {table[LINE][row]}{others}: {problem}")
+    raise UserError(f"{place_in(table, row)}{others}: {problem}")
 
 
 def _check_scale_is_needed(scores: ParsedScores, reader: ScoreReader) -> None:
@@ -246,12 +247,12 @@ def _read_groups(table: pl.DataFrame, field: str) -> Array:
     coded, refused = read_values(table[field])
     if len(refused):
         row = int(refused[0])
-        raise UserError(f"line {table[LINE][row]}: {explain_value(field, table[field], row)}")
+        raise UserError(f"{place_in(table, row)}: {explain_value(field, table[field], row)}")
     return np.array([*coded.values, ""])[coded.codes]
 
 
 def reference_classes(
-    path: Path | str,
+    path: Table,
     fields: Fields | None = None,
     own: ReferenceFields | None = None,
     where: Conditions | None = None,

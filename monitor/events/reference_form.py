@@ -7,7 +7,7 @@ from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.fields.labels import class_indexes
 from monitor.events.fields.scores import lone_probabilities
-from monitor.events.formats.tables import LINE
+from monitor.events.formats.tables import LINE, place_in
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.events.score_classes import (
@@ -91,7 +91,7 @@ def _check_class_fields(table: pl.DataFrame, schema: EventSchema, lone: Array) -
         fix = Setting.REFERENCE_SCORE.advise('"p_{class}"')
         second = Setting.REFERENCE_SCORE_CLASS.advise(f'"@{schema.classes[1]}"')
         raise UserError(
-            f"line {table[LINE][int(rows[0])]}: {schema.fields.score} contradicts "
+            f"{place_in(table, int(rows[0]))}: {schema.fields.score} contradicts "
             f"p_{schema.classes[1]}: {fix} to read the fields of the classes, "
             f"or {second} to read the score"
         )

@@ -10,7 +10,7 @@ from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.columns import as_mask, as_numbers, is_absent, matching, name_key
 from monitor.events.fields.weights import GROUPED, MARKED, explain_weight
-from monitor.events.formats.tables import LINE
+from monitor.events.formats.tables import place_in
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import Array
@@ -44,7 +44,7 @@ def read_reference_weights(table: pl.DataFrame, field: str, scores: Sequence[str
         problem = f"{field} is {shown(column[row])}, not a number from {_LEAST:g} to {_MOST:g}"
     others = f" ({len(invalid):,} of {table.height:,} rows are refused)" if len(invalid) > 1 else ""
     raise UserError(
-        f"line {table[LINE][row]}{others}: {problem}. A row's weight is one over its chance of "
+        f"{place_in(table, row)}{others}: {problem}. A row's weight is one over its chance of "
         "being sampled: 1 if all rows like it were labelled, 50 if one in 50 was"
     )
 

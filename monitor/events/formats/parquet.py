@@ -21,7 +21,8 @@ _SHORTEST_FILE = 12  # The magic number twice, and the footer's length.
 _CELLS_PER_SLICE = 1 << 19  # A few slices are decoded at once, and times as text are large.
 _LEAST_ROWS = 1_000  # Each slice opens its row group again, so a wide table needs a floor.
 _TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum, pl.List(pl.String))
-_MOST_OUTPUTS, _PEEKED_ROWS, _FEW_VALUES = 30, 100, 30
+_MOST_OUTPUTS, _FEW_VALUES = 30, 30
+PEEKED_ROWS = 100  # They show which columns may hold a classifier's output.
 
 
 def has_footer(stream: ByteStream) -> bool:
@@ -62,23 +63,33 @@ def frame_parquet(
 ) -> Iterator[Framed]:
     """Only the columns that may hold one of the fields are read, or all if there is none."""
     with scan_parquet(stream) as table:
-        names = table.collect_schema().names()
-        wanted = [at for at, name in enumerate(names) if leads_to(name, fields)]
-        # The checks of what a score means need its class and metric, which no setting may name.
-        telling = [
-            at for at, name in enumerate(names) if may_name_classes(name) or may_name_metric(name)
-        ]
-        columns = sorted({*wanted, *telling}) if wanted else range(len(names))
+        columns, at_first = columns_to_read(table, fields)
         start, total = cursor.offset, count_rows(stream)
         while start < total:
-            read = columns if start else sorted({*columns, *_like_outputs(table, columns)})
-            usual = _CELLS_PER_SLICE // max(len(read), 4)
-            length = max(min(usual, most_records() or usual), _LEAST_ROWS)
+            read = columns if start else at_first
+            length = rows_per_slice(len(read), most_records())
             rows = table.select(pl.nth(read)).slice(start, length).collect()
             end = start + rows.height
             chunk = FrameChunk(origin, rows, range(start + 1, end + 1))
             yield Framed([chunk], StreamCursor(end, end + 1))
             start += length
+
+
+def columns_to_read(table: pl.LazyFrame, fields: Sequence[str]) -> tuple[list[int], list[int]]:
+    """The indexes of the columns for every slice, and of those for the first."""
+    names = table.collect_schema().names()
+    wanted = [at for at, name in enumerate(names) if leads_to(name, fields)]
+    # The checks of what a score means need its class and metric, which no setting may name.
+    telling = [
+        at for at, name in enumerate(names) if may_name_classes(name) or may_name_metric(name)
+    ]
+    columns = sorted({*wanted, *telling} if wanted else range(len(names)))
+    return columns, sorted({*columns, *_like_outputs(table, columns)})
+
+
+def rows_per_slice(columns: int, most: int | None = None) -> int:
+    usual = _CELLS_PER_SLICE // max(columns, 4)
+    return max(min(usual, most or usual), _LEAST_ROWS)
 
 
 def _like_outputs(table: pl.LazyFrame, taken: Sequence[int]) -> list[int]:
@@ -87,7 +98,7 @@ def _like_outputs(table: pl.LazyFrame, taken: Sequence[int]) -> list[int]:
     others = [(at, name, kind) for at, (name, kind) in enumerate(types) if at not in taken]
     found = [at for at, name, kind in others if kind == pl.Boolean or may_hold_probabilities(name)]
     if texts := [at for at, _, kind in others if kind in _TEXT_TYPES][:_MOST_OUTPUTS]:
-        head = table.select(pl.nth(texts)).head(_PEEKED_ROWS).collect()
+        head = table.select(pl.nth(texts)).head(PEEKED_ROWS).collect()
         for at, column in zip(texts, head, strict=True):
             values = names_in(column).cast(pl.String).unique()
             if len(values) <= _FEW_VALUES and (values.str.len_bytes() <= MAX_NAME_LENGTH).all():

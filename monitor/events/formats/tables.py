@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,7 @@ from monitor.events.batch import Chunk, Reject, TextChunk
 from monitor.events.columns import as_text, leads_to, matching, null_column
 from monitor.events.formats.detection import binary_format, detect
 from monitor.events.formats.encodings import decode_text
+from monitor.events.formats.frames import Frame, Table
 from monitor.events.formats.framing import LastRecord
 from monitor.events.formats.headers import MAX_COLUMNS, check_unambiguous
 from monitor.events.formats.json_records import read_json
@@ -30,7 +30,8 @@ from monitor.events.paths.lookup import find
 from monitor.events.schema import MAX_FIELD_DEPTH
 from monitor.quantifiers.sample import Array
 
-LINE = "#line"  # The column of a parsed table that holds each row's line or row number, from 1.
+LINE = "#line"
+"""The column of a parsed table that holds each row's line, from 1. A frame's holds "row 0"."""
 # A table is held in memory whole. Both limits are far more than people label.
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_BYTES = 256 << 20
@@ -42,7 +43,7 @@ _Choose = Callable[[Sequence[str]], list[str]]
 
 
 @contextmanager
-def errors_naming(path: Path | str) -> Iterator[None]:
+def errors_naming(path: Table) -> Iterator[None]:
     """Within the block, what goes wrong is a UserError that begins with the file's name."""
     try:
         yield
@@ -52,13 +53,24 @@ def errors_naming(path: Path | str) -> Iterator[None]:
         raise UserError(f"{path}: {error}") from None
 
 
+def place_in(table: pl.DataFrame, row: int) -> str:
+    """Where a row of a parsed table came from, for a message."""
+    place = table[LINE][row]
+    return place if isinstance(place, str) else f"line {place}"
+
+
 def read_table(
-    path: Path | str,
+    path: Table,
     expected: Sequence[str] = (),
     only_expected: bool = False,
     also: Callable[[str], bool] | None = None,
 ) -> pl.DataFrame:
-    """`parse_table` for a file on disk."""
+    """`parse_table` for a file on disk, or a frame."""
+    if isinstance(path, Frame):
+        with errors_naming(path):
+            choose = partial(_chosen, expected, only_expected, also)
+            table = _assembled(*_frame(path, choose), expected)
+        return table.with_columns(pl.format("row {}", LINE).alias(LINE))
     with errors_naming(path), open(path, "rb") as file:
         # In pieces, since one read would reserve the whole limit at once.
         pieces = islice(iter(partial(file.read, 1 << 20), b""), (MAX_TABLE_BYTES >> 20) + 1)
@@ -78,13 +90,7 @@ def parse_table(
     except those whose name `also` accepts. Nested values appear as JSON, and an object's members
     also under dotted names. An expected name may be any path.
     """
-
-    def choose(names: Sequence[str]) -> list[str]:
-        check_unambiguous(names, expected)
-        if not only_expected:
-            return list(names)
-        return [name for name in names if leads_to(name, expected) or (also and also(name))]
-
+    choose = partial(_chosen, expected, only_expected, also)
     data = _decompressed(data)
     binary = binary_format(data)
     if binary == "parquet":
@@ -95,8 +101,25 @@ def parse_table(
         names, columns, lines = _text(_as_utf8(data), expected, choose)
     else:
         raise UserError(REFUSALS[binary])
-    _check_rows(len(lines))
+    return _assembled(names, columns, lines, expected)
 
+
+def _chosen(
+    expected: Sequence[str],
+    only_expected: bool,
+    also: Callable[[str], bool] | None,
+    names: Sequence[str],
+) -> list[str]:
+    check_unambiguous(names, expected)
+    if not only_expected:
+        return list(names)
+    return [name for name in names if leads_to(name, expected) or (also and also(name))]
+
+
+def _assembled(
+    names: Sequence[str], columns: dict[str, pl.Series], lines: Array, expected: Sequence[str]
+) -> pl.DataFrame:
+    _check_rows(len(lines))
     paths = [path for path in expected if not matching(names, path)]
     if holders := {name: own for name, own in columns.items() if leads_to(name, paths)}:
         reached = find(pl.DataFrame(holders).to_struct(), paths)
@@ -133,7 +156,7 @@ def _as_utf8(data: bytes) -> bytes:
 def _check_rows(rows: int) -> None:
     if rows > MAX_TABLE_ROWS:
         raise UserError(
-            f"the file has more rows than the limit of {MAX_TABLE_ROWS:,}: take a random sample"
+            f"it has more rows than the limit of {MAX_TABLE_ROWS:,}: take a random sample"
         )
 
 
@@ -218,8 +241,18 @@ def _parquet(stream: ByteStream, choose: _Choose) -> _TextTable:
     with scan_parquet(stream) as table:
         stored = table.collect_schema().names()
         chosen = table.select(pl.nth([stored.index(name) for name in choose(stored)])).collect()
+    return _from_columns(stored, chosen, np.arange(1, rows + 1))
+
+
+def _frame(frame: Frame, choose: _Choose) -> _TextTable:
+    chosen = next(frame.slices(choose(frame.columns), MAX_TABLE_ROWS + 1))
+    _check_rows(chosen.height)
+    return _from_columns(frame.columns, chosen, np.arange(chosen.height))
+
+
+def _from_columns(names: Sequence[str], chosen: pl.DataFrame, lines: Array) -> _TextTable:
     columns = {name: as_text(column) for name, column in flattened(chosen)}
-    return list(dict.fromkeys([*stored, *columns])), columns, np.arange(1, rows + 1)
+    return list(dict.fromkeys([*names, *columns])), columns, lines
 
 
 def _workbook(data: bytes, expected: Sequence[str], choose: _Choose) -> _TextTable:
