@@ -1,20 +1,17 @@
 """The routes of the read-only JSON API. Their docstrings are part of /openapi.json."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict
-from functools import cache
 from typing import Annotated, Any
 
-import anyio
-import orjson
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from monitor.errors import UserError
 from monitor.reports.alerts import newest_alerts
 from monitor.reports.history import history_page
 from monitor.reports.rules import RuleState, WatchedSeries, watched_series
 from monitor.reports.scores import window_scores
 from monitor.serve import models
+from monitor.serve.answers import answer, api_router, format_times
 from monitor.serve.health import Health, MonitorHealth, SourceHealth
 from monitor.serve.metrics import version
 from monitor.serve.parameters import (
@@ -34,22 +31,10 @@ from monitor.store.filter import Filter
 from monitor.store.history import Row
 from monitor.times import Clock, format_time, parse_time
 
-_CONCURRENT_QUERIES = 2  # so that clients cannot take the connections that ingest needs
-
 
 def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Clock) -> APIRouter:
     """The routes under /api/v1. Each builds its body in a function that `answer` runs."""
-    problem = {"model": models.Problem}
-    api = APIRouter(prefix="/api/v1", responses=dict.fromkeys(("4XX", "503"), problem))
-    limiter = anyio.CapacityLimiter(_CONCURRENT_QUERIES)
-
-    async def answer(request: Request, body: Callable[[], dict[str, Any]]) -> Response:
-        """Build the whole body on a worker thread, so that scrapes do not wait for it."""
-        for name in request.query_params:
-            if len(request.query_params.getlist(name)) > 1:
-                raise UserError(f"{name} is given more than once: make one request for each value")
-        content = await anyio.to_thread.run_sync(lambda: orjson.dumps(body()), limiter=limiter)
-        return Response(content, media_type="application/json")
+    api = api_router()
 
     @api.get("/monitors", operation_id="monitors")
     async def monitors() -> models.Status:
@@ -73,7 +58,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
                 and query.quantifier in (None, row["quantifier"])
                 and query.class_name in (None, row["class"])
             )
-            return {"rows": _format_times(rows, "window_start", "window_end")}
+            return {"rows": format_times(rows, "window_start", "window_end")}
 
         return await answer(request, body)
 
@@ -86,7 +71,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
             after = decode_cursor(query.cursor) if query.cursor else None
             rows, last = history_page(snapshots.reader(), wanted, query.limit, after)
             cursor = None if last is None else encode_cursor(last)
-            return {"rows": _format_times(rows, "window_start", "window_end"), "next": cursor}
+            return {"rows": format_times(rows, "window_start", "window_end"), "next": cursor}
 
         return await answer(request, body)
 
@@ -97,7 +82,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
         def body() -> dict[str, Any]:
             wanted, reader = Filter.parse(dict(query), clock()), snapshots.reader()
             rows, more = newest_alerts(reader, wanted, query.limit, removed_monitors=True)
-            return {"alerts": _format_times(rows, "fired_at", "resolved_at"), "truncated": more}
+            return {"alerts": format_times(rows, "fired_at", "resolved_at"), "truncated": more}
 
         return await answer(request, body)
 
@@ -140,12 +125,6 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
         return await answer(request, body)
 
     return api
-
-
-def _format_times(rows: Iterable[Row], start: str, end: str) -> list[Row]:
-    """Copies of the rows with these two columns in RFC 3339. Many rows share each time."""
-    text = cache(lambda seconds: None if seconds is None else format_time(seconds))
-    return [{**row, start: text(row[start]), end: text(row[end])} for row in rows]
 
 
 def _rule(monitor: str, series: WatchedSeries) -> Row:

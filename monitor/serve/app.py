@@ -4,12 +4,14 @@ import gzip
 from collections.abc import Callable
 from pathlib import Path
 
+import anyio
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from monitor.config.root import ServerConfig
 from monitor.errors import UnavailableError, UserError
+from monitor.serve.answers import CONCURRENT_QUERIES
 from monitor.serve.api import create_api
 from monitor.serve.events_api import Inboxes, create_events_api
 from monitor.serve.guard import Access, BrowserGuard
@@ -44,6 +46,7 @@ def create_app(
         docs_url=None,  # both viewers load their code from another site
         redoc_url=None,
     )
+    app.state.query_limiter = anyio.CapacityLimiter(CONCURRENT_QUERIES)
     app.add_middleware(BrowserGuard, private_names_only=loopback and config.token is None)
     access = Access(config)
     needs_token = [Depends(access.require_reader)]

@@ -8,6 +8,7 @@ from monitor.serve.health import MonitorHealth, SourceHealth
 from monitor.store import alert_states
 from testkit.project import START, make_events
 from tests.engine.labelling import export
+from tests.serve.browsing import shown_rate
 from tests.serve.served import (
     LABEL_SOURCE,
     NOTE,
@@ -29,10 +30,6 @@ STRIP_COLOUR = """(over, share) => {
 def estimate(served, **series):
     wanted = {"segment": "all", "quantifier": "auto", "class": "spam", **series}
     return served.api("current", **wanted)["rows"][0]["prevalence"]
-
-
-def shown_rate(page):
-    return float(page.locator("#rate strong").inner_text().rstrip("%")) / 100
 
 
 def test_the_page_shows_the_rate_the_charts_a_failed_fit_alerts_and_sources(served, visit):

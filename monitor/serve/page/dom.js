@@ -22,6 +22,8 @@ export const badge = (tone, ...content) => element("span", { class: `badge ${ton
 
 export const line = (...children) => element("div", { class: "line" }, ...children);
 
+export const aside = (text) => element("span", { class: "quiet end" }, text);
+
 // The daemon's messages put commands in backquotes.
 export const prose = (text) =>
   text.split(/`(prevmon [^`]*)`/).map((piece, at) => (at % 2 ? element("code", {}, piece) : piece));

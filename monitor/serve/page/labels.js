@@ -16,7 +16,7 @@ export function labelAdvice({ labels, has_ids: hasIds }, row) {
     + "and read the stored ones again with `prevmon replay`. Or renew the reference.";
 }
 
-export function showLabels({ name, labels, label_sources: sources, multi_label: multiLabel }, view) {
+export function show({ name, labels, label_sources: sources, multi_label: multiLabel }, view) {
   const examples = labels.unmatched_ids.map((id) => JSON.stringify(id)).join(", ");
   const items = [
     [labels.audited, "from audits"],

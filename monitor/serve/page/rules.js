@@ -1,6 +1,8 @@
 // What each rule could see in the chosen segment, so that a blind rule is not taken for a calm stream.
 
 import { badge, byId, element, fill, line, prose } from "./dom.js";
+import { ask } from "./loading.js";
+import { ofSeries } from "./series.js";
 import { points, span } from "./words.js";
 
 const STATES = {
@@ -21,7 +23,11 @@ function explain(rule) {
   return `It would see ${rule.class} move by ${points(rule.smallest_move)} or more, if that lasts.${cycle}`;
 }
 
-export function showRules(rules, segment) {
+export const requests = (monitor, view) => ({
+  rules: ask("rules", monitor, "rules", { segment: view.segment }).then((got) => got.rules.filter(ofSeries(monitor, view))),
+});
+
+export function show(monitor, { segment }, { rules = [] }) {
   fill(byId("rules-title"), `What the rules can see${segment === "all" ? "" : ` in ${segment}`}`);
   const items = rules.map((rule) => element("li", {}, line(
     badge(...STATES[rule.state]),

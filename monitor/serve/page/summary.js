@@ -3,6 +3,7 @@
 import { basisBadge, basisOf, failsFit } from "./basis.js";
 import { badge, byId, element, fill, notice, prose } from "./dom.js";
 import { labelAdvice } from "./labels.js";
+import { ofSeries } from "./series.js";
 import { ago, amount, asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
 
 const FIRING_SHOWN = 2;
@@ -82,7 +83,11 @@ function warnings(monitor, row, firing, rules) {
   return shown;
 }
 
-export function showSummary(monitor, view, { row, current }, firing, rules) {
+export const requests = (monitor, view, earlier) => ({
+  row: earlier.segments.then((rows) => rows.find((row) => row.segment === view.segment)),
+});
+
+export function show(monitor, view, { row, segments: current = [], firing = [], rules = [] }) {
   const [rate, sentence] = headline(monitor, view, row, current);
   fill(byId("rate"), ...rate);
   byId("rate").classList.toggle("doubtful", failsFit(row) || row?.basis === "hedged");
@@ -97,5 +102,5 @@ export function showSummary(monitor, view, { row, current }, firing, rules) {
   ];
   fill(byId("facts"), ...facts.map(([name, value, title]) =>
     element("div", { title }, element("dt", {}, name), element("dd", {}, value))));
-  fill(byId("warnings"), ...warnings(monitor, row, firing, rules));
+  fill(byId("warnings"), ...warnings(monitor, row, firing.filter(ofSeries(monitor, view)), rules));
 }
