@@ -105,6 +105,22 @@ def points_with_interval(difference: float | None, lower: float | None, upper: f
     return _with_interval(*signed_points(difference, lower, upper), unit=" points")
 
 
+def move(before: float, after: float) -> tuple[str, str, str]:
+    """Two rates and the points between them, rounded alike so that they add up.
+
+    >>> move(0.0002, 0.031)
+    ('0.02%', '3.10%', '3.08')
+    """
+    levels = 100 * before, 100 * after
+    decimals = max(
+        _decimals(abs(levels[1] - levels[0]), digits=2),
+        *(_decimals(min(level, 100 - level), digits=1) for level in levels),
+    )
+    first, second = (round(level, decimals) for level in levels)
+    texts = [f"{n:.{0 if n in (0, 100) else decimals}f}%" for n in (first, second)]
+    return texts[0], texts[1], f"{abs(second - first):.{decimals}f}"
+
+
 def _with_interval(middle: str, lower: str, upper: str, unit: str = "") -> str:
     if middle == UNKNOWN:
         return UNKNOWN

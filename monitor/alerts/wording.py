@@ -1,10 +1,10 @@
 """The phrases that the messages of several rules share."""
 
-import math
 from collections.abc import Iterable
 
 from monitor.alerts.inputs import FinalWindow, RuleContext
 from monitor.quantifiers.sample import Basis
+from monitor.rates import exact_percent, percent, percents
 from monitor.times import format_duration, format_time
 from monitor.windows.segments import ALL
 
@@ -23,17 +23,6 @@ Ranked = tuple[float, str, str]
 """For `most_in`: a rank, of which the lowest comes first, a segment, and its figure."""
 
 
-def percent(share: float) -> str:
-    return f"{points(min(max(share, 0.0), 1.0))}%"
-
-
-def points(share: float) -> str:
-    """In percentage points, with two significant digits where that takes more than one decimal."""
-    value = abs(share) * 100
-    decimals = 1 if value < 1e-4 or value >= 1 else 1 - math.floor(math.log10(value))
-    return f"{value:.{decimals}f}"
-
-
 def rate_of(class_name: str, segment: str) -> str:
     return f"The rate of {class_name}{in_segment(segment)}"
 
@@ -48,8 +37,8 @@ def latest_window(
     """The window's estimate, what it rests on, and its note. `aside` is a clause about it."""
     if window is None:
         return ""
-    prevalence, lower, upper = map(percent, window.estimates[index])
-    interval = f"{context.confidence * 100:g}% interval {lower} to {upper}"
+    prevalence, lower, upper = percents(*window.estimates[index])
+    interval = f"{exact_percent(context.confidence)} interval {lower} to {upper}"
     which = f"The latest {format_duration(context.size)} window{aside and f', {aside},'}"
     reads = f"{which} reads {prevalence} ({interval})"
     return sentences(f"{reads}{_RESTS_ON[window.basis]}.", _as_sentence(window.note or ""))

@@ -4,20 +4,37 @@ import csv
 import math
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 import orjson
 
+from monitor import rates
 from monitor.progress import Progress, no_progress
 from monitor.times import format_time
 
 INTERRUPTED = 130  # The shell's status after Ctrl-C, so that a script does not go on as usual.
 
-_SMALLEST_DECIMAL = 0.0001  # with four decimals, a smaller rate could read as zero
+_SMALLEST_DECIMAL = 0.0001  # with four decimals, a smaller number could read as zero
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
+
+
+_SIGNED = partial(rates.points, signed=True)
+# Columns that are written together, how, and with which unit.
+_RATE_COLUMNS: tuple[tuple[tuple[str, ...], Callable[..., Any], str], ...] = (
+    (("prevalence", "lower", "upper"), rates.percents, ""),
+    (("difference", "difference_lower", "difference_upper"), rates.signed_points, "pt"),
+    *(((name,), rates.percent, "") for name in ("naive", "against", "misfit", "coverage")),
+    *(((name,), rates.points, "pt") for name in ("error", "error_now", "width")),
+    *(((name,), _SIGNED, "pt") for name in ("contribution", "bias")),
+)
+
+
+class Figure(str):
+    """A number that is written out already. A table aligns it as a number."""
 
 
 class Format(StrEnum):
@@ -35,7 +52,10 @@ def print_rows(
     """Print the named columns and return the number of rows. CSV and JSON are streamed.
 
     `times` names the columns that hold epoch seconds. None and NaN are unknown values.
+    A table shows rates as percentages, and differences between them in points.
     """
+    if format is Format.TABLE:
+        rows = ({**row, **_rate_cells(row)} for row in rows)
     printers = {Format.TABLE: _print_table, Format.CSV: _print_csv, Format.JSON: _print_json}
     count = 0
 
@@ -52,6 +72,17 @@ def print_rows(
     printers[format](values(), columns)
     sys.stdout.flush()
     return count
+
+
+def _rate_cells(row: Mapping[str, Any]) -> dict[str, Figure | None]:
+    """The row's rates and differences as text. A column's name means the same in every command."""
+    cells = {}
+    for names, write, unit in _RATE_COLUMNS:
+        if isinstance(row.get(names[0]), float):
+            texts = write(*map(row.get, names))
+            for name, text in zip(names, [texts] if len(names) == 1 else texts, strict=True):
+                cells[name] = None if text == rates.UNKNOWN else Figure(text + unit)
+    return cells
 
 
 def remark(*lines: str) -> None:
@@ -140,7 +171,8 @@ def _print_table(rows: Iterable[list[Any]], columns: Sequence[str]) -> None:
 
     tabulate.MIN_PADDING = 0  # or each column is two spaces wider than its header
     body = list(rows)
-    numeric = [any(type(row[at]) in (int, float) for row in body) for at in range(len(columns))]
+    numbers = int, float, Figure
+    numeric = [any(type(row[at]) in numbers for row in body) for at in range(len(columns))]
     table = tabulate.tabulate(
         [[_table_cell(value) for value in row] for row in body],
         list(columns),

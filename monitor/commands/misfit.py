@@ -6,6 +6,7 @@ from monitor.advice import Setting
 from monitor.commands.unused_labels import advise_ids
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Fit
+from monitor.rates import percent
 
 MAX_CHECKED_SCORES = 20_000  # Bounds the time that the fit check of a sample takes.
 _NOTABLE_MISFIT = 0.02  # A large sample fails the fit check even on a harmless misfit.
@@ -28,8 +29,8 @@ def describe_misfit(
         remedy = "label some events for a quantifier that adapts, as `auto` does by default"
     how = "see `prevmon audit --help`" if schema.fields.id else advise_ids(schema, has_places)
     return (
-        f"{scores} are no mixture of the reference's classes ({fit.misfit:.0%} are out of place), "
-        f"so {effect}. {' '.join(likely_causes(schema))} "
+        f"{scores} are no mixture of the reference's classes ({percent(fit.misfit)} are out of "
+        f"place), so {effect}. {' '.join(likely_causes(schema))} "
         f"Otherwise renew the reference, or {remedy}: {how}"
     )
 

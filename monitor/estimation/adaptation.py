@@ -17,6 +17,7 @@ from monitor.estimation.recipe import RECENT_SPANS
 from monitor.estimation.span_labels import Source, SpanLabels
 from monitor.events.crossings import Crossing
 from monitor.quantifiers.sample import Basis, Estimate, join_notes
+from monitor.rates import percent
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL, Segment
 
@@ -83,7 +84,7 @@ def _with_one_basis(by_group: list[Estimate], weights: Sequence[float]) -> list[
         return by_group
     note = None
     if (rest := 1 - shares[Basis.LABELS]) >= _SIZEABLE:
-        note = f"{rest:.0%} of the events are in reference groups without labels."
+        note = f"{percent(rest)} of the events are in reference groups without labels."
     first, *others = (replace(estimate, basis=Basis.LABELS) for estimate in by_group)
     return [replace(first, note=join_notes([first.note, note])), *others]
 

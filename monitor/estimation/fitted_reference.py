@@ -21,6 +21,7 @@ from monitor.quantifiers.diagnosis import diagnose
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.parts import why_no_estimate
 from monitor.quantifiers.sample import Labelled, Sample
+from monitor.rates import percent
 from monitor.windows.pane import Pane, join_labelled, join_samples
 
 log = logging.getLogger(__name__)
@@ -169,7 +170,10 @@ class FittedReference:
         if reason := why_no_estimate(weights, unreferenced):
             return GroupedWindow(note=f"{values}: {reason}")
         share = unreferenced / (sum(weights) + unreferenced)
-        note = f"{share:.1%} of the events have no reference ({values}), which widens the interval"
+        note = (
+            f"{percent(share)} of the events have no reference ({values}), "
+            "which widens the interval"
+        )
         return GroupedWindow(known, weights, unreferenced, note)
 
     def group_labels(self, labels: SpanLabels, group: str) -> dict[Source, Labelled]:

@@ -9,6 +9,7 @@ from scipy.special import betainc
 
 from monitor.advice import Setting
 from monitor.quantifiers.sample import Array, Labelled, Sample
+from monitor.rates import percents_apart
 from monitor.windows.pane import Pane, join_labelled, join_samples
 
 FALSE_WARNING_RATE = 1e-4  # Very low, since every window of every segment is checked.
@@ -87,11 +88,8 @@ class Balance:
         worst = int(np.argmax(gaps + 1e-6 * (found > expected)))  # Of equal gaps, name the excess.
         traits = [f"are predicted {name!r}" for name in classes]
         traits += [f"have {level} confidence" for level in _LEVELS]
-        digits = 0 if gaps[worst] >= _SMALLEST_GAP else 2
-        return (
-            f"{found[worst]:.{digits}%} of the labelled events {traits[worst]}, "
-            f"against {expected[worst]:.{digits}%} of all"
-        )
+        labelled, of_all = percents_apart(found[worst], expected[worst])
+        return f"{labelled} of the labelled events {traits[worst]}, against {of_all} of all"
 
 
 def labelling_advice() -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, Basis, Estimate, Fit, Reading, join_notes
+from monitor.rates import exact_percent, percent
 
 MAX_UNREFERENCED_SHARE = 0.1  # beyond it, they alone would widen an interval by over 10 points
 
@@ -21,8 +22,9 @@ def why_no_estimate(weights: Sequence[float], unreferenced_weight: float) -> str
     if share <= MAX_UNREFERENCED_SHARE:
         return None
     return (
-        f"{share:.1%} of the events have a {Setting.REFERENCE_BY} value that the reference lacks, "
-        f"and the limit is {MAX_UNREFERENCED_SHARE:.0%}. Add reference rows for that value."
+        f"{percent(share)} of the events have a {Setting.REFERENCE_BY} value that the reference "
+        f"lacks, and the limit is {exact_percent(MAX_UNREFERENCED_SHARE)}. "
+        "Add reference rows for that value."
     )
 
 

@@ -124,9 +124,9 @@ def parse_zone(name: str | None) -> ZoneInfo:
     if name.casefold() in zones:
         return ZoneInfo(zones[name.casefold()])
     by_city = {zone.rpartition("/")[2]: zone for zone in zones.values()}
-    # An offset is near to names such as Etc/GMT+2, whose sign means the opposite.
-    is_offset = re.search(r"[+-]\d|\d:\d", name)
-    city = None if is_offset else nearest(name.rpartition("/")[2].replace(" ", "_"), by_city)
+    # The nearest spelling of PST is MST, and that of GMT+02 has the opposite sign: no advice then.
+    is_code = re.search(r"\d|^[A-Z]{2,5}$|^\w{1,3}[tT]$", name)
+    city = None if is_code else nearest(name.rpartition("/")[2].replace(" ", "_"), by_city)
     advice = f"Did you mean {by_city[city]!r}?" if city else "Name one such as 'Europe/Berlin'."
     raise UserError(f"there is no time zone {name!r}. {advice}")
 

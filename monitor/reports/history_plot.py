@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter
 
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, Basis
+from monitor.rates import exact_percent
 from monitor.reports.figures import COLOURS, check_plot_path, saved_figure
 from monitor.reports.history import history_rows, why_no_history
 from monitor.reports.reader import Reader
@@ -139,7 +140,7 @@ def _draw(axes: Axes, lanes: Axes, panel: _Panel, series: dict[str, _Series]) ->
     axes.set_title(_without_controls(f"{monitor}: share of {class_name} in {segment}"), loc="left")
     axes.legend(legend.values(), legend, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     axes.set_ylim(0, min(axes.get_ylim()[1], 1.02))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share * 100:.6g}%"))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: exact_percent(share)))
     axes.grid(axis="y", color="#e1e6ed")
 
 

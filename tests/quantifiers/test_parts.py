@@ -50,7 +50,7 @@ def test_the_whole_has_the_weakest_basis_and_each_note_once(bases, weakest):
 
 def test_too_many_unreferenced_events_leave_no_estimate():
     assert parts.why_no_estimate([90], 10) is None
-    assert "100.0%" in parts.why_no_estimate([], 3)
+    assert "100%" in parts.why_no_estimate([], 3)
     with pytest.raises(UserError, match=r"11\.0% of the events"):
         parts.combine_estimates([estimate(0.1, 0.2, 0.3)], [89], 11)
 

@@ -21,6 +21,7 @@ from monitor.alerts.rules.condition import (
 )
 from monitor.alerts.rules.misfit_harm import Harm, HarmGauge, PooledPanes
 from monitor.quantifiers.sample import RESHAPED, Basis
+from monitor.rates import percent, points
 from monitor.settings import Duration
 from monitor.times import format_time
 from monitor.windows.pane import Pane
@@ -133,11 +134,11 @@ class MisfitRule(ConditionRule):
         misfit, pvalue, harm = window.misfit or 0.0, window.fit_pvalue or 0.0, window.harm
         message = wording.sentences(
             f"The scores{wording.in_segment(segment)} have not fitted the reference since "
-            f"{format_time(breach.since)}: {wording.percent(misfit)} of them are out of place "
+            f"{format_time(breach.since)}: {percent(misfit)} of them are out of place "
             f"({'p < 1e-10' if pvalue < 1e-10 else f'p = {pvalue:.1g}'}).",
             "" if window.fails_fit else "The fit check fails on the windows taken together.",
             f"That could put the rate of {harm.class_name} off by "
-            f"{wording.points(harm.error)} points or more."
+            f"{points(harm.error)} points or more."
             if harm
             else "",
             wording.most_in(self._worst(windows)) if segment == ALL else "",
@@ -208,7 +209,7 @@ class MisfitRule(ConditionRule):
     def _worst(self, windows: Windows) -> Iterator[wording.Ranked]:
         for segment, window in windows.items():
             if window.misfit is not None and self.judge(window, 0) is Verdict.ABOVE:
-                yield -window.misfit, segment, wording.percent(window.misfit)
+                yield -window.misfit, segment, percent(window.misfit)
 
 
 class MisfitConfig(RateRuleConfig):

@@ -11,6 +11,7 @@ from monitor.alerts import wording
 from monitor.alerts.inputs import ACCEPTED, Arrivals
 from monitor.alerts.records import Notice
 from monitor.alerts.rules.base import Rule, RuleConfig, Share
+from monitor.rates import percent
 from monitor.settings import PositiveDuration
 from monitor.windows.segments import ALL
 
@@ -114,7 +115,7 @@ class RejectsRule(Rule[_RejectsState]):
             shares.append(counted.total() / records)
             reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.most_common(3))
             parts.append(
-                f"{wording.percent(shares[-1])} of the last {records:,} records from {name} "
+                f"{percent(shares[-1])} of the last {records:,} records from {name} "
                 f"were refused ({reasons})."
             )
         parts.append("The estimates leave them out. `prevmon rejects` shows them.")

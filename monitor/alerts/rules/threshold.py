@@ -10,6 +10,7 @@ from monitor.alerts import wording
 from monitor.alerts.inputs import FinalWindow
 from monitor.alerts.rules.base import RateRuleConfig, Share
 from monitor.alerts.rules.condition import Breach, ConditionRule, Report, Verdict, Windows
+from monitor.rates import exact_percent, percent
 from monitor.settings import Duration
 from monitor.times import format_time
 from monitor.windows.segments import ALL
@@ -64,7 +65,7 @@ class ThresholdRule(ConditionRule):
         return -math.inf if self.config.below is None else self.config.below
 
     def _limit(self, breach: Breach) -> str:
-        return f"{breach.side.value} {self._level(breach.side) * 100:g}%"
+        return f"{breach.side.value} {exact_percent(self._level(breach.side))}"
 
     def _furthest(self, index: int, breach: Breach, windows: Windows) -> Iterator[wording.Ranked]:
         """Ranked by the near end of the interval, so that a small segment's noise does not lead."""
@@ -72,7 +73,7 @@ class ThresholdRule(ConditionRule):
             if self.judge(window, index) is breach.side:
                 prevalence, lower, upper = window.estimates[index]
                 rank = -lower if breach.side is Verdict.ABOVE else upper
-                yield rank, segment, wording.percent(prevalence)
+                yield rank, segment, percent(prevalence)
 
 
 class ThresholdConfig(RateRuleConfig):

@@ -13,6 +13,7 @@ from monitor.estimation.randomness import why_not_random
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.events.batch import Batch
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
+from monitor.rates import percent, percents_apart
 from monitor.times import MICROSECONDS, format_time
 from monitor.windows.pane import join_labelled, join_samples
 
@@ -72,7 +73,7 @@ class Assumptions:
             return None
         misfit, worst = max(failing, key=lambda each: each[0])
         first, last = (format_time(time // MICROSECONDS) for time in worst.times[[0, -1]].tolist())
-        return f"{misfit:.1%} of the scores from {first} to {last} fit no mix of its classes"
+        return f"{percent(misfit)} of the scores from {first} to {last} fit no mix of its classes"
 
     def why_labels_disagree(self, labelled: Batch) -> str | None:
         """Labels also show a drift that looks like a change of rate, which no fit check can."""
@@ -86,9 +87,10 @@ class Assumptions:
         if outside.max() <= 0:
             return None
         worst = 1 if len(classes) == 2 else int(outside.argmax())
+        found, read = percents_apart(truth[worst], estimate.prevalence[worst])
         return (
-            f"{truth[worst]:.1%} of {len(labelled):,} labelled events are {classes[worst]}, where "
-            f"their scores read {estimate.prevalence[worst]:.1%}"
+            f"{found} of {len(labelled):,} labelled events are {classes[worst]}, where "
+            f"their scores read {read}"
         )
 
     def _assess(self, events: Batch) -> Assessment:

@@ -26,6 +26,7 @@ from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.progress import Progress, no_progress
 from monitor.quantifiers.sample import Array
+from monitor.rates import exact_percent
 from monitor.spelling import check_known
 from monitor.times import MICROSECONDS, format_duration, parse_duration
 
@@ -216,7 +217,7 @@ class _Backtester:
         table = self._table(self._settings, labelled, sizes, share)
         learners = self._settings.label_users if share else []
         for row in table:
-            seen = f", {100 * share:g}% of labels shown" if row["method"] in learners else ""
+            seen = f", {exact_percent(share)} of labels shown" if row["method"] in learners else ""
             row["rests_on"] = f"labelled events{seen}"
         remarks = [*self._remarks, *self._about_events(events, labelled)]
         if reason := self._assumptions.why_not_random(events):
@@ -233,9 +234,8 @@ class _Backtester:
         advice = f"Use {best['method']} with a window of {best['window']}: "
         if best["method"] not in learners:
             return Backtest(table, [*remarks, advice + performance(best, confidence)], confidence)
-        advice += (
-            f"with labels on {100 * share:g}% of those events, {performance(best, confidence)}"
-        )
+        advice += f"with labels on {exact_percent(share)} of those events, "
+        advice += performance(best, confidence)
         blind = self._without_labels(best, labelled, sizes)
         return Backtest(table, [*remarks, advice, blind], confidence)
 
@@ -261,7 +261,7 @@ class _Backtester:
             yield f"{events.counts.rejects.total():,} records were refused."
         if users := self._settings.label_users:
             yield (
-                f"{100 * self._request.label_share:g}% of the labels were shown to "
+                f"{exact_percent(self._request.label_share)} of the labels were shown to "
                 f"{', '.join(users)}. Set --label-share to the share of events that will have one "
                 "in use: 0 if none will."
             )

@@ -11,6 +11,7 @@ from monitor.errors import UserError
 from monitor.estimation.adaptation import assess_whole
 from monitor.progress import Progress
 from monitor.quantifiers.sample import Array
+from monitor.rates import exact_percent, percent, points
 
 COLUMNS = (
     *("method", "window", "windows", "error", "bias", "coverage", "width"),
@@ -86,9 +87,9 @@ def best_row(rows: Sequence[BacktestRow]) -> BacktestRow:
 def performance(row: BacktestRow, confidence: float) -> str:
     """The end of a sentence about a row."""
     text = (
-        f"it is {100 * row['error']:.1f} points off on average, and its intervals hold the truth "
-        f"in {row['coverage']:.0%} of {row['windows']:,} windows."
+        f"it is {points(row['error'])} points off on average, and its intervals hold the truth "
+        f"in {percent(row['coverage'])} of {row['windows']:,} windows."
     )
     if row["coverage"] < confidence - _COVERAGE_SLACK:
-        text += f" That is short of {confidence:.0%}, so do not rely on those intervals."
+        text += f" That is short of {exact_percent(confidence)}, so do not rely on those intervals."
     return text

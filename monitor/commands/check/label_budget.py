@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.alerts.wording import points
 from monitor.commands.check.finding import Finding
 from monitor.commands.reading import pane_of
 from monitor.config.monitor import MonitorConfig
@@ -16,6 +15,7 @@ from monitor.estimation.assessment import read_rates
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.labels_needed import labels_needed
 from monitor.events.batch import Batch, Categorical
+from monitor.rates import exact_percent, points
 from monitor.times import format_duration
 from monitor.windows.pane import Pane
 
@@ -47,7 +47,7 @@ def describe_label_budget(
     window = _window(monitor, reference, sample, events)
     asked = width is not None
     width = width or _default_width(reference, window)
-    interval = f"a {100 * monitor.confidence:g}% interval {points(width)} points wide"
+    interval = f"a {exact_percent(monitor.confidence)} interval {points(width)} points wide"
     needed = labels_needed(reference, window, width)
     if needed is None:
         text = (

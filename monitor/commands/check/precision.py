@@ -14,6 +14,7 @@ from monitor.events.batch import Batch
 from monitor.events.rejects import listed
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.sample import Array, Sample, as_matrix
+from monitor.rates import exact_percent, percent, points
 from monitor.times import MICROSECONDS, format_duration
 
 _ASSUMED_EVENTS = 1_000  # With nothing to sample, widths are given for a window of this round size.
@@ -93,8 +94,8 @@ def _describe_interval(
     at = 1 if len(sizes) == 2 else int(now.argmax())  # the second of two classes, or the widest
     text = (
         f"{group_prefix(reference, group)}with {events:,.0f} events and {settings.classes[at]} at "
-        f"{rates[at]:.1%}, expect the {100 * settings.confidence:g}% interval of {name} to be "
-        f"{_points(now[at])} points wide"
+        f"{percent(rates[at])}, expect the {exact_percent(settings.confidence)} interval "
+        f"of {name} to be {points(now[at])} points wide"
     )
     if adapts := name in reference.adaptive:
         text += " while it rests on label shift"
@@ -115,7 +116,7 @@ def _describe_interval(
         advice = "more labelled rows would narrow it most"
     text = (
         f"{group_prefix(reference, group)}{advice}: {_TIMES_MORE} times the events give "
-        f"{_points(more_events)} points, {_TIMES_MORE} times the reference {_points(more_rows)}"
+        f"{points(more_events)} points, {_TIMES_MORE} times the reference {points(more_rows)}"
     )
     yield Finding("interval", "ok", text)
 
@@ -131,7 +132,3 @@ def _describe_fit(
         yield Finding("fit", "warning", describe_misfit(scores, fit, monitor, adapts, files))
     elif fit:
         yield Finding("fit", "ok", f"{scores} show no notable misfit (p = {fit.pvalue:.2g})")
-
-
-def _points(width: float) -> str:
-    return f"{100 * width:.{1 if width >= 0.01 else 2}f}"

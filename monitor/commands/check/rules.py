@@ -7,7 +7,7 @@ from itertools import filterfalse
 from statistics import median
 
 from monitor.alerts.sensitivity import Sensitivity
-from monitor.alerts.wording import in_segment, points
+from monitor.alerts.wording import in_segment
 from monitor.commands.check.database import StoredMonitor
 from monitor.commands.check.dry_run import DryRun
 from monitor.commands.check.finding import Finding
@@ -15,6 +15,7 @@ from monitor.commands.cycles import CYCLE_NAMES, look_for_cycles
 from monitor.commands.recent_events import RecentEvents
 from monitor.config.monitor import MonitorConfig
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.rates import points
 from monitor.reports.rules import (
     RuleState,
     Sensitivities,

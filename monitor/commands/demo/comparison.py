@@ -3,6 +3,7 @@
 from monitor.commands.demo.digits import Scans
 from monitor.commands.demo.traffic import CYCLE, HOUR, Traffic
 from monitor.config.monitor import MonitorConfig
+from monitor.rates import percent, percents
 from monitor.store import history
 from monitor.store.alerts import list_alerts
 from monitor.store.database import Database
@@ -47,10 +48,11 @@ def _hourly_rows(database: Database, monitor: MonitorConfig, since: int) -> list
 
 
 def _line(row: Row, scripted: float) -> str:
-    interval = f"({row['lower']:.1%} to {row['upper']:.1%})"
+    prevalence, lower, upper = percents(row["prevalence"], row["lower"], row["upper"])
+    interval = f"({lower} to {upper})"
     return (
-        f"{_minute(row['window_end'])}  {scripted:10.1%}  {row['naive']:12.1%}"
-        f"{row['prevalence']:9.1%}  {interval:<16}   {row['basis'] or '-'}"
+        f"{_minute(row['window_end'])}  {percent(scripted):>10}  {percent(row['naive']):>12}"
+        f"{prevalence:>9}  {interval:<16}   {row['basis'] or '-'}"
     )
 
 

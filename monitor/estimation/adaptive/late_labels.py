@@ -15,6 +15,7 @@ from monitor.estimation.adaptive.label_counts import labelled_share
 from monitor.estimation.adaptive.log_odds import logit
 from monitor.estimation.randomness import FALSE_WARNING_RATE
 from monitor.estimation.span_labels import Source
+from monitor.rates import percent
 
 _NEARLY_FULL = 0.9  # of a span's events have a label. Some never get theirs.
 _FULL_TOGETHER = 0.8  # The same for the older spans together, of which the first may be cut short.
@@ -44,8 +45,8 @@ def why_immature(spans: Aged) -> dict[float, str]:
     if budget + _BUDGET_NOISE * np.sqrt(budget) >= counts[full].max():
         return {}
     reason = (
-        f"{usual:.0%} of older events have a label, but only "
-        f"{np.average(shares[newer], weights=records[newer]):.0%} of newer ones"
+        f"{percent(usual)} of older events have a label, but only "
+        f"{percent(np.average(shares[newer], weights=records[newer]))} of newer ones"
     )
     return {age: reason for age, _ in compress(spans, partial)}
 
@@ -68,8 +69,8 @@ def why_one_sided(model: ReferenceModel, spans: Aged) -> dict[float, str]:
         return {}
     last, index = failed[-1]
     reason = (
-        f"{hits[last, index] / counts[last, 0]:.0%} of them are {model.classes[index]!r}, "
-        f"where the scores suggest at most {expected[last, index]:.1%}"
+        f"{percent(hits[last, index] / counts[last, 0])} of them are {model.classes[index]!r}, "
+        f"where the scores suggest at most {percent(expected[last, index])}"
     )
     return {age: reason for age, _ in spans[: last + 1]}
 
@@ -92,7 +93,8 @@ def why_only_rare(model: ReferenceModel, spans: Aged) -> dict[Source, dict[float
     expected = np.mean([span.shift.prevalence[index] for _, span in joined])
     if np.count_nonzero(counts) > 1 or expected >= 0.5:
         return {}
-    reason = f"100% of them are {model.classes[index]!r}, where the scores suggest {expected:.1%}"
+    name = model.classes[index]
+    reason = f"100% of them are {name!r}, where the scores suggest {percent(expected)}"
     found = {Source.JOINED: {age: reason for age, _ in joined}}
     audits = {age: own for age, span in spans if (own := span.labels.get(Source.AUDITS))}
     if all(own.class_counts[index] == own.count for own in audits.values()):

@@ -15,6 +15,7 @@ from monitor.estimation.model_labels import model_note
 from monitor.estimation.recipe import RECENT_SPANS, lingering
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, RESHAPED, Estimate, join_notes
+from monitor.rates import percent
 
 _CONTRADICTED_FROM = 0.95  # the chance, given old labels, that label shift does not hold
 
@@ -74,8 +75,8 @@ def _hedged_note(doubt: Doubt) -> str | None:
     if not doubt.level:
         return None
     return (
-        f"The scores contradict label shift: about {doubt.misfit:.1%} of them fit no mix of the "
-        "reference's classes."
+        f"The scores contradict label shift: about {percent(doubt.misfit)} of them fit no mix "
+        "of the reference's classes."
     )
 
 

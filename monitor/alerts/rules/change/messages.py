@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from monitor import rates
 from monitor.alerts import wording
 from monitor.alerts.inputs import FinalWindow, RuleContext
 from monitor.alerts.records import Details
@@ -11,7 +12,6 @@ from monitor.quantifiers.sample import Basis
 from monitor.times import format_time
 
 _CLIPPED_BELOW = 0.5  # If clipping to 0 to 100% leaves less of a move, its levels mislead.
-_MOST_DECIMALS = 6
 # Panes are read without labels or a hedge, so a move need not rest on what the window does.
 _FROM_SCORES = "The move is read from the scores alone, so a drift of the classifier can cause it."
 _ADVICE = "Check the classifier and its input, and label a sample to see whether the rate moved."
@@ -24,18 +24,11 @@ def _clipped(rate: float) -> float:
 
 def levels(before: float, after: float) -> tuple[str, str, str] | None:
     """Both levels and their difference, in points that add up. None if they would mislead."""
-    first, second = 100 * _clipped(before), 100 * _clipped(after)
-    if abs(second - first) <= _CLIPPED_BELOW * 100 * abs(after - before):
+    first, second = _clipped(before), _clipped(after)
+    if abs(second - first) <= _CLIPPED_BELOW * abs(after - before):
         return None
-    decimals = min(len(wording.points((second - first) / 100).partition(".")[2]), _MOST_DECIMALS)
-    first, second = round(first, decimals), round(second, decimals)
-    if first == second:
-        return None
-    return (
-        f"{first:.{decimals}f}%",
-        f"{second:.{decimals}f}%",
-        f"{abs(second - first):.{decimals}f}",
-    )
+    figures = rates.move(first, second)
+    return None if figures[0] == figures[1] else figures
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +102,7 @@ def ended(subject: Subject, ending: Ending) -> str:
         return f"{subject.scores} {how}."
     agrees = subject.window_holds(ending.level, ending.level)
     adapted = subject.window is not None and subject.window.basis in (Basis.LABELS, Basis.HEDGED)
-    level = wording.percent(ending.level) if agrees or not adapted else ""
+    level = rates.percent(ending.level) if agrees or not adapted else ""
     if returned:
         how = f"is back at its earlier level{level and f' of about {level}'}"
     else:
@@ -130,7 +123,7 @@ def _rate_moved(
     size = ""
     if figures:
         first, second, points = figures
-        within = f" ± {wording.points(margin)}" if 100 * margin < float(points) else ""
+        within = f" ± {rates.points(margin)}" if 100 * margin < float(points) else ""
         size = f" from {'its usual ' * seasonal}{first} to {second} (by {points}{within} points)"
     if found.source == "labels":
         evidence = "The move is that of the estimates that rest on labels."
@@ -163,5 +156,5 @@ def _shape_and_fit(subject: Subject, found: Finding) -> str:
         shape = f"The scores so far fit {subject.more_or_less(found)}, but do not rule out a drift."
     if window is None or not window.fails_fit:
         return wording.sentences(shape, wording.fit(subject.context, window))
-    misfit = wording.percent(window.misfit or 0.0)
+    misfit = rates.percent(window.misfit or 0.0)
     return f"{shape} The fit check fails (misfit {misfit}), so the size of the move may be off."
