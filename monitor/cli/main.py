@@ -23,6 +23,7 @@ from monitor.cli.replay import replay
 from monitor.cli.run import run
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import configure_logging, logs_are_json
+from monitor.quantifiers import scikit_learn
 
 # At the default thresholds, scanning the libraries' objects costs more than reading a message.
 _GC_THRESHOLDS = (50_000, 20, 20)
@@ -82,6 +83,7 @@ def main() -> None:
     _use_utf8()
     # Our matrices are small: BLAS threads would only spin beside the decoders.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    scikit_learn.do_without()
     gc.set_threshold(*_GC_THRESHOLDS)
     try:
         app(prog_name="prevmon")

@@ -11,7 +11,7 @@ import numpy as np
 
 from monitor.events.reference import Reference
 from monitor.quantifiers.base import Quantifier
-from monitor.quantifiers.registry import build, canonical
+from monitor.quantifiers.registry import build, canonical, parameters_of
 from monitor.quantifiers.sample import Array
 
 # Stored digests hold these parameters whatever their values. Any other counts only once it leaves
@@ -174,5 +174,5 @@ class EstimationSettings:
 
 
 def _stored_parameters(quantifier: Quantifier) -> dict[str, Any]:
-    parameters = quantifier.get_params(deep=False).items()
+    parameters = parameters_of(quantifier).items()
     return {key: value for key, value in parameters if key != "learner" and not callable(value)}

@@ -3,20 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
-import joblib
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from monitor.errors import UserError
-from monitor.quantifiers import sampling_weights
+from monitor.quantifiers import sampling_weights, scikit_learn
 from monitor.quantifiers.columns import as_fitted, column_count, column_names
 from monitor.quantifiers.diagnosis import diagnose
 from monitor.quantifiers.inputs import check_scores, check_weights, encode_labels, true_shares
 from monitor.quantifiers.parameters import check_choice, check_number
 from monitor.quantifiers.sample import Array, Estimate, Labelled, Needs, Reading, Sample
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+else:
+    BaseEstimator = scikit_learn.estimator_base()
 
 ReferenceWeightKind = Literal["count", "sampling"]
 EventWeightKind = Literal["count", "sampling", "exposure"]
@@ -146,6 +148,8 @@ class Quantifier(BaseEstimator, ABC):
 
     def save_quantifier(self, path: str | Path | None = None) -> None:
         """Write a file for `load_quantifier`; by default `<class name>.joblib`."""
+        import joblib
+
         joblib.dump(self, f"{type(self).__name__}.joblib" if path is None else path)
 
     def estimate_labelled(
@@ -190,6 +194,8 @@ class Quantifier(BaseEstimator, ABC):
 
     def _sample(self, X: Any, sample_weight: Any, weight_kind: str) -> Sample:
         if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError(f"call fit on this {type(self).__name__} first.")
         if self.learner_ is not None:
             X = self.learner_.predict_proba(X)  # It checks the columns itself.
@@ -210,6 +216,8 @@ class Quantifier(BaseEstimator, ABC):
 
 def load_quantifier(path: str | Path) -> Quantifier:
     """Read what `save_quantifier` wrote. It is a pickle, so load only files that you trust."""
+    import joblib
+
     quantifier = joblib.load(path)
     if not isinstance(quantifier, Quantifier):
         raise UserError(f"{path} holds a {type(quantifier).__name__}, not a quantifier.")

@@ -1,5 +1,6 @@
 """The methods by the names that the configuration and the command line give them."""
 
+import inspect
 from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -47,14 +48,21 @@ def build(method: str, parameters: Mapping[str, Any]) -> "Quantifier":
     """An unfitted quantifier, with its parameters checked."""
     name = canonical(method)
     module, class_name = METHODS[name]
-    quantifier: Quantifier = getattr(import_module(f"{__package__}.{module}"), class_name)()
-    known = quantifier.get_params(deep=False).keys() - _PYTHON_ONLY
+    kind: type[Quantifier] = getattr(import_module(f"{__package__}.{module}"), class_name)
+    names = inspect.signature(kind).parameters.keys()
+    known = names - _PYTHON_ONLY
     for key in parameters:
-        if key not in quantifier.get_params(deep=False):
+        if key not in names:
             advice = suggestion(key, known) if known else "it takes none"
             raise UserError(f"{name} has no parameter {key!r}: {advice}")
         if key in _PYTHON_ONLY:
             raise UserError(f"{key!r} is a Python object, so only the library can set it.")
-    quantifier.set_params(**parameters)
+    quantifier = kind(**parameters)
     quantifier._check_parameters()
     return quantifier
+
+
+def parameters_of(quantifier: "Quantifier") -> dict[str, Any]:
+    """As `get_params(deep=False)`, which the quantifiers of `prevmon` lack: see `scikit_learn`."""
+    names = sorted(inspect.signature(type(quantifier)).parameters)
+    return {name: getattr(quantifier, name) for name in names}

@@ -44,3 +44,10 @@ def test_checking_and_a_single_run_load_no_http_code(folder, line):
     loaded = loaded_by(line, folder)
     assert "monitor.store.database" in loaded
     assert not loaded & HTTP
+
+
+@pytest.mark.parametrize("line", ["recompute", "run --once"])
+def test_estimating_loads_no_scikit_learn(folder, line):
+    loaded = loaded_by(line, folder)
+    assert "monitor.quantifiers.auto" in loaded
+    assert not loaded & {"sklearn", "pandas", "scipy.stats"}

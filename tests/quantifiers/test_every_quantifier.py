@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from monitor.errors import UserError
 from monitor.quantifiers import grid, load_quantifier
-from monitor.quantifiers.registry import build
+from monitor.quantifiers.registry import build, parameters_of
 from monitor.quantifiers.sample import Labelled, Sample, as_matrix
 from tests.quantifiers.docstrings import check_docstring
 from tests.quantifiers.simulated import CORRECTED, EVERY_METHOD, reference, window
@@ -181,6 +181,13 @@ def test_learner_is_cross_validated_and_left_untouched(method, random):
         learner.fit(features, labels).predict_proba(events)
     )
     assert_allclose(quantifier.predict(events), expected)
+
+
+@every_method
+def test_it_is_a_scikit_learn_estimator_with_the_parameters_that_the_daemon_stores(method):
+    quantifier = build(method, {})
+    assert isinstance(quantifier, BaseEstimator)
+    assert [*parameters_of(quantifier).items()] == [*quantifier.get_params(deep=False).items()]
 
 
 @every_method
