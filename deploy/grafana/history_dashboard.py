@@ -1,10 +1,12 @@
 """The dashboard on the view prevalence_history in PostgreSQL."""
 
 from grafana_foundation_sdk.builders import table
+from grafana_foundation_sdk.models import dashboard as model
 from panels import (
     POSTGRESQL,
     alert_annotations,
     board,
+    count_chart,
     estimate_chart,
     lines,
     panel,
@@ -34,6 +36,8 @@ SQL_CLASSES = (
     f"WHERE coalesce(m.class_of, m.name) = {chosen('monitor')} "
     "AND (m.class_of IS NULL OR c.class_index = 1) ORDER BY c.class_index DESC, m.id"
 )
+# The windows that end at multiples of their size do not overlap, so their counts add up.
+SQL_TILES = "mod(extract(epoch FROM window_end), extract(epoch FROM window_end - window_start)) = 0"
 
 
 def over_time(columns, where=SQL_SERIES, by=""):
@@ -73,10 +77,15 @@ def history_dashboard():
     )
     by_segment = (
         'SELECT segment, avg(prevalence) AS "Mean estimate", avg(naive) AS "Mean naive count",\n'
+        f'  sum(prevalence * volume) FILTER (WHERE {SQL_TILES}) AS "Estimated count",\n'
         f'  avg(({failed})::int) AS "Windows that failed the fit",\n'
         f'  avg(({on_labels})::int) AS "On labels", avg(({hedged})::int) AS "Hedged"\n'
         f"FROM prevalence_history\nWHERE {in_range}\n"
         "GROUP BY 1 ORDER BY 2 DESC NULLS LAST"
+    )
+    about_segments = (
+        "Over the time range. The count adds up windows that do not overlap, and lacks any that "
+        "have no estimate. `prevmon report` estimates whole periods, with intervals."
     )
     panels = [
         estimate_chart(
@@ -90,6 +99,21 @@ def history_dashboard():
                 )
             ],
         ),
+        count_chart(
+            [
+                over_time(
+                    "avg(prevalence * volume) AS estimate, max(upper * volume) AS upper,\n"
+                    '  min(lower * volume) AS lower, avg(naive * volume) AS "naive count"'
+                )
+            ],
+            12,
+        ),
+        lines(
+            "Basis",
+            "The share of the windows whose estimate rests on each.",
+            [over_time(", ".join(f"avg((basis = '{each}')::int) AS {each}" for each in Basis))],
+            "percentunit",
+        ).max(1),
         lines(
             "Quantifiers",
             "Each quantifier's estimate.",
@@ -112,9 +136,9 @@ def history_dashboard():
             [over_time(f'avg(({failed})::int) AS "failed"')],
             "percentunit",
         ).max(1),
-        panel(table, "Segments", "Over the time range.", [sql(by_segment, "table")], 12).unit(
-            "percentunit"
-        ),
+        panel(table, "Segments", about_segments, [sql(by_segment, "table")], 12)
+        .unit("percentunit")
+        .override_by_name("Estimated count", [model.DynamicConfigValue("unit", "short")]),
         panel(table, "Notes", "The newest 100, of every segment.", [sql(notes, "table")], 24),
     ]
     return with_panels(built, {"History": panels})

@@ -7,8 +7,10 @@ from grafana_foundation_sdk.models.common import (
 )
 from panels import (
     PROMETHEUS,
+    REF_IDS,
     alert_annotations,
     board,
+    count_chart,
     estimate_chart,
     figure,
     lines,
@@ -93,6 +95,14 @@ def estimate_panels():
 
     estimate, naive = value("prevalence_ratio", SERIES), value("naive_ratio", CLASS)
     failed, events = value("fit_failed", FIT), value("window_events", SEGMENT)
+    volume = value("window_volume", SEGMENT)
+    count = f"{estimate} * {volume}"
+    shares = {
+        "estimate": estimate,
+        "upper": value("prevalence_upper_ratio", SERIES),
+        "lower": value("prevalence_lower_ratio", SERIES),
+        "naive count": naive,
+    }
     age = f"time() - {value('window_end_timestamp_seconds', SEGMENT)}"
     firing = value("firing_alerts", MONITOR)
     hedged, on_labels = (
@@ -112,13 +122,15 @@ def estimate_panels():
         "Estimate": per_segment("prevalence_ratio", ALL_SEGMENTS),
         "Lower": per_segment("prevalence_lower_ratio", ALL_SEGMENTS),
         "Upper": per_segment("prevalence_upper_ratio", ALL_SEGMENTS),
+        "Estimated count": f"{per_segment('prevalence_ratio', ALL_SEGMENTS)} * "
+        + per_segment("window_volume", MONITOR),
         "Naive count": per_segment("naive_ratio", f"{MONITOR}, {chosen('class')}"),
         "Events": per_segment("window_events", MONITOR),
         "Fit check": per_segment("fit_failed", f"{MONITOR}, {CLASS_IF_ANY}"),
         "Basis": basis_code(ALL_ESTIMATES),
         "Note": per_segment("estimate_has_note", ALL_ESTIMATES),
     }
-    names = {f"Value #{letter}": name for letter, name in zip("ABCDEFGH", columns, strict=True)}
+    names = {f"Value #{letter}": name for letter, name in zip(REF_IDS, columns, strict=False)}
     queries = [promql(expression, as_table=True) for expression in columns.values()]
     segments = (
         panel(
@@ -137,17 +149,21 @@ def estimate_panels():
             )
         )
         .override_by_name("Events", [model.DynamicConfigValue("unit", "short")])
+        .override_by_name("Estimated count", [model.DynamicConfigValue("unit", "short")])
         .override_by_name("Fit check", [model.DynamicConfigValue("mappings", in_words)])
         .override_by_name("Basis", [model.DynamicConfigValue("mappings", bases)])
         .override_by_name("Note", [model.DynamicConfigValue("unit", "bool_yes_no")])
     )
     largest = f"topk(10, {per_segment('window_events', MONITOR)})"
     return [
-        figure("Estimate", "The corrected share.", estimate, "percentunit", ["blue"]),
-        figure("Basis", rests_on, basis_code(ESTIMATE), "none", unknown="none").mappings(bases),
+        figure("Estimate", "The corrected share.", estimate, "percentunit", ["blue"]).span(8),
+        figure("Estimated count", "That share of the volume.", count, "short", ["blue"]).span(8),
+        figure("Basis", rests_on, basis_code(ESTIMATE), "none", unknown="none")
+        .mappings(bases)
+        .span(8),
         figure("Naive count", "The share of predicted classes.", naive, "percentunit"),
         figure("Events", "In the newest final window.", events, "short"),
-        figure("Volume", "The sum of their weights.", value("window_volume", SEGMENT), "short"),
+        figure("Volume", "The sum of their weights.", volume, "short"),
         figure("Fit check", fit, failed, "none", ["green", 1, "red"], "no check").mappings(
             in_words
         ),
@@ -156,14 +172,14 @@ def estimate_panels():
         estimate_chart(
             "The newest final window at each scrape, with its interval.",
             [
-                promql(estimate, "estimate"),
-                promql(value("prevalence_upper_ratio", SERIES), "upper"),
-                promql(value("prevalence_lower_ratio", SERIES), "lower"),
-                promql(naive, "naive count"),
+                *(promql(share, name) for name, share in shares.items()),
                 promql(f"{failed} unless {on_labels} == 1", "fit failed"),
                 promql(hedged, "hedged"),
                 promql(on_labels, "on labels"),
             ],
+        ).line_interpolation(LineInterpolation.STEP_AFTER),
+        count_chart(
+            [promql(f"{share} * {volume}", name) for name, share in shares.items()], 24
         ).line_interpolation(LineInterpolation.STEP_AFTER),
         lines(
             "The ten busiest segments",

@@ -1,5 +1,7 @@
 """What both dashboards are made of."""
 
+import string
+
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.common import (
@@ -11,6 +13,7 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 PROMETHEUS = model.DataSourceRef(type_val="prometheus", uid="${datasource}")
 POSTGRESQL = model.DataSourceRef(type_val="grafana-postgresql-datasource", uid="${datasource}")
+REF_IDS = string.ascii_uppercase  # The names of a panel's queries, in order.
 
 
 class Plain:
@@ -36,7 +39,7 @@ def panel(kind, title, description, queries, width, height=8):
     is_sql = isinstance(queries[0], Plain)
     built = kind.Panel().title(title).description(description).span(width).height(height)
     built.datasource(POSTGRESQL if is_sql else PROMETHEUS)
-    for letter, query in zip("ABCDEFGH", queries, strict=False):
+    for letter, query in zip(REF_IDS, queries, strict=False):
         built.with_target(query if is_sql else query.ref_id(letter))
     return built
 
@@ -62,7 +65,7 @@ def levels(*steps):
 def figure(title, description, expression, unit, colours=("text",), unknown="unknown"):
     """The value now. A range query would keep showing the last one after it has gone."""
     query = promql(expression).instant()
-    built = panel(stat, title, description, [query], width=3, height=4).unit(unit)
+    built = panel(stat, title, description, [query], width=4, height=4).unit(unit)
     built.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
     return built.graph_mode(BigValueGraphMode.NONE).no_value(unknown).thresholds(levels(*colours))
 
@@ -73,14 +76,28 @@ def styled(chart, name, colour, **custom):
     chart.override_by_name(name, properties)
 
 
-def estimate_chart(description, queries):
-    chart = lines("Share of $class in $segment", description, queries, "percentunit", 24, 11)
+def banded(chart):
+    """Styles the series `estimate`, `lower`, `upper` and `naive count`."""
     edge = {"lineWidth": 0, "showPoints": "never"}
     edge["hideFrom"] = {"legend": True, "tooltip": False, "viz": False}
     styled(chart, "estimate", "blue", lineWidth=2)
     styled(chart, "upper", "blue", fillBelowTo="lower", fillOpacity=18, **edge)
     styled(chart, "lower", "blue", **edge)
     styled(chart, "naive count", "gray", lineStyle={"fill": "dash", "dash": [8, 6]})
+    return chart
+
+
+def count_chart(queries, width):
+    description = (
+        "The share times the window's volume, which is its events unless they have weights. "
+        "Sliding windows overlap, so do not add these up: `prevmon report` gives totals."
+    )
+    return banded(lines("Estimated count of $class a window", description, queries, "short", width))
+
+
+def estimate_chart(description, queries):
+    title = "Share of $class in $segment"
+    chart = banded(lines(title, description, queries, "percentunit", 24, 11))
     # A 0 or 1 on a hidden axis of its own shades the whole height.
     shade = {"lineWidth": 0, "showPoints": "never", "lineInterpolation": "stepAfter"}
     scale = [model.DynamicConfigValue("unit", "bool_yes_no"), model.DynamicConfigValue("max", 1)]

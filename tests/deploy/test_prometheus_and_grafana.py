@@ -263,3 +263,13 @@ def test_every_query_of_the_history_dashboard_returns_data_from_postgresql(tmp_p
             rows = project.query(filled(target["rawSql"]))
             assert rows, target["rawSql"]
             assert all(any(row[column] is not None for row in rows) for column in rows[0])
+
+        (table,) = (each for each in board["panels"] if each["title"] == "Segments")
+        by_segment = filled(table["targets"][0]["rawSql"])
+        whole = max(row["Estimated count"] or 0 for row in project.query(by_segment))
+        # Each event is in two of these windows, and must count once.
+        windows = project.query(
+            "SELECT sum(prevalence * volume) AS twice FROM prevalence_history WHERE segment LIKE "
+            "'all%' AND quantifier LIKE 'auto%' AND class LIKE 'spam%'"
+        )
+        assert whole == pytest.approx(windows[0]["twice"] / 2, rel=0.05)
