@@ -1,27 +1,22 @@
 """The labels behind each window: those that came on events, from audits, and by id."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import ArrayLike
 
 from monitor.engine.joined_labels import JoinedLabels
+from monitor.engine.label_spans import LabelSpans
 from monitor.engine.registration import RegisteredMonitor
-from monitor.engine.span_cache import SlidingSpans, WindowKey, earliest_starts
-from monitor.estimation.span_labels import NO_LABELS, SpanLabels
+from monitor.engine.span_cache import WindowKey, earliest_starts
+from monitor.estimation.span_labels import SpanLabels
 from monitor.labels.by_segment import NO_TIMES, LabelledEvents
-from monitor.quantifiers.sample import LABELLED_SPANS, Array
+from monitor.quantifiers.sample import Array
 from monitor.store import audit, panes
 from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane
-from monitor.windows.spans import earlier_spans
-
-_SPAN_CACHE_BYTES = 32 << 20
-_OBJECT_BYTES = 1_000  # What the Python objects around one group's labels take.
 
 
 @dataclass(slots=True)
@@ -66,13 +61,17 @@ class _LabelledPanes:
         return self._known[segment].starts if segment in self._known else NO_TIMES
 
 
-class LabelHistory:
+class LabelHistory(LabelSpans):
     """Reads the labels of windows and of the spans before them.
 
     For one thread. Call `begin` in each new transaction, before anything else.
     """
 
     def __init__(self, monitor: RegisteredMonitor) -> None:
+        super().__init__(
+            lambda ranges: panes.load(self._connection, monitor.id, ranges),
+            monitor.config.window.step,
+        )
         self._monitor = monitor
         self._imported: LabelledEvents
         self._imported_since, self._imported_revision = math.inf, 0
@@ -81,8 +80,6 @@ class LabelHistory:
         )
         self._joined = JoinedLabels(monitor)
         self._joined_panes = _LabelledPanes(self._joined.starts)
-        step = monitor.config.window.step
-        self._spans = SlidingSpans[SpanLabels](self.load, step, _SPAN_CACHE_BYTES, _size)
         self._connection: sa.Connection
 
     def begin(
@@ -107,7 +104,6 @@ class LabelHistory:
     def of_spans(
         self, spans: Sequence[WindowKey], merged: Sequence[Pane], starts: Sequence[int]
     ) -> list[SpanLabels]:
-        """The labels of these spans, given their merged panes and their starts."""
         self._read_imported(min(starts))
         on_events = bool(self._monitor.config.fields.label)
         return [
@@ -120,71 +116,16 @@ class LabelHistory:
             for (segment, end), pane, start in zip(spans, merged, starts, strict=True)
         ]
 
-    def labels(
-        self, windows: Sequence[WindowKey], size: int, look_back: int
-    ) -> list[list[SpanLabels]]:
-        """For each window, the labels of each span by its age. Age 0 is the window itself.
-
-        Of `look_back` spans, only the newest LABELLED_SPANS that have labels are read.
-        """
-        ends = [end for _, end in windows]
-        self.cover({segment for segment, _ in windows}, min(ends) - look_back * size, max(ends))
-        before = size * np.arange(look_back)
-        found_in = (self._have_labels(s, e - before - size, e - before) for s, e in windows)
-        ages = [np.flatnonzero(own.any(axis=0))[:LABELLED_SPANS].tolist() for own in found_in]
-        wanted: dict[int, set[WindowKey]] = defaultdict(set)
-        for (segment, end), own in zip(windows, ages, strict=True):
-            for age in own:
-                wanted[age].add((segment, end - age * size))
-
-        def reduce(spans: Sequence[WindowKey], merged: Sequence[Pane]) -> list[SpanLabels]:
-            return self.of_spans(spans, merged, [end - size for _, end in spans])
-
-        found = self._spans.read(wanted, size, reduce)
-        return [
-            [
-                found.get((segment, end - age * size), NO_LABELS)
-                for age in range(max(own, default=0) + 1)
-            ]
-            for (segment, end), own in zip(windows, ages, strict=True)
-        ]
-
     def cover(self, segments: Collection[str], since: int, until: int) -> None:
-        """Find out when these segments have labels, for the two methods that follow."""
         self._read_imported(since)
         if self._monitor.config.fields.label:
             self._on_events.cover(segments, since, until)
         if self._joined.exist:
             self._joined_panes.cover(segments, since, until)
 
-    def labelled_spans(self, segment: str, end: int, size: int, ages: ArrayLike) -> dict[int, int]:
-        """By age, the ends of those of a window's `earlier_spans` that have labels."""
-        starts, ends = earlier_spans(end, size, ages)
-        found = self._have_labels(segment, starts, ends).any(axis=0)
-        return dict(zip(np.asarray(ages)[found].tolist(), ends[found].tolist(), strict=True))
-
-    def newest_spans(self, segment: str, end: int, size: int, look_back: int) -> dict[int, int]:
-        """As `labelled_spans`, for the newest LABELLED_SPANS with labels of each kind.
-
-        So hand-picked labels on events, which will be left out, do not crowd out the audits.
-        """
-        ages = np.arange(1, look_back)
-        starts, ends = earlier_spans(end, size, ages)
-        by_kind = self._have_labels(segment, starts, ends)
-        found = (by_kind & (by_kind.cumsum(axis=1) <= LABELLED_SPANS)).any(axis=0)
-        return dict(zip(ages[found].tolist(), ends[found].tolist(), strict=True))
-
-    def load(self, ranges: Sequence[PaneRange]) -> Iterator[tuple[str, int, Pane]]:
-        """Stored panes, of use only for their labels."""
-        stored = panes.load(self._connection, self._monitor.id, ranges)
-        return ((segment, start, pane.for_labels()) for segment, start, pane in stored)
-
-    def _have_labels(self, segment: str, starts: Array, ends: Array) -> Array:
-        """(kinds of label, spans): whether a span has any."""
-        kinds = (
-            each.times(segment) for each in (self._imported, self._on_events, self._joined_panes)
-        )
-        return np.array([times.searchsorted(ends) > times.searchsorted(starts) for times in kinds])
+    def _label_times(self, segment: str) -> list[Array]:
+        kinds = self._imported, self._on_events, self._joined_panes
+        return [each.times(segment) for each in kinds]
 
     def _read_imported(self, since: int) -> None:
         """Make sure that the imported labels from that time on are held."""
@@ -192,8 +133,3 @@ class LabelHistory:
             classes = len(self._monitor.config.classes)
             events = audit.labelled(self._connection, self._monitor.id, classes, since)
             self._imported, self._imported_since = LabelledEvents(events), since
-
-
-def _size(labels: SpanLabels) -> int:
-    sets = [each for by_group in labels.by_source.values() for each in by_group.values()]
-    return sum(each.scores.nbytes + 3 * each.weights.nbytes + 2 * _OBJECT_BYTES for each in sets)

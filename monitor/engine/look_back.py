@@ -2,26 +2,23 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
-import sqlalchemy as sa
 
-from monitor.engine.label_history import LabelHistory
+from monitor.engine.label_spans import LabelSpans
 from monitor.engine.past import AgedSpans, EarlierEvidence, Unreadable, adapt_with_past
-from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.span_cache import AlignedSpans, WindowKey
 from monitor.estimation.adaptation import SpanCounts, SpanEvidence, recent_ends
 from monitor.estimation.assessment import Assessment
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.span_labels import SpanLabels
 from monitor.logs import Throttle
-from monitor.store import panes
-from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL
+from monitor.windows.sliding import LoadPanes, PaneKey
 from monitor.windows.spans import aligned_start
 
 log = logging.getLogger(__name__)
@@ -36,27 +33,29 @@ _Value = TypeVar("_Value")
 
 
 class LookBack:
-    """For one thread. Call `begin` in each new transaction, after that of `labels`."""
+    """For one thread. It needs no database: `load` and `labels` know where the panes are."""
 
     def __init__(
-        self, monitor: RegisteredMonitor, labels: LabelHistory, tick: Callable[[], None]
+        self,
+        load: LoadPanes,
+        labels: LabelSpans,
+        classes: int,
+        title: str,
+        tick: Callable[[], None],
     ) -> None:
-        """`tick` is called between pieces of work."""
-        self._tick = tick
-        self._monitor, self._labels, step = monitor, labels, monitor.config.window.step
+        """`title` begins what is logged, and `tick` is called between pieces of work."""
+        self._labels, self._title, self._tick = labels, title, tick
         self._evidence = AlignedSpans[SpanEvidence | Unreadable](
-            self._load, step, _EVIDENCE_BYTES, _evidence_bytes
+            load, labels.step, _EVIDENCE_BYTES, _evidence_bytes
         )
-        limit = min(_COUNTS_BYTES_PER_CLASS * len(monitor.config.classes), _COUNTS_BYTES)
+        limit = min(_COUNTS_BYTES_PER_CLASS * classes, _COUNTS_BYTES)
         self._counts = AlignedSpans[SpanCounts | Unreadable](
-            labels.load, step, limit, _counts_bytes
+            labels.load, labels.step, limit, _counts_bytes
         )
         self._throttle = Throttle()
-        self._connection: sa.Connection
 
-    def begin(self, connection: sa.Connection, changed: Sequence[PaneKey]) -> None:
-        """Read through this transaction, and drop what these panes went into."""
-        self._connection = connection
+    def forget(self, changed: Sequence[PaneKey]) -> None:
+        """Drop what these panes went into."""
         self._evidence.forget(changed)
         self._counts.forget(changed)
 
@@ -154,12 +153,9 @@ class LookBack:
                 pairs = zip(spans, merged, strict=True)
                 return [self._reduce(compute, size, [span], [pane])[0] for span, pane in pairs]
             if self._throttle.allows("unreadable"):
-                name = self._monitor.config.title
+                name = self._title
                 log.exception("%s, segment %s: an earlier window cannot be read", name, spans[0][0])
             return [Unreadable()]
-
-    def _load(self, ranges: Sequence[PaneRange]) -> Iterator[tuple[str, int, Pane]]:
-        return panes.load(self._connection, self._monitor.id, ranges)
 
 
 def _finite_evidence(

@@ -1,4 +1,4 @@
-"""Earlier spans of stored panes, merged and reduced once. A span is at most one window long."""
+"""Earlier spans of panes, merged and reduced once. A span is at most one window long."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -9,10 +9,9 @@ from typing import Generic, TypeVar
 from cachetools import LRUCache
 
 from monitor.quantifiers.sample import LABELLED_SPANS
-from monitor.store.panes import PaneKey, PaneRange
-from monitor.store.statements import pieces_by_size
 from monitor.windows.pane import Pane
-from monitor.windows.sliding import LoadPanes, WindowMerger
+from monitor.windows.pieces import pieces_by_size
+from monitor.windows.sliding import LoadPanes, PaneKey, PaneRange, WindowMerger
 from monitor.windows.spans import aligned_start
 
 WindowKey = tuple[str, int]  # A segment and the end of a window or a span.

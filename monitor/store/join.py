@@ -9,8 +9,9 @@ from monitor.labels.given import LabelledEvent
 from monitor.labels.join_records import JoinRecords, RunLayout, page_numbers
 from monitor.quantifiers.sample import Array
 from monitor.store import large_values
-from monitor.store.statements import pieces, pieces_by_size
+from monitor.store.statements import pieces
 from monitor.store.tables import join_pages, join_runs
+from monitor.windows.pieces import pieces_by_size
 
 _run, _page = join_runs.c, join_pages.c
 # A label is looked for in every run, so small ones are merged, up to what a commit can afford.

@@ -8,14 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.store import large_values, segments, tables
-from monitor.store.statements import by_shared_span, pieces, pieces_by_size, upsert
+from monitor.store.statements import by_shared_span, pieces, upsert
 from monitor.store.tables import panes
 from monitor.windows.codec import decode, encode
 from monitor.windows.pane import Pane, merge
+from monitor.windows.pieces import pieces_by_size
 from monitor.windows.segments import ALL
-
-PaneKey = tuple[str, int]  # A segment and a pane's start.
-PaneRange = tuple[str, int, int]  # A segment, and the [from, to) of its panes' starts.
+from monitor.windows.sliding import PaneKey, PaneRange
 
 # A pane of two classes is a few kilobytes, and one of many classes can be a few megabytes.
 _PAGE_BYTES = 8 << 20

@@ -13,8 +13,9 @@ import sqlalchemy as sa
 
 from monitor.labels.join_records import page_numbers
 from monitor.quantifiers.sample import Array
-from monitor.store.statements import pieces, pieces_by_size
+from monitor.store.statements import pieces
 from monitor.store.tables import id_pages, id_runs, seen_ids
+from monitor.windows.pieces import pieces_by_size
 
 _KEY = np.dtype("<i8")
 _KEYS_PER_PAGE = 2_048  # At most, on average.

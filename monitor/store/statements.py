@@ -1,7 +1,7 @@
 """Statements that the three databases spell differently, or limit in size."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -18,21 +18,6 @@ MAX_LIST_LENGTH = 490
 def pieces(items: Sequence[_Item], size: int = MAX_LIST_LENGTH) -> Iterator[Sequence[_Item]]:
     """Slices small enough for one statement's parameters."""
     return (items[start : start + size] for start in range(0, len(items), size))
-
-
-def pieces_by_size(
-    items: Iterable[_Item], size_of: Callable[[_Item], int], size: int, count: int | None = None
-) -> Iterator[list[_Item]]:
-    """Consecutive items. A piece ends once it has `size` bytes, or `count` items."""
-    piece, held = [], 0
-    for item in items:
-        piece.append(item)
-        held += size_of(item)
-        if held >= size or len(piece) == count:
-            yield piece
-            piece, held = [], 0
-    if piece:
-        yield piece
 
 
 def by_shared_span(

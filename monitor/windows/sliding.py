@@ -8,7 +8,9 @@ from monitor.windows.pane import Pane
 from monitor.windows.running import RunningTotal
 
 Span = tuple[int, int]  # Pane starts in [from, to).
-LoadPanes = Callable[[Sequence[tuple[str, int, int]]], Iterable[tuple[str, int, Pane]]]
+PaneKey = tuple[str, int]  # A segment and a pane's start.
+PaneRange = tuple[str, int, int]  # A segment, and the [from, to) of its panes' starts.
+LoadPanes = Callable[[Sequence[PaneRange]], Iterable[tuple[str, int, Pane]]]
 
 CACHE_BYTES = 96 << 20  # Enough for the windows of some thousands of two-class segments.
 # One load takes about this many bytes, as judged by the largest pane so far, within these counts.

@@ -109,8 +109,8 @@ def test_full_caches_and_small_rounds_change_nothing(tmp_path, monkeypatch):
         "look_back._COUNTS_BYTES": 1,
         "span_cache._MERGER_CACHE_BYTES": 1,
         "span_cache._BATCH_SPANS": 2,
-        "estimator._ROUND_WINDOWS": 9,
-        "estimator._BATCH_WINDOWS": 2,
+        "assessor._ROUND_WINDOWS": 9,
+        "assessor._BATCH_WINDOWS": 2,
     }.items():
         monkeypatch.setattr(f"monitor.engine.{name}", value)
     assert differences(history_of(LABELLED, events, tmp_path / "cramped"), expected) == []
@@ -121,7 +121,7 @@ def test_an_interrupted_evaluation_is_kept_and_resumed(tmp_path, monkeypatch, re
     setup = replace(LABELLED, steps=1)
     events = setup.events()
     expected = undisturbed(setup)
-    monkeypatch.setattr("monitor.engine.estimator._ROUND_ENDS", 2)
+    monkeypatch.setattr("monitor.engine.assessor._ROUND_ENDS", 2)
     with running(setup.project(tmp_path / "stopped")) as run:
         run.ingest(events[100:])
         run.evaluate_until(2)

@@ -13,7 +13,8 @@ from monitor.commands.backtest.survey import Survey, find_label_field, survey
 from monitor.commands.backtest.trials import TooFewLabelsError, resampled_trials, stream_trials
 from monitor.commands.options import FORM_OPTIONS, parse_method, schema_from_options, state_codes
 from monitor.commands.unused_labels import advise_ids
-from monitor.config.monitor import DEFAULT_CONFIDENCE, DEFAULT_MIN_EVENTS, MonitorConfig
+from monitor.config.estimates import DEFAULT_CONFIDENCE, DEFAULT_MIN_EVENTS
+from monitor.config.monitor import MonitorConfig
 from monitor.config.root import Config
 from monitor.engine.references import estimation_settings
 from monitor.errors import UserError

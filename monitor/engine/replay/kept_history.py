@@ -9,8 +9,8 @@ from monitor.engine.replay.outlook import Outlook
 from monitor.engine.replay.reading import Shadows
 from monitor.store import history, monitors, panes, replay, segments
 from monitor.store.panes import PaneKey
-from monitor.store.statements import pieces_by_size
 from monitor.windows.pane import Pane, merge
+from monitor.windows.pieces import pieces_by_size
 
 _WRITTEN_BYTES = 16 << 20  # Of panes in one transaction.
 _BEFORE_ALL = -(1 << 62)
