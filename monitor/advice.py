@@ -44,6 +44,7 @@ class Setting(Enum):
     REFERENCE_SCORE = "reference_fields.score"
     REFERENCE_SCORE_CLASS = "reference_fields.score_class"
     REFERENCE_PREDICTION = "reference_fields.prediction"
+    SEGMENTS = "segments"
     REFERENCE_BY = "reference_by"
     REFERENCE_WEIGHT = "reference_weight"
     WEIGHT_KIND = "weight_kind"

@@ -7,8 +7,8 @@ import typer
 from monitor import advice
 from monitor.advice import Setting, named_as_options
 from monitor.cli.main import app
-from monitor.commands import quantify
 from monitor.commands.init import writing
+from monitor.commands.quantify import run as quantify
 from monitor.errors import UserError
 from monitor.events.schema import EventSchema, Fields, ReferenceFields
 from monitor.validation import validated

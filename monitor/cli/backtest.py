@@ -71,24 +71,7 @@ def backtest(
 
     if plot:
         check_plot_path(plot)
-    keys = form.given(
-        multi_label=multi_label or None,
-        fields=form.given(
-            score=None if score_field == "score" else score_field,
-            score_class=score_class_field,
-            prediction=prediction_field,
-        ),
-        reference_fields=form.given(
-            label=reference_label,
-            score=reference_score,
-            score_class=reference_score_class,
-            prediction=reference_prediction,
-        ),
-        score_scale=None if score_scale == "probability" else score_scale,
-        top_scores=top_scores,
-        each=each,
-        where=form.conditions(where),
-    )
+    keys = form.score_form(context.params)
     request = run.BacktestRequest(
         config=None if reference or classes or reference_weight or keys else load_config(config),
         monitor=monitor,

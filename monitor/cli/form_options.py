@@ -1,5 +1,6 @@
 """The options that say how scores are written, for commands that have no configuration."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from typer import Option
@@ -49,7 +50,33 @@ def given(**keys: Any) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value not in (None, {})}
 
 
-def conditions(where: list[str] | None) -> dict[str, list[str]]:
+def score_form(options: Mapping[str, Any]) -> dict[str, Any]:
+    """From a command's options by name: the keys of `[[monitor]]` for those off their default."""
+
+    def stated(name: str, default: Any = None) -> Any:
+        return None if options[name] == default else options[name]
+
+    return given(
+        multi_label=stated("multi_label", False),
+        fields=given(
+            score=stated("score_field", "score"),
+            score_class=stated("score_class_field"),
+            prediction=stated("prediction_field"),
+        ),
+        reference_fields=given(
+            label=stated("reference_label"),
+            score=stated("reference_score"),
+            score_class=stated("reference_score_class"),
+            prediction=stated("reference_prediction"),
+        ),
+        score_scale=stated("score_scale", "probability"),
+        top_scores=stated("top_scores"),
+        each=stated("each"),
+        where=_conditions(options["where"]),
+    )
+
+
+def _conditions(where: list[str] | None) -> dict[str, list[str]]:
     """`--where` as the key `where`. The values of one field are alternatives."""
     found: dict[str, list[str]] = {}
     for condition in where or ():

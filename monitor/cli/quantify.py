@@ -1,21 +1,49 @@
-from pathlib import Path
-
-from typer import Argument, Option
+from typer import Argument, Context, Exit, Option
 
 from monitor.cli import form_options as form
 from monitor.cli import options
 from monitor.cli.output import Format, print_rows, progress_bar, remark
 from monitor.events.choices import WeightKind
 
+_GATE_FAILED = 1
+
 
 def quantify(
-    events: list[str] = Argument(..., help="Files or globs of scored events. No time is needed."),
-    reference: Path = Option(..., "--reference", "-r", help="Labelled, out-of-sample scores."),
+    context: Context,
+    events: list[str] = Argument(
+        ..., help="Files or globs of scored events, or - for standard input. No time is needed."
+    ),
+    reference: str = Option(
+        ...,
+        "--reference",
+        "-r",
+        metavar="PATH",
+        help="Labelled, out-of-sample scores. It may be the events' own file, or -.",
+    ),
+    by: list[str] | None = Option(
+        None, metavar="FIELD", help="Also estimate each value's events. Repeat it to cross fields."
+    ),
+    against: str | None = Option(
+        None, metavar="VALUE", help="With --by: give each group's difference from this one."
+    ),
+    fail_above: str | None = Option(
+        None,
+        metavar="LIMIT",
+        help="Fail unless the interval's upper bound is at most this, as in 5% or 0.05. "
+        "With --by, each group's; with --against, each difference's.",
+    ),
+    fail_below: str | None = Option(
+        None, metavar="LIMIT", help="Fail unless the lower bound is at least this."
+    ),
+    class_name: list[str] | None = Option(
+        None, "--class", help="Show only this class, and apply the limits to it. Repeatable."
+    ),
     method: list[str] | None = Option(
         None,
         "--method",
         "-m",
-        help="auto (the default), hdy, emq:calib_function=bcts,tol=1e-6 ... Repeatable.",
+        help="auto (the default), hdy, emq:calib_function=bcts,tol=1e-6 ... Repeatable. "
+        "The limits go by the first.",
     ),
     classes: str | None = Option(
         None, help="In the order of the scores, as in ham,spam. Default: the reference's."
@@ -56,36 +84,40 @@ def quantify(
     ),
     format: options.FormatOption = Format.TABLE,
 ) -> None:
-    """Estimate each class's share of some events, with no configuration and no database."""
-    from monitor.commands.quantify import COLUMNS, quantify_files
+    """Estimate each class's share of some events, with no configuration and no database.
 
-    keys = form.given(
+    The status is 1 if a limit is not kept, and 2 after an error.
+    """
+    from monitor.commands.quantify.run import QuantifyRequest, quantify_files
+
+    keys = form.score_form(context.params) | form.given(
         classes=classes,
-        multi_label=multi_label,
-        fields=form.given(
-            score=score_field,
-            score_class=score_class_field,
-            prediction=prediction_field,
-            label=label_field,
-            label_probability=label_probability_field,
-            weight=weight_field,
-        ),
-        reference_fields=form.given(
-            label=reference_label,
-            score=reference_score,
-            score_class=reference_score_class,
-            prediction=reference_prediction,
-        ),
-        score_scale=score_scale,
-        top_scores=top_scores,
-        each=each,
-        where=form.conditions(where),
         weight_kind=weight_kind,
         reference_by=reference_by,
         reference_weight=reference_weight,
     )
-    methods = method or ["auto"]
+    keys["fields"] = keys.get("fields", {}) | form.given(
+        label=label_field, label_probability=label_probability_field, weight=weight_field
+    )
+    request = QuantifyRequest(
+        events=events,
+        reference=reference,
+        methods=method or ["auto"],
+        confidence=confidence,
+        keys=keys,
+        by=by or (),
+        against=against,
+        classes=class_name or (),
+        fail_above=fail_above,
+        fail_below=fail_below,
+    )
     with progress_bar() as progress:
-        rows, remarks = quantify_files(events, reference, methods, confidence, keys, progress)
-    print_rows(rows, COLUMNS, format)
-    remark(*remarks)
+        result = quantify_files(request, progress)
+    columns = result.columns
+    if format is Format.TABLE:  # People look for the group first; programs count on the order.
+        columns = sorted(columns, key=lambda column: column != "segment")
+    print_rows(result.rows, columns, format)
+    remark(*result.remarks)
+    if result.gate:
+        remark(*result.gate.lines)
+        raise Exit(0 if result.gate.passed else _GATE_FAILED)

@@ -14,6 +14,7 @@ from monitor.estimation.event_set import EventSet, assess_sets
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
 from monitor.events.batch import Batch
+from monitor.events.crossings import Crossing
 from monitor.events.reference import Reference
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
@@ -98,11 +99,12 @@ def find_group(value: str, field: str, names: Iterable[str]) -> str:
 
     Raises UserError, with the known values, if there is none.
     """
-    values = {name: name.partition("=")[2] for name in names if name != ALL}
+    is_crossed = isinstance(field, Crossing)
+    values = {name: name if is_crossed else name.partition("=")[2] for name in names if name != ALL}
     for name in map(usual_name, (Segment(field, value.strip()).name, value.strip())):
         if name in values:
             return name
-    check_known(str(field), value, values.values())
+    check_known("group" if is_crossed else field, value, values.values())
     return next(name for name, own in values.items() if own == value)
 
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from monitor.advice import Setting
-from monitor.commands.grouping import ALL_TIME
+from monitor.commands.grouping import ALL_TIME, MAX_GROUPS
+from monitor.commands.standard_input import StandardInput
 from monitor.commands.unused_labels import LabelSearch
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.events.batch import Batch, Categorical, Chunk, Rejects
-from monitor.events.decoder import Decoder
+from monitor.events.decoder import Decoder, event_fields
 from monitor.events.form_watch import FormWatch
+from monitor.events.formats.frames import Frame, Table, frame_chunks
 from monitor.events.mixed_metrics import MetricSearch
 from monitor.events.paths.where import explain_no_match
 from monitor.events.rejects import describe_reject
@@ -25,6 +27,10 @@ from monitor.sources.file.whole import read_files
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.pane import Pane
+from monitor.windows.segments import Segment
+
+EventSource = Table | StandardInput
+"""A file or a glob, a frame, or standard input."""
 
 
 class ReadCounts:
@@ -35,6 +41,8 @@ class ReadCounts:
         self.why_skipped = ""
         self.mixed_metrics: str | None = None  # The warning, if the records seem to hold several.
         self.rejects: Counter[str] = Counter()
+        self.rejects_by_segment: Counter[str] = Counter()
+        """Of those that name one. Past MAX_GROUPS segments, further ones are not told apart."""
         self.examples: dict[str, str] = {}
         """The first reject of each reason, in words and in the order of reading."""
         for batch in batches:
@@ -50,6 +58,12 @@ class ReadCounts:
         self.why_skipped = self.why_skipped or rejects.why_skipped
         for reject in rejects.examples:
             self.examples.setdefault(reject.reason, describe_reject(reject))
+        known = self.rejects_by_segment
+        for field, coded in rejects.segments.items():
+            for code, count in Counter(coded.codes[coded.codes >= 0].tolist()).items():
+                name = Segment(field, coded.values[code]).name
+                if name in known or len(known) < MAX_GROUPS:
+                    known[name] += count
 
     @property
     def records(self) -> int:
@@ -68,7 +82,7 @@ class ReadCounts:
 
 
 def read_batches(
-    patterns: Sequence[str],
+    sources: Sequence[EventSource],
     schema: EventSchema,
     counts: ReadCounts,
     progress: Progress,
@@ -80,8 +94,16 @@ def read_batches(
     """The events of each file once. The rest is as for `decode_chunks`."""
     seen: set[str] = set()
     also = search.names if search else ()
-    sources = {pattern: read_files(pattern, schema, seen, also) for pattern in patterns}
-    return decode_chunks(sources, schema, counts, progress, timed, search, watch, once_by_id)
+
+    def chunks(source: EventSource) -> Iterator[Chunk]:
+        if isinstance(source, StandardInput):
+            return source.chunks(event_fields(schema), also)
+        if isinstance(source, Frame):
+            return frame_chunks(source, [*event_fields(schema), *also])
+        return read_files(source, schema, seen, also)
+
+    named = {str(source): chunks(source) for source in sources}
+    return decode_chunks(named, schema, counts, progress, timed, search, watch, once_by_id)
 
 
 def decode_chunks(

@@ -95,6 +95,8 @@ class Rejects:
     examples: list[Reject] = field(default_factory=list)
     skipped: int = 0  # The records that `where` has passed over, which are no rejects.
     why_skipped: str = ""  # What they have instead, if that was all of a chunk's records.
+    segments: "dict[str, Categorical]" = field(default_factory=dict)
+    """The segments that the refused records name, for those that could be parsed."""
 
 
 @dataclass(frozen=True, slots=True)

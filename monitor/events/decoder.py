@@ -12,6 +12,7 @@ from monitor.advice import Setting
 from monitor.events.batch import (
     MAX_REJECTS_PER_BATCH,
     Batch,
+    Categorical,
     Chunk,
     FrameChunk,
     MessageChunk,
@@ -127,14 +128,19 @@ class Decoder:
 
         validator = RowValidator(self.parse(chunk))
         batch = self.read_events(validator, chunk, now, earliest)
+        rejects = rejects_of(validator, chunk, self._examples)
         if not validator.valid.all():
+            rejects.segments = {
+                field: Categorical(coded.codes[validator.refused], coded.values)
+                for field, coded in batch.segments.items()
+            }
             batch = batch.where(validator.valid)
             batch = replace(
                 batch,
                 segments={field: compact(coded) for field, coded in batch.segments.items()},
                 groups=batch.groups and compact(batch.groups),
             )
-        return replace(batch, rejects=rejects_of(validator, chunk, self._examples))
+        return replace(batch, rejects=rejects)
 
     def read_events(
         self,

@@ -57,16 +57,19 @@ def read_reference(path: Table, schema: EventSchema) -> Reference:
     return reference
 
 
-def read_references(path: Table, schema: EventSchema) -> list[Reference]:
-    """One for each of `schema.by_class()`. A row with a wrong value is an error, never dropped."""
+def read_references(path: Table, schema: EventSchema, is_events: bool = False) -> list[Reference]:
+    """One for each of `schema.by_class()`. A row with a wrong value is an error, never dropped.
+
+    Where the table `is_events`, the rows that have a label are the reference, however few.
+    """
     table, references, scores = _read_columns(path, schema.whole()), [], _SharedScores()
     with errors_naming(path):
         table = selected(table, schema.where)
         if not schema.whole().multi_label:
-            return [_from_table(table, schema, scores)]
+            return [_from_table(table, schema, scores, is_events)]
         for each in schema.by_class():
             try:
-                references.append(_from_table(*with_class_answers(table, each), scores))
+                references.append(_from_table(*with_class_answers(table, each), scores, is_events))
             except UserError as error:
                 raise UserError(f"class {shown(each.classes[1])}: {error}") from None
     return references
@@ -116,7 +119,9 @@ def _read_columns(path: Table, schema: EventSchema) -> pl.DataFrame:
     return table
 
 
-def _from_table(table: pl.DataFrame, events: EventSchema, shared: _SharedScores) -> Reference:
+def _from_table(
+    table: pl.DataFrame, events: EventSchema, shared: _SharedScores, is_events: bool
+) -> Reference:
     label = label_column(table, events.fields, events.reference_fields)
     output = output_fields(table, events.fields, events.reference_fields, label)
     schema = events.model_copy(update={"fields": output.model_copy(update={"label": label})})
@@ -142,8 +147,10 @@ def _from_table(table: pl.DataFrame, events: EventSchema, shared: _SharedScores)
         predictions = class_indexes(table[field], schema.classes)
         scored = predictions != NO_LABEL
     labels = class_indexes(table[label], schema.classes)
-    usable = scored & (labels != NO_LABEL)
-    warnings = _skipped(table, usable)
+    labelled = labels != NO_LABEL
+    usable = scored & labelled
+    expected = labelled if is_events and labelled.any() else np.ones_like(labelled)
+    warnings = _skipped(table.filter(expected), usable[expected])
     table, labels = table.filter(usable), labels[usable]
 
     _check_classes(table, label, labels, schema)

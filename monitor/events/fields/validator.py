@@ -33,6 +33,7 @@ class RowValidator:
         self.records = records
         self.length = len(records.indexes)
         self.valid = np.ones(self.length, dtype=bool)
+        self.refused = np.zeros(self.length, dtype=bool)  # A weight of 0 is neither.
         self.faults = list(records.faults)
 
     def column(self, field: str) -> pl.Series:
@@ -43,7 +44,7 @@ class RowValidator:
     def refuse(self, reason: Reason, rows: Array, explain: Callable[[int], str]) -> None:
         """Refuse those of these rows that have no earlier fault."""
         rows = rows[self.valid[rows]]
-        self.valid[rows] = False
+        self.valid[rows], self.refused[rows] = False, True
         indexes = self.records.indexes
         fault = Fault(reason, indexes[rows], lambda at: explain(int(indexes.searchsorted(at))))
         self.faults.append(fault)

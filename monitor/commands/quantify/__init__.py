@@ -1,0 +1,1 @@
+"""`prevmon quantify`: estimates of whole files of events, with no configuration or database."""
