@@ -103,8 +103,12 @@ class FitCheck:
         """(classes, bins): each bin's share of each class of the reference."""
         return self._by_class
 
+    def bins_of(self, scores: Array) -> Array:
+        """The bin of each row of (rows, classes) scores."""
+        return self._bins.of(scores)
+
     def histogram(self, sample: Sample) -> Histogram:
-        bins, count = self._bins.of(sample.scores), len(self._bins.labels)
+        bins, count = self.bins_of(sample.scores), len(self._bins.labels)
         weights = np.bincount(bins, sample.weights, count)
         squares = np.bincount(bins, sample.variance_weights, count)
         total = weights.sum()
