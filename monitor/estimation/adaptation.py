@@ -64,8 +64,10 @@ def adapt(reference: FittedReference, windows: Mapping[str, Assessment], past: P
                 for segment, window in sorted(windows.items())
                 if (name, group) in window.evidence
             }
-            for segment, result in _Family(reference, (name, group), found, past).results().items():
+            family = _Family(reference, (name, group), found, past)
+            for segment, result in family.results().items():
                 by_segment[segment].append(result)
+                windows[segment].label_sources[name, group] = family.label_sources(segment)
         for segment, results in by_segment.items():
             try:
                 estimates = list(map(_raise_failure, results))
@@ -112,6 +114,11 @@ class _Family:
     ) -> None:
         self._model: ReferenceModel = reference.models[key]
         self._settings, self._key, self._found, self._past = reference.settings, key, found, past
+        self._used: dict[str, frozenset[Source]] = {}
+
+    def label_sources(self, segment: str) -> frozenset[Source]:
+        """After `results`: the sources of the window's labels that its estimate could use."""
+        return self._used.get(segment, self._used.get(ALL, frozenset()))
 
     def results(self) -> Mapping[str, Estimate | Exception]:
         """A failure spoils the segments of its field, or every one if it is that of `all`."""
@@ -166,7 +173,9 @@ class _Family:
         own, labelled = self._found[segment], self._own(earlier.labelled)
         smallest = min(self._settings.min_events, own.size) / 2
         recent = [each for each in self._own(earlier.recent) if each[1].size >= smallest]
-        return estimate_whole(self._model, own, recent, labelled)
+        whole = estimate_whole(self._model, own, recent, labelled)
+        self._used[segment] = whole.used.get(0.0, frozenset())
+        return whole
 
     def _own(self, spans: Sequence[tuple[float, SpanEvidence]]) -> Aged:
         return [(age, span[self._key]) for age, span in spans if self._key in span]

@@ -11,7 +11,7 @@ import numpy as np
 from monitor.estimation.adaptive.evidence import Evidence
 from monitor.estimation.fitted_reference import FittedReference, GroupedWindow, ModelKey
 from monitor.estimation.model_labels import uncorrected_note
-from monitor.estimation.span_labels import SpanLabels
+from monitor.estimation.span_labels import Source, SpanLabels
 from monitor.quantifiers.parts import combine_estimates, combine_fits, combine_readings
 from monitor.quantifiers.sample import Array, Estimate, Fit, Reading, Sample, join_notes
 from monitor.windows.pane import Pane, join_labelled
@@ -33,6 +33,8 @@ class Assessment:
     """By quantifier. One that is missing has a note, or waits for `adaptation.adapt`."""
     notes: dict[str, str] = field(default_factory=dict)
     evidence: dict[ModelKey, Evidence] = field(default_factory=dict)
+    label_sources: dict[ModelKey, frozenset[Source]] = field(default_factory=dict)
+    """The sources of the window's own labels that passed for random, after `adaptation.adapt`."""
 
     def add_estimate(self, name: str, by_group: Sequence[Estimate]) -> None:
         """Raises ArithmeticError if some estimate is not a number."""

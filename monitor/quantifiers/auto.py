@@ -8,6 +8,7 @@ from monitor.quantifiers.auto_many import ManyClasses
 from monitor.quantifiers.auto_two import TwoClasses
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
+from monitor.quantifiers.unmixing import Voting
 
 DEFAULT_MEMORY = 200
 MAX_MEMORY = 2_000  # bounds the history that one estimate reads, and that a late label amends
@@ -60,6 +61,9 @@ class Auto(Quantifier):
 
     def read_samples(self, samples: Sequence[Sample]) -> list[Reading]:
         return self.model_.read(samples)
+
+    def voting(self, class_weights: Array) -> Voting:
+        return self.model_.voting(class_weights)
 
     def _check_parameters(self) -> None:
         for name, value in ("shrink", self.shrink), ("adapt", self.adapt):

@@ -10,7 +10,7 @@ from monitor.quantifiers.auto_softmax import Rows, fit_softmax, thinned
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
 from monitor.quantifiers.sampling_weights import by_score_alone
 from monitor.quantifiers.simplex import NNLS_STEPS
-from monitor.quantifiers.unmixing import Unmixing
+from monitor.quantifiers.unmixing import Unmixing, Voting
 
 _ROUNDS = 3  # of reweighting and adjusting; rough weights cost only a little precision
 _MAX_REFERENCE_SCORES = 1_000_000  # rows × classes; every estimate reads them all
@@ -65,6 +65,11 @@ class ManyClasses:
 
     def read(self, samples: Sequence[Sample]) -> list[Reading]:
         return [self._reader.read(sample, self._posteriors(sample.scores)) for sample in samples]
+
+    def voting(self, class_weights: Array) -> Voting:
+        rows, tilt = self._held_out, np.sqrt(class_weights)  # as for an interval
+        unmixing = _unmixing(_tilted(rows.values, tilt), rows)
+        return unmixing.voting(lambda scores: _tilted(self._posteriors(scores), tilt))
 
     def _posteriors(self, scores: Array) -> Array:
         posteriors = self._calibrate(scores)

@@ -18,6 +18,7 @@ from monitor.quantifiers.sampling_weights import by_score_alone
 from monitor.quantifiers.unmixing import (
     DrawSpread,
     Spread,
+    Voting,
     draw_bessel,
     effective_sizes,
     rate_bounds,
@@ -146,6 +147,13 @@ class TwoClasses:
             readings += map(Reading, as_matrix(rate), errors, block.sizes.tolist())
         return readings
 
+    def voting(self, class_weights: Array) -> Voting:
+        tilt = np.log(class_weights[1:] / class_weights[0])
+        statistic = _interpolate(self._statistics, tilt)[0]
+        zero, gap, spread = self._spread(statistic, _interpolate(self._left_out, tilt)[0])
+        votes = (statistic - zero) / gap
+        return Voting(lambda scores: as_matrix(np.interp(scores[:, 1], grid.EDGES, votes)), spread)
+
     def _solve(self, samples: _SamplesOnGrid) -> tuple[Array, Array, Array]:
         """The second class's unclipped rate, how much to shrink it, and the tilt that suits it."""
         tilt = np.zeros(len(samples.sizes))
@@ -190,23 +198,29 @@ class TwoClasses:
     ) -> tuple[Array, Array, Array, Spread]:
         """The unclipped rate, the variances of a vote and of the rate, and the votes' spread."""
         statistic = _interpolate(self._statistics, tilt)
-        means, variances, thirds, *of_draws = _interpolate(moments, tilt).transpose(1, 0, 2)
-        gap = np.maximum(means[:, 1] - means[:, 0], _LEAST_GAP)
+        zero, gap, spread = self._spread(statistic, _interpolate(moments, tilt))
         mean = samples.mean(statistic)
         event_variance, variance = samples.variances(statistic, mean)
-        lowest = np.minimum((statistic.min(axis=1) - means[:, 0]) / gap, 0.0)
-        highest = np.maximum((statistic.max(axis=1) - means[:, 0]) / gap, 1.0)
-        variances = (variances + _LEAST_GAP) / gap[:, None] ** 2
-        thirds = thirds / (gap * gap**2)[:, None]
+        return (mean - zero) / gap, event_variance / gap**2, variance / gap**2, spread
+
+    def _spread(self, statistic: Array, moments: Array) -> tuple[Array, Array, Spread]:
+        """The first class's mean, the gap to the second's, and the spread. Leading axes stay."""
+        means, variances, thirds, *of_draws = np.moveaxis(moments, -2, 0)
+        zero = means[..., 0]
+        gap = np.maximum(means[..., 1] - zero, _LEAST_GAP)
+        lowest = np.minimum((statistic.min(axis=-1) - zero) / gap, 0.0)
+        highest = np.maximum((statistic.max(axis=-1) - zero) / gap, 1.0)
+        variances = (variances + _LEAST_GAP) / gap[..., None] ** 2
+        thirds = thirds / (gap * gap**2)[..., None]
         spread = Spread(
             self._sizes,
             np.stack([variances, variances], axis=-1),
             np.stack([-thirds, thirds], axis=-1),
-            np.column_stack([1 - highest, lowest]),
-            np.column_stack([1 - lowest, highest]),
-            _draw_spread(of_draws, gap[:, None]) if of_draws else None,
+            np.stack([1 - highest, lowest], axis=-1),
+            np.stack([1 - lowest, highest], axis=-1),
+            _draw_spread(of_draws, gap[..., None]) if of_draws else None,
         )
-        return (mean - means[:, 0]) / gap, event_variance / gap**2, variance / gap**2, spread
+        return zero, gap, spread
 
 
 def _shrunk(rate: Array, shrinkage: Array, target: Array | float) -> Array:

@@ -14,6 +14,7 @@ from monitor.quantifiers.diagnosis import diagnose
 from monitor.quantifiers.inputs import check_scores, check_weights, encode_labels, true_shares
 from monitor.quantifiers.parameters import check_choice, check_number
 from monitor.quantifiers.sample import Array, Estimate, Labelled, Needs, Reading, Sample
+from monitor.quantifiers.unmixing import Voting
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -161,6 +162,13 @@ class Quantifier(BaseEstimator, ABC):
         A method that does not need labels ignores them.
         """
         return self.estimate_samples([sample], confidence)[0]
+
+    def voting(self, class_weights: Array) -> Voting | None:
+        """The statistic by which to compare samples, if the method has one of its own.
+
+        `class_weights` sum to 1, and say how much each class's spread adds to the error.
+        """
+        return None
 
     @abstractmethod
     def estimate_samples(self, samples: Sequence[Sample], confidence: float) -> list[Estimate]:

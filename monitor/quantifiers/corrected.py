@@ -15,7 +15,7 @@ from monitor.quantifiers import grid
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, Statistic, as_matrix
 from monitor.quantifiers.sampling_weights import by_score_alone, mean_draws
-from monitor.quantifiers.unmixing import LEAST_SINGULAR_VALUE, Unmixing, class_means
+from monitor.quantifiers.unmixing import LEAST_SINGULAR_VALUE, Unmixing, Voting, class_means
 
 ReferenceArrays = tuple[Array, Array, Array]  # Rows, class indexes and weights.
 
@@ -97,18 +97,16 @@ class Corrected(Quantifier):
         values = (_on_simplex(statistic(self._rows(s.scores)), self._offsets) for s in samples)
         return list(map(self._unmixing.read, samples, values))
 
+    def voting(self, class_weights: Array) -> Voting:
+        statistic, offsets, unmixing = self._near(class_weights)
+        return unmixing.voting(lambda scores: _on_simplex(statistic(self._rows(scores)), offsets))
+
     def _estimate(self, sample: Sample, confidence: float) -> Estimate:
         rows = self._rows(sample.scores)
         prevalence = self._solve(rows, sample.weights)
-        if len(prevalence) == 2:
-            # Linearise off zero, by as much as one event or one reference row could change.
-            near = prevalence + 1 / sample.effective_size + 1 / self.sizes_[::-1]
-            statistic, values, offsets = self._linearise(near / near.sum())
-            unmixing = Unmixing.of(values, *self._reference[1:], self._draws)
-        else:
-            # A reference of many classes is too large to linearise anew for every window.
-            statistic, offsets = self._statistic(self._even), self._offsets
-            unmixing = self._unmixing
+        # Linearise off zero, by as much as one event or one reference row could change.
+        near = prevalence + 1 / sample.effective_size + 1 / self.sizes_[::-1]
+        statistic, offsets, unmixing = self._near(near / near.sum())
         values = _on_simplex(statistic(rows), offsets)
         note = self._bias_note
         estimate = unmixing.estimate(prevalence, sample, values, confidence, note)
@@ -118,6 +116,14 @@ class Corrected(Quantifier):
             even = self._unmixing.estimate(prevalence, sample, values, confidence, note)
             return replace(estimate, note=even.note)
         return estimate
+
+    def _near(self, prevalence: Array) -> tuple[Statistic, Array, Unmixing]:
+        """The statistic for windows near this prevalence, its offsets, and its votes."""
+        if len(prevalence) > 2:
+            # A reference of many classes is too large to linearise anew for every window.
+            return self._statistic(self._even), self._offsets, self._unmixing
+        statistic, values, offsets = self._linearise(prevalence)
+        return statistic, offsets, Unmixing.of(values, *self._reference[1:], self._draws)
 
     def _linearise(self, prevalence: Array) -> tuple[Statistic, Array, Array]:
         """The statistic, its reference values moved onto the simplex, and the offsets used."""

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.bins import mean_scores, predicted_classes, predicted_shares
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
+from monitor.quantifiers.unmixing import Voting
 
 
 class _Uncorrected(Quantifier):
@@ -33,6 +34,9 @@ class _Uncorrected(Quantifier):
             error = np.sqrt(smoothed * (1 - smoothed) / size)
             readings.append(Reading(rate, error, sample.effective_size))
         return readings
+
+    def voting(self, class_weights: Array) -> Voting:
+        return Voting(self._votes, None)
 
     def _rate_and_size(self, sample: Sample) -> tuple[Array, Array]:
         """The mean vote, and the number of coin tosses whose mean would be as precise."""

@@ -61,6 +61,8 @@ class Labelled:
     """False if the inclusion probabilities are unknown, and the weights assume equal ones."""
     records: int | None = None
     """How many records that span has, labelled or not, if that is known."""
+    unevenness: Array | float = 1.0
+    """(rows,): the mean square of the weights of a row's labels, over their squared mean."""
 
     def reviewer_names(self) -> Array:
         """`reviewers`, with empty text where they are unknown."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
+from monitor.quantifiers.sample import Array, Estimate, Reading, Sample, Statistic
 
 # Where classes cannot be told apart, this makes votes huge and finite, and intervals [0, 1].
 LEAST_SINGULAR_VALUE = 1e-9
@@ -54,6 +54,15 @@ class Spread:
 
 
 @dataclass(frozen=True)
+class Voting:
+    """One fixed way to read many samples, in whose differences the reference's error cancels."""
+
+    votes: Statistic
+    spread: Spread | None
+    """None if the votes correct nothing, and so owe nothing to the reference."""
+
+
+@dataclass(frozen=True)
 class Unmixing:
     """The votes of one statistic, which has a column per class and rows that sum to 1."""
 
@@ -85,6 +94,10 @@ class Unmixing:
         )
         drawn = _draw_spread(votes, labels, weights, draws, lowest, highest)
         return cls(matrix, Spread(sizes, variances, thirds, lowest, highest, drawn))
+
+    def voting(self, statistic: Statistic) -> Voting:
+        """Given the statistic as a function of the scores."""
+        return Voting(lambda scores: statistic(scores) @ self.matrix, self.spread)
 
     def measure(self, sample: Sample, statistic: Array) -> tuple[Array, Array, Array]:
         """Per class: the unclipped rate, its variance in the window, and the effective size."""
@@ -213,7 +226,16 @@ def rate_bounds(
     return lower, upper
 
 
-def _margins(mixture: Array, mean: float, spread: Spread, z: float) -> tuple[Array, Array, Array]:
+def class_margins(spread: Spread, z: float) -> Array:
+    """(2, true class, class voted for): how far up and down each mean vote may truly lie."""
+    own = np.eye(len(spread.sizes))
+    by_class = [_margins(np.outer(row, np.ones(len(row))), row, spread, z)[1:] for row in own]
+    return np.array(by_class).swapaxes(0, 1)
+
+
+def _margins(
+    mixture: Array, mean: Array | float, spread: Spread, z: float
+) -> tuple[Array, Array, Array]:
     """For a mixture of classes: a vote's variance, and how far up and down its true mean may lie.
 
     The margin is wider on the side to which the votes are skewed, by Edgeworth's expansion. For a

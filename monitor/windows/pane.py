@@ -115,7 +115,9 @@ class Pane:
             sample = summary.sample(key.weighting)
             labels = np.full(len(sample.weights), key.label)
             weights = sample.weights * (1.0 if key.stated else scale)
-            pieces.append(Labelled(sample.scores, labels, summary.records_by_row(sample), weights))
+            counts = summary.records_by_row(sample)
+            uneven = np.maximum(counts * sample.variance_weights / sample.weights**2, 1.0)
+            pieces.append(Labelled(sample.scores, labels, counts, weights, unevenness=uneven))
         return join_labelled(pieces)
 
 
@@ -168,6 +170,7 @@ def join_labelled(pieces: Sequence[Labelled]) -> Labelled:
         join_samples(populations) if populations else None,
         np.concatenate([piece.reviewer_names() for piece in pieces]) if named else None,
         all(piece.stated for piece in pieces),
+        unevenness=np.concatenate([np.ones(len(p.labels)) * p.unevenness for p in pieces]),
     )
 
 
