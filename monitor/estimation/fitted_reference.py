@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from monitor.quantifiers.diagnosis import diagnose
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.parts import why_no_estimate
 from monitor.quantifiers.sample import Labelled, Sample
+from monitor.quantifiers.sampling_weights import class_sizes
 from monitor.rates import percent
 from monitor.windows.pane import Pane, join_labelled, join_samples
 
@@ -93,6 +95,15 @@ class ReferenceGroup:
                 self.quantifiers[wanted.name] = fitted
                 doubts += [f"{wanted.name}: {doubt}" for doubt in fitted.method_warnings_]
         self.warnings = [f"{place}: {doubt}" for doubt in doubts]
+        self.class_sizes = class_sizes(labels, np.ones(len(labels)) if weights is None else weights)
+        """How many unweighted rows each class is worth."""
+        self._rows = rows
+
+    @cached_property
+    def default(self) -> Auto:
+        """The default method, which lends its statistic to a quantifier that has none."""
+        rows = self._rows
+        return Auto().fit(rows.scores, rows.labels, rows.weights, weight_kind="sampling")
 
 
 class FittedReference:

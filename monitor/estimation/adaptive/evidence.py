@@ -123,18 +123,33 @@ class ReferenceModel:
         rate = rate / rate.sum()
         return Estimate(rate, np.minimum(lower, rate), np.maximum(upper, rate), basis)
 
+    def chances(self, scores: Array, rates: Array) -> Array:
+        """Each row's chance of each class, under label shift to these rates."""
+        weighted = self._auto.model_.posteriors(scores) * rates
+        return weighted / weighted.sum(axis=1, keepdims=True)
+
+    def truths(self, labelled: Labelled) -> tuple[Array, Array, Array]:
+        """(rows, modelled classes): each label as an unbiased reading of its event's class.
+
+        Then the same for a label that names another class, and for one that names this.
+        """
+        cells = by_reviewer(labelled, self._kinds.of) * len(NODES)
+        false, skill = self.reviewers.false.T[cells], self.reviewers.skill.T[cells]
+        return (self._hits(labelled) - false) / skill, -false / skill, (1 - false) / skill
+
+    def _hits(self, labelled: Labelled) -> Array:
+        return (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
+
     def _posteriors(self, scores: Array) -> Array:
         """Under the reference's own shares of the classes."""
-        weighted = self._auto.model_.posteriors(scores) * self.prior
-        return weighted / weighted.sum(axis=1, keepdims=True)
+        return self.chances(scores, self.prior)
 
     def _ratios(self, posteriors: Array) -> Array:
         return logit(posteriors[:, self.modelled]) - logit(self.prior[self.modelled])
 
     def label_counts(self, labelled: Labelled) -> LabelCounts:
         ratios = self._ratios(self._posteriors(labelled.scores))
-        hits = (labelled.labels[:, None] == np.arange(len(self.classes)))[:, self.modelled]
-        kinds = by_reviewer(labelled, self._kinds.of)
+        hits, kinds = self._hits(labelled), by_reviewer(labelled, self._kinds.of)
 
         def by_cell(weights: Array) -> Array:
             sums = np.zeros((2, ratios.shape[1], len(self._kinds.error_rates), len(NODES)))
