@@ -1,5 +1,6 @@
 """What the routes that read have in common, whichever file they are in."""
 
+import gzip
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ from monitor.store.history import Row
 from monitor.times import format_time
 
 CONCURRENT_QUERIES = 2  # so that clients cannot take the connections that ingest needs
+_GZIP_LEVEL = 1  # the fastest, since a scrape is compressed on the thread that answers all others
 
 
 def api_router() -> APIRouter:
@@ -36,12 +38,20 @@ async def answer(request: Request, body: Callable[[], dict[str, Any] | Response]
         content = body()
         if isinstance(content, Response):
             return content
-        return Response(orjson.dumps(content), media_type="application/json")
+        return compressed(request, orjson.dumps(content), "application/json")
 
     return await anyio.to_thread.run_sync(respond, limiter=request.app.state.query_limiter)
 
 
-def format_times(rows: Iterable[Row], start: str, end: str) -> list[Row]:
-    """Copies of the rows with these two columns in RFC 3339. Many rows share each time."""
+def compressed(request: Request, body: bytes, content_type: str) -> Response:
+    """An answer in gzip, if the client takes that."""
+    headers = {"Content-Type": content_type, "Vary": "Accept-Encoding"}
+    if "gzip" in request.headers.get("accept-encoding", "").replace(" ", "").split(","):
+        body, headers["Content-Encoding"] = gzip.compress(body, _GZIP_LEVEL, mtime=0), "gzip"
+    return Response(body, headers=headers)
+
+
+def format_times(rows: Iterable[Row], *columns: str) -> list[Row]:
+    """Copies of the rows with these columns in RFC 3339. Many rows share each time."""
     text = cache(lambda seconds: None if seconds is None else format_time(seconds))
-    return [{**row, start: text(row[start]), end: text(row[end])} for row in rows]
+    return [row | {name: text(row[name]) for name in columns} for row in rows]

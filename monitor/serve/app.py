@@ -1,6 +1,5 @@
 """Everything that the daemon serves over HTTP."""
 
-import gzip
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 
 from monitor.config.root import ServerConfig
 from monitor.errors import UnavailableError, UserError
-from monitor.serve.answers import CONCURRENT_QUERIES
+from monitor.serve.answers import CONCURRENT_QUERIES, compressed
 from monitor.serve.api import create_api
 from monitor.serve.events_api import Inboxes, create_events_api
 from monitor.serve.guard import Access, BrowserGuard
@@ -19,13 +18,14 @@ from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, version
 from monitor.serve.refusal import RefusalError
 from monitor.serve.review_api import create_review_api
+from monitor.serve.segments_api import create_segments_api
+from monitor.serve.series_api import create_series_api
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
 
 _PAGE = Path(__file__).parent / "page"
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _READ = ["GET", "HEAD"]
-_GZIP_LEVEL = 1  # the fastest, since a scrape is compressed on the thread that answers all others
 _RETRY_AFTER = {"Retry-After": "5"}  # seconds; as often as the page polls
 
 
@@ -52,6 +52,8 @@ def create_app(
     needs_token = [Depends(access.require_reader)]
     app.include_router(create_events_api(inboxes, access))
     app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
+    app.include_router(create_segments_api(snapshots), dependencies=needs_token)
+    app.include_router(create_series_api(snapshots, clock), dependencies=needs_token)
     app.include_router(create_review_api(snapshots, access, clock, on_labels))
     _add_pages(app)
     _add_error_answers(app)
@@ -60,10 +62,7 @@ def create_app(
     @app.api_route("/metrics", methods=_READ, include_in_schema=False, dependencies=needs_token)
     async def metrics(request: Request) -> Response:
         body = snapshots.current.metrics + render_health(health())
-        headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
-        if "gzip" in request.headers.get("accept-encoding", "").replace(" ", "").split(","):
-            body, headers["Content-Encoding"] = gzip.compress(body, _GZIP_LEVEL, mtime=0), "gzip"
-        return Response(body, headers=headers)
+        return compressed(request, body, CONTENT_TYPE)
 
     @app.api_route("/healthz", methods=_READ, include_in_schema=False)
     async def healthz() -> Response:

@@ -31,9 +31,12 @@ class CurrentParameters(_Parameters):
     class_name: str | None = Field(None, alias="class")
 
 
-class HistoryParameters(CurrentParameters):
+class RangeParameters(CurrentParameters):
     since: str | None = Field(None, description=f"Windows that end at or after this. {_TIME}")
     until: str | None = Field(None, description=f"Windows that end at or before this. {_TIME}")
+
+
+class HistoryParameters(RangeParameters):
     final_only: bool = Field(False, alias="final", description="Only final windows.")
     every: str | None = Field(
         None, description="Only windows that end on a multiple of, say, `1h`."

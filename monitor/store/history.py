@@ -1,7 +1,7 @@
 """Reading history. The queries seek by the estimates' primary key, and do not scan the table."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import sqlalchemy as sa
 
 from monitor.quantifiers.sample import FIT_FAILS_BELOW
-from monitor.store import class_rows
+from monitor.store import class_rows, seeks
 from monitor.store.filter import Filter
 from monitor.store.monitors import IS_VISIBLE, class_names
 from monitor.store.tables import estimates, monitors, segments
@@ -47,6 +47,15 @@ class StoredMonitor:
     """Whether it is a class of a multi-label monitor. Its absence, the first class, has no rows."""
     parts: tuple["StoredMonitor", ...] = ()
     """With `multi_label`, one for each class. The id above is the first's."""
+
+    @property
+    def classes_with_rows(self) -> tuple[str, ...]:
+        return self.classes[1:] if self.is_one_class else self.classes
+
+    def parts_with(self, class_name: str | None) -> list["StoredMonitor"]:
+        """Its parts, or else itself. With a class, only what has rows of that class."""
+        parts = self.parts or (self,)
+        return [part for part in parts if class_name in (None, *part.classes_with_rows)]
 
 
 class RowKey(NamedTuple):
@@ -95,7 +104,7 @@ def segment_ids(
     if name is not None:
         query = query.where(segments.c.name == name)
     found = [(found, segment_id) for found, segment_id in connection.execute(query)]
-    return dict(sorted(found, key=lambda segment: _segment_order(segment[0])))
+    return dict(sorted(found, key=lambda segment: segment_order(segment[0])))
 
 
 def has_quantifier(connection: sa.Connection, monitor_id: int, name: str) -> bool:
@@ -140,14 +149,40 @@ def newest_final_window(connection: sa.Connection, monitor: StoredMonitor) -> li
     return _rows(monitor, names, found)
 
 
+def rows_at(
+    connection: sa.Connection,
+    monitor: StoredMonitor,
+    wanted: Filter,
+    names: dict[int, str],
+    windows: Sequence[tuple[int, int]],
+) -> list[Row]:
+    """The rows of the wanted quantifier and class in these windows, each a segment id and an end.
+
+    `monitor` is one without parts, and `names` has its segments. The rows come in no order.
+    """
+    query = _VALUES.where(seeks.AT_WINDOWS, *of_series(monitor, wanted))
+    found = (row for batch in seeks.batches(windows) for row in connection.execute(query, batch))
+    return _rows(monitor, names, found)
+
+
+def of_series(monitor: StoredMonitor, wanted: Filter) -> list[sa.ColumnElement[bool]]:
+    """Conditions for the wanted quantifier and class, of a monitor that `parts_with` gave."""
+    conditions = [] if wanted.quantifier is None else [_e.quantifier == wanted.quantifier]
+    if monitor.is_one_class:
+        conditions.append(_IS_PRESENT)
+    elif wanted.class_name is not None:
+        conditions.append(_e.class_index == monitor.classes.index(wanted.class_name))
+    return conditions
+
+
 def page(connection: sa.Connection, wanted: Filter, limit: int, after: RowKey | None) -> list[Row]:
     """Up to `limit` rows past `after`, by monitor, segment, window end, quantifier and class."""
     rows: list[Row] = []
     for monitor in stored_monitors(connection, wanted.monitor):
         parts = list(_to_read(connection, monitor, wanted))
-        for segment in sorted({name for _, _, ids in parts for name in ids}, key=_segment_order):
-            series = monitor.name, _segment_order(segment)
-            if after and series < (after.monitor, _segment_order(after.segment)):
+        for segment in sorted({name for _, _, ids in parts for name in ids}, key=segment_order):
+            series = monitor.name, segment_order(segment)
+            if after and series < (after.monitor, segment_order(after.segment)):
                 continue
             key = after if after and (monitor.name, segment) == after[:2] else None
             room = limit - len(rows)
@@ -178,7 +213,7 @@ def newest_ends(connection: sa.Connection, wanted: Filter, count: int) -> list[i
     return sorted(ends)
 
 
-def _segment_order(segment: str) -> tuple[bool, str]:
+def segment_order(segment: str) -> tuple[bool, str]:
     return segment != ALL, segment
 
 
@@ -198,16 +233,8 @@ class _Part(NamedTuple):
 
 def _to_read(connection: sa.Connection, whole: StoredMonitor, wanted: Filter) -> Iterator[_Part]:
     """Those that can match."""
-    for monitor in whole.parts or (whole,):
-        conditions = [_IN_SEGMENT]
-        if monitor.is_one_class:
-            if wanted.class_name not in (None, monitor.classes[1]):
-                continue
-            conditions.append(_IS_PRESENT)
-        elif wanted.class_name is not None:
-            if wanted.class_name not in monitor.classes:
-                continue
-            conditions.append(_e.class_index == monitor.classes.index(wanted.class_name))
+    for monitor in whole.parts_with(wanted.class_name):
+        conditions = [_IN_SEGMENT, *of_series(monitor, wanted)]
         if wanted.final_only and monitor.final_through is None:
             continue
         bounds = (wanted.until, monitor.final_through if wanted.final_only else None)
@@ -215,8 +242,6 @@ def _to_read(connection: sa.Connection, whole: StoredMonitor, wanted: Filter) ->
             conditions.append(_e.window_end <= until)
         if wanted.since is not None:
             conditions.append(_e.window_end >= wanted.since)
-        if wanted.quantifier is not None:
-            conditions.append(_e.quantifier == wanted.quantifier)
         if wanted.every:
             conditions.append(_e.window_end % wanted.every == 0)
         yield _Part(monitor, conditions, segment_ids(connection, monitor.id, wanted.segment))

@@ -27,6 +27,13 @@ def last_panes(connection: sa.Connection, monitor_id: int, since: int | None) ->
     return dict(connection.execute(query).all())
 
 
+def listed(connection: sa.Connection, monitor_id: int) -> dict[str, tuple[int, int]]:
+    """Each segment's id, and the start of its newest pane."""
+    query = sa.select(segments.c.name, segments.c.id, segments.c.last_pane)
+    found = connection.execute(query.where(segments.c.monitor_id == monitor_id))
+    return {name: (segment_id, last_pane) for name, segment_id, last_pane in found}
+
+
 def note_panes(
     connection: sa.Connection, monitor_id: int, newest: Mapping[str, int]
 ) -> dict[str, int]:
