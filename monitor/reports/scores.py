@@ -23,5 +23,5 @@ def window_scores(
         if not rows or (pruned_before is not None and rows[0]["window_start"] < pruned_before):
             return None
         span = segment, rows[0]["window_start"], window_end
-        window = merge(pane for _, _, pane in panes.load(connection, monitor.id, [span]))
-    return nearest_mixture(monitor.reference, window)
+        found = [pane for _, _, pane in panes.load(connection, monitor.id, [span])]
+    return nearest_mixture(monitor.reference, merge(found)) if found else None

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from monitor.serve import models
+from monitor.serve.segments_api import Segments
+from monitor.serve.series_api import Series
 from monitor.store.database import DatabaseUnavailableError
 from monitor.store.history import VIEW_COLUMNS
 from testkit.project import make_events
@@ -59,6 +61,8 @@ def test_answers_are_what_the_openapi_description_promises(served):
         "alerts": models.Alerts,
         "rules": models.Rules,
         "scores": models.Scores,
+        "segments": Segments,
+        "series": Series,
     }
     assert set(described["paths"]) == {
         f"/api/v1/{name}" for name in (*answers, "audit", "labels", "events")
@@ -66,7 +70,8 @@ def test_answers_are_what_the_openapi_description_promises(served):
     for name, model in answers.items():
         promised = described["paths"][f"/api/v1/{name}"]["get"]["responses"]["200"]
         assert promised["content"]["application/json"]["schema"]["$ref"].endswith(model.__name__)
-        answer = served.api(name, **({"monitor": "mail"} if name == "scores" else {}))
+        series = {"monitor": "mail", "quantifier": "auto", "class": "spam"}
+        answer = served.api(name, **{"scores": {"monitor": "mail"}, "series": series}.get(name, {}))
         assert model.model_validate(answer).model_dump(mode="json", by_alias=True) == answer
 
 
