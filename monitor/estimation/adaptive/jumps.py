@@ -107,7 +107,7 @@ def jumps_since_labels(
 
     If few spans have labels, the `recent` ones show how much the scores usually vary.
     """
-    if not (labelled := _large(spans[1:])):
+    if not (labelled := _large([span for span in spans[1:] if span.labels])):
         return Jumps.none(len(spans), len(model.classes))
     fitted = _departures(model, spans, labelled)
     usual = labelled if len(labelled) >= _FEWEST_SPANS else _large(recent)

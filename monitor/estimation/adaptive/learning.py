@@ -17,7 +17,13 @@ from monitor.estimation.adaptive.hedging import Hedge
 from monitor.estimation.adaptive.jumps import Jumps, jumps_since_labels
 from monitor.estimation.adaptive.label_rates import LabelRates, label_rates
 from monitor.estimation.adaptive.log_odds import logit, ramp
-from monitor.estimation.adaptive.regression import drift_kernels, independent, outer, predict
+from monitor.estimation.adaptive.regression import (
+    as_sum_of_parts,
+    drift_kernels,
+    independent,
+    outer,
+    predict,
+)
 from monitor.quantifiers.sample import Array, Basis, Estimate
 
 # A model is a bias that lasts, one that wanders and each span's own noise: from negligible to
@@ -60,12 +66,17 @@ class Learned:
     """By age. With the slope, they calibrate each span's scores."""
     moments: dict[float, Array]
     """By age, the `Reviewers.moments` by which unequal weights are valued."""
+    in_parts: bool = False
+    """Whether the window is a period, each of whose parts has its own calibration."""
 
 
 def learn(
     model: ReferenceModel, aged: Aged, recent: Sequence[Evidence], hedge: Hedge, doubt: Doubt
 ) -> Learned:
-    """`aged` is the window, with or without labels, and then the earlier spans that have some."""
+    """`aged` is the window, with or without labels, and then the earlier spans that have some.
+
+    A period comes without its labels. Its parts follow with theirs, at negative ages.
+    """
     ages, spans = np.array([age for age, _ in aged], dtype=float), [span for _, span in aged]
     sizes, modelled = np.array([[span.size] for span in spans]), model.modelled
     errors = np.array([model.standard_errors(span.shift) for span in spans])[:, modelled]
@@ -77,18 +88,22 @@ def learn(
     of_shift = _sampling_kernel(model, lifted, errors, sizes)
     jumps = jumps_since_labels(model, spans, recent)
     centres, kernels = _drift_models(model, ages, spans, hedge, hedged, labelled, jumps)
-    prediction = predict(
-        np.concatenate([logit(lifted).T[None], centres]),
-        np.concatenate([of_shift[None], kernels]),
-        np.flatnonzero([bool(span.labels) for span in spans]),
-        labelled.log_odds,
-        labelled.variances,
-    )
+    centres = np.concatenate([logit(lifted).T[None], centres])
+    kernels = np.concatenate([of_shift[None], kernels])
+    observed = np.flatnonzero([bool(span.labels) for span in spans])
+    seen = observed, labelled.log_odds, labelled.variances
+    lift, reshaped = (lifted - shifted)[0], jumps.reshaped[0]
+    if in_parts := bool(ages.min() < 0):
+        shares = (ages < 0) * np.array([span.weight for span in spans]) / spans[0].weight
+        centres, kernels = as_sum_of_parts(centres, kernels, *seen, shares)
+        # Under label shift the period's own reading counts: its parts' are each cut off at 0.
+        lift, reshaped = shares @ lifted - shifted[0], shares @ jumps.reshaped
+    prediction = predict(centres, kernels, *seen)
     own = prediction.log_evidence
     others = (own.sum(axis=1, keepdims=True) - own) * min(_FROM_OTHER_CLASSES, 2 / own.shape[1])
     weights, cautious = softmax(_log_priors(model, doubt, spans[0].size) + own + others, axis=1)
     # The lift was only for the logarithm's sake. It goes as far as no label has replaced it.
-    lift = weights[0] * (lifted - shifted)[0] * prediction.variances[0] / of_shift[:, 0, 0]
+    lift = weights[0] * lift * prediction.variances[0] / kernels[0, :, 0, 0]
     rate = (prediction.quantiles(weights, [0.5])[0] - lift).clip(0, 1)
     # The models predict the window's own share. The interval is also for the rate behind it.
     sampling_variance, half_event = 1 / (sizes[0] * rate * (1 - rate) + 1), 0.5 / sizes[0]
@@ -99,8 +114,8 @@ def learn(
     estimate = model.estimate(rate, lower, upper, Basis.LABELS)
     intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
     moments = dict(zip(ages.tolist(), labelled.moments, strict=True))
-    drifted, reshaped = float(1 - weights[0].mean()), bool(jumps.reshaped[0] > 0.5)
-    return Learned(estimate, drifted, reshaped, labelled.slope, intercepts, moments)
+    drifted, changed = float(1 - weights[0].mean()), bool(reshaped > 0.5)
+    return Learned(estimate, drifted, changed, labelled.slope, intercepts, moments, in_parts)
 
 
 def _drift_models(
@@ -117,7 +132,8 @@ def _drift_models(
     A span that has jumped is an ordinary span plus the added events. A flat history cannot show
     how much of a move in the scores is real, so the models would pass on only part of it.
     """
-    modelled, earlier = model.modelled, slice(1, None) if len(spans) > 1 else slice(None)
+    modelled = model.modelled
+    earlier = [index for index, span in enumerate(spans) if index and span.labels] or [0]
     belief = jumps.belief(_JUMP_FROM, _JUMP_AT)
     usual = np.median(labelled.smoothed[earlier], axis=0)
     added = jumps.added.sum(axis=1, keepdims=True)

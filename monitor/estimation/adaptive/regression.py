@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, ndtr
 
+from monitor.estimation.adaptive.log_odds import logit
 from monitor.quantifiers.sample import Array
 
 _HUGE = 1e30  # keeps a bordered matrix positive definite, whatever the residuals
@@ -58,6 +59,27 @@ def predict(
         diagonal[..., count] ** 2,
         -(residuals**2 / 2 + np.log(diagonal[..., :count])).sum(axis=-1),
     )
+
+
+def as_sum_of_parts(
+    centres: Array, kernels: Array, observed: Array, values: Array, variances: Array, shares: Array
+) -> tuple[Array, Array]:
+    """The priors for `predict`, if the first span's rate is the others' mean with these `shares`.
+
+    That mean is not linear in log-odds, so it is linearised at each model's posterior.
+    """
+    noisy = kernels[..., observed[:, None], observed] + independent(variances[observed])
+    residuals = values[observed].T - centres[..., observed]
+    moves = (kernels[..., observed] @ np.linalg.solve(noisy, residuals[..., None]))[..., 0]
+    rates = expit(centres + moves)
+    rate = rates @ shares
+    slopes = shares * rates * (1 - rates) / np.maximum(rate * (1 - rate), 1e-300)[..., None]
+    covariances = (kernels @ slopes[..., None])[..., 0]
+    centres, kernels = centres.copy(), kernels.copy()
+    centres[..., 0] = logit(rate) - (slopes * moves).sum(axis=-1)
+    kernels[..., 0, :] = kernels[..., :, 0] = covariances
+    kernels[..., 0, 0] = (slopes * covariances).sum(axis=-1)
+    return centres, kernels
 
 
 def drift_kernels(ages: Array, models: Array, time: float) -> Array:

@@ -17,7 +17,9 @@ from monitor.estimation.adaptive.jumps import Departures
 from monitor.estimation.adaptive.label_counts import LabelCounts, effective_counts, settled
 from monitor.estimation.adaptive.log_odds import NODES, intercept_for, logit, ramp
 from monitor.estimation.adaptive.offsets import Offsets, predict_offsets
+from monitor.estimation.adaptive.reviewers import Reviewers
 from monitor.estimation.adaptive.whole import Whole
+from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import Array, Basis, Estimate
 
 # The offsets that are tried: closest together near 0, where most are.
@@ -30,6 +32,7 @@ _MOST_WORTH = 2_000  # events, once label shift is in doubt: some differences le
 _ALONE_FROM, _ALONE_AT = 3.0, 6.0
 _UNLIKE_FROM, _UNLIKE_AT = 1.0, 3.0  # times the dispersion that chance explains
 _STRONG_FROM, _STRONG_AT = 0.3, 0.5  # the share of variance that the scores explain
+_COMMON_OFFSET_SD = 1.0  # in log-odds: broad, as for the drift of one span
 _SEGMENTS_AT_ONCE = 256  # bounds the memory of a call
 
 
@@ -95,7 +98,13 @@ def _pooled_rates(
     trials, positives = effective_counts([m.labels.get(0, ()) for m in members], moments)
     known = reviewers.known_share(trials, sizes[:, None])
     chance = reviewers.chances(intercept + _OFFSETS[:, None], slope)  # (offsets, classes, cells)
-    hits, misses = reviewers.log_chances(chance)
+    of_labels = chance
+    if learned is not None and learned.in_parts:
+        # The labels may be from days whose calibration was not the period's. That is no offset.
+        own = [parent.labels[source] for source in Source if source in whole.used.get(0.0, ())]
+        move = _common_offset(reviewers, chance, *effective_counts([own], moments)[:, 0])
+        of_labels = reviewers.chances(intercept + move + _OFFSETS[:, None], slope)
+    hits, misses = reviewers.log_chances(of_labels)
     of_scores = _log_ratios(slope[:, None] * NODES + intercept[:, None], logit(rate))
     worth = _worth_of_scores(model, parent, members, sizes[:, None], doubts)
 
@@ -106,12 +115,19 @@ def _pooled_rates(
         posterior = _posterior(offsets, c, logit(rate[c]), likelihoods)
         # The labelled events' classes are known, not predicted.
         sure, of_class = (each[:, c] * reviewers.infallible for each in (trials, positives))
-        errors = of_class.sum(axis=1, keepdims=True) - sure @ chance[:, c].T
+        errors = of_class.sum(axis=1, keepdims=True) - sure @ of_labels[:, c].T
         errors /= np.maximum(sure.sum(axis=1, keepdims=True), 1e-300)
         predicted = shares[:, c] @ chance[:, c, : len(NODES)].T
         rates = (predicted + known[:, c, None] * errors).clip(0, 1)
         found[:, :, c] = _mean_and_bounds(posterior, rates, model.confidence)
     return found
+
+
+def _common_offset(reviewers: Reviewers, chance: Array, trials: Array, positives: Array) -> Array:
+    """(classes,): the offset that the whole's own labels show, given each offset's `chance`."""
+    likelihoods = reviewers.log_likelihood(trials, positives, chance).sum(axis=-1)
+    prior = np.log(_WIDTHS) - (_OFFSETS / _COMMON_OFFSET_SD) ** 2 / 2
+    return _OFFSETS @ softmax(likelihoods + prior[:, None], axis=0)
 
 
 def _worth_of_scores(

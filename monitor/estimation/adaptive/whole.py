@@ -34,32 +34,41 @@ class Whole:
     """How many labels had scores that did not look random."""
 
 
-def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged) -> Whole:
-    """`recent` and `labelled` are earlier spans: the latest, and the latest that have labels."""
+def estimate_whole(
+    model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged, parts: Aged = ()
+) -> Whole:
+    """`recent` and `labelled` are earlier spans: the latest, and the latest that have labels.
+
+    A long period also comes as `parts`, since its labels may cover some and not others. Their ages
+    are negative, as all ages count from its first part.
+    """
     spans = [(0.0, own), *recent]
     doubt = pooled_doubt(model, spans)
     scores = [span for _, span in spans]
     within_reach = [each for each in labelled if each[0] < lingering(model.memory)]
-    usable, left_out, warning = random_labels(model, [(0.0, own), *within_reach])
-    window, usable = usable[0], [each for each in usable if each[1].labels][:LABELLED_SPANS]
+    present = parts or [(0.0, own)]
+    screened, left_out, warning = random_labels(model, [*present, *within_reach])
+    window, usable = _window_and_usable(own, parts, screened)
     if not usable and not doubt.level:
         note = warning or _absence_note(model)
         return Whole(replace(own.shift, note=note), 0.0, left_out=left_out)
 
     hedge = Hedge.of(model, scores, doubt)
-    earlier = [each for each in usable if each[0]]
+    earlier = [each for each in usable if each[0] > 0]
+    now = [(0.0, replace(own, labels={})), *screened[: len(parts)]] if parts else [(0.0, window)]
     if remembered := [each for each in usable if each[0] < model.memory]:
-        learned = learn(model, [window, *(e for e in remembered if e[0])], scores[1:], hedge, doubt)
-        used = {age: frozenset(span.labels) for age, span in remembered}
-        reshaped = RESHAPED if learned.reshaped and not window[1].labels else None
+        aged = [*now, *(each for each in remembered if each[0] > 0)]
+        learned = learn(model, aged, scores[1:], hedge, doubt)
+        used = {age: frozenset(s.labels) for age, s in [*remembered, (0.0, window)] if s.labels}
+        reshaped = RESHAPED if learned.reshaped and not window.labels else None
         note = join_notes([warning, reshaped, _age_note(remembered[0][0]), _model_note(remembered)])
-        estimate = settled(replace(learned.estimate, note=note), window[1].labels.values())
+        estimate = settled(replace(learned.estimate, note=note), window.labels.values())
         return Whole(estimate, learned.chance_of_drift, learned, used, left_out)
 
     estimate, level = hedge.estimate(scores), doubt.level
     notes = [_hedged_note(doubt), warning]
     if earlier:
-        old = learn(model, [window, *earlier], scores[1:], hedge, doubt)
+        old = learn(model, [*now, *earlier], scores[1:], hedge, doubt)
         notes.append(f"The newest labels are older than memory = {model.memory} allows.")
         if level or old.chance_of_drift > _CONTRADICTED_FROM:
             ends = old.estimate.lower[None], old.estimate.upper[None]
@@ -69,6 +78,17 @@ def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled:
     elif not warning:
         notes.append(_absence_note(model))
     return Whole(replace(estimate, note=join_notes(notes)), level, left_out=left_out)
+
+
+def _window_and_usable(own: Evidence, parts: Aged, screened: Aged) -> tuple[Evidence, Aged]:
+    """The window with the sources of which no label was left out, and the spans to learn from."""
+    usable = [each for each in screened if each[1].labels]
+    if not parts:
+        return screened[0][1], usable[:LABELLED_SPANS]
+    pairs = zip(parts, screened, strict=False)
+    spoilt = {s for (_, part), (_, kept) in pairs for s in part.labels.keys() - kept.labels.keys()}
+    window = replace(own, labels={s: each for s, each in own.labels.items() if s not in spoilt})
+    return window, usable[: max(LABELLED_SPANS, sum(age < 0 for age, _ in usable))]
 
 
 def _hedged_note(doubt: Doubt) -> str | None:
