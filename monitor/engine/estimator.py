@@ -29,7 +29,7 @@ class WindowEstimator:
         """`tick` is called between pieces of work. If it raises, this must not be used again."""
         self.monitor, self._tick = monitor, tick
         self._old_references = LRUCache[int, FittedReference](_OLD_REFERENCES_KEPT)
-        self._labels = LabelHistory(monitor)
+        self._labels = LabelHistory.of(monitor)
         classes, title = len(monitor.config.classes), monitor.config.title
         self._assessor = WindowAssessor(
             self._load, self._segments_between, self._labels, classes, title, tick
@@ -58,7 +58,7 @@ class WindowEstimator:
             self._assessor.forget_windows()
         # Only labels amend windows whose past is pruned. A cache may still hold that past.
         if found is None or any(s < (state.earliest_event or 0) for _, s in (*changed, *joined)):
-            self._labels = LabelHistory(self.monitor)
+            self._labels = LabelHistory.of(self.monitor)
             self._assessor.forget_the_past(self._labels)
         self._labels.begin(connection, changed, joined)
         self._assessor.forget(changed, joined, state.watermark)

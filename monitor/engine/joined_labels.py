@@ -1,4 +1,4 @@
-"""The labels that were joined by id, read a window length at a time as estimates need them."""
+"""The labels that were joined by id, read in blocks as estimates need them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,7 +6,6 @@ from contextlib import suppress
 import sqlalchemy as sa
 from cachetools import LRUCache
 
-from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.span_labels import LabelsByGroup
 from monitor.labels.by_segment import LabelledEvents, as_uniform_sample
 from monitor.quantifiers.sample import Labelled
@@ -20,8 +19,9 @@ _CACHE_BYTES = 64 << 20
 class JoinedLabels:
     """For one thread. Call `begin` in each new transaction, before anything else."""
 
-    def __init__(self, monitor: RegisteredMonitor) -> None:
-        self._monitor, self._length = monitor, monitor.config.window.size
+    def __init__(self, monitor_id: int, classes: int, length: int) -> None:
+        """`length` is how many seconds of labels are read at a time."""
+        self._id, self._classes, self._length = monitor_id, classes, length
         self._blocks = LRUCache[int, LabelledEvents](_CACHE_BYTES, lambda block: block.size)
         self._last: dict[int, LabelledEvents] = {}  # Kept even if it is too large for the cache.
         self._complete_before: int | None = None
@@ -31,15 +31,15 @@ class JoinedLabels:
     def begin(self, connection: sa.Connection, changed: Sequence[PaneKey]) -> None:
         """`changed` are the panes whose joined labels have changed."""
         self._connection, self._last = connection, {}
-        self.exist = labelled_panes.exist(connection, self._monitor.id)
-        self._complete_before = label_progress.read(connection, self._monitor.id).complete_before
+        self.exist = labelled_panes.exist(connection, self._id)
+        self._complete_before = label_progress.read(connection, self._id).complete_before
         for start in {start // self._length * self._length for _, start in changed}:
             self._blocks.pop(start, None)
 
     def starts(self, ranges: Sequence[PaneRange]) -> dict[str, list[int]]:
         """For each segment, the sorted starts in its [from, to) of the panes that have labels."""
         ranges = [(segment, first, self._until(stop)) for segment, first, stop in ranges]
-        return labelled_panes.starts(self._connection, self._monitor.id, ranges)
+        return labelled_panes.starts(self._connection, self._id, ranges)
 
     def count(self, segment: str, start: int, end: int) -> int:
         end = self._until(end)
@@ -68,8 +68,8 @@ class JoinedLabels:
     def _block(self, start: int) -> LabelledEvents:
         block = self._blocks.get(start) or self._last.get(start)
         if block is None:
-            classes, end = len(self._monitor.config.classes), self._until(start + self._length)
-            events = labels.between(self._connection, self._monitor.id, classes, start, end)
+            end = self._until(start + self._length)
+            events = labels.between(self._connection, self._id, self._classes, start, end)
             block = LabelledEvents(events)
             self._last = dict([*list(self._last.items())[-1:], (start, block)])
             with suppress(ValueError):

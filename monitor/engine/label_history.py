@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import sqlalchemy as sa
@@ -67,27 +68,33 @@ class LabelHistory(LabelSpans):
     For one thread. Call `begin` in each new transaction, before anything else.
     """
 
-    def __init__(self, monitor: RegisteredMonitor) -> None:
-        super().__init__(
-            lambda ranges: panes.load(self._connection, monitor.id, ranges),
-            monitor.config.window.step,
-        )
-        self._monitor = monitor
+    def __init__(
+        self, monitor_id: int, classes: int, step: int, block: int, on_events: bool
+    ) -> None:
+        """Labels by id are read `block` seconds at a time. Those `on_events` may be ignored."""
+        super().__init__(lambda ranges: panes.load(self._connection, monitor_id, ranges), step)
+        self._id, self._classes, self._uses_on_events = monitor_id, classes, on_events
         self._imported: LabelledEvents
         self._imported_since, self._imported_revision = math.inf, 0
         self._on_events = _LabelledPanes(
-            lambda ranges: panes.labelled_starts(self._connection, monitor.id, ranges)
+            lambda ranges: panes.labelled_starts(self._connection, monitor_id, ranges)
         )
-        self._joined = JoinedLabels(monitor)
+        self._joined = JoinedLabels(monitor_id, classes, block)
         self._joined_panes = _LabelledPanes(self._joined.starts)
         self._connection: sa.Connection
+
+    @classmethod
+    def of(cls, monitor: RegisteredMonitor) -> Self:
+        config, window = monitor.config, monitor.config.window
+        on_events = bool(config.fields.label)
+        return cls(monitor.id, len(config.classes), window.step, window.size, on_events)
 
     def begin(
         self, connection: sa.Connection, changed: Sequence[PaneKey], joined: Sequence[PaneKey] = ()
     ) -> None:
         """Read through this transaction, and drop what changed panes and labels went into."""
         self._connection = connection
-        revision = audit.labels_revision(connection, self._monitor.id)
+        revision = audit.labels_revision(connection, self._id)
         if revision != self._imported_revision:
             self._imported_since, self._imported_revision = math.inf, revision
         self._on_events.forget(earliest_starts(changed))
@@ -105,12 +112,11 @@ class LabelHistory(LabelSpans):
         self, spans: Sequence[WindowKey], merged: Sequence[Pane], starts: Sequence[int]
     ) -> list[SpanLabels]:
         self._read_imported(min(starts))
-        on_events = bool(self._monitor.config.fields.label)
         return [
             SpanLabels.of(
                 pane,
                 self._imported.between(segment, start, end),
-                on_events,
+                self._uses_on_events,
                 self._joined.between(segment, start, end, pane),
             )
             for (segment, end), pane, start in zip(spans, merged, starts, strict=True)
@@ -118,7 +124,7 @@ class LabelHistory(LabelSpans):
 
     def cover(self, segments: Collection[str], since: int, until: int) -> None:
         self._read_imported(since)
-        if self._monitor.config.fields.label:
+        if self._uses_on_events:
             self._on_events.cover(segments, since, until)
         if self._joined.exist:
             self._joined_panes.cover(segments, since, until)
@@ -130,6 +136,5 @@ class LabelHistory(LabelSpans):
     def _read_imported(self, since: int) -> None:
         """Make sure that the imported labels from that time on are held."""
         if since < self._imported_since:
-            classes = len(self._monitor.config.classes)
-            events = audit.labelled(self._connection, self._monitor.id, classes, since)
+            events = audit.labelled(self._connection, self._id, self._classes, since)
             self._imported, self._imported_since = LabelledEvents(events), since

@@ -1,11 +1,13 @@
 """A pane as bytes. The format is permanent; docs/stored-formats.md describes it."""
 
 import struct
+from collections.abc import Iterable
 from io import BytesIO
 
 import numpy as np
 
 from monitor.errors import UserError
+from monitor.quantifiers.grid import CELLS
 from monitor.quantifiers.sample import Array
 from monitor.windows.pane import Pane
 from monitor.windows.priority import PrioritySample
@@ -16,6 +18,8 @@ _VERSION = 1
 _PANE = struct.Struct("<BHI")  # version, classes, summaries
 # The length of the group's name, weighting, label, stated, keys, columns, rows.
 _SUMMARY = struct.Struct("<HBh?HHI")
+_SUMMARY_KEY = struct.Struct("<HBh?")  # Its first four fields.
+_SUMMARY_SHAPE = struct.Struct("<H4xHH")  # The length of the name, keys, columns.
 _INTEGERS = {width: np.dtype(f"<u{width}") for width in (1, 2, 4, 8)}
 _WIDTH_OF_BITS = [0] + [1] * 8 + [2] * 8 + [4] * 16 + [8] * 32
 
@@ -51,10 +55,70 @@ def decode(blob: bytes) -> Pane:
         if stream.read(1) or not count:
             raise ValueError("its length is wrong")
     except (ValueError, KeyError, struct.error) as error:
-        raise UserError(
-            f"a stored pane is damaged ({error}): restore the database from a backup"
-        ) from error
+        raise damaged(error) from error
     return pane
+
+
+def damaged(cause: object) -> UserError:
+    return UserError(f"a stored pane is damaged ({cause}): restore the database from a backup")
+
+
+class TwoClassSum:
+    """Merges panes of two classes straight from their bytes, far faster than decoding each."""
+
+    def __init__(self) -> None:
+        self._sums: dict[SummaryKey, Array] = {}  # (columns, CELLS)
+
+    def add(self, blobs: Iterable[bytes]) -> None:
+        """Raises UserError if one is damaged."""
+        try:
+            for (head, name, widths), pieces in _pieces_by_layout(blobs).items():
+                _, weighting, label, stated = _SUMMARY_KEY.unpack(head)
+                key = SummaryKey(name.decode(), Weighting(weighting), label, stated)
+                if key not in self._sums:
+                    self._sums[key] = np.zeros((len(widths), CELLS), dtype=np.int64)
+                stride = 1 + len(widths)
+                cells = np.frombuffer(b"".join(pieces[::stride]), "<u2").astype(np.intp)
+                for at, (sums, width) in enumerate(zip(self._sums[key], widths, strict=True), 1):
+                    if width:
+                        values = np.frombuffer(b"".join(pieces[at::stride]), _INTEGERS[width])
+                        np.add.at(sums, cells, values.astype(np.int64))
+        except (ValueError, LookupError, struct.error) as error:
+            raise damaged(error) from error
+
+    def pane(self) -> Pane:
+        """The merge of all that were added."""
+        summaries = {}
+        for key, sums in sorted(self._sums.items()):
+            cells = sums[0].nonzero()[0]
+            summaries[key] = Summary(Tally(cells, sums.take(cells, axis=1)), None)
+        return Pane(2, summaries)
+
+
+def _pieces_by_layout(blobs: Iterable[bytes]) -> dict[tuple[bytes, bytes, bytes], list[bytes]]:
+    """By summary key, group name and column widths: each summary's cells, then its columns."""
+    found: dict[tuple[bytes, bytes, bytes], list[bytes]] = {}
+    first, header_size, key_size = _PANE.size, _SUMMARY.size, _SUMMARY_KEY.size
+    for blob in blobs:
+        version, classes, count = _PANE.unpack_from(blob)
+        if version > _VERSION or classes != 2:
+            decode(blob)  # It knows how to name a newer format.
+            raise ValueError(f"it has {classes} classes")
+        at = first
+        for _ in range(count):
+            length, cells, columns = _SUMMARY_SHAPE.unpack_from(blob, at)
+            name_end = at + header_size + length
+            cells_end = name_end + 2 * cells
+            widths = blob[cells_end : cells_end + columns]
+            layout = blob[at : at + key_size], blob[at + header_size : name_end], widths
+            pieces = found.setdefault(layout, [])
+            pieces.append(blob[name_end:cells_end])
+            at = cells_end + columns
+            for width in widths:
+                pieces.append(blob[at : (at := at + width * cells)])
+        if at != len(blob) or not count:
+            raise ValueError("its length is wrong")
+    return found
 
 
 def _narrowed(columns: Array) -> list[bytes]:

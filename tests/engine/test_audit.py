@@ -172,7 +172,7 @@ def test_each_label_counts_once_however_windows_overlap(tmp_path):
     config = load_config(project.config)
     with open_for_writing(config.database) as database:
         [monitor] = register_monitors(database, config.monitors, fit_references(config), lambda: 0)
-        labels = LabelHistory(monitor)
+        labels = LabelHistory.of(monitor)
         with database.read() as connection:
             labels.begin(connection, [])
             windows = [("all", START + 1_800 + 60 * late) for late in range(5)]
