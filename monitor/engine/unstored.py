@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,9 +35,11 @@ class UnstoredPanes:
         return due_windows(self.panes, {}, None, self.starts[ALL][-1] + self.step, size, self.step)
 
     def assess(
-        self, reference: FittedReference, wanted: WindowEnds, title: str
+        self, reference: FittedReference, size: int, wanted: WindowEnds, title: str
     ) -> Iterator[AssessedWindow]:
-        """Windows of `reference.settings.size`. `title` begins what is logged."""
+        """Windows of this size, whatever the reference's settings say. `title` begins a log."""
+        reference = copy(reference)  # No fit depends on the size.
+        reference.settings = replace(reference.settings, size=size)
         labels, classes = _LabelsOnEvents(self), len(reference.settings.classes)
         assessor = WindowAssessor(self.load, self._segments_between, labels, classes, title)
         for windows in assessor.assess(reference, 0, wanted):

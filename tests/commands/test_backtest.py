@@ -37,7 +37,7 @@ def drifted(events):
 @pytest.fixture
 def few_splits(monkeypatch):
     monkeypatch.setattr(trials, "SPLITS", 1)
-    monkeypatch.setattr("monitor.commands.backtest.run._USUAL_EVENT_COUNTS", (500,))
+    monkeypatch.setattr("monitor.commands.backtest.resampled._USUAL_EVENT_COUNTS", (500,))
 
 
 def test_the_command_resamples_plots_and_touches_no_database(project):
@@ -57,10 +57,10 @@ def test_resampled_windows_are_kept_apart_from_the_rows_fitted_on(monkeypatch):
     rows = ReferenceRows(
         np.column_stack([1 - scores, scores]), np.arange(200) % 2, np.full(200, "")
     )
-    monkeypatch.setattr(trials, "pane_of", lambda batches, *_: set(batches[0].scores))
+    monkeypatch.setattr(trials, "_assess_drawn", lambda events, half: (set(events.scores), half))
     drawn = list(trials.resampled_trials(rows, lambda half: set(half.scores[:, 1]), [1000]))
     assert len(drawn) == trials.SPLITS * trials.DRAWS_PER_SPLIT
-    assert all(trial.pane and not trial.pane & trial.reference for trial in drawn)
+    assert all(events and not events & half for events, half in (t.assessment for t in drawn))
 
 
 def test_on_a_drifted_classifier_auto_is_right_by_the_labels_that_it_is_shown(project):

@@ -8,7 +8,6 @@ import numpy as np
 
 from monitor.commands.backtest.trials import Trial
 from monitor.errors import UserError
-from monitor.estimation.adaptation import assess_whole
 from monitor.progress import Progress
 from monitor.quantifiers.sample import Array
 from monitor.rates import exact_percent, percent, points
@@ -31,10 +30,9 @@ def error_table(trials: Iterable[Trial], progress: Progress) -> list[BacktestRow
     results: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
     for done, trial in enumerate(trials):
         progress("Backtesting", None, f"{done:,} windows")
-        assessment = assess_whole(trial.reference, trial.pane, trial.labels, trial.earlier)
         truth = trial.truth
         latest = np.full(len(truth), np.nan) if trial.latest_truth is None else trial.latest_truth
-        for name, estimate in assessment.estimates.items():
+        for name, estimate in trial.assessment.estimates.items():
             held = (estimate.lower <= truth) & (truth <= estimate.upper)
             width = estimate.upper - estimate.lower
             misses = estimate.prevalence - truth, estimate.prevalence - latest

@@ -1,28 +1,31 @@
 """Windows whose true shares are known: cut from labelled events, or drawn from the reference."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
 
 import numpy as np
 
 from monitor.commands.reading import pane_of
+from monitor.engine.unstored import UnstoredPanes
 from monitor.errors import UserError
-from monitor.estimation.adaptation import Earlier, SpanEvidence, recent_ends
+from monitor.estimation.assessment import Assessment
+from monitor.estimation.event_set import assess_sets
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import ReferenceRows
-from monitor.estimation.span_labels import NO_LABELS, SpanLabels
 from monitor.events.batch import Batch, Categorical
-from monitor.quantifiers.sample import LABELLED_SPANS, Array
+from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS, format_duration
-from monitor.windows.pane import Pane
-from monitor.windows.spans import earlier_spans
+from monitor.windows.accumulator import PaneAccumulator
+from monitor.windows.admission import Admission
+from monitor.windows.segments import ALL
 
 # Either way there are 120 windows of a size, which give a coverage of 95% to about 2 points.
 WINDOW_ENDS = 120
 SPLITS, DRAWS_PER_SPLIT = 6, 20
 _MIN_CLASS_ROWS = 8  # Each half of the reference must have a few rows of every class.
+_EVENTS_AT_ONCE = 1 << 17  # Summarising them takes several times their own memory.
 # Not a seed that simulated events are likely to share: that would tie our draws to their classes.
 SEED = 0x9E3779B97F4A7C15
 
@@ -33,16 +36,12 @@ class TooFewLabelsError(UserError):
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """One window to estimate, with its true shares."""
+    """One window's estimates, with its true shares."""
 
     window: str
-    reference: FittedReference
-    pane: Pane
+    assessment: Assessment
     truth: Array
     latest_truth: Array | None = None  # That of the shortest window with the same end.
-    labels: Sequence[SpanLabels] = (NO_LABELS,)
-    """Those that the quantifiers may see: the window's own, then each earlier span's."""
-    earlier: Earlier = field(default_factory=Earlier)
 
 
 def stream_trials(
@@ -66,31 +65,6 @@ def stream_trials(
         totals = np.bincount(labels[span], weights, len(reference.settings.classes))
         return totals / totals.sum()
 
-    @lru_cache(maxsize=4 * WINDOW_ENDS)  # Neighbouring windows look back on the same spans.
-    def shown_labels(end: int, size: int) -> SpanLabels:
-        span = rows(end, size)
-        if not shown[span].any():
-            return NO_LABELS
-        return SpanLabels.of(pane_of([masked.where(span)], reference, weight_kind), {})
-
-    @lru_cache(maxsize=16 * WINDOW_ENDS)
-    def evidence(start: int, end: int) -> SpanEvidence:
-        if (span := rows(end, end - start)).start == span.stop:
-            return {}
-        pane = pane_of([masked.where(span)], reference, weight_kind)
-        return reference.evidence([pane], [SpanLabels.of(pane, {})])[0]
-
-    def earlier(end: int, size: int) -> Earlier:
-        if not reference.adaptive:
-            return Earlier()
-        ages = range(1, replace(reference.settings, size=1).adaptive_reach(labelled=True).whole)
-        spans = zip(ages, *(each.tolist() for each in earlier_spans(end, size, ages)), strict=True)
-        labelled = (each for each in spans if shown[rows(each[2], each[2] - each[1])].any())
-        return Earlier(
-            [((end - at) / size, evidence(at - size, at)) for at in recent_ends(end, size)],
-            [(age, evidence(*span)) for age, *span in islice(labelled, LABELLED_SPANS)],
-        )
-
     slots, counts = np.unique(events.times // (shortest * MICROSECONDS), return_counts=True)
     ends = (slots[counts >= min_events] + 1) * shortest
     if not len(ends):
@@ -99,13 +73,19 @@ def stream_trials(
             "give longer ones with --window"
         )
     ends = np.unique(ends[np.linspace(0, len(ends) - 1, WINDOW_ENDS).round().astype(int)])
+    groups = Admission(0, [], reference.groups).group_names(masked)
+
+    @lru_cache(maxsize=1)  # Sizes are nearly always multiples of the shortest, and share its panes.
+    def panes(step: int) -> UnstoredPanes:
+        accumulator = PaneAccumulator(step, weight_kind, len(reference.settings.classes))
+        for first in range(0, len(masked), _EVENTS_AT_ONCE):
+            accumulator.add(masked.where(slice(first, first + _EVENTS_AT_ONCE)), {}, groups)
+        return UnstoredPanes(accumulator.panes(), step)
+
     for size in sizes:
-        for end in ends.tolist():
-            span, latest = rows(end, size), truth(rows(end, shortest))
-            pane = pane_of([masked.where(span)], reference, weight_kind)
-            spans = [shown_labels(end - age * size, size) for age in range(reference.look_back)]
-            name = format_duration(size)
-            yield Trial(name, reference, pane, truth(span), latest, spans, earlier(end, size))
+        held, name = panes(math.gcd(size, shortest)), format_duration(size)
+        for (_, end), _, assessment in held.assess(reference, size, {ALL: ends.tolist()}, name):
+            yield Trial(name, assessment, truth(rows(end, size)), truth(rows(end, shortest)))
 
 
 def resampled_trials(
@@ -142,8 +122,11 @@ def resampled_trials(
                     weights=repeats.astype(float),
                     groups=Categorical(codes[rows], values.tolist()),
                 )
-                pane = pane_of([batch], fitted, "sampling")
-                yield Trial(f"{size:,} events", fitted, pane, counts / size)
+                yield Trial(f"{size:,} events", _assess_drawn(batch, fitted), counts / size)
+
+
+def _assess_drawn(events: Batch, reference: FittedReference) -> Assessment:
+    return assess_sets(reference, {ALL: pane_of([events], reference, "sampling")})[ALL].assessment
 
 
 def _draw(pool: Array, count: int, weights: Array | None, rng: np.random.Generator) -> Array:
