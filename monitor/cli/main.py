@@ -12,6 +12,7 @@ from monitor.cli import audit, monitors
 from monitor.cli.alerts import alerts
 from monitor.cli.backtest import backtest
 from monitor.cli.check import check
+from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.history import history
 from monitor.cli.init import init
@@ -39,6 +40,7 @@ app = Typer(
 for command in (init, check, run, history, alerts, rejects, demo, recompute, quantify, backtest):
     app.command()(command)
 app.command()(replay)
+app.command()(compare)
 app.add_typer(audit.app, name="audit")
 app.add_typer(monitors.app, name="monitors")
 

@@ -222,7 +222,7 @@ def _origin_without_findings(
         is_reversed = field.split.rates_moved[field.index] == -sign
         return text + (f", although {_at_fixed_mix(field, sides)}" if is_reversed else "")
     if all(f.split.widely[f.index] and f.split.rates_moved[f.index] == sign for f in fields):
-        return f", with the segments {'differing' if sides.of_segments else 'moving'} alike"
+        return ", spread across the segments with none standing out"
     return ", and no segment can be singled out"
 
 

@@ -12,6 +12,7 @@ from monitor.config.root import ServerConfig
 from monitor.errors import UnavailableError, UserError
 from monitor.serve.answers import CONCURRENT_QUERIES, compressed
 from monitor.serve.api import create_api
+from monitor.serve.compare_api import create_compare_api
 from monitor.serve.events_api import Inboxes, create_events_api
 from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
@@ -54,6 +55,7 @@ def create_app(
     app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
     app.include_router(create_segments_api(snapshots), dependencies=needs_token)
     app.include_router(create_series_api(snapshots, clock), dependencies=needs_token)
+    app.include_router(create_compare_api(snapshots, clock), dependencies=needs_token)
     app.include_router(create_review_api(snapshots, access, clock, on_labels))
     _add_pages(app)
     _add_error_answers(app)
