@@ -49,7 +49,7 @@ class LabelSpans(ABC):
         ends = [end for _, end in windows]
         self.cover({segment for segment, _ in windows}, min(ends) - look_back * size, max(ends))
         before = size * np.arange(look_back)
-        found_in = (self._have_labels(s, e - before - size, e - before) for s, e in windows)
+        found_in = (self.have_labels(s, e - before - size, e - before) for s, e in windows)
         ages = [np.flatnonzero(own.any(axis=0))[:LABELLED_SPANS].tolist() for own in found_in]
         wanted: dict[int, set[WindowKey]] = defaultdict(set)
         for (segment, end), own in zip(windows, ages, strict=True):
@@ -71,7 +71,7 @@ class LabelSpans(ABC):
     def labelled_spans(self, segment: str, end: int, size: int, ages: ArrayLike) -> dict[int, int]:
         """By age, the ends of those of a window's `earlier_spans` that have labels."""
         starts, ends = earlier_spans(end, size, ages)
-        found = self._have_labels(segment, starts, ends).any(axis=0)
+        found = self.have_labels(segment, starts, ends).any(axis=0)
         return dict(zip(np.asarray(ages)[found].tolist(), ends[found].tolist(), strict=True))
 
     def newest_spans(self, segment: str, end: int, size: int, look_back: int) -> dict[int, int]:
@@ -81,7 +81,7 @@ class LabelSpans(ABC):
         """
         ages = np.arange(1, look_back)
         starts, ends = earlier_spans(end, size, ages)
-        by_kind = self._have_labels(segment, starts, ends)
+        by_kind = self.have_labels(segment, starts, ends)
         found = (by_kind & (by_kind.cumsum(axis=1) <= LABELLED_SPANS)).any(axis=0)
         return dict(zip(ages[found].tolist(), ends[found].tolist(), strict=True))
 
@@ -89,7 +89,7 @@ class LabelSpans(ABC):
         """Panes that are of use only for their labels."""
         return ((segment, start, pane.for_labels()) for segment, start, pane in self._load(ranges))
 
-    def _have_labels(self, segment: str, starts: Array, ends: Array) -> Array:
+    def have_labels(self, segment: str, starts: Array, ends: Array) -> Array:
         """(kinds of label, spans): whether a span has any."""
         kinds = self._label_times(segment)
         return np.array([times.searchsorted(ends) > times.searchsorted(starts) for times in kinds])

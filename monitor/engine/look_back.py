@@ -46,11 +46,11 @@ class LookBack:
         """`title` begins what is logged, and `tick` is called between pieces of work."""
         self._labels, self._title, self._tick = labels, title, tick
         self._evidence = AlignedSpans[SpanEvidence | Unreadable](
-            load, labels.step, _EVIDENCE_BYTES, _evidence_bytes
+            load, labels.step, _EVIDENCE_BYTES, evidence_bytes
         )
         limit = min(_COUNTS_BYTES_PER_CLASS * classes, _COUNTS_BYTES)
         self._counts = AlignedSpans[SpanCounts | Unreadable](
-            labels.load, labels.step, limit, _counts_bytes
+            labels.load, labels.step, limit, counts_bytes
         )
         self._throttle = Throttle()
 
@@ -99,7 +99,7 @@ class LookBack:
         recent = {end: recent_ends(end, size) if segment == ALL else () for end in ends}
         labelled = {e: self._labels.newest_spans(segment, e, size, look_back // size) for e in ends}
         wanted = {(segment, o) for end in ends for o in (*recent[end], *labelled[end].values())}
-        reduce = partial(self._reduce, partial(_finite_evidence, reference), size)
+        reduce = partial(self._reduce, partial(finite_evidence, reference), size)
         found = self._evidence.read(wanted, size, recipe_id, reduce)
         earlier = {end: EarlierEvidence() for end in ends}
         for end, own in earlier.items():
@@ -158,9 +158,10 @@ class LookBack:
             return [Unreadable()]
 
 
-def _finite_evidence(
+def finite_evidence(
     reference: FittedReference, spans: Sequence[Pane], labels: Sequence[SpanLabels]
 ) -> Sequence[SpanEvidence]:
+    """Raises ArithmeticError if that of some span is not a number."""
     found = reference.evidence(spans, labels)
     shifts = [each.shift for span in found for each in span.values()]
     if not np.isfinite([(each.prevalence, each.lower, each.upper) for each in shifts]).all():
@@ -168,11 +169,11 @@ def _finite_evidence(
     return found
 
 
-def _evidence_bytes(span: SpanEvidence | Unreadable) -> int:
+def evidence_bytes(span: SpanEvidence | Unreadable) -> int:
     return 0 if isinstance(span, Unreadable) else sum(each.bytes for each in span.values())
 
 
-def _counts_bytes(span: SpanCounts | Unreadable) -> int:
+def counts_bytes(span: SpanCounts | Unreadable) -> int:
     if isinstance(span, Unreadable):
         return 0
     return sum(counts.bytes for by_source in span.values() for counts in by_source.values())

@@ -37,6 +37,11 @@ class AgedSpans(Generic[_Value]):
 class EarlierEvidence:
     recent: AgedSpans[SpanEvidence] = field(default_factory=AgedSpans)
     labelled: AgedSpans[SpanEvidence] = field(default_factory=AgedSpans)
+    parts: AgedSpans[SpanEvidence] = field(default_factory=AgedSpans)
+
+    @property
+    def lacks_some(self) -> bool:
+        return self.recent.lacks_some or self.labelled.lacks_some or self.parts.lacks_some
 
 
 def adapt_with_past(
@@ -57,7 +62,9 @@ def adapt_with_past(
                 # `adapt` would make a note of it, and an outage would stay in the history.
                 errors.append(error)
                 evidence[segment] = EarlierEvidence()
-        return Earlier(evidence[segment].recent.spans, evidence[segment].labelled.spans)
+        own = evidence[segment]
+        parts = () if own.parts.lacks_some else own.parts.spans
+        return Earlier(own.recent.spans, own.labelled.spans, parts)
 
     def labels_of(segment: str) -> dict[float, SpanCounts]:
         return dict(labels[segment].spans) if segment in labels else {}
@@ -65,7 +72,7 @@ def adapt_with_past(
     adapt(reference, windows, Past(earlier, labels_of))
     if errors:
         raise errors[0]
-    lacking = {name for name, e in evidence.items() if e.recent.lacks_some or e.labelled.lacks_some}
+    lacking = {name for name, e in evidence.items() if e.lacks_some}
     lacking |= {segment for segment, own in labels.items() if own.lacks_some}
     for segment in windows if ALL in lacking else lacking:
         for name in windows[segment].estimates.keys() & reference.adaptive:

@@ -36,6 +36,8 @@ class Earlier:
 
     recent: Sequence[tuple[float, SpanEvidence]] = ()
     labelled: Sequence[tuple[float, SpanEvidence]] = ()
+    parts: Sequence[tuple[float, SpanEvidence]] = ()
+    """A long period's own spans, at negative ages. A window has none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +175,7 @@ class _Family:
         own, labelled = self._found[segment], self._own(earlier.labelled)
         smallest = min(self._settings.min_events, own.size) / 2
         recent = [each for each in self._own(earlier.recent) if each[1].size >= smallest]
-        whole = estimate_whole(self._model, own, recent, labelled)
+        whole = estimate_whole(self._model, own, recent, labelled, self._own(earlier.parts))
         self._used[segment] = whole.used.get(0.0, frozenset())
         return whole
 
