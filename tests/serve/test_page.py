@@ -18,11 +18,11 @@ from tests.serve.served import (
     serving,
 )
 
-# The opaque colour just under the top of the chart, at a share of its width.
+# The opaque colour just above the chart, at a share of its width.
 STRIP_COLOUR = """(over, share) => {
   const canvas = over.parentElement.querySelector("canvas").getContext("2d");
   const x = over.offsetLeft + share * over.offsetWidth;
-  const [red, green, blue, alpha] = canvas.getImageData(x, over.offsetTop + 3, 1, 1).data;
+  const [red, green, blue, alpha] = canvas.getImageData(x, over.offsetTop - 6, 1, 1).data;
   return alpha < 255 ? null : `#${(red << 16 | green << 8 | blue).toString(16)}`;
 }"""
 
@@ -79,7 +79,7 @@ def test_the_chart_and_the_segments_show_bases_and_notes(every_basis, visit):
         expect(page.locator("#segments .noted")).to_have_attribute("title", NOTE)
         page.locator("#segments").get_by_role("button", name="Basis").click()
         bases = page.locator("#segments tbody td:nth-child(6)")
-        expect(bases).to_have_text(["Hedged", "Reference", "Labels"])
+        expect(bases).to_have_text(["Hedged", "Reference", "Labels", "–"])
         chart = page.locator("#history .u-over")
         width = chart.bounding_box()["width"]
         for share, words, colour in [
@@ -119,9 +119,9 @@ def test_choosing_a_series_and_sorting_segments(served, visit):
     names = page.locator("#segments tbody td:first-child a")
     header = page.locator("#segments").get_by_role("button", name="Segment")
     header.click()
-    expect(names).to_have_text(["all", "region=eu", "region=us"])
+    expect(names).to_have_text(["all", "region=eu", "region=quiet", "region=us"])
     header.click()
-    expect(names).to_have_text(["region=us", "region=eu", "all"])
+    expect(names).to_have_text(["region=us", "region=quiet", "region=eu", "all"])
     names.first.click()
     page.locator("#quantifier").select_option("cc")
     page.locator("#class").select_option("ham")

@@ -24,9 +24,14 @@ export const line = (...children) => element("div", { class: "line" }, ...childr
 
 export const aside = (text) => element("span", { class: "quiet end" }, text);
 
+// A name too long for a phone's line gets places to break after its separators, rather than within a word.
+export const breakable = (text, mark = () => element("wbr")) =>
+  text.split(/(\S{20,})/).flatMap((run, at) =>
+    (at % 2 ? run.split(/(?<=[=,_/])/).flatMap((piece) => [mark(), piece]).slice(1) : run));
+
 // The daemon's messages put commands in backquotes.
 export const prose = (text) =>
-  text.split(/`(prevmon [^`]*)`/).map((piece, at) => (at % 2 ? element("code", {}, piece) : piece));
+  text.split(/`(prevmon [^`]*)`/).flatMap((piece, at) => (at % 2 ? element("code", {}, piece) : breakable(piece)));
 
 export const notice = (tone, title, text) =>
   element("p", { class: `notice ${tone}` }, element("strong", {}, title), " ", ...prose(text));

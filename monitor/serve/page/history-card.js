@@ -1,31 +1,53 @@
 // The card with the chart of the chosen series over time.
 
-import { showHistory } from "./charts.js";
-import { byId, fill } from "./dom.js";
+import { breakable, byId, fill } from "./dom.js";
+import { showHistory } from "./history-chart.js";
 import { ask } from "./loading.js";
-import { showRanges } from "./range.js";
-import { ofSeries } from "./series.js";
-import { span } from "./words.js";
+import { asTime, boundsOf, showRanges } from "./range.js";
+import { count, moment, seconds, span } from "./words.js";
+import { showZoom } from "./zoom.js";
 
-export function requests(monitor, view) {
-  if (!monitor.last_window_end) return {};
-  const range = { segment: view.segment, since: view.since };
-  const charted = { ...range, quantifier: view.quantifier, class: view.class, every: `${view.spacing}s` };
-  return {
-    marked: ask("marked", monitor, "alerts", range).then((got) => got.alerts),
-    history: ask("history", monitor, "history", charted).then((got) => got.rows),
-  };
+const MOST_UNTHINNED = 2500;
+const BUCKETS = 500; // about two pixels each, on a desktop
+
+async function load(monitor, view, segments) {
+  // `all` never stops before the monitor does, so its chart need not wait for the segments.
+  const rows = view.segment === "all" ? [] : await segments.catch(() => []);
+  const row = rows.find(({ segment }) => segment === view.segment);
+  const bounds = boundsOf(monitor, view, row);
+  const [since, until] = bounds.map(asTime);
+  const buckets = (bounds[1] - bounds[0]) / monitor.step_seconds < MOST_UNTHINNED ? MOST_UNTHINNED : BUCKETS;
+  const { segment, quantifier } = view;
+  const series = await ask("history", monitor, "series", { segment, quantifier, class: view.class, since, until, buckets });
+  return { series, bounds, row };
 }
 
-export function show(monitor, view, { history = [], marked = [] }) {
+export const requests = (monitor, view, earlier) =>
+  (monitor.last_window_end ? { history: load(monitor, view, earlier.segments) } : {});
+
+function note(monitor, view, { series, bounds, row }) {
+  if (!series) return "The history could not be loaded.";
+  const { rows, windows, bucket_seconds: bucket } = series;
+  const old = row?.prevalence != null && row.state !== "current";
+  return [
+    view.unreadableZoom && "The address has no zoom that can be read: from and to take times such as 2026-01-31T12:00Z, in that order.",
+    view.zoom && `Zoomed to ${moment(bounds[0])} – ${moment(bounds[1])}.`,
+    !windows && "There are no windows in this time range.",
+    old && `This segment's last estimate is of ${moment(seconds(row.window_end))}.`,
+    windows && (rows.length < windows
+      ? `Of ${count(windows)} windows, it shows the lowest and highest in every ${span(bucket)}. Drag across the chart to see more.`
+      : `A point every ${span(monitor.step_seconds)}, for the ${span(monitor.size_seconds)} before it.`),
+    rows.some(({ basis }) => basis) && "The strip on top shows what each rests on.",
+  ].filter(Boolean).join(" ");
+}
+
+export function show(monitor, view, { history }) {
   byId("history-card").hidden = !monitor.last_window_end;
-  fill(byId("history-title"), `Share of ${view.class} over time`);
+  if (!monitor.last_window_end) return;
+  const { series, bounds = boundsOf(monitor, view) } = history ?? {};
+  fill(byId("history-title"), ...breakable(`Share of ${view.class}${view.segment === "all" ? "" : ` in ${view.segment}`} over time`));
   showRanges(view);
-  const subject = [monitor.name, view.segment, view.class, view.quantifier, view.range, history.length > 1];
-  showHistory(subject, history, marked.filter(ofSeries(monitor, view)), view.spacing, monitor.confidence);
-  const thinned = view.spacing > monitor.step_seconds ? " Choose a shorter range to see every window." : "";
-  const strip = history.some((row) => row.basis) ? " The strip on top shows what each rests on." : "";
-  fill(byId("history-note"), history.length
-    ? `A point every ${span(view.spacing)}, for the ${span(monitor.size_seconds)} before it.${strip}${thinned}`
-    : "There are no windows in this time range.");
+  showZoom(monitor, bounds);
+  showHistory(monitor, series, bounds);
+  fill(byId("history-note"), note(monitor, view, history ?? {}));
 }

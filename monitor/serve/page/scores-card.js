@@ -1,19 +1,23 @@
 // The card with the summary's window's scores against the fitted mixture.
 
-import { showScores } from "./charts.js";
+import { showScores } from "./scores-chart.js";
 import { byId, fill } from "./dom.js";
 import { ask } from "./loading.js";
+import { moment, seconds } from "./words.js";
 
 export const requests = (monitor, view, earlier) => ({
   scores: earlier.row.then((row) =>
-    row && ask("scores", monitor, "scores", { class: view.class, segment: view.segment, window_end: row.window_end })),
+    row?.window_end && ask("scores", monitor, "scores", { class: view.class, segment: view.segment, window_end: row.window_end })),
 });
 
 function note(monitor, row, scores) {
   if (monitor.no_fit_check) return "No fit check is possible for this monitor, so agreement here proves nothing.";
+  if (scores === undefined && row?.window_end) return "The scores could not be loaded.";
+  if (!scores && row?.prevalence != null) return "This window's scores are no longer stored.";
   if (!scores) return "There is nothing to compare until the window has an estimate.";
   const part = scores.part ? `These are the events of ${scores.part}, the window's largest part. ` : "";
-  return part + (row.fit_failed
+  const dated = row.state === "current" ? "" : `This is the window to ${moment(seconds(row.window_end))}. `;
+  return dated + part + (row.fit_failed
     ? "The window's scores stray from the mixture by more than chance: the classifier no longer behaves as it did on the reference."
     : "While the classifier behaves as it did on the reference, the bars follow the line.");
 }

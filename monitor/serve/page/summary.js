@@ -61,6 +61,11 @@ function warnings(monitor, row, firing, rules) {
   if (row && Date.now() / 1000 - seconds(monitor.last_window_end) > Math.max(2 * monitor.step_seconds, OLD_SECONDS)) {
     shown.push(notice("", "These figures are old.", `The window ended ${ago(row.window_end)}.`));
   }
+  if (row?.state === "stopped") {
+    shown.unshift(notice("warn", "This segment has stopped.", `Its last events came by ${moment(seconds(row.last_events_by))} UTC.`));
+  } else if (row?.prevalence != null && row.state !== "current") {
+    shown.unshift(notice("warn", "This is the segment's last estimate.", `The newest window has none: ${row.last_window_note ?? "it has no events"}.`));
+  }
   if (row?.note && row.prevalence != null) shown.push(notice("", "Note.", asSentence(row.note)));
   if (monitor.no_fit_check) {
     const risk = row?.basis === "labels"
@@ -84,13 +89,13 @@ function warnings(monitor, row, firing, rules) {
 }
 
 export const requests = (monitor, view, earlier) => ({
-  row: earlier.segments.then((rows) => rows.find((row) => row.segment === view.segment)),
+  row: earlier.segments.then((rows) => rows.find((row) => row.segment === view.segment && row.window_end)),
 });
 
 export function show(monitor, view, { row, segments: current = [], firing = [], rules = [] }) {
   const [rate, sentence] = headline(monitor, view, row, current);
   fill(byId("rate"), ...rate);
-  byId("rate").classList.toggle("doubtful", failsFit(row) || row?.basis === "hedged");
+  byId("rate").classList.toggle("doubtful", failsFit(row) || row?.basis === "hedged" || row?.state !== "current");
   fill(byId("sentence"), ...prose(sentence));
   const facts = !row ? [] : [
     ["Naive count", percent(row.naive), "The share that the classifier put in this class, uncorrected"],
