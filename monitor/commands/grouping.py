@@ -13,6 +13,7 @@ from monitor.errors import UserError
 from monitor.estimation.event_set import EventSet, assess_sets
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
+from monitor.estimation.span_labels import SpanLabels
 from monitor.events.batch import Batch
 from monitor.events.crossings import Crossing
 from monitor.events.reference import Reference
@@ -81,15 +82,22 @@ def group_panes(
     return [{name: own[name] for name in sorted(own, key=_all_first)} for own in found]
 
 
-def group_sets(reference: FittedReference, panes: Mapping[str, Pane]) -> dict[str, EventSet]:
-    """Each pane's estimate from its own events and labels, as if no other had been read."""
+def group_sets(
+    reference: FittedReference,
+    panes: Mapping[str, Pane],
+    labels: Mapping[str, SpanLabels] | None = None,
+) -> dict[str, EventSet]:
+    """Each pane's estimate from its own events and labels, as if no other had been read.
+
+    `labels` stand in for those on the events, for the segments that they name.
+    """
     # Segments are pooled only if `all` is among them.
     whole = {name: pane for name, pane in panes.items() if name == ALL}
     groups = {name: pane for name, pane in panes.items() if name != ALL}
     sets = {
         name: found
         for own in filter(None, (whole, groups))
-        for name, found in assess_sets(reference, own).items()
+        for name, found in assess_sets(reference, own, labels).items()
     }
     return {name: sets[name] for name in panes}
 

@@ -6,10 +6,12 @@ from typing import Any
 
 from monitor.commands.grouping import find_group, group_panes, group_sets
 from monitor.commands.quantify.inputs import Inputs
+from monitor.commands.quantify.shared_rows import labels_add_nothing
 from monitor.errors import UserError
 from monitor.estimation.difference import Difference, differences
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.span_labels import NO_LABELS
 from monitor.events.crossings import fields_of
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
@@ -120,7 +122,8 @@ def estimate_groups(inputs: Inputs, progress: Progress, against: str | None = No
     by_class = []
     for own, reference, own_panes in zip(schema.by_class(), inputs.references, panes, strict=True):
         progress("Estimating", None, own.only_class or "")
-        sets = group_sets(reference, own_panes)
+        is_repeat = labels_add_nothing(inputs, reference, own_panes[ALL])
+        sets = group_sets(reference, own_panes, {ALL: NO_LABELS} if is_repeat else None)
         if not any(each.assessment.estimates for each in sets.values()):
             whose = f"{own.only_class}: " if own.only_class else ""
             why = next(iter(sets[ALL].assessment.notes.values()))

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from monitor.advice import Setting
 from monitor.commands.misfit import likely_causes
 from monitor.commands.quantify.groups import ALL_REFUSED, ClassGroups, Groups
+from monitor.commands.quantify.shared_rows import about_shared_rows
 from monitor.estimation.assessment import Assessment
 from monitor.estimation.difference import Difference
 from monitor.estimation.fitted_reference import FittedReference
@@ -19,7 +18,6 @@ from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis
 from monitor.rates import percent
 from monitor.windows.pane import Pane
 from monitor.windows.segments import ALL
-from monitor.windows.summary import EVERY_RECORD
 
 _GROUPS_NAMED, _GROUP_REMARKS = 3, 20  # There can be a thousand groups, each with its own figures.
 _AFTER_A_MISFIT = {
@@ -38,12 +36,14 @@ def remarks_on(groups: Groups) -> list[str]:
     for own, table in zip(groups.by_class, inputs.tables, strict=True):
         reference, whole = own.reference, own.sets[ALL]
         notes = [*table.warnings, *reference.warnings]
-        notes += _about_shared_rows(own, inputs.reference_is_events)
+        notes += about_shared_rows(inputs, reference, own.sets)
         notes += dict.fromkeys(whole.assessment.notes.values())
         if reference.no_fit_check:
             notes.append(f"No fit check is possible: {reference.no_fit_check}")
         notes += _about_fit(whole.assessment, reference, own.schema)
-        notes += _about_labels(whole.pane, inputs.unused_labels, reference, own.schema)
+        # Labels that are the reference are in use.
+        unused = None if inputs.reference_is_events else inputs.unused_labels
+        notes += _about_labels(whole.pane, unused, reference, own.schema)
         notes += _about_groups(own, groups.names, said=notes)
         notes += _about_assumption(own, groups.names)
         whose = f"{own.schema.only_class}: " if own.schema.only_class else ""
@@ -57,27 +57,6 @@ def _about_ungrouped(groups: Groups) -> Iterator[str]:
         if lacking := total - sum(map(groups.records, groups.of_field(field))):
             wanted = " or no ".join(map(shown, fields_of(field)))
             yield f"{lacking:,} of {total:,} events have no {wanted}, and count in {ALL!r} only."
-
-
-def _about_shared_rows(own: ClassGroups, is_same_file: bool) -> Iterator[str]:
-    """Where the reference's rows are events too."""
-    pane, labels = own.sets[ALL].pane, own.reference.rows.labels
-    if is_same_file and len(labels) < pane.records:
-        yield (
-            f"The reference is the {len(labels):,} events that have a label. They must be a "
-            "random sample, and not chosen by what the classifier said."
-        )
-    on_events = np.zeros(pane.classes, dtype=int)
-    for key, summary in pane.summaries.items():
-        if key.label != EVERY_RECORD:
-            on_events[key.label] += summary.tally.records
-    # A reference that was cut from the events has as many labels of each class as they have.
-    is_copy = np.array_equal(on_events, np.bincount(labels, minlength=pane.classes))
-    if own.reference.settings.label_users and pane.labels and (is_same_file or is_copy):
-        yield (
-            f"The events' labels {'are' if is_same_file else 'seem to be'} the reference's rows "
-            "too. They then count twice, which can make the intervals a little too narrow."
-        )
 
 
 def _about_groups(own: ClassGroups, names: Sequence[str], said: Sequence[str]) -> list[str]:
