@@ -7,8 +7,9 @@ from dataclasses import asdict
 from typer import Option
 
 from monitor.cli import options
-from monitor.cli.output import Format, print_rows, printable
+from monitor.cli.output import Format, print_rows
 from monitor.errors import UserError
+from monitor.printable import printable
 
 _COLUMNS = ("monitor", "subject", "status", "message")
 _NARROWEST_TEXT = 40  # characters; a message is not wrapped into a column too thin to read

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 from typer import Context, Option
 
 from monitor.cli import options
-from monitor.cli.output import Figure, Format, print_rows, printable, remark
+from monitor.cli.output import Figure, Format, print_rows, remark
+from monitor.printable import printable
 
 if TYPE_CHECKING:
     from monitor.reports.comparison_history import Answer

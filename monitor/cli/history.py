@@ -20,7 +20,7 @@ def history(
     config: options.ConfigOption = options.DEFAULT_CONFIG,
     monitor: options.MonitorOption = None,
     segment: options.SegmentOption = None,
-    quantifier: str | None = Option(None, help="Only this quantifier."),
+    quantifier: options.QuantifierOption = None,
     class_name: options.ClassOption = None,
     since: options.SinceOption = None,
     until: options.UntilOption = None,

@@ -21,6 +21,7 @@ from monitor.cli.quantify import quantify
 from monitor.cli.recompute import recompute
 from monitor.cli.rejects import rejects
 from monitor.cli.replay import replay
+from monitor.cli.report import report
 from monitor.cli.run import run
 from monitor.errors import UnavailableError, UserError
 from monitor.logs import configure_logging, logs_are_json
@@ -37,10 +38,11 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, check, run, history, alerts, rejects, demo, recompute, quantify, backtest):
+for command in (
+    *(init, check, run, history, report, compare, alerts, rejects),
+    *(demo, recompute, quantify, backtest, replay),
+):
     app.command()(command)
-app.command()(replay)
-app.command()(compare)
 app.add_typer(audit.app, name="audit")
 app.add_typer(monitors.app, name="monitors")
 

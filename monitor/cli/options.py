@@ -7,7 +7,7 @@ from typer import Option
 
 from monitor.cli.output import Format
 
-_MAX_LIMIT = 10**9  # within the integers that every database takes after LIMIT
+MAX_LIMIT = 10**9  # within the integers that every database takes after LIMIT
 
 DEFAULT_CONFIG = Path("config.toml")
 CONFIG_VARIABLE = "PREVMON_CONFIG"
@@ -35,4 +35,4 @@ TimezoneOption = Annotated[
 def limit_option(table_rows: int) -> Any:
     """`--limit`, for a command whose table has `table_rows` rows without it."""
     text = f"Only the newest rows. A table's default is {table_rows}."
-    return Option(None, min=1, max=_MAX_LIMIT, help=text)
+    return Option(None, min=1, max=MAX_LIMIT, help=text)

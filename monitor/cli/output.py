@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 
 from monitor import rates
+from monitor.printable import printable
 from monitor.progress import Progress, no_progress
 from monitor.times import format_time
 
@@ -118,13 +119,6 @@ def progress_bar() -> Iterator[Progress]:
             bar.update(bar.task_ids[0], completed=share, detail=detail)
 
         yield show
-
-
-def printable(text: str) -> str:
-    """The text with everything that a terminal would obey written as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _plain(value: Any) -> Any:

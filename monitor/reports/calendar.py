@@ -39,6 +39,11 @@ class Period:
     start: int
     end: int
 
+    @property
+    def days(self) -> str:
+        """As in: 30 Mar to 5 Apr."""
+        return " to ".join(f"{day.day} {day:%b}" for day in (self.first_day, self.last_day))
+
 
 @dataclass(frozen=True, slots=True)
 class Calendar:

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 from monitor.commands.check.finding import Finding
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.sampling_weights import class_sizes
+from monitor.rates import percent
 
 # The report stays short enough to read, however many reference groups or classes there are.
 SHOWN_GROUPS, _SHOWN_CLASSES = 5, 10
@@ -31,7 +32,7 @@ def describe_reference(reference: FittedReference) -> Iterator[Finding]:
         ]
         accuracy = np.average(scores.argmax(axis=1) == labels, weights=rows.weights)
         text = (
-            f"{len(labels):,} rows ({counts}); accuracy {accuracy:.1%}, "
+            f"{len(labels):,} rows ({counts}); accuracy {percent(accuracy)}, "
             f"{'AUC' if len(classes) == 2 else 'mean AUC'} {np.mean(areas):.3f}"
         )
         yield Finding("reference", "ok", group_prefix(reference, group) + text)
