@@ -72,11 +72,11 @@ def score_form(options: Mapping[str, Any]) -> dict[str, Any]:
         score_scale=stated("score_scale", "probability"),
         top_scores=stated("top_scores"),
         each=stated("each"),
-        where=_conditions(options["where"]),
+        where=conditions(options["where"]),
     )
 
 
-def _conditions(where: list[str] | None) -> dict[str, list[str]]:
+def conditions(where: list[str] | None) -> dict[str, list[str]]:
     """`--where` as the key `where`. The values of one field are alternatives."""
     found: dict[str, list[str]] = {}
     for condition in where or ():
