@@ -1,7 +1,7 @@
 """A data frame in memory, where a file of events or a reference may stand."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from os import PathLike
 from typing import Protocol, runtime_checkable
 
 import polars as pl
@@ -24,7 +24,7 @@ class Frame(Protocol):
         """These columns, so many rows at a time. A frame without rows gives one empty slice."""
 
 
-Table = Path | str | Frame
+Table = PathLike[str] | str | Frame
 
 
 def frame_chunks(frame: Frame, fields: Sequence[str]) -> Iterator[FrameChunk]:
