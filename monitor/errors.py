@@ -1,4 +1,4 @@
-"""The errors that a user can mend."""
+"""The errors that a user can mend, and the warnings that one should read."""
 
 
 class UserError(ValueError):
@@ -6,6 +6,10 @@ class UserError(ValueError):
 
     The command line prints it without a traceback and exits with status 2.
     """
+
+
+class EstimateWarning(UserWarning):
+    """What a command would remark on its rows, for whoever calls a function that gives frames."""
 
 
 class UnavailableError(Exception):

@@ -36,18 +36,20 @@ def fit_references(
     quantifiers: Sequence[QuantifierSettings],
     confidence: float,
     name: str,
+    error_rates: Mapping[str, float] | None = None,
 ) -> list[FittedReference]:
-    """One for each of `schema.by_class()`, as `tables` are. `name` stands for them in messages."""
-    return [
-        FittedReference(
-            EstimationSettings(
-                list(own.classes), 0, 1, confidence, own.reference_by, [*quantifiers]
-            ),
-            ReferenceRows.of(table),
-            name,
-        )
-        for own, table in zip(schema.by_class(), tables, strict=True)
-    ]
+    """One for each of `schema.by_class()`, as `tables` are. `name` stands for them in messages.
+
+    `error_rates` are those of the labels on the events, by true class.
+    """
+    fitted = []
+    for own, table in zip(schema.by_class(), tables, strict=True):
+        classes = list(own.classes)
+        settings = EstimationSettings(classes, 0, 1, confidence, own.reference_by, [*quantifiers])
+        if any(rates := [(error_rates or {}).get(each, 0.0) for each in classes]):
+            settings = replace(settings, label_error_rates=rates)
+        fitted.append(FittedReference(settings, ReferenceRows.of(table), name))
+    return fitted
 
 
 def group_panes(

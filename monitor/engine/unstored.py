@@ -30,6 +30,12 @@ class UnstoredPanes:
         for segment, start in sorted(panes):
             self.starts[segment].append(start)
 
+    def count_windows(self, size: int) -> int:
+        """How many `window_ends` would give."""
+        stop = self.starts[ALL][-1] + self.step
+        gaps = (np.diff(starts, append=stop) for starts in self.starts.values())
+        return sum(int(np.minimum(own, size).sum()) for own in gaps) // self.step
+
     def window_ends(self, size: int) -> WindowEnds:
         """Of every window that has events, up to the end of the newest pane."""
         return due_windows(self.panes, {}, None, self.starts[ALL][-1] + self.step, size, self.step)

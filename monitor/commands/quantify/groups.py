@@ -1,6 +1,6 @@
 """The estimates of all the events and of each group, and each group's difference from one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +61,7 @@ class Groups:
 
     def of_field(self, field: str) -> list[str]:
         """The groups of one entry of `segments`."""
-        return _of_field(self.names, field, self.inputs.schema)
+        return of_field(self.names, field, self.inputs.schema)
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each segment, quantifier and class, with every column."""
@@ -108,12 +108,12 @@ def estimate_groups(inputs: Inputs, progress: Progress, against: str | None = No
     panes = group_panes(inputs.batches(progress), schema, inputs.references)
     names = sorted({*panes[0], *inputs.counts.rejects_by_segment} - {ALL})
     for field in schema.segments:
-        if not _of_field(names, field, schema):
+        if not of_field(names, field, schema):
             wanted = " and ".join(map(shown, fields_of(field)))
             raise UserError(f"no event has a value in {wanted} to group by: check the spelling")
     baseline, others = None, []
     if against is not None:
-        others = _of_field(names, schema.segments[0], schema)
+        others = of_field(names, schema.segments[0], schema)
         baseline = find_group(against, schema.segments[0], others)
         others.remove(baseline)
         if not others:
@@ -133,7 +133,8 @@ def estimate_groups(inputs: Inputs, progress: Progress, against: str | None = No
     return Groups(inputs, names, baseline, by_class)
 
 
-def _of_field(names: list[str], field: str, schema: EventSchema) -> list[str]:
+def of_field(names: Iterable[str], field: str, schema: EventSchema) -> list[str]:
+    """Those of these segments that one entry of `segments` gives."""
     return [name for name in names if Segment.parse(name, schema.segments).field == field]
 
 

@@ -33,6 +33,7 @@ class Inputs:
         quantifiers: Sequence[QuantifierSettings],
         confidence: float,
         keys: Mapping[str, Any],
+        error_rates: Mapping[str, float] | None = None,
     ) -> None:
         self._events, self._classes_given = events, keys.get("classes") is not None
         self.schema = schema = schema_from_options(reference, keys)
@@ -40,7 +41,7 @@ class Inputs:
         """Whether the reference is the labelled rows of the events."""
         self.tables = read_references(reference, schema, self.reference_is_events)
         self.references = fit_references(
-            schema, self.tables, quantifiers, confidence, str(reference)
+            schema, self.tables, quantifiers, confidence, str(reference), error_rates
         )
         """One for each of `schema.by_class()`, as `tables` are."""
         self.counts = ReadCounts()
@@ -64,7 +65,8 @@ class Inputs:
     @property
     def unused_labels(self) -> str | None:
         """A field of the events that seems to hold true classes, and was not read."""
-        return self._search.found if self._search else None
+        # Labels that are the reference are in use.
+        return self._search.found if self._search and not self.reference_is_events else None
 
     def remarks(self) -> list[str]:
         """How the events were read. Raises UserError if that was a guess."""

@@ -1,11 +1,12 @@
 """What the reader of `quantify` should know before trusting its rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from monitor.advice import Setting
 from monitor.commands.misfit import likely_causes
-from monitor.commands.quantify.groups import ALL_REFUSED, ClassGroups, Groups
+from monitor.commands.quantify.groups import ALL_REFUSED, ClassGroups, Groups, of_field
+from monitor.commands.quantify.inputs import Inputs
 from monitor.commands.quantify.shared_rows import about_shared_rows
 from monitor.estimation.assessment import Assessment
 from monitor.estimation.difference import Difference
@@ -32,18 +33,15 @@ _AFTER_A_MISFIT = {
 def remarks_on(groups: Groups) -> list[str]:
     """In whole sentences. Raises UserError if the events were read by a guess."""
     inputs = groups.inputs
-    remarks = [*inputs.remarks(), *_about_ungrouped(groups)]
-    for own, table in zip(groups.by_class, inputs.tables, strict=True):
+    records = {name: groups.records(name) for name in (ALL, *groups.names)}
+    remarks = [*inputs.remarks(), *about_ungrouped(inputs.schema, records)]
+    for place, own in enumerate(groups.by_class):
         reference, whole = own.reference, own.sets[ALL]
-        notes = [*table.warnings, *reference.warnings]
-        notes += about_shared_rows(inputs, reference, own.sets)
+        used = {name: each.pane.labels for name, each in own.sets.items() if each.labels.by_source}
+        notes = list(about_reference(inputs, place, whole.pane, used))
         notes += dict.fromkeys(whole.assessment.notes.values())
-        if reference.no_fit_check:
-            notes.append(f"No fit check is possible: {reference.no_fit_check}")
         notes += _about_fit(whole.assessment, reference, own.schema)
-        # Labels that are the reference are in use.
-        unused = None if inputs.reference_is_events else inputs.unused_labels
-        notes += _about_labels(whole.pane, unused, reference, own.schema)
+        notes += about_labels(whole.pane, inputs.unused_labels, reference, own.schema)
         notes += _about_groups(own, groups.names, said=notes)
         notes += _about_assumption(own, groups.names)
         whose = f"{own.schema.only_class}: " if own.schema.only_class else ""
@@ -51,12 +49,24 @@ def remarks_on(groups: Groups) -> list[str]:
     return remarks
 
 
-def _about_ungrouped(groups: Groups) -> Iterator[str]:
-    total = groups.records(ALL)
-    for field in groups.inputs.schema.segments:
-        if lacking := total - sum(map(groups.records, groups.of_field(field))):
+def about_ungrouped(schema: EventSchema, records: Mapping[str, int]) -> Iterator[str]:
+    """`records` are the valid ones of each segment."""
+    total = records[ALL]
+    for field in schema.segments:
+        if lacking := total - sum(records[name] for name in of_field(records, field, schema)):
             wanted = " or no ".join(map(shown, fields_of(field)))
             yield f"{lacking:,} of {total:,} events have no {wanted}, and count in {ALL!r} only."
+
+
+def about_reference(
+    inputs: Inputs, place: int, whole: Pane, labels: Mapping[str, int]
+) -> Iterator[str]:
+    """That of one of `schema.by_class()`. The rest is as for `about_shared_rows`."""
+    reference = inputs.references[place]
+    yield from (*inputs.tables[place].warnings, *reference.warnings)
+    yield from about_shared_rows(inputs, reference, whole, labels)
+    if reference.no_fit_check:
+        yield f"No fit check is possible: {reference.no_fit_check}"
 
 
 def _about_groups(own: ClassGroups, names: Sequence[str], said: Sequence[str]) -> list[str]:
@@ -82,7 +92,7 @@ def _about_group(own: ClassGroups, name: str) -> Iterator[str]:
     yield from notes
     yield from _about_fit(found.assessment, reference, own.schema)
     if found.pane.labels:
-        yield from _about_labels(found.pane, None, reference, own.schema)
+        yield from about_labels(found.pane, None, reference, own.schema)
     for quantifier in reference.names:
         change = own.differences.get((quantifier, name))
         if isinstance(change, str) and change not in notes:
@@ -152,7 +162,7 @@ def _about_fit(
     yield from likely_causes(schema)
 
 
-def _about_labels(
+def about_labels(
     window: Pane, unused: str | None, reference: FittedReference, schema: EventSchema
 ) -> Iterator[str]:
     """`unused` is a field of the events that seems to hold true classes, and was not read."""

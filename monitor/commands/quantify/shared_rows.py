@@ -6,13 +6,11 @@ import numpy as np
 
 from monitor.advice import Setting
 from monitor.commands.quantify.inputs import Inputs
-from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.randomness import why_not_random
 from monitor.events.reference import MAX_SKIPPED_SHARE
 from monitor.quantifiers.sample import Labelled
 from monitor.windows.pane import Pane, join_samples
-from monitor.windows.segments import ALL
 from monitor.windows.summary import EVERY_RECORD
 
 # A group with up to this share of the reference's rows keeps its level: see benchmarks/groups.py.
@@ -26,13 +24,15 @@ def labels_add_nothing(inputs: Inputs, reference: FittedReference, whole: Pane) 
 
 
 def about_shared_rows(
-    inputs: Inputs, reference: FittedReference, sets: Mapping[str, EventSet]
+    inputs: Inputs, reference: FittedReference, whole: Pane, labels: Mapping[str, int]
 ) -> Iterator[str]:
-    """In whole sentences: what follows from the sharing, if there is any."""
-    rows, whole = reference.rows, sets[ALL].pane
+    """In whole sentences: what follows from the sharing, if there is any.
+
+    `labels` counts, by segment, those on the events that its estimates use.
+    """
     if not _is_part(reference, whole):
         return
-    count = len(rows.labels)
+    count = len(reference.rows.labels)
     if inputs.reference_is_events:
         yield f"The reference is the {count:,} events that have a label, taken as a random sample."
         if reason := _why_not_random(reference, whole):
@@ -46,8 +46,8 @@ def about_shared_rows(
         and (inputs.reference_is_events or _is_copy(reference, whole))
     ):
         return
-    for name, own in sets.items():
-        if own.labels.by_source and own.pane.labels > _HARMLESS_SHARE * count:
+    for name, used in labels.items():
+        if used > _HARMLESS_SHARE * count:
             yield (
                 f"The labels of {name!r} seem to be most of the reference's rows too. They then "
                 "count twice, which makes its interval too narrow: use a reference of other rows, "

@@ -1,0 +1,1 @@
+"""`monitor.estimate`, `monitor.compare` and `monitor.history`: data frames in and out."""

@@ -1,0 +1,157 @@
+"""`monitor.compare`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar, Unpack, overload
+
+import polars as pl
+
+from monitor.advice import named_as_arguments
+from monitor.commands.quantify.groups import Groups, estimate_groups
+from monitor.commands.quantify.remarks import remarks_on
+from monitor.errors import UserError
+from monitor.events.columns import as_text
+from monitor.events.crossings import Crossing
+from monitor.frames.arguments import Column, Settings, is_list, parse_arguments
+from monitor.frames.cells import cell_text
+from monitor.frames.reading import NO_ROWS, AnyPath, AnyTable, FrameInputs, PandasLike, kind_for
+from monitor.frames.remarks import collected_remarks, warn
+from monitor.frames.results import Kind, Row, of_kind, table_of
+from monitor.progress import no_progress
+from monitor.reports.comparison import COLUMNS, Comparison, compare_sets
+from monitor.windows.segments import Segment
+
+_Pandas = TypeVar("_Pandas", bound=PandasLike)
+_Columns = Column | Sequence[Column]
+
+
+@overload
+def compare(
+    events: pl.DataFrame | pl.LazyFrame,
+    reference: AnyTable,
+    *,
+    by: _Columns,
+    against: object,
+    segments: _Columns = (),
+    **settings: Unpack[Settings],
+) -> pl.DataFrame: ...
+@overload
+def compare(
+    events: _Pandas,
+    reference: AnyTable,
+    *,
+    by: _Columns,
+    against: object,
+    segments: _Columns = (),
+    **settings: Unpack[Settings],
+) -> _Pandas: ...
+@overload
+def compare(
+    events: AnyTable | Sequence[AnyPath],
+    reference: AnyTable,
+    *,
+    by: _Columns,
+    against: object,
+    segments: _Columns = (),
+    kind: Kind | None = None,
+    **settings: Unpack[Settings],
+) -> Any: ...
+def compare(
+    events: AnyTable | Sequence[AnyPath],
+    reference: AnyTable,
+    *,
+    by: _Columns,
+    against: object,
+    segments: _Columns = (),
+    kind: Kind | None = None,
+    **settings: Unpack[Settings],
+) -> Any:
+    """Each group's true shares against one group's, with an interval for the difference.
+
+    The error of the reference that they share cancels, so that interval is narrower than the two
+    groups' own would suggest.
+
+    Parameters
+    ----------
+    events, reference, kind, **settings
+        As for `estimate`.
+    by : a column, or a list of them to cross
+        Each of its values is a group.
+    against : a value of `by`, or a list with one for each of its columns
+        The group that every other is compared with.
+    segments : a column, or a list of them
+        Each difference is split among the values of each.
+
+    Returns
+    -------
+    A frame with the columns of `prevmon compare`, and a row for each other group, quantifier and
+    class. With `segments`, the rows of a group's segments follow its own.
+    """
+    with named_as_arguments(), collected_remarks() as remarks:
+        kind = kind_for(kind, events, reference)
+        grouping = _columns(by)
+        if by is None or not grouping:
+            raise UserError('by must name the column of the groups, as in by="prompt"')
+        entries = [grouping, *([*grouping, each] for each in _columns(segments))]
+        given = parse_arguments(settings, entries, ("by", "against", "segments", "kind"))
+        inputs = FrameInputs(events, reference, given, timed=False)
+        baseline = _baseline(against, inputs.schema.segments[0])
+        if inputs.is_empty:
+            table = table_of([], COLUMNS)
+            remarks.append(NO_ROWS)
+        else:
+            groups = estimate_groups(inputs, no_progress, baseline)
+            remarks += remarks_on(groups)
+            table = table_of(_rows(inputs, groups, given.name, remarks), COLUMNS)
+    warn(remarks)
+    return of_kind(table, kind)
+
+
+def _columns(given: Any) -> list[Any]:
+    """`[["a", "b"]]` is how `estimate` crosses them, so it is taken too."""
+    columns = list(given) if is_list(given) else [] if given is None else [given]
+    return columns[0] if len(columns) == 1 and isinstance(columns[0], list) else columns
+
+
+def _baseline(against: Any, field: str) -> str:
+    """The value, or the whole name of a crossed group."""
+    values = [_value_text(each) for each in (against if is_list(against) else [against])]
+    if not isinstance(field, Crossing) or isinstance(against, str):
+        if len(values) != 1:
+            raise UserError("against must be one value: that of the group to compare with")
+        return values[0]
+    if len(values) != len(field.fields):
+        raise UserError(f"against needs a value for each of {', '.join(field.fields)}, as a list")
+    return Segment(field, field.value(values)).name
+
+
+def _value_text(value: object) -> str:
+    if (text := cell_text(value)) is None:
+        raise UserError("against has no value: rows without one are in no group")
+    # A time is spelled as a column of times is.
+    return as_text(pl.Series([value]))[0] if hasattr(value, "isoformat") else text
+
+
+def _rows(inputs: FrameInputs, groups: Groups, name: str, remarks: list[str]) -> Iterator[Row]:
+    others = [n for n in groups.of_field(inputs.schema.segments[0]) if n != groups.baseline]
+    for segment in others:
+        for quantifier in inputs.references[0].names:
+            by_class = [
+                compare_sets(
+                    own.reference,
+                    own.sets,
+                    own.sets,
+                    segment=segment,
+                    against_segment=groups.baseline,
+                    quantifier=quantifier,
+                    class_name=own.schema.only_class,
+                    monitor=name,
+                    comparisons=len(others) * len(groups.by_class),
+                )
+                for own in groups.by_class
+            ]
+            comparison = Comparison.of_classes(by_class)
+            if len(inputs.schema.segments) > 1:  # Otherwise `remarks_on` has said it all.
+                remarks += comparison.remarks
+            for row in comparison.rows:
+                sides = row["segment"], row["against_segment"]
+                yield row | {"note": inputs.with_rejects(row["note"], *sides)}
