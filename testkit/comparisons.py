@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.estimation.binned_rates import Histograms, bin_values, level_errors
+from monitor.estimation.breakdown import needed_score
 from monitor.estimation.event_set import assess_sets
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
+from monitor.estimation.standing_out import Changes, mix_scores, rate_scores
 from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import as_matrix
 from testkit.panes import summarise
@@ -81,3 +84,38 @@ class Classifier:
 
 def _field(codes, count):
     return Categorical(codes, [str(value) for value in range(count)])
+
+
+class BinnedStream:
+    """Draws the segments' histograms directly, which is fast enough to count rare mistakes.
+
+    It applies the tests by scores alone. A comparison also asks that a segment's interval agree
+    and that a change of mix be material, so without labels it names no more than this does.
+    """
+
+    def __init__(self, rng, classifier):
+        self._rng, self._reference = rng, classifier.fit(rng)
+        check = self._reference.groups[""].fit_check
+        bins = check.class_histograms.shape[1]
+        truths = (np.full(100_000, index) for index in range(classifier.classes))
+        drawn = (check.bins_of(as_matrix(classifier.scores(rng, truth))) for truth in truths)
+        chances = np.array([np.bincount(each, minlength=bins) / len(each) for each in drawn])
+        self._spam, self._others = chances[1], np.delete(chances, 1, axis=0).mean(axis=0)
+
+    def named(self, sizes, rates, weigh=None):
+        """Which segments stand out. `sizes` and `rates` are (2, segments): after, and before."""
+        rates = np.broadcast_to(rates, sizes.shape)[..., None]
+        counts = self._rng.multinomial(sizes, rates * self._spam + (1 - rates) * self._others)
+        sides = Histograms(counts.astype(float), counts.astype(float))
+        if weigh:
+            cells = np.repeat(np.arange(counts.size), counts.ravel())
+            weights = weigh(self._rng, cells)
+            sums = (np.bincount(cells, each, counts.size) for each in (weights, weights**2))
+            sides = Histograms(*(each.reshape(counts.shape) for each in sums))
+        values = bin_values(self._reference, sides)
+        shares = sides.totals / sides.totals.sum(axis=1, keepdims=True)
+        middle = sides.means(values).mean(axis=0)
+        changes, levels = Changes.of(sides, values, shares), level_errors(self._reference, values)
+        by_rate = rate_scores(sides, values, changes, middle, levels)
+        scores = np.maximum(by_rate, np.abs(mix_scores(sides, values, shares)))
+        return scores.max(axis=1) > needed_score(self._reference, 2 * (sizes.shape[1] + 1))

@@ -85,6 +85,17 @@ def bin_values(reference: FittedReference, whole: Histograms) -> Array:
     return np.concatenate(values)
 
 
+def level_errors(reference: FittedReference, values: Array) -> Array:
+    """(classes,): about how far the reference's own noise may shift every segment's rate."""
+    variances, rows = [], reference.rows
+    for name, group in sorted(reference.groups.items()):
+        by_class = group.fit_check.class_histograms
+        own, values = np.split(values, [by_class.shape[1]])
+        sizes = np.bincount(rows.labels[rows.groups == name], minlength=len(by_class)).clip(1)
+        variances.append((by_class @ own**2 - (by_class @ own) ** 2) / sizes[:, None])
+    return np.sqrt(np.concatenate(variances).max(axis=0).clip(0))
+
+
 def standard_scores(first: Histograms, second: Histograms, values: Array, gaps: Array) -> Array:
     """(sets, classes): how unlikely such gaps between two means are, as normal deviates.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.estimation.binned_rates import Histograms, bin_values
+from monitor.estimation.binned_rates import Histograms, bin_values, level_errors
 from monitor.estimation.contributions import Contributions, split_difference
 from monitor.estimation.difference import Difference
 from monitor.estimation.event_set import EventSet
@@ -72,15 +72,19 @@ def break_down(
         return {}
     totals = _histograms(reference, [whole])
     values = bin_values(reference, totals)
-    classes = values.shape[1]
-    # Bonferroni's correction, for a test of rate, one of mix, and one of labels where there are.
+    # Each has a test of rate, one of mix, and one of labels where there are any.
     pairs = [pair for own in fields.values() for pair in own]
     tests = 2 * (len(pairs) + len(fields)) + sum(map(_rests_on_labels, pairs))
-    tests *= comparisons * (1 if classes == 2 else classes)
-    allowed = _SPENT * min(MOST_FALSE_FINDINGS, 1 - reference.settings.confidence)
-    needed = -float(ndtri(allowed / tests / 2))
+    needed = needed_score(reference, tests * comparisons)
     splitter = _Splitter(reference, quantifier, whole, whole.difference, totals, values, needed)
     return {field: splitter.breakdown(own) for field, own in fields.items()}
+
+
+def needed_score(reference: FittedReference, tests: int) -> float:
+    """The normal deviate of a finding among so many tests of each class, by Bonferroni's rule."""
+    classes = len(reference.settings.classes)
+    allowed = _SPENT * min(MOST_FALSE_FINDINGS, 1 - reference.settings.confidence)
+    return -float(ndtri(allowed / 2 / tests / (1 if classes == 2 else classes)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,12 +107,13 @@ class _Splitter:
         parts = split_difference(self.difference.difference, shares, rates, changes)
         binned = Changes.of(sides, self.values, shares)
 
-        by_rate = rate_scores(sides, self.values, binned, rates)
+        levels = level_errors(self.reference, self.values)
+        by_rate = rate_scores(sides, self.values, binned, rates, levels)
         # Labels or a hedge may say that only the scores have moved, so the interval must agree.
         own = [pair.difference for pair in pairs] + [self.difference] * (len(rates) - len(pairs))
         directions = np.array([direction(each, rates.shape[1]) for each in own])
         by_rate *= directions == np.sign(binned.changes)
-        by_labels = self._label_scores(pairs, shares, rates)
+        by_labels = self._label_scores(pairs, shares, rates, levels)
         by_rate = np.maximum(by_rate, by_labels * (directions != 0))
 
         by_mix = mix_scores(sides, self.values, shares) * np.sign(parts.from_mix)
@@ -172,7 +177,9 @@ class _Splitter:
                 changes[index] = found.difference
         return rates, changes
 
-    def _label_scores(self, pairs: Sequence[Pair], shares: Array, rates: Array) -> Array:
+    def _label_scores(
+        self, pairs: Sequence[Pair], shares: Array, rates: Array, levels: Array
+    ) -> Array:
         """As `rate_scores`, by the labels, which can show a change that the classifier misses."""
         changes, variances, own = np.zeros((3, *rates.shape))
         weights = np.zeros(len(rates))
@@ -181,7 +188,7 @@ class _Splitter:
                 changes[index], weights[index] = found.difference, shares[:, index].mean()
                 variances[index] = ((found.upper - found.lower) / 2 / self._z) ** 2
                 own[index] = -ndtri(found.pvalue / 2)
-        return np.minimum(own, Changes(changes, variances, weights).beyond_others(rates)[1])
+        return np.minimum(own, Changes(changes, variances, weights).beyond_others(rates, levels)[1])
 
 
 def direction(difference: Difference | None, classes: int) -> Array:

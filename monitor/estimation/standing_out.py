@@ -46,11 +46,12 @@ class Changes:
         changes = _others(self.weights[:, None] * self.changes) / rest
         return np.where(alone, 0.0, changes), np.where(alone, np.inf, np.sqrt(variances))
 
-    def beyond_others(self, rates: Array) -> tuple[Array, Array]:
+    def beyond_others(self, rates: Array, level_errors: Array) -> tuple[Array, Array]:
         """By how much each change goes further than the others' would take it, and its score.
 
         Moving alike may mean by as many points or in proportion, of the class or of the rest. A
-        segment must go beyond all three, and beyond not moving at all.
+        segment must go beyond all three, and beyond not moving at all. A proportion depends on
+        where zero is, which the `rates` have wrong by about `level_errors`.
         """
         common, error = self.of_others()
         rates = rates.clip(_LEAST_RATE, 1 - _LEAST_RATE)
@@ -58,20 +59,22 @@ class Changes:
         usual /= np.maximum(_others(self.weights), _TINY)[:, None]
         usual = usual.clip(_LEAST_RATE, 1 - _LEAST_RATE)
         # Noise among others that hardly have the class would be a huge move in proportion.
-        proportions = [rates / usual, (1 - rates) / (1 - usual)]
-        factors = np.where(np.abs(common) > _CLEAR * error, proportions, 1.0)
-        factors = np.concatenate([factors, np.ones((1, *rates.shape))])
+        own_bases, bases = (np.array([each, 1 - each, each**0]) for each in (rates, usual))
+        factors = np.where(np.abs(common) > _CLEAR * error, own_bases / bases, 1.0)
+        of_level = common * (factors - 1) * level_errors / np.maximum(bases, level_errors)
         excess = np.abs(self.changes) - np.maximum(np.sign(self.changes) * common * factors, 0)
         apart = np.abs(self.changes) - np.sign(self.changes) * common * factors
-        scores = apart / np.sqrt(self.variances + (error * factors) ** 2 + _TINY)
+        scores = apart / np.sqrt(self.variances + (error * factors) ** 2 + of_level**2 + _TINY)
         own = np.abs(self.changes) / np.sqrt(self.variances + _TINY)
         compared = self.weights[:, None] > 0
         return excess.min(axis=0).clip(0), np.minimum(scores.min(axis=0), own).clip(0) * compared
 
 
-def rate_scores(sides: Histograms, values: Array, changes: Changes, rates: Array) -> Array:
+def rate_scores(
+    sides: Histograms, values: Array, changes: Changes, rates: Array, level_errors: Array
+) -> Array:
     """For "its rate changed, and more than the other segments' did"."""
-    excess, scores = changes.beyond_others(rates)
+    excess, scores = changes.beyond_others(rates, level_errors)
     gaps = excess * np.sign(changes.changes)
     return np.minimum(scores, standard_scores(sides[0], sides[1], values, gaps))
 
