@@ -57,28 +57,28 @@ class Case:
 
 
 BARE = Classifier(bare=True)
-SHARP = Classifier(separation=6, bare=True)
+RARE = {"rate": 0.001, "classifier": Classifier(separation=6, bare=True)}
 CASES = [
     Case("No change: 1,000 segments of 200 events, at 5%"),
     Case("No change: 5 segments of 5,000", segments=5, size=5_000),
     Case("No change: very unequal sizes and rates", size=40, skew=1.5, unlike=1),
     Case("No change: bare verdicts", classifier=BARE, size=40, skew=1.5),
-    Case("No change: 0.1%, near-perfect verdicts", classifier=SHARP, rate=0.001, skew=1),
-    Case("No change: the same, on a 20th of the traffic", classifier=SHARP, rate=0.001, size=1000, growth=0.05),
+    Case("No change: 0.1%, near-perfect verdicts", skew=1, **RARE),
+    Case("No change: 0.1%, as traffic falls from 1,000 to 50", size=1000, growth=0.05, **RARE),
     Case("No change: 5 classes", classifier=Classifier(classes=5), size=100, skew=1),
     Case("No change: heavy-tailed weights", weigh=lognormal_weights, size=60, skew=1),
     Case("No change: shares move, rates are equal", wander=1, size=100, skew=1),
     Case("No change: 20 segments, 10% labelled", segments=20, size=2_000, labelled=0.1),
-    Case("Alike: all rise by 5 points", move=lambda rates: rates + 0.05, skew=1, unlike=1),
-    Case("Alike: all double", move=lambda rates: rates * 2, skew=1, unlike=1),
-    Case("Alike: all halve, 20 segments of 20,000", 20, 20_000, move=lambda rates: rates / 2, unlike=1),
+    Case("Alike: all rise by 5 points", move=lambda r: r + 0.05, skew=1, unlike=1),
+    Case("Alike: all double", move=lambda r: r * 2, skew=1, unlike=1),
+    Case("Alike: all halve, 20 segments of 20,000", 20, 20_000, move=lambda r: r / 2, unlike=1),
     Case("Planted: 5% to 20% in 200 events", planted=0.2),
     Case("Planted: 5% to 30% in 200 events", planted=0.3),
     Case("Planted: 5% to 10% in 2,000 events", planted=0.1, size=2_000),
-    Case("Planted: 0.1% to 2% in 2,000 events", planted=0.02, size=2_000, rate=0.001, classifier=SHARP),
+    Case("Planted: 0.1% to 2% in 2,000 events", planted=0.02, size=2_000, **RARE),
     Case("Planted: 5% to 30%, as all rise by 5 points", planted=0.3, move=lambda r: r + 0.05),
     Case("Planted: a segment at 30% grows tenfold", planted=0.3, planted_growth=10),
-]  # fmt: skip
+]
 
 
 def by_histograms(case, rng, trials):

@@ -26,6 +26,15 @@ def largest(rows: Sequence[Row], limit: int | None) -> tuple[list[Row], list[Row
     return [rows[at] for at in sorted(kept)], [r for at, r in enumerate(rows) if at not in kept]
 
 
+def within(rows: Sequence[Row], limit: int | None, room: int) -> list[Row]:
+    """As `largest`, with a lower limit if that is needed for at most `room` rows."""
+    kept, _ = largest(rows, limit)
+    if len(kept) > room:
+        groups = len({(row["field"], row["class"]) for row in rows})
+        kept, _ = largest(rows, max(room // groups, 1))
+    return kept[:room]
+
+
 def table_rows(comparison: Comparison, limit: int) -> tuple[list[Row], bool]:
     """Each class's whole, then one field after another, and whether any segment is left out.
 

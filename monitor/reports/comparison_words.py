@@ -9,6 +9,7 @@ import numpy as np
 
 from monitor import rates
 from monitor.estimation.breakdown import Breakdown
+from monitor.quantifiers.sample import Basis
 
 Row = dict[str, Any]
 
@@ -86,7 +87,11 @@ def summarise(whole: Row, fields: Sequence[FieldRows], sides: Sides, confidence:
     sign = (whole["difference_lower"] > 0) - (whole["difference_upper"] < 0)
     direction = {1: Direction.UP, -1: Direction.DOWN, 0: Direction.UNCLEAR}[sign]
     text = _headline(whole, subject, sides, sign, confidence)
-    text += _origin(whole["difference"], sign, fields, sides) + _assumption([whole])
+    text += _origin(whole["difference"], sign, fields, sides)
+    if assumption := _assumption([whole]):
+        text += assumption
+    elif _findings_assume(fields):
+        text += ", assuming for the segments that the classifier errs alike on both sides"
     strength = max((field.strength for field in fields), default=0.0)
     return Summary(whole["class"], direction, text + ".", whole, strength, sides, confidence)
 
@@ -136,10 +141,15 @@ def explain(whole: Row, fields: Sequence[FieldRows]) -> Iterator[str]:
             "This assumes that the classifier errs alike on both sides. With labels from each "
             "side, it would not."
         )
-    elif any(row["finding"] and row["assumes_alike"] for each in fields for row in each.rows):
+    elif _findings_assume(fields):
         yield (
             "Some findings are in segments with too few labels of their own, and assume that the "
             "classifier errs alike there on both sides."
+        )
+    if any(row["basis"] == Basis.HEDGED for each in fields for row in each.rows):
+        yield (
+            "Some segments' intervals are wider, as the classifier may not err alike on their two "
+            "sides. Their basis is hedged, and their notes say why."
         )
     if len(fields) > 1:
         yield "Each field splits the whole difference anew: add up contributions within a field."
@@ -151,6 +161,11 @@ def explain(whole: Row, fields: Sequence[FieldRows]) -> Iterator[str]:
                 f"The estimates by {each.field} leave {rates.points(gap)} points of the difference "
                 f"in {whole['class']} unexplained, which are spread over the segments by size."
             )
+
+
+def _findings_assume(fields: Sequence[FieldRows]) -> bool:
+    """Whether any finding rests on scores alone."""
+    return any(row["finding"] and row["basis"] != Basis.LABELS for f in fields for row in f.rows)
 
 
 def _clear(summaries: Sequence[Summary]) -> list[Summary]:
@@ -199,7 +214,7 @@ def _origin(difference: float, sign: int, fields: Sequence[FieldRows], sides: Si
             clause = _rate_clause(found, sides) if kind == "rate" else _mix_clause(found, sides)
             if way == sign:
                 causes.append(clause)
-                explained += sum(row[f"from_{kind}"] for row in found)
+                explained += _explained(field, kind, found)
             else:
                 against.append(clause)
     if not field.findings("rate") and field.split.rates_moved[field.index] not in (0, sign):
@@ -209,6 +224,16 @@ def _origin(difference: float, sign: int, fields: Sequence[FieldRows], sides: Si
         text = f", {'mostly' if explained / difference > _MOSTLY else 'partly'} because "
         text += " and ".join(causes)
     return text + (f", although {' and '.join(against)}" if against else "")
+
+
+def _explained(field: FieldRows, kind: str, found: Sequence[Row]) -> float:
+    """How much of the difference these findings, all in one direction, account for."""
+    own = sum(row[f"from_{kind}"] for row in found)
+    if kind == "rate":
+        return own
+    # A segment's growth also shrinks the others' shares, which shows in their contributions.
+    others = 1 - (found[0]["share"] + found[0]["against_share"]) / 2
+    return max(own, found[0]["from_mix"] / others, key=abs)
 
 
 def _origin_without_findings(
@@ -250,7 +275,7 @@ def _mix_clause(rows: Sequence[Row], sides: Sides) -> str:
     grew = row["share"] > row["against_share"]
     level = "high" if grew == (row["from_mix"] > 0) else "low"
     now, before = rates.percents_apart(row["share"], row["against_share"])
-    subject = f"{_name(row)}, where it is {level},"
+    subject = f"{_name(row)}, where the rate is {level},"
     if sides.of_segments:
         return f"{subject} makes up {now} of the traffic against {before}"
     return f"{subject} {'grew' if grew else 'shrank'} from {before} to {now} of the traffic"

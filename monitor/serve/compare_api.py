@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from monitor.quantifiers.sample import Basis
 from monitor.reports.comparison_history import MonitorComparison, Question, compare_history
-from monitor.reports.comparison_rows import largest
+from monitor.reports.comparison_rows import within
 from monitor.reports.comparison_words import Direction, leading
 from monitor.serve.answers import answer, api_router, format_times
 from monitor.serve.parameters import CurrentParameters
@@ -111,7 +111,7 @@ def create_compare_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
             found = compare_history(snapshots.reader(), question, fitted, MOST_PANES)
             every = [each.comparison.rows for each in found.monitors]
             room = _MAX_ROWS // max(len(every), 1)
-            rows = [row for own in every for row in largest(own, query.limit)[0][:room]]
+            rows = [row for own in every for row in within(own, query.limit, room)]
             rows = format_times(rows, "since", "until")
             return {
                 "rows": format_times(rows, "against_since", "against_until"),

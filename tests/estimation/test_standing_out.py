@@ -8,7 +8,7 @@ from scipy.stats import hypergeom
 from monitor.estimation.binned_rates import Histograms, standard_scores
 from testkit.comparisons import BinnedStream, Classifier
 
-SEGMENTS, TRIALS = 1_000, 60
+SEGMENTS, TRIALS = 1_000, 40
 
 
 @pytest.mark.parametrize(

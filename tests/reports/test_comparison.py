@@ -7,7 +7,7 @@ import pytest
 
 from monitor.errors import UserError
 from monitor.reports.comparison import COLUMNS, compare_sets
-from monitor.reports.comparison_rows import largest, table_rows
+from monitor.reports.comparison_rows import largest, table_rows, within
 from testkit.comparisons import Classifier
 
 TWO = Classifier()
@@ -77,7 +77,9 @@ def test_a_growing_segment_is_blamed_only_if_its_rate_is_not_the_average(compare
     assert average.sentence.startswith("There is no clear change")
     high = compare((FOUR, rates), ([4000, 20_000, 4000, 4000], rates))
     assert findings(high) == {"region=1": "mix"}
-    assert "region=1, where it is high, grew from 25.0% to 62.5% of the traffic" in high.sentence
+    assert (
+        "region=1, where the rate is high, grew from 25.0% to 62.5% of the traffic" in high.sentence
+    )
 
 
 def test_simpsons_paradox_is_told_as_one(compare):
@@ -139,6 +141,31 @@ def test_a_count_that_corrects_nothing_says_so(compare):
     assert found.sentence.endswith("not corrected for the classifier's errors.")
 
 
+def false_alarms_in_region_1(truth, regions):
+    return np.where((regions == 1) & (np.arange(len(truth)) % 6 == 0), 1, truth)
+
+
+def test_labels_tell_a_change_of_the_classifier_from_one_of_the_rate(compare):
+    drifted = compare((FOUR, 0.05), (FOUR, 0.05), false_alarms_in_region_1, labelled=0.2)
+    assert not findings(drifted)
+    assert drifted.sentence.startswith("There is no clear change")
+    assert "assum" not in drifted.sentence + " ".join(drifted.remarks)
+
+    def misses_most_in_region_1(truth, regions):
+        return np.where((regions == 1) & (np.arange(len(truth)) % 5 > 0), 0, truth)
+
+    after = FOUR, [0.05, 0.25, 0.05, 0.05]
+    hidden = compare((FOUR, 0.05), after, misses_most_in_region_1, labelled=0.2)
+    assert findings(hidden) == {"region=1": "rate"}
+
+
+def test_a_finding_without_labels_of_its_own_states_its_assumption(compare):
+    rates = [0.05, 0.3] + [0.05] * 28
+    found = compare(([500] * 30, 0.05), ([500] * 30, rates), labelled=0.02)
+    assert (spam(found)["all"]["basis"], findings(found)) == ("labels", {"region=1": "rate"})
+    assert "assuming for the segments that the classifier errs alike" in found.sentence
+
+
 def test_of_many_classes_the_one_that_rose_leads():
     rng, classifier = np.random.default_rng(3), Classifier(classes=4, rows=800)
     reference = classifier.fit(rng)
@@ -167,3 +194,4 @@ def test_a_limit_keeps_a_finding_before_larger_contributions():
     rows = [{"field": None, "class": "spam", "finding": None}]
     rows += [{"field": "a", "class": "spam", "finding": each} for each in (None, None, "rate")]
     assert largest(rows, 1) == ([rows[0], rows[3]], rows[1:3])
+    assert within(rows, None, room=3) == [rows[0], rows[3]]
