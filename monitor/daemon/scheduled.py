@@ -130,6 +130,7 @@ class ScheduledEvaluation:
                     backlog=ingest.report.backlog,
                     unit=ingest.source.backlog_unit,
                     error=ingest.report.error,
+                    missing=ingest.report.missing,
                     late_events=ingest.report.late_events,
                     early_events=ingest.report.early_events,
                 )

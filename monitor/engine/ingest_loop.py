@@ -140,6 +140,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
         self._committed_at = time.monotonic()
         with self._closing_on_failure():
             self.source.begin_round()
+        self.report.source_misses(self.source.missing())
         try:
             return self._read_to_the_end(state)
         finally:

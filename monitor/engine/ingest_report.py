@@ -35,6 +35,7 @@ class IngestReport:
         self.first_reject: Reject | None = None
         self.up = False
         self.error: str | None = None
+        self.missing: str | None = None  # Why a source that is up has nothing to read.
         self.database_error: str | None = None
         self._refused_at = -math.inf
         self.backlog: int | None = None
@@ -111,6 +112,11 @@ class IngestReport:
         self._largest_backlog = max(self._largest_backlog, backlog or 0)
         self.backlog = backlog
         self.up = self.error is None
+
+    def source_misses(self, missing: str | None) -> None:
+        if missing and not self.missing and self._throttle.allows("missing"):
+            self.warn(missing)
+        self.missing = missing
 
     def succeeded(self) -> None:
         """A commit went through, or the source was read to its end."""

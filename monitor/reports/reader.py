@@ -78,6 +78,11 @@ def _check_segment(connection: sa.Connection, name: str, monitor_ids: Sequence[i
     if name == ALL or any(history.segment_ids(connection, each, name) for each in monitor_ids):
         return
     known = [other for each in monitor_ids for other in history.segment_ids(connection, each)]
+    refuse_segment(name, known)
+
+
+def refuse_segment(name: str, known: Sequence[str]) -> None:
+    """Raise the UserError for a segment that is not among the known ones."""
     # The usual mistake is a value without its field: `eu` for `region=eu`.
     values = ((other, Segment.parse(other).value) for other in known)
     meant = (other for other, value in values if value and value.casefold() == name.casefold())

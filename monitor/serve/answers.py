@@ -25,14 +25,23 @@ def api_router() -> APIRouter:
     )
 
 
-async def answer(request: Request, body: Callable[[], dict[str, Any] | Response]) -> Response:
-    """Build the whole body on a worker thread, so that scrapes do not wait for it.
-
-    A dict is sent as JSON, and a Response as it is.
-    """
+def refuse_repeats(request: Request) -> None:
+    """Raise UserError for a parameter that is given twice, since only the last would count."""
     for name in request.query_params:
         if len(request.query_params.getlist(name)) > 1:
             raise UserError(f"{name} is given more than once: make one request for each value")
+
+
+async def answer(
+    request: Request, body: Callable[[], dict[str, Any] | Response], uses_database: bool = True
+) -> Response:
+    """Build the whole body on a worker thread, so that scrapes do not wait for it.
+
+    A dict is sent as JSON, and a Response as it is. Only a body that uses the database queues
+    behind other queries, so the rest still answer while the database hangs.
+    """
+    refuse_repeats(request)
+    limiter = request.app.state.query_limiter if uses_database else None
 
     def respond() -> Response:
         content = body()
@@ -40,7 +49,7 @@ async def answer(request: Request, body: Callable[[], dict[str, Any] | Response]
             return content
         return compressed(request, orjson.dumps(content), "application/json")
 
-    return await anyio.to_thread.run_sync(respond, limiter=request.app.state.query_limiter)
+    return await anyio.to_thread.run_sync(respond, limiter=limiter)
 
 
 def compressed(request: Request, body: bytes, content_type: str) -> Response:

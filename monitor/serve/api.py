@@ -1,32 +1,33 @@
 """The routes of the read-only JSON API. Their docstrings are part of /openapi.json."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from monitor.reports.alerts import newest_alerts
 from monitor.reports.history import history_page
-from monitor.reports.rules import RuleState, WatchedSeries, watched_series
+from monitor.reports.rules import RuleState, WatchedSeries, listed_segments, watched_series
 from monitor.reports.scores import window_scores
 from monitor.serve import models
-from monitor.serve.answers import answer, api_router, format_times
-from monitor.serve.health import Health, MonitorHealth, SourceHealth
-from monitor.serve.metrics import version
+from monitor.serve.answers import answer, api_router, format_times, refuse_repeats
+from monitor.serve.condition import monitor_problems
+from monitor.serve.health import Health
 from monitor.serve.parameters import (
     AlertParameters,
     CurrentParameters,
     HistoryParameters,
+    NoParameters,
+    ProblemParameters,
     RuleParameters,
     ScoreParameters,
     decode_cursor,
     encode_cursor,
 )
-from monitor.serve.snapshot import MonitorSnapshot, Snapshot, by_class
+from monitor.serve.snapshot import by_class, check_segment
 from monitor.serve.snapshot_cache import SnapshotCache
+from monitor.serve.status import described, status
 from monitor.spelling import check_known
-from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row
 from monitor.times import Clock, format_time, parse_time
@@ -37,9 +38,21 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
     api = api_router()
 
     @api.get("/monitors", operation_id="monitors")
-    async def monitors() -> models.Status:
-        """The daemon's health, and each monitor's settings, progress, sources and labels."""
-        return _status(snapshots.current, health())
+    async def monitors(_: Annotated[NoParameters, Query()]) -> models.Status:
+        """The daemon's health, and each monitor's problems, settings, sources and labels."""
+        return status(snapshots.current, health(), clock())
+
+    @api.get("/problems", operation_id="problems")
+    async def problems(
+        request: Request, query: Annotated[ProblemParameters, Query()]
+    ) -> models.MonitorProblems:
+        """A monitor's problems, and those of one of its segments. It needs no database."""
+        refuse_repeats(request)
+        snapshot = snapshots.current
+        (monitor,) = snapshot.select(query.monitor)
+        check_segment(query.segment, [monitor])
+        found = monitor_problems(snapshot, monitor, health(), clock(), query.segment)
+        return models.MonitorProblems(problems=described(found))
 
     @api.get("/current", operation_id="current", response_model=models.Rows)
     async def current(request: Request, query: Annotated[CurrentParameters, Query()]) -> Response:
@@ -47,6 +60,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
 
         def body() -> dict[str, Any]:
             chosen = snapshots.current.select(query.monitor)
+            check_segment(query.segment, chosen)
             quantifiers = (each.label for m in chosen for each in m.config.quantifiers)
             check_known("quantifier", query.quantifier, quantifiers)
             check_known("class", query.class_name, (c for m in chosen for c in m.config.classes))
@@ -60,7 +74,7 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
             )
             return {"rows": format_times(rows, "window_start", "window_end")}
 
-        return await answer(request, body)
+        return await answer(request, body, uses_database=False)
 
     @api.get("/history", operation_id="history", response_model=models.HistoryPage)
     async def history(request: Request, query: Annotated[HistoryParameters, Query()]) -> Response:
@@ -91,15 +105,19 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
         """The smallest move that each rule would see, or why it is blind. It needs no database."""
 
         def body() -> dict[str, Any]:
-            rows = []
-            for monitor in by_class(snapshots.current.select(query.monitor)):
+            rows, chosen = [], snapshots.current.select(query.monitor)
+            # A rule may list a segment that has had no event yet.
+            configured = (rule for monitor in chosen for rule in monitor.config.alerts)
+            if not any(query.segment in listed_segments(rule) for rule in configured):
+                check_segment(query.segment, chosen)
+            for monitor in by_class(chosen):
                 segments = monitor.segments if query.segment is None else {query.segment}
                 for series in watched_series(monitor.config, monitor.sensitivities, segments):
                     if query.segment in (None, series.seen.segment):
                         rows.append(_rule(monitor.config.name, series))
             return {"rules": rows}
 
-        return await answer(request, body)
+        return await answer(request, body, uses_database=False)
 
     @api.get("/scores", operation_id="scores", response_model=models.Scores)
     async def scores(request: Request, query: Annotated[ScoreParameters, Query()]) -> Response:
@@ -141,71 +159,3 @@ def _rule(monitor: str, series: WatchedSeries) -> Row:
         "blind": seen.blind,
         "season_seconds": seen.season,
     }
-
-
-def _status(snapshot: Snapshot, health: Health) -> models.Status:
-    """The database's snapshot, joined with this process's health."""
-    healths = {monitor.name: monitor for monitor in health.monitors}
-    return models.Status(
-        version=version(),
-        ready=health.ready and health.database_up,
-        database_up=health.database_up,
-        stalled=health.stalled,
-        failing=health.failing,
-        clock_doubt=health.clock_doubt,
-        reload_error=health.reload_error,
-        notifications_waiting=dict(snapshot.waiting),
-        monitors=[
-            _monitor(monitor, healths.get(monitor.config.name, MonitorHealth(monitor.config.name)))
-            for monitor in snapshot.monitors
-        ],
-    )
-
-
-def _monitor(monitor: MonitorSnapshot, health: MonitorHealth) -> models.Monitor:
-    healths = {source.label: source for source in health.sources}
-    config = monitor.config
-    return models.Monitor(
-        name=config.name,
-        classes=config.classes,
-        multi_label=config.multi_label,
-        by_class={
-            name: models.ClassStatus(
-                no_fit_check=part.registered.reference.no_fit_check,
-                labels=models.Labels(**asdict(part.labels)),
-            )
-            for name, part in zip(config.classes, monitor.parts, strict=False)
-        },
-        quantifiers=[quantifier.label for quantifier in config.quantifiers],
-        size_seconds=config.window.size,
-        step_seconds=config.window.step,
-        min_events=config.window.min_events,
-        confidence=config.confidence,
-        no_fit_check=None if monitor.parts else monitor.registered.reference.no_fit_check,
-        watermark=monitor.watermark,
-        first_window_end=monitor.first_window_end,
-        final_window_end=monitor.final_window_end,
-        last_window_end=monitor.last_window_end,
-        firing_alerts=len(monitor.firing),
-        last_evaluation=health.last_success and int(health.last_success),
-        evaluation_progress=health.progress,
-        sources=[_source(name, own, healths.get(name)) for name, own in monitor.sources.items()],
-        label_sources=[
-            _source(name, own, healths.get(name)) for name, own in monitor.label_sources.items()
-        ],
-        has_ids=config.fields.id is not None,
-        labels=models.Labels(**asdict(monitor.labels)),
-    )
-
-
-def _source(name: str, counts: SourceCounts, health: SourceHealth | None) -> models.Source:
-    """A source has no health while the daemon starts or reloads."""
-    return models.Source(
-        name=name,
-        kind=health and health.kind,
-        up=health and health.up,
-        error=health and health.error,
-        backlog=health and health.backlog,
-        backlog_unit=health and health.unit,
-        **asdict(counts),
-    )

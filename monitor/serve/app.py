@@ -16,7 +16,7 @@ from monitor.serve.compare_api import create_compare_api
 from monitor.serve.events_api import Inboxes, create_events_api
 from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
-from monitor.serve.metrics import CONTENT_TYPE, render_health, version
+from monitor.serve.metrics import CONTENT_TYPE, render_health, render_problems, version
 from monitor.serve.refusal import RefusalError
 from monitor.serve.review_api import create_review_api
 from monitor.serve.segments_api import create_segments_api
@@ -63,7 +63,8 @@ def create_app(
     # These three are coroutines that never wait, so no query can be ahead of them in a queue.
     @app.api_route("/metrics", methods=_READ, include_in_schema=False, dependencies=needs_token)
     async def metrics(request: Request) -> Response:
-        body = snapshots.current.metrics + render_health(health())
+        snapshot, now = snapshots.current, health()
+        body = snapshot.metrics + render_problems(snapshot, now, clock()) + render_health(now)
         return compressed(request, body, CONTENT_TYPE)
 
     @app.api_route("/healthz", methods=_READ, include_in_schema=False)

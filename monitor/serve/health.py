@@ -15,6 +15,7 @@ class SourceHealth:
     # These two count from the start of the process, or its last reload.
     late_events: int = 0  # Those whose pane was final.
     early_events: int = 0  # Those that were ahead of the clock.
+    missing: str | None = None  # Why it has nothing to read although it is up: no file matches.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,3 +47,7 @@ class Health:
     reload_error: str | None = None  # Why the last reload was refused, until one succeeds.
     failing: str | None = None  # What is tried in vain. It fails `/healthz`, but not the watchdog.
     clock_doubt: str | None = None  # Why the machine's clock is not taken at its word.
+
+    def of(self, name: str) -> MonitorHealth:
+        """One monitor's. It is empty while the daemon starts or reloads."""
+        return next((each for each in self.monitors if each.name == name), MonitorHealth(name))

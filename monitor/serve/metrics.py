@@ -9,9 +9,10 @@ from prometheus_client import ProcessCollector, generate_latest
 
 from monitor.events.reasons import Reason
 from monitor.quantifiers.sample import Basis
+from monitor.serve.condition import monitor_problems
 from monitor.serve.exposition import Exposition
 from monitor.serve.health import Health, MonitorHealth
-from monitor.serve.snapshot import MonitorSnapshot, by_class
+from monitor.serve.snapshot import MonitorSnapshot, Snapshot, by_class
 from monitor.store.counts import SourceCounts
 from monitor.store.history import Row
 from monitor.store.label_totals import LabelTotals
@@ -153,6 +154,19 @@ def _add_label_totals(metrics: Exposition, labels: dict[str, str], totals: Label
         ("labels_model_labelled", totals.model_labelled, "Audited or joined, and from a model."),
         ("audit_waiting_events", totals.waiting, "Drawn events that wait for a label."),
     )
+
+
+def render_problems(snapshot: Snapshot, health: Health, now: float) -> bytes:
+    """What the status page's badge says of each monitor."""
+    metrics = Exposition()
+    for monitor in snapshot.monitors:
+        labels = {"monitor": monitor.config.name}
+        problems = monitor_problems(snapshot, monitor, health, now)
+        metrics.add(labels, ("live", not problems, "1 if the monitor has no problem."))
+        for kind, source in dict.fromkeys((each.kind, each.source) for each in problems):
+            which = {"kind": kind.key, "severity": kind.severity.value, "source": source}
+            metrics.add(labels | which, ("problem", 1, "1 while the monitor has the problem."))
+    return generate_latest(metrics)
 
 
 def render_health(health: Health) -> bytes:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from monitor.quantifiers.sample import Basis
 from monitor.reports.rules import RuleState
+from monitor.serve.problems import Severity
 
 
 class HistoryRow(BaseModel):
@@ -117,6 +118,24 @@ class Source(BaseModel):
     skipped: int = Field(description="The records that `where` passed over.")
     gaps: int
     last_arrival: datetime | None = Field(description="Of an event.")
+    missing: str | None = Field(description="Why there is nothing to read: no file matches.")
+    quiet: bool = Field(description="It has given no event for as long as makes a stream stopped.")
+
+
+class MonitorProblem(BaseModel):
+    """Something that keeps a monitor from being live."""
+
+    kind: str = Field(description="Such as `stopped` or `source_down`. Releases may add kinds.")
+    severity: Severity = Field(description="`info` needs no action, as while catching up.")
+    label: str = Field(description="A word or two, for a badge.")
+    title: str
+    detail: str
+    source: str | None = Field(description="The name of the source that it is about.")
+    outdates: bool = Field(description="Whether the newest estimate may be out of date for it.")
+
+
+class MonitorProblems(BaseModel):
+    problems: list[MonitorProblem] = Field(description="The worst first.")
 
 
 class ClassStatus(BaseModel):
@@ -148,6 +167,8 @@ class Monitor(BaseModel):
     label_sources: list[Source]
     has_ids: bool = Field(description="Whether `fields.id` is set, as an audit needs.")
     labels: Labels
+    live: bool = Field(description="It has no problem: events arrive, count and are evaluated.")
+    problems: list[MonitorProblem] = Field(description="The worst first, with the daemon's own.")
 
 
 class Status(BaseModel):
@@ -160,6 +181,8 @@ class Status(BaseModel):
     reload_error: str | None
     notifications_waiting: dict[str, int] = Field(description="By receiver.")
     monitors: list[Monitor]
+    now: datetime = Field(description="By the daemon's clock.")
+    problems: list[MonitorProblem] = Field(description="Those that concern every monitor.")
 
 
 class Scores(BaseModel):

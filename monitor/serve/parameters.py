@@ -24,6 +24,15 @@ class _Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", str_max_length=_MAX_TEXT)
 
 
+class NoParameters(_Parameters):
+    pass
+
+
+class ProblemParameters(_Parameters):
+    monitor: str
+    segment: str = ALL
+
+
 class CurrentParameters(_Parameters):
     monitor: str | None = None
     segment: str | None = Field(None, description="`all`, or a name such as `region=eu`.")

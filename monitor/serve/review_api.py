@@ -12,6 +12,7 @@ from monitor.engine.review import give_labels, waiting_events
 from monitor.errors import UnavailableError, UserError
 from monitor.labels.given import Outcome
 from monitor.reports.reader import check_storable
+from monitor.serve.answers import refuse_repeats
 from monitor.serve.bodies import read_body
 from monitor.serve.guard import Access
 from monitor.serve.json_rows import read_json_rows
@@ -71,7 +72,7 @@ def create_review_api(
         refusal: Annotated[RefusalError | None, Depends(access.write_refusal)],
     ) -> Audit:
         """The events that wait for a label. Without `holder`, it changes nothing."""
-        _refuse_repeats(request)
+        refuse_repeats(request)
         check_storable(query.holder)
         response.headers["Cache-Control"] = "no-store"  # Shown fields stay off the browser's disk.
         arguments = snapshots.current, query, refusal is None, clock()
@@ -89,7 +90,7 @@ def create_review_api(
         It may have `reviewer`, `probability` and `labelled_at`.
         A bad row is reported and the others count. It is safe to repeat.
         """
-        _refuse_repeats(request)
+        refuse_repeats(request)
         body = await read_body(request, MAX_BODY_BYTES)
         arguments = snapshots.current, query, body, int(clock())
         receipt = await anyio.to_thread.run_sync(_store, *arguments, limiter=limiter)
@@ -97,12 +98,6 @@ def create_review_api(
         return receipt
 
     return api
-
-
-def _refuse_repeats(request: Request) -> None:
-    for name in request.query_params:
-        if len(request.query_params.getlist(name)) > 1:
-            raise UserError(f"{name} is given more than once")
 
 
 def _choose(snapshot: Snapshot, name: str | None, joining: bool) -> RegisteredMonitor:

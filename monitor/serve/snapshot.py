@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
+from monitor.alerts.rules.stale import StaleConfig, default_silence
 from monitor.config.monitor import MonitorConfig
 from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
+from monitor.reports.reader import refuse_segment
 from monitor.reports.rules import Sensitivities
+from monitor.serve.rhythm import Rhythm
 from monitor.spelling import check_known
-from monitor.store import alert_states, alerts, counts, fronts, history, monitors
+from monitor.store import alert_states, alerts, counts, fronts, history, monitors, rejects, segments
 from monitor.store.counts import SourceCounts
 from monitor.store.filter import Filter
 from monitor.store.history import Row
@@ -38,6 +41,11 @@ class MonitorSnapshot:
     sources: Mapping[str, SourceCounts]
     label_sources: Mapping[str, SourceCounts]
     labels: LabelTotals
+    revision: int  # Changes whenever the next field may have.
+    last_panes: Mapping[str, int]  # The start of each segment's newest pane.
+    refused_in_a_row: Mapping[str, int]  # By source: at least so many since its last event.
+    patience: int  # After so many seconds without an event, the stream has stopped.
+    rhythm: Rhythm
     parts: tuple["MonitorSnapshot", ...] = ()
     """With `multi_label`, one for each class. Only they have sensitivities."""
 
@@ -61,6 +69,16 @@ class MonitorSnapshot:
         return max(self.front - self.config.window.lateness - self.watermark, 0)
 
     @property
+    def last_arrival(self) -> int | None:
+        """Of an event, from any source."""
+        return self.rhythm.last_arrival
+
+    @property
+    def final_through(self) -> int | None:
+        """The watermark that the last complete evaluation saw."""
+        return self.history_version[1]
+
+    @property
     def segments(self) -> set[str]:
         """Those with events in the newest final window."""
         return {row["segment"] for row in self.current}
@@ -75,11 +93,18 @@ class Snapshot:
     monitors: Sequence[MonitorSnapshot] = ()
     waiting: Mapping[str, int] = field(default_factory=dict)  # Notifications, by receiver.
     metrics: bytes = b""  # The above in Prometheus's format, rendered once for all scrapes.
+    waiting_since: Mapping[str, float] = field(default_factory=dict)  # Without a break.
 
     def select(self, name: str | None) -> list[MonitorSnapshot]:
         """The monitor of that name, or all of them. Raises UserError for an unknown name."""
         check_known("monitor", name, (monitor.config.name for monitor in self.monitors))
         return [monitor for monitor in self.monitors if name in (None, monitor.config.name)]
+
+
+def check_segment(name: str | None, among: Sequence[MonitorSnapshot]) -> None:
+    """Raise UserError unless one of the monitors has had that segment. It needs no database."""
+    if name is not None and name != ALL and not any(name in each.last_panes for each in among):
+        refuse_segment(name, sorted({known for each in among for known in each.last_panes}))
 
 
 def by_class(snapshots: Sequence[MonitorSnapshot]) -> list[MonitorSnapshot]:
@@ -139,6 +164,17 @@ def _read_row(
         sensitivities = alert_states.sensitivities(connection, monitor.id)
     label_sources = map(config.labels.source_label, config.labels.sources)
     totals = counts.totals(connection, monitor.id)
+    sources = {each.label: totals.get(each.label, SourceCounts()) for each in config.sources}
+    if previous is not None and previous.revision == state.revision:
+        last_panes = previous.last_panes
+    else:
+        last_panes = segments.last_panes(connection, monitor.id, None)
+    if previous is not None and previous.sources == sources:
+        refused = previous.refused_in_a_row
+    else:
+        refused = _refused_in_a_row(connection, monitor.id, sources)
+    arrival = max(filter(None, (each.last_arrival for each in sources.values())), default=None)
+    patience = _patience(config)
     return MonitorSnapshot(
         registered=monitor,
         watermark=state.watermark,
@@ -152,10 +188,32 @@ def _read_row(
         watched=tuple(_watched(config)),
         rules_version=rules_version,
         sensitivities=sensitivities,
-        sources={each.label: totals.get(each.label, SourceCounts()) for each in config.sources},
+        sources=sources,
         label_sources={name: totals.get(name, SourceCounts()) for name in label_sources},
         labels=counter.totals(connection, state, int(now) - config.labels.show_for, now),
+        revision=state.revision,
+        last_panes=last_panes,
+        refused_in_a_row=refused,
+        patience=patience,
+        rhythm=(previous.rhythm if previous else Rhythm()).after(arrival, state.front, patience),
     )
+
+
+def _refused_in_a_row(
+    connection: sa.Connection, monitor_id: int, sources: Mapping[str, SourceCounts]
+) -> dict[str, int]:
+    return {
+        name: rejects.count_after(connection, monitor_id, name, source.last_arrival or 0)
+        for name, source in sources.items()
+        if (source.last_reject or 0) > (source.last_arrival or 0)
+    }
+
+
+def _patience(config: MonitorConfig) -> int:
+    """That of the `stale` rule for the whole stream, so that the page and the alert agree."""
+    default = default_silence(config.window.size, config.window.step)
+    rules = (rule for rule in config.alerts if isinstance(rule, StaleConfig) and rule.covers(ALL))
+    return min((rule.duration or default for rule in rules), default=default)
 
 
 def _watched(config: MonitorConfig) -> Iterator[tuple[str, str, str, str]]:

@@ -56,7 +56,8 @@ class SnapshotCache:
                 self._rule_metrics = render_rules(new)
             if new != old.monitors or waiting != old.waiting:
                 metrics = self._window_metrics + self._rule_metrics + render_counts(new, waiting)
-                self.current = Snapshot(new, waiting, metrics)
+                since = {name: old.waiting_since.get(name, now) for name in waiting}
+                self.current = Snapshot(new, waiting, metrics, since)
             self._read_at, self._read = began, monitors
 
     def reader(self) -> Reader:

@@ -131,5 +131,9 @@ class Source(ABC, Generic[Settings]):
         """What is known to be unread, without asking the broker again. Called after a read."""
         return None
 
+    def missing(self) -> str | None:
+        """Why there is nothing to read, if what the source names does not exist at present."""
+        return None
+
     def close(self) -> None:
         """Release everything. Safe at any point, also twice, and never raises."""

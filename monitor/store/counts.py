@@ -24,7 +24,10 @@ class SourceCounts:
     skipped: int = 0
     gaps: int = 0
     labels: int = 0
-    last_arrival: int | None = None  # Of an event, by the wall clock.
+    last_arrival: int | None = None  # Of an event. This and the next are by the wall clock.
+    last_reject: int | None = None
+    last_skip: int | None = None
+    last_gap: int | None = None
 
 
 def totals(connection: sa.Connection, monitor_id: int) -> dict[str, SourceCounts]:
@@ -36,12 +39,13 @@ def totals(connection: sa.Connection, monitor_id: int) -> dict[str, SourceCounts
             source.events, source.last_arrival = row.total, row.updated_at
         elif row.kind == REJECT:
             source.rejects[row.reason] = row.total
+            source.last_reject = max(source.last_reject or 0, row.updated_at)
         elif row.kind == DUPLICATE:
             source.duplicates = row.total
         elif row.kind == SKIPPED:
-            source.skipped = row.total
+            source.skipped, source.last_skip = row.total, row.updated_at
         elif row.kind == GAP:
-            source.gaps = row.total
+            source.gaps, source.last_gap = row.total, row.updated_at
         elif row.kind == LABEL:
             source.labels = row.total
     return found

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from monitor.errors import UserError
 from monitor.times import parse_duration, parse_range
 
 
@@ -44,4 +45,6 @@ class Filter:
         given["since"], given["until"] = parse_range(given["since"], given["until"], now)
         if given.get("every") is not None:
             given["every"] = parse_duration(given["every"])
+            if not given["every"]:
+                raise UserError("every must be at least 1s: leave it out for all windows")
         return cls(**given)

@@ -40,6 +40,13 @@ def oldest(connection: sa.Connection, monitor_id: int, source: str) -> Reject | 
     return None if row is None else Reject(*row)
 
 
+def count_after(connection: sa.Connection, monitor_id: int, source: str, time: int) -> int:
+    """How many of the source's rejects that are kept came later. A gap is none."""
+    query = sa.select(sa.func.count()).where(rejects.c.received_at > time, rejects.c.reason != GAP)
+    ours = rejects.c.monitor_id == monitor_id, rejects.c.source == source
+    return connection.scalar(query.where(*ours)) or 0
+
+
 def newest(connection: sa.Connection, wanted: Filter, limit: int | None) -> list[Row]:
     """The newest `limit` that match, oldest first. Few are kept, so they fit in memory."""
     # A label that matched no event is refused by its own class, which may have a hidden row.

@@ -18,6 +18,11 @@ _START_UP_GRACE = 60  # After our own restart, the sources need time to deliver 
 _SEGMENT_GONE_AFTER = 7 * 86_400  # A segment that was retired must not fire for ever.
 
 
+def default_silence(size: int, step: int) -> int:
+    """After how many seconds without an event a stream with such windows has stopped."""
+    return max(size, 2 * step, _SHORTEST_DEFAULT_SILENCE)
+
+
 @dataclass(slots=True)
 class _Silence:
     mark: tuple[int, int] | None = None  # Every new event changes it, last at the time `since`.
@@ -45,8 +50,7 @@ class StaleRule(Rule[_Silence]):
 
     @property
     def _duration(self) -> int:
-        size, step = self.context.size, self.context.step
-        return self.config.duration or max(size, 2 * step, _SHORTEST_DEFAULT_SILENCE)
+        return self.config.duration or default_silence(self.context.size, self.context.step)
 
     def _watch(
         self, segment: str, mark: tuple[int, int], arrived_at: int | None, arrivals: Arrivals

@@ -11,11 +11,56 @@ export function element(tag, attributes = {}, ...children) {
   return node;
 }
 
-// Leaves an unchanged part alone, which keeps its focus, selection and scroll position.
+// What tells a node from its siblings. A row goes by its first link, so that focus follows it.
+function keyOf(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
+  const marked = (node.matches("tr, li") && node.querySelector("[data-id], a, button")) || node;
+  return `${node.nodeName} ${marked.dataset.id ?? marked.getAttribute("value") ?? (marked.matches("a") ? marked.textContent : "")}`;
+}
+
+function patch(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    node.data = wanted.data;
+    return;
+  }
+  for (const name of node.getAttributeNames()) {
+    if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  patchChildren(node, [...wanted.childNodes]);
+}
+
+function patchChildren(parent, wanted) {
+  const spare = new Map();
+  for (const node of [...parent.childNodes].reverse()) {
+    const key = keyOf(node);
+    if (!spare.has(key)) spare.set(key, []);
+    spare.get(key).push(node);
+  }
+  const nodes = wanted.map((fresh) => {
+    const kept = spare.get(keyOf(fresh))?.pop();
+    if (kept) patch(kept, fresh);
+    return kept ?? fresh;
+  });
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+// Changes only what differs, which keeps focus, selections, scroll positions and open menus.
+// So a child may be dropped for its like: put listeners on `parent`.
 export function fill(parent, ...children) {
-  const fresh = parent.cloneNode(false);
+  const focused = document.activeElement;
+  const fresh = new DocumentFragment();
   fresh.append(...children.filter((child) => child != null));
-  if (!fresh.isEqualNode(parent)) parent.replaceChildren(...fresh.childNodes);
+  patchChildren(parent, [...fresh.childNodes]);
+  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
 }
 
 export const badge = (tone, ...content) => element("span", { class: `badge ${tone}` }, ...content);

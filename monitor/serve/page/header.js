@@ -1,35 +1,30 @@
-// The links to the monitors, the badge, and the notices about the daemon's health.
+// The links to the monitors, the badge, and the notices of what is wrong. The daemon decides that.
 
 import { linkTo } from "./address.js";
 import { badge, byId, element, fill, notice } from "./dom.js";
-import { asSentence } from "./words.js";
 
-export function showMonitorLinks(monitors, chosen) {
+const TONES = { error: "bad", warning: "warn", info: "" };
+
+// The worst problem comes first.
+const condition = ([worst]) => (worst ? [TONES[worst.severity], worst.label] : ["good", "Live"]);
+
+export const conditionBadge = (problems) => badge(...condition(problems));
+
+// Unless `areFresh`, nothing is said of them. The page's own badge speaks for a lone monitor.
+export function showMonitorLinks(monitors, chosen, areFresh) {
   fill(byId("monitors"), ...monitors.map((monitor) => element(
     "a",
     { href: linkTo({ monitor: monitor.name }), "aria-current": monitor === chosen ? "page" : null },
     monitor.name,
-    monitor.firing_alerts ? badge("warn", `${monitor.firing_alerts} firing`) : null,
+    areFresh && monitors.length > 1 && !monitor.live ? conditionBadge(monitor.problems) : null,
+    areFresh && monitor.firing_alerts ? badge("warn", `${monitor.firing_alerts} firing`) : null,
   )));
 }
 
-export function showPulse(tone, text, ...notices) {
+export function showPulse(tone, text, problems = []) {
   byId("pulse").className = `badge ${tone}`;
   fill(byId("pulse"), text);
-  fill(byId("notices"), ...notices);
+  fill(byId("notices"), ...problems.map(({ severity, title, detail }) => notice(TONES[severity], title, detail)));
 }
 
-export function healthNotices(status, monitor) {
-  const sources = monitor ? [...monitor.sources, ...monitor.label_sources] : [];
-  const down = sources.filter((source) => source.up === false && source.error);
-  const progress = monitor?.evaluation_progress;
-  return [
-    !status.database_up && notice("bad", "The database is away.", "Ingest waits, and resumes by itself."),
-    status.stalled && notice("bad", "The daemon has stalled.", asSentence(status.stalled)),
-    status.failing && notice("bad", "The estimates are not being renewed.", asSentence(status.failing)),
-    status.clock_doubt && notice("warn", "The clock is in doubt.", asSentence(status.clock_doubt)),
-    status.reload_error && notice("warn", "The last reload was refused, so the old configuration is in force.", status.reload_error),
-    ...down.map((source) => notice("bad", `Source ${source.name} is down.`, source.error)),
-    progress != null && !monitor.final_window_end && notice("warn", "Catching up.", `${Math.floor(progress * 100)}% of the windows are estimated.`),
-  ].filter(Boolean);
-}
+export const showProblems = (problems) => showPulse(...condition(problems), problems);

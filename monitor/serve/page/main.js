@@ -1,57 +1,143 @@
-// Polls the API and shows the monitor, segment, class and range that the address names.
+// Polls the daemon and shows what the address names. Nothing old may pass as fresh, or as another choice's.
 
-import { address } from "./address.js";
-import { Refusal, get, hasToken, setToken } from "./api.js";
-import { loadCards, showCards } from "./cards.js";
-import { byId, fill, notice } from "./dom.js";
-import { healthNotices, showMonitorLinks, showPulse } from "./header.js";
-import { rangeOf } from "./range.js";
-import { seriesOf } from "./series.js";
+import { assumeMonitor } from "./address.js";
+import { PROMPT_SECONDS, Refusal, abandonRequests, get, hasToken, setToken } from "./api.js";
+import { loadCards } from "./cards.js";
+import { byId, fill } from "./dom.js";
+import { showMonitorLinks, showProblems, showPulse } from "./header.js";
+import { showMetrics, showMetricsLink, wantsMetrics } from "./metrics.js";
+import { missingName, missingSegment, showMissing } from "./missing.js";
+import { hasCardsFor, showFresh, showOutdated, showScreen, showWithout, viewOf } from "./screens.js";
+import { monitorOf } from "./series.js";
+import { asSentence, moment, seconds, setDaemonTime } from "./words.js";
 
 const POLL_MS = 5000;
+const ASLEEP_MS = 3 * POLL_MS; // with no poll for that long, the tab was hidden or the machine slept
+const FLICKER_MS = 300; // an answer that comes sooner needs no "Loading"
 
-let latestUpdate = 0;
+let status = null; // the last answer about the monitors
+let failure = null; // why the last poll failed, if it did
+let unloaded = []; // the problem of cards that could not be loaded, until they are
+let shownAt = 0;
+let running = new AbortController();
 let timer;
 
-function showFailure(error) {
-  if (error.status === 401) {
-    byId("monitor").hidden = true;
-    byId("sign-in").hidden = false;
-    fill(byId("token-error"), hasToken() ? "That is not the token." : "");
-    showPulse("", "Locked");
-  } else {
-    const why = error instanceof Refusal ? `It says: ${error.message}.` : "What is shown may be out of date.";
-    showPulse("bad", "Offline", notice("bad", "The daemon does not answer.", `${why} This page keeps trying.`));
+function showOffline() {
+  const problem = {
+    severity: "error",
+    label: "Offline",
+    title: status ? `Offline since ${moment(seconds(status.now))} UTC.` : "Offline.",
+    detail: `The daemon does not answer: ${failure.message}. This page keeps trying.`,
+    outdates: true,
+  };
+  showProblems([problem]);
+  const monitor = status && monitorOf(status);
+  showMonitorLinks(status?.monitors ?? [], monitor, false);
+  assumeMonitor(monitor?.name);
+  if (!monitor || wantsMetrics() || missingName(status)) showScreen(null);
+  else if (hasCardsFor(monitor)) showOutdated(problem);
+  else showWithout("withheld", monitor, "Not available", "The daemon is offline, so nothing can be shown for this choice.");
+}
+
+function showLocked() {
+  status = failure = null;
+  showScreen("sign-in");
+  fill(byId("token-error"), hasToken() ? "That is not the token." : "");
+  showMonitorLinks([]);
+  showMetricsLink(true);
+  showPulse("", "Locked");
+}
+
+// The monitor's problems with those of the segment. Null if there is no such segment.
+async function problemsOf(monitor, { segment }) {
+  if (segment === "all") return monitor.problems;
+  try {
+    return (await get("problems", { monitor: monitor.name, segment }, PROMPT_SECONDS)).problems;
+  } catch (error) {
+    if (error.status === 400) return null;
+    throw error;
   }
+}
+
+const incomplete = (error) =>
+  ({ severity: "warning", label: "Incomplete", title: "Part of this page could not be loaded.", detail: asSentence(error.message) });
+
+// `onAnswer` is called once the badge is up to date. Throws if `signal` is aborted meanwhile.
+async function refresh(signal, onAnswer) {
+  const waitFor = (promise) => promise.finally(() => signal.throwIfAborted());
+  status = await waitFor(get("monitors", {}, PROMPT_SECONDS));
+  const monitor = monitorOf(status);
+  assumeMonitor(monitor?.name);
+  const view = monitor && viewOf(monitor);
+  const problems = monitor ? await waitFor(problemsOf(monitor, view)) : status.problems;
+  const missing = missingName(status) ?? (problems ? null : missingSegment(view.segment));
+
+  failure = null;
+  onAnswer();
+  setDaemonTime(status.now);
+  document.title = `${monitor ? `${monitor.name} · ` : ""}prevalence-monitor`;
+  fill(byId("version"), `Version ${status.version}`);
+  showMonitorLinks(status.monitors, monitor, true);
+  showMetricsLink(hasToken());
+  if (!status.monitors.length) {
+    showPulse("", "Starting", problems);
+    return showScreen(null);
+  }
+  if (missing) showPulse("", "Not found", problems ?? monitor.problems);
+  else showProblems([...problems, ...unloaded]);
+  if (wantsMetrics()) {
+    await waitFor(showMetrics(status));
+    return showScreen("metrics");
+  }
+  if (missing) {
+    showMissing(missing, monitor);
+    return showScreen("missing");
+  }
+  const data = await waitFor(loadCards(monitor, view));
+  unloaded = data.error && status.database_up ? [incomplete(data.error)] : [];
+  showProblems([...problems, ...unloaded]);
+  showFresh({ ...monitor, problems }, view, data);
+}
+
+// If the page shows another choice, or is from before a sleep, a slow answer must not leave it standing.
+function withdrawUnlessCurrent(isAnswered) {
+  const monitor = status && monitorOf(status);
+  const hasCards = monitor && !wantsMetrics() && !missingName(status);
+  if (hasCards && hasCardsFor(monitor) && Date.now() - shownAt < ASLEEP_MS) return;
+  if (!isAnswered) {
+    showPulse("", "Connecting");
+    showMonitorLinks(status?.monitors ?? [], monitor, false);
+  }
+  if (hasCards) showWithout("loading", monitor, "Loading…", "");
+  else if (!byId("monitor").hidden) showScreen(null);
 }
 
 async function update() {
   clearTimeout(timer);
-  const thisUpdate = ++latestUpdate;
-  let status;
+  running.abort();
+  abandonRequests();
+  running = new AbortController();
+  const { signal } = running;
+  let isAnswered = false;
+  if (failure) showOffline();
+  const slow = setTimeout(() => signal.aborted || failure || withdrawUnlessCurrent(isAnswered), FLICKER_MS);
   try {
-    status = await get("monitors");
+    await refresh(signal, () => { isAnswered = true; });
+    shownAt = Date.now();
   } catch (error) {
-    if (thisUpdate === latestUpdate) showFailure(error);
+    if (signal.aborted) return;
+    if (!(error instanceof Refusal)) {
+      showPulse("bad", "Broken", [{ severity: "error", title: "This page has failed.", detail: "Reload it." }]);
+      showScreen(null);
+      throw error;
+    }
+    failure = error;
+    if (error.status === 401) showLocked();
+    else showOffline();
+  } finally {
+    clearTimeout(slow);
+    if (!signal.aborted && !document.hidden) timer = setTimeout(update, POLL_MS);
   }
-  const wanted = address().get("monitor");
-  const monitor = status?.monitors.find(({ name }) => name === wanted) ?? status?.monitors[0];
-  const view = monitor && { ...seriesOf(monitor), ...rangeOf(monitor) };
-  const data = monitor && await loadCards(monitor, view);
-  if (thisUpdate !== latestUpdate) return;
-  if (!document.hidden) timer = setTimeout(update, POLL_MS);
-  if (!status) return;
-
-  byId("sign-in").hidden = true;
-  byId("monitor").hidden = !monitor;
-  document.title = `${monitor ? `${monitor.name} · ` : ""}prevalence-monitor`;
-  fill(byId("version"), `Version ${status.version}`);
-  showMonitorLinks(status.monitors, monitor);
-  const notices = healthNotices(status, monitor);
-  if (data?.error && status.database_up) notices.push(notice("warn", "Part of this page is missing:", data.error.message));
-  if (notices.length) showPulse("warn", "Needs attention", ...notices);
-  else showPulse(status.ready ? "good" : "", status.ready ? "Live" : "Starting");
-  if (monitor) showCards(monitor, view, data);
 }
 
 byId("sign-in").addEventListener("submit", (event) => {
@@ -61,6 +147,7 @@ byId("sign-in").addEventListener("submit", (event) => {
   update();
 });
 addEventListener("hashchange", update);
+addEventListener("online", update);
 document.addEventListener("visibilitychange", update);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", update);
 update();

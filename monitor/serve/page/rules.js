@@ -27,12 +27,12 @@ export const requests = (monitor, view) => ({
   rules: ask("rules", monitor, "rules", { segment: view.segment }).then((got) => got.rules.filter(ofSeries(monitor, view))),
 });
 
-export function show(monitor, { segment }, { rules = [] }) {
+export function show(monitor, { segment }, { rules }) {
   fill(byId("rules-title"), `What the rules can see${segment === "all" ? "" : ` in ${segment}`}`);
-  const items = rules.map((rule) => element("li", {}, line(
+  const items = (rules ?? []).map((rule) => element("li", {}, line(
     badge(...STATES[rule.state]),
     element("strong", {}, rule.alert),
     element("span", {}, ...prose(explain(rule))),
   )));
-  fill(byId("rules"), ...(items.length ? items : [element("li", { class: "quiet" }, "No rule watches this.")]));
+  fill(byId("rules"), ...(items.length ? items : [element("li", { class: "quiet" }, rules ? "No rule watches this." : "The rules could not be loaded.")]));
 }

@@ -1,16 +1,21 @@
-// The segment, class and quantifier that the address names, and the alerts and rules about them.
+// The monitor, segment, class and quantifier that the address names, and the alerts and rules about them.
 
 import { address } from "./address.js";
 
-const among = (choices, wanted, otherwise) => (choices.includes(wanted) ? wanted : otherwise);
 const isBinary = (monitor) => monitor.classes.length === 2 && !monitor.multi_label;
+
+// Undefined if the address names one that does not exist: another's figures must never stand in.
+export function monitorOf({ monitors }) {
+  const wanted = address().get("monitor");
+  return wanted ? monitors.find(({ name }) => name === wanted) : monitors[0];
+}
 
 export function seriesOf(monitor) {
   const wanted = address();
   return {
-    segment: wanted.get("segment") ?? "all",
-    class: among(monitor.classes, wanted.get("class"), monitor.classes[isBinary(monitor) ? 1 : 0]),
-    quantifier: among(monitor.quantifiers, wanted.get("quantifier"), monitor.quantifiers[0]),
+    segment: wanted.get("segment") || "all",
+    class: wanted.get("class") || monitor.classes[isBinary(monitor) ? 1 : 0],
+    quantifier: wanted.get("quantifier") || monitor.quantifiers[0],
   };
 }
 

@@ -1,9 +1,23 @@
 // The card of sources.
 
 import { aside, badge, byId, element, fill, line } from "./dom.js";
-import { ago, backlog, count, counted } from "./words.js";
+import { conditionBadge } from "./header.js";
+import { ago, backlog, count, counted, moment, seconds } from "./words.js";
 
-export function show({ sources, label_sources: ofLabels }) {
+// Green says that it can be read and gives events. Being quiet is no fault in a source of labels.
+function state(source, { problems, offline }) {
+  const problem = problems.filter((each) => each.source === source.name);
+  if (offline) return badge("", "Not known");
+  if (!source.up) return source.error ? badge("bad", "Down") : badge("", "Starting");
+  if (problem.length) return conditionBadge(problem);
+  if (problems.some(({ kind }) => kind === "database_away")) return badge("", "Waiting");
+  if (source.missing) return badge("", "No file yet");
+  return source.quiet ? badge("", "Quiet") : badge("good", "Up");
+}
+
+export function show(monitor) {
+  const { sources, label_sources: ofLabels } = monitor;
+  const when = (time) => (monitor.offline ? `on ${moment(seconds(time))}` : ago(time));
   fill(byId("sources"), ...[...sources, ...ofLabels].map((source) => {
     const rejects = Object.entries(source.rejects);
     const refused = rejects.reduce((sum, [, number]) => sum + number, 0);
@@ -14,13 +28,12 @@ export function show({ sources, label_sources: ofLabels }) {
       source.backlog ? `${backlog(source.backlog, source.backlog_unit)} unread` : null,
       source.gaps ? counted(source.gaps, "gap") : null,
     ];
-    const state = source.up == null ? badge("", "Starting") : source.up ? badge("good", "Up") : badge("bad", "Down");
     return element("li", {},
       line(
-        state,
+        state(source, monitor),
         element("strong", {}, source.name),
         element("span", {}, facts.filter(Boolean).join(" · ")),
-        source.last_arrival ? aside(`last event arrived ${ago(source.last_arrival)}`) : null,
+        source.last_arrival ? aside(`last event arrived ${when(source.last_arrival)}`) : null,
       ),
       source.error ? element("p", { class: "bad-text" }, source.error) : null);
   }));

@@ -1,13 +1,14 @@
 // The current rate in plain words, and how far to trust it.
 
+import { datedMessage } from "./alerts.js";
 import { basisBadge, basisOf, failsFit } from "./basis.js";
 import { badge, byId, element, fill, notice, prose } from "./dom.js";
+import { conditionBadge } from "./header.js";
 import { labelAdvice } from "./labels.js";
 import { ofSeries } from "./series.js";
-import { ago, amount, asSentence, count, counted, moment, percent, seconds, span } from "./words.js";
+import { ago, amount, asSentence, count, counted, moment, percent, percents, seconds, span } from "./words.js";
 
 const FIRING_SHOWN = 2;
-const OLD_SECONDS = 900;
 
 const isWeighted = (row) => row.volume != null && row.volume !== row.events;
 
@@ -16,30 +17,55 @@ export function fitBadge(row) {
   return row.fit_failed ? badge(failsFit(row) ? "bad" : "", "Fails") : badge("good", "Passes");
 }
 
-function headline(monitor, view, row, current) {
+// Why there is no window to speak of, as a title and a sentence.
+function withoutWindow(monitor, view, segments) {
+  const row = segments?.find(({ segment }) => segment === view.segment);
   const where = view.segment === "all" ? "" : ` in ${view.segment}`;
   if (!monitor.last_window_end) {
     const counts = monitor.sources.some((source) => source.events > 0);
     const refused = monitor.sources.some((source) => Object.keys(source.rejects).length);
-    if (counts) return [["Estimating"], "Events have arrived. The first estimate follows the next evaluation."];
-    if (refused) return [["No events yet"], "Every record so far was refused. `prevmon rejects` shows why."];
-    return [["No events yet"], "This page fills in by itself once a source gives its first events."];
+    if (counts) return ["Estimating", "Events have arrived. The first estimate follows the next evaluation."];
+    if (refused) return ["No events yet", "Every record so far was refused. `prevmon rejects` shows why."];
+    return ["No events yet", "This page fills in by itself once a source gives its first events."];
   }
-  if (!current.length) return [["No estimate"], `There is nothing from ${view.quantifier} for the newest window yet.`];
-  if (!row) return [["No events"], `The newest window has no events${where}. The chart shows earlier ones.`];
+  if (!segments) return ["Not available", "The estimate could not be loaded. This page keeps trying."];
+  if (!row && segments[0]?.partial) {
+    return ["Not available", `The newest window has no events${where}, and earlier ones need the database.`];
+  }
+  if (row?.state === "starting") return ["No estimate yet", `The events${where} are in windows that are not final yet.`];
+  if (row?.state === "stopped" && view.segment !== "all") return ["No estimate", `None is stored for ${view.segment}.`];
+  return ["No estimate", `There is nothing from ${view.quantifier} for the newest window${where} yet.`];
+}
+
+function headline(monitor, view, row) {
+  const where = view.segment === "all" ? "" : ` in ${view.segment}`;
   const end = `${moment(seconds(row.window_end))} UTC`;
   const events = `${counted(row.events, "event")}${where} in the ${span(monitor.size_seconds)} to ${end}`;
   const open = row.final ? "" : " This window is not final: more events may arrive.";
   if (row.prevalence == null) {
     return [["No estimate"], `${events}. ${row.note ? asSentence(row.note) : ""}${open}`];
   }
+  const [rate, lower, upper] = percents(row);
   const confidence = `${+(monitor.confidence * 100).toFixed(2)}%`;
-  const range = row.lower == null ? ""
-    : ` The ${confidence} interval runs from ${percent(row.lower)} to ${percent(row.upper)}.`;
+  const range = row.lower == null ? "" : ` The ${confidence} interval runs from ${lower} to ${upper}.`;
   return [
-    [element("strong", {}, percent(row.prevalence)), " ", view.class],
-    `An estimated ${percent(row.prevalence)} of the ${events} were ${view.class}${isWeighted(row) ? ", by weight" : ""}.`
+    [element("strong", {}, rate), " ", view.class],
+    `An estimated ${rate} of the ${events} were ${view.class}${isWeighted(row) ? ", by weight" : ""}.`
     + `${range} ${basisOf(row).sentence}${open}`,
+  ];
+}
+
+// The line above a figure that may not be of the present. The notices say why in full.
+function caveat({ problems, offline }, row) {
+  const outdating = problems.filter((problem) => problem.outdates);
+  const isEarlier = row.state !== "current" && row.prevalence != null;
+  if (!outdating.length && !isEarlier) return [];
+  const ended = `its window ended ${offline ? `on ${moment(seconds(row.window_end))} UTC` : ago(row.window_end)}`;
+  const newer = row.state === "no_estimate" && isEarlier
+    ? ` The newest window has none. ${row.last_window_note ? asSentence(row.last_window_note) : ""}` : "";
+  return [
+    outdating.length ? conditionBadge(outdating) : badge("warn", "Earlier estimate"),
+    ` This is the last figure known: ${ended}.${newer}`,
   ];
 }
 
@@ -58,14 +84,6 @@ function fitNotice(row, advice) {
 
 function warnings(monitor, row, firing, rules) {
   const shown = [row && fitNotice(row, labelAdvice(monitor, row))];
-  if (row && Date.now() / 1000 - seconds(monitor.last_window_end) > Math.max(2 * monitor.step_seconds, OLD_SECONDS)) {
-    shown.push(notice("", "These figures are old.", `The window ended ${ago(row.window_end)}.`));
-  }
-  if (row?.state === "stopped") {
-    shown.unshift(notice("warn", "This segment has stopped.", `Its last events came by ${moment(seconds(row.last_events_by))} UTC.`));
-  } else if (row?.prevalence != null && row.state !== "current") {
-    shown.unshift(notice("warn", "This is the segment's last estimate.", `The newest window has none: ${row.last_window_note ?? "it has no events"}.`));
-  }
   if (row?.note && row.prevalence != null) shown.push(notice("", "Note.", asSentence(row.note)));
   if (monitor.no_fit_check) {
     const risk = row?.basis === "labels"
@@ -82,22 +100,35 @@ function warnings(monitor, row, firing, rules) {
   for (const alert of firing.slice(0, FIRING_SHOWN)) {
     // A message dates from the firing, which may have been before the labels came.
     const corrected = alert.kind === "misfit" && row?.basis === "labels";
-    const text = corrected ? "The scores do not fit the reference, and the labels correct for that." : alert.message;
+    const text = corrected ? "The scores do not fit the reference, and the labels correct for that." : datedMessage(alert);
     shown.push(notice("warn", `Alert firing: ${alert.alert}.`, text));
   }
+  const more = firing.length - FIRING_SHOWN;
+  if (more > 0) shown.push(notice("warn", `${counted(more, "more alert")} firing here.`, "See the list below."));
   return shown;
 }
 
+// `row` is the chosen segment's last estimate, or else its last window.
 export const requests = (monitor, view, earlier) => ({
   row: earlier.segments.then((rows) => rows.find((row) => row.segment === view.segment && row.window_end)),
 });
 
-export function show(monitor, view, { row, segments: current = [], firing = [], rules = [] }) {
-  const [rate, sentence] = headline(monitor, view, row, current);
-  fill(byId("rate"), ...rate);
-  byId("rate").classList.toggle("doubtful", failsFit(row) || row?.basis === "hedged" || row?.state !== "current");
+// Words in place of every figure.
+export function showInstead(title, sentence) {
+  for (const id of ["caveat", "facts", "warnings"]) fill(byId(id));
+  fill(byId("rate"), title);
   fill(byId("sentence"), ...prose(sentence));
-  const facts = !row ? [] : [
+}
+
+function showFigures(monitor, view, row) {
+  const [rate, sentence] = headline(monitor, view, row);
+  const doubt = caveat(monitor, row);
+  fill(byId("caveat"), ...doubt);
+  fill(byId("rate"), ...rate);
+  byId("rate").classList.toggle("doubtful", failsFit(row) || row.basis === "hedged");
+  byId("rate").classList.toggle("old", doubt.length > 0);
+  fill(byId("sentence"), ...prose(sentence));
+  const facts = [
     ["Naive count", percent(row.naive), "The share that the classifier put in this class, uncorrected"],
     ["Events", count(row.events)],
     ...(isWeighted(row) ? [["Volume", amount(row.volume), "The sum of the events' weights"]] : []),
@@ -107,5 +138,10 @@ export function show(monitor, view, { row, segments: current = [], firing = [], 
   ];
   fill(byId("facts"), ...facts.map(([name, value, title]) =>
     element("div", { title }, element("dt", {}, name), element("dd", {}, value))));
+}
+
+export function show(monitor, view, { row, segments, firing = [], rules = [] }) {
+  if (row) showFigures(monitor, view, row);
+  else showInstead(...withoutWindow(monitor, view, segments));
   fill(byId("warnings"), ...warnings(monitor, row, firing.filter(ofSeries(monitor, view)), rules));
 }

@@ -1,7 +1,8 @@
 // Numbers and times as people read them.
 
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
-const DAY = { timeZone: "UTC", day: "numeric", month: "short", year: "numeric" };
+const AGES = [["year", 31557600], ["month", 2629800], ...UNITS.slice(0, -1)];
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
 export const seconds = (time) => Date.parse(time) / 1000;
 export const count = (number) => number.toLocaleString("en");
@@ -10,18 +11,39 @@ export const amount = (number) =>
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const asSentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 
-// Keeps two significant digits of a rare class, and of what a common one leaves.
-export function percent(share) {
-  if (share == null) return "–";
-  const distance = Math.min(share, 1 - share) * 100;
-  const digits = distance < 5e-5 ? 1 : Math.min(4, Math.max(1, 1 - Math.floor(Math.log10(distance))));
-  return `${(share * 100).toFixed(digits)}%`;
+// Rates are written as in monitor/rates.py.
+const MOST_DECIMALS = 6;
+const SMALLEST = 10 ** -MOST_DECIMALS;
+const NOISE = 1e-10;
+
+// How many decimals give a number that many significant digits.
+function decimalsFor(value, digits) {
+  if (!(value >= NOISE)) return 1;
+  const exponent = Number(value.toExponential(1).split("e")[1]);
+  return Math.min(Math.max(digits - 1 - exponent, 1), MOST_DECIMALS);
 }
 
-export const points = (share) => `${percent(share).slice(0, -1)} points`;
+function percentWith(share, decimals) {
+  if (share == null) return "–";
+  const value = 100 * share;
+  const margin = Math.min(value, 100 - value);
+  if (margin < NOISE) return value < 50 ? "0%" : "100%";
+  if (margin < SMALLEST) return value < 50 ? `<${SMALLEST.toFixed(MOST_DECIMALS)}%` : `>${100 - SMALLEST}%`;
+  return `${value.toFixed(Math.max(decimals, decimalsFor(margin, 2)))}%`;
+}
 
-export const interval = (row) =>
-  row.lower == null ? "–" : `${percent(row.lower)} – ${percent(row.upper)}`;
+// Keeps two significant digits of a rare class, and of what a common one leaves.
+export const percent = (share) => percentWith(share, 1);
+
+// A row's estimate and the ends of its interval, with the decimals that tell the three apart.
+export function percents({ prevalence, lower, upper }) {
+  const decimals = decimalsFor(50 * (upper - lower), 1);
+  return [prevalence, lower, upper].map((share) => percentWith(share, decimals));
+}
+
+export const points = (share) => `${(100 * share).toFixed(decimalsFor(100 * share, 2))} points`;
+
+export const interval = (row) => (row.lower == null ? "–" : percents(row).slice(1).join(" – "));
 
 export function span(length) {
   const [unit, size] = UNITS.find(([, size]) => length % size === 0);
@@ -31,13 +53,21 @@ export function span(length) {
 export function moment(epoch) {
   const date = new Date(epoch * 1000);
   const clock = date.toISOString().slice(11, epoch % 60 ? 19 : 16);
-  return `${date.toLocaleDateString("en-GB", DAY)}, ${clock}`;
+  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}, ${clock}`;
+}
+
+let daemonTime = null;
+
+// Ages go by the daemon's clock, since the browser's may be wrong.
+export function setDaemonTime(time) {
+  daemonTime = seconds(time);
 }
 
 export function ago(time) {
-  const passed = Math.max(0, Date.now() / 1000 - seconds(time));
-  const [unit, size] = UNITS.find(([, size]) => passed >= size) ?? UNITS.at(-1);
-  return size === 1 ? "under a minute ago" : `${counted(Math.floor(passed / size), unit)} ago`;
+  const passed = daemonTime - seconds(time);
+  const [unit, size] = AGES.find(([, size]) => passed >= 2 * size) ?? [];
+  if (!unit) return passed < 60 ? "under a minute ago" : "a minute ago";
+  return `${counted(Math.floor(passed / size), unit)} ago`;
 }
 
 export function backlog(amount, unit) {

@@ -53,6 +53,7 @@ class FileSource(Source[FileSourceConfig]):
         self._reported: FIFOCache[str, str] = FIFOCache(_REMEMBERED_PROBLEMS)
         self._tracker: FileTracker | None = None
         self._steps: Pausable[None] | None = None
+        self._missing: str | None = None
 
     def open(self, stored: StoredPositions, once: bool) -> None:
         self.close()
@@ -62,7 +63,6 @@ class FileSource(Source[FileSourceConfig]):
             known = (config.path_of(one.original_path) for one in ledger.positions.values())
             if once and not any(map(listing.covers, known)):
                 raise no_match(config)
-            log.warning("%s: no file matches %s at present", self._monitor_name, config.path)
         self._tracker, fields = FileTracker(listing), event_fields(self._schema)
         setting = next(iter(self._schema.leading_fields()))
         self._tail = TailState(config, fields, setting, self._clock, once, ledger, self._tracker)
@@ -72,6 +72,10 @@ class FileSource(Source[FileSourceConfig]):
 
     def begin_round(self) -> None:
         self._scan()
+        if self._tail.tracker.files or self._tail.tracker.errors:
+            self._missing = None
+        elif self._missing is None:  # The advice searches folders, so it is worked out once.
+            self._missing = f"{no_match(self._config)}, or wait for a file to appear"
         self._steps = self._run_round()
 
     def read(self) -> Read | RoundEnd:
@@ -92,6 +96,9 @@ class FileSource(Source[FileSourceConfig]):
 
     def backlog(self) -> int | None:
         return sum(file.unread for file in self._tracker.changed) if self._tracker else None
+
+    def missing(self) -> str | None:
+        return self._missing
 
     def probe(self) -> Probe:
         return probe_files(self._config, self._schema)
