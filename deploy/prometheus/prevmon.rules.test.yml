@@ -160,6 +160,9 @@ tests:
       - {series: prevmon_evaluation_failures_total, values: 0+1x40}
       - {series: prevmon_quantifier_failures_total, values: 0x30 1x9}
       - {series: prevmon_notifications_waiting, values: 2x40}
+      - {series: 'prevmon_problem{kind="no_file"}', values: 1x40}
+      - {series: 'prevmon_problem{kind="old_data"}', values: 1x40}
+      - {series: 'prevmon_problem{kind="catching_up"}', values: 1x40}
     promql_expr_test:
       - expr: *firing
         eval_time: 40m
@@ -168,6 +171,8 @@ tests:
           - {labels: '{alertname="PrevmonDatabaseDown"}', value: 1}
           - {labels: '{alertname="PrevmonReloadRefused"}', value: 1}
           - {labels: '{alertname="PrevmonSourceDown"}', value: 1}
+          - {labels: '{alertname="PrevmonNoFile"}', value: 1}
+          - {labels: '{alertname="PrevmonEventsOld"}', value: 1}
           - {labels: '{alertname="PrevmonFallingBehind"}', value: 2}
           - {labels: '{alertname="PrevmonEventsLost"}', value: 1}
           - {labels: '{alertname="PrevmonEvaluationLate"}', value: 1}

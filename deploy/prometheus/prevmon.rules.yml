@@ -137,6 +137,21 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}: source {{ $labels.source }} cannot be read"
 
+      # These two pass on problems that the status page shows, and that no other rule sees.
+      - alert: PrevmonNoFile
+        expr: prevmon_problem{kind="no_file"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the path of source {{ $labels.source }} matches no file"
+
+      - alert: PrevmonEventsOld
+        expr: max without (instance) (prevmon_problem{kind="old_data"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: events arrive, but they are old, and so are the estimates"
+
       - alert: PrevmonNoProgress
         expr: prevmon_seconds_without_progress > 35
         labels: {severity: warning}

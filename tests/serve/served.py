@@ -126,24 +126,26 @@ def samples(text, name):
 
 
 @contextmanager
-def serving(project, **server_keys):
+def serving(project, clock=time.time, **server_keys):
     config = load_config(project.config)
     with open_for_writing(config.database) as database:
-        monitors = register_monitors(database, config.monitors, fit_references(config), time.time)
+        monitors = register_monitors(database, config.monitors, fit_references(config), clock)
         healths = [
             MonitorHealth(
                 monitor.name,
                 [SourceHealth(source.label, source.kind, True, 0) for source in monitor.sources],
                 evaluation_seconds=0.01,
-                last_success=time.time(),
+                last_success=clock(),
                 quantifier_failures={quantifier.label: 0 for quantifier in monitor.quantifiers},
             )
             for monitor in config.monitors
         ]
-        served = Served(database, monitors, SnapshotCache(database), Health(True, monitors=healths))
+        served = Served(
+            database, monitors, SnapshotCache(database, clock), Health(True, monitors=healths)
+        )
         served.refresh()
         settings = ServerConfig(**{"listen": "127.0.0.1:0", **server_keys})
-        served.server = start_server(settings, served.snapshots, lambda: served.health, time.time)
+        served.server = start_server(settings, served.snapshots, lambda: served.health, clock)
         try:
             url = f"http://127.0.0.1:{served.server.port}"
             with httpx.Client(base_url=url, timeout=60, trust_env=False) as served.client:

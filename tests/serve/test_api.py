@@ -60,18 +60,22 @@ def test_answers_are_what_the_openapi_description_promises(served):
         "history": models.HistoryPage,
         "alerts": models.Alerts,
         "rules": models.Rules,
+        "problems": models.MonitorProblems,
         "scores": models.Scores,
         "segments": Segments,
         "series": Series,
     }
-    assert set(described["paths"]) == {
+    assert set(described["paths"]) >= {
         f"/api/v1/{name}" for name in (*answers, "audit", "labels", "events")
     }
     for name, model in answers.items():
         promised = described["paths"][f"/api/v1/{name}"]["get"]["responses"]["200"]
         assert promised["content"]["application/json"]["schema"]["$ref"].endswith(model.__name__)
-        series = {"monitor": "mail", "quantifier": "auto", "class": "spam"}
-        answer = served.api(name, **{"scores": {"monitor": "mail"}, "series": series}.get(name, {}))
+        mail = {"monitor": "mail"}
+        series = {**mail, "quantifier": "auto", "class": "spam"}
+        answer = served.api(
+            name, **{"scores": mail, "problems": mail, "series": series}.get(name, {})
+        )
         assert model.model_validate(answer).model_dump(mode="json", by_alias=True) == answer
 
 

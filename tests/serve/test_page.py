@@ -148,7 +148,7 @@ def test_with_no_data_yet_and_then_filling_in_by_itself(project, visit):
     with serving(project) as served:
         page = visit(served)
         expect(page.locator("#rate")).to_have_text("No events yet")
-        expect(page.locator("#notices")).to_be_empty()
+        expect(page.locator("#pulse")).to_have_text("Waiting for events")
         project.append(make_events(200, 100))
         project.run_once()
         served.refresh()
@@ -208,6 +208,7 @@ def test_each_rule_shows_what_it_can_see_in_the_chosen_segment(project, visit):
     )
     project.configure(keys='segments = ["region"]', tables=tables)
     project.append(make_events(900, 900, regions=["eu"]))
+    project.append(make_events(1, 1, regions=["mars"]))
     project.run_once()
     with serving(project) as served:
         page = visit(served)
@@ -217,7 +218,7 @@ def test_each_rule_shows_what_it_can_see_in_the_chosen_segment(project, visit):
         expect(page.locator("#labels-card")).to_be_hidden()
         page.evaluate("location.hash = 'segment=region=mars'")
         expect(page.locator("#rules-title")).to_contain_text("in region=mars")
-        expect(rules.locator(".badge")).to_have_text(["Blind"] * 2)
+        expect(rules.locator(".badge")).to_have_text(["Warming up", "Blind"])
         blind = {"change": [Sensitivity("all", "spam", blind="The readings <i>vary.")]}
         with served.database.write() as connection:
             alert_states.write_sensitivities(connection, served.monitors[0].id, blind)
