@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from testkit.project import Project
 from tests.serve.audited import audited_project
+from tests.serve.streaming import live_project
 
 QUIET = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
@@ -47,6 +48,12 @@ def visit(browser):
     for page in pages:
         page.close()
     assert not faults
+
+
+@pytest.fixture(scope="session")
+def live(tmp_path_factory):
+    """Shared, so no test may change it. Serve it with a `SetClock`."""
+    return live_project(tmp_path_factory.mktemp("live"))
 
 
 @pytest.fixture(scope="session")
