@@ -23,7 +23,7 @@ class LabelSpans(ABC):
 
     def __init__(self, load: LoadPanes, step: int) -> None:
         self._load, self.step = load, step
-        self._spans = SlidingSpans[SpanLabels](self.load, step, _SPAN_CACHE_BYTES, _size)
+        self._spans = SlidingSpans[SpanLabels](self.load, step, _SPAN_CACHE_BYTES, labels_bytes)
 
     @abstractmethod
     def of_spans(
@@ -95,6 +95,7 @@ class LabelSpans(ABC):
         return np.array([times.searchsorted(ends) > times.searchsorted(starts) for times in kinds])
 
 
-def _size(labels: SpanLabels) -> int:
+def labels_bytes(labels: SpanLabels) -> int:
+    """About how much memory they hold."""
     sets = [each for by_group in labels.by_source.values() for each in by_group.values()]
     return sum(each.scores.nbytes + 3 * each.weights.nbytes + 2 * _OBJECT_BYTES for each in sets)

@@ -55,6 +55,12 @@ def record_settings(connection: sa.Connection, state: MonitorState, config: Moni
     return changed
 
 
+def reads_labels_on_events(connection: sa.Connection, monitor_id: int) -> bool:
+    """Whether `fields.label` was set at the last start. The first release did not record it."""
+    history = orjson.loads(label_progress.read(connection, monitor_id).settings or "{}")
+    return bool(history.get("fields.label", [True])[0])
+
+
 def why_replay(connection: sa.Connection, config: MonitorConfig) -> str | None:
     """A warning if stored events were read without a setting that labels need."""
     state = monitors.find(connection, config.row_name)

@@ -1,13 +1,12 @@
 """A pane as bytes. The format is permanent; docs/stored-formats.md describes it."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 
 import numpy as np
 
 from monitor.errors import UserError
-from monitor.quantifiers.grid import CELLS
 from monitor.quantifiers.sample import Array
 from monitor.windows.pane import Pane
 from monitor.windows.priority import PrioritySample
@@ -60,39 +59,26 @@ def decode(blob: bytes) -> Pane:
 
 
 def damaged(cause: object) -> UserError:
+    """The error for bytes that no release wrote."""
     return UserError(f"a stored pane is damaged ({cause}): restore the database from a backup")
 
 
-class TwoClassSum:
-    """Merges panes of two classes straight from their bytes, far faster than decoding each."""
+def two_class_columns(blobs: Iterable[bytes]) -> Iterator[tuple[SummaryKey, Array, list[Array]]]:
+    """The cells and columns of these panes' tallies, joined end to end. A key may come again.
 
-    def __init__(self) -> None:
-        self._sums: dict[SummaryKey, Array] = {}  # (columns, CELLS)
-
-    def add(self, blobs: Iterable[bytes]) -> None:
-        """Raises UserError if one is damaged."""
-        try:
-            for (head, name, widths), pieces in _pieces_by_layout(blobs).items():
-                _, weighting, label, stated = _SUMMARY_KEY.unpack(head)
-                key = SummaryKey(name.decode(), Weighting(weighting), label, stated)
-                if key not in self._sums:
-                    self._sums[key] = np.zeros((len(widths), CELLS), dtype=np.int64)
-                stride = 1 + len(widths)
-                cells = np.frombuffer(b"".join(pieces[::stride]), "<u2").astype(np.intp)
-                for at, (sums, width) in enumerate(zip(self._sums[key], widths, strict=True), 1):
-                    if width:
-                        values = np.frombuffer(b"".join(pieces[at::stride]), _INTEGERS[width])
-                        np.add.at(sums, cells, values.astype(np.int64))
-        except (ValueError, LookupError, struct.error) as error:
-            raise damaged(error) from error
-
-    def pane(self) -> Pane:
-        """The merge of all that were added."""
-        summaries = {}
-        for key, sums in sorted(self._sums.items()):
-            cells = sums[0].nonzero()[0]
-            summaries[key] = Summary(Tally(cells, sums.take(cells, axis=1)), None)
-        return Pane(2, summaries)
+    A column of zeros is empty.
+    """
+    try:
+        for (head, name, widths), pieces in _pieces_by_layout(blobs).items():
+            _, weighting, label, stated = _SUMMARY_KEY.unpack(head)
+            key = SummaryKey(name.decode(), Weighting(weighting), label, stated)
+            cells, *columns = (
+                np.frombuffer(b"".join(pieces[at :: 1 + len(widths)]), _INTEGERS[width or 1])
+                for at, width in enumerate([2, *widths])
+            )
+            yield key, cells, columns
+    except (ValueError, KeyError, struct.error) as error:
+        raise damaged(error) from error
 
 
 def _pieces_by_layout(blobs: Iterable[bytes]) -> dict[tuple[bytes, bytes, bytes], list[bytes]]:

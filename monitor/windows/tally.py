@@ -132,6 +132,13 @@ def to_columns(weighting: Weighting, weights: Array | None, steps: Array) -> Arr
     return np.concatenate(limbs)
 
 
+def column_count(weighting: Weighting, coordinates: int) -> int:
+    """How many columns `to_columns` gives."""
+    if weighting is Weighting.NONE:
+        return 1 + coordinates
+    return 1 + len(_WEIGHT_UNITS) * (1 + coordinates) + len(_SQUARE_UNITS) * weighting.squared
+
+
 def weights_of(weighting: Weighting, sums: Array) -> Array:
     """The summed weight of each key."""
     if weighting is Weighting.NONE:

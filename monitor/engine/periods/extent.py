@@ -35,12 +35,13 @@ class Extent:
         return (time + self.step // 2) // self.step * self.step
 
     def cut_note(self, start: int, end: int) -> str | None:
+        """For a period as it was asked for. The other notes are for one that was moved to edges."""
         edges = self.edge(start), self.edge(end)
         if edges == (start, end):
             return None
+        covered = " to ".join(map(format_time, edges)) if edges[0] < edges[1] else "none of them"
         return (
-            f"Events are stored in steps of {format_duration(self.step)}, so this covers "
-            f"{format_time(edges[0])} to {format_time(edges[1])}."
+            f"Events are stored in steps of {format_duration(self.step)}, so this covers {covered}."
         )
 
     def incomplete_notes(self, start: int, end: int) -> list[str]:
@@ -53,10 +54,14 @@ class Extent:
             notes.append(f"Incomplete: events after {format_time(self.watermark)} may still come.")
         return notes
 
+    def kept_from(self, of_all: bool) -> int | None:
+        """The time before which panes were pruned, if any were."""
+        if self.pruned_before is not None and of_all and self.stored:
+            return min(self.pruned_before, self.stored[0])
+        return self.pruned_before
+
     def pruned_note(self, start: int, end: int, of_all: bool) -> str | None:
-        kept = self.pruned_before
-        if kept is not None and of_all and self.stored:
-            kept = min(kept, self.stored[0])
+        kept = self.kept_from(of_all)
         if kept is None or start >= kept:
             return None
         whose = "any events" if of_all else "the segments' events"

@@ -1,20 +1,37 @@
-"""Reads a monitor's periods."""
+"""Reads a monitor's periods, a few in each transaction."""
 
-from collections import defaultdict
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
 from monitor.engine.periods.extent import Extent
-from monitor.estimation.event_set import EventSet, assess_sets
-from monitor.estimation.fitted_reference import FailureCounts, FittedReference
-from monitor.store import history, panes, periods, recipes
+from monitor.engine.periods.joining import joined_assessment
+from monitor.engine.periods.layout import Layout, Span
+from monitor.engine.periods.references import StoredReferences
+from monitor.engine.periods.spans import StoredSpans
+from monitor.engine.periods.stretch import Stretch, estimate, read_stretch
+from monitor.estimation.event_set import EventSet
+from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.span_labels import Source
+from monitor.store import history, panes
 from monitor.store.database import Database
 from monitor.store.history import StoredMonitor
+from monitor.times import format_time
 from monitor.windows.pane import merge
-from monitor.windows.segments import ALL
+from monitor.windows.priority import cap_for
+from monitor.windows.segments import ALL, Segment
+
+# A transaction ends once it holds this much, or has covered this many panes of `all`.
+_TURN_BYTES, _TURN_PANES, _TURN_PERIODS = 32 << 20, 50_000, 400
+_FEWEST_IN_TURN = 2  # So the two sides of a comparison see one state of the database.
+# With many classes, a period's segments share this much for their scores, down to so many rows.
+_SEGMENTS_BYTES, _FEWEST_ROWS = 128 << 20, 512
+_OTHER_REFERENCE = (
+    "The history of this time was made with another reference. If the classifier has changed "
+    "since, these figures are wrong."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +43,8 @@ class PeriodEvents:
     """With `start`, as covered, after moving to panes' edges."""
     sets: dict[str, EventSet]
     """Those of the wanted segments that have events, `all` first and then by name."""
+    labels: dict[str, int]
+    """How many labels each of those has, also ones that its estimates left out."""
     reference: FittedReference | None
     """The one that estimated it. None if it has no events, or was estimated with several."""
     incomplete: bool
@@ -37,6 +56,22 @@ class PeriodEvents:
     """For the wanted segments."""
     all_notes: list[str]
     """Those that apply to `all`."""
+
+
+@dataclass(slots=True)
+class _Period:
+    """One that has been read. Its stretches have events, and are in the order of time."""
+
+    asked: Span
+    covered: Span
+    of_all: list[Stretch] = field(default_factory=list)
+    of_rest: list[Stretch] = field(default_factory=list)
+    """If the segments are pruned in part, they are pooled with only that much of `all`."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        return [*self.of_all, *self.of_rest]
 
 
 class PeriodReader:
@@ -54,54 +89,150 @@ class PeriodReader:
         self.step, self.watermark = extent.step, extent.watermark
         self.stored = extent.stored
         """The [start, end) of the stored panes, if there are any."""
-        digests = periods.recipe_digests(connection, monitor.id)
-        newest = extent.all_id and periods.recipe_at(connection, extent.all_id, None)
-        recipe_id = newest or max(digests)
-        known = next((each for each in fitted if each.digest() == digests[recipe_id]), None)
-        self.reference = copy(known) if known else recipes.load(connection, recipe_id)
+        self._references = StoredReferences(connection, monitor.id, extent, fitted)
+        self.reference = self._references.newest
         """That of the newest window."""
-        self.reference.failures = FailureCounts()
 
     def read(
         self,
-        periods: Sequence[tuple[int, int]],
+        periods: Sequence[Span],
         segments: Sequence[str] | None,
         reference: FittedReference | None = None,
     ) -> Iterator[PeriodEvents]:
-        """Each [start, end) in order. No `segments` means every one."""
-        for start, end in periods:
+        """Each [start, end) in order. No `segments` means every one.
+
+        Without a `reference`, each time has that of its windows in the history. No transaction is
+        open while the caller has control.
+        """
+        waiting, spans = deque(periods), StoredSpans(self.monitor)
+        while waiting:
             with self._database.read() as connection:
-                found = self._read(connection, start, end, segments)
-            yield found
+                turn = self._turn(connection, spans, waiting, segments, reference)
+            while turn:
+                yield turn.popleft()
+
+    def _turn(
+        self,
+        connection: sa.Connection,
+        spans: StoredSpans,
+        waiting: deque[Span],
+        segments: Sequence[str] | None,
+        reference: FittedReference | None,
+    ) -> deque[PeriodEvents]:
+        extent = Extent.read(connection, self.monitor.id)
+        spans.begin(connection)
+        self._references.refresh(connection)
+        read, held, seconds = list[_Period](), 0, 0
+        while waiting and len(read) < _TURN_PERIODS:
+            read.append(period := self._read(spans, extent, waiting.popleft(), segments, reference))
+            held += sum(stretch.size for stretch in period.stretches)
+            seconds += period.covered[1] - period.covered[0]
+            is_full = held > _TURN_BYTES or seconds > _TURN_PANES * self.step
+            if is_full and len(read) >= _FEWEST_IN_TURN:
+                break
+        estimate(spans, [stretch for period in read for stretch in period.stretches])
+        return deque(_events(spans, extent, period, segments) for period in read)
 
     def _read(
-        self, connection: sa.Connection, start: int, end: int, segments: Sequence[str] | None
-    ) -> PeriodEvents:
-        extent = Extent.read(connection, self.monitor.id)
-        cut = extent.cut_note(start, end)
-        start, end = extent.edge(start), extent.edge(end)
-        only_all = segments is not None and set(segments) <= {ALL}
-        names = [ALL] if only_all else history.segment_ids(connection, self.monitor.id)
-        found = defaultdict(list)
-        for name, _, pane in panes.load(
-            connection, self.monitor.id, [(n, start, end) for n in names]
-        ):
-            found[name].append(pane)
-        sets = assess_sets(self.reference, {n: merge(found[n]) for n in names if n in found})
-        incomplete = extent.incomplete_notes(start, end)
-        pruned, all_pruned = (extent.pruned_note(start, end, each) for each in (only_all, True))
-        return PeriodEvents(
-            start,
-            end,
-            {name: own for name, own in sets.items() if segments is None or name in segments},
-            self.reference if sets else None,
-            bool(incomplete),
-            bool(pruned),
-            bool(all_pruned),
-            bool(cut),
-            list(filter(None, [*incomplete, pruned, cut])),
-            list(filter(None, [*incomplete, all_pruned, cut])),
-        )
+        self,
+        spans: StoredSpans,
+        extent: Extent,
+        asked: Span,
+        segments: Sequence[str] | None,
+        reference: FittedReference | None,
+    ) -> _Period:
+        period = _Period(asked, (extent.edge(asked[0]), extent.edge(asked[1])))
+        if (stored := extent.stored) is None:
+            return period
+        stretches = self._references.stretches(spans.connection, extent, period.covered)
+        if reference is not None:
+            if any(own is not reference for _, own in stretches):
+                period.notes.append(_OTHER_REFERENCE)
+            stretches = [(period.covered, reference)]
+
+        def read(span: Span, own: FittedReference, wanted: Sequence[str] | None) -> list[Stretch]:
+            if max(span[0], stored[0]) >= min(span[1], stored[1]):
+                return []
+            layout = Layout.of(span, self.step, stored, own.settings)
+            stretch = read_stretch(spans, own, layout, *self._pooled(spans, span, own, wanted))
+            return [stretch] if stretch.read else []
+
+        kept = extent.kept_from(of_all=False)
+        for (start, end), own in stretches:
+            if kept is None or start >= kept:
+                period.of_all += read((start, end), own, segments)
+            else:
+                period.of_all += read((start, end), own, [ALL])
+                period.of_rest += [] if _is_only_all(segments) else read((kept, end), own, segments)
+        return period
+
+    def _pooled(
+        self, spans: StoredSpans, span: Span, own: FittedReference, wanted: Sequence[str] | None
+    ) -> tuple[list[str], float]:
+        """The segments that the wanted ones' estimates need, and the share of rows for each."""
+        if _is_only_all(wanted):
+            return [], 1.0
+        names = [
+            n for n in panes.segments_between(spans.connection, self.monitor.id, *span) if n != ALL
+        ]
+        classes = len(self.monitor.classes)
+        rows = _SEGMENTS_BYTES // (max(len(names), 1) * (32 + 4 * classes))
+        share_kept = min(max(rows, _FEWEST_ROWS) / cap_for(classes, labelled=False), 1.0)
+        if wanted is not None and own.adaptive:
+            fields = {Segment.parse(name).field for name in wanted}
+            return [name for name in names if Segment.parse(name).field in fields], share_kept
+        return [name for name in names if wanted is None or name in wanted], share_kept
+
+
+def _is_only_all(segments: Sequence[str] | None) -> bool:
+    return segments is not None and set(segments) <= {ALL}
+
+
+def _events(
+    spans: StoredSpans, extent: Extent, period: _Period, segments: Sequence[str] | None
+) -> PeriodEvents:
+    found = {name for stretch in period.stretches for name in stretch.sets}
+    found = found if segments is None else found.intersection(segments)
+    sets = {name: _event_set(spans, period, name) for name in spans.segment_ids if name in found}
+    start, end = period.covered
+    incomplete, cut = extent.incomplete_notes(start, end), extent.cut_note(*period.asked)
+    pruned = extent.pruned_note(start, end, _is_only_all(segments))
+    all_pruned = extent.pruned_note(start, end, of_all=True)
+    others = [note for stretch in period.of_all for note in stretch.notes]
+    others += period.notes if period.of_all else []
+    if len(references := {stretch.reference for stretch in period.of_all}) > 1:
+        changed = format_time(period.of_all[-1].layout.start)
+        others.append(f"The reference changed at {changed}. Each event is corrected with its own.")
+    return PeriodEvents(
+        start,
+        end,
+        sets,
+        {name: _label_count(own) for name, own in sets.items()},
+        references.pop() if len(references) == 1 else None,
+        bool(incomplete),
+        bool(pruned),
+        bool(all_pruned),
+        bool(cut),
+        list(filter(None, [*incomplete, pruned, cut, *others])),
+        list(filter(None, [*incomplete, all_pruned, cut, *others])),
+    )
+
+
+def _event_set(spans: StoredSpans, period: _Period, name: str) -> EventSet:
+    own = [
+        each for each in (period.of_all if name == ALL else period.stretches) if name in each.sets
+    ]
+    if len(own) == 1:
+        return own[0].sets[name]
+    sets = [stretch.sets[name] for stretch in own]
+    span = min(each.layout.start for each in own), period.covered[1]
+    whole = spans.with_labels(name, span, merge(each.pane for each in sets))
+    return EventSet(whole.pane, whole.labels, joined_assessment(whole.pane, sets))
+
+
+def _label_count(own: EventSet) -> int:
+    by_id = (sets for source, sets in own.labels.by_source.items() if source is not Source.EVENTS)
+    return own.pane.labels + sum(len(each.labels) for sets in by_id for each in sets.values())
 
 
 def open_periods(
