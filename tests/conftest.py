@@ -85,6 +85,14 @@ def every_basis(tmp_path_factory):
     return every_basis_project(tmp_path_factory.mktemp("every_basis"))
 
 
+@pytest.fixture(scope="session")
+def six_days(tmp_path_factory):
+    """Shared, so no test may change it."""
+    from tests.reports.six_days import six_days_project
+
+    return six_days_project(tmp_path_factory.mktemp("six_days"))
+
+
 @pytest.fixture
 def served(eventful):
     from tests.serve.served import serving

@@ -27,19 +27,26 @@ def answer(overview: Overview, calendar: Calendar) -> list[str]:
         at = max((each for each in known if each < at), default=known[-1])
     rows = sorted(filter(has_estimate, columns[at]), key=lambda row: -row["prevalence"])
     before = calendar.before(periods[at])
-    sentences.append(_level(rows, _when(periods[at], calendar), len(overview.series)))
+    level = _level(rows, _when(periods[at], calendar), len(overview.series))
+    sentences.append(f"{level}{_doubt(rows)}.")
+    if any(row["incomplete"] or row["pruned"] for row in rows):
+        sentences.append(f"This covers only a part of the {calendar.kind}.")
     if len(overview.series) == 1:
         sentences += [_count(rows[0]), _change(rows[0], before)]
     else:
         sentences.append(_changes(rows, before))
-    sentences += _doubts(rows, calendar.kind)
+    if any(row["change"] is not None for row in rows):
+        if any(row["against_part"] for row in rows):
+            sentences.append(f"Only a part of {before.title} is covered.")
+        if any(row["assumes_alike"] and row["drifted"] for row in rows):
+            sentences.append("Any change may be the classifier's, and not the rate's.")
     if known[-1] > at and len(overview.series) == 1:
         (latest,) = columns[known[-1]]
         when = _when(periods[known[-1]], calendar)
         sentences.append(f"So far {when}, it is {rate_with_interval(latest)}.")
     if overview.stopped:
         sentences.append(f"No events have been recorded in the latest {calendar.kind}s.")
-    return [sentence for sentence in sentences if sentence]
+    return sentences
 
 
 def has_estimate(row: Row) -> bool:
@@ -108,11 +115,11 @@ def _level(rows: Sequence[Row], when: str, classes: int) -> str:
     rate, lower, upper = rates.percents(first["prevalence"], first["lower"], first["upper"])
     if classes == 1:
         interval = f"{rates.exact_percent(first['confidence'])} interval {lower} to {upper}"
-        return f"{opening} {rate} of {_events(first)} were {first['class']} ({interval})."
+        return f"{opening} {rate} of {_events(first)} were {first['class']} ({interval})"
     shares = [f"{rate} of {_events(first)} were {first['class']}"]
     shares += [f"{rates.percent(r['prevalence'])} {r['class']}" for r in rows[1:_NAMED_CLASSES]]
     rest = f", the largest of {classes} classes" if classes > len(shares) else ""
-    return f"{opening} {listed(shares)}{rest}."
+    return f"{opening} {listed(shares)}{rest}"
 
 
 def _count(row: Row) -> str:
@@ -160,18 +167,10 @@ def _is_clear(row: Row, among: int) -> bool:
     return bool(excludes_zero and (among == 1 or row["pvalue"] * among <= 1 - row["confidence"]))
 
 
-def _doubts(rows: Sequence[Row], kind: PeriodKind) -> list[str]:
-    """What someone who reads no further must still know."""
-    doubts = []
-    if any(row["incomplete"] or row["pruned"] for row in rows):
-        doubts.append(f"This covers only a part of the {kind}.")
+def _doubt(rows: Sequence[Row]) -> str:
+    """The clause that someone who reads only one sentence must not miss."""
     if any(map(is_doubtful, rows)):
-        doubts.append(
-            "The classifier no longer behaves as when it was tested: this may be far off."
-        )
-    elif any(row["basis"] == Basis.HEDGED for row in rows):
-        doubts.append(
-            "The classifier no longer behaves as when it was tested, so this is less sure than "
-            "usual, and a change may be the classifier's."
-        )
-    return doubts
+        return ", but the classifier has drifted, so this may be far off"
+    if any(row["basis"] == Basis.HEDGED for row in rows):
+        return ", but the classifier has drifted, so this is less sure than usual"
+    return ""

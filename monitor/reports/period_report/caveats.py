@@ -48,6 +48,10 @@ _ALIKE = (
     "The change assumes that the classifier errs alike in both periods. With labels from each, "
     "it would not."
 )
+_NOT_ALIKE = (
+    "The classifier has drifted, so the change may be its own. Only labels from both periods "
+    "can tell."
+)
 _LISTED = 4  # periods, runs of them, classes or segments before one caveat
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _NUMBER = re.compile(r"\d[\d.,]*")
@@ -125,7 +129,7 @@ def _caveats_of(row: Row, before: Row | None) -> Iterator[str]:
     if note := (row["change_note"] or "").removesuffix(ASSUMES_ALIKE).strip():
         yield note
     if row["assumes_alike"]:
-        yield _ALIKE
+        yield _NOT_ALIKE if row["drifted"] else _ALIKE
     if before is None or not has_estimate(before):
         return
     if row["volume"] < before["volume"] / 2 and not row["incomplete"]:

@@ -34,7 +34,7 @@ class Line:
     events: str
     basis: str
     length: float
-    """The rate as a share of the table's highest."""
+    """The rate as a share of the highest end of an interval in the table."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,7 +143,7 @@ def _chance(segments: Sequence[Row]) -> str | None:
 
 
 def _lines(rows: Sequence[Row], column: str, details: dict[str, str] | None = None) -> list[Line]:
-    highest = max(row["prevalence"] or 0 for row in rows) or 1
+    highest = max(row["upper"] or 0 for row in rows) or 1
     return [
         Line(
             row[column],

@@ -8,7 +8,7 @@ from monitor.engine.periods import PeriodEvents, PeriodReader
 from monitor.estimation.difference import Difference, differences
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.quantifiers.sample import FIT_FAILS_BELOW, Estimate, join_notes
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis, Estimate, join_notes
 from monitor.reports.calendar import Period
 from monitor.store import history
 from monitor.store.history import Row
@@ -19,7 +19,8 @@ COLUMNS = (
     *("period", "count", "count_lower", "count_upper"),
     *("change", "change_lower", "change_upper", "change_note", "incomplete", "pruned", "cut"),
 )
-"""A row also has what only documents need: `notes`, `confidence`, `pvalue` and `assumes_alike`."""
+# What a row has besides, for documents. All but the first two are about its change.
+_MORE = ("notes", "confidence", "pvalue", "assumes_alike", "against_part", "drifted")
 
 NO_EVENTS = "No events."
 ASSUMES_ALIKE = "It assumes that the classifier errs alike in both periods."
@@ -73,7 +74,7 @@ class PeriodRows:
 
     def row(self, segment: str, period_index: int, quantifier: str, class_index: int) -> Row:
         cell = self._cells[period_index][segment]
-        row = dict.fromkeys((*COLUMNS, "pvalue", "assumes_alike")) | cell.shared
+        row = dict.fromkeys((*COLUMNS, *_MORE)) | cell.shared
         row |= {"quantifier": quantifier, "class": self._part.monitor.classes[class_index]}
         note = cell.notes.get(quantifier)
         if cell.naive is not None:
@@ -135,8 +136,10 @@ class PeriodRows:
             cell.change_note = _NEW_REFERENCE
         else:
             if pruned or earlier.incomplete:
+                cell.shared["against_part"] = True
                 cell.change_note = f"The change is from only a part of {before.name}."
             pair = events.sets[segment], earlier.sets[segment]
+            cell.shared["drifted"] = any(map(_has_drifted, pair))
             self._waiting[events.reference].append((cell, *pair))
 
     def _take_differences(self) -> None:
@@ -168,6 +171,13 @@ def _change(cell: _Cell, quantifier: str, class_index: int) -> Row:
         "pvalue": float(found.pvalue[class_index]),
         "assumes_alike": found.assumes_alike,
     }
+
+
+def _has_drifted(events: EventSet) -> bool:
+    """Whether anything shows that the classifier does not score as in the reference."""
+    fit, estimates = events.assessment.fit, events.assessment.estimates.values()
+    fails = fit is not None and fit.pvalue < FIT_FAILS_BELOW
+    return fails or any(estimate.basis is Basis.HEDGED for estimate in estimates)
 
 
 def _is_pruned(events: PeriodEvents, segment: str) -> bool:
