@@ -18,6 +18,7 @@ from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, render_problems, version
 from monitor.serve.refusal import RefusalError
+from monitor.serve.report_api import create_report_api
 from monitor.serve.review_api import create_review_api
 from monitor.serve.segments_api import create_segments_api
 from monitor.serve.series_api import create_series_api
@@ -55,6 +56,7 @@ def create_app(
     app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
     app.include_router(create_segments_api(snapshots), dependencies=needs_token)
     app.include_router(create_series_api(snapshots, clock), dependencies=needs_token)
+    app.include_router(create_report_api(snapshots, clock), dependencies=needs_token)
     app.include_router(create_compare_api(snapshots, clock), dependencies=needs_token)
     app.include_router(create_review_api(snapshots, access, clock, on_labels))
     _add_pages(app)

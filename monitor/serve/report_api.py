@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from monitor.quantifiers.sample import Basis
 from monitor.reports.calendar import PeriodKind
 from monitor.reports.period_report.document import document
 from monitor.reports.period_report.reading import Limits, ReportReader
@@ -49,7 +50,10 @@ class ReportRow(HistoryRow):
     change: float | None = Field(description="From the period before: 0.02 is two points up.")
     change_lower: float | None
     change_upper: float | None
-    change_note: str | None = Field(description="Why there is no change, or what it assumes.")
+    change_basis: Basis | None = Field(
+        description="`label_shift` assumes that the classifier errs alike in both periods."
+    )
+    change_note: str | None = Field(description="Why no change is given, or what to know of it.")
     incomplete: bool = Field(description="It is not over, or the events begin within it.")
     pruned: bool = Field(description="Some or all of its events are no longer stored.")
     cut: bool = Field(description="Its start or end was moved to the nearest edge of a pane.")

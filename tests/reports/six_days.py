@@ -8,7 +8,7 @@ REGIONS = [*["eu"] * 12, *["<img src=x>|*a* [b](http://c)"] * 6, "W" * 90, "W" *
 
 
 def six_days_project(folder):
-    """The third has no events, the rate jumps from 15% to 45% on the fifth, and the last is half."""
+    """The third has no events, the fifth jumps from 15% to 45%, and the last is half over."""
     window = 'size = "1d", lateness = "0s"'
     project = Project(folder, window=window, keys='segments = ["region"]', tables=TWO_QUANTIFIERS)
     for day, rate in [(0, 0.15), (1, 0.15), (3, 0.15), (4, 0.45)]:

@@ -12,7 +12,7 @@ from monitor.errors import UserError
 from monitor.reports.period_report import reading
 from monitor.store.history import COLUMNS
 from monitor.times import parse_time
-from testkit.project import START, Project, make_events
+from testkit.project import FILE_SOURCE, START, Project, make_events
 from tests.cli.running import rows_of, run
 from tests.serve.served import serving
 
@@ -21,38 +21,33 @@ DAILY = 'size = "1d", lateness = "0s"'
 SPAM = "--segment all --class spam"
 
 
-@pytest.mark.parametrize(
-    ("zone", "monday", "hours"),
-    [
-        ("Europe/Berlin", "2026-03-23T00:00+01:00", 167),
-        ("America/Havana", "2025-10-27T00:00-04:00", 169),
-    ],
-)
-def test_weeks_across_a_change_of_clocks_hold_exactly_their_events(
-    tmp_path, database_url, zone, monday, hours
-):
-    project = Project(tmp_path, database_url, window='size = "1h", lateness = "0s"')
-    start = parse_time(monday, 0)
+def test_weeks_across_a_change_of_clocks_hold_exactly_their_events(tmp_path, database_url):
+    weeks = {  # Havana's Sunday has two midnights.
+        "America/Havana": ("2025-10-27T00:00-04:00", "2025-11-03T00:00-05:00"),
+        "Europe/Berlin": ("2026-03-23T00:00+01:00", "2026-03-30T00:00+02:00"),
+    }
+    edges = {zone: [parse_time(text, 0) for text in week] for zone, week in weeks.items()}
+    assert [(end - start) / 3600 for start, end in edges.values()] == [169, 167]
     # Around each edge, each hour has its own number of events, in its first and last second.
     times = [
         edge + hour * 3600 + second
-        for edge in (start, start + hours * 3600)
+        for week in edges.values()
+        for more, edge in zip((3, 8), week, strict=True)
         for hour in range(-2, 2)
-        for second in (0, 3599) * (3 + hour + 5 * (edge > start))
+        for second in (0, 3599) * (more + hour)
     ]
+    project = Project(tmp_path, database_url, window='size = "1h", lateness = "0s"')
     project.append({"ts": time, "score": 0.3} for time in sorted(times))
     project.run_once()
-    weeks = Counter(f"{datetime.fromtimestamp(time, ZoneInfo(zone)):%G-W%V}" for time in times)
 
-    rows = rows_of(project, f"report --period week --timezone {zone} {SPAM}")
-    assert {row["period"]: row["events"] for row in rows} == weeks and len(weeks) == 3
-    edges = [parse_time(rows[1][column], 0) for column in ("window_start", "window_end")]
-    assert edges == [start, start + hours * 3600]
-    assert [(row["incomplete"], row["cut"]) for row in rows] == [
-        (True, False),
-        (False, False),
-        (True, False),
-    ]
+    for zone, (start, _) in edges.items():
+        local = {time: f"{datetime.fromtimestamp(time, ZoneInfo(zone)):%G-W%V}" for time in times}
+        rows = rows_of(project, f"report --period week --timezone {zone} {SPAM}")
+        counted = {row["period"]: row["events"] for row in rows if row["events"]}
+        assert counted == Counter(local[time] for time in times)
+        (week,) = [row for row in rows if row["period"] == local[start]]
+        assert [parse_time(week[name], 0) for name in ("window_start", "window_end")] == edges[zone]
+        assert not (week["incomplete"] or week["pruned"] or week["cut"])
 
 
 def test_rows_have_the_historys_columns_and_a_days_estimate_is_its_windows(six_days):
@@ -76,7 +71,7 @@ def test_a_gap_has_a_row_and_no_change_is_taken_across_it(six_days):
     assert first["change"] is None and after["change"] is None
     assert "2026-01-03 has no events" in after["change_note"]
     assert 0.2 < jump["change_lower"] < 0.3 < jump["change_upper"] < 0.4
-    assert "errs alike" in jump["change_note"]
+    assert jump["change_basis"] == "label_shift"
     assert last["incomplete"] and not last["final"] and "Incomplete" in last["note"]
     # The first row that is shown has its change too.
     assert rows_of(six_days, f"{line} --since 2026-01-05 --until 2026-01-06") == [jump]
@@ -100,7 +95,7 @@ def test_periods_outside_the_events_are_shown_or_remarked_on(six_days):
 
 
 def test_pruned_periods_are_unknown_and_not_empty(tmp_path):
-    keys, cc = 'retention = "2d"', '[[monitor.quantifier]]\nmethod = "cc"'
+    keys, cc = 'retention = "5d"', '[[monitor.quantifier]]\nmethod = "cc"'
     project = Project(tmp_path, window=DAILY, keys=keys, tables=cc)
     project.append(make_events(1400, 14 * DAY))
     project.run_once()
@@ -127,10 +122,26 @@ def test_no_change_is_taken_between_two_references(tmp_path):
 def test_each_class_of_a_multi_label_monitor_has_its_row(tagged):
     rows = rows_of(tagged, "report --period month --segment all")
     assert [row["class"] for row in rows] == ["toxic", "spam", "adult"]
-    assert [row["prevalence"] for row in rows] == pytest.approx([0.3, 0.6, 0.4], abs=0.08)
+    assert [row["prevalence"] for row in rows[:2]] == pytest.approx([0.3, 0.6], abs=0.08)
+    assert [row["fit_failed"] for row in rows] == [False, False, True]
     assert rows_of(tagged, "report --period month --segment all --class spam") == rows[1:2]
     text = run(tagged, "report --format markdown").stdout
-    assert "mail events were spam, " in text and "can be in several classes" in text
+    assert "% toxic, but the classifier has drifted" in text and "can be in several classes" in text
+
+
+def test_counts_are_weighted_and_each_monitor_has_its_section(tmp_path):
+    second = (
+        '[[monitor]]\nname = "views"\nclasses = ["ham", "spam"]\nreference = "reference.csv"\n'
+        f'window = {{ {DAILY} }}\nfields = {{ weight = "views" }}\nweight_kind = "exposure"\n'
+    )
+    project = Project(tmp_path, window=DAILY, tables=second + FILE_SOURCE)
+    project.append(event | {"views": 10} for event in make_events(400, DAY))
+    project.run_once()
+    mail, views = rows_of(project, f"report {SPAM}")
+    assert (views["events"], views["volume"]) == (400, 4000)
+    assert views["count"] == pytest.approx(10 * mail["count"], rel=0.01)
+    _, first, last = run(project, "report --format markdown").stdout.split("\n## ")
+    assert "of 400 events" in first and "of a weighted total of 4,000" in last
 
 
 def test_the_table_has_the_series_and_only_the_largest_segments(six_days, monkeypatch):
@@ -158,7 +169,7 @@ def test_the_first_sentence_says_that_the_classifier_has_drifted(eventful):
     assert "but the classifier has drifted" in text.split("**")[1]
 
 
-def test_the_route_gives_the_commands_rows_and_documents(six_days, monkeypatch):
+def test_the_route_gives_the_commands_rows_and_documents(six_days):
     with serving(six_days) as served:
         found = served.api("report", period="day", timezone="asia/tokyo", segment="all")
         assert found["timezone"] == "Asia/Tokyo"

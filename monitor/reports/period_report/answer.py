@@ -38,7 +38,7 @@ def answer(overview: Overview, calendar: Calendar) -> list[str]:
     if any(row["change"] is not None for row in rows):
         if any(row["against_part"] for row in rows):
             sentences.append(f"Only a part of {before.title} is covered.")
-        if any(row["assumes_alike"] and row["drifted"] for row in rows):
+        if any(row["change_basis"] == Basis.HEDGED for row in rows):
             sentences.append("Any change may be the classifier's, and not the rate's.")
     if known[-1] > at and len(overview.series) == 1:
         (latest,) = columns[known[-1]]

@@ -9,7 +9,7 @@ from monitor import rates
 from monitor.quantifiers.sample import Basis
 from monitor.reports.calendar import format_local
 from monitor.reports.period_report.answer import has_estimate, is_doubtful, is_weighted, listed
-from monitor.reports.period_report.rows import ASSUMES_ALIKE, NO_EVENTS
+from monitor.reports.period_report.rows import NO_EVENTS
 from monitor.store.history import Row
 from monitor.times import parse_time
 from monitor.windows.segments import ALL
@@ -41,17 +41,12 @@ _FEWER = (
     "There are under half as many events as in the period before. If some were lost, the count "
     "is too low."
 )
-_UNEQUAL = (
-    "The change is estimated directly, and is not quite the difference of the two rates shown."
-)
-_ALIKE = (
-    "The change assumes that the classifier errs alike in both periods. With labels from each, "
-    "it would not."
-)
-_NOT_ALIKE = (
-    "The classifier has drifted, so the change may be its own. Only labels from both periods "
-    "can tell."
-)
+_OF_CHANGE = {
+    Basis.LABEL_SHIFT: "The change assumes that the classifier errs alike in both periods. With "
+    "labels from each, it would not.",
+    Basis.HEDGED: "The classifier may have drifted, so the change may be its own. Labels from "
+    "both periods would tell.",
+}
 _LISTED = 4  # periods, runs of them, classes or segments before one caveat
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _NUMBER = re.compile(r"\d[\d.,]*")
@@ -126,18 +121,9 @@ def _caveats_of(row: Row, before: Row | None) -> Iterator[str]:
         yield _DOUBTFUL
     elif row["fit_failed"] is None and row["basis"] == Basis.LABEL_SHIFT:
         yield _UNCHECKED
-    if note := (row["change_note"] or "").removesuffix(ASSUMES_ALIKE).strip():
-        yield note
-    if row["assumes_alike"]:
-        yield _NOT_ALIKE if row["drifted"] else _ALIKE
-    if before is None or not has_estimate(before):
-        return
-    if row["volume"] < before["volume"] / 2 and not row["incomplete"]:
+    yield from filter(None, [row["change_note"], _OF_CHANGE.get(row["change_basis"])])
+    if before and row["volume"] < (before["volume"] or 0) / 2 and not row["incomplete"]:
         yield _FEWER
-    if row["change"] is not None:
-        gap = abs(row["prevalence"] - before["prevalence"] - row["change"])
-        if gap > (row["change_upper"] - row["change_lower"]) / 4:
-            yield _UNEQUAL
 
 
 def _place(row: Row) -> str:

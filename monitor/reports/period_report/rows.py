@@ -8,7 +8,7 @@ from monitor.engine.periods import PeriodEvents, PeriodReader
 from monitor.estimation.difference import Difference, differences
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis, Estimate, join_notes
+from monitor.quantifiers.sample import FIT_FAILS_BELOW, Estimate, join_notes
 from monitor.reports.calendar import Period
 from monitor.store import history
 from monitor.store.history import Row
@@ -17,13 +17,13 @@ from monitor.windows.segments import ALL
 COLUMNS = (
     *history.COLUMNS,
     *("period", "count", "count_lower", "count_upper"),
-    *("change", "change_lower", "change_upper", "change_note", "incomplete", "pruned", "cut"),
+    *("change", "change_lower", "change_upper", "change_basis", "change_note"),
+    *("incomplete", "pruned", "cut"),
 )
-# What a row has besides, for documents. All but the first two are about its change.
-_MORE = ("notes", "confidence", "pvalue", "assumes_alike", "against_part", "drifted")
+# What a row has besides, for documents. The last two are about its change.
+_MORE = ("notes", "confidence", "pvalue", "against_part")
 
 NO_EVENTS = "No events."
-ASSUMES_ALIKE = "It assumes that the classifier errs alike in both periods."
 _NEW_REFERENCE = (
     "The reference or its settings changed, so no change is given. "
     "`prevmon recompute` applies one to both periods."
@@ -139,7 +139,6 @@ class PeriodRows:
                 cell.shared["against_part"] = True
                 cell.change_note = f"The change is from only a part of {before.name}."
             pair = events.sets[segment], earlier.sets[segment]
-            cell.shared["drifted"] = any(map(_has_drifted, pair))
             self._waiting[events.reference].append((cell, *pair))
 
     def _take_differences(self) -> None:
@@ -167,17 +166,10 @@ def _change(cell: _Cell, quantifier: str, class_index: int) -> Row:
         "change": float(found.difference[class_index]),
         "change_lower": float(found.lower[class_index]),
         "change_upper": float(found.upper[class_index]),
-        "change_note": join_notes([*notes, ASSUMES_ALIKE if found.assumes_alike else None]),
+        "change_basis": found.basis and str(found.basis),
+        "change_note": join_notes(notes),
         "pvalue": float(found.pvalue[class_index]),
-        "assumes_alike": found.assumes_alike,
     }
-
-
-def _has_drifted(events: EventSet) -> bool:
-    """Whether anything shows that the classifier does not score as in the reference."""
-    fit, estimates = events.assessment.fit, events.assessment.estimates.values()
-    fails = fit is not None and fit.pvalue < FIT_FAILS_BELOW
-    return fails or any(estimate.basis is Basis.HEDGED for estimate in estimates)
 
 
 def _is_pruned(events: PeriodEvents, segment: str) -> bool:
