@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from monitor.config.loading import load_config
 from monitor.engine.once import run_once
 from monitor.store import history
-from monitor.store.database import open_for_reading
+from monitor.store.database import Database, open_for_reading
 from monitor.store.filter import Filter
 
 Table = Mapping[str, Any]
@@ -48,6 +48,13 @@ class Case:
 
 @contextmanager
 def stored(case: Case, quantifiers: Mapping[str, Table]) -> Iterator[sa.Connection]:
+    """A transaction on `database_of`."""
+    with database_of(case, quantifiers) as database, database.read() as connection:
+        yield connection
+
+
+@contextmanager
+def database_of(case: Case, quantifiers: Mapping[str, Table]) -> Iterator[Database]:
     """The database, once the daemon has read every event."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -56,8 +63,8 @@ def stored(case: Case, quantifiers: Mapping[str, Table]) -> Iterator[sa.Connecti
         (folder / "config.toml").write_text(_configuration(case, quantifiers), encoding="utf-8")
         config = load_config(folder / "config.toml")
         run_once(config)
-        with open_for_reading(config.database) as database, database.read() as connection:
-            yield connection
+        with open_for_reading(config.database) as database:
+            yield database
 
 
 def read_history(connection: sa.Connection) -> pl.DataFrame:
