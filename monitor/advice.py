@@ -71,8 +71,8 @@ class Setting(Enum):
 
     def advise(self, quoted: str | None = None) -> str:
         """A clause that tells the user to set this, perhaps to a certain value."""
-        if self is Setting.MULTI_LABEL and _as_arguments.get():
-            quoted = "true"
+        if quoted is None and _as_arguments.get():
+            quoted = "true" if self is Setting.MULTI_LABEL else "..."
         verb = "pass" if option_for(self.value) else "set"
         return f"{verb} {self if quoted is None else self.with_value(quoted)}"
 

@@ -133,12 +133,14 @@ def parse_arguments(settings: Settings, segments: Sequence[Any], own: Iterable[s
     )
 
 
-def parse_window(window: Any, step: Span | None, min_events: int | None) -> WindowConfig | None:
+def parse_window(
+    window: Any, step: Span | None, min_events: int | None, settings: Settings
+) -> WindowConfig | None:
     """`window` is a size, or a dict with the keys of the configuration's table."""
     given = {"step": step, "min_events": min_events}
     given = {key: value for key, value in given.items() if value is not None}
     if window is None:
-        for key in given:
+        for key in [*given, *settings.keys() & {"max_segments"}]:
             raise UserError(f'{key} goes with a window: pass one too, as in window="1d"')
         return None
     table = dict(window) if isinstance(window, Mapping) else {"size": window}
@@ -173,7 +175,7 @@ def _refuse_unknown(settings: Settings, own: Iterable[str]) -> None:
     for key in (key for key in settings if key not in known):
         hint = f"did you mean {_OTHER_NAMES[key]!r}?" if key in _OTHER_NAMES else None
         if (role := re.sub("_(field|col|column)$", "", key)) in _ROLES:
-            hint = f'name the column as in fields={{"{role}": "..."}}'
+            hint = f'name the column as in fields={{"{role}": ...}}'
         raise UserError(f"there is no argument {key!r}: {hint or suggestion(key, known)}")
 
 

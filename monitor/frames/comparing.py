@@ -93,6 +93,8 @@ def compare(
             raise UserError('by must name the column of the groups, as in by="prompt"')
         entries = [grouping, *([*grouping, each] for each in _columns(segments))]
         given = parse_arguments(settings, entries, ("by", "against", "segments", "kind"))
+        if "max_segments" in settings:
+            raise UserError("max_segments goes with a window, which a comparison has none of")
         inputs = FrameInputs(events, reference, given, timed=False)
         baseline = _baseline(against, inputs.schema.segments[0])
         if inputs.is_empty:

@@ -96,7 +96,7 @@ def estimate(
         kind = kind_for(kind, events, reference)
         segments: Any = by if is_list(by) else [] if by is None else [by]
         given = parse_arguments(settings, segments, ("window", "step", "min_events", "by", "kind"))
-        windows = parse_window(window, step, min_events)
+        windows = parse_window(window, step, min_events, settings)
         inputs = FrameInputs(events, reference, given, timed=windows is not None)
         if inputs.is_empty:
             table = table_of([], HISTORY_COLUMNS)
