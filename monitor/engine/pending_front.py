@@ -1,14 +1,12 @@
 """How a commit's events move the monitor's front."""
 
-import numpy as np
 import sqlalchemy as sa
 
 from monitor.clock import LONGEST_PAUSE, Reading
 from monitor.quantifiers.sample import Array
 from monitor.store import fronts, monitors
 from monitor.store.monitors import MonitorState
-from monitor.times import MICROSECONDS
-from monitor.windows.front import Arrival, Front, advance_front
+from monitor.windows.front import Arrival, Front, advance_front, note_newest
 
 _DAILY_PAUSE = 26 * 3600  # After a longer one, a few events that seem on time may share a jump.
 
@@ -31,14 +29,7 @@ class PendingFront:
 
     def add(self, times: Array) -> None:
         """In microseconds, and at least one."""
-        first, last = (int(time) // MICROSECONDS for time in (times.min(), times.max()))
-        newest = [last]
-        if first // self._step != last // self._step:
-            ordered = np.sort(times // MICROSECONDS)
-            newest += ordered[np.flatnonzero(np.diff(ordered // self._step))].tolist()
-        for time in newest:
-            start = time - time % self._step
-            self._newest[start] = max(time, self._newest.get(start, time))
+        note_newest(self._newest, times, self._step)
 
     def advanced(
         self, connection: sa.Connection, state: MonitorState, reading: Reading

@@ -65,9 +65,9 @@ def _holds_times(index: pd.Index) -> bool:
 def _as_polars(array: Any) -> pl.Series:
     """From one of pandas' extension arrays. Whatever pandas calls missing becomes null."""
     if isinstance(array, pd.Categorical):
-        return _as_polars(array.remove_unused_categories().categories.array).gather(
-            pl.Series(array.remove_unused_categories().codes).cast(pl.Int64).replace(-1, None)
-        )
+        used = array.remove_unused_categories()
+        codes = pl.Series(used.codes.astype(np.int64)).replace(-1, None)
+        return _as_polars(used.categories.array).gather(codes)
     if isinstance(array, pd.arrays.ArrowExtensionArray):  # So pyarrow is there.
         return pl.Series(array.__arrow_array__())
     if isinstance(array, _MASKED):
@@ -80,7 +80,7 @@ def _as_polars(array: Any) -> pl.Series:
     values = np.asarray(array)
     if values.dtype.kind in "biufMm":
         return _from_numpy(values)
-    cells = np.where(array.isna(), None, values.astype(object, copy=False))  # type: ignore[call-overload]
+    cells = np.where(array.isna(), None, values.astype(object, copy=False))
     if pd.api.types.infer_dtype(cells) == "string":  # A shortcut, for most columns of objects.
         with suppress(UnicodeError):
             return pl.Series(cells.tolist(), dtype=pl.String)

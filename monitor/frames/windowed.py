@@ -19,10 +19,9 @@ from monitor.frames.reading import FrameInputs
 from monitor.frames.results import Row
 from monitor.frames.rows import history_rows
 from monitor.progress import no_progress
-from monitor.times import MICROSECONDS
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
-from monitor.windows.front import Arrival, PaneCount, advance_front
+from monitor.windows.front import Arrival, PaneCount, advance_front, note_newest
 from monitor.windows.pane import merge
 from monitor.windows.pieces import pieces_by_size
 from monitor.windows.placement import Placement
@@ -39,7 +38,7 @@ class WindowedEstimate:
     def __init__(self, inputs: FrameInputs, window: WindowConfig, given: Arguments) -> None:
         self._inputs, self._window, self._given = inputs, window, given
         self._admission = Admission(given.max_segments, [], inputs.references[0].groups)
-        self._newest = 0
+        self._newest: dict[int, int] = {}
         self._by_class = self._read()
         _check_count(len(self._by_class) * self._by_class[0].count_windows(window.size))
         self.remarks = [*inputs.remarks(), *self._about_segments()]
@@ -78,7 +77,7 @@ class WindowedEstimate:
             for own, panes in zip(by_class, accumulators, strict=True):
                 panes.add(batch.of_class(own), *names, placement)
             _check_count(len(by_class) * accumulators[0].pane_count)
-            self._newest = max(self._newest, int(batch.times.max()) // MICROSECONDS)
+            note_newest(self._newest, batch.times, step)
         return [UnstoredPanes(each.panes(), step) for each in accumulators]
 
     def _watermark(self) -> float:
@@ -86,8 +85,8 @@ class WindowedEstimate:
         held, now = self._by_class[0], int(time.time())
         starts = [start for start in held.starts[ALL] if start <= now]
         panes = [PaneCount(start, held.panes[ALL, start].records, 0) for start in starts]
-        arrival = Arrival({held.starts[ALL][-1]: self._newest}, now, now)
-        front = advance_front(None, panes, self._newest, arrival, held.step)
+        newest, arrival = max(self._newest.values()), Arrival(self._newest, now, now)
+        front = advance_front(None, panes, newest, arrival, held.step)
         return front.time - self._window.lateness if front else -np.inf
 
     def _about_segments(self) -> Iterator[str]:

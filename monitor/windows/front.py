@@ -13,6 +13,11 @@ from itertools import pairwise
 from statistics import median_high, median_low
 from typing import NamedTuple
 
+import numpy as np
+
+from monitor.quantifiers.sample import Array
+from monitor.times import MICROSECONDS
+
 RECENT_PANES = 7  # They give the stream's rate. With few, it soon follows a change.
 _SHARE_OF_RATE = 1 / 4  # Traffic may fall to this share, and still fill a gap.
 # No gap asks for more events than half a pane's, a minute's, or this number, whichever is most.
@@ -43,6 +48,18 @@ class Arrival(NamedTuple):
     newest: Mapping[int, int]  # The time of its newest event in each pane, by the pane's start.
     now: int
     earliest: int  # Before `now` while the clock is in doubt.
+
+
+def note_newest(by_pane: dict[int, int], times: Array, step: int) -> None:
+    """Update an `Arrival.newest` with some events' times, which are in microseconds."""
+    first, last = (int(time) // MICROSECONDS for time in (times.min(), times.max()))
+    newest = [last]
+    if first // step != last // step:
+        ordered = np.sort(times // MICROSECONDS)
+        newest += ordered[np.flatnonzero(np.diff(ordered // step))].tolist()
+    for time in newest:
+        start = time - time % step
+        by_pane[start] = max(time, by_pane.get(start, time))
 
 
 def advance_front(

@@ -116,7 +116,8 @@ def test_estimate_gives_the_rows_that_the_daemon_stores(tmp_path, case):
     events, reference, keywords = case()
     history = monitor.history(stored(tmp_path, events, reference, keywords).config)
     found, _ = remarked(monitor.estimate, events, reference, window=WINDOW, **keywords)
-    assert_frame_equal(found, history, rel_tol=1e-9, abs_tol=1e-12)
+    advice = pl.col("note").str.replace("set reference_by = ", "pass reference_by=")
+    assert_frame_equal(found, history.with_columns(advice), rel_tol=1e-9, abs_tol=1e-12)
     assert found.columns == list(COLUMNS)
     assert found["segment"].n_unique() >= 3
     assert set(found["final"]) == {False, True}

@@ -11,6 +11,7 @@ from monitor.advice import Setting
 from monitor.events.columns import Columns, is_absent
 from monitor.events.fields.class_scores import ClassScores, Written
 from monitor.events.fields.score_advice import explain_form
+from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import Array
 
@@ -138,6 +139,8 @@ class ScoreReader:
             return explain_form(self.schema, columns, row, written.numbers[0])
         numbers = written.numbers[0][~np.isnan(written.numbers[0])]
         spelled = ", ".join(f"{number:g}" for number in numbers[:10])
+        if self.field != "score" and self.field in columns and columns[self.field][row] is not None:
+            spelled += f" in {shown(self.field)}"
         in_range = not np.isnan(_from_single(numbers, self.scale)).any()
         count = len(self.classes)
         if in_range and written.partial[0]:
