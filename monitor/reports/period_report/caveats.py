@@ -41,12 +41,10 @@ _FEWER = (
     "There are under half as many events as in the period before. If some were lost, the count "
     "is too low."
 )
-_OF_CHANGE = {
-    Basis.LABEL_SHIFT: "The change assumes that the classifier errs alike in both periods. With "
-    "labels from each, it would not.",
-    Basis.HEDGED: "The classifier may have drifted, so the change may be its own. Labels from "
-    "both periods would tell.",
-}
+_ALIKE = (
+    "The change assumes that the classifier errs alike in both periods. With labels from each, "
+    "it would not."
+)
 _LISTED = 4  # periods, runs of them, classes or segments before one caveat
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _NUMBER = re.compile(r"\d[\d.,]*")
@@ -121,7 +119,10 @@ def _caveats_of(row: Row, before: Row | None) -> Iterator[str]:
         yield _DOUBTFUL
     elif row["fit_failed"] is None and row["basis"] == Basis.LABEL_SHIFT:
         yield _UNCHECKED
-    yield from filter(None, [row["change_note"], _OF_CHANGE.get(row["change_basis"])])
+    if row["change_note"]:
+        yield row["change_note"]
+    if row["change_basis"] == Basis.LABEL_SHIFT:
+        yield _ALIKE
     if before and row["volume"] < (before["volume"] or 0) / 2 and not row["incomplete"]:
         yield _FEWER
 

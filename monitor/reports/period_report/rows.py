@@ -112,9 +112,8 @@ class PeriodRows:
                 shared["notes"] = [NO_EVENTS, *shared["notes"]]
             return _Cell(shared)
         found = own.assessment
-        labels = (each for source in own.labels.by_source.values() for each in source.values())
         shared |= {"events": found.events, "volume": float(found.volume)}
-        shared["labels"] = round(sum(float(each.counts.sum()) for each in labels))
+        shared["labels"] = events.labels[segment]
         if (fit := found.fit) is not None:
             shared |= {"fit_pvalue": float(fit.pvalue), "misfit": float(fit.misfit)}
             shared["fit_failed"] = bool(fit.pvalue < FIT_FAILS_BELOW)
