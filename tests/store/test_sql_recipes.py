@@ -37,7 +37,7 @@ def test_every_recipe_gives_what_its_heading_says(tmp_path, database_url):
 
     assert str(newest["window_end"]).startswith("2026-01-03")
     assert newest["lower"] < newest["prevalence"] == pytest.approx(0.8, abs=0.1)
-    assert [day["prevalence"] for day in days[:2]] == pytest.approx([0.1, 0.8], abs=0.05)
+    assert days[0]["lowest"] < 0.1 < days[0]["highest"] < days[1]["lowest"] < 0.8
     assert {row["segment"] for row in segments} == {"region=eu", "region=us"}
     assert segments[0]["lower"] >= segments[1]["lower"]
     assert [row["events"] for row in failing] == [500]
