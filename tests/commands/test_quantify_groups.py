@@ -91,6 +91,18 @@ def test_difference_is_sharper_than_two_intervals_and_says_what_it_assumes():
     assert "This assumes that the classifier errs alike in every group" in result.stderr
 
 
+def test_labels_from_each_group_expose_one_that_fools_the_judge():
+    events = pl.concat([judged("A", 0.1, 2_000), judged("B", 0.3, 2_000, misses=0.7)])
+    some = pl.when(pl.int_range(pl.len()) % 7 == 0).then("label")
+    events.with_columns(some).write_csv("events.csv")
+    line = "--by system --against A --fail-above 8%"
+    assert outcomes(run(line)) == {"system=B": "PASS"}
+    result = run(f"{line} --label-field label")
+    assert outcomes(result) == {"system=B": "FAIL"}
+    assert rows(result)["system=B"]["lower"] < 0.3 < rows(result)["system=B"]["upper"]
+    assert "errs alike" not in result.stderr
+
+
 def test_a_reference_for_each_group_drops_the_assumption():
     pl.concat(judged(name, 0.5, 200) for name in "ABC").write_csv("reference.csv")
     assert "errs alike" not in run("--by system --against A --reference-by system").stderr
