@@ -90,7 +90,8 @@ def _print_table(overviews: list["Overview"], calendar: Calendar) -> None:
         segments_left_out,
     )
 
-    rows, lines = [], []
+    rows: list[dict[str, Any]] = []
+    lines: list[str] = []
     for overview in overviews:
         for name, series in overview.series.items():
             rows += map(_for_table, [*series, *largest_segments(overview, name)])

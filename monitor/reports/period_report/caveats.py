@@ -108,7 +108,14 @@ def flags(row: Row) -> list[str]:
 
 def in_zone(text: str, zone: ZoneInfo) -> str:
     """Notes give times in UTC, and a report's reader thinks in the report's zone."""
-    return _UTC_TIME.sub(lambda time: format_local(parse_time(time[0], 0), zone), text)
+
+    def local(time: re.Match[str]) -> str:
+        try:
+            return format_local(parse_time(time[0], 0), zone)
+        except (ValueError, OverflowError):  # a name in a note that only looks like a time
+            return time[0]
+
+    return _UTC_TIME.sub(local, text)
 
 
 def _caveats_of(row: Row, before: Row | None) -> Iterator[str]:

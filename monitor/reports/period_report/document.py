@@ -7,12 +7,11 @@ from monitor import rates
 from monitor.reports.calendar import Calendar, PeriodKind, format_local
 from monitor.reports.period_report import answer, caveats
 from monitor.reports.period_report.chart import Chart, chart
-from monitor.reports.period_report.reading import Overview, ReportReader
+from monitor.reports.period_report.reading import LISTED_SEGMENTS, Overview, ReportReader
 from monitor.store.history import Row
 from monitor.windows.segments import ALL
 
 _DETAILED_CLASSES = 12  # The others have one row each, for the period that the answer is about.
-_LISTED_SEGMENTS = 10
 _ADJECTIVES = {
     PeriodKind.DAY: "Daily",
     PeriodKind.WEEK: "Weekly",
@@ -84,14 +83,14 @@ def largest_segments(overview: Overview, class_name: str) -> list[Row]:
     """Those with the highest estimated counts. Ranked by rate, small ones would lead by chance."""
     rows = overview.by_segment.get(class_name, [])
     ranked = sorted(rows, key=lambda row: (-(row["count"] or 0), -(row["events"] or 0)))
-    return ranked[:_LISTED_SEGMENTS]
+    return ranked[:LISTED_SEGMENTS]
 
 
 def segments_left_out(overview: Overview) -> str | None:
     total = max(map(len, overview.by_segment.values()), default=0)
-    if total <= _LISTED_SEGMENTS:
+    if total <= LISTED_SEGMENTS:
         return None
-    return f"These are the {_LISTED_SEGMENTS} of {total:,} segments with the highest counts."
+    return f"These are the {LISTED_SEGMENTS} of {total:,} segments with the highest counts."
 
 
 def all_caveats(overview: Overview, classes: Sequence[str], calendar: Calendar) -> list[str]:

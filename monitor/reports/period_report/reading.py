@@ -24,6 +24,7 @@ from monitor.store import history
 from monitor.store.history import Row, StoredMonitor
 from monitor.windows.segments import ALL
 
+LISTED_SEGMENTS = 10  # of each class, for a person
 # An overview leaves its segments out past this many panes, which take a few seconds to read.
 _BREAKDOWN_PANES = 500_000
 
@@ -85,6 +86,8 @@ class ReportReader:
         self.remarks: list[str] = []
         """On what is left out of the rows, or why there are none."""
         self._monitors = list(self._open(reader, fitted))
+        if not self._monitors and not self.remarks:
+            self.remarks.append("No stored monitor matches. `prevmon monitors list` shows them.")
 
     def rows(self) -> Iterator[Row]:
         """In the history's order. Everything is read before this returns."""
@@ -104,22 +107,22 @@ class ReportReader:
 
     def overviews(self, screenful: int | None = None) -> list[Overview]:
         """With `limit`, so many periods. Without it or `since`, about `screenful` rows."""
-        plans, cut = [], []
+        plans = []
         for monitor in self._monitors:
-            newest = self.request.limit
+            newest, is_cut = self.request.limit, False
             if screenful and not newest and self.request.wanted.since is None:
-                newest = max(screenful // len(self._main_classes(monitor)), 2)
+                newest, is_cut = max(screenful // len(self._main_classes(monitor)), 2), True
             periods, more = self._select(monitor, newest)
+            remarks = left_out(self.request, monitor.stored.name, monitor.coverage, periods)
+            if more and is_cut:
+                kind = self.request.calendar.kind
+                remarks.append(f"These are the newest {len(periods)} {kind}s. --since shows more.")
             if periods:
-                plans.append((monitor, periods, monitor.segments[:1]))
-                cut.append(more and not self.request.limit)
+                plans.append((monitor, periods, remarks))
             else:
-                self.remarks += left_out(
-                    self.request, monitor.stored.name, monitor.coverage, periods
-                )
-        self._check_size(plans)
-        found = (self._overview(m, own, more) for (m, own, _), more in zip(plans, cut, strict=True))
-        return [overview for overview in found if overview]
+                self.remarks += remarks
+        self._check_size([(each, periods, each.segments[:1]) for each, periods, _ in plans])
+        return [overview for plan in plans if (overview := self._overview(*plan, screenful))]
 
     def _open(self, reader: Reader, fitted: Sequence[FittedReference]) -> Iterator[_Monitor]:
         wanted, found = self.request.wanted, []
@@ -129,8 +132,8 @@ class ReportReader:
                 ids = [part.id for part in stored.parts or (stored,)]
                 names = {name for each in ids for name in history.segment_ids(connection, each)}
                 firsts = (history.first_window_end(connection, each) for each in ids)
-                ends = [*firsts, history.last_window_end(connection, stored.id)]
-                found.append((stored, names, sorted(end for end in ends if end is not None)))
+                known = [*firsts, history.last_window_end(connection, stored.id)]
+                found.append((stored, names, sorted(end for end in known if end is not None)))
         for stored, names, ends in found:
             if wanted.segment not in (None, ALL, *names):
                 continue
@@ -220,7 +223,9 @@ class ReportReader:
                 for name in names:
                     yield from (read[part].row(segment, at, name, index) for part, index in classes)
 
-    def _overview(self, monitor: _Monitor, periods: list[Period], more: bool) -> Overview | None:
+    def _overview(
+        self, monitor: _Monitor, periods: list[Period], remarks: list[str], screenful: int | None
+    ) -> Overview | None:
         main, *others = monitor.segments
         read = self._read(monitor, periods, [main], first_only=True)
         if not all(rows.quantifiers for rows in read):
@@ -233,14 +238,12 @@ class ReportReader:
             next(final, periods[-1]),
             self._by_class(monitor, read, [(main, at) for at in range(len(periods))]),
             has_stopped(self.request, monitor.coverage),
-            remarks=left_out(self.request, monitor.stored.name, monitor.coverage, periods),
+            remarks=remarks,
         )
-        if more:
-            kind = self.request.calendar.kind
-            overview.remarks.append(
-                f"These are the newest {len(periods)} {kind}s. --since shows more."
-            )
-        if monitor.panes(self._seconds(monitor, [overview.headline]), others) > _BREAKDOWN_PANES:
+        listed = len(overview.series) * min(len(others), LISTED_SEGMENTS)
+        if screenful and listed > screenful // 2:
+            overview.remarks.append("With --class, the table has that class's largest segments.")
+        elif monitor.panes(self._seconds(monitor, [overview.headline]), others) > _BREAKDOWN_PANES:
             overview.remarks.append(
                 f"The {len(others):,} segments are left out, as they take long to read. "
                 "--segment shows one, and --format csv gives all."

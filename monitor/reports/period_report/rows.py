@@ -74,7 +74,7 @@ class PeriodRows:
 
     def row(self, segment: str, period_index: int, quantifier: str, class_index: int) -> Row:
         cell = self._cells[period_index][segment]
-        row = dict.fromkeys((*COLUMNS, *_MORE)) | cell.shared
+        row: Row = dict.fromkeys((*COLUMNS, *_MORE)) | cell.shared
         row |= {"quantifier": quantifier, "class": self._part.monitor.classes[class_index]}
         note = cell.notes.get(quantifier)
         if cell.naive is not None:
