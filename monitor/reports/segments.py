@@ -14,7 +14,7 @@ from monitor.store.history import Row, RowKey, StoredMonitor, segment_order
 
 # No index finds the windows that have an estimate, so one that is not in a segment's last window
 # is looked for backwards. The segments that need that share this many steps of time.
-SEARCH_STEPS = 250_000
+SEARCH_STEPS = 120_000  # over a year, for one segment at a step of 5 minutes
 _SEARCH_GROWTH = 8
 _EARLIEST = -(1 << 40)  # before any window, and within every database's integers
 
