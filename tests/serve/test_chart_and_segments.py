@@ -22,8 +22,10 @@ PLOT = """async () => {
 # The colours within two pixels of a time, this far below the top of the chart.
 COLOURS = """async ([time, down]) => {
   const { plot } = (await import("./page/history-chart.js")).chart;
-  const { data } = plot.ctx.getImageData(plot.valToPos(time, "x", true) - 2, plot.bbox.top + down, 5, 1);
-  return [0, 4, 8, 12, 16].map((at) => [...data.slice(at, at + 3)].map((n) => n.toString(16)).join(""));
+  const [left, top] = [plot.valToPos(time, "x", true) - 2, plot.bbox.top + down];
+  const { data } = plot.ctx.getImageData(left, top, 5, 1);
+  const hex = (at) => (data[at] << 16 | data[at + 1] << 8 | data[at + 2]).toString(16);
+  return [0, 4, 8, 12, 16].map(hex);
 }"""
 NOTE_CLIPPED_TEXT = """() => {
   window.ticks = [];
@@ -51,7 +53,8 @@ BROKEN_WORDS = """() => {
 MENU_FITS = """(menu) => {
   const pen = document.createElement("canvas").getContext("2d");
   pen.font = getComputedStyle(menu).font;
-  const lines = Math.ceil(pen.measureText(menu.selectedOptions[0].text).width / (menu.clientWidth - 36));
+  const { width } = pen.measureText(menu.selectedOptions[0].text);
+  const lines = Math.ceil(width / (menu.clientWidth - 36));
   return lines * 16 <= menu.clientHeight - 10 && menu.getBoundingClientRect().right <= innerWidth;
 }"""
 
@@ -98,7 +101,7 @@ def test_one_window_in_110_days_shows_and_a_zoom_fetches_the_detail_and_stays(lo
     assert failed == [end(long_history.FIT_FAILED)]
     below = page.locator("#history .u-over").bounding_box()["height"] + 2
     for hour, down, colour in (
-        (long_history.HEDGED, -6, "dd8a0"),
+        (long_history.HEDGED, -6, "dd8a00"),
         (long_history.MISSING, below, "172033"),
     ):
         assert colour in page.evaluate(COLOURS, [end(hour), down])

@@ -16,7 +16,8 @@ export function show(monitor, view, { segments = [] }) {
   const text = (name, value) => (name === "segment" && stopped.has(value) ? `${value} (stopped)` : value);
   for (const name of MENUS) {
     fill(byId(name), ...choices[name].map((value) => element("option", { value }, breakable(text(name, value), () => ZERO_WIDTH_SPACE).join(""))));
-    byId(name).value = view[name];
+    // Setting it anew would move the highlight of an open menu.
+    if (byId(name).value !== view[name]) byId(name).value = view[name];
     byId(name).parentElement.hidden = choices[name].length < 2;
   }
 }

@@ -3,7 +3,7 @@
 import { BASES, basisBadge } from "./basis.js";
 import { badge, breakable, element } from "./dom.js";
 import { fitBadge } from "./summary.js";
-import { asSentence, count, interval, moment, percent, seconds, span } from "./words.js";
+import { asSentence, count, interval, moment, percent, percents, seconds, span } from "./words.js";
 
 export const STATES = { current: "Current", no_estimate: "No estimate now", starting: "Starting", stopped: "Stopped" };
 
@@ -12,7 +12,7 @@ const weakness = (row) => (row.basis ? Object.keys(BASES).indexOf(row.basis) : n
 // The mark leads to the segment, whose summary gives the note in full.
 const estimate = (row) => element("span", {},
   row.note && row.prevalence != null ? element("a", { href: row.link, title: row.note, class: "noted" }, "note") : null,
-  element("strong", {}, percent(row.prevalence)));
+  element("strong", {}, percents(row)[0]));
 
 const FIGURES = [
   { title: "Estimate", key: (row) => row.prevalence, cell: estimate },
