@@ -60,5 +60,5 @@ def serving_long_history(folder):
     with serving(project) as served:
         store_history(served.monitors[0], mail, changes)
         store_history(served.monitors[1], {k: hours(1, 5, rate) for k, rate in topics.items()})
-        served.refresh()
+    with serving(project) as served:
         yield served

@@ -10,6 +10,10 @@ import { showZoom } from "./zoom.js";
 const MOST_UNTHINNED = 2500;
 const BUCKETS = 500; // about two pixels each, on a desktop
 
+let shownRange;
+
+const rangeKey = (view) => String(view.zoom ?? view.range);
+
 async function load(monitor, view, segments) {
   // `all` never stops before the monitor does, so its chart need not wait for the segments.
   const rows = view.segment === "all" ? [] : await segments.catch(() => []);
@@ -22,8 +26,11 @@ async function load(monitor, view, segments) {
   return { series, bounds, row };
 }
 
-export const requests = (monitor, view, earlier) =>
-  (monitor.last_window_end ? { history: load(monitor, view, earlier.segments) } : {});
+export function requests(monitor, view, earlier) {
+  // Until the answer comes, the chart lacks the detail or the ends of the new range.
+  byId("history").setAttribute("aria-busy", rangeKey(view) !== shownRange);
+  return monitor.last_window_end ? { history: load(monitor, view, earlier.segments) } : {};
+}
 
 function note(monitor, view, { series, bounds, row }) {
   if (!series) return "The history could not be loaded.";
@@ -46,6 +53,8 @@ export function show(monitor, view, { history }) {
   if (!monitor.last_window_end) return;
   const { series, bounds = boundsOf(monitor, view) } = history ?? {};
   fill(byId("history-title"), ...breakable(`Share of ${view.class}${view.segment === "all" ? "" : ` in ${view.segment}`} over time`));
+  shownRange = rangeKey(view);
+  byId("history").setAttribute("aria-busy", false);
   showRanges(view);
   showZoom(monitor, bounds);
   showHistory(monitor, series, bounds);
