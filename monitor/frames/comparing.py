@@ -1,6 +1,7 @@
 """`monitor.compare`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from typing import Any, TypeVar, Unpack, overload
 
 import polars as pl
@@ -10,7 +11,8 @@ from monitor.commands.quantify.groups import Groups, estimate_groups
 from monitor.commands.quantify.remarks import remarks_on
 from monitor.errors import UserError
 from monitor.events.columns import as_text
-from monitor.events.crossings import Crossing
+from monitor.events.crossings import Crossing, fields_of
+from monitor.events.rejects import shown
 from monitor.frames.arguments import Column, Settings, is_list, parse_arguments
 from monitor.frames.cells import cell_text
 from monitor.frames.reading import NO_ROWS, AnyPath, AnyTable, FrameInputs, PandasLike, kind_for
@@ -96,7 +98,7 @@ def compare(
         if "max_segments" in settings:
             raise UserError("max_segments goes with a window, which a comparison has none of")
         inputs = FrameInputs(events, reference, given, timed=False)
-        baseline = _baseline(against, inputs.schema.segments[0])
+        baseline = _baseline(against, inputs.schema.segments[0], inputs.types)
         if inputs.is_empty:
             table = table_of([], COLUMNS)
             remarks.append(NO_ROWS)
@@ -114,23 +116,32 @@ def _columns(given: Any) -> list[Any]:
     return columns[0] if len(columns) == 1 and isinstance(columns[0], list) else columns
 
 
-def _baseline(against: Any, field: str) -> str:
+def _baseline(against: Any, field: str, types: Mapping[str, pl.DataType]) -> str:
     """The value, or the whole name of a crossed group."""
-    values = [_value_text(each) for each in (against if is_list(against) else [against])]
-    if not isinstance(field, Crossing) or isinstance(against, str):
-        if len(values) != 1:
-            raise UserError("against must be one value: that of the group to compare with")
-        return values[0]
-    if len(values) != len(field.fields):
-        raise UserError(f"against needs a value for each of {', '.join(field.fields)}, as a list")
-    return Segment(field, field.value(values)).name
+    if isinstance(against, str):
+        return against
+    columns, given = fields_of(field), list(against) if is_list(against) else [against]
+    if len(given) != len(columns):
+        raise UserError(
+            f"against needs one value for {' and one for '.join(map(shown, columns))}: it names "
+            "the group that all others are compared with"
+        )
+    values = [_value_text(each, types.get(name)) for each, name in zip(given, columns, strict=True)]
+    return Segment(field, field.value(values)).name if isinstance(field, Crossing) else values[0]
 
 
-def _value_text(value: object) -> str:
+def _value_text(value: object, column: pl.DataType | None) -> str:
     if (text := cell_text(value)) is None:
         raise UserError("against has no value: rows without one are in no group")
-    # A time is spelled as a column of times is.
-    return as_text(pl.Series([value]))[0] if hasattr(value, "isoformat") else text
+    if not isinstance(value, date) or not isinstance(column, pl.Datetime | pl.Date):
+        return text
+    # A time is spelled in its column's zone and unit. Without a zone, it is in the column's.
+    time = pl.Series([value])
+    if isinstance(column, pl.Datetime) and getattr(value, "tzinfo", None) is None:
+        time = time.cast(pl.Datetime).dt.replace_time_zone(
+            column.time_zone, ambiguous="earliest", non_existent="null"
+        )
+    return as_text(time.cast(column))[0] or text
 
 
 def _rows(inputs: FrameInputs, groups: Groups, name: str, remarks: list[str]) -> Iterator[Row]:

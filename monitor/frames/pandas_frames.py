@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from monitor.errors import UserError
-from monitor.events.columns import leads_to
+from monitor.events.columns import leads_to, matching
 from monitor.events.rejects import shown
 from monitor.frames.cells import column_name, text_column
 from monitor.quantifiers.sample import Array
@@ -35,12 +35,13 @@ class PandasFrame:
         for level in (level for level in levels if level.name is not None):
             self._columns.setdefault(column_name(level.name), level.array)
         times = [level.array for level in levels if _holds_times(level)]
-        if (
-            time_field
-            and len(times) == 1
-            and not any(leads_to(n, [time_field]) for n in self.columns)
-        ):
+        if time_field is None:
+            return
+        if len(times) == 1 and not any(leads_to(own, [time_field]) for own in self._columns):
             self._columns[time_field] = times[0]
+        for own in matching(self._columns, time_field):
+            if isinstance(self._columns[own].dtype, pd.PeriodDtype):
+                self._columns[own] = self._columns[own].to_timestamp()
 
     def __str__(self) -> str:
         return self._name
@@ -69,18 +70,21 @@ def _as_polars(array: Any) -> pl.Series:
         codes = pl.Series(used.codes.astype(np.int64)).replace(-1, None)
         return _as_polars(used.categories.array).gather(codes)
     if isinstance(array, pd.arrays.ArrowExtensionArray):  # So pyarrow is there.
-        return pl.Series(array.__arrow_array__())
+        try:
+            return pl.Series(array.__arrow_array__())
+        except pl.exceptions.ComputeError:  # Polars lacks some types, such as a zone of +05:30.
+            return text_column(array.to_numpy(object, na_value=None))
     if isinstance(array, _MASKED):
         filled = _from_numpy(array.to_numpy(array.dtype.numpy_dtype, na_value=0))
         return filled.scatter(np.flatnonzero(array.isna()), None)
     if isinstance(array.dtype, pd.DatetimeTZDtype):
-        return _from_numpy(np.asarray(array.tz_convert(None))).dt.replace_time_zone("UTC")
-    if isinstance(array.dtype, pd.PeriodDtype):
-        return _from_numpy(np.asarray(array.to_timestamp()))
+        instants = _from_numpy(np.asarray(array.tz_convert(None))).dt.replace_time_zone("UTC")
+        return instants.dt.convert_time_zone(getattr(array.tz, "key", None) or "UTC")
     values = np.asarray(array)
     if values.dtype.kind in "biufMm":
         return _from_numpy(values)
-    cells = np.where(array.isna(), None, values.astype(object, copy=False))
+    cells = values.astype(object)
+    cells[array.isna()] = None
     if pd.api.types.infer_dtype(cells) == "string":  # A shortcut, for most columns of objects.
         with suppress(UnicodeError):
             return pl.Series(cells.tolist(), dtype=pl.String)

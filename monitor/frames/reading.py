@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import polars as pl
@@ -43,7 +43,8 @@ NO_ROWS = "The events have no rows, so the result has none."
 
 def kind_for(kind: Kind | None, *given: object) -> Kind:
     """The one asked for, or else that of the first frame."""
-    return check_kind(kind or next(filter(None, map(_kind_of, given)), "polars"))
+    of_frames = [own for each in given if (own := _kind_of(each))]
+    return check_kind(kind or (of_frames[0] if of_frames else "polars"))
 
 
 class FrameInputs(Inputs):
@@ -68,8 +69,11 @@ class FrameInputs(Inputs):
             raise UserError(str(error)) from None
         self._raises_rejects = given.raises_rejects
         self.is_empty = _has_no_rows(sources[0])
+        self.types: Mapping[str, pl.DataType] = {}
+        """Those of the events' columns, if they are a frame."""
         if isinstance(sources[0], Frame) and not self.is_empty:
             _check_columns(sources[0], self.schema, timed)
+            self.types = sources[0].head(PEEKED_ROWS).schema
 
     def batches(self, progress: Progress, timed: bool = False) -> Iterator[Batch]:
         for batch in super().batches(progress, timed):

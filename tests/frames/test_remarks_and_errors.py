@@ -154,6 +154,16 @@ def test_any_value_can_be_compared_against():
             compare(events, by="region", against=against)
 
 
+def test_a_time_or_a_period_can_be_compared_against():
+    days = pd.to_datetime(["2026-01-31", "2026-02-01"] * 300).as_unit("ns")
+    events = pd.DataFrame({"score": EVENTS["score"].to_list(), "month": days.to_period("M")})
+    events["day"] = days.tz_localize("Asia/Tokyo")
+    found = compare(events, by="month", against=events["month"][0], kind="polars")
+    assert found["segment"].to_list() == ["month=2026-02"]
+    for day in (days[0], days[0].date(), events["day"][0].tz_convert("UTC")):
+        assert compare(events, by="day", against=day, kind="polars")["events"].to_list() == [300]
+
+
 def test_segments_split_a_difference():
     rates = {("A", "x"): 0.2, ("A", "y"): 0.2, ("B", "x"): 0.2, ("B", "y"): 0.8}
     events = pl.concat(
