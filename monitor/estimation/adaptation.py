@@ -13,6 +13,7 @@ from monitor.estimation.adaptive.segments import Member, estimate_segments
 from monitor.estimation.adaptive.whole import Whole, estimate_whole
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference, ModelKey
+from monitor.estimation.note_phrases import GROUPS_WITHOUT_LABELS, ODD_SEGMENT
 from monitor.estimation.recipe import RECENT_SPANS
 from monitor.estimation.span_labels import Source, SpanLabels
 from monitor.events.crossings import Crossing
@@ -88,7 +89,7 @@ def _with_one_basis(by_group: list[Estimate], weights: Sequence[float]) -> list[
         return by_group
     note = None
     if (rest := 1 - shares[Basis.LABELS]) >= _SIZEABLE:
-        note = f"{percent(rest)} of the events are in reference groups without labels."
+        note = f"{percent(rest)} of the events {GROUPS_WITHOUT_LABELS}."
     first, *others = (replace(estimate, basis=Basis.LABELS) for estimate in by_group)
     return [replace(first, note=join_notes([first.note, note])), *others]
 
@@ -205,9 +206,6 @@ class _Family:
 def _advice(segment: str) -> str:
     field = Segment.parse(segment).field
     if isinstance(field, Crossing):  # `reference_by` takes one field.
-        return f"Only {segment} fails the fit check, so the classifier may treat it differently."
+        return f"Only {segment} {ODD_SEGMENT}."
     setting = Setting.REFERENCE_BY.advise(f'"{field}"')
-    return (
-        f"Only {segment} fails the fit check, so the classifier may treat it differently: give "
-        f"the reference a column {field!r}, and {setting}."
-    )
+    return f"Only {segment} {ODD_SEGMENT}: give the reference a column {field!r}, and {setting}."

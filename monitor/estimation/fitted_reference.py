@@ -13,6 +13,7 @@ import numpy as np
 from monitor.errors import UserError
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.label_counts import LabelCounts
+from monitor.estimation.note_phrases import NO_REFERENCE, TOO_FEW_EVENTS
 from monitor.estimation.recipe import EstimationSettings, ReferenceRows
 from monitor.estimation.span_labels import Source, SpanLabels
 from monitor.logs import Throttle
@@ -169,7 +170,7 @@ class FittedReference:
     def by_group(self, window: Pane) -> GroupedWindow:
         """Sort a window's events by the group that corrects them."""
         if window.events < self.settings.min_events:
-            return GroupedWindow(note=f"fewer than min_events ({self.settings.min_events}) events")
+            return GroupedWindow(note=f"{TOO_FEW_EVENTS} ({self.settings.min_events}) events")
         samples = self.regrouped(window.samples(), join_samples)
         known = {value: samples[value] for value in sorted(samples) if value in self.groups}
         weights = [float(sample.weights.sum()) for sample in known.values()]
@@ -181,10 +182,7 @@ class FittedReference:
         if reason := why_no_estimate(weights, unreferenced):
             return GroupedWindow(note=f"{values}: {reason}")
         share = unreferenced / (sum(weights) + unreferenced)
-        note = (
-            f"{percent(share)} of the events have no reference ({values}), "
-            "which widens the interval"
-        )
+        note = f"{percent(share)} {NO_REFERENCE} ({values}), which widens the interval"
         return GroupedWindow(known, weights, unreferenced, note)
 
     def group_labels(self, labels: SpanLabels, group: str) -> dict[Source, Labelled]:

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from monitor.estimation.note_phrases import TAKEN_AS_TRUE
 from monitor.quantifiers.sample import Array, Labelled
 
 ANY_MODEL = "model"
@@ -31,7 +32,7 @@ def model_note(labels: float, model_labelled: float, taken_as_true: float) -> st
     if not taken_as_true:
         return note
     which = "They" if taken_as_true == model_labelled else f"{taken_as_true:,.0f} of them"
-    return f"{note} {which} are taken as true, as no error rates apply to them."
+    return f"{note} {which} {TAKEN_AS_TRUE}, as no error rates apply to them."
 
 
 def uncorrected_note(sets: Iterable[Labelled]) -> str | None:

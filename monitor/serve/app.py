@@ -17,11 +17,14 @@ from monitor.serve.events_api import Inboxes, create_events_api
 from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, render_problems, version
+from monitor.serve.next_step_api import create_next_step_api
+from monitor.serve.overview_api import create_overview_api
 from monitor.serve.refusal import RefusalError
 from monitor.serve.report_api import create_report_api
 from monitor.serve.review_api import create_review_api
 from monitor.serve.segments_api import create_segments_api
 from monitor.serve.series_api import create_series_api
+from monitor.serve.slow_answers import SlowAnswers
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
 
@@ -57,7 +60,10 @@ def create_app(
     app.include_router(create_segments_api(snapshots), dependencies=needs_token)
     app.include_router(create_series_api(snapshots, clock), dependencies=needs_token)
     app.include_router(create_report_api(snapshots, clock), dependencies=needs_token)
-    app.include_router(create_compare_api(snapshots, clock), dependencies=needs_token)
+    slow = SlowAnswers(snapshots, clock)
+    app.include_router(create_compare_api(snapshots, slow, clock), dependencies=needs_token)
+    app.include_router(create_overview_api(snapshots, slow), dependencies=needs_token)
+    app.include_router(create_next_step_api(snapshots, clock), dependencies=needs_token)
     app.include_router(create_review_api(snapshots, access, clock, on_labels))
     _add_pages(app)
     _add_error_answers(app)

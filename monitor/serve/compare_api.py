@@ -10,8 +10,9 @@ from monitor.quantifiers.sample import Basis
 from monitor.reports.comparison_history import MonitorComparison, Question, compare_history
 from monitor.reports.comparison_rows import within
 from monitor.reports.comparison_words import Direction, leading
-from monitor.serve.answers import answer, api_router, format_times
+from monitor.serve.answers import api_router, format_times
 from monitor.serve.parameters import CurrentParameters
+from monitor.serve.slow_answers import MAX_AGE, SlowAnswers
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock, format_time
 
@@ -34,6 +35,9 @@ class CompareParameters(CurrentParameters):
     final_only: bool = Field(False, alias="final", description="Only events before the watermark.")
     limit: int | None = Field(
         None, ge=1, description="Only this many segments of each field and class, findings first."
+    )
+    max_age: int = Field(
+        0, ge=0, le=MAX_AGE, description="Accept an earlier answer up to this many seconds old."
     )
 
 
@@ -95,9 +99,10 @@ class Comparison(BaseModel):
     sentence: str = Field(description="With several monitors, one for each, after its name.")
     remarks: list[str]
     monitors: list[MonitorSummary]
+    computed_at: datetime
 
 
-def create_compare_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
+def create_compare_api(snapshots: SnapshotCache, slow: SlowAnswers, clock: Clock) -> APIRouter:
     api = api_router()
 
     @api.get("/compare", operation_id="compare", response_model=Comparison)
@@ -121,7 +126,7 @@ def create_compare_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
                 "monitors": list(map(_summary, found.monitors)),
             }
 
-        return await answer(request, body)
+        return await slow.answer(request, body, query.monitor, query.max_age)
 
     return api
 

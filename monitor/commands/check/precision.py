@@ -10,6 +10,7 @@ from monitor.commands.misfit import MAX_CHECKED_SCORES, describe_misfit, is_nota
 from monitor.commands.window_size import events_per_window
 from monitor.config.monitor import MonitorConfig
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.estimation.widths import MIN_SHARE, expected_widths
 from monitor.events.batch import Batch
 from monitor.events.rejects import listed
 from monitor.quantifiers.base import Quantifier
@@ -21,7 +22,6 @@ _ASSUMED_EVENTS = 1_000  # With nothing to sample, widths are given for a window
 _TOO_WIDE = 0.5  # An interval over half of [0, 1] says next to nothing.
 _UNCHANGED = 0.98  # An interval that keeps this much of its width has not narrowed in practice.
 _TIMES_MORE = 4  # Four times the data halves a standard error, which is easy to see in the widths.
-_MIN_SHARE = 1e-4  # Keeps a weight above zero on the rows of a class that the sample seems to lack.
 
 
 def typical_events(monitor: MonitorConfig, sample: Batch | None) -> float:
@@ -79,16 +79,13 @@ def _describe_interval(
     sizes, fitted = np.bincount(rows.labels, row_weights), reference.quantifier(name, group)
     rates, worth = sizes, 1.0  # What one event is worth: less than 1 if the weights are unequal.
     if latest is not None:
-        rates = fitted.predict(latest.scores, latest.weights).clip(_MIN_SHARE)
+        rates = fitted.predict(latest.scores, latest.weights).clip(MIN_SHARE)
         if latest.variance_weights is not latest.weights:
             worth = latest.effective_size / len(latest.weights)
     rates = rates / rates.sum()
 
     def widths(quantifier: Quantifier, size: float) -> Array:
-        weights = (size * worth * rates / sizes)[rows.labels] * row_weights
-        window = Sample(rows.scores, weights, weights)
-        [estimate] = quantifier.estimate_samples([window], settings.confidence)
-        return estimate.upper - estimate.lower
+        return expected_widths(quantifier, rows, rates, size * worth, settings.confidence)
 
     now = widths(fitted, events)
     at = 1 if len(sizes) == 2 else int(now.argmax())  # the second of two classes, or the widest

@@ -7,6 +7,7 @@ from monitor.estimation.adaptive.doubt import Aged
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.label_counts import labelled_share
 from monitor.estimation.adaptive.late_labels import why_immature, why_one_sided, why_only_rare
+from monitor.estimation.note_phrases import LABELS_LEFT_OUT
 from monitor.estimation.randomness import Balance, labelling_advice
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import join_notes
@@ -54,7 +55,7 @@ class _Screening:
         count = sum(span.labels[source].count for age, span in self.spans if age in reasons)
         self.spans = [(a, _without(s, source) if a in reasons else s) for a, s in self.spans]
         self.notes.append(
-            f"{count:,.0f} labels were left out, as they do not look like a random sample: "
+            f"{count:,.0f} {LABELS_LEFT_OUT}, as they do not look like a random sample: "
             f"{reasons[min(reasons)]}. {advice}."
         )
         return count

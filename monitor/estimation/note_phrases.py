@@ -1,0 +1,10 @@
+"""Phrases of estimates' notes, by which advice knows what a stored estimate lacked."""
+
+TOO_FEW_EVENTS = "fewer than min_events"
+NO_REFERENCE = "of the events have no reference"
+ODD_SEGMENT = "fails the fit check, so the classifier may treat it differently"
+LABELS_LEFT_OUT = "labels were left out"
+LABELS_AGEING = "and the interval widens as they age"
+LABELS_TOO_OLD = "The newest labels are older than memory"
+TAKEN_AS_TRUE = "are taken as true"
+GROUPS_WITHOUT_LABELS = "are in reference groups without labels"
