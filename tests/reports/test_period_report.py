@@ -69,7 +69,7 @@ def test_a_gap_has_a_row_and_no_change_is_taken_across_it(six_days):
     first, _, gap, after, jump, last = rows_of(six_days, line)
     assert (gap["period"], gap["events"], gap["prevalence"]) == ("2026-01-03", 0, None)
     assert first["change"] is None and after["change"] is None
-    assert "2026-01-03 has no events" in after["change_note"]
+    assert "the period before has no events" in after["change_note"]
     assert 0.2 < jump["change_lower"] < 0.3 < jump["change_upper"] < 0.4
     assert jump["change_basis"] == "label_shift"
     assert last["incomplete"] and not last["final"] and "Incomplete" in last["note"]
@@ -102,7 +102,7 @@ def test_pruned_periods_are_unknown_and_not_empty(tmp_path):
     gone, part, kept = rows_of(project, f"report {SPAM}")
     assert (gone["pruned"], gone["events"], gone["count"]) == (True, None, None)
     assert part["pruned"] and 0 < part["events"] < 700 and "is pruned" in part["change_note"]
-    assert not kept["pruned"] and "only a part of 2026-W02" in kept["change_note"]
+    assert not kept["pruned"] and "only a part" in kept["change_note"]
     text = run(project, "report --format markdown").stdout
     assert "uncorrected count" in text and "This covers only a part of the week." in text
 

@@ -63,11 +63,11 @@ class PeriodRows:
             cells = {name: self._cell(period, events, name) for name in self._segments}
             for name, cell in cells.items():
                 names += [each for each in cell.estimates if each not in names]
-                self._pair(cell, name, events, earlier, before)
+                self._pair(cell, name, events, earlier)
             self._cells.append(cells)
             if sum(map(len, self._waiting.values())) >= _PAIRS_AT_ONCE:
                 self._take_differences()
-            before, earlier = period, events
+            earlier = events
             yield period
         self._take_differences()
         self.quantifiers = [name for name in names if self._quantifier in (None, name)]
@@ -119,24 +119,22 @@ class PeriodRows:
             shared["fit_failed"] = bool(fit.pvalue < FIT_FAILS_BELOW)
         return _Cell(shared, found.naive.tolist(), found.estimates, found.notes)
 
-    def _pair(
-        self, cell: _Cell, segment: str, events: PeriodEvents, earlier: PeriodEvents, before: Period
-    ) -> None:
+    def _pair(self, cell: _Cell, segment: str, events: PeriodEvents, earlier: PeriodEvents) -> None:
         """Queue the change from the period just before, or note why there is none."""
         if not cell.estimates:
             return
         pruned = _is_pruned(earlier, segment)
         if segment not in earlier.sets:
             state = "is pruned" if pruned else "has no events"
-            cell.change_note = f"No change is given, as {before.name} {state}."
+            cell.change_note = f"No change is given, as the period before {state}."
         elif not earlier.sets[segment].assessment.estimates:
-            cell.change_note = f"No change is given, as {before.name} has no estimate."
+            cell.change_note = "No change is given, as the period before has no estimate."
         elif events.reference is None or events.reference is not earlier.reference:
             cell.change_note = _NEW_REFERENCE
         else:
             if pruned or earlier.incomplete:
                 cell.shared["against_part"] = True
-                cell.change_note = f"The change is from only a part of {before.name}."
+                cell.change_note = "The change is from only a part of the period before."
             pair = events.sets[segment], earlier.sets[segment]
             self._waiting[events.reference].append((cell, *pair))
 
