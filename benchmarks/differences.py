@@ -1,6 +1,6 @@
 """Simulated differences: how often the interval holds, and how often a difference is found.
 
-python -m benchmarks.differences [--runs 2000] [coverage power tail many designs labels speed]
+python -m benchmarks.differences [--runs 2000] [coverage rare power tail many designs labels speed]
 """
 
 import argparse
@@ -21,9 +21,15 @@ RATES = (0.001, 0.05, 0.5, 0.9)
 EVENTS = (300, 10_000, 1_000_000)
 
 
+def plain_tables():
+    pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=140, tbl_formatting="ASCII_MARKDOWN")
+    pl.Config(tbl_hide_column_data_types=True, tbl_hide_dataframe_shape=True, float_precision=3)
+
+
 def show(title, rows, keys):
     """The mean of each other column, in percent or points."""
-    table = pl.DataFrame(rows).group_by(keys, maintain_order=True).agg(pl.all().mean() * 100)
+    frame = pl.DataFrame(rows, infer_schema_length=None)
+    table = frame.group_by(keys, maintain_order=True).agg(pl.all().mean() * 100)
     print(f"\n{title}\n{table}", flush=True)
     return table
 
@@ -34,6 +40,7 @@ def figures(found, truth, column=1):
         "width": found.upper[column] - found.lower[column],
         "adds up": np.allclose(found.difference, found.prevalence - found.against, 0, 1e-12),
         "hedged": found.basis == "hedged",
+        "on labels": found.basis == "labels",
     }
 
 
@@ -56,6 +63,20 @@ def coverage(rng, runs):
     ranges = [held.min().alias("least"), held.mean().alias("mean"), held.max().alias("most")]
     print(table.group_by("kind", "rows", maintain_order=True).agg(*ranges, pl.mean("adds up")))
     print("Outside 93 to 97%:", table.filter(~held.is_between(93, 97)))
+
+
+def rare(rng, runs):
+    """A rate of 0.1% and a classifier that is seldom wrong, so that few events are flagged."""
+    judge, rows = Classifier.verdicts(0.9, 0.999), []
+    cells = list(product((0.0, 0.001), (300, 3_000, 30_000, 1_000_000)))
+    for size in 100, 10_000:
+        for _ in range(runs):
+            reference = fit(judge.reference(rng, size))
+            pairs = [[judge.counted(rng, n, r) for r in (0.001 + d, 0.001)] for d, n in cells]
+            for (change, events), found in zip(cells, compare(reference, pairs), strict=True):
+                place = {"rows": size, "change": change, "events": events}
+                rows.append(place | figures(found, change))
+    show("Few flagged events", rows, ["rows", "change", "events"])
 
 
 def power(rng, runs):
@@ -163,7 +184,7 @@ def labels(rng, runs):
     """30% against 25% in 2,000 events a side. The first side's negatives may score too high."""
     rows, rates = [], (0.3, 0.25)
     drifted = {"scores": Classifier.scoring(drift=0.6), "verdicts": Classifier.verdicts(0.85, 0.83)}
-    counts = (0, 0), (5, 5), (20, 20), (200, 0), (30, 30), (200, 200)
+    counts = (0, 0), (5, 5), (20, 20), (200, 0), (50, 50), (200, 200)
     for (kind, usual), alike in product(CLASSIFIERS.items(), (True, False)):
         for _ in range(runs // 2):
             reference = fit(usual.reference(rng, 1_000))
@@ -190,12 +211,11 @@ def speed(rng, runs):
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (coverage, power, tail, many, designs, labels, speed)}
+    parts = {f.__name__: f for f in (coverage, rare, power, tail, many, designs, labels, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2_000)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     options = parser.parse_args()
-    pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=140, tbl_formatting="ASCII_MARKDOWN")
-    pl.Config(tbl_hide_column_data_types=True, tbl_hide_dataframe_shape=True, float_precision=3)
+    plain_tables()
     for part in options.parts or parts:
         parts[part](np.random.default_rng(0), options.runs)

@@ -16,14 +16,14 @@ from monitor.estimation.difference.interval import Interval
 from monitor.estimation.difference.sampling import Values, sampling_margins
 from monitor.estimation.difference.sides import Pair, Side, with_unreferenced
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.quantifiers.diagnosis import FEW_ROWS
 from monitor.quantifiers.sample import Array, Labelled
 from monitor.windows.pane import join_labelled
 
-ENOUGH_LABELS = FEW_ROWS
+ENOUGH_LABELS = 50
 """On each side, to do without the assumption."""
 ENOUGH_OF_RARER = 10
 """On both sides together, besides those of the commonest class."""
+_FEWEST_LABELS, _MOST_WIDENING = 10, 2.0
 _MOST_UNLABELLED = 0.05  # of a side's events may be in reference groups without labels
 _LABELS_OF_PRIOR = 5.0  # what the reference's word on the predictions' slope counts for
 _STEEPEST = 2.0
@@ -65,11 +65,16 @@ class OwnLabels:
         return round(self.counts.sum())
 
 
-def are_enough(labels: Sequence[OwnLabels]) -> bool:
-    """Whether the two sides' labels can stand alone. Fewer would give a uselessly wide interval."""
+def stand_alone(labels: Sequence[OwnLabels], width: float, otherwise: float) -> bool:
+    """Whether the sides' labels replace the assumption, given the width with them and without.
+
+    A few would give a uselessly wide interval, unless the sides are small or in doubt anyway.
+    """
     counts = np.sum([own.counts for own in labels], axis=0).round()
-    of_each = all(own.cover and own.count >= ENOUGH_LABELS for own in labels)
-    return of_each and counts.sum() - counts.max() >= ENOUGH_OF_RARER
+    fewer = min(own.count for own in labels)
+    if fewer >= ENOUGH_LABELS and counts.sum() - counts.max() >= ENOUGH_OF_RARER:
+        return True
+    return fewer >= _FEWEST_LABELS and width <= _MOST_WIDENING * otherwise
 
 
 def from_labels(

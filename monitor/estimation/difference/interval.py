@@ -40,6 +40,10 @@ class Interval(NamedTuple):
     def columns(self, classes: slice) -> "Interval":
         return Interval(*(each[..., classes] for each in self))
 
+    def width(self) -> float:
+        """The classes' mean, of the part that a difference of rates can reach."""
+        return float((np.minimum(self.upper, 1) - np.maximum(self.lower, -1)).mean())
+
     def spanning(self, other: "Interval") -> "Interval":
         """One that holds if either does."""
         agree = self.centre * other.centre > 0

@@ -5,27 +5,21 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from monitor.estimation.adaptive.evidence import ReferenceModel
-from monitor.estimation.difference.drift import Unlike
 from monitor.estimation.difference.from_labels import ENOUGH_LABELS, ENOUGH_OF_RARER, OwnLabels
 from monitor.estimation.difference.sides import Pair
 from monitor.estimation.model_labels import model_note
-from monitor.quantifiers.sample import FIT_FAILS_BELOW, Basis
+from monitor.quantifiers.sample import Basis
 from monitor.rates import percent
 
 UNCORRECTED = "These are the classifier's own counts, with none of its errors corrected."
-
-
-def of_doubt(drifted: bool, unlike: Unlike) -> str:
-    """For sides whose scores contradict the assumption if they have `drifted`, or else labels."""
-    sign = "Labels show other errors than the reference does"
-    if unlike.pvalue < FIT_FAILS_BELOW:
-        sign = "The two sides' scores differ in a way that no change of rate explains"
-    elif drifted:
-        sign = "The scores do not fit the reference"
-    return (
-        f"{sign}, so the classifier may not err alike on both sides. The interval allows for "
-        "some of that, but only enough random labels from each side can settle it."
-    )
+_DOUBT = (
+    ", so the classifier may not err alike on both sides. The interval allows for some of that, "
+    "but only enough random labels from each side can settle it."
+)
+UNLIKE = f"The two sides' scores differ in a way that no change of rate explains{_DOUBT}"
+MISFIT = f"The scores do not fit the reference{_DOUBT}"
+OTHER_ERRORS = f"Labels show other errors than the reference does{_DOUBT}"
+OUT_OF_RANGE = f"The scores have moved further than the two rates allow{_DOUBT}"
 
 
 def of_labels(
@@ -44,7 +38,7 @@ def of_unused(pair: Pair, labels: Sequence[OwnLabels]) -> str | None:
         if left_out := _left_out(labels):
             return left_out
         if any(side.estimate.basis is Basis.LABELS for side in pair):
-            return "The estimates have learned from labels, but the difference has none of its own."
+            return "The estimates lean on labels, but those are no random sample of each side."
         return None
     need = f"{ENOUGH_LABELS} on each side"
     if fewer >= ENOUGH_LABELS:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from monitor.estimation.difference import notes
 from monitor.estimation.difference.drift import Unlike, hedged, misfits_reference, unlike_scores
-from monitor.estimation.difference.from_labels import OwnLabels, are_enough, from_labels
+from monitor.estimation.difference.from_labels import OwnLabels, from_labels, stand_alone
 from monitor.estimation.difference.from_scores import Votes, from_scores
 from monitor.estimation.difference.interval import Interval
 from monitor.estimation.difference.result import Difference
@@ -96,35 +96,33 @@ class _Comparison:
         labels: Sequence[OwnLabels],
         by_labels: Interval | None,
     ) -> _Choice:
-        apart = Interval.between(pair[0].estimate, pair[1].estimate, self._z).columns(
-            self._modelled
-        )
-        if any(side.estimate.basis is None for side in pair):
+        these, against = (side.estimate for side in pair)
+        apart = Interval.between(these, against, self._z).columns(self._modelled)
+        if these.basis is None or against.basis is None:
             # A method of the user's that corrects nothing has only its own intervals to go by.
             return _Choice(apart if votes.variances.any() else shifted, None, [notes.UNCORRECTED])
-        if by_labels is not None and are_enough(labels):
-            return _Choice(by_labels, Basis.LABELS, notes.of_labels(self._models, labels))
 
-        learned = [side.estimate.basis is Basis.LABELS for side in pair]
-        drifted = unlike.pvalue < FIT_FAILS_BELOW or misfits_reference(pair)
-        refuted = by_labels if by_labels is not None and by_labels.misses(shifted) else None
-        contradicted = any(learned) and (
-            not apart.holds(shifted.centre) or any(map(self._labels_contradict, pair))
-        )
-        unused = notes.of_unused(pair, labels)
-        if not (drifted or refuted or contradicted):
-            return _Choice(shifted, Basis.LABEL_SHIFT, [unused])
-
-        interval = shifted
-        if all(learned):  # Their own intervals allow for drift as far as their labels leave room.
-            interval = apart
-        elif drifted:
+        learned = [own.basis is Basis.LABELS for own in (these, against)]
+        interval, doubt = shifted, None
+        if unlike.pvalue < FIT_FAILS_BELOW or misfits_reference(pair):
+            doubt = notes.UNLIKE if unlike.pvalue < FIT_FAILS_BELOW else notes.MISFIT
             interval = hedged(shifted, apart, pair, votes, unlike, self._modelled, self._z)
-        if any(learned):
-            interval = interval.spanning(apart)
-        if refuted:
-            interval = interval.spanning(refuted)
-        return _Choice(interval, Basis.HEDGED, [notes.of_doubt(drifted, unlike), unused])
+        if any(learned) and (
+            not apart.holds(shifted.centre) or any(map(self._labels_contradict, pair))
+        ):
+            doubt = doubt or notes.OTHER_ERRORS
+            interval = apart if all(learned) else interval.spanning(apart)
+        elif apart.misses(interval):
+            doubt, interval = doubt or notes.OUT_OF_RANGE, interval.spanning(apart)
+        elif doubt and all(learned):
+            interval = min(interval, apart, key=Interval.width)
+        if by_labels is not None and by_labels.misses(interval):
+            doubt, interval = doubt or notes.OTHER_ERRORS, interval.spanning(by_labels)
+
+        if by_labels is not None and stand_alone(labels, by_labels.width(), interval.width()):
+            return _Choice(by_labels, Basis.LABELS, notes.of_labels(self._models, labels))
+        basis = Basis.HEDGED if doubt else Basis.LABEL_SHIFT
+        return _Choice(interval, basis, [doubt, notes.of_unused(pair, labels)])
 
     def _labels_contradict(self, side: Side) -> bool:
         """Whether labels, perhaps of other events, have moved its estimate off label shift's."""
