@@ -76,7 +76,7 @@ def fill(monitor):
 
 
 def poll_bytes(page):
-    """What the page's own polls transfer, without and with an evaluation since the last."""
+    """What each poll transfers for the status, and in all where an evaluation came before it."""
     page.evaluate("performance.clearResourceTimings()")
     time.sleep(6 * 5)
     polls = []
@@ -87,7 +87,7 @@ def poll_bytes(page):
             polls.append([])
         if polls:
             polls[-1].append(size)
-    return [sum(p) for p in polls if len(p) == 1], [sum(p) for p in polls if len(p) > 1]
+    return [sizes[0] for sizes in polls], [sum(sizes) for sizes in polls if len(sizes) > 1]
 
 
 def measure(url):

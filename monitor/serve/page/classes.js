@@ -1,7 +1,7 @@
 // A multi-label monitor's classes side by side, so that none is out of sight.
 
 import { linkWith } from "./address.js";
-import { breakable, byId, element, fill } from "./dom.js";
+import { byId, element, fill } from "./dom.js";
 import { caption, columnsBy, heading, tableRow } from "./figures.js";
 
 const COLUMNS = columnsBy("Class", "class");
@@ -13,8 +13,8 @@ table.tHead.append(element("tr", {}, ...COLUMNS.map((column) => heading(column, 
 export function showClasses(monitor, view, rows, firing) {
   byId("by-class-card").hidden = !rows.length;
   if (!rows.length) return;
-  fill(byId("by-class-title"), ...breakable(view.segment === "all" ? "Classes" : `Classes in ${view.segment}`));
-  fill(byId("by-class-note"), ...breakable(caption(monitor, view, rows)));
+  fill(byId("by-class-title"), view.segment === "all" ? "Classes" : `Classes in ${view.segment}`);
+  fill(byId("by-class-note"), caption(monitor, view, rows));
   fill(table.tBodies[0], ...rows.map((row) => {
     const more = { link: linkWith({ class: row.class }), firing: firing.filter((alert) => alert.class === row.class).length };
     return tableRow(COLUMNS, { ...row, ...more }, row.class === view.class);

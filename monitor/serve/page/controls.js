@@ -1,10 +1,9 @@
 // The menus of segments, classes and quantifiers.
 
 import { choose } from "./address.js";
-import { breakable, byId, element, fill } from "./dom.js";
+import { byId, element, fill } from "./dom.js";
 
 const MENUS = ["segment", "class", "quantifier"];
-const ZERO_WIDTH_SPACE = "\u200b"; // an option holds only text
 
 export function show(monitor, view, { segments = [] }) {
   const choices = {
@@ -15,7 +14,7 @@ export function show(monitor, view, { segments = [] }) {
   const stopped = new Set(segments.filter((row) => row.state === "stopped").map((row) => row.segment));
   const text = (name, value) => (name === "segment" && stopped.has(value) ? `${value} (stopped)` : value);
   for (const name of MENUS) {
-    fill(byId(name), ...choices[name].map((value) => element("option", { value }, breakable(text(name, value), () => ZERO_WIDTH_SPACE).join(""))));
+    fill(byId(name), ...choices[name].map((value) => element("option", { value }, text(name, value))));
     // Setting it anew would move the highlight of an open menu.
     if (byId(name).value !== view[name]) byId(name).value = view[name];
     byId(name).parentElement.hidden = choices[name].length < 2;

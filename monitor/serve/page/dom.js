@@ -1,13 +1,33 @@
 // Elements are built, never parsed, so a name from the stream can only ever be text.
 
+const VERBATIM = ["dd", "pre"]; // which hold an event's text, and the metrics
+
 export const byId = (id) => document.getElementById(id);
+
+// A name too long for a phone's line may break after its separators, rather than within a word.
+function withBreaks(text, tag) {
+  const pieces = [""];
+  text.split(/(\S{20,})/).forEach((run, at) => {
+    const [first, ...others] = at % 2 ? run.split(/(?<=[=,_/])/) : [run];
+    pieces.push(pieces.pop() + first, ...others);
+  });
+  if (pieces.length === 1) return text;
+  if (tag === "option") return pieces.join("\u200b"); // It holds only text. This is a space of no width.
+  const span = document.createElement("span"); // or each piece would be an item of a flexible box
+  span.append(...pieces.flatMap((piece) => [document.createElement("wbr"), piece]).slice(1));
+  return span;
+}
+
+const contentOf = ({ localName: tag }, children) => children
+  .filter((child) => child != null)
+  .map((child) => (typeof child === "string" && !VERBATIM.includes(tag) ? withBreaks(child, tag) : child));
 
 export function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (value != null) node.setAttribute(name, value);
   }
-  node.append(...children.filter((child) => child != null));
+  node.append(...contentOf(node, children));
   return node;
 }
 
@@ -58,7 +78,7 @@ function patchChildren(parent, wanted) {
 export function fill(parent, ...children) {
   const focused = document.activeElement;
   const fresh = new DocumentFragment();
-  fresh.append(...children.filter((child) => child != null));
+  fresh.append(...contentOf(parent, children));
   patchChildren(parent, [...fresh.childNodes]);
   if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
 }
@@ -69,14 +89,9 @@ export const line = (...children) => element("div", { class: "line" }, ...childr
 
 export const aside = (text) => element("span", { class: "quiet end" }, text);
 
-// A name too long for a phone's line gets places to break after its separators, rather than within a word.
-export const breakable = (text, mark = () => element("wbr")) =>
-  text.split(/(\S{20,})/).flatMap((run, at) =>
-    (at % 2 ? run.split(/(?<=[=,_/])/).flatMap((piece) => [mark(), piece]).slice(1) : run));
-
 // The daemon's messages put commands in backquotes.
 export const prose = (text) =>
-  text.split(/`(prevmon [^`]*)`/).flatMap((piece, at) => (at % 2 ? element("code", {}, piece) : breakable(piece)));
+  text.split(/`(prevmon [^`]*)`/).map((piece, at) => (at % 2 ? element("code", {}, piece) : piece));
 
 export const notice = (tone, title, text) =>
   element("p", { class: `notice ${tone}` }, element("strong", {}, title), " ", ...prose(text));

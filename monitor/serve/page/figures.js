@@ -1,7 +1,7 @@
 // The columns that the tables of segments and of classes share. A row is one of GET /segments, with `link` and `firing`.
 
 import { BASES, basisBadge } from "./basis.js";
-import { badge, breakable, element } from "./dom.js";
+import { badge, element } from "./dom.js";
 import { fitBadge } from "./summary.js";
 import { asSentence, count, interval, moment, percent, percents, seconds, span } from "./words.js";
 
@@ -48,7 +48,7 @@ export const columnsBy = (title, field) => [
   {
     title,
     key: (row) => row[field],
-    cell: (row) => element("div", {}, element("a", { href: row.link }, ...breakable(row[field])), stateOf(row)),
+    cell: (row) => element("div", {}, element("a", { href: row.link }, row[field]), stateOf(row)),
   },
   ...FIGURES,
 ];

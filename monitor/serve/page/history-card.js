@@ -1,6 +1,6 @@
 // The card with the chart of the chosen series over time.
 
-import { breakable, byId, fill } from "./dom.js";
+import { byId, fill } from "./dom.js";
 import { showHistory } from "./history-chart.js";
 import { ask } from "./loading.js";
 import { asTime, boundsOf, showRanges } from "./range.js";
@@ -52,7 +52,7 @@ export function show(monitor, view, { history }) {
   byId("history-card").hidden = !monitor.last_window_end;
   if (!monitor.last_window_end) return;
   const { series, bounds = boundsOf(monitor, view) } = history ?? {};
-  fill(byId("history-title"), ...breakable(`Share of ${view.class}${view.segment === "all" ? "" : ` in ${view.segment}`} over time`));
+  fill(byId("history-title"), `Share of ${view.class}${view.segment === "all" ? "" : ` in ${view.segment}`} over time`);
   shownRange = rangeKey(view);
   byId("history").setAttribute("aria-busy", false);
   showRanges(view);

@@ -1,6 +1,6 @@
 // What each rule could see in the chosen segment, so that a blind rule is not taken for a calm stream.
 
-import { badge, breakable, byId, element, fill, line, prose } from "./dom.js";
+import { badge, byId, element, fill, line, prose } from "./dom.js";
 import { ask } from "./loading.js";
 import { ofSeries } from "./series.js";
 import { points, span } from "./words.js";
@@ -28,7 +28,7 @@ export const requests = (monitor, view) => ({
 });
 
 export function show(monitor, { segment }, { rules }) {
-  fill(byId("rules-title"), ...breakable(`What the rules can see${segment === "all" ? "" : ` in ${segment}`}`));
+  fill(byId("rules-title"), `What the rules can see${segment === "all" ? "" : ` in ${segment}`}`);
   const items = (rules ?? []).map((rule) => element("li", {}, line(
     badge(...STATES[rule.state]),
     element("strong", {}, rule.alert),

@@ -1,7 +1,7 @@
 // The table of segments, which can be sorted, searched and narrowed to one state.
 
 import { linkWith } from "./address.js";
-import { breakable, byId, element, fill } from "./dom.js";
+import { byId, element, fill } from "./dom.js";
 import { STATES, caption, columnsBy, heading, tableRow } from "./figures.js";
 import { count, counted } from "./words.js";
 
@@ -102,7 +102,7 @@ export function showSegments(monitor, view, rows, firing) {
   shown.chosen = view.segment;
   shown.rows = rows.map((row) => ({ ...row, firing: counts.get(row.segment) ?? 0 }));
   const partial = rows[0].partial ? " Segments that have stopped could not be loaded." : "";
-  fill(byId("segments-title"), ...breakable(`Share of ${view.class} by segment`));
-  fill(byId("segments-note"), ...breakable(caption(monitor, view, rows) + partial));
+  fill(byId("segments-title"), `Share of ${view.class} by segment`);
+  fill(byId("segments-note"), caption(monitor, view, rows) + partial);
   render();
 }
