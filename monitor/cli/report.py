@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _TABLE_ROWS = 60  # a year of weeks
 _TABLE_COLUMNS = (
-    *("monitor", "segment", "quantifier", "class", "period", "events"),
+    *("monitor", "segment", "quantifier", "class", "period", "events", "volume"),
     *("prevalence", "lower", "upper", "count", "count_interval"),
     *("change", "change_interval", "basis", "caveat"),
 )
@@ -83,7 +83,7 @@ def report(
 
 def _print_table(overviews: list["Overview"], calendar: Calendar) -> None:
     """For a person at a terminal: the series, the largest segments, and then the words."""
-    from monitor.reports.period_report.answer import answer
+    from monitor.reports.period_report.answer import answer, is_weighted
     from monitor.reports.period_report.document import (
         all_caveats,
         largest_segments,
@@ -101,6 +101,7 @@ def _print_table(overviews: list["Overview"], calendar: Calendar) -> None:
     if rows:
         # The sentences name the monitor, and the table is wide enough without what never varies.
         same = [n for n in ("monitor", "quantifier") if len({row[n] for row in rows}) == 1]
+        same += [] if any(map(is_weighted, rows)) else ["volume"]
         print_rows(rows, [name for name in _TABLE_COLUMNS if name not in same], Format.TABLE)
         rest = "--format csv has every segment, quantifier and class."
         remark(*lines, f"Periods are those of {calendar.zone.key}. {rest}")
@@ -112,6 +113,7 @@ def _for_table(row: dict[str, Any]) -> dict[str, Any]:
 
     change = rates.signed_points(row["change"], row["change_lower"], row["change_upper"])
     cells: dict[str, Any] = {"caveat": ", ".join(flags(row))}
+    cells["volume"] = None if row["volume"] is None else round(row["volume"])
     for name, (value, lower, upper), unit in (("count", counts(row), ""), ("change", change, "pt")):
         is_known = row[name] is not None
         cells[name] = Figure(value + unit) if is_known else None

@@ -142,6 +142,7 @@ def test_counts_are_weighted_and_each_monitor_has_its_section(tmp_path):
     assert views["count"] == pytest.approx(10 * mail["count"], rel=0.01)
     _, first, last = run(project, "report --format markdown").stdout.split("\n## ")
     assert "of 400 events" in first and "of a weighted total of 4,000" in last
+    assert "| 400 (weight 4,000) |" in last and " volume " in run(project, "report").stdout
 
 
 def test_the_table_has_the_series_and_only_the_largest_segments(six_days, monkeypatch):

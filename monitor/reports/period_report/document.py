@@ -151,12 +151,20 @@ def _lines(rows: Sequence[Row], column: str, details: dict[str, str] | None = No
             _figure(*rates.percents(row["prevalence"], row["lower"], row["upper"])),
             _figure(*rates.signed_points(row["change"], row["change_lower"], row["change_upper"])),
             _figure(*answer.counts(row)),
-            rates.UNKNOWN if row["events"] is None else f"{row['events']:,}",
+            _events(row),
             caveats.BASIS_NAMES[row["basis"]] if answer.has_estimate(row) else rates.UNKNOWN,
             (row["prevalence"] or 0) / highest,
         )
         for row in rows
     ]
+
+
+def _events(row: Row) -> str:
+    """With weights, the count is of their total, and can exceed the events."""
+    if row["events"] is None:
+        return rates.UNKNOWN
+    weight = f" (weight {row['volume']:,.0f})" if answer.is_weighted(row) else ""
+    return f"{row['events']:,}{weight}"
 
 
 def _figure(value: str, lower: str, upper: str) -> tuple[str, str]:
