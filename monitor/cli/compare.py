@@ -63,7 +63,7 @@ def compare(
 
 def _print_table(answer: "Answer", limit: int) -> None:
     """For a person: fewer rows and columns, and the sentence as part of the result."""
-    from monitor.reports.comparison_rows import split_cells, table_rows
+    from monitor.reports.comparison_rows import explain_table, split_cells, table_rows
 
     rows: list[dict[str, Any]] = []
     is_cut = False
@@ -75,9 +75,7 @@ def _print_table(answer: "Answer", limit: int) -> None:
     if rows:
         split = _SPLIT_COLUMNS if any(row["field"] for row in rows) else ()
         print_rows(rows, [*_TABLE_COLUMNS, *split], Format.TABLE)
-    remark(*answer.remarks)
-    if any(row["field"] and row["difference"] is None for row in rows):
-        remark("A segment with - under difference has too few events on one side, or on both.")
+    remark(*answer.remarks, *explain_table(rows))
     if is_cut:
         remark("Not every segment is shown: raise --limit, choose a --class, or use --format csv.")
     for sentence in answer.sentences:

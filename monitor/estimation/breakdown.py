@@ -132,7 +132,7 @@ class _Splitter:
             by_mix * (by_mix > self.needed),
             self._clear_sign(change, error, parts.from_rate),
             self._clear_sign(*total_mix(sides, self.values, shares), parts.from_mix),
-            stays.all(axis=0),
+            stays.min(axis=0),
         )
 
     def _clear_sign(self, change: Array, error: Array, parts: Array) -> Array:

@@ -42,7 +42,7 @@ def split_difference(whole: Array, shares: Array, rates: Array, changes: Array) 
     >>> split_difference(np.array([0.06]), shares, rates, changes).from_mix.round(3).tolist()
     [[0.039], [0.021]]
     """
-    mean_shares, on_both = shares.mean(axis=0), shares.all(axis=0)
+    mean_shares, on_both = shares.mean(axis=0), shares.min(axis=0) > 0
     from_rate = np.where(on_both[:, None], mean_shares[:, None] * changes, 0.0)
     from_mix = (shares[0] - shares[1])[:, None] * (rates - mean_shares @ rates)
     # Estimates are clipped, pooled and corrected by labels, so the segments' do not quite add up

@@ -1,11 +1,11 @@
 """Choosing the rows of a comparison that a person should see first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from monitor import rates
 from monitor.reports.comparison import Comparison
-from monitor.reports.comparison_words import Row, leading
+from monitor.reports.comparison_words import REST, Row, leading
 
 _SPLIT = "contribution", "from_rate", "from_mix"
 
@@ -57,6 +57,18 @@ def table_rows(comparison: Comparison, limit: int) -> tuple[list[Row], bool]:
         listed += len(kept)
     others = [row for row in rows if row["finding"] and row["class"] != lead.class_name][:limit]
     return shown + others, listed + len(others) < len(rows)
+
+
+def explain_table(rows: Sequence[Row]) -> Iterator[str]:
+    """Why segments have no difference. A table has no room for their notes."""
+    lacking = [row for row in rows if row["field"] and row["difference"] is None]
+    rests = [row for row in lacking if row["segment"] == row["field"] + REST]
+    yield from dict.fromkeys(f"{row['segment']}: {row['note']}" for row in rests)
+    if len(lacking) > len(rests):
+        yield (
+            "A segment with - under difference has no estimate on a side, most often for want of "
+            "events. CSV and JSON give the cause."
+        )
 
 
 def split_cells(rows: Sequence[Row]) -> list[dict[str, str]]:
