@@ -146,3 +146,13 @@ def test_alerts_are_stretches_of_their_own_segment_within_the_range(served):
     ]
     assert alerts(until=format_time(end(10))) == alerts(since="2031-01-01") == []
     assert alerts(segment="region=quiet") == []
+
+
+def test_an_alert_about_one_label_is_not_marked_on_another(tagged):
+    with serving(tagged) as served:
+        config, marked = served.monitors[0].config, set()
+        for name in config.classes:
+            series = served.api("series", **SERIES | {"monitor": config.name, "class_": name})
+            marked |= {name for each in series["stretches"] if each["kind"] == "alert"}
+        alerted = {alert["class"] for alert in served.api("alerts", segment="all")["alerts"]}
+        assert set() < marked == alerted < set(config.classes)

@@ -42,7 +42,8 @@ export function boundsOf(monitor, view, row) {
   const [first, last] = wholeHistory(monitor);
   if (first === last) return [first - monitor.step_seconds, last + monitor.step_seconds];
   const length = RANGES[view.range];
-  const end = row?.window_end && row.state !== "current" ? seconds(row.window_end) : last;
+  const isOutOfSight = ["stopped", "no_estimate"].includes(row?.state) && last - seconds(row.window_end) > length / 2;
+  const end = isOutOfSight ? seconds(row.window_end) : last;
   return [Math.max(first, end - length), Math.min(last, end + Math.round(SILENCE_SHOWN * length))];
 }
 
