@@ -1,11 +1,12 @@
 """Simulated differences: how often the interval holds, and how often a difference is found.
 
-python -m benchmarks.differences [--runs 2000] [coverage rare power tail many designs labels speed]
+python -m benchmarks.differences [--runs 1000] [PART ...]
 """
 
 import argparse
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -44,25 +45,26 @@ def figures(found, truth, column=1):
     }
 
 
-def coverage(rng, runs):
+def coverage(classifier, rng, runs):
     """Every run has a reference of its own. A change is of half the rarer class's rate."""
-    rows, cells = [], list(product(RATES, (False, True), EVENTS))
-    for (kind, classifier), size in product(CLASSIFIERS.items(), REFERENCES):
+    cells = list(product(RATES, EVENTS))
+    changes = {rate: (0.0, min(rate, 1 - rate) / 2) for rate in RATES}
+    tested = [(rate, events, change) for rate, events in cells for change in changes[rate]]
+    for size in REFERENCES:
+        rows = []
         for _ in range(runs):
-            reference, pairs, truths = fit(classifier.reference(rng, size)), [], []
-            for rate, changed, events in cells:
-                truths.append(changed * min(rate, 1 - rate) / 2)
-                pairs.append(
-                    [classifier.counted(rng, events, r) for r in (rate + truths[-1], rate)]
-                )
-            for cell, truth, found in zip(cells, truths, compare(reference, pairs), strict=True):
-                place = dict(zip(("rate", "changed", "events"), cell, strict=True))
-                rows.append({"kind": kind, "rows": size, **place, **figures(found, truth)})
-    table = show("Coverage", rows, ["kind", "rows", "rate", "changed", "events"])
-    held = pl.col("holds")
-    ranges = [held.min().alias("least"), held.mean().alias("mean"), held.max().alias("most")]
-    print(table.group_by("kind", "rows", maintain_order=True).agg(*ranges, pl.mean("adds up")))
-    print("Outside 93 to 97%:", table.filter(~held.is_between(93, 97)))
+            reference = fit(classifier.reference(rng, size))
+            sides = [classifier.counted(rng, events, rate) for rate, events in cells]
+            sides += [classifier.counted(rng, n, rate + change) for rate, n, change in tested]
+            sets = sets_of(reference, sides)
+            pairs = [(own, sets[index // 2]) for index, own in enumerate(sets[len(cells) :])]
+            for cell, found in zip(tested, differences(reference, "q", pairs), strict=True):
+                place = dict(zip(("rate", "events", "change"), map(str, cell), strict=True))
+                rows.append(place | figures(found, cell[2]))
+        table = show(f"{size:,} reference rows", rows, ["rate", "events", "change"])
+        held = table["holds"]
+        print(f"Holds {held.min():.1f} to {held.max():.1f}%, {held.mean():.1f}% on average.")
+        print(f"Adds up in {table['adds up'].mean():.1f}%.", flush=True)
 
 
 def rare(rng, runs):
@@ -114,7 +116,7 @@ def tail(rng, runs):
         reference = fit(classifier.reference(rng, 1_000), adapt=False)
         for sizes in (30, 30), (30, 3_000), (1_000, 1_000):
             pvalues = []
-            for _ in range(max(runs // 100, 1)):
+            for _ in range(max(runs // 200, 1)):
                 pairs = [[classifier.counted(rng, n, rate) for n in sizes] for _ in range(1_000)]
                 pvalues += [found.pvalue[1] for found in compare(reference, pairs)]
             counts = {
@@ -131,7 +133,7 @@ def many(rng, runs):
     cells = list(product((0.0, 0.1), (1_000, 100_000)))
     for bare, size in product((False, True), (200, 2_000)):
         classifier = Classifier.of_many(4, bare)
-        for _ in range(runs // 2):
+        for _ in range(runs // 4):
             reference = fit(classifier.reference(rng, size))
             moves = [change * np.array([-1, 1, 0, 0]) for change, _ in cells]
             pairs = [
@@ -162,7 +164,7 @@ def designs(rng, runs):
         parts = [(plain, size, "a"), (weak, 3_000 - size, "b")]
         return Rows.joined([c.counted(rng, n, rate).in_group(g) for c, n, g in parts if n])
 
-    for _ in range(runs):
+    for _ in range(runs // 2):
         labelled = plain.reference(rng, 300)
         reference, sides = fit(labelled), [plain.rows(rng, 3_000, rate) for rate in rates]
         grouped = fit(Rows.joined([labelled.in_group("a"), weak.reference(rng, 300).in_group("b")]))
@@ -186,7 +188,7 @@ def labels(rng, runs):
     drifted = {"scores": Classifier.scoring(drift=0.6), "verdicts": Classifier.verdicts(0.85, 0.83)}
     counts = (0, 0), (5, 5), (20, 20), (200, 0), (50, 50), (200, 200)
     for (kind, usual), alike in product(CLASSIFIERS.items(), (True, False)):
-        for _ in range(runs // 2):
+        for _ in range(runs // 4):
             reference = fit(usual.reference(rng, 1_000))
             classifiers = usual if alike else drifted[kind], usual
             sides = [c.rows(rng, 2_000, r) for c, r in zip(classifiers, rates, strict=True)]
@@ -211,9 +213,10 @@ def speed(rng, runs):
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (coverage, rare, power, tail, many, designs, labels, speed)}
+    parts = {kind: partial(coverage, classifier) for kind, classifier in CLASSIFIERS.items()}
+    parts |= {f.__name__: f for f in (rare, power, tail, many, designs, labels, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2_000)
+    parser.add_argument("--runs", type=int, default=1_000)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     options = parser.parse_args()
     plain_tables()

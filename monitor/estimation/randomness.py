@@ -54,7 +54,8 @@ class Balance:
             levels = np.bincount(np.searchsorted(cuts, rows.scores.max(axis=1)), rows.weights, 3)
             return (np.concatenate([predicted, levels]) / rows.weights.sum()).clip(0, 1)
 
-        size = labelled.weights.sum() ** 2 / (labelled.weights**2 / labelled.counts).sum()
+        squares = labelled.weights**2 / labelled.counts * labelled.unevenness
+        size = labelled.weights.sum() ** 2 / squares.sum()
         if sample.exposure:  # A much-viewed item sways the shares, and most samples miss it.
             size = min(size, sample.effective_size)
         coverage = labelled.weights.sum() / sample.weights.sum()
