@@ -146,13 +146,17 @@ def _value_text(value: object, column: pl.DataType | None) -> str:
 
 def _rows(inputs: FrameInputs, groups: Groups, name: str, remarks: list[str]) -> Iterator[Row]:
     others = [n for n in groups.of_field(inputs.schema.segments[0]) if n != groups.baseline]
+    is_split = len(inputs.schema.segments) > 1
     for segment in others:
+        # A comparison searches all the names that it is given, so among many groups it gets two.
+        wanted = groups.names if is_split else [segment, groups.baseline or ""]
+        sets = [{n: own.sets[n] for n in wanted if n in own.sets} for own in groups.by_class]
         for quantifier in inputs.references[0].names:
             by_class = [
                 compare_sets(
                     own.reference,
-                    own.sets,
-                    own.sets,
+                    own_sets,
+                    own_sets,
                     segment=segment,
                     against_segment=groups.baseline,
                     quantifier=quantifier,
@@ -160,10 +164,10 @@ def _rows(inputs: FrameInputs, groups: Groups, name: str, remarks: list[str]) ->
                     monitor=name,
                     comparisons=len(others) * len(groups.by_class),
                 )
-                for own in groups.by_class
+                for own, own_sets in zip(groups.by_class, sets, strict=True)
             ]
             comparison = Comparison.of_classes(by_class)
-            if len(inputs.schema.segments) > 1:  # Otherwise `remarks_on` has said it all.
+            if is_split:  # Otherwise `remarks_on` has said it all.
                 remarks += comparison.remarks
             for row in comparison.rows:
                 sides = row["segment"], row["against_segment"]
