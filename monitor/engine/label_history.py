@@ -73,7 +73,7 @@ class LabelHistory(LabelSpans):
     ) -> None:
         """Labels by id are read `block` seconds at a time. Those `on_events` may be ignored."""
         super().__init__(lambda ranges: panes.load(self._connection, monitor_id, ranges), step)
-        self._id, self._classes, self._uses_on_events = monitor_id, classes, on_events
+        self._id, self._classes, self.uses_on_events = monitor_id, classes, on_events
         self._imported: LabelledEvents
         self._imported_since, self._imported_revision = math.inf, 0
         self._on_events = _LabelledPanes(
@@ -116,15 +116,18 @@ class LabelHistory(LabelSpans):
             SpanLabels.of(
                 pane,
                 self._imported.between(segment, start, end),
-                self._uses_on_events,
+                self.uses_on_events,
                 self._joined.between(segment, start, end, pane),
             )
             for (segment, end), pane, start in zip(spans, merged, starts, strict=True)
         ]
 
-    def cover(self, segments: Collection[str], since: int, until: int) -> None:
+    def cover(
+        self, segments: Collection[str], since: int, until: int, on_events: bool = True
+    ) -> None:
+        """Without `on_events`, it spares the scan of the panes and finds only labels by id."""
         self._read_imported(since)
-        if self._uses_on_events:
+        if self.uses_on_events and on_events:
             self._on_events.cover(segments, since, until)
         if self._joined.exist:
             self._joined_panes.cover(segments, since, until)

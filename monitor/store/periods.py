@@ -16,13 +16,14 @@ from monitor.windows.pane_sum import PaneSum
 from monitor.windows.segments import ALL
 
 _PAGE_BYTES, _PAGE_ROWS = 4 << 20, 2_000
-_PAGE = (
-    sa.select(panes.c.start, panes.c.summary)
+_STARTS = (
+    sa.select(panes.c.start)
     .where(panes.c.segment_id == sa.bindparam("segment"))
     .where(panes.c.start >= sa.bindparam("first"), panes.c.start < sa.bindparam("stop"))
     .order_by(panes.c.start)
-    .limit(sa.bindparam("rows"))
 )
+_PAGE = _STARTS.add_columns(panes.c.summary).limit(sa.bindparam("rows"))
+_LABELLED = _STARTS.where(panes.c.labels > 0).limit(1)
 
 
 def merged_panes(
@@ -71,6 +72,12 @@ def _pieces(
             at = until
         first = starts[-1] + 1 if len(rows) == limit else stop
         largest = max(largest // 2, *map(len, blobs), 1)
+
+
+def has_labels(connection: sa.Connection, segment_id: int, first: int, stop: int) -> bool:
+    """Whether any event in [first, stop) came with a label."""
+    wanted = {"segment": segment_id, "first": first, "stop": stop}
+    return connection.scalar(_LABELLED, wanted) is not None
 
 
 def pane_range(connection: sa.Connection, segment_id: int) -> tuple[int, int] | None:

@@ -222,3 +222,31 @@ def test_a_gap_is_noted_and_a_damaged_pane_is_named(tmp_path):
         UserError, match=f"'mail', segment 'all', at {at(3)}: a stored pane is damaged"
     ):
         read(project, windows((0, 5)))
+
+
+def test_a_fully_labelled_period_with_weights_and_groups_reads_its_labels(tmp_path):
+    setup = Setup(windows=3, per_window=100, labelled=lambda _: 1, keys='reference_by = "region"')
+    project, events = setup.project(tmp_path), setup.events()
+    text = project.config.read_text().replace('id = "id"', 'weight = "weight"')
+    project.config.write_text(text)
+    for index, event in enumerate(events):
+        event["weight"] = 1 + index % 3
+    project.append(events)
+    project.run_once()
+    (period,) = read(project, windows((0, 3)))
+    for segment in ("all", "region=eu"):
+        own = [e for e in events if segment in ("all", f"region={e['region']}")]
+        spam = sum(e["weight"] for e in own if e["truth"] == "spam") / sum(e["weight"] for e in own)
+        assert figures(period, segment)[0] == pytest.approx(spam)
+
+
+def test_labels_by_id_count_in_their_period(tmp_path):
+    source = '[[monitor.labels.source]]\nkind = "file"\npath = "labels.jsonl"'
+    setup = Setup(windows=3, tables=source)
+    project, events = setup.project(tmp_path), setup.events()
+    project.append(events)
+    project.append([e | {"label": e["truth"]} for e in events[:300:5]], "../labels.jsonl")
+    project.run_once()
+    *single, whole = read(project, windows((1, 2), (2, 3), (0, 3)))
+    assert_as_in_history(project, single)
+    assert (whole.labels["all"], figures(whole, "all")[3]) == (60, "labels")

@@ -33,7 +33,9 @@ class PeriodPast:
             return EarlierEvidence(labelled=self._labelled(segment, self._reach.segments))
 
         own = sum(any(each.labels for each in part.values()) for _, part in parts.spans)
-        counts = self._segments_labels(assessments.keys() - {ALL}, LABELLED_SPANS - own)
+        # Each segment's spans are read one by one. With labels of its own, it needs fewer.
+        most = min(LABELLED_SPANS - own, len(parts.spans)) if own else LABELLED_SPANS
+        counts = self._segments_labels(assessments.keys() - {ALL}, most)
         of_all = EarlierEvidence(recent, labelled, parts)
         adapt_with_past(self._reference, assessments, of_all, counts, of_segment)
 
@@ -42,7 +44,6 @@ class PeriodPast:
         start, length = self._layout.start, self._layout.end - self._layout.start
         count = -(-(self._reference.look_back - 1) * self._layout.size // length)
         earlier = [(start - (n + 1) * length, start - n * length) for n in range(count)]
-        self._spans.labels.cover([segment], start - count * length, start)
         wanted = self._spans.labelled(segment, earlier)[:LABELLED_SPANS]
         found = {each.span: each.labels for each in self._spans.read(segment, wanted)}
         oldest = earlier.index(min(found)) + 1 if found else 0
@@ -51,7 +52,6 @@ class PeriodPast:
     def _with_labels(self, segment: str, reach: int, most: int = LABELLED_SPANS) -> list[Span]:
         layout = self._layout
         earlier = [layout.earlier(number) for number in range(1, -(-reach // layout.unit))]
-        self._spans.labels.cover([segment], layout.start - reach, layout.start)
         return self._spans.labelled(segment, earlier, most)
 
     def _labelled(self, segment: str, reach: int) -> AgedSpans[SpanEvidence]:
@@ -68,7 +68,7 @@ class PeriodPast:
         of_all = self._with_labels(ALL, self._reach.segments, most) if names else []
         if not of_all:
             return {}
-        self._spans.labels.cover(names, of_all[-1][0], of_all[0][1])
+        self._spans.labels.cover(names, of_all[-1][0], of_all[0][1], on_events=False)
         counts = {}
         for name in names:
             wanted = self._spans.labelled(name, of_all, len(of_all))

@@ -36,7 +36,8 @@ class StoredReferences:
         (start, end), all_id = span, extent.all_id
         if all_id is None or len({rows for _, rows in self._digests.values()}) == 1:
             return [(span, self.newest)]
-        found, recipe_id = [], periods.recipe_at(connection, all_id, start) or self._newest_id
+        found: list[tuple[Span, FittedReference]] = []
+        recipe_id = periods.recipe_at(connection, all_id, start) or self._newest_id
         while True:
             reference, alike = self._fitted(connection, recipe_id), self._alike(recipe_id)
             other = periods.next_other_recipe(connection, all_id, start, end, alike)

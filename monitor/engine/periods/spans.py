@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -29,6 +30,7 @@ from monitor.windows.pieces import pieces_by_size
 log = logging.getLogger(__name__)
 
 _CACHE_BYTES, _BATCH_BYTES, _BATCH_SPANS = 96 << 20, 8 << 20, 500
+_SPANS_KNOWN = 100_000
 _LABELS_AT_ONCE, _LONGEST_BLOCK = 30_000, 64 * 86_400
 
 _Value = TypeVar("_Value")
@@ -51,6 +53,7 @@ class StoredSpans:
         self._cache = LRUCache[tuple[str, Span, FittedReference, str], tuple[Any, int]](
             _CACHE_BYTES, lambda held: 300 + held[1]
         )
+        self._on_events = LRUCache[tuple[str, Span], bool](_SPANS_KNOWN)
         self.connection: sa.Connection
         self.labels: LabelHistory
         self.segment_ids: dict[str, int]
@@ -65,13 +68,13 @@ class StoredSpans:
         self._revision = state.revision
         if found is None:
             self._cache.clear()
+            self._on_events.clear()
             self.labels = self._new_labels(state.step)
         changed, joined = found or ([], [])
         self.labels.begin(connection, changed, joined)
         if starts := [start for _, start in (*changed, *joined)]:
-            oldest = min(starts)
-            for key in [key for key in self._cache if key[1][1] > oldest]:
-                del self._cache[key]
+            _forget(self._cache, min(starts))
+            _forget(self._on_events, min(starts))
 
     def read(
         self, segment: str, spans: Iterable[Span], share_kept: float = 1.0
@@ -89,17 +92,27 @@ class StoredSpans:
 
     def with_labels(self, segment: str, span: Span, pane: Pane) -> ReadSpan:
         (labels,) = self.labels.of_spans([(segment, span[1])], [pane], [span[0]])
+        self._on_events[segment, span] = pane.labels > 0
         return ReadSpan(span, pane, labels)
 
     def labelled(
         self, segment: str, spans: Sequence[Span], most: int = LABELLED_SPANS
     ) -> list[Span]:
-        """The first `most` of these spans with labels of each kind. Call `labels.cover` first."""
-        if not spans:
+        """The first `most` of these spans that have labels of each kind. They are newest first."""
+        if not spans or most <= 0:
             return []
-        by_kind = self.labels.have_labels(segment, *np.array(spans).T)
-        found = (by_kind & (by_kind.cumsum(axis=1) <= most)).any(axis=0)
-        return [spans[index] for index in np.flatnonzero(found)]
+        self.labels.cover([segment], spans[-1][0], spans[0][1], on_events=False)
+        by_id = self.labels.have_labels(segment, *np.array(spans).T)
+        found = {spans[at] for own in by_id for at in np.flatnonzero(own)[:most]}
+        if self.labels.uses_on_events:
+            found.update(islice((s for s in spans if self._has_labels_on_events(segment, s)), most))
+        return sorted(found, reverse=True)
+
+    def _has_labels_on_events(self, segment: str, span: Span) -> bool:
+        if (found := self._on_events.get((segment, span))) is None:
+            found = periods.has_labels(self.connection, self.segment_ids[segment], *span)
+            self._on_events[segment, span] = found
+        return found
 
     def evidence(
         self, reference: FittedReference, segment: str, spans: Collection[Span]
@@ -180,6 +193,12 @@ class StoredSpans:
 def batches(read: Iterable[ReadSpan]) -> Iterator[list[ReadSpan]]:
     """As many panes at a time as can share their NumPy calls in little memory."""
     return pieces_by_size(read, lambda each: each.pane.size, _BATCH_BYTES, _BATCH_SPANS)
+
+
+def _forget(cache: LRUCache[Any, Any], since: int) -> None:
+    """Drop the spans that reach past this time. Each key's second part is one."""
+    for key in [key for key in cache if key[1][1] > since]:
+        del cache[key]
 
 
 def _runs(spans: Iterable[Span]) -> list[list[int]]:

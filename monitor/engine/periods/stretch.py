@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from monitor.engine.label_spans import labels_bytes
-from monitor.engine.past import AgedSpans
+from monitor.engine.past import AgedSpans, Unreadable
 from monitor.engine.periods.earlier import PeriodPast
 from monitor.engine.periods.layout import Layout, Span
 from monitor.engine.periods.spans import ReadSpan, StoredSpans, batches
@@ -73,7 +73,7 @@ def _add_parts(spans: StoredSpans, stretch: Stretch, parts: Sequence[ReadSpan]) 
     if gap := _longest_gap(parts):
         stretch.notes.append(f"There are no events from {' to '.join(map(format_time, gap))}.")
     if stretch.reference.adaptive:
-        found = {}
+        found: dict[Span, SpanEvidence | Unreadable] = {}
         for batch in batches(parts):
             found |= spans.evidence_of(stretch.reference, ALL, batch)
         for span in sorted(found, reverse=True):

@@ -14,6 +14,7 @@ from monitor.estimation.adaptive.doubt import Doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.jumps import jumps_in_recent
 from monitor.estimation.adaptive.log_odds import ramp
+from monitor.estimation.recipe import RECENT_SPANS
 from monitor.quantifiers.sample import Array, Basis, Estimate, as_matrix
 
 # The fit check sees only the part of a drift that no mix of the classes imitates. The part that
@@ -69,16 +70,22 @@ class Hedge:
         move, limit = (1 - self.passed_on) * (calibrated - shifted), _LONGEST_MOVE * self.drift
         return _on_simplex(shifted + move.clip(-limit, limit))
 
-    def estimate(self, spans: Sequence[Evidence]) -> Estimate:
-        """That of the first span. The others are those before it."""
+    def estimate(self, spans: Sequence[Evidence], parts: Sequence[Evidence] = ()) -> Estimate:
+        """That of the first span. The others are those before it. All are newest first.
+
+        A period's `parts` can each jump, as a campaign of a few days would be lost in the whole.
+        """
         own = spans[0]
         if not self.level:
             return own.shift
-        rates, jumps = self.rates(spans), jumps_in_recent(self.model, spans)
-        point = rates[0]
-        if belief := self.level * jumps.belief(_JUMP_FROM, _JUMP_AT)[0, 0]:
-            jumped = jumps.rates(np.median(rates[1:], axis=0))[0]
-            point = _on_simplex(point + belief * (jumped - point))
+        series = [*parts, *spans[1:]] if parts else spans
+        move = sum(
+            part.weight / own.weight * self._jump(series[at : at + 1 + RECENT_SPANS])
+            for at, part in enumerate(parts or [own])
+        )
+        point = self.rates(spans)[0]
+        if np.any(move):
+            point = _on_simplex(point + move)
 
         lowers, uppers = self._other_readings(own, point)
         middle = own.shift.prevalence
@@ -88,6 +95,14 @@ class Hedge:
         margins = np.maximum(scaled, np.minimum(margins, _VAGUE_MARGIN))
         lower, upper = middle - margins[0], middle + margins[1]
         return widened(Estimate(middle, lower, upper), point, lowers, uppers, self.level)
+
+    def _jump(self, spans: Sequence[Evidence]) -> Array:
+        """What to add to the first span's hedged rates."""
+        jumps = jumps_in_recent(self.model, spans)
+        if not (belief := self.level * jumps.belief(_JUMP_FROM, _JUMP_AT)[0, 0]):
+            return np.zeros(len(self.model.classes))
+        rates = self.rates(spans)
+        return belief * (jumps.rates(np.median(rates[1:], axis=0))[0] - rates[0])
 
     def _other_readings(self, own: Evidence, point: Array) -> tuple[Array, Array]:
         """(readings, classes): the ends of their intervals."""

@@ -66,7 +66,9 @@ def as_sum_of_parts(
 ) -> tuple[Array, Array]:
     """The priors for `predict`, if the first span's rate is the others' mean with these `shares`.
 
-    That mean is not linear in log-odds, so it is linearised at each model's posterior.
+    That mean is not linear in log-odds, so it is linearised at each model's posterior. In all
+    models but the first, which has no drift, the errors of spans without labels do not average
+    out: nothing shows that a drift there came and went.
     """
     noisy = kernels[..., observed[:, None], observed] + independent(variances[observed])
     residuals = values[observed].T - centres[..., observed]
@@ -79,7 +81,20 @@ def as_sum_of_parts(
     centres[..., 0] = logit(rate) - (slopes * moves).sum(axis=-1)
     kernels[..., 0, :] = kernels[..., :, 0] = covariances
     kernels[..., 0, 0] = (slopes * covariances).sum(axis=-1)
+    kernels[1:, :, 0, 0] += _variance_in_step(kernels[1:], noisy[1:], observed, slopes[1:])
     return centres, kernels
+
+
+def _variance_in_step(kernels: Array, noisy: Array, observed: Array, slopes: Array) -> Array:
+    """What it adds to a sum's variance if its unobserved spans all err in the same direction."""
+    unseen = np.setdiff1d(np.flatnonzero(slopes.any(axis=(0, 1))), observed)
+    across, slopes = kernels[..., observed[:, None], unseen], slopes[..., unseen]
+    left = kernels[..., unseen[:, None], unseen] - across.swapaxes(-1, -2) @ np.linalg.solve(
+        noisy, across
+    )
+    errors = np.sqrt(np.maximum(left.diagonal(axis1=-2, axis2=-1), 0.0))
+    as_modelled = (slopes * (left @ slopes[..., None])[..., 0]).sum(axis=-1)
+    return np.maximum((slopes * errors).sum(axis=-1) ** 2 - as_modelled, 0.0)
 
 
 def drift_kernels(ages: Array, models: Array, time: float) -> Array:

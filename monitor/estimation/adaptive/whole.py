@@ -65,7 +65,7 @@ def estimate_whole(
         estimate = settled(replace(learned.estimate, note=note), window.labels.values())
         return Whole(estimate, learned.chance_of_drift, learned, used, left_out)
 
-    estimate, level = hedge.estimate(scores), doubt.level
+    estimate, level = hedge.estimate(scores, [part for _, part in parts]), doubt.level
     notes = [_hedged_note(doubt), warning]
     if earlier:
         old = learn(model, [*now, *earlier], scores[1:], hedge, doubt)
