@@ -19,7 +19,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.api import START, STEP, daemon, fetch_times, filled
 from testkit.stored_history import store_history
 
-YEAR, ROUNDS = 365 * 288, 5
+YEAR, ROUNDS, WATCHED_SECONDS = 365 * 288, 5, 40
 SERIES = "monitor=mail&quantifier=auto&class=spam"
 WATCH_TASKS = """
 window.tasks = [];
@@ -78,7 +78,7 @@ def fill(monitor):
 def poll_bytes(page):
     """What each poll transfers for the status, and in all where an evaluation came before it."""
     page.evaluate("performance.clearResourceTimings()")
-    time.sleep(6 * 5)
+    time.sleep(WATCHED_SECONDS)
     polls = []
     for name, size in page.evaluate(
         "performance.getEntriesByType('resource').map((each) => [each.name, each.transferSize])"
@@ -87,6 +87,7 @@ def poll_bytes(page):
             polls.append([])
         if polls:
             polls[-1].append(size)
+    polls = polls[1:-1]  # these two may be incomplete
     return [sizes[0] for sizes in polls], [sum(sizes) for sizes in polls if len(sizes) > 1]
 
 
