@@ -76,7 +76,7 @@ def fill(monitor):
 
 
 def poll_bytes(page):
-    """What each poll transfers for the status, and in all where an evaluation came before it."""
+    """What each of the page's own polls transfers. After an evaluation, it loads every card."""
     page.evaluate("performance.clearResourceTimings()")
     time.sleep(WATCHED_SECONDS)
     polls = []
@@ -87,8 +87,7 @@ def poll_bytes(page):
             polls.append([])
         if polls:
             polls[-1].append(size)
-    polls = polls[1:-1]  # these two may be incomplete
-    return [sizes[0] for sizes in polls], [sum(sizes) for sizes in polls if len(sizes) > 1]
+    return [sum(sizes) for sizes in polls[1:-1]]  # the first and the last may be incomplete
 
 
 def measure(url):
@@ -106,13 +105,12 @@ def measure(url):
                 found[f"ms, {name}"].append(page.evaluate(TIME_UNTIL, step))
             if number == ROUNDS - 1:
                 page.get_by_role("button", name="Reset").click()
-                idle, evaluated = poll_bytes(page)
+                polls = poll_bytes(page)
             found["ms, the main thread's longest task (0: under 50)"].append(
                 page.evaluate("Math.max(0, ...tasks)")
             )
             page.close()
-    found["kB, a poll"] = [size / 1000 for size in idle]
-    found["kB, a poll after an evaluation, with the year shown"] = [s / 1000 for s in evaluated]
+    found["kB, a poll"] = [size / 1000 for size in polls]
     return found
 
 
@@ -128,9 +126,10 @@ def main():
         config.write_text(config.read_text().replace('schedule = "1s"', 'schedule = "10s"'))
         with daemon(folder) as url:
             found = measure(url)
-    print(f"{'':<56}{'median':>9}{'worst':>9}")
+    print(f"{'':<56}{'best':>9}{'median':>9}{'worst':>9}")
     for name, values in found.items():
-        print(f"{name:<56}{statistics.median(values):>9.1f}{max(values):>9.1f}")
+        figures = min(values), statistics.median(values), max(values)
+        print(f"{name:<56}" + "".join(f"{figure:>9.1f}" for figure in figures))
 
 
 if __name__ == "__main__":

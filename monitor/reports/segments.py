@@ -97,7 +97,8 @@ def _rows(
         return {stored[name][0] for name, _ in rows}
 
     newest = _newest_end(connection, monitor)
-    latest, last_ends, searched = {}, {}, {}
+    latest, last_ends = {}, {}
+    searched: dict[int, int] = {}
     if newest is not None:
         latest = read(dict.fromkeys(name_of, newest))
         absent = [(each, _EARLIEST, newest) for each in name_of.keys() - segment_ids(latest)]
