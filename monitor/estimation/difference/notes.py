@@ -52,6 +52,13 @@ def of_unused(pair: Pair, labels: Sequence[OwnLabels]) -> str | None:
     return " ".join(filter(None, [_left_out(labels), too_few]))
 
 
+def of_ignored(pair: Pair) -> str | None:
+    """For a quantifier that does not adapt, and so has tested no labels."""
+    if not any(side.events.labels.by_source for side in pair):
+        return None
+    return "The difference does not rest on the labels: that takes auto, with adapt = true."
+
+
 def of_unreferenced(pair: Pair) -> str | None:
     """For events whose value of `reference_by` has no reference."""
     if not (share := max(side.unreferenced for side in pair)):

@@ -28,7 +28,7 @@ def differences(
 ) -> list[Difference | str]:
     """For each pair (these, against): their difference, or why there is none.
 
-    The two sides must share no events. No pair's result depends on the others.
+    The sides are taken as independent samples. No pair's result depends on the others.
     """
     comparison = _Comparison(reference, quantifier)
     step = max(_COLUMNS_AT_ONCE // (len(reference.settings.classes) - 1), 1)
@@ -68,9 +68,17 @@ class _Comparison:
             else:
                 pairs[index] = these, against
         if pairs:
-            choices = self._choices(list(pairs.values()))
-            found |= zip(pairs, map(self._difference, pairs.values(), choices), strict=True)
+            found |= zip(pairs, self._differences(list(pairs.values())), strict=True)
         return [found[index] for index in range(len(sets))]
+
+    def _differences(self, pairs: Sequence[Pair]) -> list[Difference | str]:
+        """A failure spoils only its own pair."""
+        try:
+            return list(map(self._difference, pairs, self._choices(pairs)))
+        except Exception as error:
+            if len(pairs) == 1:
+                return [self._reference.note_failure(self._quantifier, error)]
+            return [found for pair in pairs for found in self._differences([pair])]
 
     def _choices(self, pairs: Sequence[Pair]) -> list[_Choice]:
         votes = [Votes.of(pair, self._scales, self._modelled) for pair in pairs]
@@ -122,7 +130,8 @@ class _Comparison:
         if by_labels is not None and stand_alone(labels, by_labels.width(), interval.width()):
             return _Choice(by_labels, Basis.LABELS, notes.of_labels(self._models, labels))
         basis = Basis.HEDGED if doubt else Basis.LABEL_SHIFT
-        return _Choice(interval, basis, [doubt, notes.of_unused(pair, labels)])
+        unused = notes.of_unused(pair, labels) if self._models else notes.of_ignored(pair)
+        return _Choice(interval, basis, [doubt, unused])
 
     def _labels_contradict(self, side: Side) -> bool:
         """Whether labels, perhaps of other events, have moved its estimate off label shift's."""
@@ -143,6 +152,8 @@ class _Comparison:
     def _difference(self, pair: Pair, choice: _Choice) -> Difference:
         these, against = (side.estimate.prevalence for side in pair)
         centre, lower, upper, pvalue = self._of_every_class(choice.interval)
+        if not np.isfinite([centre, lower, upper, pvalue]).all():
+            raise ArithmeticError("the difference is not a number")
         own, mismatch = these - against, None
         if ((own < lower - _ROUNDING) | (own > upper + _ROUNDING)).any():
             own, mismatch = centre, notes.of_mismatch(pair, choice.basis)

@@ -52,7 +52,7 @@ class Margins:
 
     def towards_zero(self, z: Array) -> Array:
         """The margin on the side of 0 for any z. It is exact for `self.z` and `z_of_zero`."""
-        error = np.where(self.total > 0, *self.at_z) / self.z
+        error = np.where(self.total > 0, self.at_z[0], self.at_z[1]) / self.z
         span = self.z_of_zero - self.z
         way = ((z - self.z) / np.where(span, span, 1.0)).clip(0, 1)
         return z * (error + way * (self.to_zero / np.maximum(self.z_of_zero, _TINY) - error))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import softmax
@@ -17,6 +17,7 @@ from monitor.windows.pane import join_samples
 
 FAR_Z = 4.5
 """The reference's margins are also taken this far out, for small p-values."""
+_SCALES_KEPT = 256  # With many classes nearly every pair has its own, and each is large.
 _LEAST_WEIGHT = -5.0  # A class's log-weight, below the heaviest's. Less would rest on a thin tail.
 
 
@@ -91,7 +92,7 @@ class Scales:
 
     def __init__(self, reference: FittedReference, quantifier: str, z: float) -> None:
         self._reference, self._quantifier, self._z = reference, quantifier, z
-        self._known: dict[tuple[str, bytes], Scale] = {}
+        self._known = lru_cache(_SCALES_KEPT)(self._scale)
 
     def of(self, pair: Pair, group: str) -> Scale:
         """The one under which the difference has the least error. The sides' order is no matter."""
@@ -102,12 +103,11 @@ class Scales:
         moved = moved - against.shares.get(group, 0.0) * against.estimate.prevalence
         share = max(side.shares.get(group, 0.0) for side in pair)
         weights = share * of_events + moved**2 / self._reference.groups[group].class_sizes + 1e-100
-        steps = np.log(weights / weights.max()).clip(_LEAST_WEIGHT).round() + 0.0  # no minus zero
-        if (key := (group, steps.tobytes())) not in self._known:
-            self._known[key] = self._scale(group, softmax(steps))
-        return self._known[key]
+        steps = np.log(weights / weights.max()).clip(_LEAST_WEIGHT).round()
+        return self._known(group, tuple(steps.tolist()))
 
-    def _scale(self, group: str, class_weights: Array) -> Scale:
+    def _scale(self, group: str, log_weights: tuple[float, ...]) -> Scale:
+        class_weights = softmax(log_weights)
         voting = self._reference.quantifier(self._quantifier, group).voting(class_weights)
         voting = voting or self._reference.groups[group].default.voting(class_weights)
         if voting.spread is None:

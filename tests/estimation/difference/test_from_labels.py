@@ -153,3 +153,4 @@ def test_a_method_that_does_not_adapt_ignores_labels(rows, rng):
     sets = sets_of(reference, [side.labelled(rng, 200) for side in unlike(rng)])
     (found,) = differences(reference, "q", [tuple(sets)])
     assert found.basis == "label_shift"
+    assert "does not rest on the labels" in found.note

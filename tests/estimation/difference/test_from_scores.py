@@ -212,3 +212,15 @@ def test_verdicts_cannot_fall_by_more_than_there_was(rng):
     (found,) = compare(fit(VERDICTS.reference(rng, 10_000)), [pair])
     assert found.upper[1] > -found.against[1]
     assert "further than the two rates allow" in found.note
+
+
+def test_a_failure_spoils_only_its_own_pair(rows, rng, monkeypatch):
+    reference = fit(rows)
+    fitted = reference.quantifier("q", "")
+    usual = fitted.voting
+    monkeypatch.setattr(fitted, "voting", lambda w: usual(w if w[1] < w[0] else w * np.nan))
+    pairs = [[SCORES.counted(rng, 1_000, rate) for _ in range(2)] for rate in (0.1, 0.9)]
+    with np.errstate(all="ignore"):
+        good, bad = compare(reference, pairs)
+    assert good.lower[1] < good.upper[1]
+    assert bad.startswith("q failed")
