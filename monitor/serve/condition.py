@@ -19,7 +19,7 @@ _AHEAD_SECONDS = 300
 _HELD_SECONDS = 60  # A snapshot may well be taken between a round's events and its watermark.
 _GAINING_SECONDS = 60  # A backfill that has paused for longer has ended.
 _CAUSES_OF_SILENCE = {Kind.ALL_REFUSED, Kind.NO_FILE, Kind.SOURCE_DOWN}
-_CHECK_THE_PRODUCER = 'Check the producer. If such pauses are usual, raise "for" in the stale rule.'
+_CHECK_THE_PRODUCER = 'Check the producer. If such pauses are usual, set "for" in the stale rule.'
 
 
 def daemon_problems(snapshot: Snapshot, health: Health, now: float) -> list[Problem]:
@@ -36,7 +36,12 @@ def monitor_problems(
     found += [*source_problems(monitor, own, now), *_of_segment(monitor, segment)]
     if health.database_up:  # Or the snapshot is old, and says nothing of what has come since.
         explained = {problem.kind for problem in found}
-        stream = _silence(monitor, now, explained) or _delay(monitor, own, now, explained)
+        backlog = None if Kind.EVALUATION_FAILING in explained else _backlog(monitor, own)
+        # As with the stale alert, a long evaluation comes first: its events all came at once.
+        silence = (
+            None if backlog and own.progress is not None else _silence(monitor, now, explained)
+        )
+        stream = silence or backlog or _delay(monitor, own, now)
         found += [*filter(None, [stream]), *_of_estimates(monitor, now)]
     if not found and (own.last_success is None or not all(each.up for each in own.sources)):
         detail = "The sources have not all been read and evaluated yet."
@@ -82,20 +87,24 @@ def _silence(monitor: MonitorSnapshot, now: float, explained: set[Kind]) -> Prob
     """That no events are being counted."""
     arrival, has_cause = monitor.last_arrival, bool(explained & _CAUSES_OF_SILENCE)
     if arrival is None:
-        detail = _passed_over(monitor) or "The sources have given none."
-        return None if has_cause else Problem(Kind.WAITING, "No event has been counted.", detail)
+        detail = _passed_over(monitor) or "The monitor waits for its sources."
+        return None if has_cause else Problem(Kind.WAITING, "No event is stored yet.", detail)
     silence = now - arrival
     title = f"No event has been counted for {roughly(silence)}."
-    if silence > monitor.patience or _is_stale(monitor, ALL):
+    if silence > monitor.patience:
         said = [f"The last came on {moment(arrival)}."]
         if monitor.front is not None and arrival - monitor.front > monitor.patience:
             said.append(_reach(monitor.front, now))
         if not has_cause:
             said.append(_passed_over(monitor) or _CHECK_THE_PRODUCER)
         return Problem(Kind.STOPPED, title, " ".join(said))
-    if monitor.rhythm.is_unusual(silence) and not has_cause:
+    if has_cause:
+        return None
+    if silence > monitor.doubt_after:
+        return Problem(Kind.QUIET, title, _passed_over(monitor) or _CHECK_THE_PRODUCER)
+    if monitor.rhythm.is_unusual(silence):
         usual = roughly(monitor.rhythm.longest_pause)
-        detail = _passed_over(monitor) or f"That is unusual: they have come within {usual}."
+        detail = _passed_over(monitor) or f"They usually pause for {usual} at most."
         return Problem(Kind.QUIET, title, detail)
     return None
 
@@ -110,22 +119,31 @@ def _passed_over(monitor: MonitorSnapshot) -> str | None:
     return None
 
 
-def _delay(
-    monitor: MonitorSnapshot, own: MonitorHealth, now: float, explained: set[Kind]
-) -> Problem | None:
-    """That the estimates do not reach the present, although events have been counted lately."""
-    arrival, front, window = monitor.last_arrival, monitor.front, monitor.config.window
+def _backlog(monitor: MonitorSnapshot, own: MonitorHealth) -> Problem | None:
+    """That more waits to be evaluated than usually does between two runs."""
+    if monitor.first_window_end is None:
+        is_behind = monitor.front is not None
+    else:
+        done = monitor.final_through or monitor.first_window_end
+        is_behind = (monitor.watermark or done) - done > monitor.doubt_after
+    if not is_behind:
+        return None
+    detail = f'Events wait for the next evaluation (schedule = "{monitor.config.schedule}").'
+    if own.progress is not None:
+        detail = f"{math.floor(100 * own.progress)}% of the windows that are due are estimated."
+    return Problem(Kind.CATCHING_UP, "Catching up.", detail)
+
+
+def _delay(monitor: MonitorSnapshot, own: MonitorHealth, now: float) -> Problem | None:
+    """That the final windows do not reach the present, although events are being counted."""
+    arrival, window = monitor.last_arrival, monitor.config.window
+    front = monitor.front or monitor.watermark  # The first release stored no front.
     if arrival is None:
         return None
-    if Kind.EVALUATION_FAILING not in explained and _awaits_evaluation(monitor):
-        detail = f'Events wait for the next evaluation (schedule = "{monitor.config.schedule}").'
-        if own.progress is not None:
-            detail = f"{math.floor(100 * own.progress)}% of the windows that are due are estimated."
-        return Problem(Kind.CATCHING_UP, "Catching up.", detail)
     if front is None:
-        detail = "The events so far are dated ahead of the clock, so their windows wait."
-        return Problem(Kind.WATERMARK_HELD, "No window turns final.", detail)
-    if now - front > monitor.patience + window.lateness:
+        detail = "The first events are still being read, or are dated ahead of the clock."
+        return Problem(Kind.CATCHING_UP, "No window is final yet.", detail)
+    if now - front > monitor.doubt_after + window.lateness:
         detail = _reach(front, now)
         has_backlog = any(each.backlog for each in own.sources if each.label in monitor.sources)
         if now - arrival < _GAINING_SECONDS and (has_backlog or monitor.rhythm.gaining):
@@ -137,14 +155,6 @@ def _delay(
         detail = f"A source or partition is not read to its end, and is {roughly(held)} behind."
         return Problem(Kind.WATERMARK_HELD, "No window turns final.", detail)
     return None
-
-
-def _awaits_evaluation(monitor: MonitorSnapshot) -> bool:
-    """Whether more is due than there usually is between two runs."""
-    if monitor.first_window_end is None:
-        return monitor.front is not None
-    done = monitor.final_through or monitor.first_window_end
-    return monitor.watermark is not None and monitor.watermark - done > monitor.patience
 
 
 def _reach(front: int, now: float) -> str:

@@ -119,7 +119,7 @@ class Source(BaseModel):
     gaps: int
     last_arrival: datetime | None = Field(description="Of an event.")
     missing: str | None = Field(description="Why there is nothing to read: no file matches.")
-    quiet: bool = Field(description="It has given no event for as long as makes a stream stopped.")
+    quiet: bool = Field(description="It has given no event for longer than a live stream may.")
 
 
 class MonitorProblem(BaseModel):

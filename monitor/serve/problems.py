@@ -31,17 +31,17 @@ class Kind(Enum):
     QUIET = Severity.WARNING, "Quiet", True
     OLD_DATA = Severity.WARNING, "Old data", True
     WATERMARK_HELD = Severity.WARNING, "Held back", True
-    WATERMARK_AHEAD = Severity.WARNING, "Ahead of the clock", False
+    WATERMARK_AHEAD = Severity.WARNING, "In the future", False
     MANY_REFUSED = Severity.WARNING, "Many refused", False
     EVENTS_LOST = Severity.WARNING, "Events lost", False
     NO_ESTIMATE = Severity.WARNING, "No estimate", False
-    LABEL_SOURCE_DOWN = Severity.WARNING, "Label source down", False
+    LABEL_SOURCE_DOWN = Severity.WARNING, "Labels down", False
     CLOCK_IN_DOUBT = Severity.WARNING, "Clock in doubt", False
     RELOAD_REFUSED = Severity.WARNING, "Reload refused", False
     NOTIFICATIONS_STUCK = Severity.WARNING, "Not notifying", False
     CATCHING_UP = Severity.INFO, "Catching up", True
     STARTING = Severity.INFO, "Starting", False
-    WAITING = Severity.INFO, "Waiting for events", False
+    WAITING = Severity.INFO, "No events yet", False
 
     def __init__(self, severity: Severity, label: str, outdates: bool) -> None:
         self.severity, self.label, self.outdates = severity, label, outdates

@@ -20,6 +20,8 @@ from monitor.store.history import Row
 from monitor.store.label_totals import LabelCounter, LabelTotals, summed
 from monitor.windows.segments import ALL
 
+_DOUBT_SECONDS = 2 * 86_400  # A daily batch may be a day late.
+
 
 @dataclass(frozen=True, slots=True)
 class MonitorSnapshot:
@@ -45,6 +47,7 @@ class MonitorSnapshot:
     last_panes: Mapping[str, int]  # The start of each segment's newest pane.
     refused_in_a_row: Mapping[str, int]  # By source: at least so many since its last event.
     patience: int  # After so many seconds without an event, the stream has stopped.
+    doubt_after: int  # After so many, at most the same, it is not taken to be live.
     rhythm: Rhythm
     parts: tuple["MonitorSnapshot", ...] = ()
     """With `multi_label`, one for each class. Only they have sensitivities."""
@@ -174,7 +177,7 @@ def _read_row(
     else:
         refused = _refused_in_a_row(connection, monitor.id, sources)
     arrival = max(filter(None, (each.last_arrival for each in sources.values())), default=None)
-    patience = _patience(config)
+    patience, doubt_after = _limits_of_silence(config)
     return MonitorSnapshot(
         registered=monitor,
         watermark=state.watermark,
@@ -195,6 +198,7 @@ def _read_row(
         last_panes=last_panes,
         refused_in_a_row=refused,
         patience=patience,
+        doubt_after=doubt_after,
         rhythm=(previous.rhythm if previous else Rhythm()).after(arrival, state.front, patience),
     )
 
@@ -209,11 +213,17 @@ def _refused_in_a_row(
     }
 
 
-def _patience(config: MonitorConfig) -> int:
-    """That of the `stale` rule for the whole stream, so that the page and the alert agree."""
+def _limits_of_silence(config: MonitorConfig) -> tuple[int, int]:
+    """The first is the `stale` rule's for the whole stream, so that the page and the alert agree.
+
+    By default that is a window's size, which can be months: too long to call a monitor live.
+    """
     default = default_silence(config.window.size, config.window.step)
-    rules = (rule for rule in config.alerts if isinstance(rule, StaleConfig) and rule.covers(ALL))
-    return min((rule.duration or default for rule in rules), default=default)
+    rules = [rule for rule in config.alerts if isinstance(rule, StaleConfig) and rule.covers(ALL)]
+    patience = min((rule.duration or default for rule in rules), default=default)
+    if any(rule.duration for rule in rules):
+        return patience, patience
+    return patience, min(patience, max(2 * config.window.step, _DOUBT_SECONDS))
 
 
 def _watched(config: MonitorConfig) -> Iterator[tuple[str, str, str, str]]:

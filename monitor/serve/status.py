@@ -66,7 +66,9 @@ def _monitor(
         last_evaluation=health.last_success and int(health.last_success),
         evaluation_progress=health.progress,
         sources=[
-            _source(name, own, healths.get(name), now - (own.last_arrival or 0) > monitor.patience)
+            _source(
+                name, own, healths.get(name), now - (own.last_arrival or 0) > monitor.doubt_after
+            )
             for name, own in monitor.sources.items()
         ],
         label_sources=[

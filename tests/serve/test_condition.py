@@ -77,6 +77,25 @@ def test_a_stream_has_stopped_when_its_stale_rule_would_say_so(project, window, 
         assert kinds(served) == ["stopped"]
 
 
+def test_long_windows_do_not_keep_a_silent_monitor_live(project):
+    project.configure(window='size = "90d", step = "1d"')
+    clock = SetClock(START + 30 * DAY)
+    project.append(make_events(300, 3 * DAY))
+    project.run_once(clock)
+    with serving(project, clock) as served:
+        assert kinds(served) == ["old_data"]
+        clock.now += 3 * DAY
+        assert kinds(served) == ["quiet"]
+
+
+def test_a_backfill_is_catching_up_for_as_long_as_its_evaluation_takes(live):
+    with serving(live, SetClock(NOW + DAY)) as served:
+        change_snapshot(served, history_version=(0, START))
+        assert kinds(served) == ["stopped"]
+        report_monitor(served, progress=0.4)
+        assert kinds(served) == ["catching_up"]
+
+
 def test_each_fault_of_the_daemon_or_the_stream_has_its_problem(live):
     with serving(live, SetClock()) as served:
         health, snapshot = served.health, served.snapshots.current

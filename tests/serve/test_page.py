@@ -148,7 +148,7 @@ def test_with_no_data_yet_and_then_filling_in_by_itself(project, visit):
     with serving(project) as served:
         page = visit(served)
         expect(page.locator("#rate")).to_have_text("No events yet")
-        expect(page.locator("#pulse")).to_have_text("Waiting for events")
+        expect(page.locator("#pulse")).to_have_text("No events yet")
         project.append(make_events(200, 100))
         project.run_once()
         served.refresh()

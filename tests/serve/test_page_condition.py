@@ -32,7 +32,7 @@ def test_live_is_earned_also_with_a_segment_chosen(live, tmp_path, visit):
                 expect(page.locator("#segment")).to_have_value(address[8:] or "all")
                 expect_badge(page, text, tone)
                 expect(notices).to_contain_text(words)
-                expect(caveat).to_contain_text(f"{text} This is the last figure known")
+                expect(caveat).to_contain_text(f"{text} Last known figure")
 
         expect_badge(page, "Live", "good")  # Whatever the browser's clock says.
         expect(page.locator("#sources")).to_contain_text("Upevents/*2,200 events")
@@ -42,10 +42,11 @@ def test_live_is_earned_also_with_a_segment_chosen(live, tmp_path, visit):
         go_to(page, "segment=region=gone")
         expect_badge(page, "Segment stopped", "warn")
         expect(notices).to_contain_text("no event in region=gone since 1 Jan 2026, 00:20 UTC")
-        expect(caveat).to_contain_text("its window ended 35 minutes ago")
+        expect(caveat).to_contain_text("from 35 minutes ago")
 
         report_monitor(served, keeps_failing=True)
         expect_everywhere("Failing", "bad", "The estimates are not being renewed")
+        expect(page.locator("#rules .good")).to_have_count(0)
         served.health = sound
 
         clock.now += 660
@@ -127,7 +128,7 @@ def test_nothing_old_passes_as_fresh_or_as_another_choices(live, visit):
         page = visit(served)
         page.clock.install()
         page.reload()
-        network, rate, pulse = Network(page), page.locator("#rate"), page.locator("#pulse")
+        network, rate = Network(page), page.locator("#rate")
         expect(rate).to_contain_text("spam")
 
         network.held = "class=ham"  # A slow answer, which comes after the menu has changed again.
@@ -153,7 +154,7 @@ def test_nothing_old_passes_as_fresh_or_as_another_choices(live, visit):
         served.server.stop()
         expect_badge(page, "Offline", "bad")
         expect(page.locator("#notices")).to_contain_text("Offline since 1 Jan 2026, 01:02 UTC")
-        expect(page.locator("#caveat")).to_contain_text("Offline This is the last figure known")
+        expect(page.locator("#caveat")).to_contain_text("Offline Last known figure")
         expect(page.locator("#sources .badge")).to_have_text("Not known")
         assert " ago" not in page.locator("main").inner_text()
         page.locator("#class").select_option("ham")
@@ -163,19 +164,19 @@ def test_nothing_old_passes_as_fresh_or_as_another_choices(live, visit):
         expect(rate).to_contain_text("% spam")
 
 
-def test_a_card_that_cannot_be_loaded_says_so_and_a_poll_keeps_the_focus(live, visit):
-    clock = SetClock()
-    with serving(live, clock) as served:
+def test_each_monitor_has_its_own_condition_and_a_failed_card_says_so(live, tmp_path, visit):
+    project = Project(tmp_path)
+    shutil.copytree(live.folder, tmp_path, dirs_exist_ok=True)
+    text = project.config.read_text()
+    project.config.write_text(text + text[text.index("[[monitor]]") :].replace("mail", "chat"))
+    with serving(project, SetClock()) as served:
         page = visit(served)
-        link = page.locator("#segments").get_by_role("link", name="region=us")
-        link.focus()
-        option = page.locator("#segment option").last.element_handle()
+        expect_badge(page, "Live", "good")
+        expect(page.locator("#monitors a")).to_have_text(["mail", "chatNo events yet"])
         page.route("**/api/v1/alerts?*", lambda route: route.fulfill(status=500))
         report_monitor(served, last_success=NOW + 1)
         expect_badge(page, "Incomplete", "warn")
         expect(page.locator("#alerts")).to_have_text("The alerts could not be loaded.")
-        expect(link).to_be_focused()
-        assert option.evaluate("node => node.isConnected")
 
 
 def test_with_a_token_the_metrics_link_shows_the_metrics(live, visit):
@@ -193,10 +194,24 @@ def test_with_a_token_the_metrics_link_shows_the_metrics(live, visit):
         assert "sesame" not in page.url
 
 
-def test_the_page_writes_rates_as_the_commands_do(served, visit):
+def test_a_changed_list_keeps_its_focus_and_rates_read_as_in_the_commands(served, visit):
+    page = visit(served, "review")  # It shares these modules, and is the quicker to open.
+    assert page.evaluate(
+        """async () => {
+          const { element, fill } = await import("./page/dom.js");
+          const list = document.body.appendChild(element("ul"));
+          const show = (names, text) => fill(list, ...[...names].map((name) =>
+            element("li", {}, element("a", { href: `#${name}${text}` }, name), text)));
+          show("abc", "1");
+          const link = list.children[2].firstChild;
+          link.focus();
+          show("cda", "2");
+          return [list.textContent, link.hash, link === document.activeElement];
+        }"""
+    ) == ["c2d2a2", "#c2", True]
     shares = [0, 1e-13, 3e-9, 0.00052, 0.000999, 0.00999, 0.254, 0.99948, 1 - 3e-9, 1]
     rows = [(share, 0.99 * share, min(1.01 * share, 1)) for share in shares]
-    written = visit(served).evaluate(
+    written = page.evaluate(
         """async rows => {
           const { percent, percents } = await import("./page/words.js");
           return rows.map(([prevalence, lower, upper]) =>

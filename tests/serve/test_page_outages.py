@@ -88,7 +88,7 @@ def test_a_path_that_matches_no_file_shows_on_the_page_in_the_metrics_and_in_the
 def test_through_an_outage_of_postgresql(site, page):
     site.postgres.crash()
     await_text(page, "#pulse", "Database away")
-    expect(page.locator("#caveat")).to_contain_text("Database away This is the last figure known")
+    expect(page.locator("#caveat")).to_contain_text("Database away Last known figure")
     page.locator("#class").select_option("ham")
     expect(page.locator("#rate")).to_contain_text("% ham")
     expect(page.locator("#history-note")).to_contain_text("could not be loaded")

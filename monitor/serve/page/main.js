@@ -83,7 +83,7 @@ async function refresh(signal, onAnswer) {
     showPulse("", "Starting", problems);
     return showScreen(null);
   }
-  if (missing) showPulse("", "Not found", problems ?? monitor.problems);
+  if (missing) showPulse("", "Not found", status.problems);
   else showProblems([...problems, ...unloaded]);
   if (wantsMetrics()) {
     await waitFor(showMetrics(status));

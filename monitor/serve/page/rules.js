@@ -11,6 +11,7 @@ const STATES = {
   blind: ["bad", "Blind"],
   unknown: ["", "Not known"],
 };
+const NOT_EVALUATING = ["database_away", "stalled", "evaluation_failing"];
 const CYCLES = { 86400: "a daily cycle", 604800: "a weekly cycle" };
 
 function explain(rule) {
@@ -29,8 +30,9 @@ export const requests = (monitor, view) => ({
 
 export function show(monitor, { segment }, { rules }) {
   fill(byId("rules-title"), `What the rules can see${segment === "all" ? "" : ` in ${segment}`}`);
+  const isPaused = monitor.offline || monitor.problems.some(({ kind }) => NOT_EVALUATING.includes(kind));
   const items = (rules ?? []).map((rule) => element("li", {}, line(
-    badge(...STATES[rule.state]),
+    badge(...STATES[isPaused ? "unknown" : rule.state]),
     element("strong", {}, rule.alert),
     element("span", {}, ...prose(explain(rule))),
   )));

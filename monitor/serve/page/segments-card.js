@@ -17,7 +17,7 @@ async function everyPage(slot, monitor, parameters) {
 async function lastEstimates(slot, monitor, parameters) {
   if (!monitor.last_window_end) return [];
   return everyPage(slot, monitor, parameters).catch(async (error) => {
-    if (error.status !== 503) throw error;
+    if (error.status && error.status !== 503) throw error;
     return (await askNewest(slot, monitor, parameters)).map((row) => ({
       ...row,
       state: row.prevalence == null ? "no_estimate" : "current",

@@ -60,12 +60,12 @@ function caveat({ problems, offline }, row) {
   const outdating = problems.filter((problem) => problem.outdates);
   const isEarlier = row.state !== "current" && row.prevalence != null;
   if (!outdating.length && !isEarlier) return [];
-  const ended = `its window ended ${offline ? `on ${moment(seconds(row.window_end))} UTC` : ago(row.window_end)}`;
+  const age = offline ? `${moment(seconds(row.window_end))} UTC` : ago(row.window_end);
   const newer = row.state === "no_estimate" && isEarlier
     ? ` The newest window has none. ${row.last_window_note ? asSentence(row.last_window_note) : ""}` : "";
   return [
     outdating.length ? conditionBadge(outdating) : badge("warn", "Earlier estimate"),
-    ` This is the last figure known: ${ended}.${newer}`,
+    ` Last known figure, from ${age}.${newer}`,
   ];
 }
 
