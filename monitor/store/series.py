@@ -25,7 +25,7 @@ def outlines(
     query = query.where(end <= wanted.until).order_by(end).limit(_PAGE_ROWS)
     since = wanted.since
     while found := connection.execute(query.where(end >= since)).all():
-        yield from found  # type: ignore[misc]
+        yield from found
         since = found[-1][0] + 1
 
 
@@ -43,4 +43,4 @@ def alert_spans(connection: sa.Connection, wanted: Filter) -> Iterator[tuple[int
     )
     if wanted.class_name is not None:
         query = query.where(column["class"].in_(["", wanted.class_name]))
-    yield from connection.execute(query.order_by(column.fired_at))  # type: ignore[misc]
+    yield from connection.execute(query.order_by(column.fired_at))
