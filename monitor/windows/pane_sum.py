@@ -1,6 +1,7 @@
 """Merging many stored panes, from their bytes and in bounded memory."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Protocol
 
 import numpy as np
@@ -75,4 +76,5 @@ class _ManyClassSum:
         self._total = Pane(classes, summaries)
 
     def pane(self) -> Pane:
-        return self._total
+        # Rows that were cut from a longer array would keep all of it in memory.
+        return deepcopy(self._total) if self._share_kept < 1 else self._total

@@ -225,7 +225,8 @@ def test_a_gap_is_noted_and_a_damaged_pane_is_named(tmp_path):
 
 
 def test_a_fully_labelled_period_with_weights_and_groups_reads_its_labels(tmp_path):
-    setup = Setup(windows=3, per_window=100, labelled=lambda _: 1, keys='reference_by = "region"')
+    keys = 'reference_by = "region"\nweight_kind = "count"'
+    setup = Setup(windows=3, per_window=100, labelled=lambda _: 1, keys=keys)
     project, events = setup.project(tmp_path), setup.events()
     text = project.config.read_text().replace('id = "id"', 'weight = "weight"')
     project.config.write_text(text)
