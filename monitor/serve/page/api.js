@@ -25,10 +25,12 @@ export function abandonRequests() {
   for (const request of underWay) request.abort(new Refusal(null, "it was no longer needed"));
 }
 
-async function fetched(url, read, seconds) {
+// A request with its own `signal` is given up by that alone.
+async function fetched(url, read, seconds, signal) {
   const request = new AbortController();
   const timer = setTimeout(() => request.abort(new Refusal(null, `no answer came in ${seconds} seconds`)), 1000 * seconds);
-  underWay.add(request);
+  if (signal) signal.addEventListener("abort", () => request.abort(signal.reason));
+  else underWay.add(request);
   try {
     const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN_KEY)}` } : {};
     const response = await fetch(url, { headers, signal: request.signal, cache: "no-store" });
@@ -45,9 +47,9 @@ async function fetched(url, read, seconds) {
   }
 }
 
-export function get(path, parameters = {}, seconds = QUERY_SECONDS) {
+export function get(path, parameters = {}, seconds = QUERY_SECONDS, signal = null) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null));
-  return fetched(`api/v1/${path}?${query}`, (response) => response.json(), seconds);
+  return fetched(`api/v1/${path}?${query}`, (response) => response.json(), seconds, signal);
 }
 
 export const getText = (url) => fetched(url, (response) => response.text(), QUERY_SECONDS);

@@ -1,24 +1,33 @@
-// What an estimate rests on, in a word and in a sentence.
+// What an estimate rests on, in a word and in plain sentences.
 
 import { badge } from "./dom.js";
 
 // From the strongest to the weakest. `colour` names a variable of the style sheet.
+// The sentences follow those of reports/period_report/caveats.py.
 export const BASES = {
   labels: {
     name: "Labels", tone: "good", legend: "Rests on labels", colour: "good",
-    sentence: "It rests on labelled events, of this window or of earlier ones.",
+    sentence: "The classifier's count is corrected with a sample of events whose true class was checked, in this window or earlier ones.",
   },
   label_shift: {
     name: "Reference", tone: "", legend: "Rests on the reference", colour: "assumed",
-    sentence: "It assumes that each class still scores as it did in the reference (label shift).",
+    sentence: "The classifier's count is corrected for the errors that it made on the reference, a labelled test set. "
+      + "That assumes that it still errs in the same way.",
   },
   hedged: {
     name: "Hedged", tone: "warn", legend: "Hedged", colour: "warn-line",
-    sentence: "It is hedged, with a wider interval: the scores contradict the reference, and no labels correct for that.",
+    sentence: "The classifier no longer behaves as it did on the reference, and no recent labels say how. "
+      + "The interval is wider for that, and can still miss.",
   },
 };
-const COUNT = { name: "Uncorrected", tone: "", sentence: "It counts the classifier's output, and corrects nothing." };
-const UNRECORDED = { name: "Not recorded", tone: "", sentence: "An earlier release stored it, and did not record what it rests on." };
+const COUNT = {
+  name: "Uncorrected", tone: "", legend: "Uncorrected",
+  sentence: "This is the classifier's own count. Its errors are in neither the figure nor the interval.",
+};
+const UNRECORDED = {
+  name: "Not recorded", tone: "", legend: "Basis not recorded",
+  sentence: "An earlier release stored it, and did not record what it rests on.",
+};
 
 // Only the first release stored no volume, which tells its rows from those of a count.
 export function basisOf(row) {

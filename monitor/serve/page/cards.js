@@ -5,6 +5,7 @@
 // cards. `data` holds every card's answers under those names. One that failed is undefined.
 
 import * as alerts from "./alerts.js";
+import * as basis from "./basis-card.js";
 import * as controls from "./controls.js";
 import * as history from "./history-card.js";
 import * as labels from "./labels.js";
@@ -14,8 +15,9 @@ import * as scores from "./scores-card.js";
 import * as segments from "./segments-card.js";
 import * as sources from "./sources.js";
 import * as summary from "./summary.js";
+import * as week from "./week-card.js";
 
-const CARDS = [controls, segments, summary, history, scores, alerts, rules, labels, sources];
+const CARDS = [controls, segments, summary, basis, history, week, scores, alerts, rules, labels, sources];
 
 export function loadCards(monitor, view) {
   const requests = {};

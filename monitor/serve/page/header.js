@@ -2,8 +2,12 @@
 
 import { linkTo } from "./address.js";
 import { badge, byId, element, fill, notice } from "./dom.js";
+import { hasOverview } from "./series.js";
 
 const TONES = { error: "bad", warning: "warn", info: "" };
+const MOST_LINKS = 6; // beyond that, the overview leads to the others
+
+export const OVERVIEW = Symbol("chosen in place of a monitor");
 
 // The worst problem comes first.
 const condition = ([worst]) => (worst ? [TONES[worst.severity], worst.label] : ["good", "Live"]);
@@ -12,7 +16,12 @@ export const conditionBadge = (problems) => badge(...condition(problems));
 
 // Unless `areFresh`, nothing is said of them. The page's own badge speaks for a lone monitor.
 export function showMonitorLinks(monitors, chosen, areFresh) {
-  fill(byId("monitors"), ...monitors.map((monitor) => element(
+  const linked = monitors.filter((monitor) => monitors.length <= MOST_LINKS || monitor === chosen);
+  const unlinked = areFresh && chosen !== OVERVIEW ? monitors.filter((monitor) => !linked.includes(monitor)) : [];
+  const troubled = unlinked.filter((monitor) => !monitor.live || monitor.firing_alerts).length;
+  const overview = element("a", { href: "#", "data-id": "overview", "aria-current": chosen === OVERVIEW ? "page" : null },
+    "Overview", troubled ? badge("warn", `${troubled} more to look at`) : null);
+  fill(byId("monitors"), hasOverview(monitors) ? overview : null, ...linked.map((monitor) => element(
     "a",
     { href: linkTo({ monitor: monitor.name }), "aria-current": monitor === chosen ? "page" : null },
     monitor.name,
@@ -28,3 +37,12 @@ export function showPulse(tone, text, problems = []) {
 }
 
 export const showProblems = (problems) => showPulse(...condition(problems), problems);
+
+// For all monitors together. The notices are the daemon's own, since the overview gives the others.
+export function showOverallPulse({ monitors, problems }) {
+  const notLive = monitors.filter((monitor) => !monitor.live);
+  const worst = Object.keys(TONES).find((severity) => notLive.some((monitor) => monitor.problems[0].severity === severity));
+  if (!worst || problems[0]?.severity === worst) showProblems(problems);
+  else if (monitors.length === 1) showProblems(monitors[0].problems);
+  else showPulse(TONES[worst], `${notLive.length} of ${monitors.length} not live`, problems);
+}

@@ -1,22 +1,15 @@
-// What has become of the labels that were given by id, and how to get more.
+// What has become of the labels that were given by id.
 
 import { byId, element, fill, line, prose } from "./dom.js";
 import { count, counted } from "./words.js";
 
 const waitingEvents = (number) => `${counted(number, "event")} ${number === 1 ? "waits" : "wait"}`;
 
-// For an estimate that does not rest on labels. Whoever has given some is not asked to begin.
-export function labelAdvice({ labels, has_ids: hasIds }, row) {
-  const renew = "or renew the reference.";
-  if (row.labels) return `It does not rest on this window's ${counted(row.labels, "label")}: a note says why, unless this quantifier uses none.`;
-  if (labels.waiting) return `${waitingEvents(labels.waiting)} on the review page: label there, ${renew}`;
-  if (labels.audited + labels.joined) return `None of the labels so far is of this window's events. Label recent ones, ${renew}`;
-  if (hasIds) return `Label a sample with \`prevmon audit\`, ${renew}`;
-  return 'To label a sample with `prevmon audit`, the events need an id: set fields.id, to "@place" if they have none, '
-    + "and read the stored ones again with `prevmon replay`. Or renew the reference.";
-}
+export const reviewLink = ({ name, multi_label: multiLabel }, view) =>
+  `review#${new URLSearchParams({ monitor: name, ...(multiLabel && { class: view.class }) })}`;
 
-export function show({ name, labels, label_sources: sources, multi_label: multiLabel }, view) {
+export function show(monitor, view) {
+  const { labels, label_sources: sources } = monitor;
   const examples = labels.unmatched_ids.map((id) => JSON.stringify(id)).join(", ");
   const items = [
     [labels.audited, "from audits"],
@@ -33,6 +26,6 @@ export function show({ name, labels, label_sources: sources, multi_label: multiL
   byId("labels-card").hidden = !(items.length || labels.waiting || sources.length);
   fill(byId("labels"), ...(items.length ? items : [element("li", { class: "quiet" }, "None has come yet.")]));
   byId("review").hidden = !labels.waiting;
-  byId("review").href = `review#${new URLSearchParams({ monitor: name, ...(multiLabel && { class: view.class }) })}`;
+  byId("review").href = reviewLink(monitor, view);
   fill(byId("review"), `Review: ${waitingEvents(labels.waiting)} for a label`);
 }

@@ -4,10 +4,11 @@ import { assumeMonitor } from "./address.js";
 import { PROMPT_SECONDS, Refusal, abandonRequests, get, hasToken, setToken } from "./api.js";
 import { loadCards } from "./cards.js";
 import { byId, fill } from "./dom.js";
-import { showMonitorLinks, showProblems, showPulse } from "./header.js";
+import { OVERVIEW, showMonitorLinks, showOverallPulse, showProblems, showPulse } from "./header.js";
 import { showMetrics, showMetricsLink, wantsMetrics } from "./metrics.js";
 import { missingName, missingSegment, showMissing } from "./missing.js";
-import { hasCardsFor, showFresh, showOutdated, showScreen, showWithout, viewOf } from "./screens.js";
+import { loadOverview, showOverview, showOverviewOffline, wantsOverview } from "./overview.js";
+import { hasCardsFor, isOn, showFresh, showOutdated, showScreen, showWithout, viewOf } from "./screens.js";
 import { monitorOf } from "./series.js";
 import { asSentence, moment, seconds, setDaemonTime } from "./words.js";
 
@@ -31,6 +32,11 @@ function showOffline() {
     outdates: true,
   };
   showProblems([problem]);
+  if (status && wantsOverview(status)) {
+    showMonitorLinks(status.monitors, OVERVIEW, false);
+    showScreen("overview");
+    return showOverviewOffline();
+  }
   const monitor = status && monitorOf(status);
   showMonitorLinks(status?.monitors ?? [], monitor, false);
   assumeMonitor(monitor?.name);
@@ -62,23 +68,37 @@ async function problemsOf(monitor, { segment }) {
 const incomplete = (error) =>
   ({ severity: "warning", label: "Incomplete", title: "Part of this page could not be loaded.", detail: asSentence(error.message) });
 
+// What every screen has, once the daemon has answered.
+function showFrame(title, chosen) {
+  failure = null;
+  setDaemonTime(status.now);
+  document.title = `${title ? `${title} · ` : ""}prevalence-monitor`;
+  fill(byId("version"), `Version ${status.version}`);
+  showMonitorLinks(status.monitors, chosen, true);
+  showMetricsLink(hasToken());
+}
+
 // `onAnswer` is called once the badge is up to date. Throws if `signal` is aborted meanwhile.
 async function refresh(signal, onAnswer) {
   const waitFor = (promise) => promise.finally(() => signal.throwIfAborted());
   status = await waitFor(get("monitors", {}, PROMPT_SECONDS));
+  if (wantsOverview(status)) {
+    const overview = await waitFor(loadOverview());
+    onAnswer();
+    assumeMonitor(null);
+    showFrame("Overview", OVERVIEW);
+    showOverallPulse(status);
+    showScreen("overview");
+    return showOverview(status, overview);
+  }
   const monitor = monitorOf(status);
   assumeMonitor(monitor?.name);
   const view = monitor && viewOf(monitor);
   const problems = monitor ? await waitFor(problemsOf(monitor, view)) : status.problems;
   const missing = missingName(status) ?? (problems ? null : missingSegment(view.segment));
 
-  failure = null;
   onAnswer();
-  setDaemonTime(status.now);
-  document.title = `${monitor ? `${monitor.name} · ` : ""}prevalence-monitor`;
-  fill(byId("version"), `Version ${status.version}`);
-  showMonitorLinks(status.monitors, monitor, true);
-  showMetricsLink(hasToken());
+  showFrame(monitor?.name, monitor);
   if (!status.monitors.length) {
     showPulse("", "Starting", problems);
     return showScreen(null);
@@ -101,15 +121,16 @@ async function refresh(signal, onAnswer) {
 
 // If the page shows another choice, or is from before a sleep, a slow answer must not leave it standing.
 function withdrawUnlessCurrent(isAnswered) {
-  const monitor = status && monitorOf(status);
-  const hasCards = monitor && !wantsMetrics() && !missingName(status);
-  if (hasCards && hasCardsFor(monitor) && Date.now() - shownAt < ASLEEP_MS) return;
+  const monitor = status && (wantsOverview(status) ? OVERVIEW : monitorOf(status));
+  const hasCards = monitor && monitor !== OVERVIEW && !wantsMetrics() && !missingName(status);
+  const isShown = monitor === OVERVIEW ? isOn("overview") : hasCards && isOn("monitor") && hasCardsFor(monitor);
+  if (isShown && Date.now() - shownAt < ASLEEP_MS) return;
   if (!isAnswered) {
     showPulse("", "Connecting");
     showMonitorLinks(status?.monitors ?? [], monitor, false);
   }
   if (hasCards) showWithout("loading", monitor, "Loading…", "");
-  else if (!byId("monitor").hidden) showScreen(null);
+  else if (isOn("monitor") || isOn("overview")) showScreen(null);
 }
 
 async function update() {

@@ -7,7 +7,7 @@ import { rangeOf } from "./range.js";
 import { seriesOf } from "./series.js";
 import { showInstead } from "./summary.js";
 
-const SCREENS = ["sign-in", "monitor", "missing", "metrics"];
+const SCREENS = ["sign-in", "overview", "monitor", "missing", "metrics"];
 
 let shown = null; // the last cards that were loaded
 
@@ -17,6 +17,8 @@ export const viewOf = (monitor) => ({ ...seriesOf(monitor), ...rangeOf(monitor) 
 
 // Whether the cards hold the series that the address names.
 export const hasCardsFor = (monitor) => shown?.choice === choiceOf(monitor);
+
+export const isOn = (screen) => !byId(screen).hidden;
 
 export function showScreen(id) {
   for (const each of SCREENS) byId(each).hidden = each !== id;

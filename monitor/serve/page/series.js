@@ -4,6 +4,8 @@ import { address } from "./address.js";
 
 const isBinary = (monitor) => monitor.classes.length === 2 && !monitor.multi_label;
 
+export const hasOverview = (monitors) => monitors.length > 1 || monitors.some((monitor) => monitor.multi_label);
+
 // Undefined if the address names one that does not exist: another's figures must never stand in.
 export function monitorOf({ monitors }) {
   const wanted = address().get("monitor");

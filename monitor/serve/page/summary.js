@@ -4,9 +4,8 @@ import { datedMessage } from "./alerts.js";
 import { basisBadge, basisOf, failsFit } from "./basis.js";
 import { badge, byId, element, fill, notice, prose } from "./dom.js";
 import { conditionBadge } from "./header.js";
-import { labelAdvice } from "./labels.js";
 import { ofSeries } from "./series.js";
-import { ago, amount, asSentence, count, counted, moment, percent, percents, seconds, span } from "./words.js";
+import { ago, amount, asSentence, confidenceOf, count, counted, moment, percent, percents, seconds, span } from "./words.js";
 
 const FIRING_SHOWN = 2;
 
@@ -46,12 +45,11 @@ function headline(monitor, view, row) {
     return [["No estimate"], `${events}. ${row.note ? asSentence(row.note) : ""}${open}`];
   }
   const [rate, lower, upper] = percents(row);
-  const confidence = `${+(monitor.confidence * 100).toFixed(2)}%`;
-  const range = row.lower == null ? "" : ` The ${confidence} interval runs from ${lower} to ${upper}.`;
+  const range = row.lower == null ? "" : ` The ${confidenceOf(monitor)} interval runs from ${lower} to ${upper}.`;
   return [
     [element("strong", {}, rate), " ", view.class],
     `An estimated ${rate} of the ${events} were ${view.class}${isWeighted(row) ? ", by weight" : ""}.`
-    + `${range} ${basisOf(row).sentence}${open}`,
+    + `${range}${open}`,
   ];
 }
 
@@ -70,20 +68,20 @@ function caveat({ problems, offline }, row) {
 }
 
 // What the scores' fit means depends on what the estimate rests on.
-function fitNotice(row, advice) {
+function fitNotice(row) {
   const misfit = `About ${percent(row.misfit)} of the scores are unlike any mixture of the reference's classes.`;
   if (row.basis === "hedged") {
     return row.fit_failed
-      ? notice("warn", "The fit check fails, so go by the interval more than the number.", `${misfit} ${advice}`)
-      : notice("warn", "Recent windows, taken together, do not fit the reference.", `Go by the interval more than the number. ${advice}`);
+      ? notice("warn", "The fit check fails, so go by the interval more than the number.", misfit)
+      : notice("warn", "Recent windows, taken together, do not fit the reference.", "Go by the interval more than the number.");
   }
   if (!row.fit_failed) return null;
-  if (row.basis === "labels") return notice("", "The fit check fails, and the labels correct for that.", `${misfit} Keep the labels coming.`);
-  return notice("bad", "The fit check fails, so an estimate without labels may be far off.", `${misfit} ${advice}`);
+  if (row.basis === "labels") return notice("", "The fit check fails, and the labels correct for that.", misfit);
+  return notice("bad", "The fit check fails, so an estimate without labels may be far off.", misfit);
 }
 
 function warnings(monitor, row, firing, rules) {
-  const shown = [row && fitNotice(row, labelAdvice(monitor, row))];
+  const shown = [row && fitNotice(row)];
   if (row?.note && row.prevalence != null) shown.push(notice("", "Note.", asSentence(row.note)));
   if (monitor.no_fit_check) {
     const risk = row?.basis === "labels"

@@ -41,6 +41,34 @@ export function percents({ prevalence, lower, upper }) {
   return [prevalence, lower, upper].map((share) => percentWith(share, decimals));
 }
 
+// Two rates that are set against each other. They read alike only if they are equal.
+export function percentsApart(first, second) {
+  let decimals = 1;
+  const both = () => [first, second].map((share) => percentWith(share, decimals));
+  while (decimals <= MOST_DECIMALS && new Set(both()).size === 1) decimals++;
+  return decimals > MOST_DECIMALS ? [percent(first), percent(second)] : both();
+}
+
+const signed = (share, decimals) => `${share < 0 ? "-" : "+"}${Math.abs(100 * share).toFixed(decimals)}`;
+const decimalsOfLargest = (shares) => decimalsFor(100 * Math.max(0, ...shares.map(Math.abs)), 2);
+
+// A difference and the ends of its interval, in points. None of them is rounded to zero.
+export function signedPoints(difference, lower, upper) {
+  const decimals = Math.max(decimalsOfLargest([difference, lower, upper]), decimalsFor(50 * (upper - lower), 1));
+  return [difference, lower, upper].map((share) => {
+    const size = Math.abs(100 * share);
+    return size < SMALLEST / 2 ? "0" : signed(share, +size.toFixed(decimals) ? decimals : decimalsFor(size, 1));
+  });
+}
+
+// Gives a function that writes any of these in points. All get the same decimals, so that they add up by eye.
+export function alignedPoints(shares) {
+  const decimals = decimalsOfLargest(shares) + 1;
+  return (share) => signed(share, decimals).replace(/^.(?=[0.]+$)/, "");
+}
+
+export const confidenceOf = (monitor) => `${+(monitor.confidence * 100).toFixed(2)}%`;
+
 export const points = (share) => `${(100 * share).toFixed(decimalsFor(100 * share, 2))} points`;
 
 export const interval = (row) => (row.lower == null ? "–" : percents(row).slice(1).join(" – "));
@@ -51,10 +79,12 @@ export function span(length) {
 }
 
 export function moment(epoch) {
-  const date = new Date(epoch * 1000);
-  const clock = date.toISOString().slice(11, epoch % 60 ? 19 : 16);
-  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}, ${clock}`;
+  const at = new Date(epoch * 1000);
+  const clock = at.toISOString().slice(11, epoch % 60 ? 19 : 16);
+  return `${at.getUTCDate()} ${MONTHS[at.getUTCMonth()]} ${at.getUTCFullYear()}, ${clock}`;
 }
+
+export const date = (epoch) => moment(epoch).split(",")[0];
 
 let daemonTime = null;
 
@@ -63,8 +93,10 @@ export function setDaemonTime(time) {
   daemonTime = seconds(time);
 }
 
+export const age = (time) => daemonTime - seconds(time);
+
 export function ago(time) {
-  const passed = daemonTime - seconds(time);
+  const passed = age(time);
   const [unit, size] = AGES.find(([, size]) => passed >= 2 * size) ?? [];
   if (!unit) return passed < 60 ? "under a minute ago" : "a minute ago";
   return `${counted(Math.floor(passed / size), unit)} ago`;

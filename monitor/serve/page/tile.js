@@ -1,0 +1,60 @@
+// One monitor or label in the overview. Tiles have one height, so that news in one does not move the others.
+
+import { linkTo } from "./address.js";
+import { basisBadge, basisOf, failsFit } from "./basis.js";
+import { badge, breakable, element } from "./dom.js";
+import { lastEstimate, smallChart } from "./small-chart.js";
+import { ago, confidenceOf, count, interval, moment, percent, percents, seconds, span } from "./words.js";
+
+const drawings = new WeakMap(); // by chart, since most polls bring no new one
+
+function drawing(chart, instead) {
+  if (chart && !drawings.has(chart)) drawings.set(chart, smallChart(chart));
+  const drawn = chart && drawings.get(chart);
+  return drawn ? drawn.cloneNode(true) : element("p", { class: "no-chart quiet" }, chart ? "No estimates to draw" : instead);
+}
+
+// The figure, and the line under it that dates it.
+function figureOf({ monitor, row, chart }, isOld, offline) {
+  if (row?.prevalence == null) {
+    const last = lastEstimate(chart);
+    const why = monitor.last_window_end ? "No window is final yet" : "No window yet";
+    const when = row ? `In the ${span(monitor.size_seconds)} to ${moment(seconds(row.window_end))}` : why;
+    return [[element("span", { class: "none" }, "No estimate")], last ? `The last was ${percent(last.rate)}, on ${moment(last.end)}` : when];
+  }
+  const end = moment(seconds(row.window_end));
+  const range = element("span", { class: "quiet", title: `${confidenceOf(monitor)} interval` }, interval(row));
+  const old = `Last known: ${end}${offline ? "" : `, ${ago(row.window_end)}`}`;
+  return [[element("strong", {}, percents(row)[0]), range, basisBadge(row)], isOld ? old : `In the ${span(monitor.size_seconds)} to ${end}`];
+}
+
+function why({ reasons, row }, offline) {
+  if (!reasons.length) return element("p", { class: "why quiet" }, offline ? "" : `No alert fires. ${basisOf(row)?.legend ?? "No estimate yet"}.`);
+  const text = reasons.map((each) => each.text).join(" ");
+  return element("p", { class: "why", title: text }, ...breakable(text));
+}
+
+function condition({ reasons: [first, ...others] }, offline) {
+  if (offline) return badge("", "Offline");
+  return first ? badge(first.tone, first.label, others.length ? ` +${others.length}` : null) : badge("good", "Live");
+}
+
+// `entry` is one of GET /overview with its `monitor`'s status, `reasons` and `chart`. `noChart` says why that is missing.
+export function tile(entry, noChart, offline) {
+  const { monitor, row, reasons } = entry;
+  const isOld = offline || monitor.problems.some((problem) => problem.outdates);
+  const isOneOfMany = !monitor.multi_label && monitor.classes.length > 2;
+  const subject = `${entry.class}${isOneOfMany ? ` (1 of ${count(monitor.classes.length)} classes)` : ""}`;
+  const [figure, dating] = figureOf(entry, isOld, offline);
+  const marks = ["card tile", isOld && "old", (failsFit(row) || row?.basis === "hedged") && "doubtful"];
+  return element("li", { class: marks.filter(Boolean).join(" "), "data-tone": offline ? null : reasons[0]?.tone },
+    element("div", { class: "tile-head" },
+      element("a", { href: linkTo({ monitor: monitor.name, class: entry.class }), "data-id": entry.id, title: `${monitor.name}: ${subject}` },
+        element("strong", {}, monitor.multi_label ? entry.class : monitor.name), " ",
+        element("span", { class: "quiet" }, monitor.multi_label ? monitor.name : subject)),
+      condition(entry, offline)),
+    element("p", { class: "figure" }, ...figure),
+    element("p", { class: "dating quiet" }, dating),
+    drawing(entry.chart, noChart),
+    why(entry, offline));
+}
