@@ -17,8 +17,8 @@ function ofAlert({ alert, segment, segments, fired_at: firedAt }) {
 }
 
 function ofEstimate(row) {
-  if (row?.basis === "hedged") return reason("doubt", "Hedged", "The classifier no longer behaves as on the reference, so go by the interval.");
-  return failsFit(row) ? reason("doubt", "Fit fails", "The fit check fails, so this may be far off.") : null;
+  if (row?.basis === "hedged") return reason("doubt", "Doubtful", "The classifier no longer behaves as on the reference, so go by the interval.");
+  return failsFit(row) ? reason("doubt", "Doubtful", "The fit check fails, so this may be far off.") : null;
 }
 
 // The most urgent first.

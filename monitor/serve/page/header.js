@@ -17,7 +17,7 @@ export const conditionBadge = (problems) => badge(...condition(problems));
 // Unless `areFresh`, nothing is said of them. The page's own badge speaks for a lone monitor.
 export function showMonitorLinks(monitors, chosen, areFresh) {
   const linked = monitors.filter((monitor) => monitors.length <= MOST_LINKS || monitor === chosen);
-  const unlinked = areFresh && chosen !== OVERVIEW ? monitors.filter((monitor) => !linked.includes(monitor)) : [];
+  const unlinked = areFresh ? monitors.filter((monitor) => !linked.includes(monitor)) : [];
   const troubled = unlinked.filter((monitor) => !monitor.live || monitor.firing_alerts).length;
   const overview = element("a", { href: "#", "data-id": "overview", "aria-current": chosen === OVERVIEW ? "page" : null },
     "Overview", troubled ? badge("warn", `${troubled} more to look at`) : null);

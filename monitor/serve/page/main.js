@@ -74,7 +74,7 @@ function showFrame(title, chosen) {
   setDaemonTime(status.now);
   document.title = `${title ? `${title} · ` : ""}prevalence-monitor`;
   fill(byId("version"), `Version ${status.version}`);
-  showMonitorLinks(status.monitors, chosen, true);
+  showMonitorLinks(status.monitors, chosen, chosen !== OVERVIEW); // whose tiles have the badges
   showMetricsLink(hasToken());
 }
 

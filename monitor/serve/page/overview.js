@@ -47,7 +47,7 @@ function headline(entries, { status, offline }) {
 function scope({ monitors }, hasOldCharts) {
   const labels = monitors.reduce((sum, monitor) => sum + (monitor.multi_label ? monitor.classes.length : 0), 0);
   return `${counted(monitors.length, "monitor")}${labels ? `, with ${counted(labels, "label")}` : ""}. `
-    + `Each figure is of the whole stream, and each chart has its own scale.${hasOldCharts ? " The charts cannot be renewed now." : ""}`;
+    + `Each has the whole stream's estimate with its interval, and a chart on its own scale.${hasOldCharts ? " The charts cannot be renewed now." : ""}`;
 }
 
 // Tiles keep their places while the pointer or the focus is among them. New ones go last.

@@ -2,9 +2,9 @@
 
 import { linkTo } from "./address.js";
 import { basisBadge, basisOf, failsFit } from "./basis.js";
-import { badge, breakable, element } from "./dom.js";
+import { badge, element } from "./dom.js";
 import { lastEstimate, smallChart } from "./small-chart.js";
-import { ago, confidenceOf, count, interval, moment, percent, percents, seconds, span } from "./words.js";
+import { ago, count, interval, moment, percent, percents, seconds, span } from "./words.js";
 
 const drawings = new WeakMap(); // by chart, since most polls bring no new one
 
@@ -23,20 +23,21 @@ function figureOf({ monitor, row, chart }, isOld, offline) {
     return [[element("span", { class: "none" }, "No estimate")], last ? `The last was ${percent(last.rate)}, on ${moment(last.end)}` : when];
   }
   const end = moment(seconds(row.window_end));
-  const range = element("span", { class: "quiet", title: `${confidenceOf(monitor)} interval` }, interval(row));
-  const old = `Last known: ${end}${offline ? "" : `, ${ago(row.window_end)}`}`;
+  const range = element("span", { class: "quiet" }, interval(row));
+  const old = `As of ${end}${offline ? "" : `, ${ago(row.window_end)}`}`;
   return [[element("strong", {}, percents(row)[0]), range, basisBadge(row)], isOld ? old : `In the ${span(monitor.size_seconds)} to ${end}`];
 }
 
+const inWords = (reasons) => reasons.map((each) => each.text).join(" ");
+
 function why({ reasons, row }, offline) {
   if (!reasons.length) return element("p", { class: "why quiet" }, offline ? "" : `No alert fires. ${basisOf(row)?.legend ?? "No estimate yet"}.`);
-  const text = reasons.map((each) => each.text).join(" ");
-  return element("p", { class: "why", title: text }, ...breakable(text));
+  return element("p", { class: "why" }, inWords(reasons));
 }
 
-function condition({ reasons: [first, ...others] }, offline) {
+function condition({ reasons: [first] }, offline) {
   if (offline) return badge("", "Offline");
-  return first ? badge(first.tone, first.label, others.length ? ` +${others.length}` : null) : badge("good", "Live");
+  return first ? badge(first.tone, first.label) : badge("good", "Live");
 }
 
 // `entry` is one of GET /overview with its `monitor`'s status, `reasons` and `chart`. `noChart` says why that is missing.
@@ -49,7 +50,7 @@ export function tile(entry, noChart, offline) {
   const marks = ["card tile", isOld && "old", (failsFit(row) || row?.basis === "hedged") && "doubtful"];
   return element("li", { class: marks.filter(Boolean).join(" "), "data-tone": offline ? null : reasons[0]?.tone },
     element("div", { class: "tile-head" },
-      element("a", { href: linkTo({ monitor: monitor.name, class: entry.class }), "data-id": entry.id, title: `${monitor.name}: ${subject}` },
+      element("a", { href: linkTo({ monitor: monitor.name, class: entry.class }), "data-id": entry.id, title: `${monitor.name}: ${subject}. ${inWords(reasons)}`.trim() },
         element("strong", {}, monitor.multi_label ? entry.class : monitor.name), " ",
         element("span", { class: "quiet" }, monitor.multi_label ? monitor.name : subject)),
       condition(entry, offline)),

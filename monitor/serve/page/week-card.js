@@ -2,7 +2,7 @@
 
 import { address, choose } from "./address.js";
 import { inBackground } from "./background.js";
-import { badge, breakable, byId, element, fill, notice, prose } from "./dom.js";
+import { badge, byId, element, fill, notice, prose } from "./dom.js";
 import { asTime } from "./range.js";
 import { showWeekSegments } from "./week-segments.js";
 import { age, ago, asSentence, confidenceOf, counted, date, moment, percentsApart, seconds, signedPoints } from "./words.js";
@@ -109,7 +109,7 @@ export function show(monitor, view) {
     byId("week-card").hidden = !monitor.last_window_end;
     if (!monitor.last_window_end) return;
     const where = view.segment === "all" ? "" : ` in ${view.segment}`;
-    fill(byId("week-title"), ...breakable(`Against last week: ${view.class}${where}`));
+    fill(byId("week-title"), `Against last week: ${view.class}${where}`);
     fill(byId("week-kinds"), ...Object.entries(KINDS).map(([value, { name }]) =>
       element("button", { value, "aria-pressed": value === chosen }, name)));
     showKind(monitor, view, KINDS[chosen]);

@@ -1,7 +1,7 @@
 // The segments behind a week's change. Some segment always contributes most, so only findings are listed unasked.
 
 import { linkWith } from "./address.js";
-import { badge, breakable, byId, element, fill } from "./dom.js";
+import { badge, byId, element, fill } from "./dom.js";
 import { alignedPoints, percent, percentsApart } from "./words.js";
 
 const FINDINGS = { rate: "Its rate moved", mix: "Its traffic moved", both: "Rate and traffic moved" };
@@ -18,7 +18,7 @@ const move = (before, now) =>
 
 function nameOf(row) {
   if (row.segment === `${row.field}:rest`) return element("span", {}, `In no segment of ${row.field}`);
-  return element("a", { href: linkWith({ segment: row.segment }) }, ...breakable(row.segment));
+  return element("a", { href: linkWith({ segment: row.segment }) }, row.segment);
 }
 
 const tableRow = (isFinding, name, ...cells) => element("tr", { class: isFinding ? null : "old" },
@@ -52,7 +52,7 @@ export function showWeekSegments(whole, rows) {
     fill(byId("week-key"), [
       !findings.length && "No segment stands out by more than chance would give.",
       listed.length && "Contributions are in points: from a change in the segment's own rate, and from one in its share of the traffic (the mix).",
-      listed.length > findings.length && "Those that do not stand out are no findings: some segment always comes first.",
+      listed.length > findings.length && "The order of those that do not stand out may be chance.",
     ].filter(Boolean).join(" "));
     byId("week-others").hidden = findings.length === rows.length;
     byId("week-others").setAttribute("aria-expanded", showsOthers);
