@@ -41,7 +41,7 @@ def fleet_project(folder):
     drifted = make_events(900, 1800, 0.1, START + 1800, 4)
     project.append(({**e, "score": 0.1 + e["score"] / 4} for e in drifted), "drifted.jsonl")
     with serving(project, SetClock()) as served:
-        ends = range(NOW - 7 * DAY, START, 300)
+        ends = range(NOW - 7 * DAY, START + 1, 300)
         rates = {end: 0.1 for end in ends if not 2 * DAY < NOW - end < 3 * DAY} | {SPIKE: 0.99}
         store_history(served.monitors[0], {"all": rates})
     project.run_once(SetClock())

@@ -115,7 +115,7 @@ def test_many_monitors_can_be_searched_and_one_without_an_estimate_says_so(fleet
         page = visit(served)
         expect(page.locator("#monitors a")).to_have_text(["Overview"])
         expect(tile(page, "mail").locator(".figure")).to_have_text("No estimate")
-        expect(tile(page, "mail")).to_contain_text("%, on 1 Jan 2026, 00:50")
+        expect(tile(page, "mail")).to_contain_text("%, on 1 Jan 2026, 00:45")
         page.get_by_label("Find a monitor").fill("NEW-3")
         expect(page.locator(".tile")).to_contain_text(["No window yet"])
         page.get_by_label("Find a monitor").fill("<b>")
