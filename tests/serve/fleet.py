@@ -59,6 +59,8 @@ def weeks_project(folder):
     for seed, region in enumerate(("eu", "us", "<b>apac")):
         later = 0.4 if region == "eu" else 0.1
         project.append(make_events(1400, 7 * DAY, 0.1, FIRST_MONDAY, seed, [region]))
-        project.append(make_events(1800, 9 * DAY, later, FIRST_MONDAY + 7 * DAY, seed + 5, [region]))
+        project.append(
+            make_events(1800, 9 * DAY, later, FIRST_MONDAY + 7 * DAY, seed + 5, [region])
+        )
     project.run_once(SetClock(WEEKS_NOW + HOUR))
     return project

@@ -33,7 +33,7 @@ def test_the_api_and_the_metrics_give_each_class_its_fit_and_no_inner_name(tagge
 
 def test_the_status_page_lists_every_class_and_the_review_page_asks_about_one(tagged, visit):
     with reviewing(tagged) as served:
-        page = visit(served)
+        page = visit(served, "#monitor=mail")
         expect(page.locator("#history-title")).to_have_text("Share of toxic over time")
         expect(page.locator("#monitor")).not_to_contain_text("The fit check fails")
         expect(page.locator("#segments")).not_to_contain_text("firing")

@@ -18,9 +18,18 @@ from tests.serve.served import TWO_QUANTIFIERS, serving
 from tests.serve.streaming import SetClock
 
 SOUND = {
-    **{"segment": "all", "quantifier": "auto", "basis": "label_shift", "note": None},
-    **{"prevalence": 0.2, "lower": 0.19, "upper": 0.21, "events": 900, "volume": 900, "labels": 0},
-    **{"fit_pvalue": 0.5, "fit_failed": False},
+    "segment": "all",
+    "quantifier": "auto",
+    "basis": "label_shift",
+    "note": None,
+    "prevalence": 0.2,
+    "lower": 0.19,
+    "upper": 0.21,
+    "events": 900,
+    "volume": 900,
+    "labels": 0,
+    "fit_pvalue": 0.5,
+    "fit_failed": False,
 }
 HEDGED, LABELS = {"basis": "hedged"}, {"basis": "labels"}
 

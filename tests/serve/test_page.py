@@ -50,10 +50,16 @@ def test_the_page_shows_the_rate_the_charts_a_failed_fit_alerts_and_sources(serv
 @pytest.mark.parametrize(
     ("address", "name", "sentence", "warning", "tone"),
     [
-        ("segment=all", "Hedged", "It is hedged", "go by the interval", "warn"),
-        ("segment=region=eu", "Labels", "rests on labelled", "the labels correct for that", ""),
-        ("segment=region=us", "Reference", "assumes that each class", "may be far off", "bad"),
-        ("quantifier=cc", "Uncorrected", "corrects nothing", "may be far off", "bad"),
+        ("segment=all", "Hedged", "can still miss", "go by the interval", "warn"),
+        (
+            "segment=region=eu",
+            "Labels",
+            "true class was checked",
+            "the labels correct for that",
+            "",
+        ),
+        ("segment=region=us", "Reference", "assumes that it still errs", "may be far off", "bad"),
+        ("quantifier=cc", "Uncorrected", "own count", "may be far off", "bad"),
     ],
 )
 def test_the_summary_and_its_warning_follow_the_basis(
@@ -61,7 +67,7 @@ def test_the_summary_and_its_warning_follow_the_basis(
 ):
     with serving(every_basis) as served:
         page = visit(served, f"#{address}")
-        expect(page.locator("#sentence")).to_contain_text(sentence)
+        expect(page.locator("#rests-on")).to_contain_text(sentence)
         expect(page.locator("#facts")).to_contain_text(f"Basis{name}")
         about_fit = page.locator("#warnings .notice").first
         expect(about_fit).to_contain_text(warning)
@@ -84,9 +90,9 @@ def test_the_chart_and_the_segments_show_bases_and_notes(every_basis, visit):
         width = chart.bounding_box()["width"]
         for share, words, colour in [
             (0.05, "An earlier release stored it", None),
-            (0.25, "It assumes", "#c5cedb"),
-            (0.5, "It rests on labelled events", "#13713f"),
-            (0.9, f"no labels correct for that. {NOTE}", "#dd8a00"),
+            (0.25, "That assumes", "#c5cedb"),
+            (0.5, "true class was checked", "#13713f"),
+            (0.9, f"can still miss. {NOTE}", "#dd8a00"),
         ]:
             chart.hover(position={"x": share * width, "y": 50})
             expect(page.locator("#history-point")).to_contain_text(words)

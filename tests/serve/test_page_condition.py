@@ -170,9 +170,9 @@ def test_each_monitor_has_its_own_condition_and_a_failed_card_says_so(live, tmp_
     text = project.config.read_text()
     project.config.write_text(text + text[text.index("[[monitor]]") :].replace("mail", "chat"))
     with serving(project, SetClock()) as served:
-        page = visit(served)
+        page = visit(served, "#monitor=mail")
         expect_badge(page, "Live", "good")
-        expect(page.locator("#monitors a")).to_have_text(["mail", "chatNo events yet"])
+        expect(page.locator("#monitors a")).to_have_text(["Overview", "mail", "chatNo events yet"])
         page.route("**/api/v1/alerts?*", lambda route: route.fulfill(status=500))
         report_monitor(served, last_success=NOW + 1)
         expect_badge(page, "Incomplete", "warn")

@@ -41,7 +41,12 @@ def test_what_needs_attention_comes_first_says_why_and_stays_put_while_in_use(fl
             ["Stopped", "Alert", "Doubtful", "Live"]
         )
         expect(page.locator(".why")).to_contain_text(
-            ["No event has been counted for 30", "threshold has been firing", "no longer", "No alert"]
+            [
+                "No event has been counted for 30",
+                "threshold has been firing",
+                "no longer",
+                "No alert",
+            ]
         )
         expect(page.locator(".tile.old .dating")).to_have_text(
             "As of 1 Jan 2026, 00:25, 35 minutes ago"
@@ -59,7 +64,7 @@ def test_what_needs_attention_comes_first_says_why_and_stays_put_while_in_use(fl
         expect(tile(page, "campaign").locator("rect")).to_have_count(1)
 
         asked = []
-        page.on("request", lambda request: asked.append(request.url.split("/v1/")[1]))
+        page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
         tile(page, "drifted").hover()
         report_failing(served, "mail")
         poll(page)

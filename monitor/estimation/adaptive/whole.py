@@ -12,6 +12,7 @@ from monitor.estimation.adaptive.label_counts import settled
 from monitor.estimation.adaptive.learning import Learned, learn
 from monitor.estimation.adaptive.screening import random_labels
 from monitor.estimation.model_labels import model_note
+from monitor.estimation.note_phrases import LABELS_AGEING, LABELS_TOO_OLD
 from monitor.estimation.recipe import RECENT_SPANS, lingering
 from monitor.estimation.span_labels import Source
 from monitor.quantifiers.sample import LABELLED_SPANS, RESHAPED, Estimate, join_notes
@@ -69,7 +70,7 @@ def estimate_whole(
     notes = [_hedged_note(doubt), warning]
     if earlier:
         old = learn(model, [*now, *earlier], scores[1:], hedge, doubt)
-        notes.append(f"The newest labels are older than memory = {model.memory} allows.")
+        notes.append(f"{LABELS_TOO_OLD} = {model.memory} allows.")
         if level or old.chance_of_drift > _CONTRADICTED_FROM:
             ends = old.estimate.lower[None], old.estimate.upper[None]
             estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
@@ -108,7 +109,7 @@ def _model_note(spans: Aged) -> str | None:
 def _age_note(age: float) -> str | None:
     if age <= RECENT_SPANS:
         return None
-    return f"The newest labels are {age:,.0f} windows old, and the interval widens as they age."
+    return f"The newest labels are {age:,.0f} windows old, {LABELS_AGEING}."
 
 
 def _absence_note(model: ReferenceModel) -> str | None:
