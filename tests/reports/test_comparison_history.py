@@ -110,9 +110,9 @@ def test_what_cannot_be_compared_is_refused_with_its_cause(weeks, options, messa
         run(weeks, f"compare {options}")
 
 
-def test_pruned_segments_are_not_taken_for_new_ones(tmp_path, database_url):
+def test_pruned_segments_are_not_taken_for_new_ones(tmp_path):
     keys = 'segments = ["region"]\nretention = "9d"'
-    result = run(two_weeks(tmp_path, 200, keys=keys, database=database_url), "compare")
+    result = run(two_weeks(tmp_path, 200, keys=keys), "compare")
     assert "region=" not in result.stdout
     assert "There is no split by segment, as retention.panes" in result.stderr
 
