@@ -90,7 +90,7 @@ class BinnedStream:
     """Draws the segments' histograms directly, which is fast enough to count rare mistakes.
 
     It applies the tests by scores alone. A comparison also asks that a segment's interval agree
-    and that a change of mix be material, so without labels it names no more than this does.
+    and that a change of mix be material.
     """
 
     def __init__(self, rng, classifier):
