@@ -217,7 +217,7 @@ def test_a_segment_that_stopped_a_day_ago_is_found_dated_and_not_called_current(
         assert page.locator("#segments .state").count() == 1
         page.locator("#segment").select_option(label="region=gone (stopped)")
         expect(page.locator("#sentence")).to_contain_text("1 Jan 2026, 03:00")
-        expect(page.locator("#caveat")).to_contain_text("the last figure known")
+        expect(page.locator("#caveat")).to_contain_text("Segment stopped")
         assert shown_rate(page) == pytest.approx(0.3, abs=0.07)
         expect(row).to_contain_text(page.locator("#rate strong").inner_text())
         assert page.evaluate(PLOT)["times"] == [end(1), end(2), end(3)]
