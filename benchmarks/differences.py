@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
+from scipy.special import logsumexp, ndtr, softmax
 
 from monitor.estimation.difference import differences
 from testkit.differences import Classifier, Rows, compare, fit, holds, sets_of
@@ -45,12 +45,12 @@ def figures(found, truth, column=1):
     }
 
 
-def coverage(classifier, rng, runs):
+def coverage(classifier, sizes, rng, runs):
     """Every run has a reference of its own. A change is of half the rarer class's rate."""
     cells = list(product(RATES, EVENTS))
     changes = {rate: (0.0, min(rate, 1 - rate) / 2) for rate in RATES}
     tested = [(rate, events, change) for rate, events in cells for change in changes[rate]]
-    for size in REFERENCES:
+    for size in sizes:
         rows = []
         for _ in range(runs):
             reference = fit(classifier.reference(rng, size))
@@ -59,7 +59,9 @@ def coverage(classifier, rng, runs):
             sets = sets_of(reference, sides)
             pairs = [(own, sets[index // 2]) for index, own in enumerate(sets[len(cells) :])]
             for cell, found in zip(tested, differences(reference, "q", pairs), strict=True):
-                place = dict(zip(("rate", "events", "change"), map(str, cell), strict=True))
+                place = dict(
+                    zip(("rate", "events", "change"), map("{:g}".format, cell), strict=True)
+                )
                 rows.append(place | figures(found, cell[2]))
         table = show(f"{size:,} reference rows", rows, ["rate", "events", "change"])
         held = table["holds"]
@@ -109,22 +111,32 @@ def power(rng, runs):
 
 
 def tail(rng, runs):
-    """With no true difference: how many p-values are small, over how many should be."""
-    rows = []
+    """With no true difference: the chance of a p-value below each level, over that level.
+
+    Such p-values are too rare to wait for. So the sides' scores are tilted apart by some number of
+    standard errors, and each pair is weighted by how much likelier that made it.
+    """
+    rows, pulls = [], np.outer([-1, 1], [0.2, 0.5, 1, 2, 3, 4, 5]).ravel()
     kinds = CLASSIFIERS | {"sharp verdicts": Classifier.verdicts(0.9, 0.999)}
     for (kind, classifier), rate in product(kinds.items(), (0.002, 0.05)):
         reference = fit(classifier.reference(rng, 1_000), adapt=False)
-        for sizes in (30, 30), (30, 3_000), (1_000, 1_000):
-            pvalues = []
-            for _ in range(max(runs // 200, 1)):
-                pairs = [[classifier.counted(rng, n, rate) for n in sizes] for _ in range(1_000)]
-                pvalues += [found.pvalue[1] for found in compare(reference, pairs)]
-            counts = {
-                f"{a:g}": int((np.array(pvalues) < a).sum()) for a in (0.05, 1e-3, 1e-4, 1e-5)
-            }
-            rows.append({"kind": kind, "rate": rate, "sizes": str(sizes), **counts})
-    table = pl.DataFrame(rows)
-    print(f"\nP-values below each level, of {len(pvalues):,} a row\n{table}\n{table.sum()}")
+        chances, values = [1 - rate, rate] @ classifier.chances, classifier.scores[:, 1]
+        for sizes in np.array([(30, 3_000), (300, 300)]):
+            error = np.sqrt(chances @ (values - chances @ values) ** 2 * (1 / sizes).sum())
+            tilts = np.outer(pulls, [1, -1] / sizes / error)[..., None] * values
+            tilted = softmax(np.log(chances) + tilts, axis=-1)
+            counts = rng.multinomial(sizes, tilted[rng.integers(len(pulls), size=runs)])
+            gains = np.einsum("rsv,psv->rp", counts, np.log(tilted / chances))
+            weights = len(pulls) * np.exp(-logsumexp(gains, axis=1))
+            scores, unknown = classifier.scores, np.full(len(values), -1)
+            pairs = [
+                [Rows(scores, unknown, weights=own * 1.0).where(own > 0) for own in pair]
+                for pair in counts
+            ]
+            pvalues = np.array([found.pvalue[1] for found in compare(reference, pairs)])
+            ratios = {f"{a:g}": (weights * (pvalues < a)).mean() / a for a in (0.05, 1e-3, 1e-5)}
+            rows.append({"kind": kind, "rate": rate, "sizes": str(sizes), **ratios})
+    print(f"\nThe chance of a p-value below each level, over that level\n{pl.DataFrame(rows)}")
 
 
 def many(rng, runs):
@@ -213,12 +225,14 @@ def speed(rng, runs):
 
 
 if __name__ == "__main__":
-    parts = {kind: partial(coverage, classifier) for kind, classifier in CLASSIFIERS.items()}
-    parts |= {f.__name__: f for f in (rare, power, tail, many, designs, labels, speed)}
+    others = {f.__name__: f for f in (rare, power, tail, many, designs, labels, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1_000)
-    parser.add_argument("parts", nargs="*", metavar="|".join(parts))
+    parser.add_argument("--rows", type=int, action="append", help="of the reference, for coverage")
+    parser.add_argument("parts", nargs="*", metavar="|".join([*CLASSIFIERS, *others]))
     options = parser.parse_args()
+    sizes = options.rows or REFERENCES
+    parts = {kind: partial(coverage, own, sizes) for kind, own in CLASSIFIERS.items()} | others
     plain_tables()
     for part in options.parts or parts:
         parts[part](np.random.default_rng(0), options.runs)
