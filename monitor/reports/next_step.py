@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+import numpy as np
+
 from monitor import rates
 from monitor.config.monitor import MonitorConfig
 from monitor.estimation import note_phrases as phrases
@@ -105,7 +107,7 @@ def _lengthen(now: Situation, why: str) -> Step:
     segment = "" if now.row["segment"] == ALL else " for this segment"
     detail = (
         f"{why} This window has {now.row['events']:,}. Raise window.size from {size}, or get a "
-        f"day's or a week's figure{segment} from `prevmon report`."
+        f"longer period's figure{segment} from `prevmon report`."
     )
     return Step(Action.LONGER_WINDOW, "Lengthen the window.", detail)
 
@@ -162,7 +164,7 @@ def _narrowing(now: Situation) -> Step | None:
         return None
     narrowest = min(now.narrowest_width(), width)
     if narrowest**2 > _DOMINATES * width**2:
-        sizes = sum(group.class_sizes for group in now.reference.groups.values())
+        sizes = np.sum([group.class_sizes for group in now.reference.groups.values()], axis=0)
         fewest = sorted(zip(sizes, now.config.classes, strict=True))[:_SAID_ROWS]
         counts = ", ".join(f"{size:,.0f} of {name}" for size, name in fewest)
         has = "Its rows are worth" if now.config.reference_weight else "It has"

@@ -1,5 +1,6 @@
 """One series over any range of time, thinned to what a chart can draw."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 
@@ -28,6 +29,20 @@ def thinned_series(reader: Reader, wanted: Filter, buckets: int) -> ThinnedSerie
             for part in whole.parts_with(wanted.class_name):
                 return _read(connection, part, wanted, buckets)
     return ThinnedSeries()
+
+
+def thinned_together(
+    reader: Reader, wanted: Sequence[Filter], buckets: int
+) -> Iterator[ThinnedSeries]:
+    """Many series whose names are known to be right. Checking each would read every monitor."""
+    with reader.database.read() as connection:
+        stored = {each.name: each for each in history.stored_monitors(connection)}
+    for each in wanted:
+        whole = stored.get(each.monitor or "")
+        parts = whole.parts_with(each.class_name) if whole else []
+        with reader.database.read() as connection:
+            found = _read(connection, parts[0], each, buckets) if parts else ThinnedSeries()
+        yield found
 
 
 def _read(

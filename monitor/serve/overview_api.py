@@ -9,20 +9,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from monitor.reports.reader import Reader
 from monitor.reports.rules import RuleState, watched_series
-from monitor.reports.series import thinned_series
+from monitor.reports.series import ThinnedSeries, thinned_together
 from monitor.reports.thinning import ALERT
 from monitor.serve.answers import answer, api_router, format_times
 from monitor.serve.models import HistoryRow
 from monitor.serve.parameters import NoParameters
-from monitor.serve.slow_answers import MAX_AGE, SlowAnswers
+from monitor.serve.slow_answers import SlowAnswers
 from monitor.serve.snapshot import MonitorSnapshot, Snapshot
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.filter import Filter
 from monitor.store.history import Row, segment_order
 from monitor.windows.segments import ALL
 
+_CHARTS_MAX_AGE = 120  # seconds, by which a chart may lag its figure
 _BUCKETS = 60  # about five pixels each
 _CHART_SECONDS, _CHART_WINDOWS = 7 * 86_400, 48  # A chart shows the longer of the two,
 _MOST_STEPS = 2_500  # unless that takes more rows than this.
@@ -84,13 +84,14 @@ def create_overview_api(snapshots: SnapshotCache, slow: SlowAnswers) -> APIRoute
 
     @api.get("/overview/charts", operation_id="overview_charts", response_model=SmallCharts)
     async def charts(request: Request, _: Annotated[NoParameters, Query()]) -> Response:
-        """A small chart for each entry of `overview`. A slow answer is kept for a while."""
+        """A small chart for each entry of `overview`. It may be two minutes old."""
 
         def body() -> dict[str, Any]:
-            reader = snapshots.reader()
-            return {"charts": [entry.chart(reader) for entry in _entries(snapshots.current)]}
+            entries = list(_entries(snapshots.current))
+            found = thinned_together(snapshots.reader(), [e.charted() for e in entries], _BUCKETS)
+            return {"charts": list(map(_Entry.chart, entries, found))}
 
-        return await slow.answer(request, body, None, MAX_AGE)
+        return await slow.answer(request, body, None, _CHARTS_MAX_AGE)
 
     return api
 
@@ -122,12 +123,11 @@ class _Entry:
             "blind": sorted({r.label for r in blind if not (unchecked and r.kind == "misfit")}),
         }
 
-    def chart(self, reader: Reader) -> Row:
-        window, until = self.monitor.config.window, self.monitor.final_window_end
-        if until is None:
-            return self.names | {"points": [], "alerts": []}
+    def charted(self) -> Filter:
+        """It matches nothing until a window is final."""
+        window, until = self.monitor.config.window, self.monitor.final_window_end or 0
         length = min(max(_CHART_SECONDS, _CHART_WINDOWS * window.size), _MOST_STEPS * window.step)
-        wanted = Filter(
+        return Filter(
             monitor=self.monitor.config.name,
             segment=ALL,
             quantifier=self.quantifier,
@@ -135,7 +135,8 @@ class _Entry:
             since=until - length,
             until=until,
         )
-        found = thinned_series(reader, wanted, _BUCKETS)
+
+    def chart(self, found: ThinnedSeries) -> Row:
         columns = "window_end", "prevalence", "lower", "upper", "gap_before"
         return self.names | {
             "points": [[row[name] for name in columns] for row in found.rows],
