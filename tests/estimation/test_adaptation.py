@@ -16,7 +16,7 @@ from testkit.adaptive import Stream, draw, fit
     ("size", "drift", "basis", "note"),
     [
         (5, 0, "labels", None),
-        (3_000, 0, "labels", "50% of the events are in reference groups without labels."),
+        (3_000, 0, "labels", "50.0% of the events are in reference groups without labels."),
         (3_000, 1, "hedged", "The scores contradict label shift"),
     ],
 )
