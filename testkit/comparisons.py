@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.estimation.binned_rates import Histograms, bin_values, level_errors
-from monitor.estimation.breakdown import needed_score
+from monitor.estimation.breakdown.binned_rates import Histograms, bin_values, level_errors
+from monitor.estimation.breakdown.fields import needed_score
+from monitor.estimation.breakdown.standing_out import Changes, mix_scores, rate_scores
 from monitor.estimation.event_set import assess_sets
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.recipe import EstimationSettings, QuantifierSettings, ReferenceRows
-from monitor.estimation.standing_out import Changes, mix_scores, rate_scores
 from monitor.events.batch import Batch, Categorical
 from monitor.quantifiers.sample import as_matrix
 from testkit.panes import summarise

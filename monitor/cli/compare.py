@@ -8,7 +8,7 @@ from monitor.cli.output import Figure, Format, print_rows, remark
 from monitor.printable import printable
 
 if TYPE_CHECKING:
-    from monitor.reports.comparison_history import Answer
+    from monitor.reports.comparison.stored import Answer
 
 _TABLE_SEGMENTS = 10
 _TABLE_COLUMNS = (
@@ -46,8 +46,8 @@ def compare(
 
     With no options, it compares the last whole week against the week before.
     """
-    from monitor.reports.comparison_history import COLUMNS, TIMES, Question, compare_history
-    from monitor.reports.comparison_rows import largest
+    from monitor.reports.comparison.selection import largest
+    from monitor.reports.comparison.stored import COLUMNS, TIMES, Question, compare_history
     from monitor.reports.reader import open_reader
 
     question = Question.parse(context.params, time.time())
@@ -63,7 +63,7 @@ def compare(
 
 def _print_table(answer: "Answer", limit: int) -> None:
     """For a person: fewer rows and columns, and the sentence as part of the result."""
-    from monitor.reports.comparison_rows import explain_table, split_cells, table_rows
+    from monitor.reports.comparison.selection import explain_table, split_cells, table_rows
 
     rows: list[dict[str, Any]] = []
     is_cut = False

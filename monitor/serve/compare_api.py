@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from monitor.quantifiers.sample import Basis
-from monitor.reports.comparison_history import MonitorComparison, Question, compare_history
-from monitor.reports.comparison_rows import within
-from monitor.reports.comparison_words import Direction, leading
+from monitor.reports.comparison.selection import within
+from monitor.reports.comparison.stored import MonitorComparison, Question, compare_history
+from monitor.reports.comparison.words import Direction, leading
 from monitor.serve.answers import api_router, format_times
 from monitor.serve.parameters import CurrentParameters
 from monitor.serve.slow_answers import MAX_AGE, SlowAnswers

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import ndtri
 from scipy.stats import hypergeom
 
-from monitor.estimation.binned_rates import Histograms, standard_scores
+from monitor.estimation.breakdown.binned_rates import Histograms, standard_scores
 from testkit.comparisons import BinnedStream, Classifier
 
 SEGMENTS, TRIALS = 1_000, 40

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.errors import UserError
 from monitor.reports.comparison import COLUMNS, compare_sets
-from monitor.reports.comparison_rows import largest, table_rows, within
+from monitor.reports.comparison.selection import largest, table_rows, within
 from testkit.comparisons import Classifier
 
 TWO = Classifier()

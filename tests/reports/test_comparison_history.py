@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from monitor.errors import UserError
-from monitor.reports.comparison_history import COLUMNS
+from monitor.reports.comparison.stored import COLUMNS
 from monitor.serve import compare_api
 from testkit.project import START, Project, make_events
 from tests.cli.running import rows_of, run

@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.errors import UserError
-from monitor.reports.comparison_spans import WantedSpans
+from monitor.reports.comparison.spans import WantedSpans
 from monitor.times import parse_time
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.estimation.binned_rates import Histograms, standard_scores
+from monitor.estimation.breakdown.binned_rates import Histograms, standard_scores
 from monitor.quantifiers.sample import Array
 
 _TINY = 1e-300

@@ -12,7 +12,7 @@ from monitor.estimation.difference import Difference, differences
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.sample import join_notes
-from monitor.reports.comparison_words import (
+from monitor.reports.comparison.words import (
     REST,
     FieldRows,
     Row,

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.estimation.binned_rates import Histograms, bin_values, level_errors
-from monitor.estimation.contributions import Contributions, split_difference
+from monitor.estimation.breakdown.binned_rates import Histograms, bin_values, level_errors
+from monitor.estimation.breakdown.contributions import Contributions, split_difference
+from monitor.estimation.breakdown.standing_out import Changes, mix_scores, rate_scores, total_mix
 from monitor.estimation.difference import Difference
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.estimation.standing_out import Changes, mix_scores, rate_scores, total_mix
 from monitor.quantifiers.sample import Array
 
 MOST_FALSE_FINDINGS = 0.05

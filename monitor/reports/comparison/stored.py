@@ -8,9 +8,9 @@ from monitor.engine.periods import PeriodEvents, PeriodReader, open_periods
 from monitor.errors import UserError
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
-from monitor.reports import comparison
-from monitor.reports.comparison import Comparison, compare_sets
-from monitor.reports.comparison_spans import Span, WantedSpans
+from monitor.reports.comparison import sets
+from monitor.reports.comparison.sets import Comparison, compare_sets
+from monitor.reports.comparison.spans import Span, WantedSpans
 from monitor.reports.reader import Reader
 from monitor.store import history
 from monitor.store.filter import Filter
@@ -19,7 +19,7 @@ from monitor.windows.nesting import are_disjoint, parts_by_field
 from monitor.windows.segments import ALL
 
 TIMES = "since", "until", "against_since", "against_until"
-COLUMNS = (*comparison.COLUMNS, *TIMES, "incomplete")
+COLUMNS = (*sets.COLUMNS, *TIMES, "incomplete")
 
 _NO_EVENTS = "There are no stored events yet. `prevmon rejects` shows whether any were refused."
 
