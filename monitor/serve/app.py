@@ -10,21 +10,21 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 
 from monitor.config.root import ServerConfig
 from monitor.errors import UnavailableError, UserError
-from monitor.serve.answers import CONCURRENT_QUERIES, compressed
-from monitor.serve.api import create_api
-from monitor.serve.compare_api import create_compare_api
-from monitor.serve.events_api import Inboxes, create_events_api
+from monitor.serve.api.answers import CONCURRENT_QUERIES, compressed
+from monitor.serve.api.compare import create_compare_api
+from monitor.serve.api.core import create_api
+from monitor.serve.api.events import Inboxes, create_events_api
+from monitor.serve.api.next_step import create_next_step_api
+from monitor.serve.api.overview import create_overview_api
+from monitor.serve.api.report import create_report_api
+from monitor.serve.api.review import create_review_api
+from monitor.serve.api.segments import create_segments_api
+from monitor.serve.api.series import create_series_api
+from monitor.serve.api.slow_answers import SlowAnswers
 from monitor.serve.guard import Access, BrowserGuard
 from monitor.serve.health import Health
 from monitor.serve.metrics import CONTENT_TYPE, render_health, render_problems, version
-from monitor.serve.next_step_api import create_next_step_api
-from monitor.serve.overview_api import create_overview_api
 from monitor.serve.refusal import RefusalError
-from monitor.serve.report_api import create_report_api
-from monitor.serve.review_api import create_review_api
-from monitor.serve.segments_api import create_segments_api
-from monitor.serve.series_api import create_series_api
-from monitor.serve.slow_answers import SlowAnswers
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
 

@@ -9,7 +9,7 @@ from prometheus_client import ProcessCollector, generate_latest
 
 from monitor.events.reasons import Reason
 from monitor.quantifiers.sample import Basis
-from monitor.serve.condition import monitor_problems
+from monitor.serve.condition.diagnosis import monitor_problems
 from monitor.serve.exposition import Exposition
 from monitor.serve.health import Health, MonitorHealth
 from monitor.serve.snapshot import MonitorSnapshot, Snapshot, by_class

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp
 
 from monitor.config.root import ServerConfig
 from monitor.errors import UserError
+from monitor.serve.api.events import Inboxes
 from monitor.serve.app import create_app
-from monitor.serve.events_api import Inboxes
 from monitor.serve.health import Health
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock

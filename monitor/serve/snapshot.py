@@ -11,7 +11,7 @@ from monitor.engine.registration import RegisteredMonitor
 from monitor.errors import UserError
 from monitor.reports.reader import refuse_segment
 from monitor.reports.rules import Sensitivities
-from monitor.serve.rhythm import Rhythm
+from monitor.serve.condition.rhythm import Rhythm
 from monitor.spelling import check_known
 from monitor.store import alert_states, alerts, counts, fronts, history, monitors, rejects, segments
 from monitor.store.counts import SourceCounts

@@ -6,7 +6,7 @@ import pytest
 
 from monitor.errors import UserError
 from monitor.reports.comparison.stored import COLUMNS
-from monitor.serve import compare_api
+from monitor.serve.api import compare as compare_api
 from testkit.project import START, Project, make_events
 from tests.cli.running import rows_of, run
 from tests.serve.served import serving

@@ -196,7 +196,7 @@ def test_limits_refuse_before_anything_is_read(six_days, monkeypatch):
     monkeypatch.setattr("time.time", lambda: START + 5000 * DAY)
     with pytest.raises(UserError, match="limit of 4,000 days"):
         run(six_days, "report --period day --until 2100-01-01 --format csv")
-    monkeypatch.setattr("monitor.serve.report_api._LIMITS", reading.Limits(rows=400, panes=50))
+    monkeypatch.setattr("monitor.serve.api.report._LIMITS", reading.Limits(rows=400, panes=50))
     with serving(six_days) as served:
         for query, fault in [("", "panes to read"), ("until=2026-03-01", "limit is 400")]:
             assert fault in served.client.get(f"/api/v1/report?period=day&{query}").text

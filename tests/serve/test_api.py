@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from monitor.serve import models
-from monitor.serve.segments_api import Segments
-from monitor.serve.series_api import Series
+from monitor.serve.api import models
+from monitor.serve.api.segments import Segments
+from monitor.serve.api.series import Series
 from monitor.store.database import DatabaseUnavailableError
 from monitor.store.history import VIEW_COLUMNS
 from testkit.project import make_events

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.errors import UserError
-from monitor.serve.problems import Kind, Severity
-from monitor.serve.rhythm import Rhythm
+from monitor.serve.condition.problems import Kind, Severity
+from monitor.serve.condition.rhythm import Rhythm
 from testkit.project import START, make_events
 from tests.serve.served import serving
 from tests.serve.streaming import (

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.errors import UserError
-from monitor.serve.json_rows import BrokenLine, read_json_rows
+from monitor.serve.api.json_rows import BrokenLine, read_json_rows
 
 ROWS = st.lists(
     st.fixed_dictionaries({"id": st.text(), "label": st.text()}), min_size=1, max_size=3

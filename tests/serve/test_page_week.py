@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from monitor import rates
-from monitor.serve import compare_api, slow_answers
+from monitor.serve.api import compare as compare_api
+from monitor.serve.api import slow_answers
 from monitor.store import monitors
 from tests.serve.browsing import go_to, poll
 from tests.serve.fleet import WEEKS_NOW, weeks_project

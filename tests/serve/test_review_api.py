@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.serve.review_api import MAX_BODY_BYTES, MAX_LABELS
+from monitor.serve.api.review import MAX_BODY_BYTES, MAX_LABELS
 from monitor.serve.snapshot import Snapshot
 from tests.serve.audited import (
     BUDGET,

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.config.root import ServerConfig
 from monitor.errors import UserError
-from monitor.serve import api
+from monitor.serve.api import core as api
 from monitor.serve.server import bind, is_loopback
 from testkit.project import START, make_events, wait_for
 from tests.serve.served import serving

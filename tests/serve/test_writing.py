@@ -10,7 +10,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from pydantic import ValidationError
 
 from monitor.config.root import ServerConfig
-from monitor.serve import bodies
+from monitor.serve.api import bodies
 from monitor.serve.guard import Access
 from monitor.serve.refusal import RefusalError
 from monitor.serve.server import Server, bind

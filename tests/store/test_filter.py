@@ -6,7 +6,7 @@ import pytest
 from monitor.cli.alerts import alerts
 from monitor.cli.history import history
 from monitor.cli.rejects import rejects
-from monitor.serve.parameters import AlertParameters, HistoryParameters
+from monitor.serve.api.parameters import AlertParameters, HistoryParameters
 from monitor.store.filter import Filter
 
 FIELDS = {field.name for field in fields(Filter)}

@@ -15,7 +15,7 @@ from monitor.daemon.forever import run_forever
 from monitor.daemon.signals import SignalRequests
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.errors import UserError
-from monitor.serve.events_api import EventReceipt
+from monitor.serve.api.events import EventReceipt
 from monitor.serve.server import start_server
 from monitor.store import receipts
 from monitor.store.database import DatabaseRefusedError, DatabaseUnavailableError, open_for_writing
@@ -190,7 +190,7 @@ def test_a_request_that_cannot_be_taken_says_why_and_stores_nothing(tmp_path, mo
 
 
 def test_a_loop_that_cannot_keep_up_gives_429_and_never_stores_those_events(tmp_path, monkeypatch):
-    monkeypatch.setattr("monitor.serve.events_api.WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("monitor.serve.api.events.WAIT_SECONDS", 0.1)
     monkeypatch.setattr("monitor.sources.http.inbox.MAX_WAITING_BYTES", 1_500)
     with working(tmp_path) as (project, worker):
         answers = [worker.post(lines(EVENTS[:10])) for _ in range(2)]

@@ -12,14 +12,12 @@ from monitor.engine.review import give_labels, waiting_events
 from monitor.errors import UnavailableError, UserError
 from monitor.labels.given import Outcome
 from monitor.reports.reader import check_storable
-from monitor.serve.answers import refuse_repeats
-from monitor.serve.bodies import read_body
-from monitor.serve.guard import Access
-from monitor.serve.json_rows import read_json_rows
-from monitor.serve.models import Problem
-from monitor.serve.posted_labels import ignored_keys, named_monitor, read_labels
-from monitor.serve.refusal import RefusalError
-from monitor.serve.review_models import (
+from monitor.serve.api.answers import refuse_repeats
+from monitor.serve.api.bodies import read_body
+from monitor.serve.api.json_rows import read_json_rows
+from monitor.serve.api.models import Problem
+from monitor.serve.api.posted_labels import ignored_keys, named_monitor, read_labels
+from monitor.serve.api.review_models import (
     Audit,
     AuditEvent,
     AuditParameters,
@@ -28,6 +26,8 @@ from monitor.serve.review_models import (
     LabelProblem,
     LabelReceipt,
 )
+from monitor.serve.guard import Access
+from monitor.serve.refusal import RefusalError
 from monitor.serve.snapshot import Snapshot
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store import audit_answers, review_queue

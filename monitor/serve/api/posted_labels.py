@@ -29,7 +29,7 @@ from monitor.labels.given import (
 )
 from monitor.labels.records import LabelDecoder
 from monitor.reports.reader import check_storable
-from monitor.serve.json_rows import BrokenLine
+from monitor.serve.api.json_rows import BrokenLine
 from monitor.settings import MAX_NAME_LENGTH
 from monitor.times import MICROSECONDS, format_duration
 

@@ -14,8 +14,8 @@ from monitor.estimation.widths import narrowest_widths
 from monitor.quantifiers.sample import Array
 from monitor.reports.history import PAGE_ROWS, history_page
 from monitor.reports.next_step import Action, Situation, next_step
-from monitor.serve.answers import answer, api_router
-from monitor.serve.parameters import ScoreParameters
+from monitor.serve.api.answers import answer, api_router
+from monitor.serve.api.parameters import ScoreParameters
 from monitor.serve.snapshot import MonitorSnapshot, check_segment
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.spelling import check_known

@@ -9,11 +9,9 @@ from monitor.reports.alerts import newest_alerts
 from monitor.reports.history import history_page
 from monitor.reports.rules import RuleState, WatchedSeries, listed_segments, watched_series
 from monitor.reports.scores import window_scores
-from monitor.serve import models
-from monitor.serve.answers import answer, api_router, format_times, refuse_repeats
-from monitor.serve.condition import monitor_problems
-from monitor.serve.health import Health
-from monitor.serve.parameters import (
+from monitor.serve.api import models
+from monitor.serve.api.answers import answer, api_router, format_times, refuse_repeats
+from monitor.serve.api.parameters import (
     AlertParameters,
     CurrentParameters,
     HistoryParameters,
@@ -24,9 +22,11 @@ from monitor.serve.parameters import (
     decode_cursor,
     encode_cursor,
 )
+from monitor.serve.api.status import described, status
+from monitor.serve.condition.diagnosis import monitor_problems
+from monitor.serve.health import Health
 from monitor.serve.snapshot import by_class, check_segment
 from monitor.serve.snapshot_cache import SnapshotCache
-from monitor.serve.status import described, status
 from monitor.spelling import check_known
 from monitor.store.filter import Filter
 from monitor.store.history import Row

@@ -12,10 +12,10 @@ from pydantic import BaseModel, Field
 from monitor.reports.rules import RuleState, watched_series
 from monitor.reports.series import ThinnedSeries, thinned_together
 from monitor.reports.thinning import ALERT
-from monitor.serve.answers import answer, api_router, format_times
-from monitor.serve.models import HistoryRow
-from monitor.serve.parameters import NoParameters
-from monitor.serve.slow_answers import SlowAnswers
+from monitor.serve.api.answers import answer, api_router, format_times
+from monitor.serve.api.models import HistoryRow
+from monitor.serve.api.parameters import NoParameters
+from monitor.serve.api.slow_answers import SlowAnswers
 from monitor.serve.snapshot import MonitorSnapshot, Snapshot
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.filter import Filter

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict
 
-from monitor.serve import models
-from monitor.serve.condition import daemon_problems, monitor_problems
+from monitor.serve.api import models
+from monitor.serve.condition.diagnosis import daemon_problems, monitor_problems
+from monitor.serve.condition.problems import Problem
 from monitor.serve.health import Health, MonitorHealth, SourceHealth
 from monitor.serve.metrics import version
-from monitor.serve.problems import Problem
 from monitor.serve.snapshot import MonitorSnapshot, Snapshot
 from monitor.store.counts import SourceCounts
 

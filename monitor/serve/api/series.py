@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from monitor.quantifiers.sample import Basis
 from monitor.reports.series import thinned_series
-from monitor.serve.answers import answer, api_router, format_times
-from monitor.serve.models import HistoryRow
-from monitor.serve.parameters import RangeParameters
+from monitor.serve.api.answers import answer, api_router, format_times
+from monitor.serve.api.models import HistoryRow
+from monitor.serve.api.parameters import RangeParameters
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.filter import Filter
 from monitor.times import Clock

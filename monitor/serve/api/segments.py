@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from monitor.reports.segments import SegmentState, segments_page
-from monitor.serve.answers import answer, api_router, format_times
-from monitor.serve.models import HistoryRow
-from monitor.serve.parameters import CurrentParameters, decode_cursor, encode_cursor
+from monitor.serve.api.answers import answer, api_router, format_times
+from monitor.serve.api.models import HistoryRow
+from monitor.serve.api.parameters import CurrentParameters, decode_cursor, encode_cursor
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.filter import Filter
 

@@ -10,7 +10,7 @@ import orjson
 from fastapi import APIRouter, Request, Response
 
 from monitor.errors import UserError
-from monitor.serve.models import Problem
+from monitor.serve.api.models import Problem
 from monitor.store.history import Row
 from monitor.times import format_time
 

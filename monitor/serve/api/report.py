@@ -12,9 +12,9 @@ from monitor.reports.period_report.reading import Limits, ReportReader
 from monitor.reports.period_report.rendering import CONTENT_SECURITY_POLICY, as_html, as_markdown
 from monitor.reports.period_report.rows import COLUMNS
 from monitor.reports.period_report.selection import ReportRequest
-from monitor.serve.answers import answer, api_router, format_times
-from monitor.serve.models import HistoryRow
-from monitor.serve.parameters import CurrentParameters
+from monitor.serve.api.answers import answer, api_router, format_times
+from monitor.serve.api.models import HistoryRow
+from monitor.serve.api.parameters import CurrentParameters
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
 

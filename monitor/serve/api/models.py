@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from monitor.quantifiers.sample import Basis
 from monitor.reports.rules import RuleState
-from monitor.serve.problems import Severity
+from monitor.serve.condition.problems import Severity
 
 
 class HistoryRow(BaseModel):

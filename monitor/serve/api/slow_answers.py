@@ -9,7 +9,7 @@ import anyio
 import orjson
 from fastapi import Request, Response
 
-from monitor.serve.answers import answer, compressed, refuse_repeats
+from monitor.serve.api.answers import answer, compressed, refuse_repeats
 from monitor.serve.snapshot import MonitorSnapshot, by_class
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock, format_time

@@ -13,9 +13,9 @@ from pydantic import BaseModel, Field
 
 from monitor.errors import UnavailableError, UserError
 from monitor.events.rejects import listed, shown
-from monitor.serve.bodies import read_body
+from monitor.serve.api.bodies import read_body
+from monitor.serve.api.models import Problem
 from monitor.serve.guard import Access
-from monitor.serve.models import Problem
 from monitor.serve.refusal import RefusalError
 from monitor.sources.http.inbox import FullError, Inbox, NotStoredError
 from monitor.sources.http.posts import (

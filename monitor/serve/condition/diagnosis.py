@@ -7,10 +7,10 @@ Where a shipped Prometheus rule watches the same thing, the limit here is that r
 import math
 from collections.abc import Iterator
 
+from monitor.serve.condition.problems import Kind, Problem, in_order, moment, roughly, sentence
+from monitor.serve.condition.sources import source_problems
 from monitor.serve.health import Health, MonitorHealth
-from monitor.serve.problems import Kind, Problem, in_order, moment, roughly, sentence
 from monitor.serve.snapshot import MonitorSnapshot, Snapshot
-from monitor.serve.source_condition import source_problems
 from monitor.windows.segments import ALL
 
 _NO_PROGRESS_SECONDS = 35

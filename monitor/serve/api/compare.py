@@ -10,9 +10,9 @@ from monitor.quantifiers.sample import Basis
 from monitor.reports.comparison.selection import within
 from monitor.reports.comparison.stored import MonitorComparison, Question, compare_history
 from monitor.reports.comparison.words import Direction, leading
-from monitor.serve.answers import api_router, format_times
-from monitor.serve.parameters import CurrentParameters
-from monitor.serve.slow_answers import MAX_AGE, SlowAnswers
+from monitor.serve.api.answers import api_router, format_times
+from monitor.serve.api.parameters import CurrentParameters
+from monitor.serve.api.slow_answers import MAX_AGE, SlowAnswers
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock, format_time
 

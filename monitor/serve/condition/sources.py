@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from monitor.serve.condition.problems import Kind, Problem, moment, sentence
 from monitor.serve.health import MonitorHealth
-from monitor.serve.problems import Kind, Problem, moment, sentence
 from monitor.serve.snapshot import MonitorSnapshot
 
 _REFUSED_IN_A_ROW = 10  # As the `rejects` rule's default: a stray bad record is no outage.
