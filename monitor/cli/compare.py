@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 from typer import Context, Option
 
 from monitor.cli import options
-from monitor.cli.output import Figure, Format, print_rows, remark
+from monitor.cli.output import Figure, Format, in_percent, print_rows, remark
 from monitor.printable import printable
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _print_table(answer: "Answer", limit: int) -> None:
         is_cut |= left_out
     if rows:
         split = _SPLIT_COLUMNS if any(row["field"] for row in rows) else ()
-        print_rows(rows, [*_TABLE_COLUMNS, *split], Format.TABLE)
+        print_rows(map(in_percent, rows), [*_TABLE_COLUMNS, *split], Format.TABLE)
     remark(*answer.remarks, *explain_table(rows))
     if is_cut:
         remark("Not every segment is shown: raise --limit, choose a --class, or use --format csv.")

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
-from functools import partial
 from typing import Any
 
 import orjson
@@ -22,15 +21,12 @@ INTERRUPTED = 130  # The shell's status after Ctrl-C, so that a script does not 
 _SMALLEST_DECIMAL = 0.0001  # with four decimals, a smaller number could read as zero
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
 
-
-_SIGNED = partial(rates.points, signed=True)
 # Columns that are written together, how, and with which unit.
 _RATE_COLUMNS: tuple[tuple[tuple[str, ...], Callable[..., Any], str], ...] = (
     (("prevalence", "lower", "upper"), rates.percents, ""),
     (("difference", "difference_lower", "difference_upper"), rates.signed_points, "pt"),
-    *(((name,), rates.percent, "") for name in ("naive", "against", "misfit", "coverage")),
-    *(((name,), rates.points, "pt") for name in ("error", "error_now", "width")),
-    *(((name,), _SIGNED, "pt") for name in ("contribution", "bias")),
+    (("naive",), rates.percent, ""),
+    (("against",), rates.percent, ""),
 )
 
 
@@ -53,10 +49,7 @@ def print_rows(
     """Print the named columns and return the number of rows. CSV and JSON are streamed.
 
     `times` names the columns that hold epoch seconds. None and NaN are unknown values.
-    A table shows rates as percentages, and differences between them in points.
     """
-    if format is Format.TABLE:
-        rows = ({**row, **_rate_cells(row)} for row in rows)
     printers = {Format.TABLE: _print_table, Format.CSV: _print_csv, Format.JSON: _print_json}
     count = 0
 
@@ -75,9 +68,9 @@ def print_rows(
     return count
 
 
-def _rate_cells(row: Mapping[str, Any]) -> dict[str, Figure | None]:
-    """The row's rates and differences as text. A column's name means the same in every command."""
-    cells = {}
+def in_percent(row: Mapping[str, Any]) -> dict[str, Any]:
+    """For a table: the row with its rates as percentages, and their differences in points."""
+    cells = dict(row)
     for names, write, unit in _RATE_COLUMNS:
         if isinstance(row.get(names[0]), float):
             texts = write(*map(row.get, names))

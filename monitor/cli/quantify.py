@@ -2,7 +2,7 @@ from typer import Argument, Context, Exit, Option
 
 from monitor.cli import form_options as form
 from monitor.cli import options
-from monitor.cli.output import Format, print_rows, progress_bar, remark
+from monitor.cli.output import Format, in_percent, print_rows, progress_bar, remark
 from monitor.events.choices import WeightKind
 
 _GATE_FAILED = 1
@@ -113,10 +113,11 @@ def quantify(
     )
     with progress_bar() as progress:
         result = quantify_files(request, progress)
-    columns = result.columns
-    if format is Format.TABLE:  # People look for the group first; programs count on the order.
+    rows, columns = result.rows, result.columns
+    if by and format is Format.TABLE:  # People look for the group first.
         columns = sorted(columns, key=lambda column: column != "segment")
-    print_rows(result.rows, columns, format)
+        rows = list(map(in_percent, rows))
+    print_rows(rows, columns, format)
     remark(*result.remarks)
     if result.gate:
         remark(*result.gate.lines)

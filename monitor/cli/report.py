@@ -7,7 +7,7 @@ from typer import Context, Option
 
 from monitor import rates
 from monitor.cli import options
-from monitor.cli.output import Figure, Format, print_rows, progress_bar, remark
+from monitor.cli.output import Figure, Format, in_percent, print_rows, progress_bar, remark
 from monitor.reports.calendar import Calendar, PeriodKind
 
 if TYPE_CHECKING:
@@ -118,4 +118,4 @@ def _for_table(row: dict[str, Any]) -> dict[str, Any]:
         is_known = row[name] is not None
         cells[name] = Figure(value + unit) if is_known else None
         cells[f"{name}_interval"] = Figure(f"{lower} to {upper}") if is_known else None
-    return row | cells
+    return in_percent(row) | cells

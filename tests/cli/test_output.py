@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from monitor.cli.output import Format, print_rows, progress_bar
+from monitor.cli.output import Format, in_percent, print_rows, progress_bar
 
 
 def printed(rows, columns, format, **options):
@@ -69,6 +69,13 @@ def test_a_table_does_not_pass_escape_sequences_to_the_terminal():
 def test_a_table_aligns_wide_letters_and_keeps_a_rare_rate_from_reading_zero():
     rows = [{"a": "東京", "b": 0.00002}, {"a": "x", "b": 0.5}]
     assert printed(rows, "ab", Format.TABLE).splitlines()[2:] == ["東京  2.0e-05", "x      0.5000"]
+
+
+def test_a_table_has_fractions_as_it_was_released_unless_it_asks_for_percentages():
+    row = {"prevalence": 0.00052, "lower": 0.00031, "upper": 0.0011, "naive": None}
+    plain, asked = printed([row, in_percent(row)], list(row), Format.TABLE).splitlines()[2:]
+    assert plain.split() == ["0.0005", "0.0003", "0.0011", "-"]
+    assert asked.split() == ["0.052%", "0.031%", "0.11%", "-"]
 
 
 def test_a_table_leaves_text_as_it_is_and_cuts_nothing(monkeypatch):
