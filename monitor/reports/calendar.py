@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from enum import StrEnum
@@ -65,14 +64,6 @@ class Calendar:
     def last_whole(self, instant: float) -> Period:
         """The latest period that has ended by then."""
         return self.before(self.containing(instant))
-
-    def between(self, since: float, until: float) -> Iterator[Period]:
-        """The periods that hold an instant from `since` up to `until`, oldest first."""
-        period = self.containing(since)
-        yield period
-        while period.end < until:
-            period = self.containing(period.end)
-            yield period
 
     def _of_day(self, day: date) -> Period:
         if self.kind is PeriodKind.DAY:

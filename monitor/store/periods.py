@@ -80,12 +80,32 @@ def has_labels(connection: sa.Connection, segment_id: int, first: int, stop: int
     return connection.scalar(_LABELLED, wanted) is not None
 
 
-def pane_range(connection: sa.Connection, segment_id: int) -> tuple[int, int] | None:
-    """The starts of a segment's oldest and newest pane."""
-    query = sa.select(panes.c.start).where(panes.c.segment_id == segment_id).limit(1)
-    first = connection.scalar(query.order_by(panes.c.start))
-    last = connection.scalar(query.order_by(panes.c.start.desc()))
-    return None if first is None or last is None else (first, last)
+def outer_panes(
+    connection: sa.Connection, segment_id: int, count: int, newest: bool
+) -> list[tuple[int, int]]:
+    """The start and the events of a segment's oldest or newest panes, outermost first."""
+    query = sa.select(panes.c.start, panes.c.events).where(panes.c.segment_id == segment_id)
+    query = query.order_by(panes.c.start.desc() if newest else panes.c.start).limit(count)
+    return [(start, events) for start, events in connection.execute(query)]
+
+
+def first_windows(
+    connection: sa.Connection, segment_id: int, size: int, events: int
+) -> list[tuple[int, int]]:
+    """The end and the events of the oldest windows that share none, until they have so many."""
+    end, found = estimates.c.window_end, list[tuple[int, int]]()
+    query = sa.select(end, estimates.c.events).where(estimates.c.segment_id == segment_id)
+    later = query = query.order_by(end).limit(1)
+    while sum(own for _, own in found) < events and (row := connection.execute(later).first()):
+        found.append((row[0], row[1]))
+        later = query.where(end >= row[0] + size)
+    return found
+
+
+def last_window_end(connection: sa.Connection, segment_id: int) -> int:
+    """Of a segment that has windows."""
+    query = sa.select(sa.func.max(estimates.c.window_end))
+    return connection.execute(query.where(estimates.c.segment_id == segment_id)).scalar_one()
 
 
 def joined_labels_a_second(connection: sa.Connection, monitor_id: int, step: int) -> float:

@@ -211,6 +211,9 @@ def test_a_gap_is_noted_and_a_damaged_pane_is_named(tmp_path):
     assert read(project, windows((0, 4)))[0].notes == [
         f"There are no events from {at(1)} to {at(3)}."
     ]
+    late, early = read(project, windows((1, 4), (0, 2)))
+    assert late.notes == [f"There are no events from {at(1)} to {at(3)}."]
+    assert early.notes == [f"There are no events from {at(1)} to {at(2)}."]
     engine = sa.create_engine(f"sqlite:///{tmp_path}/prevalence.db")
     with engine.begin() as connection:
         cut_short = (

@@ -40,8 +40,8 @@ def test_a_day_holds_every_instant_from_its_first(zone, day, start, hours):
 
 def test_a_day_that_a_zone_skipped_is_no_period():
     days = Calendar(PeriodKind.DAY, ZoneInfo("Pacific/Apia"))
-    found = days.between(at("2011-12-29T12:00:00Z"), at("2011-12-30T12:00:00Z"))
-    assert [day.name for day in found] == ["2011-12-29", "2011-12-31"]
+    after = days.containing(at("2011-12-30T12:00:00Z"))
+    assert [days.before(after).name, after.name] == ["2011-12-29", "2011-12-31"]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_names_and_days(kind, day, name, first, last):
 def test_a_years_periods_join_at_local_midnights(kind, count):
     calendar = Calendar(PeriodKind(kind), ZoneInfo("America/New_York"))
     since, until = parse_local_range("2026-01-01", "2027-01-01", 0, calendar.zone)
-    periods = list(calendar.between(since, until))
+    periods = list(dict.fromkeys(map(calendar.containing, range(since, until, 20 * HOUR))))
     assert len({period.name for period in periods}) == len(periods) == count
     assert all(earlier.end == later.start for earlier, later in pairwise(periods))
     assert {datetime.fromtimestamp(period.start, calendar.zone).hour for period in periods} == {0}

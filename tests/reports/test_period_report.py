@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -17,7 +18,9 @@ from tests.cli.running import rows_of, run
 from tests.serve.served import serving
 
 DAY = 86_400
+JARGON = re.compile(r"label shift|reference|min_events|retention|\bsides?\b|prevmon |fit check")
 DAILY = 'size = "1d", lateness = "0s"'
+CC = '[[monitor.quantifier]]\nmethod = "cc"'
 SPAM = "--segment all --class spam"
 
 
@@ -83,6 +86,8 @@ def test_dates_are_the_zones_and_a_period_that_cuts_a_pane_says_so(six_days):
     (row,) = rows_of(six_days, f"{line} --timezone Asia/Tokyo")
     assert (row["period"], row["cut"], row["events"]) == ("2026-01-02", True, 1000)
     assert row["window_start"] == "2026-01-02T00:00:00Z" and "steps of 1d" in row["note"]
+    answer = run(six_days, f"{line} --timezone Asia/Tokyo --format markdown").stdout.split("##")[0]
+    assert "really of 2026-01-02 09:00 to 2026-01-03 09:00" in answer
 
 
 def test_periods_outside_the_events_are_shown_or_remarked_on(six_days):
@@ -94,9 +99,42 @@ def test_periods_outside_the_events_are_shown_or_remarked_on(six_days):
     assert len(nothing.stdout.splitlines()) == 1 and "No week matches" in nothing.stderr
 
 
+@pytest.mark.parametrize("keys", ["", 'retention = { panes = "1d" }'])
+def test_stray_events_neither_stretch_a_report_nor_hide_where_events_begin(tmp_path, keys):
+    project = Project(tmp_path, window=DAILY, keys=keys, tables=CC)
+    strays = [{"ts": f"{day}T00:00:05Z", "score": 0.3} for day in ("1970-01-01", "2001-01-01")]
+    project.append([*strays, *make_events(700, 7 * DAY), {"ts": START + 99 * DAY, "score": 0.3}])
+    project.run_once()
+    rows = rows_of(project, f"report {SPAM}")
+    assert [row["period"] for row in rows] == ["2026-W01", "2026-W02"]
+    remarks = run(project, "report --period day --format csv").stderr
+    assert "as far off as 1970-01-01" in remarks and "as far off as 2026-04-10" in remarks
+    if not keys:
+        assert rows[0]["incomplete"] and "strays, the events begin at 2026" in rows[0]["note"]
+        (asked,) = rows_of(project, f"report {SPAM} --since 2001-01-01 --until 2001-01-02")
+        assert asked["events"] == 1
+
+
+def test_a_thin_stream_has_no_strays(tmp_path):
+    project = Project(tmp_path, window=DAILY, tables=CC)
+    project.append(make_events(40, 40 * 9 * DAY, start=START - 400 * DAY))
+    project.run_once()
+    assert sum(row["events"] for row in rows_of(project, f"report --period quarter {SPAM}")) == 40
+
+
+def test_files_that_end_with_a_period_complete_it_once_it_is_over(tmp_path, monkeypatch):
+    project = Project(tmp_path, window='size = "1d"', tables=CC)
+    project.append(make_events(600, DAY))
+    project.run_once()
+    (row,) = rows_of(project, f"report --period day {SPAM}")
+    assert not (row["incomplete"] or row["final"]) and "Not final" in row["note"]
+    assert "only a part" not in run(project, "report --period day").stderr
+    monkeypatch.setattr("time.time", lambda: START + DAY - 30)
+    assert rows_of(project, f"report --period day {SPAM}")[0]["incomplete"]
+
+
 def test_pruned_periods_are_unknown_and_not_empty(tmp_path):
-    keys, cc = 'retention = "5d"', '[[monitor.quantifier]]\nmethod = "cc"'
-    project = Project(tmp_path, window=DAILY, keys=keys, tables=cc)
+    project = Project(tmp_path, window=DAILY, keys='retention = "5d"', tables=CC)
     project.append(make_events(1400, 14 * DAY))
     project.run_once()
     gone, part, kept = rows_of(project, f"report {SPAM}")
@@ -105,6 +143,7 @@ def test_pruned_periods_are_unknown_and_not_empty(tmp_path):
     assert not kept["pruned"] and "only a part" in kept["change_note"]
     text = run(project, "report --format markdown").stdout
     assert "uncorrected count" in text and "This covers only a part of the week." in text
+    assert not JARGON.search(text)
 
 
 def test_no_change_is_taken_between_two_references(tmp_path):
@@ -117,6 +156,7 @@ def test_no_change_is_taken_between_two_references(tmp_path):
     rows = rows_of(project, f"report --period day {SPAM}")
     (between,) = [row for row in rows[1:] if row["change"] is None]
     assert "prevmon recompute" in between["change_note"]
+    assert not JARGON.search(run(project, "report --period day --format markdown").stdout)
 
 
 def test_each_class_of_a_multi_label_monitor_has_its_row(tagged):
@@ -160,7 +200,7 @@ def test_markdown_gives_the_answer_first_and_names_as_text(six_days):
     assert text.splitlines()[2].startswith("**On 5 January 2026, an estimated 4")
     assert r"region=\<img src=x\>\|\*a\* \[b\](http\://c)" in text
     assert "- 2026-01-03: No events were recorded" in text
-    assert "- 2026-01-06: Incomplete" in text
+    assert "- 2026-01-06: Incomplete" in text and not JARGON.search(text)
     empty = run(six_days, "report --period day --until 2026-01-04 --format markdown").stdout
     assert "**There were no mail events on 3 January 2026.** On 2 January 2026, an" in empty
 
@@ -168,6 +208,7 @@ def test_markdown_gives_the_answer_first_and_names_as_text(six_days):
 def test_the_first_sentence_says_that_the_classifier_has_drifted(eventful):
     text = run(eventful, "report --segment all --format markdown").stdout
     assert "but the classifier has drifted" in text.split("**")[1]
+    assert not JARGON.search(text)
 
 
 def test_the_route_gives_the_commands_rows_and_documents(six_days):

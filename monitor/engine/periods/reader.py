@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from monitor.engine.periods.extent import Extent
 from monitor.engine.periods.joining import joined_assessment
 from monitor.engine.periods.layout import Layout, Span
+from monitor.engine.periods.lifetime import Lifetime
 from monitor.engine.periods.references import StoredReferences
 from monitor.engine.periods.spans import StoredSpans
 from monitor.engine.periods.stretch import Stretch, estimate, read_stretch
@@ -92,6 +93,12 @@ class PeriodReader:
         self._references = StoredReferences(connection, monitor.id, extent, fitted)
         self.reference = self._references.newest
         """That of the newest window."""
+        self.lifetime = extent.panes
+        """Also the time whose panes are pruned."""
+        if extent.pruned_before is not None and extent.all_id is not None:
+            self.lifetime = Lifetime.with_history(
+                extent.panes, connection, extent.all_id, self.step, self.reference.settings.size
+            )
 
     def read(
         self,
@@ -200,6 +207,7 @@ def _events(
     all_pruned = extent.pruned_note(start, end, of_all=True)
     others = [note for stretch in period.of_all for note in stretch.notes]
     others += period.notes if period.of_all else []
+    others += filter(None, [extent.sliver_note(start, end)])
     if len(references := {stretch.reference for stretch in period.of_all}) > 1:
         changed = format_time(period.of_all[-1].layout.start)
         others.append(f"The reference changed at {changed}. Each event is corrected with its own.")

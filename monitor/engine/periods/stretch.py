@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def read_stretch(
 
 def _add_parts(spans: StoredSpans, stretch: Stretch, parts: Sequence[ReadSpan]) -> None:
     stretch.spread = LabelSpread.of([each.pane for each in parts], [each.labels for each in parts])
-    if gap := _longest_gap(parts):
+    if gap := _longest_gap(stretch.layout, parts):
         stretch.notes.append(f"There are no events from {' to '.join(map(format_time, gap))}.")
     if stretch.reference.adaptive:
         found: dict[Span, SpanEvidence | Unreadable] = {}
@@ -80,8 +80,10 @@ def _add_parts(spans: StoredSpans, stretch: Stretch, parts: Sequence[ReadSpan]) 
             stretch.parts.add(stretch.layout.age(span), found[span])
 
 
-def _longest_gap(parts: Sequence[ReadSpan]) -> Span | None:
-    gaps = [(a.span[1], b.span[0]) for a, b in pairwise(parts) if a.span[1] < b.span[0]]
+def _longest_gap(layout: Layout, parts: Sequence[ReadSpan]) -> Span | None:
+    """Between the parts that have events, or at either end of the period."""
+    edges = [layout.parts[0][0], *(at for part in parts for at in part.span), layout.parts[-1][1]]
+    gaps = [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
     if not gaps or np.median([each.pane.records for each in parts]) < _BUSY_PART:
         return None
     return max(gaps, key=lambda gap: gap[1] - gap[0])

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from monitor import rates
 from monitor.quantifiers.sample import Basis
-from monitor.reports.calendar import Calendar, Period, PeriodKind
+from monitor.reports.calendar import Calendar, Period, PeriodKind, format_local
 from monitor.reports.period_report.reading import Overview
 from monitor.store.history import Row
 from monitor.windows.segments import ALL
 
 _NAMED_CLASSES = 3  # in one sentence
+_FAR_CUT = 0.05  # of a period's length. Edges that moved by more make its name misleading.
 _NO_COUNT = 1e-6  # what a solver leaves of zero
 
 
@@ -31,6 +32,7 @@ def answer(overview: Overview, calendar: Calendar) -> list[str]:
     sentences.append(f"{level}{_doubt(rows)}.")
     if any(row["incomplete"] or row["pruned"] for row in rows):
         sentences.append(f"This covers only a part of the {calendar.kind}.")
+    sentences += _time_covered(rows[0], periods[at], calendar)
     if len(overview.series) == 1:
         sentences += [_count(rows[0]), _change(rows[0], before)]
     else:
@@ -91,6 +93,14 @@ def _when(period: Period, calendar: Calendar) -> str:
     if calendar.kind is PeriodKind.WEEK:
         return f"in {period.title} ({period.days})"
     return f"{'on' if calendar.kind is PeriodKind.DAY else 'in'} {period.title}"
+
+
+def _time_covered(row: Row, period: Period, calendar: Calendar) -> list[str]:
+    start, end = row["window_start"], row["window_end"]
+    if abs(start - period.start) + abs(end - period.end) <= _FAR_CUT * (period.end - period.start):
+        return []
+    covered = " to ".join(format_local(time, calendar.zone) for time in (start, end))
+    return [f"Events are stored in long steps, so the figures are really of {covered}."]
 
 
 def _events(row: Row) -> str:

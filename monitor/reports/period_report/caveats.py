@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from zoneinfo import ZoneInfo
 
 from monitor import rates
@@ -14,16 +14,18 @@ from monitor.store.history import Row
 from monitor.times import parse_time
 from monitor.windows.segments import ALL
 
+Wording = Callable[[str], list[str]]  # from a note to its caveats
+
 BASIS_NAMES = {
     Basis.LABELS: "labels",
-    Basis.LABEL_SHIFT: "reference",
+    Basis.LABEL_SHIFT: "test set",
     Basis.HEDGED: "hedged",
     None: "uncorrected",
 }
 _BASES = {
     Basis.LABELS: "Labels: the classifier's count is corrected with a sample of events whose true "
-    "class was checked.",
-    Basis.LABEL_SHIFT: "Reference: the classifier's count is corrected for the errors that it made "
+    "class was checked, from that period or earlier ones.",
+    Basis.LABEL_SHIFT: "Test set: the classifier's count is corrected for the errors that it made "
     "on a labelled test set. That assumes that it still errs in the same way.",
     Basis.HEDGED: "Hedged: the classifier no longer behaves as it did on its test set, and no "
     "recent labels say how. The interval is wider for that, and can still miss. Labelling a "
@@ -73,19 +75,26 @@ def rests_on(rows: Sequence[Row]) -> list[str]:
     return lines
 
 
-def caveats(series: Iterable[Sequence[Row]], periods: Sequence[str], zone: ZoneInfo) -> list[str]:
+def caveats(
+    series: Iterable[Sequence[Row]], periods: Sequence[str], zone: ZoneInfo, wording: Wording
+) -> list[str]:
     """Each once, after the periods that it concerns. Those on the newest period come first.
 
     Notes that differ only in their figures are one caveat, in the words of the newest.
     """
     places = {name: at for at, name in enumerate(periods)}
-    by_shape: dict[str, list[tuple[Row, str]]] = defaultdict(list)
-    classes = set()
-    for rows in series:
+    # A segment's caveat is listed apart, unless `all` has it then too.
+    by_shape: dict[tuple[str, bool], list[tuple[Row, str]]] = defaultdict(list)
+    classes, of_all = set(), set()
+    for rows in sorted(series, key=lambda rows: rows[0]["segment"] != ALL):
         for before, row in zip([None, *rows], rows, strict=False):
             classes.add(row["class"])
-            for text in _caveats_of(row, before):
-                by_shape[_NUMBER.sub("0", text)].append((row, text))
+            for text in (text for note in _caveats_of(row, before) for text in wording(note)):
+                shape, is_all = _NUMBER.sub("0", text), row["segment"] == ALL
+                if is_all:
+                    of_all.add((shape, row["period"], row["class"]))
+                if is_all or (shape, row["period"], row["class"]) not in of_all:
+                    by_shape[shape, is_all].append((row, text))
     found = []
     for group in by_shape.values():
         newest, text = max(group, key=lambda each: places[each[0]["period"]])
@@ -130,7 +139,8 @@ def _caveats_of(row: Row, before: Row | None) -> Iterator[str]:
         yield row["change_note"]
     if row["change_basis"] == Basis.LABEL_SHIFT:
         yield _ALIKE
-    if before and row["volume"] < (before["volume"] or 0) / 2 and not row["incomplete"]:
+    is_whole = not (row["incomplete"] or row["pruned"])
+    if is_whole and before and row["volume"] < (before["volume"] or 0) / 2:
         yield _FEWER
 
 

@@ -7,6 +7,7 @@ from monitor import rates
 from monitor.reports.calendar import Calendar, PeriodKind, format_local
 from monitor.reports.period_report import answer, caveats
 from monitor.reports.period_report.chart import Chart, chart
+from monitor.reports.period_report.plain_words import in_plain_words
 from monitor.reports.period_report.reading import LISTED_SEGMENTS, Overview, ReportReader
 from monitor.store.history import Row
 from monitor.windows.segments import ALL
@@ -93,11 +94,16 @@ def segments_left_out(overview: Overview) -> str | None:
     return f"These are the {LISTED_SEGMENTS} of {total:,} segments with the highest counts."
 
 
-def all_caveats(overview: Overview, classes: Sequence[str], calendar: Calendar) -> list[str]:
+def all_caveats(
+    overview: Overview,
+    classes: Sequence[str],
+    calendar: Calendar,
+    wording: caveats.Wording = lambda note: [note],
+) -> list[str]:
     """For the series of every class, and for the listed segments of these."""
     segments = ([row] for name in classes for row in largest_segments(overview, name))
     periods = [period.name for period in overview.periods]
-    found = caveats.caveats([*overview.series.values(), *segments], periods, calendar.zone)
+    found = caveats.caveats([*overview.series.values(), *segments], periods, calendar.zone, wording)
     return [*found, *(caveats.in_zone(remark, calendar.zone) for remark in overview.remarks)]
 
 
@@ -131,7 +137,7 @@ def _section(overview: Overview, calendar: Calendar) -> Section:
         answer.answer(overview, calendar),
         tables,
         caveats.rests_on(shown),
-        all_caveats(overview, detailed, calendar),
+        all_caveats(overview, detailed, calendar, in_plain_words),
     )
 
 

@@ -131,10 +131,8 @@ class ReportReader:
                 # Segments are the same for every class, but for those that were added later.
                 ids = [part.id for part in stored.parts or (stored,)]
                 names = {name for each in ids for name in history.segment_ids(connection, each)}
-                firsts = (history.first_window_end(connection, each) for each in ids)
-                known = [*firsts, history.last_window_end(connection, stored.id)]
-                found.append((stored, names, sorted(end for end in known if end is not None)))
-        for stored, names, ends in found:
+                found.append((stored, names))
+        for stored, names in found:
             if wanted.segment not in (None, ALL, *names):
                 continue
             if wanted.class_name not in (None, *stored.classes):
@@ -142,7 +140,7 @@ class ReportReader:
             parts = open_periods(reader.database, stored.name, fitted) if names else []
             if stored.parts:
                 parts = [p for p in parts if wanted.class_name in (None, p.monitor.classes[1])]
-            if coverage := parts and Coverage.of(parts, ends):
+            if coverage := Coverage.of(parts):
                 ordered = [wanted.segment] if wanted.segment else [ALL, *sorted(names - {ALL})]
                 yield _Monitor(stored, parts, ordered, len(names), coverage)
             else:
@@ -202,7 +200,8 @@ class ReportReader:
         found: list[PeriodRows] = []
         for part in monitor.parts if periods else ():
             default = part.reference.names[0] if first_only else None
-            rows = PeriodRows(part, segments, self.request.wanted.quantifier or default)
+            quantifier = self.request.wanted.quantifier or default
+            rows = PeriodRows(part, segments, quantifier, self.request.now)
             reading = rows.read(self.request.calendar.before(periods[0]), periods)
             for done, period in enumerate(reading, len(found) * len(periods) + 1):
                 share = done / len(periods) / len(monitor.parts)
@@ -230,12 +229,12 @@ class ReportReader:
         read = self._read(monitor, periods, [main], first_only=True)
         if not all(rows.quantifiers for rows in read):
             return None
-        final = filter(monitor.coverage.is_final, reversed(periods))
+        over = (each for each in periods[::-1] if monitor.coverage.is_over(each, self.request.now))
         overview = Overview(
             monitor.stored.name,
             bool(monitor.stored.parts),
             periods,
-            next(final, periods[-1]),
+            next(over, periods[-1]),
             self._by_class(monitor, read, [(main, at) for at in range(len(periods))]),
             has_stopped(self.request, monitor.coverage),
             remarks=remarks,

@@ -25,8 +25,7 @@ _MORE = ("notes", "confidence", "pvalue", "against_part")
 
 NO_EVENTS = "No events."
 _NEW_REFERENCE = (
-    "The reference or its settings changed, so no change is given. "
-    "`prevmon recompute` applies one to both periods."
+    "The reference changed, so no change is given. `prevmon recompute` applies one to both periods."
 )
 _PAIRS_AT_ONCE = 200  # Differences are faster in batches, but each pair holds two merged panes.
 
@@ -46,7 +45,10 @@ class _Cell:
 class PeriodRows:
     """The rows of one `PeriodReader`. Each segment has every period, with or without events."""
 
-    def __init__(self, part: PeriodReader, segments: Sequence[str], quantifier: str | None) -> None:
+    def __init__(
+        self, part: PeriodReader, segments: Sequence[str], quantifier: str | None, now: float
+    ) -> None:
+        self._now = now
         self._part, self._segments, self._quantifier = part, segments, quantifier
         self._cells: list[dict[str, _Cell]] = []
         self._waiting: dict[FittedReference, list[tuple[_Cell, EventSet, EventSet]]]
@@ -93,14 +95,15 @@ class PeriodRows:
 
     def _cell(self, period: Period, events: PeriodEvents, segment: str) -> _Cell:
         pruned, watermark = _is_pruned(events, segment), self._part.watermark
+        final = watermark is not None and events.end <= watermark
         shared: Row = {
             "monitor": self._part.monitor.name,
             "segment": segment,
             "window_start": events.start,
             "window_end": events.end,
-            "final": watermark is not None and events.end <= watermark,
+            "final": final,
             "period": period.name,
-            "incomplete": events.incomplete,
+            "incomplete": events.incomplete or (not final and period.end > self._now),
             "pruned": pruned,
             "cut": events.cut,
             "notes": events.all_notes if segment == ALL else events.notes,

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, Self
 
 from monitor.engine.periods import PeriodReader
+from monitor.engine.periods.extent import is_nearly_final
 from monitor.errors import UserError
 from monitor.reports.calendar import (
     Calendar,
@@ -50,33 +51,43 @@ class Coverage:
 
     first: int
     last: int
-    """Both are middles of panes, since a pane goes to the period that has most of it."""
+    """Strays do not count for these two."""
+    earliest: int
+    latest: int
+    """All four are middles of panes, since a pane goes to the period that has most of it."""
     step: int
     watermark: int | None
 
     @classmethod
-    def of(cls, parts: list[PeriodReader], window_ends: list[int]) -> Self | None:
-        """`window_ends` are the first and the last of the history, which outlives the panes."""
-        step, starts = parts[0].step, []
-        for first, end in filter(None, (part.stored for part in parts)):
-            starts += [first, end - step]
-        if window_ends:
-            # The first window ends with the first pane. Sliding ones go on after the last.
-            starts += [end - step for end in (window_ends[:1] if starts else window_ends)]
-        if not starts:
+    def of(cls, parts: list[PeriodReader]) -> Self | None:
+        if not (lives := [part.lifetime for part in parts if part.lifetime]):
             return None
-        middle, marks = (step - 1) // 2, [part.watermark for part in parts]
+        step, marks = parts[0].step, [part.watermark for part in parts]
         watermark = None if None in marks else min(mark for mark in marks if mark is not None)
-        return cls(min(starts) + middle, max(starts) + middle, step, watermark)
+
+        def middles(spans: list[tuple[int, int]]) -> tuple[int, int]:
+            starts, ends = zip(*spans, strict=True)
+            return min(starts) + (step - 1) // 2, max(ends) - step + (step - 1) // 2
+
+        bulk, whole = middles([e.bulk for e in lives]), middles([e.whole for e in lives])
+        return cls(*bulk, *whole, step, watermark)
 
     def is_final(self, period: Period) -> bool:
         """Whether the watermark has passed the period's last pane."""
-        end = (period.end + self.step // 2) // self.step * self.step
-        return self.watermark is not None and end <= self.watermark
+        return self.watermark is not None and self._edge(period.end) <= self.watermark
+
+    def is_over(self, period: Period, now: float) -> bool:
+        """Whether it is final, or has ended and lacks only a sliver of that."""
+        edges = self._edge(period.start), self._edge(period.end)
+        nearly = period.end <= now and is_nearly_final(*edges, self.watermark)
+        return nearly or self.is_final(period)
 
     def describe(self, monitor: str) -> str:
         start, end = (time - time % self.step for time in (self.first, self.last + self.step))
         return f"The events of {monitor!r} run from {format_time(start)} to {format_time(end)}."
+
+    def _edge(self, time: int) -> int:
+        return (time + self.step // 2) // self.step * self.step
 
 
 def select_periods(
@@ -108,24 +119,36 @@ def has_stopped(request: ReportRequest, coverage: Coverage) -> bool:
 def left_out(
     request: ReportRequest, monitor: str, coverage: Coverage, periods: list[Period]
 ) -> list[str]:
-    """A remark, if a reader may expect periods that have no rows."""
+    """Remarks, if a reader may expect periods that have no rows."""
     wanted, kind, events = request.wanted, request.calendar.kind, coverage.describe(monitor)
+    first, last = map(request.calendar.containing, (coverage.first, coverage.last))
+    early = wanted.since is None and coverage.earliest < first.start
+    late = wanted.until is None and coverage.latest >= last.end
+    outermost = [coverage.earliest] * early + [coverage.latest] * late
+    remarks = [
+        f"A few stray events, as far off as {format_time(time - time % coverage.step)}, "
+        "are left out."
+        for time in outermost
+    ]
     if not periods:
-        return [f"No {'final ' * wanted.final_only}{kind} matches. {events}"]
-    first, sides = request.calendar.containing(coverage.first), []
-    if wanted.since is not None and wanted.since < first.start:
+        return [f"No {'final ' * wanted.final_only}{kind} matches. {events}", *remarks]
+    sides = []
+    if wanted.since is not None and wanted.since < first.start <= periods[0].start < first.end:
         sides.append("before")
     if has_stopped(request, coverage):
         sides.append("after")
-    if not sides:
-        return []
-    return [f"{events} The {kind}s {' and '.join(sides)} that have none, and are left out."]
+    if sides:
+        none = "no others" if remarks else "none"
+        remarks.append(
+            f"{events} The {kind}s {' and '.join(sides)} that have {none}, and are left out."
+        )
+    return remarks
 
 
 def _newest_first(request: ReportRequest, coverage: Coverage) -> Iterator[Period]:
-    """None is before the first event. Only `until` leads past the last, and at most up to now."""
+    """Only `since` leads back to strays, and only `until` past the last event, up to now."""
     since, until = request.wanted.since, request.wanted.until
-    first = coverage.first if since is None else max(since, coverage.first)
+    first = coverage.first if since is None else max(since, coverage.earliest)
     last = coverage.last
     if until is not None:
         last = min(until if until == since else until - 1, max(last, int(request.now)))
