@@ -21,8 +21,7 @@ from enum import Enum
 
 # Not an argument, since it would have to pass through every reader and pydantic's validators.
 _options: ContextVar[Mapping[str, str] | None] = ContextVar("options", default=None)
-_as_arguments = ContextVar("as_arguments", default=False)
-_RENAMED_ARGUMENTS = {"segments": "by"}
+_arguments: ContextVar[Mapping[str, str] | None] = ContextVar("arguments", default=None)
 
 
 class Setting(Enum):
@@ -64,14 +63,14 @@ class Setting(Enum):
 
     def with_value(self, quoted: str) -> str:
         """The setting and a value, as the user would write them."""
-        if _as_arguments.get():
+        if _arguments.get() is not None:
             return _argument_with_value(self.value, "True" if quoted == "true" else quoted)
         option = option_for(self.value)
         return f"{option} {quoted}" if option else _as_key(f"{self.value} = {quoted}")
 
     def advise(self, quoted: str | None = None) -> str:
         """A clause that tells the user to set this, perhaps to a certain value."""
-        if quoted is None and _as_arguments.get():
+        if quoted is None and _arguments.get() is not None:
             quoted = "true" if self is Setting.MULTI_LABEL else "..."
         verb = "pass" if option_for(self.value) else "set"
         return f"{verb} {self if quoted is None else self.with_value(quoted)}"
@@ -88,20 +87,23 @@ def named_as_options(options: Mapping[Setting, str]) -> Iterator[None]:
 
 
 @contextmanager
-def named_as_arguments() -> Iterator[None]:
-    """Messages that this thread writes within the block name a Python function's arguments."""
-    token = _as_arguments.set(True)
+def named_as_arguments(**renamed: str) -> Iterator[None]:
+    """Messages that this thread writes within the block name a Python function's arguments.
+
+    Each has its key's name, unless that is `renamed`.
+    """
+    token = _arguments.set(renamed)
     try:
         yield
     finally:
-        _as_arguments.reset(token)
+        _arguments.reset(token)
 
 
 def option_for(key: str) -> str | None:
     """The option or argument that stands for this key in the running command, if there is one."""
-    if _as_arguments.get():
+    if (renamed := _arguments.get()) is not None:
         name, _, inner = key.partition(".")
-        return _RENAMED_ARGUMENTS.get(name, name) + (f'["{inner}"]' if inner else "")
+        return renamed.get(name, name) + (f'["{inner}"]' if inner else "")
     return (_options.get() or {}).get(key)
 
 

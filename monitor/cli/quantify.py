@@ -23,16 +23,16 @@ def quantify(
     by: list[str] | None = Option(
         None, metavar="FIELD", help="Also estimate each value's events. Repeat it to cross fields."
     ),
-    against: str | None = Option(
+    against: list[str] | None = Option(
         None, metavar="VALUE", help="With --by: give each group's difference from this one."
     ),
-    fail_above: str | None = Option(
+    fail_above: list[str] | None = Option(
         None,
         metavar="LIMIT",
         help="Fail unless the interval's upper bound is at most this, as in 5% or 0.05. "
         "With --by, each group's; with --against, each difference's.",
     ),
-    fail_below: str | None = Option(
+    fail_below: list[str] | None = Option(
         None, metavar="LIMIT", help="Fail unless the lower bound is at least this."
     ),
     class_name: list[str] | None = Option(
@@ -70,6 +70,7 @@ def quantify(
     label_probability_field: str | None = Option(
         None, help="The field with a labelled event's chance of being labelled, if they differ."
     ),
+    id_field: str | None = Option(None, help="The field with an id, to warn of repeated events."),
     weight_field: str | None = Option(None, help="The field with a weight."),
     weight_kind: WeightKind | None = Option(
         None,
@@ -97,7 +98,10 @@ def quantify(
         reference_weight=reference_weight,
     )
     keys["fields"] = keys.get("fields", {}) | form.given(
-        label=label_field, label_probability=label_probability_field, weight=weight_field
+        label=label_field,
+        label_probability=label_probability_field,
+        weight=weight_field,
+        id=id_field,
     )
     request = QuantifyRequest(
         events=events,
@@ -106,10 +110,10 @@ def quantify(
         confidence=confidence,
         keys=keys,
         by=by or (),
-        against=against,
+        against=against or (),
         classes=class_name or (),
-        fail_above=fail_above,
-        fail_below=fail_below,
+        fail_above=fail_above or (),
+        fail_below=fail_below or (),
     )
     with progress_bar() as progress:
         result = quantify_files(request, progress)

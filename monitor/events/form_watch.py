@@ -78,6 +78,8 @@ class FormWatch:
         """Why the stream must not be read like this. Once set, it stays."""
         self.codes: dict[str, str] = {}
         """For each field whose 0 and 1 name the classes by position, how they are read."""
+        self.saw_one_score = False
+        """Whether some record has a lone number, which names no class."""
         self.warning: str | None = None
         self.fixes: dict[Setting, str | int] = {}
         """The settings that would most likely mend the refusal and the warning."""
@@ -156,6 +158,7 @@ class FormWatch:
                 self._note_ranking(score.name, tops, [columns[name] for name in beside])
         if schema.multi_label or not is_lone.any():
             return
+        self.saw_one_score = True
         named = naming_fields((columns[name].filter(is_lone) for name in others), schema.classes)
         if len(schema.classes) > 2:
             unread = is_lone & ScoreReader(schema).read(columns, len(lone)).invalid

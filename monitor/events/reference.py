@@ -13,7 +13,7 @@ from monitor.events.class_order import infer_classes
 from monitor.events.class_reference import answer_columns, with_class_answers
 from monitor.events.columns import as_mask, matching
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL, class_indexes, describe_codes
-from monitor.events.fields.scores import ParsedScores, ScoreReader, one_hot
+from monitor.events.fields.scores import ParsedScores, ScoreReader, lone_probabilities, one_hot
 from monitor.events.fields.segments import explain_value, read_values
 from monitor.events.form_sample import names_in_scores
 from monitor.events.formats.frames import Table
@@ -49,6 +49,7 @@ class Reference:
     unused_weight: str | None = None  # Without it: a column that looks like weights.
     codes: tuple[str, ...] = ()  # How each column of 0 and 1 is matched to the classes' names.
     shows_order: bool = True  # False if it gives every class by name, and so in no order.
+    has_one_score: bool = False  # Whether it has a lone number, for the second of two classes.
 
 
 def read_reference(path: Table, schema: EventSchema) -> Reference:
@@ -177,7 +178,19 @@ def _from_table(
     codes = tuple(f"in the reference's {shown(name)}, {way}" for name, way in ways.items() if way)
     has_pairs = output.score in table and len(names_in_scores(table[output.score])) > 0
     shows_order = bool(codes) or (len(naming) == 1 and not has_pairs)
-    return Reference(scores, labels, groups, warnings, weights, unused, codes, shows_order)
+    has_one_score = _has_one_score(table, schema)
+    return Reference(
+        scores, labels, groups, warnings, weights, unused, codes, shows_order, has_one_score
+    )
+
+
+def _has_one_score(table: pl.DataFrame, schema: EventSchema) -> bool:
+    fields = schema.fields
+    if fields.prediction or fields.score_class or fields.score not in table:
+        return False
+    if len(schema.classes) > 2 or schema.whole().multi_label:
+        return False
+    return not np.isnan(lone_probabilities(table[fields.score].head(1), schema)[0])
 
 
 def _check_columns(table: pl.DataFrame, schema: EventSchema) -> None:

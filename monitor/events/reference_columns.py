@@ -8,6 +8,7 @@ import polars as pl
 from monitor.advice import Setting
 from monitor.errors import UserError
 from monitor.events.columns import matching
+from monitor.events.fields.labels import class_indexes
 from monitor.events.fields.score_advice import class_patterns
 from monitor.events.formats.records import Records
 from monitor.events.formats.tables import LINE
@@ -118,7 +119,18 @@ def check_output(table: pl.DataFrame, schema: EventSchema) -> None:
         fix = Setting.REFERENCE_SCORE.advise(pattern)
         if not schema.reference_fields.score:
             fix = f"{Setting.SCORE_FIELD.advise(pattern)} if the events have these too, else {fix}"
+    elif verdict := _column_of_verdicts(table, schema):
+        advice = Setting.PREDICTION_FIELD.advise(f'"{verdict}"')
+        fix = f"if the classifier gives only a class, {advice}, or else {fix}"
     raise UserError(f"there is no column {either}{lacking}, {only}: {fix}")
+
+
+def _column_of_verdicts(table: pl.DataFrame, schema: EventSchema) -> str | None:
+    """One that holds classes, and is not that of the true ones."""
+    for column in table.drop(LINE, schema.fields.label or LINE, strict=False):
+        if not schema.multi_label and (class_indexes(column, schema.classes) >= 0).mean() > 0.5:
+            return column.name
+    return None
 
 
 def columns_of(table: pl.DataFrame) -> str:

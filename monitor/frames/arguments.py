@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypedDict, cast
 
+from monitor.advice import named_as_arguments
 from monitor.config.estimates import (
     DEFAULT_CONFIDENCE,
     DEFAULT_MAX_SEGMENTS,
@@ -26,6 +28,8 @@ from monitor.validation import validated
 
 Column = str | int
 """A column's name. A dotted one reaches into structs, dicts and JSON."""
+Columns = Column | Sequence[Column] | None
+Segments = Column | Sequence[Column | Sequence[Column]] | None
 Span = str | timedelta
 """A length of time, such as "90s", "5m", "1h" or "7d"."""
 
@@ -56,14 +60,13 @@ class Settings(TypedDict, total=False):
 
 
 _OTHER_NAMES = {
-    "segments": "by",
     "quantifier": "quantifiers",
     "method": "quantifiers",
     "methods": "quantifiers",
     "size": "window",
     "freq": "window",
 }
-_ROLES = ("time", "score", "prediction", "weight", "label")
+_ROLES = ("time", "score", "prediction", "weight", "label", "id")
 _EXAMPLES = {
     "fields": '{"score": "p"}',
     "reference_fields": '{"label": "truth"}',
@@ -93,9 +96,17 @@ class Arguments:
     raises_rejects: bool
 
 
-def parse_arguments(settings: Settings, segments: Sequence[Any], own: Iterable[str]) -> Arguments:
+def naming_segments(by: Columns, segments: Segments) -> AbstractContextManager[None]:
+    """Messages within it name arguments, and for the key `segments` those that gave it."""
+    given = [name for name, own in (("by", by), ("segments", segments)) if own is not None]
+    return named_as_arguments(segments=" or ".join(given) or "by")
+
+
+def parse_arguments(
+    settings: Settings, by: Columns, segments: Segments, own: Iterable[str]
+) -> Arguments:
     """`own` are the function's other arguments, for advice. None means a setting's default."""
-    _refuse_unknown(settings, own)
+    _refuse_unknown(settings, ("by", "segments", "kind", *own))
     keys = {
         key: value for key, value in cast(dict[str, Any], settings).items() if value is not None
     }
@@ -121,7 +132,7 @@ def parse_arguments(settings: Settings, segments: Sequence[Any], own: Iterable[s
         keys["max_future"] = span_text("max_future", keys["max_future"])
     if "timezone" in keys:
         keys["timezone"] = str(keys["timezone"])  # That of a ZoneInfo is its name.
-    keys["segments"] = [[*map(_name, each)] if is_list(each) else _name(each) for each in segments]
+    keys["segments"] = _segments(by, segments)
     return Arguments(
         keys,
         quantifiers,
@@ -162,7 +173,12 @@ def span_text(argument: str, span: object) -> str:
         )
     if re.search(r"\d\s*M\b", span):  # pandas means months by it, and the configuration minutes.
         raise UserError(f'{argument} is {span!r}: write minutes as in "5m", and a month as "30d"')
-    return span
+    return re.sub(r"(?<=\d)\s*min\b", "m", span)  # As pandas has minutes.
+
+
+def as_list(given: Any) -> list[Any]:
+    """Of none, one or several."""
+    return list(given) if is_list(given) else [] if given is None else [given]
 
 
 def is_list(value: object) -> bool:
@@ -170,10 +186,23 @@ def is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
+def _segments(by: Columns, segments: Segments) -> list[list[Any]]:
+    """The crossing of `by`, and then its crossing with each of `segments`."""
+    groups = as_list(by)
+    if len(groups) == 1 and isinstance(groups[0], list):
+        groups = groups[0]
+    if any(isinstance(each, list) for each in groups):
+        raise UserError("by crosses its columns, so it takes a plain list: pass this as segments")
+    entries = [groups] * bool(groups) + [[*groups, *as_list(each)] for each in as_list(segments)]
+    return [list(map(_name, columns)) for columns in entries]
+
+
 def _refuse_unknown(settings: Settings, own: Iterable[str]) -> None:
     known = [*Settings.__annotations__, *own]
     for key in (key for key in settings if key not in known):
-        hint = f"did you mean {_OTHER_NAMES[key]!r}?" if key in _OTHER_NAMES else None
+        hint = f"did you mean {_OTHER_NAMES[key]!r}?" if _OTHER_NAMES.get(key) in known else None
+        if key in ("window", "step", "min_events"):
+            hint = "to compare spans of time, pass as by a column that names each event's span"
         if (role := re.sub("_(field|col|column)$", "", key)) in _ROLES:
             hint = f'name the column as in fields={{"{role}": ...}}'
         raise UserError(f"there is no argument {key!r}: {hint or suggestion(key, known)}")

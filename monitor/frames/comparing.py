@@ -6,14 +6,21 @@ from typing import Any, TypeVar, Unpack, overload
 
 import polars as pl
 
-from monitor.advice import named_as_arguments
 from monitor.commands.quantify.groups import Groups, estimate_groups
 from monitor.commands.quantify.remarks import remarks_on
 from monitor.errors import UserError
 from monitor.events.columns import as_text
 from monitor.events.crossings import Crossing, fields_of
 from monitor.events.rejects import shown
-from monitor.frames.arguments import Column, Settings, is_list, parse_arguments
+from monitor.frames.arguments import (
+    Columns,
+    Segments,
+    Settings,
+    as_list,
+    is_list,
+    naming_segments,
+    parse_arguments,
+)
 from monitor.frames.cells import cell_text
 from monitor.frames.reading import NO_ROWS, AnyPath, AnyTable, FrameInputs, PandasLike, kind_for
 from monitor.frames.remarks import collected_remarks, warn
@@ -23,7 +30,7 @@ from monitor.reports.comparison import COLUMNS, Comparison, compare_sets
 from monitor.windows.segments import Segment
 
 _Pandas = TypeVar("_Pandas", bound=PandasLike)
-_Columns = Column | Sequence[Column]
+_COLUMNS = (*COLUMNS, "sentence")
 
 
 @overload
@@ -31,9 +38,9 @@ def compare(
     events: pl.DataFrame | pl.LazyFrame,
     reference: AnyTable,
     *,
-    by: _Columns,
+    by: Columns,
     against: object,
-    segments: _Columns = (),
+    segments: Segments = None,
     **settings: Unpack[Settings],
 ) -> pl.DataFrame: ...
 @overload
@@ -41,9 +48,9 @@ def compare(
     events: _Pandas,
     reference: AnyTable,
     *,
-    by: _Columns,
+    by: Columns,
     against: object,
-    segments: _Columns = (),
+    segments: Segments = None,
     **settings: Unpack[Settings],
 ) -> _Pandas: ...
 @overload
@@ -51,9 +58,9 @@ def compare(
     events: AnyTable | Sequence[AnyPath],
     reference: AnyTable,
     *,
-    by: _Columns,
+    by: Columns,
     against: object,
-    segments: _Columns = (),
+    segments: Segments = None,
     kind: Kind | None = None,
     **settings: Unpack[Settings],
 ) -> Any: ...
@@ -61,9 +68,9 @@ def compare(
     events: AnyTable | Sequence[AnyPath],
     reference: AnyTable,
     *,
-    by: _Columns,
+    by: Columns,
     against: object,
-    segments: _Columns = (),
+    segments: Segments = None,
     kind: Kind | None = None,
     **settings: Unpack[Settings],
 ) -> Any:
@@ -86,34 +93,27 @@ def compare(
     Returns
     -------
     A frame with the columns of `prevmon compare`, and a row for each other group, quantifier and
-    class. With `segments`, the rows of a group's segments follow its own.
+    class. With `segments`, the rows of a group's segments follow its own. A group's own rows have
+    the command's closing sentence in `sentence`.
     """
-    with named_as_arguments(), collected_remarks() as remarks:
+    with naming_segments(by, segments), collected_remarks() as remarks:
         kind = kind_for(kind, events, reference)
-        grouping = _columns(by)
-        if by is None or not grouping:
+        if not as_list(by):
             raise UserError('by must name the column of the groups, as in by="prompt"')
-        entries = [grouping, *([*grouping, each] for each in _columns(segments))]
-        given = parse_arguments(settings, entries, ("by", "against", "segments", "kind"))
+        given = parse_arguments(settings, by, segments, ("against",))
         if "max_segments" in settings:
             raise UserError("max_segments goes with a window, which a comparison has none of")
         inputs = FrameInputs(events, reference, given, timed=False)
         baseline = _baseline(against, inputs.schema.segments[0], inputs.types)
         if inputs.is_empty:
-            table = table_of([], COLUMNS)
+            table = table_of([], _COLUMNS)
             remarks.append(NO_ROWS)
         else:
             groups = estimate_groups(inputs, no_progress, baseline)
             remarks += remarks_on(groups)
-            table = table_of(_rows(inputs, groups, given.name, remarks), COLUMNS)
+            table = table_of(_rows(inputs, groups, given.name, remarks), _COLUMNS)
     warn(remarks)
     return of_kind(table, kind)
-
-
-def _columns(given: Any) -> list[Any]:
-    """`[["a", "b"]]` is how `estimate` crosses them, so it is taken too."""
-    columns = list(given) if is_list(given) else [] if given is None else [given]
-    return columns[0] if len(columns) == 1 and isinstance(columns[0], list) else columns
 
 
 def _baseline(against: Any, field: str, types: Mapping[str, pl.DataType]) -> str:
@@ -163,12 +163,17 @@ def _rows(inputs: FrameInputs, groups: Groups, name: str, remarks: list[str]) ->
                     class_name=own.schema.only_class,
                     monitor=name,
                     comparisons=len(others) * len(groups.by_class),
+                    known=own.differences[quantifier, segment],
                 )
                 for own, own_sets in zip(groups.by_class, sets, strict=True)
             ]
             comparison = Comparison.of_classes(by_class)
             if is_split:  # Otherwise `remarks_on` has said it all.
                 remarks += comparison.remarks
+            sentence = comparison.sentence
             for row in comparison.rows:
                 sides = row["segment"], row["against_segment"]
-                yield row | {"note": inputs.with_rejects(row["note"], *sides)}
+                yield row | {
+                    "note": inputs.with_rejects(row["note"], *sides),
+                    "sentence": None if row["field"] else sentence,
+                }

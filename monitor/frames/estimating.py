@@ -5,10 +5,17 @@ from typing import Any, TypeVar, Unpack, overload
 
 import polars as pl
 
-from monitor.advice import named_as_arguments
 from monitor.commands.quantify.groups import Groups, estimate_groups
 from monitor.commands.quantify.remarks import remarks_on
-from monitor.frames.arguments import Column, Settings, Span, is_list, parse_arguments, parse_window
+from monitor.frames.arguments import (
+    Columns,
+    Segments,
+    Settings,
+    Span,
+    naming_segments,
+    parse_arguments,
+    parse_window,
+)
 from monitor.frames.reading import NO_ROWS, AnyPath, AnyTable, FrameInputs, PandasLike, kind_for
 from monitor.frames.remarks import collected_remarks, warn
 from monitor.frames.results import HISTORY_COLUMNS, Kind, Row, of_kind, table_of
@@ -19,7 +26,6 @@ from monitor.windows.segments import ALL
 
 _Pandas = TypeVar("_Pandas", bound=PandasLike)
 _Window = Span | Mapping[str, Any] | None
-_Segments = Column | Sequence[Column | Sequence[Column]] | None
 
 
 @overload
@@ -30,7 +36,8 @@ def estimate(
     window: _Window = None,
     step: Span | None = None,
     min_events: int | None = None,
-    by: _Segments = None,
+    by: Columns = None,
+    segments: Segments = None,
     **settings: Unpack[Settings],
 ) -> pl.DataFrame: ...
 @overload
@@ -41,7 +48,8 @@ def estimate(
     window: _Window = None,
     step: Span | None = None,
     min_events: int | None = None,
-    by: _Segments = None,
+    by: Columns = None,
+    segments: Segments = None,
     **settings: Unpack[Settings],
 ) -> _Pandas: ...
 @overload
@@ -52,7 +60,8 @@ def estimate(
     window: _Window = None,
     step: Span | None = None,
     min_events: int | None = None,
-    by: _Segments = None,
+    by: Columns = None,
+    segments: Segments = None,
     kind: Kind | None = None,
     **settings: Unpack[Settings],
 ) -> Any: ...
@@ -63,7 +72,8 @@ def estimate(
     window: _Window = None,
     step: Span | None = None,
     min_events: int | None = None,
-    by: _Segments = None,
+    by: Columns = None,
+    segments: Segments = None,
     kind: Kind | None = None,
     **settings: Unpack[Settings],
 ) -> Any:
@@ -79,8 +89,10 @@ def estimate(
         Gives the rows that the daemon would. Without it, all the events are one estimate.
     step, min_events
         The time between windows' ends, and the fewest events to estimate: `window` and 30.
-    by : a column, or a list of them
-        Adds a segment for each value. A list within the list crosses its columns.
+    by : a column, or a list of them to cross
+        Adds a segment for each value.
+    segments : a column, or a list of them
+        As the configuration's: the segments of each by itself. With `by`, they split its groups.
     kind : "pandas" or "polars"
         Of the result. By default that of the first frame given, or else Polars.
     **settings
@@ -92,10 +104,9 @@ def estimate(
     A frame with the history's columns, and a row for each segment, window, quantifier and class.
     What the numbers do not show comes as an `EstimateWarning`. Bad input raises `UserError`.
     """
-    with named_as_arguments(), collected_remarks() as remarks:
+    with naming_segments(by, segments), collected_remarks() as remarks:
         kind = kind_for(kind, events, reference)
-        segments: Any = by if is_list(by) else [] if by is None else [by]
-        given = parse_arguments(settings, segments, ("window", "step", "min_events", "by", "kind"))
+        given = parse_arguments(settings, by, segments, ("window", "step", "min_events"))
         windows = parse_window(window, step, min_events, settings)
         inputs = FrameInputs(events, reference, given, timed=windows is not None)
         if inputs.is_empty:

@@ -1,8 +1,10 @@
 """From what a caller passes as events and reference to a fitted reference and batches."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Protocol
 
 import polars as pl
@@ -39,6 +41,7 @@ AnyPath = str | os.PathLike[str]
 AnyTable = pl.DataFrame | pl.LazyFrame | PandasLike | AnyPath
 
 NO_ROWS = "The events have no rows, so the result has none."
+_TIME_NAME = re.compile(r"time(stamp)?$|date$|_at$", re.IGNORECASE)
 
 
 def kind_for(kind: Kind | None, *given: object) -> Kind:
@@ -133,7 +136,8 @@ def _check_columns(frame: Frame, schema: EventSchema, timed: bool) -> None:
         likely = nearest(names[0], frame.columns)
         if setting is Setting.TIME_FIELD:
             types = frame.head(PEEKED_ROWS).schema.items()
-            likely = next((name for name, kind in types if kind in (pl.Datetime, pl.Date)), likely)
+            typed = (name for name, kind in types if kind in (pl.Datetime, pl.Date))
+            likely = next(chain(typed, filter(_TIME_NAME.search, frame.columns)), likely)
         fix = setting.advise(f'"{likely}"') if likely else f"name the right one in {setting}"
         if likely and setting in (Setting.SEGMENTS, Setting.WHERE):
             fix = f"did you mean {shown(likely)} in {setting}?"

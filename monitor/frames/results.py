@@ -24,7 +24,7 @@ _TIMES = ("window_start", "window_end")
 _NULLABLE_BOOLEANS = ("fit_failed", "assumes_alike")
 _TEXTS = (
     *("monitor", "segment", "quantifier", "class", "note", "basis"),
-    *("finding", "field", "against_segment"),
+    *("finding", "field", "against_segment", "sentence"),
 )
 _TYPES = {  # Every other column holds floats.
     **dict.fromkeys(_TEXTS, pl.String),

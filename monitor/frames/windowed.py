@@ -30,6 +30,7 @@ from monitor.windows.segments import ALL
 # Each takes a few kilobytes and milliseconds. Far more are likelier a slip in `step` or `by`.
 MAX_WINDOWS = 500_000
 _MERGED_BYTES = 8 << 20
+_DAY = 86_400
 
 
 class WindowedEstimate:
@@ -42,6 +43,11 @@ class WindowedEstimate:
         self._by_class = self._read()
         _check_count(len(self._by_class) * self._by_class[0].count_windows(window.size))
         self.remarks = [*inputs.remarks(), *self._about_segments()]
+        if inputs.schema.timezone != "UTC" and window.step >= _DAY:
+            self.remarks.append(
+                "Days begin at midnight in UTC: timezone says only how to read times without a "
+                "zone. For local days, pass a column of dates as by, and no window."
+            )
 
     def rows(self) -> Iterator[Row]:
         window, inputs, watermark = self._window, self._inputs, self._watermark()

@@ -165,11 +165,17 @@ def test_records_of_no_known_group_count_against_every_group(stray):
 
 
 def test_a_group_whose_every_record_is_refused_does_not_vanish():
-    append("D,timeout\n" * 3)
+    append("D,timeout\n" * 3 + "Total,3003\n")
     result = run("--by system --fail-above 90%")
+    assert re.search("FAIL system=Total: .* a row of totals, remove it", result.stderr)
     assert outcomes(result)["system=D"] == "FAIL"
     assert rows(result)["system=D"]["prevalence"] is None
     assert set(outcomes(run("--by system --against D --fail-above 90%")).values()) == {"FAIL"}
+
+
+def test_repeated_ids_are_counted():
+    EVENTS.with_columns(item=pl.int_range(3_000) % 900).write_csv("events.csv")
+    assert "in 300 of 3,000 events" in run("--by system --id-field item -m ac").stderr
 
 
 def test_a_weight_of_zero_is_no_refusal():
@@ -217,6 +223,47 @@ def test_a_class_that_only_the_alphabet_suggests_is_not_gated(names):
         assert [row["class"] for row in json.loads(result.stdout)] == [name]
 
 
+@pytest.mark.parametrize(
+    ("names", "output", "line", "gated"),
+    [
+        ("pass,fail", "verdict", "--classes pass,fail", None),
+        ("pass,fail", "verdict", "--class PASS", "pass"),
+        ("true,false", "verdict", "--classes true,false", "true"),
+        ("true,false", "score", "--classes true,false", None),
+        ("pass,fail", "score", "", "fail"),
+        ("pass,fail", "p_pass p_fail", "", None),
+        ("yes,no", "p_yes p_no", "", "yes"),
+    ],
+)
+def test_the_order_of_classes_or_columns_never_chooses_the_gated_one(names, output, line, gated):
+    first, second = names.split(",")
+    score, label = pl.col("verdict") * 0.8 + 0.1, pl.col("label", "verdict")
+    judged("A", 0.3, 200).with_columns(
+        label.replace_strict({0: first, 1: second}),
+        **{"score": score, f"p_{first}": 1 - score, f"p_{second}": score},
+    ).select("label", *output.split()).write_csv("reference.csv")
+    given = {"events": "reference.csv", "verdicts": output == "verdict"}
+    if gated is None:
+        with pytest.raises(UserError, match="say which class"):
+            run(f"--fail-above 50% {line}", **given)
+        return
+    said = run(f"-m ac --fail-above 50% {line}", **given).stderr
+    assert f"the share of '{gated}'" in said
+    assert ("A single score" in said) == (output == "score")
+
+
+def test_a_single_score_on_the_events_alone_is_remarked_on():
+    reference = judged("A", 0.5, 200).select("label", p_0=1 - pl.col("verdict"), p_1="verdict")
+    reference.write_csv("reference.csv")
+    EVENTS.select(score="verdict").write_csv("events.csv")
+    assert "the probability of '1'" in run("-m ac", verdicts=False).stderr
+
+
+def test_verdicts_in_place_of_scores_get_their_option_named():
+    with pytest.raises(UserError, match='pass --prediction-field "verdict"'):
+        run("", verdicts=False)
+
+
 def test_multi_label_classes_are_gated_each_by_itself():
     def two(frame, *names):
         return frame.with_columns(
@@ -252,10 +299,13 @@ def test_limits_are_shares_or_percentages(text, value):
         ("--fail-above 0", "could never pass"),
         ("--fail-below -1%", "only a difference can be negative"),
         ("--fail-above 1% --fail-below 2%", "nothing can pass both"),
+        ("--class 1 --fail-above 1% --class 0 --fail-above 99%", "--fail-above is given 2 times"),
+        ("--by system --against A --against C", "--against is given 2 times"),
         ("--against A", "pass --by"),
         ("--by system --against Z", "no system 'Z'. Known: 'A', 'B', 'C'"),
         ("--by system --against A --where system=A", "only group"),
         ("--by sytsem", "no event has a value in 'sytsem'"),
+        ("--by system,verdict", "name each field by itself"),
         ("--by ''", "^--by: "),
         ("--class 2", "no class '2'"),
     ],

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import monitor
+from monitor.estimation.difference import differences
 from monitor.frames import windowed
 from tests.frames.made import CLASSES, EVENTS, REFERENCE, estimate, remarked, two_classes
 
@@ -110,7 +111,12 @@ def test_one_frame_can_be_its_own_reference():
         ({"window": "1h", "step": "25m"}, "must be a whole multiple of step"),
         ({"step": "1h"}, "step goes with a window"),
         ({"max_segments": 5}, "max_segments goes with a window"),
-        ({"segments": ["region"]}, "did you mean 'by'?"),
+        ({"segments": ["regoin"]}, "did you mean 'region' in segments?"),
+        ({"by": ["region", ["region", "ts"]]}, "pass this as segments"),
+        (
+            {"events": EVENTS.select("score", created_at=pl.lit("2026-01-01")), "window": "1d"},
+            'pass fields={"time": "created_at"}',
+        ),
         ({"score_field": "p"}, 'as in fields={"score": ...}'),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -129,6 +135,27 @@ def test_the_limit_counts_the_windows_that_there_would_be(monkeypatch):
     monkeypatch.setattr(windowed, "MAX_WINDOWS", windows - 1)
     with pytest.raises(monitor.UserError, match="pass a longer window or step"):
         estimate(**keywords)
+
+
+def test_by_crosses_its_columns_as_in_compare_and_segments_takes_each_by_itself():
+    events = EVENTS.filter(region="eu").with_columns(app=pl.lit("ios"))
+    for argument, names in (("by", ["region=eu,app=ios"]), ("segments", ["app=ios", "region=eu"])):
+        found = estimate(events, window="180min", **{argument: ["region", "app"]})
+        assert found["segment"].unique(maintain_order=True).to_list() == ["all", *names]
+
+
+def test_a_time_zone_is_not_silently_taken_for_that_of_the_days():
+    for zone in ("UTC", "Asia/Tokyo"):
+        _, said = remarked(monitor.estimate, EVENTS, REFERENCE, window="1d", timezone=zone, **QUICK)
+        assert ("midnight in UTC" in said) == (zone != "UTC")
+
+
+def test_ids_may_repeat_between_groups_but_not_within_one():
+    events = EVENTS.with_columns(id=pl.int_range(pl.len()).over("region"))
+    keywords = {"by": "region", "fields": {"id": "id"}, **QUICK}
+    assert "repeated" not in remarked(monitor.estimate, events, REFERENCE, **keywords)[1]
+    _, said = remarked(monitor.estimate, pl.concat([events, events[:7]]), REFERENCE, **keywords)
+    assert "repeated within its group in 7 of 607 events" in said
 
 
 def compare(events, **keywords):
@@ -177,3 +204,23 @@ def test_segments_split_a_difference():
     assert found["finding"].to_list() == [None, "rate", None]
     assert found["contribution"][1:].sum() == pytest.approx(found["difference"][0])
     assert "1 row of prompt=A was refused" in found["note"][0]
+    assert re.search("spam is .* higher .* in prompt=B.*topic=y", found["sentence"][0])
+    assert found["sentence"][1:].is_null().all()
+
+
+def test_the_groups_differences_are_computed_once_and_together(monkeypatch):
+    batches = []
+
+    def counted(reference, quantifier, pairs):
+        batches.append(len(pairs))
+        return differences(reference, quantifier, pairs)
+
+    for module in ("commands.quantify.groups", "reports.comparison.sets"):
+        monkeypatch.setattr(f"monitor.{module}.differences", counted)
+    assert compare(EVENTS.with_columns(arm=ROW % 4), by="arm", against=0).height == 3
+    assert list(filter(None, batches)) == [3]
+
+
+def test_a_window_in_a_comparison_gets_advice():
+    with pytest.raises(monitor.UserError, match="to compare spans of time"):
+        compare(EVENTS, by="region", against="eu", window="1d")

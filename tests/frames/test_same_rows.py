@@ -37,7 +37,8 @@ def labelled_with_drift():
         {
             "classes": CLASSES,
             "fields": {"label": "label"},
-            "by": ["region", ["region", "app"]],
+            "by": "region",
+            "segments": "app",
             "quantifiers": [{"method": "auto"}, {"method": "anchored", "adapt": False}],
             "labels": {"error_rates": {"ham": 0.02}},
         },
@@ -103,6 +104,8 @@ def stored(folder, events, reference, keywords):
     reference.write_csv(folder / "reference.csv")
     keys = {"by": "segments", "quantifiers": "quantifier"}
     table = {keys.get(key, key): value for key, value in keywords.items()}
+    if inner := keywords.get("segments"):
+        table["segments"] = [keywords["by"], [keywords["by"], inner]]
     table |= {"name": "events", "reference": "reference.csv", "window": WINDOW, "alert": []}
     table["source"] = [{"kind": "file", "path": "events/*"}]
     database = {"url": "sqlite:///prevalence.db"}
@@ -192,7 +195,7 @@ def test_without_a_window_and_in_a_comparison_the_figures_are_quantifys(tmp_path
     assert whole["window_end"].is_null().all()
 
     change, remarks = remarked(monitor.compare, *paths, against="eu", **keywords)
-    assert change.columns == list(COMPARE_COLUMNS)
+    assert change.columns == [*COMPARE_COLUMNS, "sentence"]
     shared = [
         "segment",
         "class",

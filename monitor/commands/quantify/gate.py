@@ -13,6 +13,9 @@ from monitor.rates import exact_percent, percents_apart, points
 from monitor.windows.segments import ALL
 
 _MOST_DECIMALS = 12
+_ONLY_RECORD_REFUSED = (
+    "its only record was refused. If that is no event, such as a row of totals, remove it"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +96,8 @@ class _ClassGate:
 
     def _why_no_interval(self, segment: str) -> str | None:
         if segment not in self._own.sets:
-            return ALL_REFUSED
+            is_stray = self._groups.rejects(segment) == 1
+            return _ONLY_RECORD_REFUSED if is_stray else ALL_REFUSED
         assessment = self._own.sets[segment].assessment
         if not (estimate := assessment.estimates.get(self._quantifier)):
             return f"there is no estimate ({assessment.notes[self._quantifier]})"

@@ -110,7 +110,8 @@ def estimate_groups(inputs: Inputs, progress: Progress, against: str | None = No
     for field in schema.segments:
         if not of_field(names, field, schema):
             wanted = " and ".join(map(shown, fields_of(field)))
-            raise UserError(f"no event has a value in {wanted} to group by: check the spelling")
+            fix = "name each field by itself" if "," in wanted else "check the spelling"
+            raise UserError(f"no event has a value in {wanted} to group by: {fix}")
     baseline, others = None, []
     if against is not None:
         others = of_field(names, schema.segments[0], schema)

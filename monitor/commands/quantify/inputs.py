@@ -7,6 +7,7 @@ from typing import Any
 
 from monitor.commands.grouping import fit_references
 from monitor.commands.options import schema_from_options, state_codes
+from monitor.commands.quantify.repeats import RepeatSearch
 from monitor.commands.reading import EventSource, ReadCounts, read_batches
 from monitor.commands.unused_labels import LabelSearch
 from monitor.estimation.recipe import QuantifierSettings
@@ -47,20 +48,28 @@ class Inputs:
         self.counts = ReadCounts()
         self._search = LabelSearch(schema) if self.references[0].settings.label_users else None
         self._watch = FormWatch(schema, self.tables[0].scores, self.tables[0].labels)
+        self._repeats = RepeatSearch()
 
     def batches(self, progress: Progress, timed: bool = False) -> Iterator[Batch]:
-        return read_batches(
+        for batch in read_batches(
             self._events, self.schema, self.counts, progress, timed, self._search, self._watch
-        )
+        ):
+            self._repeats.look_at(batch)
+            yield batch
 
     @property
     def positive_class(self) -> str | None:
-        """The second of two classes, unless nothing but the alphabet has put it there."""
-        classes = self.schema.classes
+        """Of two, the one that is true, that 1 stands for, or that a single score is for.
+
+        None if those disagree. The order of classes, columns or keys is no sign of what is meant.
+        """
+        classes, table = self.schema.classes, self.tables[0]
         if self.schema.multi_label or len(classes) > 2:
             return None
-        is_ordered = self._classes_given or self._has_one_score or self.tables[0].codes
-        return classes[1] if is_ordered or truth_of(classes[1]) == 1 else None
+        meant = {name for name in classes if truth_of(name) == 1}
+        if table.has_one_score or table.codes:
+            meant.add(classes[1])
+        return meant.pop() if len(meant) == 1 else None
 
     @property
     def unused_labels(self) -> str | None:
@@ -71,18 +80,13 @@ class Inputs:
     def remarks(self) -> list[str]:
         """How the events were read. Raises UserError if that was a guess."""
         remarks = []
-        if self._has_one_score and not self._classes_given:
+        has_one_score = self.tables[0].has_one_score or self._watch.saw_one_score
+        if has_one_score and len(self.schema.classes) == 2 and not self._classes_given:
             second = self.schema.classes[1]
             remarks.append(f"A single score is read as the probability of {second!r}.")
         remarks += state_codes(self.tables[0], self._watch, self._classes_given)
-        remarks += self._about_records()
+        remarks += [*self._about_records(), *self._repeats.remarks()]
         return remarks + ([f"Warning: {self._watch.warning}."] if self._watch.warning else [])
-
-    @property
-    def _has_one_score(self) -> bool:
-        schema = self.schema
-        is_plain = not (schema.fields.prediction or schema.fields.score_class or schema.multi_label)
-        return is_plain and len(schema.classes) == 2
 
     def _about_records(self) -> Iterator[str]:
         counts = self.counts

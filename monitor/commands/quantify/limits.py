@@ -17,10 +17,6 @@ class Limit:
     value: float
     is_upper: bool
 
-    @property
-    def option(self) -> str:
-        return _option(self.is_upper)
-
     def allows(self, bound: float) -> bool:
         """False for NaN."""
         return bound <= self.value if self.is_upper else bound >= self.value
@@ -41,12 +37,8 @@ def parse_limits(above: str | None, below: str | None, of_difference: bool) -> l
     return limits
 
 
-def _option(is_upper: bool) -> str:
-    return "--fail-above" if is_upper else "--fail-below"
-
-
 def _parse(text: str, is_upper: bool, lowest: int) -> float:
-    option = _option(is_upper)
+    option = "--fail-above" if is_upper else "--fail-below"
     if not (match := _LIMIT.fullmatch(text.strip())):
         raise UserError(f"{option} is {shown(text)}: write a share, as in 5% or 0.05")
     number = Decimal(match[1])

@@ -66,7 +66,7 @@ def about_reference(
     yield from (*inputs.tables[place].warnings, *reference.warnings)
     yield from about_shared_rows(inputs, reference, whole, labels)
     if reference.no_fit_check:
-        yield f"No fit check is possible: {reference.no_fit_check}"
+        yield f"No fit check is possible: {reference.no_fit_check}."
 
 
 def _about_groups(own: ClassGroups, names: Sequence[str], said: Sequence[str]) -> list[str]:

@@ -75,12 +75,14 @@ def compare_sets(
     class_name: str | None = None,
     monitor: str | None = None,
     comparisons: int = 1,
+    known: Difference | str | None = None,
 ) -> Comparison:
     """`these[segment]` against `against[against_segment]`, which must share no event.
 
     Any segments of the mappings that lie inside those two explain the difference. `names` follow
     "in" in the sentence. `comparisons` is how many are made together, such as the classes of a
-    multi-label monitor: they share the chance of a false finding.
+    multi-label monitor: they share the chance of a false finding. `known` is what `differences` has
+    already given for the two, which it does much faster for many pairs at once.
     """
     quantifier = quantifier or reference.names[0]
     classes = list(reference.settings.classes)
@@ -95,7 +97,7 @@ def compare_sets(
 
     fields = parts_by_field(*top, {*these, *against})
     parts = [top, *(part for own in fields.values() for part in own)]
-    table = _Table(reference, quantifier, monitor, sides, (these, against), parts)
+    table = _Table(reference, quantifier, monitor, sides, (these, against), parts, known)
     remarks = []
     divided = {}
     for field, own in fields.items():
@@ -145,13 +147,15 @@ class _Table:
         sides: Sides,
         sets: tuple[Mapping[str, EventSet], Mapping[str, EventSet]],
         parts: Sequence[Part],
+        of_first: Difference | str | None,
     ) -> None:
         self._classes, self._quantifier = reference.settings.classes, quantifier
         self._sides = sides.name, sides.against_name
         self._blank = dict.fromkeys(COLUMNS) | {"monitor": monitor, "quantifier": quantifier}
         found = {part: (sets[0].get(part.name), sets[1].get(part.against_name)) for part in parts}
         both = {part: (a, b) for part, (a, b) in found.items() if a and b}
-        results = dict(zip(both, differences(reference, quantifier, [*both.values()]), strict=True))
+        results = {parts[0]: of_first} if of_first and both.pop(parts[0], None) else {}
+        results |= zip(both, differences(reference, quantifier, [*both.values()]), strict=True)
         self.pairs: dict[Part, Pair] = {}
         self._notes: dict[Part, str | None] = {}
         for part, own in found.items():
