@@ -56,14 +56,17 @@ def create_app(
     access = Access(config)
     needs_token = [Depends(access.require_reader)]
     app.include_router(create_events_api(inboxes, access))
-    app.include_router(create_api(snapshots, health, clock), dependencies=needs_token)
-    app.include_router(create_segments_api(snapshots), dependencies=needs_token)
-    app.include_router(create_series_api(snapshots, clock), dependencies=needs_token)
-    app.include_router(create_report_api(snapshots, clock), dependencies=needs_token)
     slow = SlowAnswers(snapshots, clock)
-    app.include_router(create_compare_api(snapshots, slow, clock), dependencies=needs_token)
-    app.include_router(create_overview_api(snapshots, slow), dependencies=needs_token)
-    app.include_router(create_next_step_api(snapshots, clock), dependencies=needs_token)
+    for reading in (
+        create_api(snapshots, health, clock),
+        create_segments_api(snapshots),
+        create_series_api(snapshots, slow, clock),
+        create_report_api(snapshots, slow, clock),
+        create_compare_api(snapshots, slow, clock),
+        create_overview_api(snapshots, slow),
+        create_next_step_api(snapshots, clock),
+    ):
+        app.include_router(reading, dependencies=needs_token)
     app.include_router(create_review_api(snapshots, access, clock, on_labels))
     _add_pages(app)
     _add_error_answers(app)

@@ -47,8 +47,9 @@ class MonitorSnapshot:
     last_panes: Mapping[str, int]  # The start of each segment's newest pane.
     refused_in_a_row: Mapping[str, int]  # By source: at least so many since its last event.
     patience: int  # After so many seconds without an event, the stream has stopped.
-    doubt_after: int  # After so many, at most the same, it is not taken to be live.
+    doubt_after: int  # Events or estimates that are so many seconds behind are not live.
     rhythm: Rhythm
+    source_rhythms: Mapping[str, Rhythm]
     parts: tuple["MonitorSnapshot", ...] = ()
     """With `multi_label`, one for each class. Only they have sensitivities."""
 
@@ -75,6 +76,11 @@ class MonitorSnapshot:
     def last_arrival(self) -> int | None:
         """Of an event, from any source."""
         return self.rhythm.last_arrival
+
+    def is_quiet(self, source: str, now: float) -> bool:
+        """Whether a source of events has given none for longer than a live stream may."""
+        silence = now - (self.sources[source].last_arrival or 0)
+        return silence > min(self.patience, self.doubt_after)
 
     @property
     def final_through(self) -> int | None:
@@ -178,6 +184,9 @@ def _read_row(
         refused = _refused_in_a_row(connection, monitor.id, sources)
     arrival = max(filter(None, (each.last_arrival for each in sources.values())), default=None)
     patience, doubt_after = _limits_of_silence(config)
+    # An archive holds the watermark back while it is read, and so never seems live.
+    slowest = state.watermark and state.watermark + config.window.lateness
+    rhythms = previous.source_rhythms if previous else {}
     return MonitorSnapshot(
         registered=monitor,
         watermark=state.watermark,
@@ -200,6 +209,10 @@ def _read_row(
         patience=patience,
         doubt_after=doubt_after,
         rhythm=(previous.rhythm if previous else Rhythm()).after(arrival, state.front, patience),
+        source_rhythms={
+            name: rhythms.get(name, Rhythm()).after(each.last_arrival, slowest, patience)
+            for name, each in sources.items()
+        },
     )
 
 
@@ -217,13 +230,14 @@ def _limits_of_silence(config: MonitorConfig) -> tuple[int, int]:
     """The first is the `stale` rule's for the whole stream, so that the page and the alert agree.
 
     By default that is a window's size, which can be months: too long to call a monitor live.
+    A short `for` leaves the second alone, since it says nothing of how late events may be.
     """
     default = default_silence(config.window.size, config.window.step)
     rules = [rule for rule in config.alerts if isinstance(rule, StaleConfig) and rule.covers(ALL)]
     patience = min((rule.duration or default for rule in rules), default=default)
-    if any(rule.duration for rule in rules):
-        return patience, patience
-    return patience, min(patience, max(2 * config.window.step, _DOUBT_SECONDS))
+    doubt_after = min(default, max(2 * config.window.step, _DOUBT_SECONDS))
+    is_set = any(rule.duration for rule in rules)
+    return patience, max(patience, doubt_after) if is_set else doubt_after
 
 
 def _watched(config: MonitorConfig) -> Iterator[tuple[str, str, str, str]]:

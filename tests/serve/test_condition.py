@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from monitor.errors import UserError
 from monitor.serve.condition.problems import Kind, Severity
 from monitor.serve.condition.rhythm import Rhythm
-from testkit.project import START, make_events
+from monitor.store import counts
+from monitor.store.tables import monitors
+from testkit.project import FILE_SOURCE, START, make_events
 from tests.serve.served import serving
 from tests.serve.streaming import (
     DAY,
@@ -88,6 +90,76 @@ def test_long_windows_do_not_keep_a_silent_monitor_live(project):
         assert kinds(served) == ["quiet"]
 
 
+def test_a_long_window_does_not_keep_a_stopped_segment_live(project):
+    project.configure(window='size = "90d", step = "1d"', keys='segments = ["region"]')
+    clock = SetClock(START + 6 * DAY)
+    project.append(make_events(100, DAY, regions=["gone"]) + make_events(300, 6 * DAY, seed=1))
+    project.run_once(clock)
+    with serving(project, clock) as served:
+        for segment, expected in [("region=eu", []), ("region=gone", ["segment_stopped"])]:
+            found = served.api("problems", monitor="mail", segment=segment)["problems"]
+            assert [problem["kind"] for problem in found] == expected
+
+
+def test_a_figure_from_before_a_pause_is_not_live_until_a_new_window_is_final(project):
+    project.configure(window='size = "1d", lateness = "0s"')
+    clock = SetClock(START + 30 * DAY + HOUR)
+    project.append(make_events(200, DAY) + make_events(200, HOUR, start=clock.now - HOUR))
+    project.run_once(clock)
+    with serving(project, clock) as served:
+        assert kinds(served) == ["catching_up"]
+        clock.now += DAY
+        deliver(project, served, clock, make_events(200, DAY, start=clock.now - DAY))
+        assert kinds(served) == []
+
+
+def test_a_short_patience_allows_the_usual_delay_of_events_and_estimates(project):
+    project.configure(tables='[[monitor.alert]]\nkind = "stale"\nfor = "30s"')
+    clock = SetClock(NOW + 60)
+    project.append(make_events(600, HOUR))
+    project.run_once(clock)
+    with serving(project, clock) as served:
+        change_snapshot(served, history_version=(0, NOW - 60))
+        assert kinds(served) == []
+        clock.now += 31
+        assert kinds(served) == ["stopped"]
+
+
+def test_a_source_that_falls_silent_beside_another_is_named_unless_it_is_an_archive(project):
+    names = "main", "other", "archive"
+    project.configure(source="\n".join(FILE_SOURCE.replace("*", name) for name in names))
+    clock = SetClock()
+    for name in names:
+        project.append(make_events(100, HOUR), name)
+    with serving(project, clock) as served:
+
+        def flow(seconds, *sources):
+            """Only the totals and the watermark move, which spares a run for each arrival."""
+            clock.now += seconds
+            with served.database.write() as connection:
+                for name in sources:
+                    one = {(counts.EVENT, ""): 1}
+                    counts.add(connection, served.monitors[0].id, f"events/{name}", one, clock.now)
+                connection.execute(monitors.update().values(watermark=clock.now))
+            served.refresh()
+            (monitor,) = served.api("monitors")["monitors"]
+            return [each["source"] for each in monitor["problems"] if each["source"]]
+
+        project.run_once(clock)
+        assert not any(flow(10, "main", "other") for _ in range(12))
+        assert flow(600, "main") == []
+        assert flow(1, "main") == ["events/other"]
+        assert flow(1, "other") == []
+
+
+def test_a_restart_is_not_blamed_on_the_producer(live):
+    with serving(live, SetClock(NOW + DAY)) as served:
+        report_monitor(served, last_success=None)
+        assert kinds(served) == ["catching_up"]
+        report_source(served, up=False, error="no answer")
+        assert kinds(served) == ["source_down", "stopped"]
+
+
 def test_a_backfill_is_catching_up_for_as_long_as_its_evaluation_takes(live):
     with serving(live, SetClock(NOW + DAY)) as served:
         change_snapshot(served, history_version=(0, START))
@@ -99,9 +171,11 @@ def test_a_backfill_is_catching_up_for_as_long_as_its_evaluation_takes(live):
 def test_each_fault_of_the_daemon_or_the_stream_has_its_problem(live):
     with serving(live, SetClock()) as served:
         health, snapshot = served.health, served.snapshots.current
-        (counts,) = snapshot.monitors[0].sources.values()
+        (totals,) = snapshot.monitors[0].sources.values()
+        lossy = replace(totals, last_gap=NOW)
         busy = Rhythm(NOW - 61, NOW - 61, arrivals=10, longest_pause=10)
         unestimated = [{**row, "prevalence": None} for row in snapshot.monitors[0].current]
+        evaluated = {"history_version": (0, NOW + 301)}
         for expected, change, values in [
             ("stalled", served.report, {"stalled": "mail: evaluation is stuck"}),
             ("evaluation_failing", served.report, {"failing": "a monitor was replayed"}),
@@ -116,8 +190,10 @@ def test_each_fault_of_the_daemon_or_the_stream_has_its_problem(live):
             ("quiet", change_snapshot, {"rhythm": busy}),
             ("watermark_held", change_snapshot, {"watermark": NOW - 400}),
             ("catching_up", change_snapshot, {"history_version": (0, START)}),
+            ("watermark_ahead", change_snapshot, {"watermark": NOW + 301, **evaluated}),
+            ("many_refused", change_snapshot, {"firing": [{"kind": "rejects"}]}),
             ("no_estimate", change_snapshot, {"current": unestimated}),
-            ("events_lost", change_snapshot, {"sources": {"a": replace(counts, last_gap=NOW)}}),
+            ("events_lost", change_snapshot, {"sources": {"events/*": lossy}}),
         ]:
             served.health, served.snapshots.current = health, snapshot
             change(**values) if change == served.report else change(served, **values)
@@ -147,7 +223,7 @@ def test_no_pause_is_unusual_that_was_seen_and_a_backfill_teaches_none(pauses, l
 
 def test_the_manual_lists_every_kind_in_order_and_names_rules_that_exist():
     manual = (ROOT / "docs/status-page.md").read_text()
-    table = manual[manual.index("| Badge |") :].partition("\n\n")[0]
+    table = manual[manual.index("| Badge | `kind` |") :].partition("\n\n")[0]
     assert re.findall(r"^\| ([\w ]+) \| `(\w+)`", table, re.M)[1:] == [
         (kind.label, kind.key) for kind in Kind
     ]

@@ -53,6 +53,7 @@ def test_a_rule_is_unknown_then_warms_up_then_states_its_smallest_move(project):
         assert by_rule(served, "smallest_move_ratio")["change"] == whole["smallest_move"]
         assert by_rule(served, "blind", "region=eu") == {"threshold": 0}
         assert rules(served, "region=us").keys() == {"change"}
+        assert rules(served, "region=mars")["change"]["state"] == "blind"
 
         with recorded_statements() as statements:
             served.refresh()

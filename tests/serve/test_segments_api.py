@@ -7,7 +7,7 @@ from monitor.store import estimates, history, segments
 from monitor.times import format_time
 from testkit.project import START, Project, make_events
 from testkit.stored_history import TOO_FEW, store_history
-from tests.serve.served import serving
+from tests.serve.served import recorded_statements, serving
 
 STEP = 300
 SERIES = {"monitor": "mail", "quantifier": "auto", "class_": "spam"}
@@ -132,6 +132,15 @@ def test_before_any_window_is_final_the_nearest_stands_in(project):
         project.run_once()
         row = by_name(served)["all"]
         assert (row["state"], row["final"], row["events"]) == ("current", False, 200)
+
+
+def test_a_series_is_read_again_unless_the_request_accepts_an_earlier_one(served):
+    def is_read(**parameters):
+        with recorded_statements() as statements:
+            assert served.api("series", **SERIES, **parameters)["rows"]
+        return bool(statements)
+
+    assert [is_read(), is_read(), is_read(max_age=600), is_read(max_age=600)] == [1, 1, 1, 0]
 
 
 def test_alerts_are_stretches_of_their_own_segment_within_the_range(served):

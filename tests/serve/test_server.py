@@ -8,16 +8,12 @@ import pytest
 from monitor.config.root import ServerConfig
 from monitor.errors import UserError
 from monitor.serve.api import core as api
+from monitor.serve.api import report
 from monitor.serve.server import bind, is_loopback
 from testkit.project import START, make_events, wait_for
 from tests.serve.served import serving
 
 TOKEN = "s3cret-tökén"
-GUARDED = [
-    "/metrics",
-    *(f"/api/v1/{name}" for name in ("monitors", "current", "history", "alerts")),
-]
-GUARDED.append("/api/v1/scores?monitor=mail")
 
 
 def test_the_server_does_not_bind_every_interface_by_default():
@@ -63,7 +59,9 @@ def test_the_token_covers_all_data_and_nothing_else(eventful):
             headers = {"Authorization": header.encode()} if header else {}
             return served.client.get(path, headers=headers).status_code
 
-        for path in GUARDED:
+        routes = served.client.get("/openapi.json").json()["paths"]
+        assert {status(path) for path, methods in routes.items() if "get" in methods} == {401}
+        for path in ("/metrics", "/api/v1/monitors", "/api/v1/history"):
             for wrong in (None, "Bearer", "Bearer s3cret", f"Bearer {TOKEN}x", f"Basic {TOKEN}"):
                 assert status(path, wrong) == 401
             assert status(path, f"Bearer {TOKEN}") == 200
@@ -119,6 +117,31 @@ def test_slow_queries_do_not_delay_a_scrape(served, monkeypatch):
         finally:
             release.set()
         assert all(answer.result()["rows"] == [] for answer in answers)
+
+
+def test_reports_leave_a_query_slot_free_and_one_that_was_given_up_is_not_made(served, monkeypatch):
+    release, made = threading.Event(), []
+
+    def stuck(*_):
+        made.append(1)
+        release.wait(60)
+        raise UserError("enough")
+
+    monkeypatch.setattr(report, "ReportReader", stuck)
+    with ThreadPoolExecutor(2) as clients:
+        try:
+            answers = [clients.submit(served.client.get, "/api/v1/report")]
+            wait_for(lambda: made)
+            with socket.create_connection(("127.0.0.1", served.server.port)) as impatient:
+                impatient.sendall(b"GET /api/v1/report HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                assert served.api("history", limit=1)["rows"]
+            answers.append(clients.submit(served.client.get, "/api/v1/report"))
+            assert served.api("history", limit=1)["rows"]
+            assert len(made) == 1
+        finally:
+            release.set()
+        assert [answer.result().status_code for answer in answers] == [400, 400]
+    assert len(made) == 2
 
 
 def slow_reader(port, request):

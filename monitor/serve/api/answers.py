@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from monitor.store.history import Row
 from monitor.times import format_time
 
 CONCURRENT_QUERIES = 2  # so that clients cannot take the connections that ingest needs
+_CLIENT_CLOSED = 499  # nginx's status for it. Nobody receives this one.
 _GZIP_LEVEL = 1  # the fastest, since a scrape is compressed on the thread that answers all others
 
 
@@ -41,7 +43,6 @@ async def answer(
     behind other queries, so the rest still answer while the database hangs.
     """
     refuse_repeats(request)
-    limiter = request.app.state.query_limiter if uses_database else None
 
     def respond() -> Response:
         content = body()
@@ -49,7 +50,10 @@ async def answer(
             return content
         return compressed(request, orjson.dumps(content), "application/json")
 
-    return await anyio.to_thread.run_sync(respond, limiter=limiter)
+    async with request.app.state.query_limiter if uses_database else nullcontext():
+        if await request.is_disconnected():  # as when someone clicks through many choices
+            return Response(status_code=_CLIENT_CLOSED)
+        return await anyio.to_thread.run_sync(respond)
 
 
 def compressed(request: Request, body: bytes, content_type: str) -> Response:

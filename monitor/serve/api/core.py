@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from monitor.reports.alerts import newest_alerts
 from monitor.reports.history import history_page
-from monitor.reports.rules import RuleState, WatchedSeries, listed_segments, watched_series
+from monitor.reports.rules import RuleState, WatchedSeries, watched_series
 from monitor.reports.scores import window_scores
 from monitor.serve.api import models
 from monitor.serve.api.answers import answer, api_router, format_times, refuse_repeats
@@ -31,6 +31,7 @@ from monitor.spelling import check_known
 from monitor.store.filter import Filter
 from monitor.store.history import Row
 from monitor.times import Clock, format_time, parse_time
+from monitor.windows.segments import ALL, Segment
 
 
 def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Clock) -> APIRouter:
@@ -106,9 +107,10 @@ def create_api(snapshots: SnapshotCache, health: Callable[[], Health], clock: Cl
 
         def body() -> dict[str, Any]:
             rows, chosen = [], snapshots.current.select(query.monitor)
-            # A rule may list a segment that has had no event yet.
-            configured = (rule for monitor in chosen for rule in monitor.config.alerts)
-            if not any(query.segment in listed_segments(rule) for rule in configured):
+            # A rule is blind to a value that has had no event yet, which is an answer too.
+            fields = [field for monitor in chosen for field in monitor.config.segments]
+            segment = Segment.parse(query.segment or ALL, fields)
+            if not (segment.has_value and segment.field in fields):
                 check_segment(query.segment, chosen)
             for monitor in by_class(chosen):
                 segments = monitor.segments if query.segment is None else {query.segment}

@@ -12,9 +12,10 @@ from monitor.reports.period_report.reading import Limits, ReportReader
 from monitor.reports.period_report.rendering import CONTENT_SECURITY_POLICY, as_html, as_markdown
 from monitor.reports.period_report.rows import COLUMNS
 from monitor.reports.period_report.selection import ReportRequest
-from monitor.serve.api.answers import answer, api_router, format_times
+from monitor.serve.api.answers import api_router, format_times
 from monitor.serve.api.models import HistoryRow
 from monitor.serve.api.parameters import CurrentParameters
+from monitor.serve.api.slow_answers import SlowAnswers
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.times import Clock
 
@@ -66,7 +67,7 @@ class Report(BaseModel):
     remarks: list[str] = Field(description="On periods that have no rows.")
 
 
-def create_report_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
+def create_report_api(snapshots: SnapshotCache, slow: SlowAnswers, clock: Clock) -> APIRouter:
     api = api_router()
     documents: dict[str, Any] = {"content": {"text/markdown": {}, "text/html": {}}}
 
@@ -93,6 +94,6 @@ def create_report_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
                 "remarks": reading.remarks,
             }
 
-        return await answer(request, body)
+        return await slow.in_turn(request, body)
 
     return api

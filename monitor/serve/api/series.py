@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 
 from monitor.quantifiers.sample import Basis
 from monitor.reports.series import thinned_series
-from monitor.serve.api.answers import answer, api_router, format_times
+from monitor.serve.api.answers import api_router, format_times
 from monitor.serve.api.models import HistoryRow
 from monitor.serve.api.parameters import RangeParameters
+from monitor.serve.api.slow_answers import MAX_AGE, SlowAnswers
 from monitor.serve.snapshot_cache import SnapshotCache
 from monitor.store.filter import Filter
 from monitor.times import Clock
@@ -23,6 +24,9 @@ class SeriesParameters(RangeParameters):
     quantifier: str
     class_name: str = Field(alias="class")
     buckets: int = Field(500, ge=1, le=2_500, description="How finely the range is cut.")
+    max_age: int = Field(
+        0, ge=0, le=MAX_AGE, description="Accept an earlier answer up to this many seconds old."
+    )
 
 
 class SeriesRow(HistoryRow):
@@ -44,9 +48,10 @@ class Series(BaseModel):
     stretches: list[Stretch]
     windows: int = Field(description="How many the range holds, of which `rows` are some or all.")
     bucket_seconds: int | None = Field(description="Null if nothing is stored.")
+    computed_at: datetime
 
 
-def create_series_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
+def create_series_api(snapshots: SnapshotCache, slow: SlowAnswers, clock: Clock) -> APIRouter:
     api = api_router()
 
     @api.get("/series", operation_id="series", response_model=Series)
@@ -63,6 +68,6 @@ def create_series_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
                 "bucket_seconds": found.bucket_seconds,
             }
 
-        return await answer(request, body)
+        return await slow.answer(request, body, query.monitor, query.max_age, takes_turns=False)
 
     return api

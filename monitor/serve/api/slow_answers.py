@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,6 @@ from monitor.times import Clock, format_time
 MAX_AGE = 3_600
 _REST = 50  # times what an answer took, so that renewing it takes a fiftieth of a core at most
 _KEPT_BYTES = 16_000_000
-_CLIENT_CLOSED = 499  # nginx's status for it. Nobody receives this one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +30,19 @@ class _Kept:
 
 
 class SlowAnswers:
-    """They hold at most one of the query slots. Only the server's event loop may call this."""
+    """By taking turns they leave a query slot free. Only the server's event loop may call this."""
 
     def __init__(self, snapshots: SnapshotCache, clock: Clock) -> None:
         self._snapshots, self._clock = snapshots, clock
         self._turn = anyio.Lock()
         self._kept: dict[Hashable, _Kept] = {}  # the oldest first
+
+    async def in_turn(
+        self, request: Request, body: Callable[[], dict[str, Any] | Response]
+    ) -> Response:
+        """For an answer that is not kept."""
+        async with self._turn:
+            return await answer(request, body)
 
     async def answer(
         self,
@@ -43,21 +50,21 @@ class SlowAnswers:
         body: Callable[[], dict[str, Any]],
         monitor: str | None,
         max_age: int,
+        takes_turns: bool = True,
     ) -> Response:
         """`body`, with `computed_at`. `monitor` is the one that it reads, or None for all.
 
         An answer to the same request that is under `max_age` seconds old is given again, if the
-        history has not changed since or if it was slow to make.
+        history has not changed since or if it was slow to make. One that a page waits for
+        does not take turns.
         """
         refuse_repeats(request)
         key = request.url.path, *sorted(request.query_params.items())
         if found := self._reused(request, key, monitor, max_age):
             return found
-        async with self._turn:
+        async with self._turn if takes_turns else nullcontext():
             if found := self._reused(request, key, monitor, max_age):
                 return found
-            if await request.is_disconnected():  # as when someone clicks through many choices
-                return Response(status_code=_CLIENT_CLOSED)
             made: list[_Kept] = []
 
             def make() -> Response:
@@ -67,7 +74,7 @@ class SlowAnswers:
                 return compressed(request, content, "application/json")
 
             response = await answer(request, make)
-            if max_age:
+            if max_age and made:
                 self._keep(key, made[0])
             return response
 

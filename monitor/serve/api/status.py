@@ -66,9 +66,7 @@ def _monitor(
         last_evaluation=health.last_success and int(health.last_success),
         evaluation_progress=health.progress,
         sources=[
-            _source(
-                name, own, healths.get(name), now - (own.last_arrival or 0) > monitor.doubt_after
-            )
+            _source(name, own, healths.get(name), monitor.is_quiet(name, now))
             for name, own in monitor.sources.items()
         ],
         label_sources=[

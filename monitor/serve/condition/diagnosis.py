@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 from monitor.serve.condition.problems import Kind, Problem, in_order, moment, roughly, sentence
-from monitor.serve.condition.sources import source_problems
+from monitor.serve.condition.sources import quiet_sources, source_problems
 from monitor.serve.health import Health, MonitorHealth
 from monitor.serve.snapshot import MonitorSnapshot, Snapshot
 from monitor.windows.segments import ALL
@@ -35,14 +35,7 @@ def monitor_problems(
     found = [*_of_daemon(snapshot, health, now), *_of_evaluation(own, health)]
     found += [*source_problems(monitor, own, now), *_of_segment(monitor, segment)]
     if health.database_up:  # Or the snapshot is old, and says nothing of what has come since.
-        explained = {problem.kind for problem in found}
-        backlog = None if Kind.EVALUATION_FAILING in explained else _backlog(monitor, own)
-        # As with the stale alert, a long evaluation comes first: its events all came at once.
-        silence = (
-            None if backlog and own.progress is not None else _silence(monitor, now, explained)
-        )
-        stream = silence or backlog or _delay(monitor, own, now)
-        found += [*filter(None, [stream]), *_of_estimates(monitor, now)]
+        found += [*_of_stream(monitor, own, found, now), *_of_estimates(monitor, now)]
     if not found and (own.last_success is None or not all(each.up for each in own.sources)):
         detail = "The sources have not all been read and evaluated yet."
         found.append(Problem(Kind.STARTING, "The monitor is starting.", detail))
@@ -83,6 +76,23 @@ def _of_evaluation(own: MonitorHealth, health: Health) -> Iterator[Problem]:
         yield Problem(Kind.NO_PROGRESS, "The work makes no progress.", detail)
 
 
+def _of_stream(
+    monitor: MonitorSnapshot, own: MonitorHealth, found: list[Problem], now: float
+) -> list[Problem]:
+    """Why the figures do not reach the present, beyond the problems that are `found`."""
+    explained = {problem.kind for problem in found}
+    backlog = None if Kind.EVALUATION_FAILING in explained else _backlog(monitor, own)
+    if backlog and own.progress is not None:
+        return [backlog]  # As with the stale alert, it comes first: its events all came at once.
+    if silence := _silence(monitor, now, explained):
+        if silence.kind.outdates and own.last_success is None and not found:
+            detail = "The daemon has just started, and looks for what came meanwhile."
+            return [Problem(Kind.CATCHING_UP, silence.title, detail)]
+        return [silence]
+    behind = backlog or _delay(monitor, own, now)
+    return [*filter(None, [behind]), *quiet_sources(monitor, found, now)]
+
+
 def _silence(monitor: MonitorSnapshot, now: float, explained: set[Kind]) -> Problem | None:
     """That no events are being counted."""
     arrival, has_cause = monitor.last_arrival, bool(explained & _CAUSES_OF_SILENCE)
@@ -104,7 +114,7 @@ def _silence(monitor: MonitorSnapshot, now: float, explained: set[Kind]) -> Prob
         return Problem(Kind.QUIET, title, _passed_over(monitor) or _CHECK_THE_PRODUCER)
     if monitor.rhythm.is_unusual(silence):
         usual = roughly(monitor.rhythm.longest_pause)
-        detail = _passed_over(monitor) or f"They usually pause for {usual} at most."
+        detail = _passed_over(monitor) or f"This process has seen pauses of {usual} at most."
         return Problem(Kind.QUIET, title, detail)
     return None
 
@@ -154,6 +164,10 @@ def _delay(monitor: MonitorSnapshot, own: MonitorHealth, now: float) -> Problem 
     if (held := monitor.watermark_delay or 0) > max(_HELD_SECONDS, window.step):
         detail = f"A source or partition is not read to its end, and is {roughly(held)} behind."
         return Problem(Kind.WATERMARK_HELD, "No window turns final.", detail)
+    end = monitor.final_window_end
+    if end is not None and front - end > monitor.doubt_after + window.lateness + window.step:
+        detail = f"No window with them is final yet, so the figures are of {moment(end)}."
+        return Problem(Kind.CATCHING_UP, "Events have resumed after a pause.", detail)
     return None
 
 
@@ -181,8 +195,10 @@ def _of_segment(monitor: MonitorSnapshot, segment: str) -> Iterator[Problem]:
     if segment == ALL:
         return
     end = monitor.last_panes[segment] + monitor.config.window.step
-    has_left_the_window = end <= (monitor.final_window_end or 0) - monitor.config.window.size
-    if has_left_the_window or (_is_stale(monitor, segment) and not _is_stale(monitor, ALL)):
+    # A long window keeps a segment's last events for months.
+    longest_pause = min(monitor.config.window.size, monitor.doubt_after)
+    has_ended = end <= (monitor.final_window_end or 0) - longest_pause
+    if has_ended or (_is_stale(monitor, segment) and not _is_stale(monitor, ALL)):
         title = f"There has been no event in {segment} since {moment(end)}."
         yield Problem(Kind.SEGMENT_STOPPED, title, "The rest of the stream went on after that.")
 

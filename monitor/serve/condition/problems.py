@@ -29,6 +29,7 @@ class Kind(Enum):
     NO_PROGRESS = Severity.WARNING, "No progress", True
     SEGMENT_STOPPED = Severity.WARNING, "Segment stopped", True
     QUIET = Severity.WARNING, "Quiet", True
+    SOURCE_QUIET = Severity.WARNING, "Source quiet", False
     OLD_DATA = Severity.WARNING, "Old data", True
     WATERMARK_HELD = Severity.WARNING, "Held back", True
     WATERMARK_AHEAD = Severity.WARNING, "In the future", False

@@ -1,4 +1,4 @@
-"""How a monitor's events have been arriving, as far as this process has watched."""
+"""How a monitor's or a source's events have been arriving, as far as this process has watched."""
 
 from dataclasses import dataclass, replace
 
@@ -31,7 +31,11 @@ class Rhythm:
         longest = max(self.longest_pause, pause)
         return replace(seen, arrivals=self.arrivals + (not seen.gaining), longest_pause=longest)
 
+    @property
+    def has_been_live(self) -> bool:
+        return self.arrivals >= _ENOUGH_ARRIVALS
+
     def is_unusual(self, silence: float) -> bool:
         """Whether the events have never paused for nearly that long."""
         limit = max(_UNUSUAL_FACTOR * self.longest_pause, _SHORTEST_UNUSUAL_SECONDS)
-        return self.arrivals >= _ENOUGH_ARRIVALS and silence > limit
+        return self.has_been_live and silence > limit

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from monitor.serve.condition.problems import Kind, Problem, moment, sentence
+from monitor.serve.condition.problems import Kind, Problem, moment, roughly, sentence
 from monitor.serve.health import MonitorHealth
 from monitor.serve.snapshot import MonitorSnapshot
 
@@ -19,6 +19,22 @@ def source_problems(monitor: MonitorSnapshot, own: MonitorHealth, now: float) ->
         detail = f"The estimates leave them out. {_SEE_REJECTS}"
         found.append(Problem(Kind.MANY_REFUSED, "Many records are refused.", detail))
     return found
+
+
+def quiet_sources(monitor: MonitorSnapshot, found: list[Problem], now: float) -> Iterator[Problem]:
+    """Those that have fallen silent for no known cause. Files may be an archive, which ends."""
+    explained = {problem.source for problem in found}
+    for source in monitor.config.sources:
+        name = source.label
+        arrival = monitor.sources[name].last_arrival
+        is_stream = source.kind != "file" or monitor.source_rhythms[name].has_been_live
+        if is_stream and arrival and monitor.is_quiet(name, now) and name not in explained:
+            title = f"Source {name} has given no event for {roughly(now - arrival)}."
+            detail = (
+                "The estimates are of the other sources alone. Check its producer, or take it out "
+                'of the configuration. If such pauses are usual, set "for" in the stale rule.'
+            )
+            yield Problem(Kind.SOURCE_QUIET, title, detail, name)
 
 
 def _unreadable(monitor: MonitorSnapshot, own: MonitorHealth) -> Iterator[Problem]:
