@@ -10,7 +10,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from monitor.errors import UserError
+from monitor.reports.calendar import UTC
 from monitor.reports.period_report import reading
+from monitor.reports.period_report.caveats import caveats
 from monitor.store.history import COLUMNS
 from monitor.times import parse_time
 from testkit.project import FILE_SOURCE, START, Project, make_events
@@ -147,7 +149,7 @@ def test_pruned_periods_are_unknown_and_not_empty(tmp_path):
 
 
 def test_no_change_is_taken_between_two_references(tmp_path):
-    project = Project(tmp_path, window=DAILY)
+    project = Project(tmp_path, window=DAILY, tables=CC)
     project.append(make_events(600, 3 * DAY))
     project.run_once()
     project.write_reference(seed=2)
@@ -241,3 +243,14 @@ def test_limits_refuse_before_anything_is_read(six_days, monkeypatch):
     with serving(six_days) as served:
         for query, fault in [("", "panes to read"), ("until=2026-03-01", "limit is 400")]:
             assert fault in served.client.get(f"/api/v1/report?period=day&{query}").text
+
+
+def test_a_segments_caveat_is_not_given_as_the_wholes():
+    def row(segment, period, *notes):
+        names = {"segment": segment, "period": period, "class": "spam"}
+        return names | {"notes": notes, "prevalence": None}
+
+    whole = [row("all", "W1", "Odd."), row("all", "W3", "Late.")]
+    series = [whole, [row("a=b", "W3", "Odd.", "Late.")]]
+    found = caveats(series, ["W1", "W2", "W3"], UTC, lambda note: [note])
+    assert found == ["W3: Late.", "W3 (a=b): Odd.", "W1: Odd."]

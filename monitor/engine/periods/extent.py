@@ -85,6 +85,6 @@ class Extent:
         kept = self.kept_from(of_all)
         if kept is None or start >= kept:
             return None
-        whose = "events" if of_all else "the segments' events"
+        whose = "any events" if of_all else "the segments' events"
         left = "nothing is left of this period" if end <= kept else "this covers only the rest"
         return f"Pruned: retention.panes has deleted {whose} before {format_time(kept)}, so {left}."

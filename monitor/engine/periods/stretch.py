@@ -17,6 +17,7 @@ from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.label_spread import LabelSpread
 from monitor.estimation.randomness import window_warning
+from monitor.quantifiers.sample import FIT_FAILS_BELOW
 from monitor.rates import percent
 from monitor.times import format_time
 from monitor.windows.pane import merge
@@ -26,6 +27,10 @@ from monitor.windows.segments import ALL
 _BATCH_BYTES, _BATCH_SETS = 8 << 20, 500
 _BUSY_PART = 30  # events. A stream that usually has as many is not silent by chance.
 _UNEVEN = "The labels are spread unevenly over the period, which only `adapt = true` allows for."
+_DRIFT_UNSEEN = (
+    "The classifier has drifted, and some times have far fewer labels than others, so the interval "
+    "can miss more often than it should."
+)
 
 
 @dataclass(slots=True)
@@ -142,6 +147,9 @@ def _allow_for_uneven_labels(stretch: Stretch) -> None:
         assessment.label_sources = {k: each - unfit for k, each in assessment.label_sources.items()}
         for quantifier in reference.filtering:
             assessment.add_note(quantifier, _UNEVEN)
-        if spread.has_gaps and name == ALL:
-            for quantifier in reference.adaptive:
-                assessment.add_note(quantifier, gaps)
+    has_drifted = (fit := whole.assessment.fit) is not None and fit.pvalue < FIT_FAILS_BELOW
+    for quantifier in reference.adaptive:
+        if spread.has_gaps:
+            whole.assessment.add_note(quantifier, gaps)
+        elif has_drifted:
+            whole.assessment.add_note(quantifier, _DRIFT_UNSEEN)

@@ -60,6 +60,12 @@ def is_doubtful(row: Row) -> bool:
     return bool(row["fit_failed"]) and row["basis"] == Basis.LABEL_SHIFT
 
 
+def is_less_sure(row: Row) -> bool:
+    """Whether the classifier has drifted, and none of these events has a label to show how."""
+    unlabelled = row["basis"] == Basis.LABELS and row["fit_failed"] and not row["labels"]
+    return bool(unlabelled or row["basis"] == Basis.HEDGED)
+
+
 def rate_with_interval(row: Row) -> str:
     return rates.percent_with_interval(row["prevalence"], row["lower"], row["upper"])
 
@@ -181,6 +187,6 @@ def _doubt(rows: Sequence[Row]) -> str:
     """The clause that someone who reads only one sentence must not miss."""
     if any(map(is_doubtful, rows)):
         return ", but the classifier has drifted, so this may be far off"
-    if any(row["basis"] == Basis.HEDGED for row in rows):
+    if any(map(is_less_sure, rows)):
         return ", but the classifier has drifted, so this is less sure than usual"
     return ""

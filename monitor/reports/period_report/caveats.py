@@ -16,7 +16,7 @@ from monitor.windows.segments import ALL
 
 Wording = Callable[[str], list[str]]  # from a note to its caveats
 
-BASIS_NAMES = {
+_BASIS_NAMES = {
     Basis.LABELS: "labels",
     Basis.LABEL_SHIFT: "test set",
     Basis.HEDGED: "hedged",
@@ -44,8 +44,8 @@ _FEWER = (
     "is too low."
 )
 _ALIKE = (
-    "The change assumes that the classifier errs alike in both periods. With labels from each, "
-    "it would not."
+    "The change assumes that the classifier errs alike in both periods. With enough labels from "
+    "each, it would not."
 )
 _LISTED = 4  # periods, runs of them, classes or segments before one caveat
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
@@ -85,10 +85,11 @@ def caveats(
     places = {name: at for at, name in enumerate(periods)}
     # A segment's caveat is listed apart, unless `all` has it then too.
     by_shape: dict[tuple[str, bool], list[tuple[Row, str]]] = defaultdict(list)
-    classes, of_all = set(), set()
+    classes, segments, of_all = set(), set(), set()
     for rows in sorted(series, key=lambda rows: rows[0]["segment"] != ALL):
         for before, row in zip([None, *rows], rows, strict=False):
             classes.add(row["class"])
+            segments.add(row["segment"])
             for text in (text for note in _caveats_of(row, before) for text in wording(note)):
                 shape, is_all = _NUMBER.sub("0", text), row["segment"] == ALL
                 if is_all:
@@ -98,11 +99,20 @@ def caveats(
     found = []
     for group in by_shape.values():
         newest, text = max(group, key=lambda each: places[each[0]["period"]])
-        scope = _scope([row for row, _ in group], places, len(classes))
+        scope = _scope([row for row, _ in group], places, len(classes), len(segments))
         if len({each for _, each in group}) > 1:
             scope += f", with the figures of {_place(newest)}"
         found.append((places[newest["period"]], f"{scope}: {in_zone(text, zone)}"))
     return [text for _, text in sorted(found, key=lambda each: -each[0])]
+
+
+def basis_name(row: Row) -> str:
+    if not has_estimate(row):
+        return rates.UNKNOWN
+    # A segment without labels can also lean on those of other segments.
+    if row["basis"] == Basis.LABELS and not row["labels"] and row["segment"] == ALL:
+        return "earlier labels"
+    return _BASIS_NAMES[row["basis"]]
 
 
 def flags(row: Row) -> list[str]:
@@ -148,7 +158,7 @@ def _place(row: Row) -> str:
     return str(row["period"] if row["segment"] == ALL else f"{row['segment']} in {row['period']}")
 
 
-def _scope(rows: Sequence[Row], places: dict[str, int], classes: int) -> str:
+def _scope(rows: Sequence[Row], places: dict[str, int], classes: int, segments: int) -> str:
     runs: list[list[str]] = []
     for name in sorted({row["period"] for row in rows}, key=places.__getitem__):
         if runs and places[runs[-1][-1]] == places[name] - 1:
@@ -159,9 +169,9 @@ def _scope(rows: Sequence[Row], places: dict[str, int], classes: int) -> str:
     if earlier := sum(map(len, runs[:-_LISTED])):
         spans.append(f"{earlier:,} earlier")
     narrower = []
-    segments = list(dict.fromkeys(row["segment"] for row in rows))
-    if ALL not in segments:
-        narrower.append(_some(segments))
+    names = list(dict.fromkeys(row["segment"] for row in rows))
+    if ALL not in names and segments > 1:
+        narrower.append(_some(names))
     if len(own := list(dict.fromkeys(row["class"] for row in rows))) < classes:
         narrower.append(_some(own))
     return listed(spans) + (f" ({'; '.join(narrower)})" if narrower else "")

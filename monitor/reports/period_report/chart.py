@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from monitor import rates
-from monitor.quantifiers.sample import Basis
-from monitor.reports.period_report.answer import has_estimate, rate_with_interval
+from monitor.reports.period_report.answer import has_estimate, is_less_sure, rate_with_interval
 from monitor.reports.period_report.caveats import flags
 from monitor.store.history import Row
 
@@ -62,7 +61,7 @@ def chart(rows: Sequence[Row]) -> Chart | None:
         figures = [rate_with_interval(row)] if has_estimate(row) else []
         heights = [height(row[name]) for name in ("prevalence", "upper", "lower") if figures]
         title = f"{row['period']}: {', '.join([*figures, *words])}"
-        flagged = bool(words) or row["basis"] == Basis.HEDGED
+        flagged = bool(words) or is_less_sure(row)
         marks.append(Mark((at + 0.5) * slot, title, flagged, *heights))
     labelled = range(len(rows) - 1, -1, -math.ceil(len(rows) / _X_LABELS))
     crowded = len(rows) >= _CROWDED

@@ -158,7 +158,7 @@ def _lines(rows: Sequence[Row], column: str, details: dict[str, str] | None = No
             _figure(*rates.signed_points(row["change"], row["change_lower"], row["change_upper"])),
             _figure(*answer.counts(row)),
             _events(row),
-            caveats.BASIS_NAMES[row["basis"]] if answer.has_estimate(row) else rates.UNKNOWN,
+            caveats.basis_name(row),
             (row["prevalence"] or 0) / highest,
         )
         for row in rows

@@ -47,7 +47,7 @@ _ADVICE = re.compile(
 )
 # A sentence that leans on the one before stays with it.
 _BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z\d`])")
-_LEANING = re.compile(r"The interval|They |[\d,]+ of them|Each event|With labels|Labelling|If some")
+_LEANING = re.compile(r"The interval|They |[\d,]+ of them|Each event|With enough|Labelling|If some")
 
 
 def in_plain_words(note: str) -> list[str]:
