@@ -7,6 +7,7 @@ averages nothing. Memory grows with the number of buckets, and not with the numb
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 
@@ -73,9 +74,10 @@ def thin(outlines: Iterable[Outline], step: int, bucket: int) -> Thinned:
 
 
 def _table(outlines: list[Outline]) -> Array:
-    *numbers, bases = zip(*outlines, strict=True)
     table = np.zeros((len(outlines), _GAPS + 1))
-    table[:, : _BASIS + 1] = np.array([*numbers, list(map(_BASIS_CODES.get, bases))], float).T
+    for column in range(_BASIS):
+        table[:, column] = list(map(itemgetter(column), outlines))
+    table[:, _BASIS] = list(map(_BASIS_CODES.get, map(itemgetter(_BASIS), outlines)))
     return table
 
 

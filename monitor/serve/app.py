@@ -60,7 +60,7 @@ def create_app(
     for reading in (
         create_api(snapshots, health, clock),
         create_segments_api(snapshots),
-        create_series_api(snapshots, slow, clock),
+        create_series_api(snapshots, clock),
         create_report_api(snapshots, slow, clock),
         create_compare_api(snapshots, slow, clock),
         create_overview_api(snapshots, slow),

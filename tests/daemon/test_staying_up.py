@@ -1,10 +1,12 @@
 """Faults during a reload or in one thread, which must not end or blind the daemon."""
 
+import re
 import sqlite3
 import threading
 import time
 from contextlib import closing, contextmanager
 
+import httpx
 import pytest
 from polars.exceptions import PanicException
 
@@ -128,6 +130,27 @@ def test_a_worker_whose_monitor_is_gone_fails_the_health_check(project, monkeypa
         assert "reload" in wait_for(lambda: health().failing)
         wait_for(lambda: health().monitors[0].keeps_failing)
         assert health().database_up
+
+
+def test_estimates_that_cannot_be_stored_end_live_until_they_can(project, monkeypatch, caplog):
+    monkeypatch.setattr("monitor.daemon.scheduled._FAILING_SECONDS", 0)
+    monkeypatch.setattr("monitor.daemon.scheduled._FAILED_RUNS", 1)
+    caplog.set_level("INFO")
+    with running(project), closing(sqlite3.connect(project.folder / "prevalence.db", 60)) as other:
+        url = re.search(r"/metrics at (\S+)", caplog.text)[1] + "/api/v1/problems?monitor=mail"
+
+        def said():
+            return httpx.get(url, trust_env=False).text
+
+        other.execute(
+            "CREATE TRIGGER refusal BEFORE INSERT ON estimates "
+            "BEGIN SELECT raise(ABORT, 'for the log alone'); END"
+        )
+        project.append(make_events(300, 900, start=time.time() - 900))
+        wait_for(lambda: "evaluation_failing" in said() and "for the log alone" in caplog.text)
+        assert "for the log alone" not in said()
+        other.execute("DROP TRIGGER refusal")
+        wait_for(lambda: said() == '{"problems":[]}')
 
 
 def test_a_database_that_takes_no_writes_shows_while_no_events_arrive(project, monkeypatch):

@@ -99,6 +99,30 @@ def test_a_small_reference_is_blamed_only_where_its_error_dominates(project):
             assert served.client.get("/api/v1/next-step", params=asked).status_code == status
 
 
+@pytest.mark.parametrize(
+    ("is_labelled", "action", "words"),
+    [
+        (lambda event: event["score"] > 0.5, "random_labels", "left out"),
+        (lambda event: event["ts"] < "2026-01-01T00:10", "label", "too old to be used"),
+    ],
+)
+def test_the_step_follows_what_an_evaluation_made_of_the_labels(
+    project, is_labelled, action, words
+):
+    project.configure(
+        window='size = "10m", lateness = "0s"',
+        keys='fields = { label = "review" }',
+        tables='[[monitor.quantifier]]\nmethod = "auto"\nmemory = 2\n',
+    )
+    events = make_events(1200, 2500)
+    project.append(e | {"review": e["truth"]} if is_labelled(e) else e for e in events)
+    project.run_once()
+    with serving(project) as served:
+        step = served.api("next-step", monitor="mail", quantifier="auto", class_="spam")
+    assert step["action"] == action
+    assert words in step["detail"]
+
+
 def test_the_page_gives_the_step_of_the_chosen_series(live, visit):
     with serving(live, SetClock()) as served:
         page = visit(served, "#quantifier=cc")

@@ -8,7 +8,7 @@ import pytest
 from monitor.config.root import ServerConfig
 from monitor.errors import UserError
 from monitor.serve.api import core as api
-from monitor.serve.api import report
+from monitor.serve.api import report, series
 from monitor.serve.server import bind, is_loopback
 from testkit.project import START, make_events, wait_for
 from tests.serve.served import serving
@@ -119,23 +119,32 @@ def test_slow_queries_do_not_delay_a_scrape(served, monkeypatch):
         assert all(answer.result()["rows"] == [] for answer in answers)
 
 
-def test_reports_leave_a_query_slot_free_and_one_that_was_given_up_is_not_made(served, monkeypatch):
-    release, made = threading.Event(), []
+@pytest.mark.parametrize(
+    ("module", "work", "route"),
+    [
+        (report, "ReportReader", "report"),
+        (series, "thinned_series", "series?monitor=mail&quantifier=auto&class=spam"),
+    ],
+)
+def test_slow_routes_leave_a_query_slot_free_and_drop_what_nobody_waits_for(
+    served, monkeypatch, module, work, route
+):
+    release, made, path = threading.Event(), [], f"/api/v1/{route}"
 
     def stuck(*_):
         made.append(1)
         release.wait(60)
         raise UserError("enough")
 
-    monkeypatch.setattr(report, "ReportReader", stuck)
+    monkeypatch.setattr(module, work, stuck)
     with ThreadPoolExecutor(2) as clients:
         try:
-            answers = [clients.submit(served.client.get, "/api/v1/report")]
+            answers = [clients.submit(served.client.get, path)]
             wait_for(lambda: made)
             with socket.create_connection(("127.0.0.1", served.server.port)) as impatient:
-                impatient.sendall(b"GET /api/v1/report HTTP/1.1\r\nHost: localhost\r\n\r\n")
+                impatient.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
                 assert served.api("history", limit=1)["rows"]
-            answers.append(clients.submit(served.client.get, "/api/v1/report"))
+            answers.append(clients.submit(served.client.get, path))
             assert served.api("history", limit=1)["rows"]
             assert len(made) == 1
         finally:

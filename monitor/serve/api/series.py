@@ -51,8 +51,9 @@ class Series(BaseModel):
     computed_at: datetime
 
 
-def create_series_api(snapshots: SnapshotCache, slow: SlowAnswers, clock: Clock) -> APIRouter:
+def create_series_api(snapshots: SnapshotCache, clock: Clock) -> APIRouter:
     api = api_router()
+    slow = SlowAnswers(snapshots, clock)  # Its own, so that a chart never waits for a comparison.
 
     @api.get("/series", operation_id="series", response_model=Series)
     async def series(request: Request, query: Annotated[SeriesParameters, Query()]) -> Response:
@@ -68,6 +69,6 @@ def create_series_api(snapshots: SnapshotCache, slow: SlowAnswers, clock: Clock)
                 "bucket_seconds": found.bucket_seconds,
             }
 
-        return await slow.answer(request, body, query.monitor, query.max_age, takes_turns=False)
+        return await slow.answer(request, body, query.monitor, query.max_age)
 
     return api

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Hashable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +29,7 @@ class _Kept:
 
 
 class SlowAnswers:
-    """By taking turns they leave a query slot free. Only the server's event loop may call this."""
+    """They hold at most one of the query slots. Only the server's event loop may call this."""
 
     def __init__(self, snapshots: SnapshotCache, clock: Clock) -> None:
         self._snapshots, self._clock = snapshots, clock
@@ -50,19 +49,17 @@ class SlowAnswers:
         body: Callable[[], dict[str, Any]],
         monitor: str | None,
         max_age: int,
-        takes_turns: bool = True,
     ) -> Response:
         """`body`, with `computed_at`. `monitor` is the one that it reads, or None for all.
 
         An answer to the same request that is under `max_age` seconds old is given again, if the
-        history has not changed since or if it was slow to make. One that a page waits for
-        does not take turns.
+        history has not changed since or if it was slow to make.
         """
         refuse_repeats(request)
         key = request.url.path, *sorted(request.query_params.items())
         if found := self._reused(request, key, monitor, max_age):
             return found
-        async with self._turn if takes_turns else nullcontext():
+        async with self._turn:
             if found := self._reused(request, key, monitor, max_age):
                 return found
             made: list[_Kept] = []
