@@ -41,7 +41,7 @@ class Extent:
     @property
     def stored(self) -> tuple[int, int] | None:
         """From the start of the oldest pane to the end of the newest."""
-        return self.panes and self.panes.whole
+        return self.panes.whole if self.panes else None
 
     def edge(self, time: int) -> int:
         """The nearest edge of a pane, so that a pane goes to the period that has most of it."""
