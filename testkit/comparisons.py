@@ -116,6 +116,6 @@ class BinnedStream:
         shares = sides.totals / sides.totals.sum(axis=1, keepdims=True)
         middle = sides.means(values).mean(axis=0)
         changes, levels = Changes.of(sides, values, shares), level_errors(self._reference, values)
-        by_rate = rate_scores(sides, values, changes, middle, levels)
+        by_rate = rate_scores(sides, values, changes, middle, levels).in_every_way
         scores = np.maximum(by_rate, np.abs(mix_scores(sides, values, shares)))
         return scores.max(axis=1) > needed_score(self._reference, 2 * (sizes.shape[1] + 1))

@@ -23,11 +23,12 @@ def test_chance_is_no_finding_among_a_thousand_segments(classifier, rate, growth
     assert np.mean(named) <= 0.05
 
 
-def test_a_planted_change_is_found_among_a_thousand_segments():
+@pytest.mark.parametrize(("others", "planted", "size"), [(0.05, 0.25, 500), (0.1, 0.3, 400)])
+def test_a_planted_change_is_found_among_a_thousand_segments(others, planted, size):
     stream = BinnedStream(np.random.default_rng(1), Classifier())
     rates = np.full((2, SEGMENTS), 0.05)
-    rates[0, 3] = 0.25
-    named = np.array([stream.named(np.full((2, SEGMENTS), 500), rates) for _ in range(10)])
+    rates[0], rates[0, 3] = others, planted
+    named = np.array([stream.named(np.full((2, SEGMENTS), size), rates) for _ in range(10)])
     assert named[:, 3].all()
     assert named.sum() <= 11
 

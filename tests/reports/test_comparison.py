@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from monitor.errors import UserError
+from monitor.estimation.difference import Difference
+from monitor.quantifiers.sample import Basis
 from monitor.reports.comparison import COLUMNS, compare_sets
 from monitor.reports.comparison.selection import largest, table_rows, within
 from testkit.comparisons import Classifier
@@ -62,11 +64,48 @@ def test_a_rise_in_one_segment_is_named_and_another_fields_segments_are_not(comp
     assert found.sentence.endswith("assuming that the classifier errs alike on both sides.")
 
 
-@pytest.mark.parametrize("after", [[0.07, 0.08, 0.16, 0.26], [0.02, 0.04, 0.2, 0.4]])
-def test_segments_that_move_alike_in_points_or_in_proportion_are_not_blamed(compare, after):
+@pytest.mark.parametrize(
+    ("after", "ending"),
+    [
+        ([0.07, 0.08, 0.16, 0.26], " with none standing out"),
+        ([0.02, 0.04, 0.2, 0.4], ", and by more points in region=3 ("),
+    ],
+)
+def test_segments_that_move_alike_in_points_or_in_proportion_are_not_blamed(compare, after, ending):
     found = compare((FOUR, [0.01, 0.02, 0.1, 0.2]), (FOUR, after))
     assert not findings(found)
-    assert "spread across the segments with none standing out" in found.sentence
+    assert f"spread across the segments{ending}" in found.sentence
+
+
+def test_a_segment_with_nearly_all_the_traffic_is_where_the_change_is(compare):
+    found = compare(([9000, 40, 40], 0.05), ([9000, 40, 40], [0.08, 0.05, 0.05]))
+    assert ", mostly in region=0 (" in found.sentence
+
+
+def test_a_segment_that_only_takes_anothers_place_is_not_the_main_cause(compare):
+    found = compare(([4000, 4000, 0], [0.05, 0.3, 0.3]), ([4000, 0, 4000], [0.15, 0.3, 0.3]))
+    assert ", mostly in region=0 (" in found.sentence
+    assert "mostly because" not in found.sentence
+
+
+def test_a_minor_finding_does_not_hide_the_main_cause(compare):
+    found = compare(([9000, 500], 0.05), ([9000, 500], [0.12, 0.5]))
+    assert "spread across the segments, and partly because it rose in region=1" in found.sentence
+
+
+def test_rates_that_do_not_differ_by_the_difference_are_not_in_the_sentence(reference):
+    rng, both = np.random.default_rng(0), np.array([1.0, 0.0])
+    sets = (TWO.period(rng, reference, [100], 0.0) for _ in range(2))
+    figures = np.array([[-0.02, 0.02], [-0.03, 0.01], [-0.01, 0.03], [0.001, 0.001]])
+    known = Difference(both, both, *figures, Basis.LABEL_SHIFT, True)
+    sentence = compare_sets(reference, *sets, names=("May", "April"), known=known).sentence
+    assert "up by 2.0 points (95% interval 1.0 to 3.0) from April to May," in sentence
+
+
+def test_an_assumption_that_the_scores_contradict_is_said_to_be_in_doubt(reference):
+    rng = np.random.default_rng(0)
+    sets = (Classifier(s).period(rng, reference, [4000], 0.1) for s in (1.5, 3.0))
+    assert compare_sets(reference, *sets).sentence.endswith("both sides, which is in doubt.")
 
 
 def test_a_growing_segment_is_blamed_only_if_its_rate_is_not_the_average(compare):
@@ -166,7 +205,7 @@ def test_a_finding_without_labels_of_its_own_states_its_assumption(compare):
     assert "assuming for the segments that the classifier errs alike" in found.sentence
 
 
-def test_of_many_classes_the_one_that_rose_leads():
+def test_of_many_classes_the_one_that_moved_most_leads():
     rng, classifier = np.random.default_rng(3), Classifier(classes=4, rows=800)
     reference = classifier.fit(rng)
     first, second, third = (
@@ -178,6 +217,7 @@ def test_of_many_classes_the_one_that_rose_leads():
     assert_adds_up(found.rows)
     assert found.sentence.startswith("The rate of spam is up")
     assert findings(found) == {"region=2": "rate"}
+    assert compare_sets(reference, first, third).sentence.startswith("The rate of spam is down")
 
 
 def test_one_small_segment_among_hundreds_is_found_and_the_table_stays_short(compare):

@@ -86,6 +86,7 @@ def test_a_span_that_is_incomplete_cut_or_empty_says_so(weeks):
     assert "steps of 1d" in result.stderr
     final = rows_of(weeks, "compare --period week --since 2026-01-12 --final")[0]
     assert not final["incomplete"]
+    assert "The final events end at" in run(weeks, "compare --period day --final").stderr
     empty = run(weeks, "compare --period week --since 2026-01-05")
     assert empty.stdout.endswith("as there are no events in week 1 of 2026.\n")
     assert "The stored events run from 2026-01-05T00:00:00Z" in empty.stderr
@@ -115,6 +116,15 @@ def test_pruned_segments_are_not_taken_for_new_ones(tmp_path):
     result = run(two_weeks(tmp_path, 200, keys=keys), "compare")
     assert "region=" not in result.stdout
     assert "There is no split by segment, as retention.panes" in result.stderr
+
+
+def test_a_misdated_event_is_not_where_the_events_end(tmp_path):
+    project = Project(tmp_path, window=DAILY)
+    project.append(make_events(150, 15 * DAY, start=MONDAY))
+    project.append(make_events(1, 1, start=MONDAY + 60 * DAY))
+    project.run_once()
+    assert rows_of(project, "compare")[0]["since"] == "2026-01-12T00:00:00Z"
+    assert rows_of(project, "compare --since 2026-01-13")[0]["until"] == "2026-01-20T00:00:00Z"
 
 
 def test_a_multi_label_monitor_gives_each_class_and_one_sentence(tagged):

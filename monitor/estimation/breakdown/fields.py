@@ -8,7 +8,13 @@ from scipy.special import ndtri
 
 from monitor.estimation.breakdown.binned_rates import Histograms, bin_values, level_errors
 from monitor.estimation.breakdown.contributions import Contributions, split_difference
-from monitor.estimation.breakdown.standing_out import Changes, mix_scores, rate_scores, total_mix
+from monitor.estimation.breakdown.standing_out import (
+    Beyond,
+    Changes,
+    mix_scores,
+    rate_scores,
+    total_mix,
+)
 from monitor.estimation.difference import Difference
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
@@ -22,6 +28,7 @@ _SPENT = 0.8
 # Shares always move a little. A change of mix is a finding if it is at least this part of the
 # whole's difference, or of its margin of error if that is larger.
 _MATERIAL = 0.1
+_LEAST_PVALUE = 1e-300  # keeps a score finite
 _ROUNDING = 1e-9  # of the volume: what is left of a sum of weights less its parts
 
 
@@ -49,6 +56,10 @@ class Breakdown:
     """Where a change of rate is a finding, its score as a normal deviate. Elsewhere 0."""
     by_mix: Array
     """The same for a change of mix."""
+    moved: Array
+    """Where a rate has changed beyond chance, though perhaps only as the others have."""
+    moved_further: Array
+    """Where it has changed by more points than the others, though perhaps only in proportion."""
     rates_moved: Array
     """(classes,): the sign of the change at a fixed mix, or 0 if it is not clear."""
     mix_moved: Array
@@ -76,7 +87,10 @@ def break_down(
     pairs = [pair for own in fields.values() for pair in own]
     tests = 2 * (len(pairs) + len(fields)) + sum(map(_rests_on_labels, pairs))
     needed = needed_score(reference, tests * comparisons)
-    splitter = _Splitter(reference, quantifier, whole, whole.difference, totals, values, needed)
+    clear = needed_score(reference, 2 * len(fields) * comparisons)
+    splitter = _Splitter(
+        reference, quantifier, whole, whole.difference, totals, values, needed, clear
+    )
     return {field: splitter.breakdown(own) for field, own in fields.items()}
 
 
@@ -96,6 +110,7 @@ class _Splitter:
     totals: Histograms
     values: Array
     needed: float  # The score of a finding.
+    clear: float  # That of a field's total change of rate, or of mix.
 
     @property
     def _z(self) -> float:
@@ -108,13 +123,15 @@ class _Splitter:
         binned = Changes.of(sides, self.values, shares)
 
         levels = level_errors(self.reference, self.values)
-        by_rate = rate_scores(sides, self.values, binned, rates, levels)
         # Labels or a hedge may say that only the scores have moved, so the interval must agree.
         own = [pair.difference for pair in pairs] + [self.difference] * (len(rates) - len(pairs))
-        directions = np.array([direction(each, rates.shape[1]) for each in own])
-        by_rate *= directions == np.sign(binned.changes)
-        by_labels = self._label_scores(pairs, shares, rates, levels)
-        by_rate = np.maximum(by_rate, by_labels * (directions != 0))
+        directions = np.array([_direction(each, rates.shape[1]) for each in own])
+        agrees = directions == np.sign(binned.changes)
+        own_scores = _own_scores(pairs, rates.shape) * (directions != 0)
+        in_points, by_rate = np.maximum(
+            np.multiply(rate_scores(sides, self.values, binned, rates, levels), agrees),
+            np.minimum(self._label_scores(pairs, shares, rates, levels), own_scores),
+        )
 
         by_mix = mix_scores(sides, self.values, shares) * np.sign(parts.from_mix)
         margin = (self.difference.upper - self.difference.lower) / 2
@@ -123,13 +140,15 @@ class _Splitter:
 
         change, error = binned.overall()
         without, errors = binned.of_others()
-        stays = np.sign(change) * without > np.maximum(self._z * errors, np.abs(change) / 2)
+        stays = np.sign(change) * without > np.maximum(self.clear * errors, np.abs(change) / 2)
         return Breakdown(
             shares,
             rates,
             parts,
             by_rate * (by_rate > self.needed),
             by_mix * (by_mix > self.needed),
+            own_scores > self.needed,
+            in_points > self.needed,
             self._clear_sign(change, error, parts.from_rate),
             self._clear_sign(*total_mix(sides, self.values, shares), parts.from_mix),
             stays.min(axis=0),
@@ -137,7 +156,7 @@ class _Splitter:
 
     def _clear_sign(self, change: Array, error: Array, parts: Array) -> Array:
         signs = np.sign(parts.sum(axis=0))
-        return signs * (signs * change > self._z * error)
+        return signs * (signs * change > self.clear * error)
 
     def _with_rest(self, pairs: Sequence[Pair]) -> tuple[Array, Histograms]:
         """The segments' shares and histograms, and then those of the events in none of them."""
@@ -179,19 +198,27 @@ class _Splitter:
 
     def _label_scores(
         self, pairs: Sequence[Pair], shares: Array, rates: Array, levels: Array
-    ) -> Array:
+    ) -> Beyond:
         """As `rate_scores`, by the labels, which can show a change that the classifier misses."""
-        changes, variances, own = np.zeros((3, *rates.shape))
+        changes, variances = np.zeros((2, *rates.shape))
         weights = np.zeros(len(rates))
         for index, pair in enumerate(pairs):
             if (found := pair.difference) is not None and _rests_on_labels(pair):
                 changes[index], weights[index] = found.difference, shares[:, index].mean()
                 variances[index] = ((found.upper - found.lower) / 2 / self._z) ** 2
-                own[index] = -ndtri(found.pvalue / 2)
-        return np.minimum(own, Changes(changes, variances, weights).beyond_others(rates, levels)[1])
+        return Changes(changes, variances, weights).beyond_others(rates, levels)[1]
 
 
-def direction(difference: Difference | None, classes: int) -> Array:
+def _own_scores(pairs: Sequence[Pair], shape: tuple[int, ...]) -> Array:
+    """For "its rate changed", by each segment's own difference."""
+    scores = np.zeros(shape)
+    for index, pair in enumerate(pairs):
+        if pair.difference is not None:
+            scores[index] = -ndtri(np.maximum(pair.difference.pvalue / 2, _LEAST_PVALUE))
+    return scores
+
+
+def _direction(difference: Difference | None, classes: int) -> Array:
     """For each class, 1 or -1 if the interval lies above or below zero, and otherwise 0."""
     if difference is None:
         return np.zeros(classes)

@@ -5,8 +5,10 @@ two sides come first, then the segments, then the classes.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
 
 from monitor.estimation.breakdown.binned_rates import Histograms, standard_scores
 from monitor.quantifiers.sample import Array
@@ -15,6 +17,13 @@ _TINY = 1e-300
 _CLEAR = 2.0  # standard errors, from which the others' move is taken to be more than noise
 _LEAST_RATE = 1e-6
 _IS_INSIDE = np.array([[1.0], [0.0]])
+
+
+class Beyond(NamedTuple):
+    """Two values for each segment's change, on how far it goes beyond the other segments'."""
+
+    in_points: Array
+    in_every_way: Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +55,12 @@ class Changes:
         changes = _others(self.weights[:, None] * self.changes) / rest
         return np.where(alone, 0.0, changes), np.where(alone, np.inf, np.sqrt(variances))
 
-    def beyond_others(self, rates: Array, level_errors: Array) -> tuple[Array, Array]:
+    def beyond_others(self, rates: Array, level_errors: Array) -> tuple[Beyond, Beyond]:
         """By how much each change goes further than the others' would take it, and its score.
 
-        Moving alike may mean by as many points or in proportion, of the class or of the rest. A
-        segment must go beyond all three, and beyond not moving at all. A proportion depends on
-        where zero is, which the `rates` have wrong by about `level_errors`.
+        Moving alike may mean by as many points or in proportion, of the class or of the rest. Not
+        moving at all counts too. A proportion depends on where zero is, which the `rates` have
+        wrong by about `level_errors`.
         """
         common, error = self.of_others()
         rates = rates.clip(_LEAST_RATE, 1 - _LEAST_RATE)
@@ -59,7 +68,7 @@ class Changes:
         usual /= np.maximum(_others(self.weights), _TINY)[:, None]
         usual = usual.clip(_LEAST_RATE, 1 - _LEAST_RATE)
         # Noise among others that hardly have the class would be a huge move in proportion.
-        own_bases, bases = (np.array([each, 1 - each, each**0]) for each in (rates, usual))
+        own_bases, bases = (np.array([each**0, each, 1 - each]) for each in (rates, usual))
         factors = np.where(np.abs(common) > _CLEAR * error, own_bases / bases, 1.0)
         of_level = common * (factors - 1) * level_errors / np.maximum(bases, level_errors)
         excess = np.abs(self.changes) - np.maximum(np.sign(self.changes) * common * factors, 0)
@@ -67,16 +76,28 @@ class Changes:
         scores = apart / np.sqrt(self.variances + (error * factors) ** 2 + of_level**2 + _TINY)
         own = np.abs(self.changes) / np.sqrt(self.variances + _TINY)
         compared = self.weights[:, None] > 0
-        return excess.min(axis=0).clip(0), np.minimum(scores.min(axis=0), own).clip(0) * compared
+        scores = np.minimum(scores, own).clip(0) * compared
+        return Beyond(excess[0], excess.min(axis=0)), Beyond(scores[0], scores.min(axis=0))
 
 
 def rate_scores(
     sides: Histograms, values: Array, changes: Changes, rates: Array, level_errors: Array
-) -> Array:
+) -> Beyond:
     """For "its rate changed, and more than the other segments' did"."""
     excess, scores = changes.beyond_others(rates, level_errors)
-    gaps = excess * np.sign(changes.changes)
-    return np.minimum(scores, standard_scores(sides[0], sides[1], values, gaps))
+    in_points, in_every_way = (
+        np.minimum(
+            score,
+            standard_scores(sides[0], sides[1], values, gaps.clip(0) * np.sign(changes.changes)),
+        )
+        for gaps, score in zip(excess, scores, strict=True)
+    )
+    # A move in proportion differs from one in points only for segments with an unusual rate. So
+    # in that test, chance has only as many tries as there are of those.
+    unusual = excess.in_points - excess.in_every_way > np.sqrt(changes.variances)
+    tries = np.where(unusual, unusual.mean(axis=0), 1.0)
+    among_them = -ndtri_exp(log_ndtr(-in_every_way) + np.log(tries))
+    return Beyond(in_points, np.minimum(in_points, among_them))
 
 
 def mix_scores(sides: Histograms, values: Array, shares: Array) -> Array:

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from monitor import rates
+from monitor.reports.comparison.rows import REST, Row
 from monitor.reports.comparison.sets import Comparison
-from monitor.reports.comparison.words import REST, Row, leading
+from monitor.reports.comparison.words import leading
 
 _SPLIT = "contribution", "from_rate", "from_mix"
 

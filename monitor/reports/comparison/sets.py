@@ -12,16 +12,8 @@ from monitor.estimation.difference import Difference, differences
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.sample import join_notes
-from monitor.reports.comparison.words import (
-    REST,
-    FieldRows,
-    Row,
-    Sides,
-    Summary,
-    closing_sentence,
-    explain,
-    summarise,
-)
+from monitor.reports.comparison.rows import REST, FieldRows, Row, Sides
+from monitor.reports.comparison.words import Summary, closing_sentence, explain, summarise
 from monitor.spelling import check_known
 from monitor.windows.nesting import Part, parts_by_field
 from monitor.windows.segments import ALL

@@ -91,16 +91,20 @@ class WantedSpans:
         """Whether nothing says when."""
         return self.kind is None and self.own == self.against == _OPEN
 
-    def resolve(self, stored: tuple[int, int], of_segments: bool) -> tuple[Span, Span, list[str]]:
+    def resolve(
+        self, stored: tuple[int, int], of_segments: bool, final: bool = False
+    ) -> tuple[Span, Span, list[str]]:
         """The two spans for events in the `stored` range, and remarks on how they were chosen.
 
-        Two segments share a span, unless the other side has its own.
+        Two segments share a span, unless the other side has its own. `final` says that the range
+        ends at the watermark.
         """
         shared = of_segments and self.against == _OPEN
+        events = "final events" if final else "events"
         if self.is_all_history and not shared:
-            return replace(self, kind=PeriodKind.WEEK).resolve(stored, of_segments)
+            return replace(self, kind=PeriodKind.WEEK).resolve(stored, of_segments, final)
         if self.kind is not None:
-            return self._periods(Calendar(self.kind, self.zone), stored, shared)
+            return self._periods(Calendar(self.kind, self.zone), stored, shared, events)
         (since, until), remarks = self.own, []
         if since is None and not shared:
             raise UserError("give since, which is where the span begins, or a period such as week")
@@ -109,7 +113,7 @@ class WantedSpans:
         if until is None:
             until = stored[1] if since < stored[1] else max(self.now, since + 1)
             if not shared and stored[1] == until < self.now - _QUIET_END * (until - since):
-                remarks.append(f"The span ends where the events do, at {format_time(until)}.")
+                remarks.append(f"The span ends where the {events} do, at {format_time(until)}.")
         span = Span(since, until)
         return span, span if shared else self._other(span), remarks
 
@@ -140,7 +144,7 @@ class WantedSpans:
         return moved
 
     def _periods(
-        self, calendar: Calendar, stored: tuple[int, int], shared: bool
+        self, calendar: Calendar, stored: tuple[int, int], shared: bool, events: str
     ) -> tuple[Span, Span, list[str]]:
         period, remarks, end = _chosen(calendar, self.own), [], stored[1]
         if period is None:
@@ -149,11 +153,11 @@ class WantedSpans:
                 last = calendar.before(last)
             if min(last.end, period.end) <= stored[0]:
                 remarks.append(
-                    f"No {calendar.kind} with events has ended: choose a shorter period."
+                    f"No {calendar.kind} with {events} has ended: choose a shorter period."
                 )
             elif last.start < period.start:
                 remarks.append(
-                    f"The events end at {format_time(end)}, so this is their last whole "
+                    f"The {events} end at {format_time(end)}, so this is their last whole "
                     f"{calendar.kind}. By the clock it would be {period.title}."
                 )
             period = min(period, last, key=lambda each: each.start)

@@ -170,12 +170,16 @@ def _spans(question: Question, reader: PeriodReader) -> tuple[tuple[Span, Span],
     """The spans to read, and remarks on them. Raises UserError if the sides could share events."""
     segment, against_segment = question.segments
     start, end = reader.stored or (0, 0)
+    if reader.lifetime and not (question.against and question.spans.is_all_history):
+        end = min(end, reader.lifetime.bulk[1])  # A misdated event is not where the events end.
     last_final = (
         start if reader.watermark is None else reader.watermark // reader.step * reader.step
     )
     if question.wanted.final_only:
         end = min(end, last_final)
-    own, other, remarks = question.spans.resolve((start, end), question.against is not None)
+    own, other, remarks = question.spans.resolve(
+        (start, end), question.against is not None, question.wanted.final_only
+    )
     if question.wanted.final_only and max(own.end, other.end) > last_final:
         own, other = (_up_to(last_final, span) for span in (own, other))
     if own.overlaps(other) and not are_disjoint(segment, against_segment):
