@@ -1,7 +1,7 @@
 """From whole files to batches and a pane, for the commands that have no database."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,11 +23,12 @@ from monitor.events.rejects import describe_reject
 from monitor.events.schema import EventSchema
 from monitor.labels.key_sets import KeySet
 from monitor.progress import Progress
+from monitor.quantifiers.sample import Array
 from monitor.sources.file.whole import read_files
 from monitor.windows.accumulator import PaneAccumulator
 from monitor.windows.admission import Admission
 from monitor.windows.pane import Pane
-from monitor.windows.segments import Segment
+from monitor.windows.segments import ALL, Segment
 
 EventSource = Table | StandardInput
 """A file or a glob, a frame, or standard input."""
@@ -43,6 +44,9 @@ class ReadCounts:
         self.rejects: Counter[str] = Counter()
         self.rejects_by_segment: Counter[str] = Counter()
         """Of those that name one. Past MAX_GROUPS segments, further ones are not told apart."""
+        self.weighed_rejects: Counter[str] = Counter()
+        self.weight_of_rejects: dict[str, float] = defaultdict(float)
+        """By segment, `all` among them: how many rejects have a valid weight, and its sum."""
         self.examples: dict[str, str] = {}
         """The first reject of each reason, in words and in the order of reading."""
         for batch in batches:
@@ -58,12 +62,21 @@ class ReadCounts:
         self.why_skipped = self.why_skipped or rejects.why_skipped
         for reject in rejects.examples:
             self.examples.setdefault(reject.reason, describe_reject(reject))
-        known = self.rejects_by_segment
+        known, weights = self.rejects_by_segment, rejects.weights
+        if weights is not None:
+            self._weigh(ALL, weights)
         for field, coded in rejects.segments.items():
             for code, count in Counter(coded.codes[coded.codes >= 0].tolist()).items():
                 name = Segment(field, coded.values[code]).name
                 if name in known or len(known) < MAX_GROUPS:
                     known[name] += count
+                    if weights is not None:
+                        self._weigh(name, weights[coded.codes == code])
+
+    def _weigh(self, segment: str, weights: Array) -> None:
+        valid = weights[~np.isnan(weights)]
+        self.weighed_rejects[segment] += len(valid)
+        self.weight_of_rejects[segment] += float(valid.sum())
 
     @property
     def records(self) -> int:

@@ -97,6 +97,8 @@ class Rejects:
     why_skipped: str = ""  # What they have instead, if that was all of a chunk's records.
     segments: "dict[str, Categorical]" = field(default_factory=dict)
     """The segments that the refused records name, for those that could be parsed."""
+    weights: Array | None = None
+    """Those of the same records, NaN where there is no valid one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,6 +134,7 @@ class Decoder:
                 field: Categorical(coded.codes[validator.refused], coded.values)
                 for field, coded in batch.segments.items()
             }
+            rejects.weights = None if batch.weights is None else batch.weights[validator.refused]
             batch = batch.where(validator.valid)
             batch = replace(
                 batch,

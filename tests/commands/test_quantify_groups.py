@@ -152,6 +152,8 @@ def test_refused_records_of_the_baseline_count_against_a_difference():
     assert outcomes(run(line))["system=B"] == "PASS"
     append("A,\n" * 100)
     assert outcomes(run(line))["system=B"] == "FAIL"
+    append("A,\nB,\n" * 99_000)
+    assert re.search(r"system=B: .* or -100(\.0)? points at worst", run(line).stderr)
 
 
 @pytest.mark.parametrize("stray", [",1\n", "too,many,cells\n"])
@@ -176,6 +178,17 @@ def test_a_group_whose_every_record_is_refused_does_not_vanish():
 def test_repeated_ids_are_counted():
     EVENTS.with_columns(item=pl.int_range(3_000) % 900).write_csv("events.csv")
     assert "in 300 of 3,000 events" in run("--by system --id-field item -m ac").stderr
+    assert "No event has an id" in run("--id-field itme -m ac").stderr
+
+
+@pytest.mark.parametrize(
+    ("record", "failing"), [("B,timeout,500", "B"), (",1,500", "AB"), ("B,timeout,", "")]
+)
+def test_a_record_that_is_left_out_counts_by_its_weight(record, failing):
+    EVENTS.filter(pl.col("system") != "C").with_columns(n=1).write_csv("events.csv")
+    append(f"{record}\n")
+    found = outcomes(run("--by system --fail-above 20% --weight-field n --weight-kind count -m ac"))
+    assert found == {f"system={name}": "FAIL" if name in failing else "PASS" for name in "AB"}
 
 
 def test_a_weight_of_zero_is_no_refusal():

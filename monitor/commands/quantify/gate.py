@@ -1,6 +1,6 @@
 """Whether the intervals keep within their limits. What cannot be judged fails."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from monitor.commands.misfit import is_notable
@@ -38,13 +38,8 @@ def gated_classes(inputs: Inputs, chosen: Sequence[str]) -> list[str]:
 def apply_gate(groups: Groups, classes: Sequence[str], limits: Sequence[Limit]) -> Outcome:
     """Judge each group but the baseline, or else all the events, by the first quantifier."""
     segments = [name for name in groups.names if name != groups.baseline] or [ALL]
-    # Nothing shows whose these are, so each group has to allow for them all.
-    known = sum(groups.records(name) + groups.rejects(name) for name in groups.names or [ALL])
-    unplaced = groups.inputs.counts.records - known
     checks = [
-        check
-        for name in classes
-        for check in _ClassGate(groups, name, unplaced).checks(segments, limits)
+        check for name in classes for check in _ClassGate(groups, name).checks(segments, limits)
     ]
     checks.sort(key=lambda check: not check[0])
     lines = [f"{'PASS' if passed else 'FAIL'} {text}." for passed, text in checks]
@@ -60,11 +55,19 @@ def apply_gate(groups: Groups, classes: Sequence[str], limits: Sequence[Limit]) 
     return Outcome(not failed, lines)
 
 
+def _in_no_group(groups: Groups, *amounts: Callable[[str], float]) -> float:
+    """What `all` has of these beyond the sum of the groups."""
+    return sum(amount(ALL) - sum(map(amount, groups.names or [ALL])) for amount in amounts)
+
+
 class _ClassGate:
     """The checks of one class."""
 
-    def __init__(self, groups: Groups, name: str, unplaced: int) -> None:
-        self._groups, self._name, self._unplaced = groups, name, unplaced
+    def __init__(self, groups: Groups, name: str) -> None:
+        self._groups, self._name = groups, name
+        # Nothing shows whose these are, so each group has to allow for them all.
+        self._unplaced = round(_in_no_group(groups, groups.records, groups.rejects))
+        self._unplaced_volume = _in_no_group(groups, groups.volume, groups.refused_volume)
         self._own: ClassGroups = next(
             own for own in groups.by_class if own.schema.only_class in (None, name)
         )
@@ -120,7 +123,7 @@ class _ClassGate:
         else:
             bound, what = upper if up else lower, f"the share of {self._name!r}"
             room, unknown = self._room(segment, up, bound), self._unknown(segment)
-        worst = bound + room if up else bound - room
+        worst = min(bound + room, 1) if up else max(bound - room, -1)
         text = f"the {'upper' if up else 'lower'} bound of {what} is {self._figure(bound, limit)}"
         if unknown and limit.allows(bound):
             records = f"{unknown:,} record{'s' * (unknown > 1)}"
@@ -139,8 +142,10 @@ class _ClassGate:
 
     def _room(self, segment: str, upwards: bool, rate: float) -> float:
         """How far those would move its rate if all, or none, of them were of the class."""
-        unknown = self._unknown(segment)
-        return unknown / (unknown + self._groups.records(segment)) * (1 - rate if upwards else rate)
+        unknown = self._groups.refused_volume(segment)
+        if self._unplaced:  # Otherwise it is only an error of rounding.
+            unknown += self._unplaced_volume
+        return unknown / (unknown + self._groups.volume(segment)) * (1 - rate if upwards else rate)
 
     def _figure(self, bound: float, limit: Limit) -> str:
         """With the digits that show on which side of the limit it lies."""

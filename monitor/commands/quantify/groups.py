@@ -59,6 +59,17 @@ class Groups:
         counts = self.inputs.counts
         return counts.rejects.total() if segment == ALL else counts.rejects_by_segment[segment]
 
+    def volume(self, segment: str) -> float:
+        """The weight of its valid records."""
+        found = self.by_class[0].sets.get(segment)
+        return found.assessment.volume if found else 0.0
+
+    def refused_volume(self, segment: str) -> float:
+        """That of its `rejects`. One without a valid weight counts as an average record."""
+        counts, average = self.inputs.counts, self.volume(ALL) / self.records(ALL)
+        unweighed = self.rejects(segment) - counts.weighed_rejects[segment]
+        return counts.weight_of_rejects[segment] + unweighed * average
+
     def of_field(self, field: str) -> list[str]:
         """The groups of one entry of `segments`."""
         return of_field(self.names, field, self.inputs.schema)
