@@ -250,9 +250,13 @@ def test_the_table_names_its_class_and_window_and_says_why_it_is_empty(long, vis
     expect(card).to_contain_text("Share of news by segment")
     expect(card).to_contain_text("By auto, in the hour to 1 Jan 2026, 05:00 UTC.")
     expect(names).to_have_text(["desk=a", "all", "desk=b"])
-    page.locator("#class").select_option("misinformation")
+    expect(page.locator("#by-class tbody td:first-child")).to_have_text(long_history.TOPICS)
+    page.locator("#by-class").get_by_role("link", name="misinformation").click()
     expect(card).to_contain_text("Share of misinformation by segment")
     expect(names).to_have_text(["desk=b", "all", "desk=a"])
+    page.get_by_role("link", name="Overview").click()
+    subject = page.locator(".tile").get_by_text("news (1 of 4 classes)")
+    assert subject.evaluate("text => text.scrollWidth <= text.clientWidth")
 
 
 def test_without_the_database_the_table_has_the_newest_window_and_says_so(long, visit):

@@ -43,6 +43,12 @@ def test_the_status_page_lists_every_class_and_the_review_page_asks_about_one(ta
         expect(rows).to_contain_text(["Passes–", "Passes1 firing", "Fails1 firing"])
         page.locator("#by-class").get_by_role("link", name="adult", exact=True).click()
         expect(page.locator("#monitor")).to_contain_text("The fit check fails")
+        expect(page.locator("#rate")).to_be_in_viewport()
+        expect(page.locator("#alerts summary").last).to_contain_text("spam in all")
+        page.locator("#class").select_option("spam")
+        expect(page.locator("#alerts summary").last).to_contain_text("adult in all")
+        page.go_back()
+        expect(page.locator("#rate")).to_contain_text("adult")
 
         address = page.locator("#review").get_attribute("href")
         page = visit(served, f"{address}&token={WRITE_TOKEN}")

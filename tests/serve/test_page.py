@@ -68,13 +68,15 @@ def test_the_summary_and_its_warning_follow_the_basis(
     with serving(every_basis) as served:
         page = visit(served, f"#{address}")
         expect(page.locator("#rests-on")).to_contain_text(sentence)
-        expect(page.locator("#facts")).to_contain_text(f"Basis{name}")
+        expect(page.locator("#rests-on .badge")).to_have_text(name)
         about_fit = page.locator("#warnings .notice").first
         expect(about_fit).to_contain_text(warning)
         expect(about_fit).to_have_class(f"notice {tone}")
         assert page.locator("#rate.doubtful").count() == (name != "Labels")
-        expect(page.locator("#warnings")).to_contain_text("Alert firing: misfit")
-        assert ("prevmon audit" in page.locator("#warnings").inner_text()) == (name != "Labels")
+        # The misfit is told once, with one figure.
+        expect(page.locator("#warnings .notice")).to_have_count(2)
+        expect(page.locator("#warnings")).to_contain_text("Alert firing: misfit. Fired on 1 Jan")
+        expect(page.locator("#warnings")).not_to_contain_text("At that time")
         assert ("Volume" in page.locator("#facts").inner_text()) == (name == "Labels")
 
 
@@ -115,7 +117,7 @@ def test_a_window_of_the_first_release_is_not_called_a_count(project, visit):
     rewrite_estimates(project, "basis = NULL, volume = NULL")
     with serving(project) as served:
         page = visit(served)
-        expect(page.locator("#facts")).to_contain_text("BasisNot recorded")
+        expect(page.locator("#rests-on .badge")).to_have_text("Not recorded")
         assert "weight" not in page.locator("#sentence").inner_text()
         assert "strip" not in page.locator("#history-note").inner_text()
 
@@ -139,10 +141,10 @@ def test_choosing_a_series_and_sorting_segments(served, visit):
 
 
 def test_a_segment_named_script_stays_text_also_on_a_dark_phone(tmp_path, visit):
-    names = ("<script>", "<img src=x onerror=alert(1)>", "#&=%" + "w" * 100)
+    names = ("<script>", "<img src=x onerror=alert(1)>", "#&=%" + "w" * 100, "\u202eevil")
     with serving(eventful_project(tmp_path, regions=names)) as served:
         page = visit(served, viewport={"width": 360, "height": 740}, color_scheme="dark")
-        for name in names:
+        for name in (*names[:-1], r"\u202eevil"):  # which would reverse the figures after it
             page.locator("#segments").get_by_role("link", name=f"region={name}").click()
             expect(page.locator("#sentence")).to_contain_text(f"in region={name}")
         assert page.locator("main script, main img").count() == 0
@@ -186,6 +188,7 @@ def test_a_quiet_window_shows_the_reason_and_no_rate(project, visit):
 def test_the_page_asks_for_the_token_and_keeps_it_out_of_the_address(eventful, visit):
     with serving(eventful, token="öpen sesame") as served:
         page = visit(served)
+        expect(page.locator("#token")).to_be_focused()
         page.locator("#token").fill("wrong")
         page.keyboard.press("Enter")
         expect(page.locator("#token-error")).to_have_text("That is not the token.")

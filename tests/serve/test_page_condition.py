@@ -116,10 +116,10 @@ class Network:
         else:
             route.continue_()
 
-    def release(self):
-        self.held = None
-        while self.waiting:
-            self.waiting.pop().continue_()
+    def release(self, then_hold=None):
+        waiting, self.waiting, self.held = self.waiting, [], then_hold
+        for route in waiting:
+            route.continue_()
 
 
 def test_nothing_old_passes_as_fresh_or_as_another_choices(live, visit):
@@ -127,8 +127,14 @@ def test_nothing_old_passes_as_fresh_or_as_another_choices(live, visit):
     with serving(live, clock) as served:
         page = visit(served)
         page.clock.install()
-        page.reload()
         network, rate = Network(page), page.locator("#rate")
+        network.held = "/monitors"  # A first visit, where the status is slow and the cards too.
+        with page.expect_request("**/monitors*"):
+            page.reload()
+        page.clock.fast_forward(400)
+        network.release(then_hold="/series")
+        expect(rate).to_have_text("Loading…")
+        network.release()
         expect(rate).to_contain_text("spam")
 
         network.held = "class=ham"  # A slow answer, which comes after the menu has changed again.

@@ -41,12 +41,7 @@ def test_what_needs_attention_comes_first_says_why_and_stays_put_while_in_use(fl
             ["Stopped", "Alert", "Doubtful", "Live"]
         )
         expect(page.locator(".why")).to_contain_text(
-            [
-                "No event has been counted for 30",
-                "threshold has been firing",
-                "no longer",
-                "No alert",
-            ]
+            ["No event has been counted for 30", "threshold has been firing", "no longer"]
         )
         expect(page.locator(".tile.old .dating")).to_have_text(
             "As of 1 Jan 2026, 00:25, 35 minutes ago"
@@ -99,6 +94,7 @@ def test_no_figure_looks_current_without_the_database_or_the_daemon(fleet, visit
         poll(page)
         expect(page.locator(".tile svg")).to_have_count(4)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        expect(page.locator("#monitors a:visible")).to_have_text(["Overview"])
         served.server.stop()
         poll(page)
         expect(page.locator("#overview-title")).to_contain_text("As last seen on 1 Jan 2026, 01:00")

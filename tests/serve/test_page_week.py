@@ -51,7 +51,7 @@ def test_the_card_follows_the_choice_and_lists_only_findings_unasked(weeks, comp
         card, sentence = page.locator("#week-card"), page.locator("#week-sentence")
         listed = page.locator("#week-segments tbody td:first-child")
         expect(page.locator("#week-figures dt")).to_have_text(
-            ["6 Jan 2026 – 12 Jan 2026", "13 Jan 2026 – 19 Jan 2026", "Difference"]
+            ["6 – 12 Jan 2026", "13 – 19 Jan 2026", "Difference"]
         )
         page.get_by_role("button", name="Monday to Sunday").click()
         found = served.api("compare", class_="spam", period="week")

@@ -3,8 +3,8 @@
 import { linkWith } from "./address.js";
 import { aside, badge, byId, element, fill, prose } from "./dom.js";
 import { ask } from "./loading.js";
-import { inSegment, ofClass } from "./series.js";
-import { count, moment, seconds } from "./words.js";
+import { inSegment, isBinary, ofClass, ofSeries } from "./series.js";
+import { count, momentOf } from "./words.js";
 
 const SHOWN_AT_FIRST = 50; // in each group
 const RECENT_ALERTS = 100;
@@ -25,25 +25,25 @@ export function requests(monitor, { segment, since }) {
 }
 
 // A message is written once, so its "latest window" is that of the day that it fired.
-export const datedMessage = (alert) => `Fired on ${moment(seconds(alert.fired_at))} UTC. At that time: ${alert.message}`;
+export const datedMessage = (alert) => `Fired on ${momentOf(alert.fired_at)} UTC. At that time: ${alert.message}`;
 
 function place(monitor, view, alert) {
   const isOfAnother = !ofClass(monitor, view)(alert) && monitor.classes.includes(alert.class);
-  const text = alert.class && (monitor.multi_label || isOfAnother) ? `${alert.class} in ${alert.segment}` : alert.segment;
+  const text = alert.class && !isBinary(monitor) ? `${alert.class} in ${alert.segment}` : alert.segment;
   if (inSegment(view)(alert) && !isOfAnother) return element("span", {}, text);
   return element("a", { href: linkWith({ segment: alert.segment, ...(isOfAnother && { class: alert.class }) }) }, text);
 }
 
 function item(monitor, view, alert, isFirst) {
   // A misfit's message advises labelling, which may be what ended it.
-  const isTelling = alert.resolved_at ? isFirst && alert.kind !== "misfit" : isFirst || inSegment(view)(alert);
-  const ending = alert.resolved_at && `Resolved on ${moment(seconds(alert.resolved_at))} UTC. ${alert.resolution ?? ""}`;
+  const isTelling = alert.resolved_at ? isFirst && alert.kind !== "misfit" : isFirst || ofSeries(monitor, view)(alert);
+  const ending = alert.resolved_at && `Resolved on ${momentOf(alert.resolved_at)} UTC. ${alert.resolution ?? ""}`;
   return element("li", {}, element("details", { "data-id": alert.id, open: (chosenOpen.get(alert.id) ?? isTelling) ? "" : null },
     element("summary", { class: "line" },
       alert.resolved_at ? badge("", "Resolved") : badge("warn", "Firing"),
       element("strong", {}, alert.alert),
       place(monitor, view, alert),
-      aside(moment(seconds(alert.fired_at)))),
+      aside(momentOf(alert.fired_at))),
     ...[datedMessage(alert), ending].filter(Boolean).map((text) => element("p", { class: "quiet" }, ...prose(text)))));
 }
 
@@ -61,7 +61,8 @@ function items(monitor, view, { firing, recent, recentHere }) {
       more > 0 ? element("li", {}, element("button", { value: name }, `Show more: ${count(more)} left`)) : null,
     ];
   };
-  const here = firing.filter(inSegment(view));
+  const isChosen = ofClass(monitor, view);
+  const here = firing.filter(inSegment(view)).sort((one, other) => isChosen(other) - isChosen(one));
   const elsewhere = (alerts) => alerts.filter((alert) => !inSegment(view)(alert));
   const rest = recent.length < RECENT_ALERTS ? null : note("`prevmon alerts` lists the older ones too.");
   if (view.segment === "all") {
@@ -89,7 +90,6 @@ byId("alerts").addEventListener("click", ({ target }) => {
   const details = target.closest("summary")?.parentElement;
   if (target.closest("a")) {
     byId("alerts").scrollTo({ top: 0 });
-    scrollTo({ top: 0, behavior: "smooth" });
   } else if (details) {
     chosenOpen.set(details.dataset.id, !details.open);
   } else if (target.matches("button")) {

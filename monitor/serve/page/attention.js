@@ -1,7 +1,7 @@
 // Why an entry of the overview needs attention, from the daemon's problems, alerts and estimate.
 
 import { failsFit } from "./basis.js";
-import { counted, moment, seconds } from "./words.js";
+import { counted, momentOf } from "./words.js";
 
 // The most urgent first. Up to `doubt`, someone should look.
 const RANKS = { error: 0, alert: 1, warning: 2, doubt: 3, info: 4, none: 5 };
@@ -13,7 +13,7 @@ const reason = (kind, label, text) => ({ rank: RANKS[kind], tone: TONES[kind], l
 function ofAlert({ alert, segment, segments, fired_at: firedAt }) {
   const others = segments > 1 ? ` and ${counted(segments - 1, "more segment")}` : "";
   const where = segment === "all" ? `the whole stream${others.replace("more ", "")}` : `${segment}${others}`;
-  return reason("alert", "Alert", `The rule ${alert} has been firing since ${moment(seconds(firedAt))}, for ${where}.`);
+  return reason("alert", "Alert", `The rule ${alert} has been firing since ${momentOf(firedAt)}, for ${where}.`);
 }
 
 function ofEstimate(row) {

@@ -2,9 +2,10 @@
 
 import { linkWith } from "./address.js";
 import { inBackground } from "./background.js";
-import { basisOf } from "./basis.js";
+import { basisBadge, basisOf } from "./basis.js";
 import { byId, element, fill, prose } from "./dom.js";
 import { reviewLink } from "./labels.js";
+import { seriesQuery } from "./series.js";
 
 let showAgain;
 const readStep = inBackground("next-step", 0, () => showAgain());
@@ -15,7 +16,7 @@ function wayThere(monitor, view, step) {
 }
 
 function stepWords(monitor, view, row) {
-  const series = { monitor: monitor.name, segment: view.segment, class: view.class, quantifier: view.quantifier };
+  const series = seriesQuery(monitor, view);
   const { answer: step, error } = readStep(
     [series, basisOf(row)?.name],
     monitor.offline ? null : { ...series, window_end: row.window_end },
@@ -31,7 +32,7 @@ export function show(monitor, view, { row }) {
     if (!row) return;
     const basis = basisOf(row);
     byId("rests-on").parentElement.hidden = !basis;
-    if (basis) fill(byId("rests-on"), basis.sentence);
+    if (basis) fill(byId("rests-on"), basisBadge(row), " ", basis.sentence);
     fill(byId("next-step-title"), basis ? "What would improve it" : "What would give an estimate");
     fill(byId("next-step"), ...stepWords(monitor, view, row));
   };

@@ -45,3 +45,10 @@ export function basisBadge(row) {
 
 // An estimate that rests on labels does not depend on the fit.
 export const failsFit = (row) => Boolean(row?.fit_failed) && row.basis !== "labels";
+
+export const isDoubtful = (row) => failsFit(row) || row?.basis === "hedged";
+
+export function fitBadge(row) {
+  if (row.fit_failed == null) return badge("", "No check");
+  return row.fit_failed ? badge(failsFit(row) ? "bad" : "", "Fails") : badge("good", "Passes");
+}

@@ -18,9 +18,13 @@ function withBreaks(text, tag) {
   return span;
 }
 
+// A name with one of these would turn the rest of its sentence around, figures and all.
+const withoutBidiControls = (text) =>
+  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (control) => `\\u${control.charCodeAt(0).toString(16)}`);
+
 const contentOf = ({ localName: tag }, children) => children
   .filter((child) => child != null)
-  .map((child) => (typeof child === "string" && !VERBATIM.includes(tag) ? withBreaks(child, tag) : child));
+  .map((child) => (typeof child === "string" && !VERBATIM.includes(tag) ? withBreaks(withoutBidiControls(child), tag) : child));
 
 export function element(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);

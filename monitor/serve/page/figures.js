@@ -1,13 +1,11 @@
 // The columns that the tables of segments and of classes share. A row is one of GET /segments, with `link` and `firing`.
 
-import { BASES, basisBadge } from "./basis.js";
+import { BASES, basisBadge, fitBadge } from "./basis.js";
 import { badge, element } from "./dom.js";
-import { fitBadge } from "./summary.js";
-import { asSentence, count, interval, moment, percent, percents, seconds, span } from "./words.js";
+import { asSentence, count, interval, momentOf, percent, percents, span } from "./words.js";
 
 export const STATES = { current: "Current", no_estimate: "No estimate now", starting: "Starting", stopped: "Stopped" };
 
-const at = (time) => moment(seconds(time));
 const weakness = (row) => (row.basis ? Object.keys(BASES).indexOf(row.basis) : null);
 // The mark leads to the segment, whose summary gives the note in full.
 const estimate = (row) => element("span", {},
@@ -19,7 +17,7 @@ const FIGURES = [
   { title: "Interval", wide: true, key: (row) => row.lower, cell: interval },
   { title: "Naive count", wide: true, key: (row) => row.naive, cell: (row) => percent(row.naive) },
   { title: "Events", wide: true, key: (row) => row.events, cell: (row) => (row.events == null ? "–" : count(row.events)) },
-  { title: "Basis", key: weakness, cell: basisBadge },
+  { title: "Basis", key: weakness, cell: basisBadge, fitBadge },
   {
     title: "Fit",
     key: (row) => (row.fit_pvalue == null ? null : 1 - row.fit_pvalue + row.misfit),
@@ -30,11 +28,11 @@ const FIGURES = [
 
 // When the figures of a row that is not current are from, or why it has none.
 function dating(row) {
-  if (row.prevalence != null) return `Last estimate ${at(row.window_end)}`;
+  if (row.prevalence != null) return `Last estimate ${momentOf(row.window_end)}`;
   if (row.state === "starting") return "Its first window is not final yet";
-  if (!row.last_window_end) return `Last events by ${at(row.last_events_by)}. Its windows are no longer stored`;
-  if (row.searched_since) return `None since ${at(row.searched_since)} or earlier`;
-  return row.state === "stopped" ? `Last events by ${at(row.last_events_by)}, with no estimate` : row.last_window_note;
+  if (!row.last_window_end) return `Last events by ${momentOf(row.last_events_by)}. Its windows are no longer stored`;
+  if (row.searched_since) return `None since ${momentOf(row.searched_since)} or earlier`;
+  return row.state === "stopped" ? `Last events by ${momentOf(row.last_events_by)}, with no estimate` : row.last_window_note;
 }
 
 function stateOf(row) {
@@ -67,5 +65,5 @@ export function caption(monitor, view, rows) {
   const end = newest?.window_end ?? monitor.final_window_end ?? monitor.first_window_end;
   const open = monitor.final_window_end ? "" : ", which is not final yet";
   const unless = rows.some((row) => row.state !== "current") ? ", unless a row says otherwise" : "";
-  return `By ${view.quantifier}, in the ${span(monitor.size_seconds)} to ${at(end)} UTC${open}${unless}.`;
+  return `By ${view.quantifier}, in the ${span(monitor.size_seconds)} to ${momentOf(end)} UTC${open}${unless}.`;
 }

@@ -23,8 +23,8 @@ export function showMonitorLinks(monitors, chosen, areFresh) {
     "Overview", troubled ? badge("warn", `${troubled} more to look at`) : null);
   fill(byId("monitors"), hasOverview(monitors) ? overview : null, ...linked.map((monitor) => element(
     "a",
-    { href: linkTo({ monitor: monitor.name }), "aria-current": monitor === chosen ? "page" : null },
-    monitor.name,
+    { href: linkTo({ monitor: monitor.name }), title: monitor.name, "aria-current": monitor === chosen ? "page" : null },
+    element("span", { class: "name" }, monitor.name),
     areFresh && monitors.length > 1 && !monitor.live ? conditionBadge(monitor.problems) : null,
     areFresh && monitor.firing_alerts ? badge("warn", `${monitor.firing_alerts} firing`) : null,
   )));

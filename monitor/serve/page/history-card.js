@@ -4,7 +4,8 @@ import { byId, fill } from "./dom.js";
 import { showHistory } from "./history-chart.js";
 import { ask } from "./loading.js";
 import { asTime, boundsOf, showRanges } from "./range.js";
-import { count, moment, seconds, span } from "./words.js";
+import { seriesQuery } from "./series.js";
+import { count, moment, momentOf, span, within } from "./words.js";
 import { showZoom } from "./zoom.js";
 
 const MOST_UNTHINNED = 2500;
@@ -21,8 +22,7 @@ async function load(monitor, view, segments) {
   const bounds = boundsOf(monitor, view, row);
   const [since, until] = bounds.map(asTime);
   const buckets = (bounds[1] - bounds[0]) / monitor.step_seconds < MOST_UNTHINNED ? MOST_UNTHINNED : BUCKETS;
-  const { segment, quantifier } = view;
-  const series = await ask("history", monitor, "series", { segment, quantifier, class: view.class, since, until, buckets });
+  const series = await ask("history", monitor, "series", { ...seriesQuery(monitor, view), since, until, buckets });
   return { series, bounds, row };
 }
 
@@ -40,7 +40,7 @@ function note(monitor, view, { series, bounds, row }) {
     view.unreadableZoom && "The address has no zoom that can be read: from and to take times such as 2026-01-31T12:00Z, in that order.",
     view.zoom && `Zoomed to ${moment(bounds[0])} – ${moment(bounds[1])}.`,
     !windows && "There are no windows in this time range.",
-    old && `This segment's last estimate is of ${moment(seconds(row.window_end))}.`,
+    old && `This segment's last estimate is of ${momentOf(row.window_end)}.`,
     windows && (rows.length < windows
       ? `Of ${count(windows)} windows, it shows the lowest and highest in every ${span(bucket)}. Drag across the chart to see more.`
       : `A point every ${span(monitor.step_seconds)}, for the ${span(monitor.size_seconds)} before it.`),
@@ -52,7 +52,7 @@ export function show(monitor, view, { history }) {
   byId("history-card").hidden = !monitor.last_window_end;
   if (!monitor.last_window_end) return;
   const { series, bounds = boundsOf(monitor, view) } = history ?? {};
-  fill(byId("history-title"), `Share of ${view.class}${view.segment === "all" ? "" : ` in ${view.segment}`} over time`);
+  fill(byId("history-title"), `Share of ${view.class}${within(view.segment)} over time`);
   shownRange = rangeKey(view);
   byId("history").setAttribute("aria-busy", false);
   showRanges(view);

@@ -3,7 +3,7 @@
 import { BASES, basisOf, failsFit } from "./basis.js";
 import { Chart, NO_POINTS, axis, colour, share, shareAxis, upTo } from "./charts.js";
 import { byId, fill } from "./dom.js";
-import { asSentence, moment, percent, seconds } from "./words.js";
+import { asSentence, confidenceOf, moment, percent, seconds } from "./words.js";
 
 const TIME_TICKS = [
   [86400 * 365, "{YYYY}", null, null, null, null, null, null, 1],
@@ -60,7 +60,8 @@ function columnsOf(points) {
     column((point) => point.upper),
     column((point) => point.lower),
     column((point) => point.naive),
-    column((point) => (failsFit(point) ? point.prevalence : null)),
+    // The strip marks hedged windows, which come in runs whose dots would bury the line.
+    column((point) => (failsFit(point) && point.basis !== "hedged" ? point.prevalence : null)),
     ...STRETCHES.map(() => column(() => null)),
   ];
 }
@@ -116,7 +117,7 @@ function trimLegend(plot) {
   });
 }
 
-function options(confidence) {
+function options(monitor) {
   const markers = ["", "accent", "bar", "band", "", "naive", "bad", ...STRETCHES.map((stretch) => stretch.colour)];
   const dots = (name, size) => ({ show: false, filter: lonePoints, size, fill: colour(name) });
   const bounds = (plot, upper, _, at) =>
@@ -138,7 +139,7 @@ function options(confidence) {
       { label: "Window to", class: "unlisted" },
       { label: "Estimate", stroke: colour("accent"), width: 2, points: dots("accent", 6), value: dated },
       { label: "Not final yet", stroke: colour("accent"), width: 2, dash: [2, 4], points: dots("bar", 6), value: noValue },
-      { label: `${+(confidence * 100).toFixed(2)}% interval`, width: 0, points: NO_POINTS, value: bounds },
+      { label: `${confidenceOf(monitor)} interval`, width: 0, points: NO_POINTS, value: bounds },
       { label: "Lower", class: "unlisted", width: 0, points: NO_POINTS },
       { label: "Naive count", stroke: colour("naive"), width: 1.25, points: dots("naive", 5), value: share },
       {
@@ -168,5 +169,5 @@ export function showHistory(monitor, series, bounds) {
     Object.assign(drawn, { series, points, data: columnsOf(points), step: monitor.step_seconds });
   }
   setBounds(bounds);
-  chart.show([monitor.name, monitor.confidence], options(monitor.confidence), drawn.data);
+  chart.show([monitor.name, monitor.confidence], options(monitor), drawn.data);
 }

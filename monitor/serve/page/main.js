@@ -10,7 +10,7 @@ import { missingName, missingSegment, showMissing } from "./missing.js";
 import { loadOverview, showOverview, showOverviewOffline, wantsOverview } from "./overview.js";
 import { hasCardsFor, isOn, showFresh, showOutdated, showScreen, showWithout, viewOf } from "./screens.js";
 import { monitorOf } from "./series.js";
-import { asSentence, moment, seconds, setDaemonTime } from "./words.js";
+import { asSentence, momentOf, setDaemonTime } from "./words.js";
 
 const POLL_MS = 5000;
 const ASLEEP_MS = 3 * POLL_MS; // with no poll for that long, the tab was hidden or the machine slept
@@ -27,7 +27,7 @@ function showOffline() {
   const problem = {
     severity: "error",
     label: "Offline",
-    title: status ? `Offline since ${moment(seconds(status.now))} UTC.` : "Offline.",
+    title: status ? `Offline since ${momentOf(status.now)} UTC.` : "Offline.",
     detail: `The daemon does not answer: ${failure.message}. This page keeps trying.`,
     outdates: true,
   };
@@ -47,7 +47,9 @@ function showOffline() {
 
 function showLocked() {
   status = failure = null;
+  const isNew = !isOn("sign-in");
   showScreen("sign-in");
+  if (isNew) byId("token").focus();
   fill(byId("token-error"), hasToken() ? "That is not the token." : "");
   showMonitorLinks([]);
   showMetricsLink(true);
@@ -139,11 +141,15 @@ async function update() {
   abandonRequests();
   running = new AbortController();
   const { signal } = running;
-  let isAnswered = false;
   if (failure) showOffline();
-  const slow = setTimeout(() => signal.aborted || failure || withdrawUnlessCurrent(isAnswered), FLICKER_MS);
+  let slow;
+  const withdrawIfSlow = (isAnswered) => {
+    clearTimeout(slow);
+    slow = setTimeout(() => signal.aborted || failure || withdrawUnlessCurrent(isAnswered), FLICKER_MS);
+  };
+  withdrawIfSlow(false);
   try {
-    await refresh(signal, () => { isAnswered = true; });
+    await refresh(signal, () => withdrawIfSlow(true));
     shownAt = Date.now();
   } catch (error) {
     if (signal.aborted) return;
@@ -166,6 +172,10 @@ byId("sign-in").addEventListener("submit", (event) => {
   setToken(byId("token").value.trim());
   byId("token").value = "";
   update();
+});
+// A link leads to another series, which begins at the top.
+addEventListener("click", ({ target }) => {
+  if (target.closest("a[href^='#']")) scrollTo({ top: 0 });
 });
 addEventListener("hashchange", update);
 addEventListener("online", update);

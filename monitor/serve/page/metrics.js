@@ -3,7 +3,7 @@
 import { address, linkWith } from "./address.js";
 import { getText } from "./api.js";
 import { byId, fill } from "./dom.js";
-import { moment, seconds } from "./words.js";
+import { momentOf } from "./words.js";
 
 let isFetched = false; // once a visit, so that the text stays still while it is read
 
@@ -16,7 +16,7 @@ export function showMetricsLink(needsToken) {
 export async function showMetrics(status) {
   if (isFetched) return;
   fill(byId("metrics-text"), await getText("metrics"));
-  fill(byId("metrics-title"), `Metrics on ${moment(seconds(status.now))} UTC`);
+  fill(byId("metrics-title"), `Metrics on ${momentOf(status.now)} UTC`);
   byId("metrics-back").href = linkWith({ show: null });
   isFetched = true;
 }

@@ -7,7 +7,7 @@ import { inBackground } from "./background.js";
 import { byId, fill } from "./dom.js";
 import { hasOverview } from "./series.js";
 import { tile } from "./tile.js";
-import { count, counted, moment, seconds } from "./words.js";
+import { count, counted, momentOf } from "./words.js";
 
 const CHARTS_REST_MS = 10000;
 const SEARCH_FROM = 10; // tiles
@@ -37,7 +37,7 @@ function entriesOf({ status, overview, offline }) {
 }
 
 function headline(entries, { status, offline }) {
-  if (offline) return `As last seen on ${moment(seconds(status.now))} UTC`;
+  if (offline) return `As last seen on ${momentOf(status.now)} UTC`;
   const needy = entries.filter((entry) => needsAttention(entry.reasons)).length;
   if (needy) return `${count(needy)} of ${count(entries.length)} ${needy === 1 ? "needs" : "need"} attention`;
   const unready = entries.filter((entry) => entry.reasons.length).length;
@@ -47,7 +47,7 @@ function headline(entries, { status, offline }) {
 function scope({ monitors }, hasOldCharts) {
   const labels = monitors.reduce((sum, monitor) => sum + (monitor.multi_label ? monitor.classes.length : 0), 0);
   return `${counted(monitors.length, "monitor")}${labels ? `, with ${counted(labels, "label")}` : ""}. `
-    + `Each has the whole stream's estimate with its interval, and a chart on its own scale.${hasOldCharts ? " The charts cannot be renewed now." : ""}`;
+    + `Figures are of the whole stream, and each chart has its own scale.${hasOldCharts ? " The charts cannot be renewed now." : ""}`;
 }
 
 // Tiles keep their places while the pointer or the focus is among them. New ones go last.
@@ -91,7 +91,4 @@ byId("tile-search").addEventListener("input", draw);
 byId("resort").addEventListener("click", () => {
   order = [];
   draw();
-});
-list.addEventListener("click", ({ target }) => {
-  if (target.closest("a")) scrollTo({ top: 0 });
 });

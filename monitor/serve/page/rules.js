@@ -3,7 +3,7 @@
 import { badge, byId, element, fill, line, prose } from "./dom.js";
 import { ask } from "./loading.js";
 import { ofSeries } from "./series.js";
-import { points, span } from "./words.js";
+import { points, span, within } from "./words.js";
 
 const STATES = {
   watching: ["good", "Watching"],
@@ -29,7 +29,7 @@ export const requests = (monitor, view) => ({
 });
 
 export function show(monitor, { segment }, { rules }) {
-  fill(byId("rules-title"), `What the rules can see${segment === "all" ? "" : ` in ${segment}`}`);
+  fill(byId("rules-title"), `What the rules can see${within(segment)}`);
   const isPaused = monitor.offline || monitor.problems.some(({ kind }) => NOT_EVALUATING.includes(kind));
   const items = (rules ?? []).map((rule) => element("li", {}, line(
     badge(...STATES[isPaused ? "unknown" : rule.state]),

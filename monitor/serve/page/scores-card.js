@@ -3,7 +3,7 @@
 import { showScores } from "./scores-chart.js";
 import { byId, fill } from "./dom.js";
 import { ask } from "./loading.js";
-import { moment, seconds } from "./words.js";
+import { momentOf } from "./words.js";
 
 export const requests = (monitor, view, earlier) => ({
   scores: earlier.row.then((row) =>
@@ -16,7 +16,7 @@ function note(monitor, row, scores) {
   if (!scores && row?.prevalence != null) return "This window's scores are no longer stored.";
   if (!scores) return "There is nothing to compare until the window has an estimate.";
   const part = scores.part ? `These are the events of ${scores.part}, the window's largest part. ` : "";
-  const dated = row.state === "current" ? "" : `This is the window to ${moment(seconds(row.window_end))}. `;
+  const dated = row.state === "current" ? "" : `This is the window to ${momentOf(row.window_end)}. `;
   return dated + part + (row.fit_failed
     ? "The window's scores stray from the mixture by more than chance: the classifier no longer behaves as it did on the reference."
     : "While the classifier behaves as it did on the reference, the bars follow the line.");

@@ -5,6 +5,8 @@ import { percent } from "./words.js";
 
 const scoreChart = new Chart("scores", 270);
 
+const shortened = (name, most) => (name.length > most ? `${name.slice(0, most - 1)}…` : name);
+
 // A bin is "LOW to HIGH" with two classes, and "CLASS: LOW to HIGH" with more.
 function binTicks(bins) {
   const parts = bins.map((label) => label.match(/^(?:(.*): )?(\S+) to (\S+)$/s));
@@ -17,7 +19,7 @@ function binTicks(bins) {
     const classes = [...new Set(names)];
     ticks = {
       title: "Predicted class, by rising score",
-      texts: classes.map((name) => (name.length > 12 ? `${name.slice(0, 11)}…` : name)),
+      texts: classes.map((name) => shortened(name, 12)),
       places: classes.map((name) => (names.indexOf(name) + names.lastIndexOf(name)) / 2),
     };
   }
@@ -54,7 +56,7 @@ export function showScores(scores, classIndex, className) {
       { label: "Scores", class: "unlisted" },
       { label: "This window", fill: colour("bar"), width: 0, paths: uPlot.paths.bars({ size: [0.85] }), points: NO_POINTS, value: inBin },
       { label: "Fitted mixture", stroke: colour("text"), width: 1.5, points: { show: true, size: 6, fill: colour("text") }, value: share },
-      { label: `of which ${className}`, stroke: colour("warn-line"), width: 1.5, dash: [5, 4], points: NO_POINTS, value: share },
+      { label: `of which ${shortened(className, 20)}`, stroke: colour("warn-line"), width: 1.5, dash: [5, 4], points: NO_POINTS, value: share },
     ],
   }, [[...bins.keys()], observed, mixture, byClass[classIndex]]);
 }

@@ -1,9 +1,9 @@
-// The cards that set the chosen series beside others: the segments, and a multi-label monitor's classes.
+// The cards that set the chosen series beside others: the segments, and the classes unless one is the rest of the other.
 
 import { showClasses } from "./classes.js";
 import { ask, askNewest } from "./loading.js";
 import { showSegments } from "./segments.js";
-import { inSegment, ofClass } from "./series.js";
+import { inSegment, isBinary, ofClass } from "./series.js";
 
 async function everyPage(slot, monitor, parameters) {
   const pages = [];
@@ -42,7 +42,7 @@ export function requests(monitor, view) {
   return {
     // One row of GET /segments for each segment. The menu, the summary and the chart use them too.
     segments: segmentsOf(monitor, view),
-    classes: monitor.multi_label ? lastEstimates("classes", monitor, { quantifier, segment }) : [],
+    classes: isBinary(monitor) ? [] : lastEstimates("classes", monitor, { quantifier, segment }),
   };
 }
 

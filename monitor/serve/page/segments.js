@@ -77,9 +77,6 @@ for (const column of COLUMNS) {
     ask({ column, descending: column === asked.column ? !asked.descending : column !== COLUMNS[0], rows: asked.rows }));
 }
 table.tHead.append(element("tr", {}, ...COLUMNS.map((column) => column.header)));
-table.tBodies[0].addEventListener("click", (event) => {
-  if (event.target.closest("a")) scrollTo({ top: 0, behavior: "smooth" });
-});
 search.addEventListener("input", () => ask({}));
 byId("more").addEventListener("click", () => ask({ rows: Number(byId("more").value) }));
 byId("states").addEventListener("click", (event) => {

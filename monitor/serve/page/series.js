@@ -2,7 +2,7 @@
 
 import { address } from "./address.js";
 
-const isBinary = (monitor) => monitor.classes.length === 2 && !monitor.multi_label;
+export const isBinary = (monitor) => monitor.classes.length === 2 && !monitor.multi_label;
 
 export const hasOverview = (monitors) => monitors.length > 1 || monitors.some((monitor) => monitor.multi_label);
 
@@ -20,6 +20,9 @@ export function seriesOf(monitor) {
     quantifier: wanted.get("quantifier") || monitor.quantifiers[0],
   };
 }
+
+export const seriesQuery = (monitor, view) =>
+  ({ monitor: monitor.name, segment: view.segment, class: view.class, quantifier: view.quantifier });
 
 // Each of these gives a test for `filter`.
 export const inSegment = (view) => (alert) => alert.segment === view.segment;

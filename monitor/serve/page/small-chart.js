@@ -1,7 +1,7 @@
 // An entry of GET /overview/charts as an SVG. The daemon has thinned it, keeping the extremes.
 
 import { element } from "./dom.js";
-import { date, moment, percent } from "./words.js";
+import { date, dates, moment, percent } from "./words.js";
 
 const [WIDTH, HEIGHT] = [300, 60];
 const MARGIN = 2; // so that a line at the top or bottom keeps its whole width
@@ -24,7 +24,7 @@ function runsOf(points) {
 
 function timesOf(first, last) {
   if (first === last) return moment(last);
-  return date(first) === date(last) ? `${moment(first)} – ${moment(last).split(", ")[1]}` : `${date(first)} – ${date(last)}`;
+  return date(first) === date(last) ? `${moment(first)} – ${moment(last).split(", ")[1]}` : dates(first, last);
 }
 
 export const lastEstimate = (chart) => chart && runsOf(chart.points).at(-1)?.at(-1);
@@ -36,7 +36,7 @@ export function smallChart({ points, alerts }) {
   const known = runs.flat();
   const highest = Math.max(...known.map(({ rate }) => rate));
   // A wide interval is cut off, rather than flatten the line.
-  const top = Math.min(Math.max(...known.map(({ upper }) => upper)), 1.3 * highest) || 1;
+  const top = Math.min(Math.max(...known.map(({ upper }) => upper)), 2 * highest) || 1;
   const x = (end) => (first === last ? WIDTH / 2 : (WIDTH * (end - first)) / (last - first));
   const y = (rate) => HEIGHT - MARGIN - ((HEIGHT - 2 * MARGIN) * Math.min(rate, top)) / top;
   const along = (run, key) => run.map((point) => `${x(point.end).toFixed(1)} ${y(point[key]).toFixed(1)}`).join("L");

@@ -2,7 +2,7 @@
 
 import { aside, badge, byId, element, fill, line } from "./dom.js";
 import { conditionBadge } from "./header.js";
-import { ago, backlog, count, counted, moment, seconds } from "./words.js";
+import { ago, backlog, count, counted, momentOf } from "./words.js";
 
 // Green says that it can be read and gives events. Being quiet is no fault in a source of labels.
 function state(source, { problems, offline }) {
@@ -17,7 +17,7 @@ function state(source, { problems, offline }) {
 
 export function show(monitor) {
   const { sources, label_sources: ofLabels } = monitor;
-  const when = (time) => (monitor.offline ? `on ${moment(seconds(time))}` : ago(time));
+  const when = (time) => (monitor.offline ? `on ${momentOf(time)}` : ago(time));
   fill(byId("sources"), ...[...sources, ...ofLabels].map((source) => {
     const rejects = Object.entries(source.rejects);
     const refused = rejects.reduce((sum, [, number]) => sum + number, 0);

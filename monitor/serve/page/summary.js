@@ -1,25 +1,20 @@
 // The current rate in plain words, and how far to trust it.
 
 import { datedMessage } from "./alerts.js";
-import { basisBadge, basisOf, failsFit } from "./basis.js";
+import { fitBadge, isDoubtful } from "./basis.js";
 import { badge, byId, element, fill, notice, prose } from "./dom.js";
 import { conditionBadge } from "./header.js";
 import { ofSeries } from "./series.js";
-import { ago, amount, asSentence, confidenceOf, count, counted, moment, percent, percents, seconds, span } from "./words.js";
+import { ago, amount, asSentence, confidenceOf, count, counted, momentOf, percent, percents, span, within } from "./words.js";
 
 const FIRING_SHOWN = 2;
 
 const isWeighted = (row) => row.volume != null && row.volume !== row.events;
 
-export function fitBadge(row) {
-  if (row.fit_failed == null) return badge("", "No check");
-  return row.fit_failed ? badge(failsFit(row) ? "bad" : "", "Fails") : badge("good", "Passes");
-}
-
 // Why there is no window to speak of, as a title and a sentence.
 function withoutWindow(monitor, view, segments) {
   const row = segments?.find(({ segment }) => segment === view.segment);
-  const where = view.segment === "all" ? "" : ` in ${view.segment}`;
+  const where = within(view.segment);
   if (!monitor.last_window_end) {
     const counts = monitor.sources.some((source) => source.events > 0);
     const refused = monitor.sources.some((source) => Object.keys(source.rejects).length);
@@ -37,8 +32,8 @@ function withoutWindow(monitor, view, segments) {
 }
 
 function headline(monitor, view, row) {
-  const where = view.segment === "all" ? "" : ` in ${view.segment}`;
-  const end = `${moment(seconds(row.window_end))} UTC`;
+  const where = within(view.segment);
+  const end = `${momentOf(row.window_end)} UTC`;
   const events = `${counted(row.events, "event")}${where} in the ${span(monitor.size_seconds)} to ${end}`;
   const open = row.final ? "" : " This window is not final: more events may arrive.";
   if (row.prevalence == null) {
@@ -47,7 +42,7 @@ function headline(monitor, view, row) {
   const [rate, lower, upper] = percents(row);
   const range = row.lower == null ? "" : ` The ${confidenceOf(monitor)} interval runs from ${lower} to ${upper}.`;
   return [
-    [element("strong", {}, rate), " ", view.class],
+    [element("strong", {}, rate), " ", element("span", {}, view.class)],
     `An estimated ${rate} of the ${events} were ${view.class}${isWeighted(row) ? ", by weight" : ""}.`
     + `${range}${open}`,
   ];
@@ -58,7 +53,7 @@ function caveat({ problems, offline }, row) {
   const outdating = problems.filter((problem) => problem.outdates);
   const isEarlier = row.state !== "current" && row.prevalence != null;
   if (!outdating.length && !isEarlier) return [];
-  const age = offline ? `${moment(seconds(row.window_end))} UTC` : ago(row.window_end);
+  const age = offline ? `${momentOf(row.window_end)} UTC` : ago(row.window_end);
   const newer = row.state === "no_estimate" && isEarlier
     ? ` The newest window has none. ${row.last_window_note ? asSentence(row.last_window_note) : ""}` : "";
   return [
@@ -71,18 +66,25 @@ function caveat({ problems, offline }, row) {
 function fitNotice(row) {
   const misfit = `About ${percent(row.misfit)} of the scores are unlike any mixture of the reference's classes.`;
   if (row.basis === "hedged") {
-    return row.fit_failed
-      ? notice("warn", "The fit check fails, so go by the interval more than the number.", misfit)
-      : notice("warn", "Recent windows, taken together, do not fit the reference.", "Go by the interval more than the number.");
+    // Its note has the misfit that the hedge goes by. The window's own would be a second figure for the same thing.
+    const cause = row.fit_failed ? "The fit check fails" : "Recent windows, taken together, do not fit the reference";
+    return notice("warn", `${cause}, so go by the interval more than the number.`, row.note ? asSentence(row.note) : "");
   }
   if (!row.fit_failed) return null;
   if (row.basis === "labels") return notice("", "The fit check fails, and the labels correct for that.", misfit);
   return notice("bad", "The fit check fails, so an estimate without labels may be far off.", misfit);
 }
 
+// Where the notice of the fit gives today's facts, a misfit's older message is left to the card of alerts.
+function alertNotice(alert, row) {
+  const isSaid = alert.kind === "misfit" && row && (row.basis === "labels" || fitNotice(row));
+  const text = isSaid ? `Fired on ${momentOf(alert.fired_at)} UTC.` : datedMessage(alert);
+  return notice("warn", `Alert firing: ${alert.alert}.`, text);
+}
+
 function warnings(monitor, row, firing, rules) {
   const shown = [row && fitNotice(row)];
-  if (row?.note && row.prevalence != null) shown.push(notice("", "Note.", asSentence(row.note)));
+  if (row?.note && row.prevalence != null && row.basis !== "hedged") shown.push(notice("", "Note.", asSentence(row.note)));
   if (monitor.no_fit_check) {
     const risk = row?.basis === "labels"
       ? "Only the labels can show a change in the classifier's behaviour."
@@ -95,12 +97,7 @@ function warnings(monitor, row, firing, rules) {
       shown.push(notice("warn", `The rule ${rule.alert} is blind.`, rule.blind));
     }
   }
-  for (const alert of firing.slice(0, FIRING_SHOWN)) {
-    // A message dates from the firing, which may have been before the labels came.
-    const corrected = alert.kind === "misfit" && row?.basis === "labels";
-    const text = corrected ? "The scores do not fit the reference, and the labels correct for that." : datedMessage(alert);
-    shown.push(notice("warn", `Alert firing: ${alert.alert}.`, text));
-  }
+  shown.push(...firing.slice(0, FIRING_SHOWN).map((alert) => alertNotice(alert, row)));
   const more = firing.length - FIRING_SHOWN;
   if (more > 0) shown.push(notice("warn", `${counted(more, "more alert")} firing here.`, "See the list below."));
   return shown;
@@ -123,7 +120,7 @@ function showFigures(monitor, view, row) {
   const doubt = caveat(monitor, row);
   fill(byId("caveat"), ...doubt);
   fill(byId("rate"), ...rate);
-  byId("rate").classList.toggle("doubtful", failsFit(row) || row.basis === "hedged");
+  byId("rate").classList.toggle("doubtful", isDoubtful(row));
   byId("rate").classList.toggle("old", doubt.length > 0);
   fill(byId("sentence"), ...prose(sentence));
   const facts = [
@@ -131,7 +128,6 @@ function showFigures(monitor, view, row) {
     ["Events", count(row.events)],
     ...(isWeighted(row) ? [["Volume", amount(row.volume), "The sum of the events' weights"]] : []),
     ...(row.labels ? [["Labels", count(row.labels)]] : []),
-    ...(basisOf(row) ? [["Basis", basisBadge(row)]] : []),
     ["Fit check", fitBadge(row), row.fit_pvalue == null ? null : `p = ${row.fit_pvalue.toPrecision(2)}`],
   ];
   fill(byId("facts"), ...facts.map(([name, value, title]) =>

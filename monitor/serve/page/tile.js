@@ -1,17 +1,19 @@
-// One monitor or label in the overview. Tiles have one height, so that news in one does not move the others.
+// One monitor or label in the overview.
 
 import { linkTo } from "./address.js";
-import { basisBadge, basisOf, failsFit } from "./basis.js";
+import { basisBadge, isDoubtful } from "./basis.js";
 import { badge, element } from "./dom.js";
 import { lastEstimate, smallChart } from "./small-chart.js";
-import { ago, count, interval, moment, percent, percents, seconds, span } from "./words.js";
+import { ago, count, interval, moment, momentOf, percent, percents, span } from "./words.js";
 
 const drawings = new WeakMap(); // by chart, since most polls bring no new one
 
-function drawing(chart, instead) {
+function drawing({ chart, row }, instead) {
   if (chart && !drawings.has(chart)) drawings.set(chart, smallChart(chart));
   const drawn = chart && drawings.get(chart);
-  return drawn ? drawn.cloneNode(true) : element("p", { class: "no-chart quiet" }, chart ? "No estimates to draw" : instead);
+  if (drawn) return drawn.cloneNode(true);
+  const empty = row?.prevalence == null ? "No estimates to draw" : "No chart yet"; // it can lag its figure
+  return element("p", { class: "no-chart quiet" }, chart ? empty : instead);
 }
 
 // The figure, and the line under it that dates it.
@@ -19,21 +21,16 @@ function figureOf({ monitor, row, chart }, isOld, offline) {
   if (row?.prevalence == null) {
     const last = lastEstimate(chart);
     const why = monitor.last_window_end ? "No window is final yet" : "No window yet";
-    const when = row ? `In the ${span(monitor.size_seconds)} to ${moment(seconds(row.window_end))}` : why;
+    const when = row ? `In the ${span(monitor.size_seconds)} to ${momentOf(row.window_end)}` : why;
     return [[element("span", { class: "none" }, "No estimate")], last ? `The last was ${percent(last.rate)}, on ${moment(last.end)}` : when];
   }
-  const end = moment(seconds(row.window_end));
+  const end = momentOf(row.window_end);
   const range = element("span", { class: "quiet" }, interval(row));
   const old = `As of ${end}${offline ? "" : `, ${ago(row.window_end)}`}`;
   return [[element("strong", {}, percents(row)[0]), range, basisBadge(row)], isOld ? old : `In the ${span(monitor.size_seconds)} to ${end}`];
 }
 
 const inWords = (reasons) => reasons.map((each) => each.text).join(" ");
-
-function why({ reasons, row }, offline) {
-  if (!reasons.length) return element("p", { class: "why quiet" }, offline ? "" : `No alert fires. ${basisOf(row)?.legend ?? "No estimate yet"}.`);
-  return element("p", { class: "why" }, inWords(reasons));
-}
 
 function condition({ reasons: [first] }, offline) {
   if (offline) return badge("", "Offline");
@@ -46,16 +43,17 @@ export function tile(entry, noChart, offline) {
   const isOld = offline || monitor.problems.some((problem) => problem.outdates);
   const isOneOfMany = !monitor.multi_label && monitor.classes.length > 2;
   const subject = `${entry.class}${isOneOfMany ? ` (1 of ${count(monitor.classes.length)} classes)` : ""}`;
+  const [name, detail] = monitor.multi_label ? [entry.class, monitor.name] : [monitor.name, subject];
   const [figure, dating] = figureOf(entry, isOld, offline);
-  const marks = ["card tile", isOld && "old", (failsFit(row) || row?.basis === "hedged") && "doubtful"];
+  const marks = ["card tile", isOld && "old", isDoubtful(row) && "doubtful"];
   return element("li", { class: marks.filter(Boolean).join(" "), "data-tone": offline ? null : reasons[0]?.tone },
     element("div", { class: "tile-head" },
       element("a", { href: linkTo({ monitor: monitor.name, class: entry.class }), "data-id": entry.id, title: `${monitor.name}: ${subject}. ${inWords(reasons)}`.trim() },
-        element("strong", {}, monitor.multi_label ? entry.class : monitor.name), " ",
-        element("span", { class: "quiet" }, monitor.multi_label ? monitor.name : subject)),
+        element("strong", {}, name), " ",
+        element("span", { class: "quiet" }, detail === name ? null : detail)),
       condition(entry, offline)),
     element("p", { class: "figure" }, ...figure),
     element("p", { class: "dating quiet" }, dating),
-    drawing(entry.chart, noChart),
-    why(entry, offline));
+    drawing(entry, noChart),
+    reasons.length ? element("p", { class: "why" }, inWords(reasons)) : null);
 }

@@ -4,8 +4,9 @@ import { address, choose } from "./address.js";
 import { inBackground } from "./background.js";
 import { badge, byId, element, fill, notice, prose } from "./dom.js";
 import { asTime } from "./range.js";
+import { seriesQuery } from "./series.js";
 import { showWeekSegments } from "./week-segments.js";
-import { age, ago, asSentence, confidenceOf, counted, date, moment, percentsApart, seconds, signedPoints } from "./words.js";
+import { age, ago, asSentence, confidenceOf, counted, date, dates, moment, momentOf, percentsApart, seconds, signedPoints, within } from "./words.js";
 
 const DAY = 86400;
 const WEEK = 7 * DAY;
@@ -28,7 +29,7 @@ const startOf = (kind, time) => Math.floor((time - MONDAY) / kind.unit) * kind.u
 
 function spanWords(since, until) {
   const [start, end] = [since, until].map(seconds);
-  return start % DAY || end % DAY ? `${moment(start)} – ${moment(end)}` : `${date(start)} – ${date(end - DAY)}`;
+  return start % DAY || end % DAY ? `${moment(start)} – ${moment(end)}` : dates(start, end - DAY);
 }
 
 const figure = (name, value, below) =>
@@ -59,7 +60,7 @@ function remarks(summary, whole, computedAt) {
     ownLabels && "This rests on each week's own labels, so it need not assume that the classifier errs alike in both.",
     ...summary.remarks.slice(1), // The first gives the spans.
     whole.difference == null && `The weeks are ${spanWords(whole.since, whole.until)} and ${spanWords(whole.against_since, whole.against_until)}.`,
-    `Compared by ${whole.quantifier} on ${moment(seconds(computedAt))} UTC.`,
+    `Compared by ${whole.quantifier} on ${momentOf(computedAt)} UTC.`,
   ].filter(Boolean).map((text) => element("li", {}, ...prose(text)));
 }
 
@@ -84,7 +85,7 @@ function showComparison(monitor, kind, answer, error) {
 }
 
 function showKind(monitor, view, kind) {
-  const series = { monitor: monitor.name, segment: view.segment, class: view.class, quantifier: view.quantifier };
+  const series = seriesQuery(monitor, view);
   const first = seconds(monitor.first_window_end) - monitor.step_seconds;
   const end = startOf(kind, seconds(monitor.final_window_end));
   const hasEarlierWeek = first < end - WEEK;
@@ -108,8 +109,7 @@ export function show(monitor, view) {
   showAgain = () => {
     byId("week-card").hidden = !monitor.last_window_end;
     if (!monitor.last_window_end) return;
-    const where = view.segment === "all" ? "" : ` in ${view.segment}`;
-    fill(byId("week-title"), `Against last week: ${view.class}${where}`);
+    fill(byId("week-title"), `Against last week: ${view.class}${within(view.segment)}`);
     fill(byId("week-kinds"), ...Object.entries(KINDS).map(([value, { name }]) =>
       element("button", { value, "aria-pressed": value === chosen }, name)));
     showKind(monitor, view, KINDS[chosen]);

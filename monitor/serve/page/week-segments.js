@@ -65,6 +65,3 @@ byId("week-others").addEventListener("click", () => {
   showsOthers = !showsOthers;
   showAgain();
 });
-byId("week-segments").addEventListener("click", ({ target }) => {
-  if (target.closest("a")) scrollTo({ top: 0, behavior: "smooth" });
-});

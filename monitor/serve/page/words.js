@@ -10,6 +10,7 @@ export const amount = (number) =>
   number.toLocaleString("en", number < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const asSentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+export const within = (segment) => (segment === "all" ? "" : ` in ${segment}`);
 
 // Rates are written as in monitor/rates.py.
 const MOST_DECIMALS = 6;
@@ -84,7 +85,16 @@ export function moment(epoch) {
   return `${at.getUTCDate()} ${MONTHS[at.getUTCMonth()]} ${at.getUTCFullYear()}, ${clock}`;
 }
 
+export const momentOf = (time) => moment(seconds(time));
+
 export const date = (epoch) => moment(epoch).split(",")[0];
+
+// As in "15 – 21 Dec 2026": what the two days share is said once.
+export function dates(first, last) {
+  const [from, to] = [first, last].map((epoch) => date(epoch).split(" "));
+  while (from.length && from.at(-1) === to[from.length - 1]) from.pop();
+  return from.length ? `${from.join(" ")} – ${to.join(" ")}` : to.join(" ");
+}
 
 let daemonTime = null;
 

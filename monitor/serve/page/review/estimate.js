@@ -2,7 +2,7 @@
 
 import { basisBadge } from "../basis.js";
 import { byId, element, fill } from "../dom.js";
-import { asSentence, counted, interval, moment, percent, seconds } from "../words.js";
+import { asSentence, counted, interval, momentOf, percent, seconds } from "../words.js";
 import { request } from "./client.js";
 
 const MARGIN = 0.12; // Of the scale, on either side of the intervals.
@@ -82,7 +82,7 @@ export class Estimate {
       byId("estimate"),
       element("p", { class: "share" }, element("strong", {}, percent(now.prevalence)), " ", chosen, " ", basisBadge(now)),
       ...(comparable ? [...ranges([[start, before, "before"], ["Now", now, "now"]]), change(before, now)] : []),
-      element("p", { class: "quiet" }, `The window to ${moment(seconds(now.window_end))} has ${counted(now.labels, "label")}${now.final ? "" : ", and is not final"}.`),
+      element("p", { class: "quiet" }, `The window to ${momentOf(now.window_end)} has ${counted(now.labels, "label")}${now.final ? "" : ", and is not final"}.`),
       now.note && element("p", { class: "quiet" }, asSentence(now.note)),
     );
   }

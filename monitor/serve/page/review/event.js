@@ -1,7 +1,7 @@
 // The event to judge, its answers, and what stands in its place when there is none.
 
 import { byId, element, fill } from "../dom.js";
-import { counted, moment, seconds, span } from "../words.js";
+import { counted, momentOf, span } from "../words.js";
 
 // Indented lines, tables and drawings need characters of one width.
 const LAID_OUT = /\n( {2}|\t)|[\u2500-\u259f]/;
@@ -20,7 +20,7 @@ function describe(event, openKey) {
   const fields = Object.entries(event.fields);
   const bare = "Only its id is known here. Reviewers see the fields that labels.show named when the event was read, and labels.link.";
   return [
-    element("p", { class: "about quiet" }, element("span", { id: "event-id" }, event.id), element("span", {}, moment(seconds(event.time)))),
+    element("p", { class: "about quiet" }, element("span", { id: "event-id" }, event.id), element("span", {}, momentOf(event.time))),
     event.link && link(event.link, openKey),
     element("dl", {}, ...fields.flatMap(([name, text]) => [
       element("dt", {}, name),
