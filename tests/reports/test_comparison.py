@@ -56,8 +56,9 @@ def test_a_rise_in_one_segment_is_named_and_another_fields_segments_are_not(comp
     assert findings(found) == {"region=1": "rate"}
     assert list(spam(found))[:2] == ["all", "region=1"]
     assert all(tuple(row) == COLUMNS for row in found.rows)
-    sizes = [abs(row["contribution"]) for row in found.rows[2:]]
+    sizes = [abs(row["contribution"]) for row in found.rows[2::2]]
     assert sizes == sorted(sizes, reverse=True)
+    assert [row["class"] for row in found.rows] == ["ham", "spam"] * 8
     assert spam(found)["region=1"]["from_rate"] == pytest.approx(0.03, abs=0.006)
     assert found.sentence.startswith("The rate of spam is up by ")
     assert "mostly because it rose in region=1 (" in found.sentence

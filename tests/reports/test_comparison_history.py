@@ -18,7 +18,9 @@ SEGMENTS = 'segments = ["region", "app", ["region", "app"]]'
 
 
 def two_weeks(folder, count=3000, **settings):
-    """In the second week the rate doubles in `us`, all of it in one app. A few events follow."""
+    """In the second week the rate doubles in `us`, all of it in one app. A few events follow,
+    and one is misdated.
+    """
     project = Project(folder, window=DAILY, **{"keys": SEGMENTS} | settings)
     project.write_reference(rows=600)
     for seed, (week, region, app) in enumerate(
@@ -28,6 +30,7 @@ def two_weeks(folder, count=3000, **settings):
         events = make_events(count // 2, 7 * DAY, rate, MONDAY + week * 7 * DAY, seed, [region])
         project.append(event | {"app": app} for event in events)
     project.append(make_events(200, DAY, start=MONDAY + 14 * DAY))
+    project.append(make_events(1, 1, start=MONDAY + 40 * DAY))
     project.run_once()
     return project
 
@@ -67,7 +70,7 @@ def test_swapping_the_spans_turns_every_contribution_round(weeks):
 
 def test_two_segments_are_explained_by_their_crossed_segments(weeks):
     whole, *parts = rows_of(weeks, "compare --segment region=us --against region=eu --class spam")
-    assert whole["events"] + whole["against_events"] == 12_200
+    assert whole["events"] + whole["against_events"] == 12_201
     assert whole["difference_lower"] > 0
     first = parts[0]
     assert (first["segment"], first["against_segment"]) == ("region=us,app=b", "region=eu,app=b")
@@ -84,6 +87,7 @@ def test_a_span_that_is_incomplete_cut_or_empty_says_so(weeks):
     result = run(weeks, "compare --since 2026-01-13T03:00 --until 2026-01-27")
     assert result.stdout.splitlines()[-1].count("(incomplete)") == 2
     assert "steps of 1d" in result.stderr
+    assert rows_of(weeks, "compare --since 2026-01-13")[0]["until"] == "2026-01-20T00:00:00Z"
     final = rows_of(weeks, "compare --period week --since 2026-01-12 --final")[0]
     assert not final["incomplete"]
     assert "The final events end at" in run(weeks, "compare --period day --final").stderr
@@ -116,15 +120,6 @@ def test_pruned_segments_are_not_taken_for_new_ones(tmp_path):
     result = run(two_weeks(tmp_path, 200, keys=keys), "compare")
     assert "region=" not in result.stdout
     assert "There is no split by segment, as retention.panes" in result.stderr
-
-
-def test_a_misdated_event_is_not_where_the_events_end(tmp_path):
-    project = Project(tmp_path, window=DAILY)
-    project.append(make_events(150, 15 * DAY, start=MONDAY))
-    project.append(make_events(1, 1, start=MONDAY + 60 * DAY))
-    project.run_once()
-    assert rows_of(project, "compare")[0]["since"] == "2026-01-12T00:00:00Z"
-    assert rows_of(project, "compare --since 2026-01-13")[0]["until"] == "2026-01-20T00:00:00Z"
 
 
 def test_a_multi_label_monitor_gives_each_class_and_one_sentence(tagged):

@@ -123,7 +123,8 @@ def _in_order(rows: list[Row]) -> list[Row]:
     def place(row: Row) -> tuple[bool, float]:
         if row["field"] is None:
             return False, 0.0
-        return True, np.inf if row["contribution"] is None else -abs(row["contribution"])
+        # Two classes' contributions differ only by rounding, which must not decide their order.
+        return True, np.inf if (own := row["contribution"]) is None else -round(abs(own), 12)
 
     return sorted(rows, key=place)
 
