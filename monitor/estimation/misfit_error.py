@@ -18,7 +18,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 from scipy.special import chdtrc, ndtr, ndtri
 
 from monitor.quantifiers import grid
@@ -182,7 +182,7 @@ def _nearest_rates(shares: Array, event_share: Array, by_class: Array) -> Array:
     """The mixture that is nearest in all the classes' scores at once."""
     scale = 1 / np.sqrt(shares + event_share + by_class.mean(axis=1)).ravel()
     system = by_class.transpose(0, 2, 1).reshape(len(scale), -1) * scale[:, None]
-    return nnls(system, shares.ravel() * scale, maxiter=NNLS_STEPS * len(shares))[0]
+    return scipy.optimize.nnls(system, shares.ravel() * scale, maxiter=NNLS_STEPS * len(shares))[0]
 
 
 class _Fits(NamedTuple):

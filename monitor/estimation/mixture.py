@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.quantifiers.sample import Array
@@ -46,5 +46,7 @@ def nearest_mixture(reference: FittedReference, window: Pane) -> ScoreMixture | 
 def _nearest_rates(observed: Array, by_class: Array) -> Array:
     """Non-negative least squares, with each bin weighted by the inverse of its variance."""
     scale = 1 / np.sqrt(observed + _REFERENCE_WEIGHT * by_class.mean(axis=0) + _LEAST_VARIANCE)
-    rates, _ = nnls((by_class * scale).T, observed * scale, maxiter=NNLS_STEPS * len(by_class))
+    rates, _ = scipy.optimize.nnls(
+        (by_class * scale).T, observed * scale, maxiter=NNLS_STEPS * len(by_class)
+    )
     return rates / (rates.sum() or 1.0)

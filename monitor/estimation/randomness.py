@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,7 +22,7 @@ _SURELY_MIXED, _LEAST_COVERAGE = 30, 0.5
 _LEVELS = ("the lowest", "middling", "the highest")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Balance:
     """The share of each predicted class, and of each third by confidence, in labels and events.
 
@@ -68,29 +69,37 @@ class Balance:
         sizes, counts, coverages = np.array([(b.size, b.count, b.coverage) for b in balances]).T
         weights = counts * coverages
         shares = np.array([(balance.expected, balance.found) for balance in balances])
-        expected, found = np.average(shares, axis=0, weights=weights).clip(0, 1)
+        expected, found = ((shares.T * weights).sum(axis=-1).T / weights.sum()).clip(0, 1)
         size = weights.sum() ** 2 / (weights**2 / sizes).sum()
         return cls(expected, found, size, counts.sum(), weights.sum() / counts.sum())
 
     def why_not_random(self, classes: Sequence[str]) -> str | None:
         """How the labelled events differ from the rest, if chance does not explain it."""
+        if (worst := self._worst) is None:
+            return None
+        traits = [f"are predicted {name!r}" for name in classes]
+        traits += [f"have {level} confidence" for level in _LEVELS]
+        labelled, of_all = percents_apart(self.found[worst], self.expected[worst])
+        return f"{labelled} of the labelled events {traits[worst]}, against {of_all} of all"
+
+    @cached_property
+    def _worst(self) -> int | None:
+        """The share that is furthest off, if any is. Every later estimate asks again."""
         expected, found, size = self.expected, self.found, self.size
         # A two-sided binomial test of each share, Bonferroni-corrected.
         hits = np.where(found > expected, found, 1 - found) * size
         chance = np.where(found > expected, expected, 1 - expected)
         tails = betainc(np.maximum(hits, 1e-9), size - hits + 1, np.maximum(chance, _LEAST_SHARE))
-        gaps = np.where(2 * len(tails) * tails < FALSE_WARNING_RATE, np.abs(found - expected), 0.0)
+        if not (unlikely := 2 * len(tails) * tails < FALSE_WARNING_RATE).any():
+            return None
+        gaps, classes = unlikely * np.abs(found - expected), slice(-len(_LEVELS))
         smallest = np.full(len(gaps), _SMALLEST_GAP)
-        of_classes = _SMALLEST_RATIO * np.minimum(expected, 1 - expected)[: len(classes)]
-        smallest[: len(classes)] = of_classes.clip(_LEAST_SHARE, _SMALLEST_GAP)
+        of_classes = _SMALLEST_RATIO * np.minimum(expected, 1 - expected)[classes]
+        smallest[classes] = of_classes.clip(_LEAST_SHARE, _SMALLEST_GAP)
         gaps *= gaps >= smallest
         if not gaps.any():
             return None
-        worst = int(np.argmax(gaps + 1e-6 * (found > expected)))  # Of equal gaps, name the excess.
-        traits = [f"are predicted {name!r}" for name in classes]
-        traits += [f"have {level} confidence" for level in _LEVELS]
-        labelled, of_all = percents_apart(found[worst], expected[worst])
-        return f"{labelled} of the labelled events {traits[worst]}, against {of_all} of all"
+        return int(np.argmax(gaps + 1e-6 * (found > expected)))  # Of equal gaps, name the excess.
 
 
 def labelling_advice() -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from monitor.quantifiers.sample import Labelled, Sample
 from monitor.windows.pane import Pane, join_labelled
@@ -13,8 +13,8 @@ LabelsByGroup = Mapping[str, Labelled]
 """By reference group."""
 
 
-class Source(Enum):
-    """Where labels come from."""
+class Source(IntEnum):
+    """Where labels come from. As a key, an `IntEnum` hashes much faster than an `Enum`."""
 
     EVENTS = auto()
     """They came on the events. Someone else chose which, perhaps not at random."""

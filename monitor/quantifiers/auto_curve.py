@@ -5,7 +5,6 @@ larger bumps are averaged by their marginal likelihood, so only a large referenc
 """
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
 from monitor.quantifiers.calibration import newton_minimum, score_floor
@@ -17,6 +16,7 @@ from monitor.quantifiers.sample import Array
 _LINE_PRIORS = (10.0, 3.0, 1.0, 1.0)
 _BUMP_PRIORS = (0.03, 0.25, 0.6, 1.5)
 _BUMP_CENTRES = np.linspace(-2.5, 2.5, 13)  # in standard deviations, to cover nearly all rows
+_PRECISION = 1e-13  # in log-odds
 _LEAST_DIVISOR = 0.1  # a row that dominates its own fit would otherwise move it without bound
 
 
@@ -40,8 +40,11 @@ def fit_curve(counts: Array) -> tuple[Array, Array]:
 def balancing_offset(curve: Array, counts: Array) -> float:
     """What makes log-odds a log-likelihood ratio of these classes, under which both err alike."""
     first, second = counts / counts.sum(axis=1, keepdims=True)
-    limit = np.abs(curve).max() + 1
-    return brentq(lambda offset: (first + second) @ expit(curve + offset) - 1, -limit, limit)
+    offset, step = 0.0, float(np.abs(curve).max() + 1)
+    while step > _PRECISION:  # Importing SciPy's root finders takes longer than the whole fit.
+        step /= 2
+        offset += step * np.sign(1 - (first + second) @ expit(curve + offset))
+    return offset
 
 
 def _features(counts: Array) -> Array:

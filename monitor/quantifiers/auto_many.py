@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from monitor.quantifiers.auto_softmax import Rows, fit_softmax, thinned
 from monitor.quantifiers.sample import Array, Estimate, Reading, Sample
@@ -109,7 +109,9 @@ class ManyClasses:
         shrinkage = np.sqrt(self._precision) * (np.eye(classes) - 1 / classes)
         system = np.vstack([whitened, shrinkage])
         system = np.vstack([system / np.abs(system).max(), np.ones(classes)])
-        point = nnls(system, np.eye(len(system))[-1], maxiter=NNLS_STEPS * classes)[0]
+        point = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=NNLS_STEPS * classes)[
+            0
+        ]
         return point / point.sum()
 
 

@@ -7,7 +7,7 @@ a score and a class starts at zero and grows only as far as the reference demand
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import log_softmax
 
 from monitor.quantifiers.calibration import score_floor
@@ -142,7 +142,9 @@ class _Regression:
         return Softmax(self._floor, self._coefficients(point))
 
     def solve(self, weights: Array, start: Array) -> Array:
-        return minimize(self._loss, start, (weights,), "L-BFGS-B", jac=True, options=_STOPPING).x
+        return scipy.optimize.minimize(
+            self._loss, start, (weights,), "L-BFGS-B", jac=True, options=_STOPPING
+        ).x
 
     def _split(self, point: Array) -> tuple[Array, Array]:
         return point[:_SCALINGS], point[_SCALINGS:].reshape(len(self._links), -1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from monitor.errors import UserError
 from monitor.quantifiers.sample import Array, as_matrix
@@ -79,7 +79,7 @@ def _require_rows(sizes: Array, names: Array) -> None:
 
 def _require_order(scores: Array, weights: Array, means: Array, sizes: Array, names: Array) -> None:
     """Refuse if the columns clearly match the labels better in another order."""
-    _, columns = linear_sum_assignment(means, maximize=True)
+    _, columns = scipy.optimize.linear_sum_assignment(means, maximize=True)
     moved = np.flatnonzero(columns != np.arange(len(names)))
     if not len(moved):
         return

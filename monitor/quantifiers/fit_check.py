@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import chdtrc, xlogy
 
 from monitor.quantifiers.fit_bins import ScoreBins, TopClassBins
 from monitor.quantifiers.sample import Array, Fit, Sample, as_matrix
 from monitor.quantifiers.sampling_weights import by_score_alone
-from monitor.quantifiers.simplex import NNLS_STEPS
+from monitor.quantifiers.simplex import non_negative_fits
 
 # The bins' variances depend on the mixture, so it is fitted again; more often with more classes.
 _REFITS, _REFITS_FOR_MANY = 4, 12
@@ -144,8 +143,7 @@ class FitCheck:
             moved = self._by_class * np.maximum(1 + moves, 0.0)
             targets = observed - expected + (rates[:, :, None] * moved).sum(axis=1)
             scales = 1 / np.sqrt(variances)
-            systems = zip(moved * scales[:, None], targets * scales, strict=True)
-            rates = np.array([nnls(a.T, b, maxiter=NNLS_STEPS * classes)[0] for a, b in systems])
+            rates = non_negative_fits(moved * scales[:, None], targets * scales)
             expected, row_share = self._mixture(rates)
             deviances = _deviances(observed, event_share, expected, row_share).sum(axis=1)
             best = np.where((deviances < least)[:, None], rates, best)

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import brentq, linprog
+import scipy
 
 from monitor.quantifiers.sample import Array
 
 _RIDGE = 1e-11  # keeps the system solvable when two classes look the same
 _NO_EFFECT = 1e-12  # a slope or a difference this small is rounding error
+_COLLINEAR = 1e-14  # the squared sine of an angle that rounding alone could make
 NNLS_STEPS = 30  # for each class: ten times SciPy's default, since it raises if they run out
 
 
@@ -23,7 +24,26 @@ def line_minimum(slope: Callable[[float], float], precision: float = 1e-12) -> f
         return 0.0
     if slope(1.0) <= 0:
         return 1.0
-    return float(brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=precision, maxiter=500))
+    return float(scipy.optimize.brentq(slope, 0.0, 1.0, xtol=1e-14, rtol=precision, maxiter=500))
+
+
+def non_negative_fits(columns: Array, targets: Array) -> Array:
+    """(systems, classes): least squares, from (systems, classes, rows) and (systems, rows)."""
+    if (classes := columns.shape[1]) > 2:
+        systems, steps = zip(columns, targets, strict=True), NNLS_STEPS * classes
+        return np.array([scipy.optimize.nnls(a.T, b, maxiter=steps)[0] for a, b in systems])
+    # Two columns have a closed form: all systems at once, and without the slow import.
+    squares = np.einsum("scr,scr->sc", columns, columns) + 1e-300
+    products = np.einsum("scr,sr->sc", columns, targets)
+    cross = np.einsum("sr,sr->s", columns[:, 0], columns[:, 1])[:, None]
+    alone = products / squares
+    left = squares - cross**2 / squares[:, ::-1]  # of each column, once the other is taken out
+    both = (products - cross * alone[:, ::-1]) / np.where(left > _COLLINEAR * squares, left, np.inf)
+    if (inside := both.min(axis=1, keepdims=True) > 0).all():
+        return both
+    alone = np.maximum(alone, 0.0)
+    better = (alone * products).argmax(axis=1)[:, None] == np.arange(2)
+    return np.where(inside, both, alone * better)
 
 
 def quadratic_minimum(start: Array, gradient: Array, hessian: Array) -> Array:
@@ -69,7 +89,7 @@ def least_absolute(matrix: Array, target: Array, costs: Array, start: Array) -> 
         return pair(min(max(median, 0.0), 1.0))
     # The dual programme has one constraint per class, and the prevalences are its multipliers.
     costs = costs / costs.max()
-    result = linprog(
+    result = scipy.optimize.linprog(
         np.append(target, -1.0),
         A_ub=np.column_stack([-matrix.T, np.ones(len(start))]),
         b_ub=np.zeros(len(start)),

@@ -1,7 +1,7 @@
 """Over two classes: weights that make a pane's sample agree with its exact totals."""
 
 import numpy as np
-from scipy.sparse import csc_array
+import scipy
 
 from monitor.quantifiers.sample import Array, Sample
 from monitor.windows.cells import EXACT_DECIMALS
@@ -66,7 +66,7 @@ def _widen(narrow: Array) -> Array:
 def _sums(values: Array, weights: Array, places: Array, count: int) -> Array:
     """(strata, columns) weighted sums."""
     rows = np.arange(len(places) + 1)
-    return csc_array((weights, places, rows), shape=(count, len(places))) @ values
+    return scipy.sparse.csc_array((weights, places, rows), shape=(count, len(places))) @ values
 
 
 def _deviations(values: Array, weights: Array, places: Array) -> Array:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.estimation.adaptive.label_counts import OBJECT_BYTES, LabelCounts
+from monitor.estimation.adaptive.label_counts import OBJECT_BYTES, LabelCounts, labelled_share
 from monitor.estimation.adaptive.log_odds import NODES, histogram, logit
 from monitor.estimation.adaptive.moved_scores import MovedScores
 from monitor.estimation.adaptive.reviewers import ReviewerKinds, Reviewers
@@ -25,7 +25,7 @@ _BALANCED_WITHIN = 1.1
 _EQUAL_FROM = 1 - 1e-9  # Weights that are this alike differ only by rounding.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Evidence:
     """One reference group's events in one span."""
 
@@ -42,6 +42,11 @@ class Evidence:
     """(modelled classes, nodes): the histogram of the log-likelihood ratios."""
     labels: Mapping[Source, LabelCounts]
     balances: Mapping[Source, Balance]
+
+    @cached_property
+    def labelled_share(self) -> float:
+        """Of its records. It must have labels."""
+        return labelled_share(self.labels.values())
 
     @property
     def bytes(self) -> int:
@@ -110,10 +115,6 @@ class ReferenceModel:
             found.append(evidence)
         return found
 
-    def standard_errors(self, shift: Estimate) -> Array:
-        """From the interval's longer side, since a limit may have cut the other short."""
-        return np.maximum(shift.upper - shift.prevalence, shift.prevalence - shift.lower) / self.z
-
     def estimate(self, rate: Array, lower: Array, upper: Array, basis: Basis | None) -> Estimate:
         """All the classes' estimate from that of the modelled ones."""
         rate, lower, upper = np.clip([rate, lower, upper], 0.0, 1.0)
@@ -147,32 +148,38 @@ class ReferenceModel:
     def _ratios(self, posteriors: Array) -> Array:
         return logit(posteriors[:, self.modelled]) - logit(self.prior[self.modelled])
 
+    def label_totals(self, labelled: Labelled) -> tuple[float, float, float]:
+        """How many labels there are, then `model_labelled` and `taken_as_true` of those."""
+        of_models = labelled.counts * by_reviewer(labelled, is_model)
+        as_true = 0.0
+        if model_labelled := float(of_models.sum()):
+            as_true = of_models @ self._kinds.infallible[by_reviewer(labelled, self._kinds.of)]
+        return float(labelled.counts.sum()), model_labelled, float(as_true)
+
     def label_counts(self, labelled: Labelled) -> LabelCounts:
         ratios = self._ratios(self._posteriors(labelled.scores))
         hits, kinds = self._hits(labelled), by_reviewer(labelled, self._kinds.of)
+        # Each class has a column for all the labels, and then one for its own.
+        ratios = np.concatenate([ratios, ratios], axis=1)
+        counted = np.concatenate([hits | True, hits], axis=1)
 
         def by_cell(weights: Array) -> Array:
-            sums = np.zeros((2, ratios.shape[1], len(self._kinds.error_rates), len(NODES)))
-            for kind in np.unique(kinds):
-                own = kinds == kind
-                columns = weights[own, None], weights[own, None] * hits[own]
-                sums[:, :, kind] = [histogram(ratios[own], column) for column in columns]
-            return sums.reshape(*sums.shape[:2], -1)
+            sums = histogram(ratios, weights[:, None] * counted, kinds[:, None], self._kinds.count)
+            return sums.reshape(2, hits.shape[1], -1)
 
         each = labelled.weights / labelled.counts
         each = each / each.max()
-        of_models = labelled.counts * by_reviewer(labelled, is_model)
-        infallible = self._kinds.error_rates[kinds].sum(axis=1) == 0
+        count, model_labelled, taken_as_true = self.label_totals(labelled)
         records, population = labelled.records or np.inf, labelled.population
         return LabelCounts(
             sums=by_cell(labelled.counts * each),
             squares=None if each.min() > _EQUAL_FROM else by_cell(labelled.counts * each**2),
-            count=float(labelled.counts.sum()),
+            count=count,
             class_counts=np.bincount(labelled.labels, labelled.counts, len(self.classes)),
             class_weights=np.bincount(labelled.labels, labelled.weights, len(self.classes)),
-            infallible=bool(infallible.all()),
-            model_labelled=float(of_models.sum()),
-            taken_as_true=float(of_models @ infallible),
+            infallible=bool(self._kinds.infallible[kinds].all()),
+            model_labelled=model_labelled,
+            taken_as_true=taken_as_true,
             stated=labelled.stated,
             records=records,
             weighted=population is None or population.weights.sum() != records,

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.estimation.adaptive.doubt import Doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.jumps import jumps_in_recent
-from monitor.estimation.adaptive.log_odds import ramp
+from monitor.estimation.adaptive.log_odds import median, ramp
 from monitor.estimation.recipe import RECENT_SPANS
 from monitor.quantifiers.sample import Array, Basis, Estimate, as_matrix
 
@@ -52,10 +52,10 @@ class Hedge:
         leverage = np.sqrt(prior * (1 - prior) * (1 - strength) / strength)
         drift = HIDDEN_DRIFT * doubt.misfit * leverage
         shifted, calibrated = _readings(spans)
-        distance = (np.median(shifted, axis=0) - prior) / np.maximum(drift, 1e-9)
+        distance = (median(shifted) - prior) / np.maximum(drift, 1e-9)
         distrust = float(ramp(np.sqrt(np.mean(distance**2)), _REAL_FROM, _REAL_AT))
         distrust = 1.0 if model.balanced else distrust
-        offset = distrust * np.median(shifted - calibrated, axis=0)
+        offset = distrust * median(shifted - calibrated)
         return cls(model, doubt.level, drift, distrust, offset)
 
     @property
@@ -102,7 +102,7 @@ class Hedge:
         if not (belief := self.level * jumps.belief(_JUMP_FROM, _JUMP_AT)[0, 0]):
             return np.zeros(len(self.model.classes))
         rates = self.rates(spans)
-        return belief * (jumps.rates(np.median(rates[1:], axis=0))[0] - rates[0])
+        return belief * (jumps.rates(median(rates[1:]))[0] - rates[0])
 
     def _other_readings(self, own: Evidence, point: Array) -> tuple[Array, Array]:
         """(readings, classes): the ends of their intervals."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
-from monitor.estimation.adaptive.log_odds import ramp
+from monitor.estimation.adaptive.log_odds import median, ramp
 from monitor.quantifiers.sample import Array
 
 _FEWEST_SPANS = 4  # Fewer say too little of what is usual.
@@ -93,7 +93,7 @@ def jumps_in_recent(model: ReferenceModel, spans: Sequence[Evidence]) -> Jumps:
     if len(usual) < _FEWEST_SPANS:
         return Jumps.none(len(spans), len(model.classes))
     past, fitted = (_departures(model, each, usual) for each in (usual, spans))
-    noise = np.maximum(np.median(past.dispersion, axis=0), 1 / _sizes(spans))
+    noise = np.maximum(median(past.dispersion), 1 / _sizes(spans))
     # The histograms' noise is known well but is not all of it. The spread of the past `added` is
     # all of it, but from few spans. So the two count alike.
     variance = (noise / fitted.information + _spread(past) ** 2) / 2
@@ -117,8 +117,8 @@ def jumps_since_labels(
         jumps = Jumps.of(fitted, _MOST_INFLATION * noise / fitted.information, noise, falls=True)
         return replace(jumps, scores=jumps.scores * (jumps.reshaped == 0))
     past = _departures(model, usual, usual)
-    noise = np.maximum(np.median(past.dispersion, axis=0), noise)
-    inflation = np.median(past.dispersion * _sizes(usual), axis=0).clip(1.0, _MOST_INFLATION)
+    noise = np.maximum(median(past.dispersion), noise)
+    inflation = median(past.dispersion * _sizes(usual)).clip(1.0, _MOST_INFLATION)
     by_chance = noise / fitted.information
     variance = inflation * np.maximum(by_chance, _spread(past) ** 2)
     # A few spans' spread is itself noisy. Near what chance explains, it is taken to be just that.
@@ -138,10 +138,10 @@ def _sizes(spans: Sequence[Evidence]) -> Array:
 def _departures(
     model: ReferenceModel, spans: Sequence[Evidence], usual: Sequence[Evidence]
 ) -> Departures:
-    baseline = np.median([span.histogram.shares for span in usual], axis=0) + 1e-12
+    baseline = median(np.array([span.histogram.shares for span in usual])) + 1e-12
     histograms = np.array([span.histogram.shares for span in spans])
     return Departures.of(model, histograms, baseline / baseline.sum())
 
 
 def _spread(past: Departures) -> Array:
-    return _MAD_TO_SD * np.median(np.abs(past.added), axis=0)
+    return _MAD_TO_SD * median(np.abs(past.added))

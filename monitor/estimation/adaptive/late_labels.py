@@ -11,7 +11,6 @@ from scipy.special import bdtrc, expit
 
 from monitor.estimation.adaptive.doubt import Aged
 from monitor.estimation.adaptive.evidence import ReferenceModel
-from monitor.estimation.adaptive.label_counts import labelled_share
 from monitor.estimation.adaptive.log_odds import logit
 from monitor.estimation.randomness import FALSE_WARNING_RATE
 from monitor.estimation.span_labels import Source
@@ -29,7 +28,7 @@ _NEARLY_ALL = 0.95
 def why_immature(spans: Aged) -> dict[float, str]:
     """The partly labelled spans, if they come after fully labelled ones."""
     spans = _unstated(spans)
-    shares = np.array([labelled_share(span.labels.values()) for _, span in spans])
+    shares = np.array([span.labelled_share for _, span in spans])
     if not (full := shares >= _NEARLY_FULL).any():
         return {}
     joined = [span.labels[Source.JOINED] for _, span in spans]
@@ -53,14 +52,16 @@ def why_immature(spans: Aged) -> dict[float, str]:
 
 def why_one_sided(model: ReferenceModel, spans: Aged) -> dict[float, str]:
     """The newest spans, if their labels are all of one class and no drift could explain that."""
-    spans = [(age, s) for age, s in _unstated(spans) if labelled_share(s.labels.values()) < 1]
+    spans = [(age, s) for age, s in _unstated(spans) if s.labelled_share < 1]
     if not spans:
         return {}
     by_class = np.array([span.labels[Source.JOINED].class_counts for _, span in spans])
-    readings = np.array([np.maximum(span.shift.upper, span.calibrated) for _, span in spans])
     # The axes are (span, class), and each figure is over the newest spans up to that one.
     sizes = by_class.sum(axis=1, keepdims=True)
     hits, counts = (np.rint(each.cumsum(axis=0)).astype(int) for each in (by_class, sizes))
+    if not (hits >= _NEARLY_ALL * counts).any():
+        return {}
+    readings = np.array([np.maximum(span.shift.upper, span.calibrated) for _, span in spans])
     expected = (sizes * readings).cumsum(axis=0) / counts
     # A class that the scores expect anyway is nearly all of any honest sample.
     alike = hits >= np.where(expected < 0.5, _NEARLY_ALL, 1.0) * counts
@@ -81,17 +82,17 @@ def why_only_rare(model: ReferenceModel, spans: Aged) -> dict[Source, dict[float
     However few they are, a list of frauds alone would make that class nearly all of the stream.
     It may have answered some of an audit too.
     """
-    partial = [
-        (age, span)
-        for age, span in spans
-        if span.labels and labelled_share(span.labels.values()) < 1
-    ]
+    partial = [(age, span) for age, span in spans if span.labels and span.labelled_share < 1]
     if not (joined := _unstated(partial)):
         return {}
-    counts = sum(span.labels[Source.JOINED].class_counts for _, span in _unstated(spans))
+    counts = np.zeros(len(model.classes))
+    for _, span in _unstated(spans):
+        counts += span.labels[Source.JOINED].class_counts
+        if np.count_nonzero(counts) > 1:
+            return {}
     index = int(np.argmax(counts))
     expected = np.mean([span.shift.prevalence[index] for _, span in joined])
-    if np.count_nonzero(counts) > 1 or expected >= 0.5:
+    if expected >= 0.5:
         return {}
     name = model.classes[index]
     reason = f"100% of them are {name!r}, where the scores suggest {percent(expected)}"

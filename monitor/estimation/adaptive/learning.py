@@ -16,7 +16,7 @@ from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge
 from monitor.estimation.adaptive.jumps import Jumps, jumps_since_labels
 from monitor.estimation.adaptive.label_rates import LabelRates, label_rates
-from monitor.estimation.adaptive.log_odds import logit, ramp
+from monitor.estimation.adaptive.log_odds import logit, median, ramp
 from monitor.estimation.adaptive.regression import (
     as_sum_of_parts,
     drift_kernels,
@@ -79,8 +79,10 @@ def learn(
     """
     ages, spans = np.array([age for age, _ in aged], dtype=float), [span for _, span in aged]
     sizes, modelled = np.array([[span.size] for span in spans]), model.modelled
-    errors = np.array([model.standard_errors(span.shift) for span in spans])[:, modelled]
-    shifted = np.array([span.shift.prevalence for span in spans])[:, modelled]
+    shifts = np.array([(s.shift.prevalence, s.shift.lower, s.shift.upper) for s in spans])
+    shifted, lowest, highest = shifts[..., modelled].swapaxes(0, 1)
+    # From the interval's longer side, since a limit may have cut the other short.
+    errors = np.maximum(highest - shifted, shifted - lowest) / model.z
     hedged = _lifted(hedge.rates(spans)[:, modelled], errors * hedge.passed_on[modelled] / 2)
     labelled = label_rates(model, ages, spans, hedged)
 
@@ -135,7 +137,7 @@ def _drift_models(
     modelled = model.modelled
     earlier = [index for index, span in enumerate(spans) if index and span.labels] or [0]
     belief = jumps.belief(_JUMP_FROM, _JUMP_AT)
-    usual = np.median(labelled.smoothed[earlier], axis=0)
+    usual = median(labelled.smoothed[earlier])
     added = jumps.added.sum(axis=1, keepdims=True)
     rise = jumps.added[:, modelled] - added * usual
     rise = rise.clip(-_MOST_JUMP * usual, _MOST_JUMP * (1 - usual))
@@ -146,7 +148,7 @@ def _drift_models(
 
     def ordinary(rates: Array) -> Array:
         log_odds = logit(rates)
-        return log_odds + belief * (np.median(log_odds[earlier], axis=0) - log_odds)
+        return log_odds + belief * (median(log_odds[earlier]) - log_odds)
 
     means = np.array([span.calibrated for span in spans])[:, modelled]
     drifting, plain = ordinary(hedged), ordinary(means)
@@ -166,7 +168,7 @@ def _drift_models(
     undecided = belief * (1 - belief) * (logit(usual + rise) - logit(usual)) ** 2
     own = independent(labelled.chance_variances + error**2 + undecided)
     # After a change of shape the old bias may no longer apply, and the rate may not have moved.
-    moves = np.abs(centres[0] - np.median(centres[0][earlier], axis=0))
+    moves = np.abs(centres[0] - median(centres[0][earlier]))
     changed = outer(jumps.reshaped[:, None] * (_LEAST_CHANGE + _CHANGE_PER_MOVE * moves))
     repeats = len(_DRIFTING), len(_CALIBRATED)
     centres_by_model = np.repeat([each.T for each in centres], repeats, axis=0)

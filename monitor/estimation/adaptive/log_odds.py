@@ -18,22 +18,23 @@ _NEWTON_STEPS, _LONGEST_STEP, _CLOSE_ENOUGH = 30, 3.0, 1e-4
 
 def logit(rate: Array) -> Array:
     """The log-odds, finite at 0 and 1."""
-    return _logit(np.clip(rate, _LEAST_RATE, 1 - _LEAST_RATE))
+    return _logit(np.minimum(np.maximum(rate, _LEAST_RATE), 1 - _LEAST_RATE))
 
 
-def histogram(ratios: Array, weights: Array) -> Array:
+def histogram(ratios: Array, weights: Array, kind: Array | int = 0, kinds: int = 1) -> Array:
     """(classes, nodes) from (rows, classes): each weight is split between its two nearest nodes.
 
-    `weights` are (rows, 1), or differ by class.
+    `weights` are (rows, 1), or differ by class. Each `kind` of row has its own run of nodes.
     """
-    classes = ratios.shape[1]
-    position = ((ratios - NODES[0]) / _STEP).clip(0, len(NODES) - 1)
+    classes, width = ratios.shape[1], kinds * len(NODES)
+    position = np.minimum(np.maximum((ratios - NODES[0]) / _STEP, 0.0), len(NODES) - 1)
     below = np.minimum(position.astype(np.intp), len(NODES) - 2)
     upper = weights * (position - below)
-    cells, size = (below + len(NODES) * np.arange(classes)).ravel(), classes * len(NODES)
+    size = classes * width
+    cells = (below + (np.arange(0, size, width) + len(NODES) * kind)).ravel()
     sums = np.bincount(cells, (weights - upper).ravel(), size)
     sums += np.bincount(cells + 1, upper.ravel(), size)
-    return sums.reshape(classes, len(NODES))
+    return sums.reshape(classes, width)
 
 
 def chances(intercept: Array, slope: Array) -> Array:
@@ -54,7 +55,7 @@ def intercept_for(shares: Array, rate: Array, slope: Array) -> Array:
     for _ in range(_NEWTON_STEPS):
         reached, gain = mean_chance(shares, intercept, slope)
         step = (target - logit(reached)) * reached * (1 - reached) / np.maximum(gain, 1e-300)
-        intercept = intercept + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+        intercept = intercept + np.minimum(np.maximum(step, -_LONGEST_STEP), _LONGEST_STEP)
         if np.abs(step).max() < _CLOSE_ENOUGH:
             break
     return intercept
@@ -62,4 +63,10 @@ def intercept_for(shares: Array, rate: Array, slope: Array) -> Array:
 
 def ramp(value: Array | float, start: float, end: float) -> Array:
     """0 up to `start`, 1 from `end` on, and a straight line between."""
-    return np.clip((value - start) / (end - start), 0.0, 1.0)
+    return np.minimum(np.maximum((value - start) / (end - start), 0.0), 1.0)
+
+
+def median(values: Array) -> Array:
+    """Along the first axis. For a few dozen spans, `np.median` takes several times as long."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2

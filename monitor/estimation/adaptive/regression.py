@@ -10,7 +10,9 @@ from monitor.estimation.adaptive.log_odds import logit
 from monitor.quantifiers.sample import Array
 
 _HUGE = 1e30  # keeps a bordered matrix positive definite, whatever the residuals
-_BISECTIONS = 24
+_BITS = 24  # of a quantile's place in its range
+# While the models and classes are few, a call of NumPy costs more than trying several places in it.
+_FEW_MEANS, _BITS_AT_ONCE = 128, 3
 _WIDEST = 8.0  # standard deviations, past which a tail is lost in rounding
 
 
@@ -26,14 +28,18 @@ class Prediction:
         self, weights: Array, tails: Sequence[float], added_variance: Array | float = 0.0
     ) -> Array:
         """(tails, classes): those of the models' mixture, as rates."""
-        errors, wanted = np.sqrt(self.variances + added_variance), np.array(tails)[:, None]
-        low = np.tile((self.means - _WIDEST * errors).min(axis=0), (len(tails), 1))
-        step = (self.means + _WIDEST * errors).max(axis=0) - low
-        for _ in range(_BISECTIONS):
-            step = step / 2
-            below = (weights * ndtr(((low + step)[:, None] - self.means) / errors)).sum(axis=1)
-            low = low + step * (below < wanted)
-        return expit(low + step / 2)
+        errors, wanted = np.sqrt(self.variances + added_variance), np.array(tails)[:, None, None]
+        low = (self.means - _WIDEST * errors).min(axis=0)[:, None]
+        step = (self.means + _WIDEST * errors).max(axis=0)[:, None] - low
+        bits = _BITS_AT_ONCE if self.means.size <= _FEW_MEANS else 1
+        tried = np.arange(1.0, 2**bits)
+        # The axes are (tail, class, place, model).
+        means, errors, weights = self.means.T[:, None], errors.T[:, None], weights.T[..., None]
+        for _ in range(_BITS // bits):
+            step = step / 2**bits
+            below = ndtr(((low + step * tried)[..., None] - means) / errors) @ weights
+            low = low + step * (below[..., 0] < wanted).sum(axis=-1, keepdims=True)
+        return expit(low + step / 2)[..., 0]
 
 
 def predict(
@@ -47,7 +53,7 @@ def predict(
     order = np.append(observed, 0)
     # Bordered with the target and the residuals, one Cholesky factor holds all that is needed.
     bordered = np.zeros((*kernels.shape[:2], count + 2, count + 2))
-    bordered[..., :-1, :-1] = kernels[..., order[:, None], order]
+    bordered[..., :-1, :-1] = kernels.take(order, axis=-2).take(order, axis=-1)
     bordered[..., np.arange(count), np.arange(count)] += variances[observed].T
     bordered[..., count, count] *= 1 + 1e-9
     bordered[..., -1, :count] = values[observed].T - centres[..., observed]

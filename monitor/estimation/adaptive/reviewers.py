@@ -24,6 +24,7 @@ class ReviewerKinds:
         kinds = [usual, *sorted(set(named.values()) - {usual})]
         self.error_rates = np.array(kinds)
         """(kinds, classes)."""
+        self.count, self.infallible = len(kinds), self.error_rates.sum(axis=1) == 0
         self._named = {name: kinds.index(own) for name, own in named.items()}
 
     def of(self, reviewer: str) -> int:
@@ -75,17 +76,22 @@ class Reviewers:
 
     def derivatives(self, trials: Array, positives: Array, chance: Array) -> tuple[Array, Array]:
         """Each cell's score and Fisher information for its log-odds."""
-        labelled = self.false + self.skill * chance
-        gain = self.skill * chance * (1 - chance)
-        weight = gain / np.maximum(labelled * (1 - labelled), 1e-300)
+        labelled, weight, gain = self._slopes(chance)
         return weight * (positives - trials * labelled), weight * gain * trials
 
     def information(self, chance: Array) -> Array:
         """That of one label in each cell."""
-        return self.derivatives(np.ones(1), np.zeros(1), chance)[1]
+        _, weight, gain = self._slopes(chance)
+        return weight * gain
 
     def moments(self, chance: Array) -> Array:
         """(..., 3, classes, cells): a label's information, and its squared score either way."""
-        one, none = np.ones(1), np.zeros(1)
-        of_class, information = self.derivatives(one, one, chance)
-        return np.stack([information, of_class**2, self.derivatives(one, none, chance)[0] ** 2], -3)
+        labelled, weight, gain = self._slopes(chance)
+        moments = weight * gain, (weight * (1 - labelled)) ** 2, (weight * labelled) ** 2
+        return np.stack(moments, -3)
+
+    def _slopes(self, chance: Array) -> tuple[Array, Array, Array]:
+        """The label's chance, and how fast its log-odds and it move with the class's log-odds."""
+        seen = self.skill * chance
+        labelled, gain = self.false + seen, seen * (1 - chance)
+        return labelled, gain / np.maximum(labelled * (1 - labelled), 1e-300), gain

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from monitor.estimation.adaptive.doubt import Aged
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
-from monitor.estimation.adaptive.label_counts import labelled_share
 from monitor.estimation.adaptive.late_labels import why_immature, why_one_sided, why_only_rare
 from monitor.estimation.note_phrases import LABELS_LEFT_OUT
 from monitor.estimation.randomness import Balance, labelling_advice
@@ -36,7 +35,7 @@ def random_labels(model: ReferenceModel, spans: Aged) -> tuple[Aged, float, str 
         balances = {
             age: span.balances[source]
             for age, span in screening.spans
-            if source in span.labels and labelled_share(span.labels.values()) < 1
+            if source in span.labels and span.labelled_share < 1
         }
         if reasons := _why_not_random(model, balances):
             by_scores += screening.leave_out(source, reasons, _advice(source))

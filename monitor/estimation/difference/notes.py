@@ -26,9 +26,8 @@ def of_labels(
     models: Mapping[str, ReferenceModel], labels: Sequence[OwnLabels]
 ) -> list[str | None]:
     """For a difference that rests on these labels."""
-    sets = [models[g].label_counts(own) for side in labels for g, own in side.by_group.items()]
-    counts = np.sum([(own.count, own.model_labelled, own.taken_as_true) for own in sets], axis=0)
-    return [_left_out(labels), model_note(*counts)]
+    sets = [models[g].label_totals(own) for side in labels for g, own in side.by_group.items()]
+    return [_left_out(labels), model_note(*np.sum(sets, axis=0))]
 
 
 def of_unused(pair: Pair, labels: Sequence[OwnLabels]) -> str | None:
