@@ -18,6 +18,7 @@ from monitor.times import format_time
 
 INTERRUPTED = 130  # The shell's status after Ctrl-C, so that a script does not go on as usual.
 
+_REDRAW_SECONDS = 0.1
 _SMALLEST_DECIMAL = 0.0001  # with four decimals, a smaller number could read as zero
 _FORMULA = re.compile(r"\s*(?:[=@]|[+-](?![\d.]*$))")
 
@@ -86,8 +87,11 @@ def remark(*lines: str) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A callback that draws a bar, if standard error is a terminal, until the block ends."""
+def progress_bar(ticking: bool = True) -> Iterator[Progress]:
+    """A callback that draws a bar, if standard error is a terminal, until the block ends.
+
+    Unless it is `ticking`, it has no thread, and moves only when it is called.
+    """
     if not sys.stderr.isatty():
         yield no_progress
         return
@@ -101,15 +105,21 @@ def progress_bar() -> Iterator[Progress]:
         progress.TextColumn("{task.fields[detail]}", markup=False),
         console=console.Console(stderr=True),
         transient=True,
+        auto_refresh=ticking,
         redirect_stdout=False,
     ) as bar:
+        drawn_at = 0.0
 
         def show(step: str, share: float | None, detail: str) -> None:
+            nonlocal drawn_at
             if bar.tasks and bar.tasks[0].description != step:
                 bar.remove_task(bar.task_ids[0])
             if not bar.tasks:
                 bar.add_task(step, total=None if share is None else 1.0, detail=detail)
             bar.update(bar.task_ids[0], completed=share, detail=detail)
+            if not ticking and bar.get_time() > drawn_at + _REDRAW_SECONDS:
+                bar.refresh()
+                drawn_at = bar.get_time()
 
         yield show
 

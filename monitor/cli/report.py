@@ -60,7 +60,8 @@ def report(
     from monitor.reports.reader import open_reader
 
     request = ReportRequest.parse(context.params, time.time())
-    with open_reader(config) as reader, progress_bar() as progress:
+    # A long report forks, which it cannot beside the bar's thread.
+    with open_reader(config) as reader, progress_bar(ticking=False) as progress:
         reading = ReportReader(reader, request, Limits(), progress=progress)
         if format is ReportFormat.TABLE:
             overviews = reading.overviews(_TABLE_ROWS)

@@ -19,8 +19,7 @@ from monitor.engine.drawing import (
 from monitor.engine.registration import refuse_contradiction
 from monitor.engine.stored_settings import why_replay
 from monitor.errors import UserError
-from monitor.events.multi_label import ASKED_CLASS
-from monitor.events.schema import PLACE
+from monitor.events.schema import ASKED_CLASS, PLACE
 from monitor.labels.risk import audit_calibration
 from monitor.store import audit, estimates, monitors, recipes, segments
 from monitor.store.database import Database

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from monitor.estimation.span_labels import LabelsByGroup
 from monitor.labels.by_segment import LabelledEvents, as_uniform_sample
 from monitor.quantifiers.sample import Labelled
-from monitor.store import label_progress, labelled_panes, labels
+from monitor.store import label_progress, labelled_events, labelled_panes
 from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane, join_labelled
 
@@ -55,7 +55,7 @@ class JoinedLabels:
             _together([block.between(segment, start, end, known) for block in blocks])
             for known in (True, False)
         )
-        scaled = as_uniform_sample(unstated, stated, pane.means()) if unstated else {}
+        scaled = as_uniform_sample(unstated, stated, pane.means) if unstated else {}
         return _together([stated, scaled])
 
     def _until(self, end: int) -> int:
@@ -69,8 +69,7 @@ class JoinedLabels:
         block = self._blocks.get(start) or self._last.get(start)
         if block is None:
             end = self._until(start + self._length)
-            events = labels.between(self._connection, self._id, self._classes, start, end)
-            block = LabelledEvents(events)
+            block = labelled_events.joined(self._connection, self._id, self._classes, start, end)
             self._last = dict([*list(self._last.items())[-1:], (start, block)])
             with suppress(ValueError):
                 self._blocks[start] = block

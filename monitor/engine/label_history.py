@@ -3,21 +3,23 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import sqlalchemy as sa
 
 from monitor.engine.joined_labels import JoinedLabels
 from monitor.engine.label_spans import LabelSpans
-from monitor.engine.registration import RegisteredMonitor
 from monitor.engine.span_cache import WindowKey, earliest_starts
 from monitor.estimation.span_labels import SpanLabels
 from monitor.labels.by_segment import NO_TIMES, LabelledEvents
 from monitor.quantifiers.sample import Array
-from monitor.store import audit, panes
+from monitor.store import labelled_events, panes
 from monitor.store.panes import PaneKey, PaneRange
 from monitor.windows.pane import Pane
+
+if TYPE_CHECKING:
+    from monitor.engine.registration import RegisteredMonitor
 
 
 @dataclass(slots=True)
@@ -84,7 +86,7 @@ class LabelHistory(LabelSpans):
         self._connection: sa.Connection
 
     @classmethod
-    def of(cls, monitor: RegisteredMonitor) -> Self:
+    def of(cls, monitor: "RegisteredMonitor") -> Self:
         config, window = monitor.config, monitor.config.window
         on_events = bool(config.fields.label)
         return cls(monitor.id, len(config.classes), window.step, window.size, on_events)
@@ -94,7 +96,7 @@ class LabelHistory(LabelSpans):
     ) -> None:
         """Read through this transaction, and drop what changed panes and labels went into."""
         self._connection = connection
-        revision = audit.labels_revision(connection, self._id)
+        revision = labelled_events.audits_revision(connection, self._id)
         if revision != self._imported_revision:
             self._imported_since, self._imported_revision = math.inf, revision
         self._on_events.forget(earliest_starts(changed))
@@ -139,5 +141,5 @@ class LabelHistory(LabelSpans):
     def _read_imported(self, since: int) -> None:
         """Make sure that the imported labels from that time on are held."""
         if since < self._imported_since:
-            events = audit.labelled(self._connection, self._id, self._classes, since)
-            self._imported, self._imported_since = LabelledEvents(events), since
+            events = labelled_events.of_audits(self._connection, self._id, self._classes, since)
+            self._imported, self._imported_since = events, since

@@ -11,7 +11,15 @@ import sqlalchemy as sa
 from monitor.engine.estimator import WindowEnds
 from monitor.engine.registration import RegisteredMonitor
 from monitor.estimation.recipe import Reach
-from monitor.store import audit, changes, estimates, history, labelled_panes, recipes, segments
+from monitor.store import (
+    changes,
+    estimates,
+    history,
+    labelled_events,
+    labelled_panes,
+    recipes,
+    segments,
+)
 from monitor.store.monitors import MonitorState
 from monitor.store.panes import PaneKey
 from monitor.windows.due import due_windows
@@ -181,7 +189,7 @@ def _start(pane: PaneKey) -> int:
 def _has_labels(connection: sa.Connection, monitor: RegisteredMonitor) -> bool:
     if monitor.config.fields.label or monitor.config.labels.expects_labels:
         return True
-    audited = bool(audit.labels_revision(connection, monitor.id))
+    audited = bool(labelled_events.audits_revision(connection, monitor.id))
     return audited or labelled_panes.exist(connection, monitor.id)
 
 

@@ -5,14 +5,16 @@ import io
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from monitor.events.reference import Reference
 from monitor.quantifiers.base import Quantifier
 from monitor.quantifiers.registry import build, canonical, parameters_of
 from monitor.quantifiers.sample import Array
+
+if TYPE_CHECKING:
+    from monitor.events.reference import Reference
 
 # Stored digests hold these parameters whatever their values. Any other counts only once it leaves
 # its default, so adding one changes no digest. List it here if its default changes the estimates.
@@ -58,7 +60,7 @@ class ReferenceRows:
     weights: Array | None = None  # One over each row's chance, with `reference_weight`.
 
     @classmethod
-    def of(cls, reference: Reference) -> Self:
+    def of(cls, reference: "Reference") -> Self:
         scores, labels = reference.scores, reference.labels.astype(np.int64)
         named = reference.groups
         groups = np.full(len(labels), "") if named is None else named.astype(str)

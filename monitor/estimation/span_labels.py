@@ -53,9 +53,7 @@ class SpanLabels:
         records: Counter[str] = Counter()
         for key, summary in pane.summaries.items():
             records[key.group] += summary.tally.records if key.label == EVERY_RECORD else 0
-        # Labels on events come with their groups' means, which are slow to work out again.
-        means = {g: own.population for g, own in sources[Source.EVENTS].items() if own.population}
-        return cls(present, means if means.keys() == records.keys() else pane.means(), records)
+        return cls(present, pane.means, records)
 
     def pooled(self) -> LabelsByGroup:
         """Every kind of label as one set, with all the span's events as its population."""

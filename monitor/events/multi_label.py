@@ -19,9 +19,6 @@ from monitor.events.rejects import listed
 from monitor.events.schema import absence_of, field_of_class, fold
 from monitor.quantifiers.sample import Array
 
-ASKED_CLASS = "class"
-"""A label's record with this field answers that class alone, in the plain field."""
-
 _MAX_LIST_CHARACTERS = 20_000  # Room for the longest names of the most classes.
 
 ColumnOf = Callable[[str], pl.Series]

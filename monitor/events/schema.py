@@ -24,6 +24,8 @@ PLACE = "@place"
 """As `fields.id`: an event's id is where its record lies, and its time."""
 CLASS = "{class}"
 """In a field's name: each class's name in turn."""
+ASKED_CLASS = "class"
+"""A label's record with this field answers that class alone, in the plain field."""
 
 # The first release put these keys in the stored digest whatever their values. Never add to them.
 _ALWAYS_IN_DIGEST = {

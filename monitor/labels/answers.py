@@ -7,14 +7,13 @@ import polars as pl
 from monitor.events.columns import as_text
 from monitor.events.fields.labels import class_indexes
 from monitor.events.multi_label import (
-    ASKED_CLASS,
     ColumnOf,
     advise_answer,
     read_answers,
     unknown_classes,
 )
 from monitor.events.rejects import listed, shown
-from monitor.events.schema import EventSchema
+from monitor.events.schema import ASKED_CLASS, EventSchema
 from monitor.labels.given import cannot_tell_rows
 from monitor.quantifiers.sample import Array
 

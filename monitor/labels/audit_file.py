@@ -15,8 +15,9 @@ from monitor.events.columns import name_key, null_column
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.formats.tables import LINE, read_table
-from monitor.events.multi_label import ASKED_CLASS, unknown_classes
+from monitor.events.multi_label import unknown_classes
 from monitor.events.rejects import shown
+from monitor.events.schema import ASKED_CLASS
 from monitor.labels.answers import explain_unknown_answer, label_columns
 from monitor.labels.given import GivenLabel
 from monitor.labels.records import LabelDecoder

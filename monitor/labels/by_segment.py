@@ -1,37 +1,49 @@
 """Labelled events, looked up by segment and time."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import repeat
+from typing import Any
 
 import numpy as np
-import polars as pl
+import orjson
 
 from monitor.estimation.span_labels import LabelsByGroup
 from monitor.quantifiers.sample import Array, Labelled, Sample
 
 NO_TIMES = np.empty(0, dtype=np.int64)
+COLUMNS = "id", "label", "reviewer", "probability", "time", "weight", "scores", "part", "segments"
+_ROW_BYTES = 40  # besides the scores and the segments
 
 
 class LabelledEvents:
-    """From a frame with `time`, `weight`, `scores`, `part`, `segments`, `label` and `reviewer`.
+    """From rows of COLUMNS. `scores` and `segments` are JSON, and `probability` may be unknown."""
 
-    Its `probability` is null where it is not known.
-    """
-
-    def __init__(self, events: pl.DataFrame) -> None:
+    def __init__(self, rows: Sequence[Sequence[Any]], classes: int) -> None:
+        given = dict(zip(COLUMNS, zip(*rows, strict=True) if rows else repeat(()), strict=False))
+        times, labels = (np.array(given[name], dtype=np.int64) for name in ("time", "label"))
+        weights, chances = (np.array(given[n], dtype=float) for n in ("weight", "probability"))
+        scores = np.array(orjson.loads(f"[{','.join(given['scores'])}]")).reshape(-1, classes)
         # In an order that their arrival has no bearing on, so that sums are the same to the bit.
-        order = "time", pl.col("scores").arr.last(), "label", "weight", "probability", "id"
-        events = events.sort(order).with_row_index("row")
-        self._groups, self._reviewers = events["part"].to_numpy(), events["reviewer"].to_numpy()
-        self._scores, self._labels = events["scores"].to_numpy(), events["label"].to_numpy()
+        by_id = np.array(sorted(range(len(rows)), key=given["id"].__getitem__), dtype=np.intp)
+        keys = np.nan_to_num(chances), weights, labels, scores[:, -1], times
+        order = by_id[np.lexsort([key[by_id] for key in keys])]
+        self._groups = _names(given["part"])[order]
+        self._reviewers = _names(given["reviewer"])[order]
+        self._scores, self._labels = scores[order], labels[order]
         # An event stands for itself and for those like it that got no label.
-        self._weights = (events["weight"] / events["probability"].fill_null(1.0)).to_numpy()
-        self._stated = events["probability"].is_not_null().to_numpy()
-        members = events.select("row", "time", "segments").explode("segments")
-        by_segment = members.partition_by("segments", as_dict=True).items()
-        self._times = {segment: own["time"].to_numpy() for (segment,), own in by_segment}
-        self._rows = {segment: own["row"].to_numpy() for (segment,), own in by_segment}
-        self.size = 3 * int(events.estimated_size()) + 400 * len(self._times) + 1_000
+        self._weights = (weights / np.nan_to_num(chances, nan=1.0))[order]
+        self._stated = ~np.isnan(chances)[order]
+        members, names_in = defaultdict(list), cache(orjson.loads)
+        for row, at in enumerate(order.tolist()):
+            for segment in names_in(given["segments"][at]):
+                members[segment].append(row)
+        self._rows = {segment: np.array(own) for segment, own in members.items()}
+        self._times = {segment: times[order[own]] for segment, own in self._rows.items()}
+        of_segments = sum(2 * own.nbytes + 400 for own in self._rows.values())
+        self.size = scores.nbytes + _ROW_BYTES * len(rows) + of_segments + 1_000
         """About how many bytes it holds."""
 
     def times(self, segment: str) -> Array:
@@ -58,6 +70,12 @@ class LabelledEvents:
     def _labelled(self, rows: Array, stated: bool) -> Labelled:
         columns = self._scores[rows], self._labels[rows], np.ones(len(rows)), self._weights[rows]
         return Labelled(*columns, reviewers=self._reviewers[rows], stated=stated)
+
+
+def _names(values: Sequence[str | None]) -> Array:
+    """Equal names share one string."""
+    shared = {value: value or "" for value in set(values)}
+    return np.array(list(map(shared.__getitem__, values)), dtype=object)
 
 
 def as_uniform_sample(

@@ -1,7 +1,6 @@
 """How the records of a label source are written."""
 
-from monitor.events.multi_label import ASKED_CLASS
-from monitor.events.schema import CLASS, PLACE, EventSchema, field_of_class
+from monitor.events.schema import ASKED_CLASS, CLASS, PLACE, EventSchema, field_of_class
 from monitor.settings import Name, Section
 
 EXPORTED_TIME, EXPORTED_PREDICTION = "time", "predicted"  # Columns of `audit export`.

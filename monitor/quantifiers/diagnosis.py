@@ -79,6 +79,8 @@ def _require_rows(sizes: Array, names: Array) -> None:
 
 def _require_order(scores: Array, weights: Array, means: Array, sizes: Array, names: Array) -> None:
     """Refuse if the columns clearly match the labels better in another order."""
+    if any((means.argmax(axis) == np.arange(len(names))).all() for axis in (0, 1)):
+        return  # No other order can be better, and that spares a slow import.
     _, columns = scipy.optimize.linear_sum_assignment(means, maximize=True)
     moved = np.flatnonzero(columns != np.arange(len(names)))
     if not len(moved):

@@ -1,6 +1,6 @@
 """Exports, and the events that they drew, with their labels. A standing audit's draw is one too."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -16,18 +16,6 @@ _COLUMNS = [
     column for column in _event if column.name not in ("monitor_id", "held_by", "held_until")
 ]
 _OF_ITS_EXPORT = (_export.monitor_id == _event.monitor_id) & (_export.export == _event.export)
-
-
-def event_frame(
-    rows: Iterable[sa.Row], columns: Sequence[sa.Column[Any]], classes: int
-) -> pl.DataFrame:
-    """Rows of these columns, among which `scores` and `segments` hold JSON."""
-    schema = {column.name: column.type.python_type for column in columns}
-    return pl.DataFrame(list(map(tuple, rows)), schema=schema, orient="row").with_columns(
-        pl.col("scores").str.json_decode(pl.List(pl.Float64)).list.to_array(classes),
-        pl.col("segments").str.json_decode(pl.List(pl.String)),
-        pl.col("reviewer").fill_null(""),
-    )
 
 
 def designs(
@@ -104,7 +92,12 @@ def _read(
 ) -> pl.DataFrame:
     query = sa.select(*_COLUMNS).where(_event.monitor_id == monitor_id, *conditions)
     rows = connection.execute(query.order_by(_event.export, _event.place))
-    return event_frame(rows, _COLUMNS, classes)
+    schema = {column.name: column.type.python_type for column in _COLUMNS}
+    return pl.DataFrame(list(map(tuple, rows)), schema=schema, orient="row").with_columns(
+        pl.col("scores").str.json_decode(pl.List(pl.Float64)).list.to_array(classes),
+        pl.col("segments").str.json_decode(pl.List(pl.String)),
+        pl.col("reviewer").fill_null(""),
+    )
 
 
 def labelled(
@@ -156,12 +149,6 @@ def note_revision(
     for piece in pieces(sorted(numbers)):
         ours = _export.monitor_id == monitor_id, _export.export.in_(piece)
         connection.execute(audit_exports.update().where(*ours).values(revision=revision))
-
-
-def labels_revision(connection: sa.Connection, monitor_id: int) -> int:
-    """It changes whenever a drawn event's label does, and is 0 before the first."""
-    newest = sa.select(sa.func.max(_export.revision)).where(_export.monitor_id == monitor_id)
-    return connection.scalar(newest) or 0
 
 
 def closed(connection: sa.Connection, monitor_id: int) -> dict[int, int]:

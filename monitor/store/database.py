@@ -141,6 +141,10 @@ class Database(AbstractContextManager["Database"]):
                 raise UserError(self._failures.describe(error)) from None
         return [self._failures.describe(problem) for problem in problems]
 
+    def disconnect(self) -> None:
+        """Close the idle connections, as a fork needs. The next transaction opens a new one."""
+        self._engine.dispose()
+
     def close(self) -> None:
         if self.path and self._writable:
             sqlite_file.close_writer(self._engine, self.path)

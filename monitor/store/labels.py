@@ -6,33 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
-import polars as pl
 import sqlalchemy as sa
 
 from monitor.labels.given import GivenLabel, LabelledEvent
 from monitor.store import labelled_panes, tables
-from monitor.store.audit import event_frame
 from monitor.store.monitors import MonitorState
 from monitor.store.statements import pieces, upsert
 from monitor.store.tables import labels
 
 _column = labels.c
-_FOR_ESTIMATES = [
-    _column[name]
-    for name in (
-        "id",
-        "label",
-        "reviewer",
-        "probability",
-        "time",
-        "weight",
-        "scores",
-        "part",
-        "segments",
-    )
-]
-COUNTS = (_column.label >= 0) & _column.time.is_not(None) & ~_column.on_event & ~_column.in_audit
-"""Whether a row's label enters estimates."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,15 +84,6 @@ def waited_since_before(
 ) -> dict[int, StoredLabel]:
     query = labels.select().where(_column.monitor_id == monitor_id, _column.waiting_since < time)
     return {row.id_key: _from_row(row) for row in connection.execute(query.limit(limit))}
-
-
-def between(
-    connection: sa.Connection, monitor_id: int, classes: int, since: int, until: int
-) -> pl.DataFrame:
-    """Those that count, of the events in [since, until)."""
-    query = sa.select(*_FOR_ESTIMATES).where(_column.monitor_id == monitor_id, COUNTS)
-    rows = connection.execute(query.where(_column.time >= since, _column.time < until))
-    return event_frame(rows, _FOR_ESTIMATES, classes)
 
 
 def delete_before(connection: sa.Connection, monitor_id: int, time: int) -> None:

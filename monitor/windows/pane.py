@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from monitor.windows.tally import Weighting, weights_of
 _OVERHEAD_BYTES = 600  # What the Python objects around one summary's arrays take.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Pane:
     """Immutable. The same events give the same pane, to the bit, however they were batched."""
 
@@ -72,13 +73,13 @@ class Pane:
     def labelled(self) -> dict[str, Labelled]:
         """The labelled events, by reference group. Groups without any are left out."""
         groups = {key.group for key in self.summaries if key.label != EVERY_RECORD}
-        means = self.means() if groups else {}
         return {
-            group: replace(self._labelled(group), population=means[group])
+            group: replace(self._labelled(group), population=self.means[group])
             for group in sorted(groups)
         }
 
-    def means(self) -> dict[str, Sample]:
+    @cached_property
+    def means(self) -> Mapping[str, Sample]:
         """As `samples`, but with only the mean of the scores."""
         pieces = defaultdict(list)
         for key, summary in self._of_every_record():

@@ -26,6 +26,7 @@ from monitor.store.history import StoredMonitor
 from monitor.windows.pane import Pane
 from monitor.windows.pane_sum import new_sum
 from monitor.windows.pieces import pieces_by_size
+from monitor.windows.segments import ALL
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class StoredSpans:
     """For one thread. Call `begin` in each new transaction. No cache changes a result."""
 
     def __init__(self, monitor: StoredMonitor) -> None:
-        self._monitor, self._revision = monitor, -1
+        self._monitor, self._revision, self._read_until = monitor, -1, 0
         self._cache = LRUCache[tuple[str, Span, FittedReference, str], tuple[Any, int]](
             _CACHE_BYTES, lambda held: 300 + held[1]
         )
@@ -93,6 +94,7 @@ class StoredSpans:
     def with_labels(self, segment: str, span: Span, pane: Pane) -> ReadSpan:
         (labels,) = self.labels.of_spans([(segment, span[1])], [pane], [span[0]])
         self._on_events[segment, span] = pane.labels > 0
+        self._read_until = max(self._read_until, span[1])
         return ReadSpan(span, pane, labels)
 
     def labelled(
@@ -101,7 +103,9 @@ class StoredSpans:
         """The first `most` of these spans that have labels of each kind. They are newest first."""
         if not spans or most <= 0:
             return []
-        self.labels.cover([segment], spans[-1][0], spans[0][1], on_events=False)
+        # The periods that follow ask about `all` too, so one query serves them.
+        until = max(spans[0][1], self._read_until) if segment == ALL else spans[0][1]
+        self.labels.cover([segment], spans[-1][0], until, on_events=False)
         by_id = self.labels.have_labels(segment, *np.array(spans).T)
         found = {spans[at] for own in by_id for at in np.flatnonzero(own)[:most]}
         if self.labels.uses_on_events:

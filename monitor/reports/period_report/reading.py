@@ -9,6 +9,7 @@ from math import ceil
 from monitor.engine.periods import PeriodReader, open_periods
 from monitor.errors import UserError
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.forking import can_fork
 from monitor.progress import Progress, no_progress
 from monitor.reports.calendar import Period
 from monitor.reports.period_report.rows import PeriodRows
@@ -27,6 +28,7 @@ from monitor.windows.segments import ALL
 LISTED_SEGMENTS = 10  # of each class, for a person
 # An overview leaves its segments out past this many panes, which take a few seconds to read.
 _BREAKDOWN_PANES = 500_000
+_FORK_PERIODS, _FORK_PANES, _FORK_SETS = 4, 20_000, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +85,7 @@ class ReportReader:
         progress: Progress = no_progress,
     ) -> None:
         self.request, self._limits, self._progress = request, limits, progress
+        self._database = reader.database
         self.remarks: list[str] = []
         """On what is left out of the rows, or why there are none."""
         self._monitors = list(self._open(reader, fitted))
@@ -190,6 +193,12 @@ class ReportReader:
         start = max(self.request.calendar.before(periods[0]).start, monitor.coverage.first)
         return max(min(periods[-1].end, monitor.coverage.last) - start, 0)
 
+    def _is_long(self, monitor: _Monitor, periods: list[Period], segments: list[str]) -> bool:
+        """Whether a second process saves more than it costs: it too reads what comes before."""
+        panes = monitor.panes(self._seconds(monitor, periods), segments) // len(monitor.parts)
+        estimates = len(periods) * len(segments)
+        return len(periods) >= _FORK_PERIODS and (panes >= _FORK_PANES or estimates >= _FORK_SETS)
+
     def _read(
         self,
         monitor: _Monitor,
@@ -202,7 +211,11 @@ class ReportReader:
             default = part.reference.names[0] if first_only else None
             quantifier = self.request.wanted.quantifier or default
             rows = PeriodRows(part, segments, quantifier, self.request.now)
-            reading = rows.read(self.request.calendar.before(periods[0]), periods)
+            read = rows.read
+            if self._is_long(monitor, periods, segments) and can_fork():
+                self._database.disconnect()
+                read = rows.read_with_fork
+            reading = read(self.request.calendar.before(periods[0]), periods)
             for done, period in enumerate(reading, len(found) * len(periods) + 1):
                 share = done / len(periods) / len(monitor.parts)
                 self._progress(f"Reading {monitor.stored.name}", share, period.name)

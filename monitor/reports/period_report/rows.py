@@ -8,6 +8,7 @@ from monitor.engine.periods import PeriodEvents, PeriodReader
 from monitor.estimation.difference import Difference, differences
 from monitor.estimation.event_set import EventSet
 from monitor.estimation.fitted_reference import FittedReference
+from monitor.forking import forked
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Estimate, join_notes
 from monitor.reports.calendar import Period
 from monitor.store import history
@@ -73,6 +74,22 @@ class PeriodRows:
             yield period
         self._take_differences()
         self.quantifiers = [name for name in names if self._quantifier in (None, name)]
+
+    def read_with_fork(self, before: Period, periods: Sequence[Period]) -> Iterator[Period]:
+        """As `read`, with the later half read meanwhile by a copy of this process."""
+        half = (len(periods) + 1) // 2
+
+        def read_later() -> tuple[list[dict[str, _Cell]], list[str]]:
+            later = PeriodRows(self._part, self._segments, self._quantifier, self._now)
+            list(later.read(periods[half - 1], periods[half:]))
+            return later._cells, later.quantifiers
+
+        with forked(read_later) as result:
+            yield from self.read(before, periods[:half])
+            cells, quantifiers = result()
+        self._cells += cells
+        self.quantifiers += [name for name in quantifiers if name not in self.quantifiers]
+        yield from periods[half:]
 
     def row(self, segment: str, period_index: int, quantifier: str, class_index: int) -> Row:
         cell = self._cells[period_index][segment]

@@ -16,9 +16,9 @@ from monitor.events.fields.event_times import TimeReader
 from monitor.events.fields.labels import NO_LABEL, UNKNOWN_LABEL
 from monitor.events.fields.segments import MAX_VALUE_CHARACTERS
 from monitor.events.fields.weights import MIN_LABEL_PROBABILITY
-from monitor.events.multi_label import ASKED_CLASS, place_of_class
+from monitor.events.multi_label import place_of_class
 from monitor.events.rejects import excerpt, listed, shown
-from monitor.events.schema import field_of_class
+from monitor.events.schema import ASKED_CLASS, field_of_class
 from monitor.labels.answers import explain_unknown_answer, label_columns
 from monitor.labels.given import (
     CANNOT_TELL,
