@@ -9,7 +9,13 @@ from typing import TypeVar
 import numpy as np
 
 from monitor.engine.label_spans import LabelSpans
-from monitor.engine.past import AgedSpans, EarlierEvidence, Unreadable, adapt_with_past
+from monitor.engine.past import (
+    AgedSpans,
+    EarlierEvidence,
+    Unreadable,
+    WindowsWithPast,
+    adapt_with_past,
+)
 from monitor.engine.span_cache import AlignedSpans, WindowKey
 from monitor.estimation.adaptation import SpanCounts, SpanEvidence, recent_ends
 from monitor.estimation.assessment import Assessment
@@ -70,10 +76,11 @@ class LookBack:
         def of_segment(end: int, segment: str) -> EarlierEvidence:
             return self._earlier(reference, recipe_id, segment, [end])[end]
 
-        for end, own in windows.items():
+        def with_past(end: int) -> WindowsWithPast:
             self._tick()
-            read = partial(of_segment, end)
-            adapt_with_past(reference, own, of_all[end], counts[end], read)
+            return WindowsWithPast(windows[end], of_all[end], counts[end], partial(of_segment, end))
+
+        adapt_with_past(reference, map(with_past, windows))
 
     def _keep_as_spans(
         self, reference: FittedReference, recipe_id: int, windows: WindowsByEnd

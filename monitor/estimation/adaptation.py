@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from monitor.advice import Setting
-from monitor.estimation.adaptive.doubt import Aged, pooled_doubt
+from monitor.estimation.adaptive.doubt import Aged, own_doubt
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.label_counts import LabelCounts
 from monitor.estimation.adaptive.odd_segment import joined, odd_one_out
 from monitor.estimation.adaptive.segments import Member, estimate_segments
-from monitor.estimation.adaptive.whole import Whole, estimate_whole
+from monitor.estimation.adaptive.whole import Spans, Whole, estimate_whole, estimate_wholes
 from monitor.estimation.assessment import Assessment, assess
 from monitor.estimation.fitted_reference import FittedReference, ModelKey
 from monitor.estimation.note_phrases import GROUPS_WITHOUT_LABELS, ODD_SEGMENT
@@ -59,25 +60,38 @@ def recent_ends(end: int, size: int) -> range:
 
 def adapt(reference: FittedReference, windows: Mapping[str, Assessment], past: Past) -> None:
     """Give the windows their estimates. They are all the segments that have events, by name."""
+    adapt_together(reference, [(windows, past)])
+
+
+def adapt_together(
+    reference: FittedReference, times: Sequence[tuple[Mapping[str, Assessment], Past]]
+) -> None:
+    """As `adapt` for each of these times, and faster."""
     for name in reference.adaptive:
-        by_segment: dict[str, list[Estimate | Exception]] = defaultdict(list)
+        found: dict[tuple[int, str], list[Estimate | Exception]] = defaultdict(list)
         for group in sorted(reference.groups):
-            found = {
-                segment: window.evidence[name, group]
-                for segment, window in sorted(windows.items())
-                if (name, group) in window.evidence
-            }
-            family = _Family(reference, (name, group), found, past)
-            for segment, result in family.results().items():
-                by_segment[segment].append(result)
-                windows[segment].label_sources[name, group] = family.label_sources(segment)
-        for segment, results in by_segment.items():
+            families = [_Family(reference, (name, group), *time) for time in times]
+            _estimate_wholes(reference.models[name, group], families)
+            for at, (family, (windows, _)) in enumerate(zip(families, times, strict=True)):
+                for segment, result in family.results().items():
+                    found[at, segment].append(result)
+                    windows[segment].label_sources[name, group] = family.label_sources(segment)
+        for (at, segment), results in found.items():
+            window = times[at][0][segment]
             try:
                 estimates = list(map(_raise_failure, results))
-                weights = windows[segment].group_weights
-                windows[segment].add_estimate(name, _with_one_basis(estimates, weights))
+                window.add_estimate(name, _with_one_basis(estimates, window.group_weights))
             except Exception as error:
-                windows[segment].add_note(name, reference.note_failure(name, error))
+                window.add_note(name, reference.note_failure(name, error))
+
+
+def _estimate_wholes(model: ReferenceModel, families: Sequence["_Family"]) -> None:
+    """If that fails, each family does it alone, so that only those at fault are spoilt."""
+    families = [family for family in families if family.has_all]
+    with suppress(Exception):
+        wholes = estimate_wholes(model, [family.spans(ALL) for family in families])
+        for family, whole in zip(families, wholes, strict=True):
+            family.whole = whole
 
 
 def _with_one_basis(by_group: list[Estimate], weights: Sequence[float]) -> list[Estimate]:
@@ -113,8 +127,16 @@ class _Family:
     """One quantifier's evidence of one reference group, by segment."""
 
     def __init__(
-        self, reference: FittedReference, key: ModelKey, found: Mapping[str, Evidence], past: Past
+        self,
+        reference: FittedReference,
+        key: ModelKey,
+        windows: Mapping[str, Assessment],
+        past: Past,
     ) -> None:
+        found = {name: w.evidence[key] for name, w in sorted(windows.items()) if key in w.evidence}
+        self.has_all = ALL in found
+        self.whole: Whole | None = None
+        """That of `all`, if it is known already."""
         self._model: ReferenceModel = reference.models[key]
         self._settings, self._key, self._found, self._past = reference.settings, key, found, past
         self._used: dict[str, frozenset[Source]] = {}
@@ -126,7 +148,7 @@ class _Family:
     def results(self) -> Mapping[str, Estimate | Exception]:
         """A failure spoils the segments of its field, or every one if it is that of `all`."""
         try:
-            if ALL not in self._found:
+            if not self.has_all:
                 return {segment: self._as_whole(segment).estimate for segment in self._found}
             whole = self._as_whole(ALL)
         except Exception as error:
@@ -171,12 +193,17 @@ class _Family:
         pooled = estimate_segments(model, parent, whole, list(members.values()))
         return dict(zip(members, pooled, strict=True)) | alone | apart
 
-    def _as_whole(self, segment: str) -> Whole:
+    def spans(self, segment: str) -> Spans:
+        """What the segment's estimate is made from, if it is taken as a whole stream."""
         earlier = self._past.earlier(segment)
         own, labelled = self._found[segment], self._own(earlier.labelled)
         smallest = min(self._settings.min_events, own.size) / 2
         recent = [each for each in self._own(earlier.recent) if each[1].size >= smallest]
-        whole = estimate_whole(self._model, own, recent, labelled, self._own(earlier.parts))
+        return Spans(own, recent, labelled, self._own(earlier.parts))
+
+    def _as_whole(self, segment: str) -> Whole:
+        known = self.whole if segment == ALL else None
+        whole = known or estimate_wholes(self._model, [self.spans(segment)])[0]
         self._used[segment] = whole.used.get(0.0, frozenset())
         return whole
 
@@ -193,7 +220,7 @@ class _Family:
         for age, source, counts in self._labels(segment) if whole.used else ():
             if source in whole.used.get(age, ()):
                 labels[age].append(counts)
-        return Member(evidence, dict(labels), pooled_doubt(self._model, [(0.0, evidence)]).level)
+        return Member(evidence, dict(labels), own_doubt(evidence).level)
 
     def _labelled_apart(self, whole: Whole, names: list[str]) -> list[str]:
         """The segments that hold much of the labels which the whole had to leave out."""

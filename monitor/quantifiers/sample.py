@@ -141,4 +141,8 @@ def join_notes(notes: Iterable[str | None]) -> str | None:
 
 def as_matrix(scores: Array) -> Array:
     """Scores as (rows, classes). A single score a row is that of the second of two classes."""
-    return np.column_stack([1.0 - scores, scores]) if scores.ndim == 1 else scores
+    if scores.ndim != 1:
+        return scores
+    matrix = np.empty((len(scores), 2), np.result_type(1.0, scores))
+    matrix[:, 0], matrix[:, 1] = 1.0 - scores, scores
+    return matrix

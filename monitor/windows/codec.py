@@ -1,6 +1,7 @@
 """A pane as bytes. The format is permanent; docs/stored-formats.md describes it."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 
@@ -17,8 +18,8 @@ _VERSION = 1
 _PANE = struct.Struct("<BHI")  # version, classes, summaries
 # The length of the group's name, weighting, label, stated, keys, columns, rows.
 _SUMMARY = struct.Struct("<HBh?HHI")
-_SUMMARY_KEY = struct.Struct("<HBh?")  # Its first four fields.
-_SUMMARY_SHAPE = struct.Struct("<H4xHH")  # The length of the name, keys, columns.
+_SUMMARY_KEY = struct.Struct("<Bh?")  # Its weighting, label and stated.
+_SUMMARY_SHAPE = struct.Struct("<H4sHH")  # The length of the name, that key, keys, columns.
 _INTEGERS = {width: np.dtype(f"<u{width}") for width in (1, 2, 4, 8)}
 _WIDTH_OF_BITS = [0] + [1] * 8 + [2] * 8 + [4] * 16 + [8] * 32
 
@@ -70,7 +71,7 @@ def two_class_columns(blobs: Iterable[bytes]) -> Iterator[tuple[SummaryKey, Arra
     """
     try:
         for (head, name, widths), pieces in _pieces_by_layout(blobs).items():
-            _, weighting, label, stated = _SUMMARY_KEY.unpack(head)
+            weighting, label, stated = _SUMMARY_KEY.unpack(head)
             key = SummaryKey(name.decode(), Weighting(weighting), label, stated)
             cells, *columns = (
                 np.frombuffer(b"".join(pieces[at :: 1 + len(widths)]), _INTEGERS[width or 1])
@@ -83,8 +84,8 @@ def two_class_columns(blobs: Iterable[bytes]) -> Iterator[tuple[SummaryKey, Arra
 
 def _pieces_by_layout(blobs: Iterable[bytes]) -> dict[tuple[bytes, bytes, bytes], list[bytes]]:
     """By summary key, group name and column widths: each summary's cells, then its columns."""
-    found: dict[tuple[bytes, bytes, bytes], list[bytes]] = {}
-    first, header_size, key_size = _PANE.size, _SUMMARY.size, _SUMMARY_KEY.size
+    found: dict[tuple[bytes, bytes, bytes], list[bytes]] = defaultdict(list)
+    first, header_size, shape_of = _PANE.size, _SUMMARY.size, _SUMMARY_SHAPE.unpack_from
     for blob in blobs:
         version, classes, count = _PANE.unpack_from(blob)
         if version > _VERSION or classes != 2:
@@ -92,14 +93,13 @@ def _pieces_by_layout(blobs: Iterable[bytes]) -> dict[tuple[bytes, bytes, bytes]
             raise ValueError(f"it has {classes} classes")
         at = first
         for _ in range(count):
-            length, cells, columns = _SUMMARY_SHAPE.unpack_from(blob, at)
-            name_end = at + header_size + length
-            cells_end = name_end + 2 * cells
-            widths = blob[cells_end : cells_end + columns]
-            layout = blob[at : at + key_size], blob[at + header_size : name_end], widths
-            pieces = found.setdefault(layout, [])
-            pieces.append(blob[name_end:cells_end])
-            at = cells_end + columns
+            length, key, cells, columns = shape_of(blob, at)
+            at += header_size
+            name = blob[at : (at := at + length)] if length else b""
+            own = blob[at : (at := at + 2 * cells)]
+            widths = blob[at : (at := at + columns)]
+            pieces = found[key, name, widths]
+            pieces.append(own)
             for width in widths:
                 pieces.append(blob[at : (at := at + width * cells)])
         if at != len(blob) or not count:

@@ -39,6 +39,15 @@ def test_reading_loads_neither_http_code_nor_scikit_learn(folder, line):
     assert not loaded & {*HTTP, "sklearn", "matplotlib"}
 
 
+@pytest.mark.parametrize(
+    "line", ["report", "compare --since 2026-01-01T00:15:00Z --until 2026-01-01T00:30:00Z"]
+)
+def test_periods_of_two_classes_load_neither_polars_nor_optimisers(folder, line):
+    loaded = loaded_by(line, folder)
+    assert "monitor.quantifiers.auto_two" in loaded
+    assert not loaded & {"polars", "scipy.optimize", "scipy.sparse", "alembic", "sklearn"}
+
+
 @pytest.mark.parametrize("line", ["check", "run --once"])
 def test_checking_and_a_single_run_load_no_http_code(folder, line):
     loaded = loaded_by(line, folder)

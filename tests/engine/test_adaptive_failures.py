@@ -25,12 +25,12 @@ def marked_events():
 def test_a_failed_estimate_spoils_only_the_windows_with_its_end(tmp_path, monkeypatch):
     events = marked_events()
     expected = history_of(SETUP, events, tmp_path / "sound")
-    sound = adaptation.estimate_whole
+    sound = adaptation.estimate_wholes
 
-    def estimate(model, own, *others):
-        return 1 / 0 if own.weight == MARKED else sound(model, own, *others)
+    def estimate(model, windows):
+        return 1 / 0 if MARKED in [each.own.weight for each in windows] else sound(model, windows)
 
-    monkeypatch.setattr(adaptation, "estimate_whole", estimate)
+    monkeypatch.setattr(adaptation, "estimate_wholes", estimate)
     history = history_of(SETUP, events, tmp_path / "failing")
     names = ("all", "region=eu", "region=us")
     assert differences(history, expected) == [(at(2), name, "auto") for name in names]

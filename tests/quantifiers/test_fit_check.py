@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy.optimize import nnls
 
 from monitor.events.batch import Batch
 from monitor.quantifiers.fit_check import FitCheck
 from monitor.quantifiers.sample import FIT_FAILS_BELOW, Sample, as_matrix
+from monitor.quantifiers.simplex import non_negative_fits
 from testkit.panes import summarise
 from tests.quantifiers.simulated import reference, window
 
@@ -113,3 +115,15 @@ def test_histograms_split_the_mixture_by_class(random):
     assert len(labels) == len(observed)
     assert by_class.sum(axis=1) == pytest.approx(rates)
     assert by_class.sum(axis=0) == pytest.approx(observed, abs=0.015)
+
+
+def test_the_closed_form_for_two_columns_fits_as_scipy_does():
+    rng = np.random.default_rng(0)
+    columns, targets = rng.random((300, 2, 6)) ** 4, rng.normal(0.2, 0.5, (300, 6))
+    columns[:10, 1], columns[10:20, 0] = 3 * columns[:10, 0], 0.0
+    found = non_negative_fits(columns, targets)
+    expected, errors = map(np.array, zip(*map(nnls, columns.swapaxes(1, 2), targets), strict=True))
+    assert set((found > 0).sum(axis=1)) == {0, 1, 2}
+    assert found[10:] == pytest.approx(expected[10:], abs=1e-9)
+    residuals = (found[:, :, None] * columns).sum(axis=1) - targets  # Equal columns leave a choice.
+    assert np.linalg.norm(residuals, axis=1) == pytest.approx(errors)

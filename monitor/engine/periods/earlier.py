@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from monitor.engine.past import AgedSpans, EarlierEvidence, adapt_with_past
+from monitor.engine.past import AgedSpans, EarlierEvidence, WindowsWithPast
 from monitor.engine.periods.layout import Layout, Span
 from monitor.engine.periods.spans import StoredSpans
 from monitor.estimation.adaptation import SpanCounts, SpanEvidence
@@ -21,8 +21,10 @@ class PeriodPast:
         self._spans, self._reference, self._layout = spans, reference, layout
         self._reach = reference.settings.adaptive_reach(labelled=True)
 
-    def adapt(self, assessments: Mapping[str, Assessment], parts: AgedSpans[SpanEvidence]) -> None:
-        """Give the period's segments their adaptive estimates. `parts` are those of `all`."""
+    def read(
+        self, assessments: Mapping[str, Assessment], parts: AgedSpans[SpanEvidence]
+    ) -> WindowsWithPast:
+        """All that the adaptive estimates of the period's segments need. `parts` are of `all`."""
         recent, labelled = AgedSpans[SpanEvidence](), self._labelled(ALL, self._reach.whole)
         newest = [self._layout.earlier(number + 1) for number in range(RECENT_SPANS)]
         found = self._spans.evidence(self._reference, ALL, newest)
@@ -37,7 +39,7 @@ class PeriodPast:
         most = min(LABELLED_SPANS - own, len(parts.spans)) if own else LABELLED_SPANS
         counts = self._segments_labels(assessments.keys() - {ALL}, most)
         of_all = EarlierEvidence(recent, labelled, parts)
-        adapt_with_past(self._reference, assessments, of_all, counts, of_segment)
+        return WindowsWithPast(assessments, of_all, counts, of_segment)
 
     def labels_by_age(self, segment: str) -> list[SpanLabels]:
         """For the quantifiers that filter labels: those of each earlier span of its own length."""
@@ -69,6 +71,7 @@ class PeriodPast:
         if not of_all:
             return {}
         self._spans.labels.cover(names, of_all[-1][0], of_all[0][1], on_events=False)
+        self._spans.find_labels_on_events(names, of_all)
         counts = {}
         for name in names:
             wanted = self._spans.labelled(name, of_all, len(of_all))

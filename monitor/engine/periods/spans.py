@@ -1,10 +1,11 @@
 """The merged panes, labels and evidence of spans of any length."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,7 +22,7 @@ from monitor.estimation.adaptation import SpanCounts, SpanEvidence
 from monitor.estimation.fitted_reference import FittedReference
 from monitor.estimation.span_labels import SpanLabels
 from monitor.quantifiers.sample import LABELLED_SPANS
-from monitor.store import changes, history, monitors, periods
+from monitor.store import changes, history, monitors, panes, periods
 from monitor.store.history import StoredMonitor
 from monitor.windows.pane import Pane
 from monitor.windows.pane_sum import new_sum
@@ -111,6 +112,17 @@ class StoredSpans:
         if self.labels.uses_on_events:
             found.update(islice((s for s in spans if self._has_labels_on_events(segment, s)), most))
         return sorted(found, reverse=True)
+
+    def find_labels_on_events(self, segments: Collection[str], spans: Sequence[Span]) -> None:
+        """Spare `labelled` a query for each segment and span."""
+        unknown = [s for s in spans if any((n, s) not in self._on_events for n in segments)]
+        for edges in _runs(unknown) if self.labels.uses_on_events else ():
+            ranges = [(name, edges[0], edges[-1]) for name in segments]
+            found = panes.labelled_starts(self.connection, self._monitor.id, ranges)
+            for name, starts in found.items():
+                for span in pairwise(edges):
+                    before, until = (bisect_left(starts, edge) for edge in span)
+                    self._on_events[name, span] = until > before
 
     def _has_labels_on_events(self, segment: str, span: Span) -> bool:
         if (found := self._on_events.get((segment, span))) is None:

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from monitor.engine.label_spans import labels_bytes
-from monitor.engine.past import AgedSpans, Unreadable
+from monitor.engine.past import AgedSpans, Unreadable, adapt_with_past
 from monitor.engine.periods.earlier import PeriodPast
 from monitor.engine.periods.layout import Layout, Span
 from monitor.engine.periods.spans import ReadSpan, StoredSpans, batches
@@ -44,6 +44,10 @@ class Stretch:
     notes: list[str] = field(default_factory=list)
     sets: dict[str, EventSet] = field(default_factory=dict)
     """By segment, after `estimate`."""
+
+    @property
+    def assessments(self) -> dict[str, Assessment]:
+        return {name: each.assessment for name, each in self.sets.items()}
 
     @property
     def size(self) -> int:
@@ -103,9 +107,9 @@ def estimate(spans: StoredSpans, stretches: Sequence[Stretch]) -> None:
             every, lambda each: each[0].read[each[2]].pane.size, _BATCH_BYTES, _BATCH_SETS
         ):
             _assess(spans, reference, batch)
-        for stretch, past in own:
-            if reference.adaptive:
-                past.adapt({n: each.assessment for n, each in stretch.sets.items()}, stretch.parts)
+        if reference.adaptive:
+            adapt_with_past(reference, (past.read(s.assessments, s.parts) for s, past in own))
+        for stretch, _ in own:
             _allow_for_uneven_labels(stretch)
 
 

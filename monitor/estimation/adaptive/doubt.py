@@ -28,25 +28,40 @@ class Doubt:
     @property
     def level(self) -> float:
         """0 until the check fails, and 1 once chance is out of the question."""
+        if self.pvalue >= FIT_FAILS_BELOW:
+            return 0.0
         surprise = -np.log(max(self.pvalue, _LEAST_PVALUE))
         return float(ramp(surprise, -np.log(FIT_FAILS_BELOW), -np.log(_CERTAIN_BELOW)))
 
 
-def pooled_doubt(model: ReferenceModel, spans: Aged) -> Doubt:
-    """Two tests: a lasting drift shows in the spans' sum, and a changing one in each span."""
-    fits = [span.fit for _, span in spans if span.fit is not None]
-    if len(fits) < 2:
-        return Doubt(fits[0].pvalue, fits[0].misfit) if fits else Doubt()
-    weights = _DISCOUNT ** np.array([age for age, _ in spans])
-    sizes = np.array([span.size for _, span in spans])
-    pvalues, misfits = np.array([(fit.pvalue, fit.misfit) for fit in fits]).T
-    rates = np.array([span.shift.prevalence for _, span in spans])
-    events = sizes[:, None] * rates
-    of_each = _combined_pvalue(pvalues, weights, (events / (events + model.sizes)).max(axis=1))
-    summed = summed_histogram([span for _, span in spans], weights * sizes)
-    (of_sum,) = filter(None, model.check.check_histograms([summed]))
-    typical = float(np.sqrt(np.average(misfits**2, weights=weights)))
-    return Doubt(min(2 * min(of_each, of_sum.pvalue), 1.0), max(typical, of_sum.misfit))
+def own_doubt(span: Evidence) -> Doubt:
+    """That of one span's own fit check."""
+    return Doubt() if span.fit is None else Doubt(span.fit.pvalue, span.fit.misfit)
+
+
+def pooled_doubts(model: ReferenceModel, runs: Sequence[Aged]) -> list[Doubt]:
+    """Two tests of each run: a lasting drift shows in its sum, and a changing one in each span."""
+    doubts, sums = [Doubt()] * len(runs), {}
+    for at, spans in enumerate(runs):
+        fits = [span.fit for _, span in spans if span.fit is not None]
+        if len(fits) < 2:
+            doubts[at] = Doubt(fits[0].pvalue, fits[0].misfit) if fits else Doubt()
+            continue
+        weights = _DISCOUNT ** np.array([age for age, _ in spans])
+        sizes = np.array([span.size for _, span in spans])
+        pvalues, misfits = np.array([(fit.pvalue, fit.misfit) for fit in fits]).T
+        events = sizes[:, None] * np.array([span.shift.prevalence for _, span in spans])
+        of_each = _combined_pvalue(pvalues, weights, (events / (events + model.sizes)).max(axis=1))
+        doubts[at] = Doubt(of_each, float(np.sqrt(misfits**2 @ weights / weights.sum())))
+        sums[at] = summed_histogram([span for _, span in spans], weights * sizes)
+    of_sums = filter(None, model.check.check_histograms(list(sums.values())))
+    for at, of_sum in zip(sums, of_sums, strict=True):
+        pvalue, misfit = (
+            min(doubts[at].pvalue, of_sum.pvalue),
+            max(doubts[at].misfit, of_sum.misfit),
+        )
+        doubts[at] = Doubt(min(2 * pvalue, 1.0), misfit)
+    return doubts
 
 
 def _combined_pvalue(pvalues: Array, weights: Array, shared: Array) -> float:

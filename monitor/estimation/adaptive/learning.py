@@ -5,8 +5,10 @@ reading has a bias that changes with time, and with how far the readings have mo
 the scores stay nearly calibrated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -18,6 +20,7 @@ from monitor.estimation.adaptive.jumps import Jumps, jumps_since_labels
 from monitor.estimation.adaptive.label_rates import LabelRates, label_rates
 from monitor.estimation.adaptive.log_odds import logit, median, ramp
 from monitor.estimation.adaptive.regression import (
+    Prediction,
     as_sum_of_parts,
     drift_kernels,
     independent,
@@ -70,13 +73,54 @@ class Learned:
     """Whether the window is a period, each of whose parts has its own calibration."""
 
 
-def learn(
-    model: ReferenceModel, aged: Aged, recent: Sequence[Evidence], hedge: Hedge, doubt: Doubt
-) -> Learned:
-    """`aged` is the window, with or without labels, and then the earlier spans that have some.
+class Lesson(NamedTuple):
+    """What one window learns from."""
+
+    aged: Aged
+    """The window, with or without labels, and then the earlier spans that have some.
 
     A period comes without its labels. Its parts follow with theirs, at negative ages.
     """
+    recent: Sequence[Evidence]
+    hedge: Hedge
+    doubt: Doubt
+
+
+class _Weighed(NamedTuple):
+    """One window's models, before their mixture is read."""
+
+    prediction: Prediction
+    weights: Array
+    """(2, models, modelled classes): for the estimate, and for its interval."""
+    lift: Array
+    learned: Callable[[Estimate], Learned]
+
+
+def learn(model: ReferenceModel, lessons: Sequence[Lesson]) -> list[Learned]:
+    """Each by itself. Together they share their NumPy calls."""
+    if not (weighed := [_weigh(model, *lesson) for lesson in lessons]):
+        return []
+    prediction = Prediction.joined([each.prediction for each in weighed])
+    weights, cautious = np.concatenate([each.weights for each in weighed], axis=-1)
+    lift = np.concatenate([each.lift for each in weighed])
+    sizes = np.repeat([lesson.aged[0][1].size for lesson in lessons], len(weighed[0].lift))
+    rate = (prediction.quantiles(weights, [0.5])[0] - lift).clip(0, 1)
+    # The models predict the window's own share. The interval is also for the rate behind it.
+    sampling_variance, half_event = 1 / (sizes * rate * (1 - rate) + 1), 0.5 / sizes
+    tails = [(1 - model.confidence) / 2, (1 + model.confidence) / 2]
+    lower, upper = prediction.quantiles(cautious, tails, sampling_variance)
+    lower = _skewed(rate, lower - lift) - half_event
+    upper = 1 - _skewed(1 - rate, 1 - upper) + half_event
+    found = np.reshape([rate, lower, upper], (3, len(lessons), -1)).swapaxes(0, 1)
+    return [
+        each.learned(model.estimate(own[0], own[1], own[2], Basis.LABELS))
+        for each, own in zip(weighed, found, strict=True)
+    ]
+
+
+def _weigh(
+    model: ReferenceModel, aged: Aged, recent: Sequence[Evidence], hedge: Hedge, doubt: Doubt
+) -> _Weighed:
     ages, spans = np.array([age for age, _ in aged], dtype=float), [span for _, span in aged]
     sizes, modelled = np.array([[span.size] for span in spans]), model.modelled
     shifts = np.array([(s.shift.prevalence, s.shift.lower, s.shift.upper) for s in spans])
@@ -103,21 +147,19 @@ def learn(
     prediction = predict(centres, kernels, *seen)
     own = prediction.log_evidence
     others = (own.sum(axis=1, keepdims=True) - own) * min(_FROM_OTHER_CLASSES, 2 / own.shape[1])
-    weights, cautious = softmax(_log_priors(model, doubt, spans[0].size) + own + others, axis=1)
+    weights = softmax(_log_priors(model, doubt, spans[0].size) + own + others, axis=1)
     # The lift was only for the logarithm's sake. It goes as far as no label has replaced it.
-    lift = weights[0] * lift * prediction.variances[0] / kernels[0, :, 0, 0]
-    rate = (prediction.quantiles(weights, [0.5])[0] - lift).clip(0, 1)
-    # The models predict the window's own share. The interval is also for the rate behind it.
-    sampling_variance, half_event = 1 / (sizes[0] * rate * (1 - rate) + 1), 0.5 / sizes[0]
-    tails = [(1 - model.confidence) / 2, (1 + model.confidence) / 2]
-    lower, upper = prediction.quantiles(cautious, tails, sampling_variance)
-    lower = _skewed(rate, lower - lift) - half_event
-    upper = 1 - _skewed(1 - rate, 1 - upper) + half_event
-    estimate = model.estimate(rate, lower, upper, Basis.LABELS)
-    intercepts = dict(zip(ages.tolist(), labelled.intercepts, strict=True))
-    moments = dict(zip(ages.tolist(), labelled.moments, strict=True))
-    drifted, changed = float(1 - weights[0].mean()), bool(reshaped > 0.5)
-    return Learned(estimate, drifted, changed, labelled.slope, intercepts, moments, in_parts)
+    lift = weights[0, 0] * lift * prediction.variances[0] / kernels[0, :, 0, 0]
+    learned = partial(
+        Learned,
+        chance_of_drift=float(1 - weights[0, 0].mean()),
+        reshaped=bool(reshaped > 0.5),
+        slope=labelled.slope,
+        intercepts=dict(zip(ages.tolist(), labelled.intercepts, strict=True)),
+        moments=dict(zip(ages.tolist(), labelled.moments, strict=True)),
+        in_parts=in_parts,
+    )
+    return _Weighed(prediction, weights, lift, learned)
 
 
 def _drift_models(

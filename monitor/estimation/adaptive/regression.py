@@ -24,22 +24,29 @@ class Prediction:
     variances: Array
     log_evidence: Array
 
+    @classmethod
+    def joined(cls, predictions: Sequence["Prediction"]) -> "Prediction":
+        """As one, with the classes of each in turn."""
+        fields = ((each.means, each.variances, each.log_evidence) for each in predictions)
+        return cls(*(np.concatenate(own, axis=1) for own in zip(*fields, strict=True)))
+
     def quantiles(
         self, weights: Array, tails: Sequence[float], added_variance: Array | float = 0.0
     ) -> Array:
         """(tails, classes): those of the models' mixture, as rates."""
         errors, wanted = np.sqrt(self.variances + added_variance), np.array(tails)[:, None, None]
         low = (self.means - _WIDEST * errors).min(axis=0)[:, None]
-        step = (self.means + _WIDEST * errors).max(axis=0)[:, None] - low
+        width = (self.means + _WIDEST * errors).max(axis=0)[:, None] - low
         bits = _BITS_AT_ONCE if self.means.size <= _FEW_MEANS else 1
-        tried = np.arange(1.0, 2**bits)
-        # The axes are (tail, class, place, model).
-        means, errors, weights = self.means.T[:, None], errors.T[:, None], weights.T[..., None]
+        # The axes are (tail, class, place, model). A place is a sum of powers of 2, and so exact.
+        means, errors, weights = self.means.T[:, None], errors.T[:, None], weights.T[:, None]
+        place, tried, step = np.zeros(low.shape), np.arange(1.0, 2**bits), 1.0
         for _ in range(_BITS // bits):
-            step = step / 2**bits
-            below = ndtr(((low + step * tried)[..., None] - means) / errors) @ weights
-            low = low + step * (below[..., 0] < wanted).sum(axis=-1, keepdims=True)
-        return expit(low + step / 2)[..., 0]
+            step /= 2**bits
+            ends = low + width * (place + step * tried)
+            below = (weights * ndtr((ends[..., None] - means) / errors)).sum(axis=-1) < wanted
+            place = place + step * below.sum(axis=-1, keepdims=True)
+        return expit(low + width * (place + step / 2))[..., 0]
 
 
 def predict(

@@ -1,15 +1,16 @@
 """The estimate of a whole stream's window, and the choice of what it rests on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from monitor.estimation.adaptive.doubt import Aged, Doubt, pooled_doubt
+from monitor.estimation.adaptive.doubt import Aged, Doubt, pooled_doubts
 from monitor.estimation.adaptive.evidence import Evidence, ReferenceModel
 from monitor.estimation.adaptive.hedging import Hedge, widened
 from monitor.estimation.adaptive.label_counts import settled
-from monitor.estimation.adaptive.learning import Learned, learn
+from monitor.estimation.adaptive.learning import Learned, Lesson, learn
 from monitor.estimation.adaptive.screening import random_labels
 from monitor.estimation.model_labels import model_note
 from monitor.estimation.note_phrases import LABELS_AGEING, LABELS_TOO_OLD
@@ -19,6 +20,7 @@ from monitor.quantifiers.sample import LABELLED_SPANS, RESHAPED, Estimate, join_
 from monitor.rates import percent
 
 _CONTRADICTED_FROM = 0.95  # the chance, given old labels, that label shift does not hold
+_SPANS_OLD_LABELS = "The interval spans what they showed, but the estimate does not use them."
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,50 +37,85 @@ class Whole:
     """How many labels had scores that did not look random."""
 
 
-def estimate_whole(
-    model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged, parts: Aged = ()
-) -> Whole:
-    """`recent` and `labelled` are earlier spans: the latest, and the latest that have labels.
+class Spans(NamedTuple):
+    """What a window's estimate is made from."""
 
-    A long period also comes as `parts`, since its labels may cover some and not others. Their ages
-    are negative, as all ages count from its first part.
+    own: Evidence
+    recent: Aged = ()
+    """The latest earlier spans."""
+    labelled: Aged = ()
+    """The latest that have labels."""
+    parts: Aged = ()
+    """A long period's, since its labels may cover some and not others.
+
+    Their ages are negative, as all ages count from its first part.
     """
-    spans = [(0.0, own), *recent]
-    doubt = pooled_doubt(model, spans)
-    scores = [span for _, span in spans]
-    within_reach = [each for each in labelled if each[0] < lingering(model.memory)]
-    present = parts or [(0.0, own)]
-    screened, left_out, warning = random_labels(model, [*present, *within_reach])
-    window, usable = _window_and_usable(own, parts, screened)
-    if not usable and not doubt.level:
-        note = warning or _absence_note(model)
-        return Whole(replace(own.shift, note=note), 0.0, left_out=left_out)
 
-    hedge = Hedge.of(model, scores, doubt)
-    earlier = [each for each in usable if each[0] > 0]
-    now = [(0.0, replace(own, labels={})), *screened[: len(parts)]] if parts else [(0.0, window)]
-    if remembered := [each for each in usable if each[0] < model.memory]:
-        aged = [*now, *(each for each in remembered if each[0] > 0)]
-        learned = learn(model, aged, scores[1:], hedge, doubt)
+
+def estimate_whole(model: ReferenceModel, own: Evidence, recent: Aged, labelled: Aged) -> Whole:
+    """That of one window."""
+    return estimate_wholes(model, [Spans(own, recent, labelled)])[0]
+
+
+def estimate_wholes(model: ReferenceModel, windows: Sequence[Spans]) -> list[Whole]:
+    """Each by itself. Together they share their NumPy calls."""
+    doubts = pooled_doubts(model, [[(0.0, each.own), *each.recent] for each in windows])
+    choices = [_Choice(model, *each) for each in zip(windows, doubts, strict=True)]
+    learned = iter(learn(model, [each.lesson for each in choices if each.lesson]))
+    return [each.whole(next(learned) if each.lesson else None) for each in choices]
+
+
+class _Choice:
+    """What one window's estimate rests on."""
+
+    def __init__(self, model: ReferenceModel, spans: Spans, doubt: Doubt) -> None:
+        own, recent, labelled, parts = spans
+        self._model, self._spans, self._doubt = model, spans, doubt
+        self._scores = [own, *(span for _, span in recent)]
+        within_reach = [each for each in labelled if each[0] < lingering(model.memory)]
+        present = parts or [(0.0, own)]
+        screened, self._left_out, self._warning = random_labels(model, [*present, *within_reach])
+        self._window, usable = _window_and_usable(own, parts, screened)
+        self._hedge = Hedge.of(model, self._scores, doubt) if usable or doubt.level else None
+        self._remembered = [each for each in usable if each[0] < model.memory]
+        self._earlier = [each for each in self._remembered or usable if each[0] > 0]
+        self.lesson: Lesson | None = None
+        if self._hedge and (self._remembered or self._earlier):
+            now = [(0.0, replace(own, labels={}) if parts else self._window)]
+            aged = [*now, *screened[: len(parts)], *self._earlier]
+            self.lesson = Lesson(aged, self._scores[1:], self._hedge, doubt)
+
+    def whole(self, learned: Learned | None) -> Whole:
+        """Given what was learned from its `lesson`, if it has one."""
+        if self._hedge is None:
+            note = self._warning or _absence_note(self._model)
+            return Whole(replace(self._spans.own.shift, note=note), 0.0, left_out=self._left_out)
+        if learned and self._remembered:
+            return self._from_labels(learned)
+        return self._hedged(self._hedge, learned)
+
+    def _from_labels(self, learned: Learned) -> Whole:
+        window, remembered = self._window, self._remembered
         used = {age: frozenset(s.labels) for age, s in [*remembered, (0.0, window)] if s.labels}
         reshaped = RESHAPED if learned.reshaped and not window.labels else None
-        note = join_notes([warning, reshaped, _age_note(remembered[0][0]), _model_note(remembered)])
-        estimate = settled(replace(learned.estimate, note=note), window.labels.values())
-        return Whole(estimate, learned.chance_of_drift, learned, used, left_out)
+        notes = [self._warning, reshaped, _age_note(remembered[0][0]), _model_note(remembered)]
+        estimate = settled(
+            replace(learned.estimate, note=join_notes(notes)), window.labels.values()
+        )
+        return Whole(estimate, learned.chance_of_drift, learned, used, self._left_out)
 
-    estimate, level = hedge.estimate(scores, [part for _, part in parts]), doubt.level
-    notes = [_hedged_note(doubt), warning]
-    if earlier:
-        old = learn(model, [*now, *earlier], scores[1:], hedge, doubt)
-        notes.append(f"{LABELS_TOO_OLD} = {model.memory} allows.")
-        if level or old.chance_of_drift > _CONTRADICTED_FROM:
-            ends = old.estimate.lower[None], old.estimate.upper[None]
-            estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
-            notes.append("The interval spans what they showed, but the estimate does not use them.")
-            notes.append(_model_note(earlier))
-    elif not warning:
-        notes.append(_absence_note(model))
-    return Whole(replace(estimate, note=join_notes(notes)), level, left_out=left_out)
+    def _hedged(self, hedge: Hedge, old: Learned | None) -> Whole:
+        estimate = hedge.estimate(self._scores, [part for _, part in self._spans.parts])
+        level, notes = self._doubt.level, [_hedged_note(self._doubt), self._warning]
+        if old:
+            notes.append(f"{LABELS_TOO_OLD} = {self._model.memory} allows.")
+            if level or old.chance_of_drift > _CONTRADICTED_FROM:
+                ends = old.estimate.lower[None], old.estimate.upper[None]
+                estimate, level = widened(estimate, estimate.prevalence, *ends, 1.0), 1.0
+                notes += [_SPANS_OLD_LABELS, _model_note(self._earlier)]
+        elif not self._warning:
+            notes.append(_absence_note(self._model))
+        return Whole(replace(estimate, note=join_notes(notes)), level, left_out=self._left_out)
 
 
 def _window_and_usable(own: Evidence, parts: Aged, screened: Aged) -> tuple[Evidence, Aged]:
@@ -103,6 +140,8 @@ def _hedged_note(doubt: Doubt) -> str | None:
 
 def _model_note(spans: Aged) -> str | None:
     sets = [counts for _, span in spans for counts in span.labels.values()]
+    if not any(counts.model_labelled for counts in sets):
+        return None
     return model_note(*np.sum([(c.count, c.model_labelled, c.taken_as_true) for c in sets], axis=0))
 
 
