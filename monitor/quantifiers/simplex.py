@@ -33,9 +33,9 @@ def non_negative_fits(columns: Array, targets: Array) -> Array:
         systems, steps = zip(columns, targets, strict=True), NNLS_STEPS * classes
         return np.array([scipy.optimize.nnls(a.T, b, maxiter=steps)[0] for a, b in systems])
     # Two columns have a closed form: all systems at once, and without the slow import.
-    squares = np.einsum("scr,scr->sc", columns, columns) + 1e-300
-    products = np.einsum("scr,sr->sc", columns, targets)
-    cross = np.einsum("sr,sr->s", columns[:, 0], columns[:, 1])[:, None]
+    squares = (columns**2).sum(axis=-1) + 1e-300
+    products = (columns * targets[:, None]).sum(axis=-1)
+    cross = (columns[:, :1] * columns[:, 1:]).sum(axis=-1)
     alone = products / squares
     left = squares - cross**2 / squares[:, ::-1]  # of each column, once the other is taken out
     both = (products - cross * alone[:, ::-1]) / np.where(left > _COLLINEAR * squares, left, np.inf)
