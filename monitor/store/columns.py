@@ -3,7 +3,7 @@
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql, postgresql
+from sqlalchemy.dialects import mysql
 
 # Times are whole seconds since the epoch, so that no server's time zone can touch them.
 Seconds = sa.BigInteger
@@ -22,4 +22,4 @@ TABLE_OPTIONS: dict[str, Any] = {
 
 def name_type(length: int = 100) -> sa.types.TypeEngine[str]:
     """Text that can be a key, compared and sorted by code point."""
-    return sa.String(length).with_variant(postgresql.VARCHAR(length, collation="C"), "postgresql")
+    return sa.String(length).with_variant(sa.VARCHAR(length, collation="C"), "postgresql")

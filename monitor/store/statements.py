@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql, postgresql, sqlite
 
 from monitor.store import large_values
 
@@ -62,6 +61,8 @@ def upsert(
 def _upsert(
     dialect: str, table: sa.Table, columns: tuple[str, ...], adding: tuple[str, ...]
 ) -> sa.Insert:
+    from sqlalchemy.dialects import mysql, postgresql, sqlite  # Slow, and readers need none.
+
     def changes(incoming: Any) -> dict[str, Any]:
         names = [name for name in columns if not table.c[name].primary_key] or columns
         return {
