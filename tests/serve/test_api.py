@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from monitor.serve.api import models
 from monitor.serve.api.segments import Segments
 from monitor.serve.api.series import Series
+from monitor.store import rejects
 from monitor.store.database import DatabaseUnavailableError
 from monitor.store.history import VIEW_COLUMNS
 from testkit.project import make_events
@@ -50,6 +51,11 @@ def test_pages_add_up_to_the_view_on_every_database(tmp_path, database_url):
         assert served.api("current")["rows"] == served.api("history", since=end, until=end)["rows"]
         assert served.api("scores", monitor="mail")["window_end"] == end
         assert served.api("alerts")["alerts"]
+        (monitor,) = served.snapshots.current.monitors
+        at = monitor.sources["events/*"].last_reject
+        with served.database.read() as connection:
+            ours = connection, monitor.registered.id, "events/*"
+            assert [rejects.count_after(*ours, time) for time in (0, at)] == [2, 0]
 
 
 def test_answers_are_what_the_openapi_description_promises(served):

@@ -45,8 +45,8 @@ def change_snapshot(served, **changes):
     served.snapshots.current = replace(served.snapshots.current, monitors=changed)
 
 
-def test_a_stray_reject_is_no_outage_but_a_run_of_them_is(tmp_path, database_url):
-    project, clock = live_project(tmp_path, database_url), SetClock()
+def test_a_stray_reject_is_no_outage_but_a_run_of_them_is(tmp_path):
+    project, clock = live_project(tmp_path), SetClock()
     with serving(project, clock) as served:
         clock.now += 10
         deliver(project, served, clock, ["not json"])
