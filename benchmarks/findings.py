@@ -7,6 +7,7 @@ By default it draws the segments' score histograms and applies the tests of find
 """
 
 import argparse
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -95,8 +96,11 @@ def by_events(case, rng, trials):
         options = {"weigh": case.weigh, "labelled": case.labelled}
         sides = zip(*case.draw(rng), strict=True)
         sets = [case.classifier.period(rng, reference, *side, **options) for side in sides]
-        rows = compare_sets(reference, *sets).rows
-        yield {int(row["segment"].partition("=")[2]) for row in rows if row["finding"]}
+        found = compare_sets(reference, *sets)
+        named = " ".join(row["segment"] for row in found.rows if row["finding"])
+        if case.title.startswith("No change"):  # Then the sentence may name none either.
+            named += f" {found.sentence}"
+        yield set(map(int, re.findall(r"region=(\d+)", named)))
 
 
 def main():

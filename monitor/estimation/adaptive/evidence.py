@@ -169,11 +169,13 @@ class ReferenceModel:
 
         each = labelled.weights / labelled.counts
         each = each / each.max()
+        squares = labelled.counts * each**2 * labelled.unevenness
+        are_equal = (each / labelled.unevenness).min() > _EQUAL_FROM
         count, model_labelled, taken_as_true = self.label_totals(labelled)
         records, population = labelled.records or np.inf, labelled.population
         return LabelCounts(
             sums=by_cell(labelled.counts * each),
-            squares=None if each.min() > _EQUAL_FROM else by_cell(labelled.counts * each**2),
+            squares=None if are_equal else by_cell(squares),
             count=count,
             class_counts=np.bincount(labelled.labels, labelled.counts, len(self.classes)),
             class_weights=np.bincount(labelled.labels, labelled.weights, len(self.classes)),

@@ -44,7 +44,10 @@ def test_labels_from_each_side_need_no_assumption(draw, reference, rng):
         often = side.scores[:, 1] > 0.5 if draw == "by verdict" else rng.random(2_000) < 0.3
         return side.audited(rng, np.where(often, 0.3, 0.03))
 
-    found = compare(reference, [list(map(labelled, unlike(rng))) for _ in range(60)])
+    sets = sets_of(reference, [labelled(side) for _ in range(60) for side in unlike(rng)])
+    rates = [own.assessment.estimates["q"] for own in sets]
+    assert np.mean([holds(own, 0.3) for own in rates]) > 0.85
+    found = differences(reference, "q", list(zip(sets[::2], sets[1::2], strict=True)))
     assert np.mean([holds(own, 0) for own in found]) > 0.88
     assert np.mean([own.upper[1] - own.lower[1] for own in found]) < 0.24
     assert {(own.basis, own.assumes_alike) for own in found} == {("labels", False)}
