@@ -44,16 +44,21 @@ class Balance:
 
     @classmethod
     def of(cls, sample: Sample, labelled: Labelled) -> Self:
-        tops, classes = sample.scores.max(axis=1), sample.scores.shape[1]
+        def top(rows: Sample | Labelled) -> tuple[Array, Array]:
+            """Each row's class and its score. With few classes, `max` is much slower."""
+            predicted = rows.scores.argmax(axis=1)
+            return predicted, rows.scores[np.arange(len(predicted)), predicted]
+
+        (predicted, tops), classes = top(sample), sample.scores.shape[1]
         order = tops.argsort()
         reached = np.cumsum(sample.weights[order]) / sample.weights.sum()
         # A labelled row is a mean within a cell, as the window's is, so cuts keep clear of both.
         cuts = tops[order[np.searchsorted(reached, [1 / 3, 2 / 3])]].round(1) + 0.05 + 1e-6
 
-        def shares(rows: Sample | Labelled) -> Array:
-            predicted = np.bincount(rows.scores.argmax(axis=1), rows.weights, classes)
-            levels = np.bincount(np.searchsorted(cuts, rows.scores.max(axis=1)), rows.weights, 3)
-            return (np.concatenate([predicted, levels]) / rows.weights.sum()).clip(0, 1)
+        def shares(weights: Array, predicted: Array, tops: Array) -> Array:
+            by_class = np.bincount(predicted, weights, classes)
+            levels = np.bincount(cuts.searchsorted(tops), weights, 3)
+            return (np.concatenate([by_class, levels]) / weights.sum()).clip(0, 1)
 
         squares = labelled.weights**2 / labelled.counts * labelled.unevenness
         size = labelled.weights.sum() ** 2 / squares.sum()
@@ -61,7 +66,9 @@ class Balance:
             size = min(size, sample.effective_size)
         coverage = labelled.weights.sum() / sample.weights.sum()
         count = labelled.counts.sum()
-        return cls(shares(sample), shares(labelled), float(size), float(count), float(coverage))
+        expected = shares(sample.weights, predicted, tops)
+        found = shares(labelled.weights, *top(labelled))
+        return cls(expected, found, float(size), float(count), float(coverage))
 
     @classmethod
     def pooled(cls, balances: Sequence[Self]) -> Self:

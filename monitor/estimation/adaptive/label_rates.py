@@ -64,7 +64,8 @@ def label_rates(
     intercepts, slope = _fit(reviewers, ages, trials, positives, intercepts, slope)
     # What unequal weights are worth depends on the calibration, so the fit has changed it.
     moments = _label_moments(model, shares, intercepts, slope)
-    trials, positives = effective_counts(labels, moments)
+    if any(own.squares is not None for sources in labels for own in sources):
+        trials, positives = effective_counts(labels, moments)
 
     chance = reviewers.chances(intercepts, slope)
     scores, information = reviewers.derivatives(trials, positives, chance)
@@ -87,8 +88,9 @@ def label_rates(
 
 def _label_moments(model: ReferenceModel, shares: Array, intercepts: Array, slope: Array) -> Array:
     """Those of one label in each span, if some of a class's events score like any."""
-    chance = model.reviewers.chances(intercepts, slope)
-    rates = mean_chance(shares, intercepts, slope)[0][..., None].clip(_LEAST_RATE, 1 - _LEAST_RATE)
+    chance = model.reviewers.chances(intercepts, slope)  # Each kind's cells repeat the nodes.
+    rates = (shares * chance[..., : shares.shape[-1]]).sum(axis=-1, keepdims=True)
+    rates = rates.clip(_LEAST_RATE, 1 - _LEAST_RATE)
     return model.reviewers.moments(chance + _UNSCORED_SHARE * (rates - chance))
 
 
@@ -109,7 +111,7 @@ def _fit(
     by_cell = (trials * reviewers.information(reviewers.chances(intercepts, slope))).sum(axis=0)
     centre = (by_cell @ reviewers.nodes) / (by_cell.sum(axis=1) + 1e-12)
     centred = reviewers.nodes - centre[:, None]
-    change = np.zeros((len(slope), spans + 1))
+    change, gradient = np.zeros((2, len(slope), spans + 1))
 
     def changed() -> tuple[Array, Array]:
         return intercepts + change[:, :-1].T - change[:, -1] * centre, slope + change[:, -1]
@@ -117,11 +119,14 @@ def _fit(
     for _ in range(_STEPS):
         chance = reviewers.chances(*changed())
         scores, information = reviewers.derivatives(trials, positives, chance)
-        gradient = np.column_stack([scores.sum(axis=2).T, (scores * centred).sum(axis=(0, 2))])
-        hessian = np.tile(precision, (len(slope), 1, 1))
+        gradient[:, :-1], gradient[:, -1] = (
+            scores.sum(axis=2).T,
+            (scores * centred).sum(axis=(0, 2)),
+        )
+        hessian, tilted = precision[None].repeat(len(slope), axis=0), information * centred
         hessian[:, diagonal, diagonal] += information.sum(axis=2).T
-        hessian[:, -1, :-1] = hessian[:, :-1, -1] = (information * centred).sum(axis=2).T
-        hessian[:, -1, -1] += (information * centred**2).sum(axis=(0, 2))
+        hessian[:, -1, :-1] = hessian[:, :-1, -1] = tilted.sum(axis=2).T
+        hessian[:, -1, -1] += (tilted * centred).sum(axis=(0, 2))
         step = np.linalg.solve(hessian, (gradient - change @ precision)[..., None])[..., 0]
         longest = np.abs(step).max(axis=1, keepdims=True)
         change += step * _LONGEST_STEP / np.maximum(longest, _LONGEST_STEP)

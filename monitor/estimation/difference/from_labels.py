@@ -7,6 +7,7 @@ the more precise the better they are.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -85,10 +86,9 @@ def from_labels(
     z: float,
 ) -> Interval:
     """(pairs, modelled classes). `models` are by reference group, and every side has labels."""
-    sums = []
-    for pair, own in zip(pairs, labels, strict=True):
-        these, against = (_terms(models, *each, modelled) for each in zip(pair, own, strict=True))
-        sums.append([*these, *(-term for term in against)])
+    sides = dict(zip(chain(*pairs), chain(*labels), strict=True))  # A period is in two pairs.
+    terms = {side: _terms(models, side, own, modelled) for side, own in sides.items()}
+    sums = [[*terms[these], *(-term for term in terms[against])] for these, against in pairs]
     margins = sampling_margins(sums, z)
     centre = margins.total.clip(-1, 1)
     return with_unreferenced(pairs, modelled, centre, list(margins.at_z), margins.towards_zero)
