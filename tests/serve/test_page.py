@@ -212,9 +212,8 @@ def test_a_source_that_is_down_and_a_daemon_that_has_gone(served, visit):
 
 
 def test_each_rule_shows_what_it_can_see_in_the_chosen_segment(project, visit):
-    tables = (
-        '[[monitor.alert]]\nkind = "change"\n[[monitor.alert]]\nkind = "threshold"\nabove = 0.6'
-    )
+    kinds = ("stale", "change", "threshold")  # The first watches only the whole stream.
+    tables = "".join(f'[[monitor.alert]]\nkind = "{kind}"\n' for kind in kinds) + "above = 0.6"
     project.configure(keys='segments = ["region"]', tables=tables)
     project.append(make_events(900, 900, regions=["eu"]))
     project.append(make_events(1, 1, regions=["mars"]))
@@ -222,7 +221,7 @@ def test_each_rule_shows_what_it_can_see_in_the_chosen_segment(project, visit):
     with serving(project) as served:
         page = visit(served)
         rules, move = page.locator("#rules li"), 100 * (0.6 - estimate(served))
-        expect(rules.locator(".badge")).to_have_text(["Warming up", "Watching"])
+        expect(rules.locator(".badge")).to_have_text(["Watching", "Warming up", "Watching"])
         expect(rules.last).to_contain_text(f"spam move by {move:.1f} points")
         expect(page.locator("#labels-card")).to_be_hidden()
         page.evaluate("location.hash = 'segment=region=mars'")

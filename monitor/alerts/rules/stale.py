@@ -98,3 +98,6 @@ class StaleConfig(SegmentRuleConfig):
     @property
     def reads_newest_panes(self) -> bool:
         return self.segments is not None
+
+    def covers(self, segment: str) -> bool:
+        return segment == ALL if self.segments is None else super().covers(segment)

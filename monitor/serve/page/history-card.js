@@ -9,7 +9,8 @@ import { count, moment, momentOf, span, within } from "./words.js";
 import { showZoom } from "./zoom.js";
 
 const MOST_UNTHINNED = 2500;
-const BUCKETS = 500; // about two pixels each, on a desktop
+// A bucket is about two pixels on a desktop. A year is too costly to read again after every evaluation.
+const THINNED = { buckets: 500, max_age: 60 };
 
 let shownRange;
 
@@ -21,8 +22,9 @@ async function load(monitor, view, segments) {
   const row = rows.find(({ segment }) => segment === view.segment);
   const bounds = boundsOf(monitor, view, row);
   const [since, until] = bounds.map(asTime);
-  const buckets = (bounds[1] - bounds[0]) / monitor.step_seconds < MOST_UNTHINNED ? MOST_UNTHINNED : BUCKETS;
-  const series = await ask("history", monitor, "series", { ...seriesQuery(monitor, view), since, until, buckets });
+  const isLong = (bounds[1] - bounds[0]) / monitor.step_seconds >= MOST_UNTHINNED;
+  const detail = isLong ? THINNED : { buckets: MOST_UNTHINNED };
+  const series = await ask("history", monitor, "series", { ...seriesQuery(monitor, view), since, until, ...detail });
   return { series, bounds, row };
 }
 

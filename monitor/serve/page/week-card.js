@@ -95,7 +95,7 @@ function showKind(monitor, view, kind) {
     monitor.last_evaluation,
   );
   if (!hasEarlierWeek) {
-    showWords(`There is too little history: it begins on ${date(first)}. The first comparison comes once the final windows reach `
+    showWords(`There is too little history: it begins on ${date(first)}, and the final windows must reach `
       + `${date(startOf(kind, first) + kind.unit + WEEK)}. \`prevmon compare\` takes shorter spans.`);
   } else if (answer) showComparison(monitor, kind, answer, error);
   else if (monitor.offline) showWords("The daemon is offline, so there is no comparison.");
