@@ -7,7 +7,7 @@ import { momentOf } from "./words.js";
 
 export const requests = (monitor, view, earlier) => ({
   scores: earlier.row.then((row) =>
-    row?.window_end && ask("scores", monitor, "scores", { class: view.class, segment: view.segment, window_end: row.window_end })),
+    (row?.prevalence == null ? null : ask("scores", monitor, "scores", { class: view.class, segment: view.segment, window_end: row.window_end }))),
 });
 
 function note(monitor, row, scores) {
