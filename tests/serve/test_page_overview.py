@@ -94,7 +94,7 @@ def test_no_figure_looks_current_without_the_database_or_the_daemon(fleet, visit
         poll(page)
         expect(page.locator(".tile svg")).to_have_count(4)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        expect(page.locator("#monitors a:visible")).to_have_text(["Overview"])
+        expect(page.locator("#monitors a")).to_have_text(["Overview"])
         served.server.stop()
         poll(page)
         expect(page.locator("#overview-title")).to_contain_text("As last seen on 1 Jan 2026, 01:00")
@@ -122,7 +122,7 @@ def test_many_monitors_can_be_searched_and_one_without_an_estimate_says_so(fleet
         page.get_by_label("Find a monitor").fill("<b>")
         expect(page.locator("#no-tiles")).to_contain_text("“<b>”")
         go_to(page, "monitor=mail")
-        expect(page.locator("#monitors a")).to_contain_text(["10 more to look at", "mail"])
+        expect(page.locator("#monitors a")).to_contain_text(["10 to look at", "mail"])
 
 
 def test_polls_of_the_overview_cost_no_query(fleet):

@@ -5,7 +5,7 @@ import { badge, byId, element, fill, notice } from "./dom.js";
 import { hasOverview } from "./series.js";
 
 const TONES = { error: "bad", warning: "warn", info: "" };
-const MOST_LINKS = 6; // beyond that, the overview leads to the others
+const PHONE = matchMedia("(max-width: 560px)");
 
 export const OVERVIEW = Symbol("chosen in place of a monitor");
 
@@ -14,18 +14,19 @@ const condition = ([worst]) => (worst ? [TONES[worst.severity], worst.label] : [
 
 export const conditionBadge = (problems) => badge(...condition(problems));
 
-// Unless `areFresh`, nothing is said of them. The page's own badge speaks for a lone monitor.
+// Unless `areFresh`, nothing is said of them. The page's own badge speaks for the chosen one.
 export function showMonitorLinks(monitors, chosen, areFresh) {
-  const linked = monitors.filter((monitor) => monitors.length <= MOST_LINKS || monitor === chosen);
+  const most = PHONE.matches ? 2 : 6; // beyond that, the overview leads to the others
+  const linked = monitors.filter((monitor) => monitors.length <= most || monitor === chosen);
   const unlinked = areFresh ? monitors.filter((monitor) => !linked.includes(monitor)) : [];
   const troubled = unlinked.filter((monitor) => !monitor.live || monitor.firing_alerts).length;
   const overview = element("a", { href: "#", "data-id": "overview", "aria-current": chosen === OVERVIEW ? "page" : null },
-    "Overview", troubled ? badge("warn", `${troubled} more to look at`) : null);
+    "Overview", troubled ? badge("warn", `${troubled} to look at`) : null);
   fill(byId("monitors"), hasOverview(monitors) ? overview : null, ...linked.map((monitor) => element(
     "a",
     { href: linkTo({ monitor: monitor.name }), title: monitor.name, "aria-current": monitor === chosen ? "page" : null },
     element("span", { class: "name" }, monitor.name),
-    areFresh && monitors.length > 1 && !monitor.live ? conditionBadge(monitor.problems) : null,
+    areFresh && monitor !== chosen && !monitor.live ? conditionBadge(monitor.problems) : null,
     areFresh && monitor.firing_alerts ? badge("warn", `${monitor.firing_alerts} firing`) : null,
   )));
 }
