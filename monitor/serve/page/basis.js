@@ -12,7 +12,7 @@ export const BASES = {
   label_shift: {
     name: "Reference", tone: "", legend: "Rests on the reference", colour: "assumed",
     sentence: "The classifier's count is corrected for the errors that it made on the reference, a labelled test set. "
-      + "That assumes that it still errs alike.",
+      + "That assumes that it still errs in the same way.",
   },
   hedged: {
     name: "Hedged", tone: "warn", legend: "Hedged", colour: "warn-line",
