@@ -112,7 +112,7 @@ SEGMENTS = Monitor("segments", 3_600, 100, 30_000, 31, 45)
 
 
 def timed(command, folder, repeats):
-    """The best run's seconds by the clock and of CPU."""
+    """The median run's seconds by the clock and of CPU."""
     runs = []
     for _ in range(repeats):
         began, cpu = time.perf_counter(), _children_cpu()
@@ -120,7 +120,7 @@ def timed(command, folder, repeats):
         if done.returncode or "left out" in done.stderr:
             sys.exit(done.stderr)
         runs.append((time.perf_counter() - began, _children_cpu() - cpu))
-    return min(runs)
+    return sorted(runs)[len(runs) // 2]
 
 
 def _children_cpu():
