@@ -23,6 +23,8 @@ from monitor.events.schema import CLASS, EventSchema, fold
 from monitor.quantifiers.sample import Array
 
 _MAX_NAMES_SEARCHED = 1_000  # A record may have very many keys.
+# Text without this needs no parser, whose calls for single values would slow a stream with rejects.
+_SIGN_OF_SCORES = re.compile(r"[\d\[{(]|inf", re.IGNORECASE)
 
 
 def class_patterns(names: Iterable[str], classes: Sequence[str]) -> list[str]:
@@ -83,6 +85,8 @@ def explain_form(schema: EventSchema, columns: Columns, row: int, numbers: Array
     if fold(value) in map(fold, classes) and not value.isdigit():
         fix = Setting.PREDICTION_FIELD.advise()
         return f"{start}, which is not a number: for a bare class {fix}"
+    if not _SIGN_OF_SCORES.search(value):
+        return f"{start}, which is not a number"
     text = score_text.unwrapped(pl.Series([value]))
     items = [value] if _is_number(value) else score_text.as_lists(text).to_list()[0]
     if items and all(map(_is_number, items)):
@@ -149,6 +153,8 @@ def _several_events(start: str, field: str) -> str:
 
 
 def _is_number(text: str) -> bool:
+    if not _SIGN_OF_SCORES.search(text):
+        return False
     return not np.isnan(as_numbers(pl.Series([text.rstrip("% ")]))[0])
 
 
