@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,38 +104,24 @@ def read_batches(
     watch: FormWatch | None = None,
     once_by_id: bool = False,
 ) -> Iterator[Batch]:
-    """The events of each file once. The rest is as for `decode_chunks`."""
+    """The events of each file once, added to `counts`.
+
+    Raises UserError if there are none, or if the `watch` refuses them.
+    """
     seen: set[str] = set()
     also = search.names if search else ()
 
-    def chunks(source: EventSource) -> Iterator[Chunk]:
+    def chunks_of(source: EventSource) -> Iterator[Chunk]:
         if isinstance(source, StandardInput):
             return source.chunks(event_fields(schema), also)
         if isinstance(source, Frame):
             return frame_chunks(source, [*event_fields(schema), *also])
         return read_files(source, schema, seen, also)
 
-    named = {str(source): chunks(source) for source in sources}
-    return decode_chunks(named, schema, counts, progress, timed, search, watch, once_by_id)
-
-
-def decode_chunks(
-    sources: Mapping[str, Iterable[Chunk]],
-    schema: EventSchema,
-    counts: ReadCounts,
-    progress: Progress,
-    timed: bool = True,
-    search: LabelSearch | None = None,
-    watch: FormWatch | None = None,
-    once_by_id: bool = False,
-) -> Iterator[Batch]:
-    """The events of the `sources`, whose keys name them in messages, added to `counts`.
-
-    Raises UserError if there are none, or if the `watch` refuses them.
-    """
+    named = {str(source): chunks_of(source) for source in sources}
     decoder, now = Decoder(schema, timed), time.time()
     metrics, ids = MetricSearch(schema), KeySet()
-    for name, chunks in sources.items():
+    for name, chunks in named.items():
         for chunk in chunks:
             if search:
                 search.look_at(chunk)
@@ -151,11 +137,11 @@ def decode_chunks(
             progress("Reading", None, f"{counts.events:,} events")
             yield batch
     if watch and (problem := watch.conclude()):
-        raise UserError(f"{', '.join(sources)}: {problem}")
+        raise UserError(f"{', '.join(named)}: {problem}")
     if counts.skipped and not counts.records:
         raise UserError(explain_no_match(counts.skipped, counts.why_skipped))
     if not counts.records:
-        raise UserError(f"there are no events in {', '.join(sources)}")
+        raise UserError(f"there are no events in {', '.join(named)}")
     if not counts.events:
         raise UserError(f"every event was refused. {counts.first_reject}")
 
