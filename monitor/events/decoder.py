@@ -181,13 +181,14 @@ class Decoder:
     def _read_times(self, validator: RowValidator) -> Array:
         if self._times is None:
             return np.zeros(validator.length, dtype=np.int64)
-        schema, field = self._schema, self._schema.fields.time
-        column = validator.column(field)
+        schema, field, reader = self._schema, self._schema.fields.time, self._times
         key = "times", field, schema.timezone, schema.time_format
-        times = validator.memo.get(key, partial(self._times.read, column))
+        times = validator.memo.get(key, partial(reader.read, validator.held(field)))
         unread = np.flatnonzero(times < 0)
         rows = validator.refuse_missing(Reason.MISSING_TIME, unread, "time", field)
-        validator.refuse(Reason.BAD_TIME, rows, partial(self._times.explain, column))
+        validator.refuse(
+            Reason.BAD_TIME, rows, lambda row: reader.explain(validator.column(field), row)
+        )
         return times
 
     def _check_range(

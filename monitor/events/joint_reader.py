@@ -1,7 +1,7 @@
 """One parse of a chunk for several monitors, of which each gets the records that it would alone."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
-from monitor.events.columns import Columns
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.formats.records import Records
 from monitor.events.formats.table_records import has_empty_rows_or_headers
 from monitor.events.memo import Memo
+from monitor.events.packed_text import only_columns
 from monitor.events.paths.each import Unnester
 from monitor.events.record_reader import RecordParser, RecordReader
 from monitor.events.rejects import Fault
@@ -70,8 +70,8 @@ class JointReader:
         reread = records.reread if guess else None
         records = replace(
             records,
-            columns=_only(records.columns, names),
-            reread=reread and (lambda rows: _only(reread(rows), own.fields)),
+            columns=only_columns(records.columns, names),
+            reread=reread and (lambda rows: only_columns(reread(rows), own.fields)),
         )
         has_paths = reader.scores and not guess and any(map(_is_path, reader.scores.fields))
         is_reshaped = bool(own.unnester or has_paths) and own.fields != self._parser.fields
@@ -94,7 +94,7 @@ class JointReader:
         if not (isinstance(chunk, TextChunk) and chunk.dialect):
             return True
         indexes = reader.parser.columns_in(chunk.dialect)
-        own = _only(parsed.columns, indexes)
+        own = only_columns(parsed.columns, indexes)
         return bool(own) and not has_empty_rows_or_headers(own, chunk.dialect, indexes)
 
 
@@ -156,10 +156,6 @@ class _JointScores:
 
 def _union(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(chain.from_iterable(lists)))
-
-
-def _only(columns: Columns, names: Collection[str]) -> Columns:
-    return {name: columns[name] for name in names if name in columns}
 
 
 def _is_path(field: str) -> bool:

@@ -10,6 +10,7 @@ from monitor.advice import Setting
 from monitor.events.columns import as_mask, as_numbers, as_text, text_at
 from monitor.events.fields.iso_times import NO_TIME, parse_iso
 from monitor.events.fields.spelled_times import parse_spelled
+from monitor.events.packed_text import Column, PackedText, unpacked
 from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema
 from monitor.quantifiers.sample import Array
@@ -42,7 +43,7 @@ class TimeReader:
         self._format_only = bool(re.search(r"%Y.*%-?[de].*%-?m", self._format or ""))
         self._clock_change_logged = False
 
-    def read(self, column: pl.Series) -> Array:
+    def read(self, column: Column) -> Array:
         """Microseconds, negative where there is no valid time."""
         times, naive = self._as_written(column)
         if self._zone != "UTC" and (naive := naive & (times > -_DAY)).any():
@@ -66,21 +67,21 @@ class TimeReader:
                 )
         return times
 
-    def _as_written(self, column: pl.Series) -> tuple[Array, Array]:
-        if column.dtype in (pl.Datetime, pl.Date):
+    def _as_written(self, column: Column) -> tuple[Array, Array]:
+        if isinstance(column, pl.Series) and column.dtype in (pl.Datetime, pl.Date):
             zone = getattr(column.dtype, "time_zone", None)
             return _microseconds(column), np.full(len(column), zone is None)
-        text = as_text(column)
+        text = column if isinstance(column, PackedText) else as_text(column)
         if self._format is None:
             times, naive = parse_iso(text)
         elif self._format == "%s":
-            times, naive = _parse_seconds(text)
+            times, naive = _parse_seconds(unpacked(text))
         else:
-            times, naive = _parse_format(text.str.strip_chars(), self._format)
+            times, naive = _parse_format(unpacked(text).str.strip_chars(), self._format)
         if self._format_only or times.min(initial=0) != NO_TIME:
             return times, naive
         rows = np.flatnonzero(times == NO_TIME)
-        written = text if len(rows) == len(text) else text[rows]
+        written = unpacked(text if len(rows) == len(text) else text[rows])
         rest = written.str.strip_chars()
         is_tried = self._format is None and rest.equals(written)
         for parse in (_parse_epochs, *([] if is_tried else [parse_iso]), parse_spelled):

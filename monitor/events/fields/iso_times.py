@@ -5,10 +5,12 @@ contiguous byte per event.
 """
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from monitor.events.packed_text import Column, PackedText
 from monitor.quantifiers.sample import Array
 from monitor.times import MICROSECONDS
 
@@ -25,31 +27,41 @@ _DIGITS_OR_SYMBOL = re.compile("0+|.")
 _ALSO_WRITTEN = {"+": "-", ".": ","}
 
 
-def parse_iso(text: pl.Series) -> tuple[Array, Array]:
+def parse_iso(text: Column) -> tuple[Array, Array]:
     """Microseconds, or NO_TIME for another spelling; and where the value has no zone."""
     # Values nearly always have one length, and then they need not be measured or sorted out.
-    usual = len(text[0].encode()) if len(text) and text[0] else 0
-    if _SHORTEST <= usual <= _LONGEST and not (packed := _packed(text, usual)).has_nulls():
-        return _parse_equal(packed)
+    usual = _first_length(text) if len(text) else 0
+    if _SHORTEST <= usual <= _LONGEST and (rows := _as_rows(text, usual)) is not None:
+        return _parse_equal(rows)
     times = np.full(len(text), NO_TIME)
     naive = np.zeros(len(text), dtype=bool)
-    lengths = text.str.len_bytes().fill_null(0).to_numpy()
+    if isinstance(text, PackedText):
+        lengths = text.lengths
+    else:
+        lengths = text.str.len_bytes().fill_null(0).to_numpy()
     if lengths.max(initial=0) < _SHORTEST:
         return times, naive
     for length in np.flatnonzero(np.bincount(lengths.clip(0, _LONGEST + 1))).tolist():
         if _SHORTEST <= length <= _LONGEST:
-            rows = lengths == length
-            times[rows], naive[rows] = _parse_equal(_packed(text.filter(rows), length))
+            chosen = np.flatnonzero(lengths == length)
+            times[chosen], naive[chosen] = _parse_equal(_as_rows(text[chosen], length))
     return times, naive
 
 
-def _packed(text: pl.Series, length: int) -> pl.Series:
-    """Each value's bytes, or null if it has another number of them."""
-    return text.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, length))
+def _first_length(text: Column) -> int:
+    return int(text.lengths[0]) if isinstance(text, PackedText) else len((text[0] or "").encode())
 
 
-def _parse_equal(packed: pl.Series) -> tuple[Array, Array]:
-    characters = np.ascontiguousarray(packed.to_numpy().T)
+def _as_rows(text: Column, length: int) -> Any:
+    """A row of bytes for each value, or None if some have another length."""
+    if isinstance(text, PackedText):
+        return text.characters[:, :length] if (text.lengths == length).all() else None
+    rows = text.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, length))
+    return None if rows.has_nulls() else rows.to_numpy()
+
+
+def _parse_equal(rows: Array) -> tuple[Array, Array]:
+    characters = np.ascontiguousarray(rows.T)
     length, count = characters.shape
     digits = characters - np.uint8(ord("0"))
 

@@ -5,6 +5,7 @@ import polars as pl
 
 from monitor.events.batch import Categorical
 from monitor.events.columns import as_mask, as_text, text_at
+from monitor.events.packed_text import Column, PackedText, unpacked
 from monitor.events.rejects import shown
 from monitor.quantifiers.sample import Array
 
@@ -37,9 +38,9 @@ def _codes(text: pl.Series, values: pl.Series) -> pl.Series:
     return text.cast(pl.Enum(values), strict=False).to_physical()
 
 
-def read_values(column: pl.Series) -> tuple[Categorical, Array]:
+def read_values(column: Column) -> tuple[Categorical, Array]:
     """A column's values without the spaces around them, and the rows whose value is refused."""
-    coded = to_categorical(as_text(column))
+    coded = _coded(column)
     if all(map(_is_plain, coded.values)):  # a shortcut: see benchmarks/segment_values.py
         return coded, np.empty(0, dtype=np.intp)
     tidy = trimmed(pl.Series(coded.values, dtype=pl.String))
@@ -49,6 +50,17 @@ def read_values(column: pl.Series) -> tuple[Categorical, Array]:
         Categorical(np.append(merged.codes, -1)[coded.codes], merged.values),
         np.flatnonzero(np.append(refused, False)[coded.codes]),
     )
+
+
+def _coded(column: Column) -> Categorical:
+    if not (isinstance(column, PackedText) and (distinct := column.distinct())):
+        return to_categorical(as_text(unpacked(column)))
+    firsts, codes = distinct
+    values = column[firsts].unpacked()
+    if values.has_nulls():
+        is_value = values.is_not_null().to_numpy()
+        codes = np.where(is_value, is_value.cumsum() - 1, -1).take(codes)
+    return Categorical(codes, values.drop_nulls().to_list())
 
 
 def _is_plain(value: str) -> bool:

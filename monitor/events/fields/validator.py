@@ -13,6 +13,7 @@ from monitor.events.fields.segments import explain_value, is_refused, read_value
 from monitor.events.fields.weights import read_label_probabilities
 from monitor.events.formats.records import Records
 from monitor.events.memo import Memo
+from monitor.events.packed_text import Column, as_held
 from monitor.events.paths.syntax import EVERY, OUTERMOST
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault, listed, shown
@@ -41,6 +42,11 @@ class RowValidator:
         """A field's values, all null if no record has it."""
         column = self.records.columns.get(field)
         return null_column(self.length) if column is None else column
+
+    def held(self, field: str) -> Column:
+        """The same, left packed if they are."""
+        columns = self.records.columns
+        return as_held(columns, field) if field in columns else null_column(self.length)
 
     def refuse(self, reason: Reason, rows: Array, explain: Callable[[int], str]) -> None:
         """Refuse those of these rows that have no earlier fault."""
@@ -83,9 +89,10 @@ class RowValidator:
 
     def values(self, field: str) -> Categorical:
         """A segment field, or `reference_by`."""
-        column = self.column(field)
-        coded, rows = self.memo.get(("values", field), lambda: read_values(column))
-        self.refuse(Reason.BAD_SEGMENT, rows, partial(explain_value, field, column))
+        coded, rows = self.memo.get(("values", field), lambda: read_values(self.held(field)))
+        self.refuse(
+            Reason.BAD_SEGMENT, rows, lambda row: explain_value(field, self.column(field), row)
+        )
         return coded
 
     def ids(self, field: str) -> pl.Series:

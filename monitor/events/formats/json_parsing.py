@@ -9,8 +9,9 @@ import polars as pl
 
 from monitor.events.columns import first_present, stored
 from monitor.events.formats import json_syntax
-from monitor.events.formats.json_regular import Regular, Schema, read_regular
+from monitor.events.formats.json_regular import Frame, Regular, Schema, read_regular, rows_of
 from monitor.events.formats.records import LineIndex
+from monitor.events.packed_text import Column, PackedColumns, PackedText, unpacked
 from monitor.events.reasons import Reason
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
@@ -22,7 +23,7 @@ _Pass = dict[tuple[str, ...], str]  # The fields that one parse reads, by their 
 
 
 class Parsed(NamedTuple):
-    columns: dict[str, pl.Series]
+    columns: PackedColumns
     indexes: Array  # Each row's line.
     faults: list[Fault]  # The lines that have no row.
     unsettled: dict[str, Array]
@@ -30,7 +31,7 @@ class Parsed(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    frames: list[pl.DataFrame]  # One for each pass.
+    frames: list[Frame]  # One for each pass.
     indexes: Array
     faults: list[Fault]
 
@@ -53,12 +54,12 @@ def parse_lines(
     frames, indexes, faults = _in_order(rows)
     if not len(indexes):
         empty = {name: pl.Series(name, dtype=dtype) for name, dtype in types.items()}
-        return Parsed(empty, indexes, faults, {})
-    columns, holders = _fields(types, passes, schemas, frames)
+        return Parsed(PackedColumns(empty), indexes, faults, {})
+    columns, holders = _fields(types, passes, frames)
     unsettled = {
-        name: _unsettled(lines.data, name, column, holders.get(name))
-        for name, column in columns.items()
-        if nested and ("." in name or "[" in name) and column.has_nulls()
+        name: _unsettled(lines.data, name, columns[name], holders.get(name))
+        for name in columns
+        if nested and ("." in name or "[" in name) and columns[name].has_nulls()
     }
     return Parsed(columns, indexes, faults, unsettled)
 
@@ -88,9 +89,18 @@ def _with_others(regular: Regular, lines: LineIndex, schemas: Sequence[Schema]) 
         )
 
     return _Rows(
-        [first.vstack(second) for first, second in zip(regular.frames, parsed.frames, strict=True)],
+        [
+            {key: _stacked(column, unpacked(second[key])) for key, column in first.items()}
+            for first, second in zip(regular.frames, parsed.frames, strict=True)
+        ],
         np.concatenate([regular.indexes, others[parsed.indexes]]),
         [renumbered(fault) for fault in parsed.faults],
+    )
+
+
+def _stacked(first: Column, second: pl.Series) -> Column:
+    return (
+        first.followed_by(second) if isinstance(first, PackedText) else pl.concat([first, second])
     )
 
 
@@ -114,46 +124,46 @@ def _in_order(rows: _Rows) -> _Rows:
     if (rows.indexes[1:] > rows.indexes[:-1]).all():
         return rows
     order = rows.indexes.argsort(kind="stable")
-    positions = pl.Series(order.astype(np.uint32))
-    # A column at a time and in one piece, which is several times as fast as a frame's own way.
-    frames = [
-        pl.DataFrame({column.name: column.rechunk()[positions] for column in frame})
-        for frame in rows.frames
-    ]
-    return _Rows(frames, rows.indexes[order], rows.faults)
+    return _Rows([rows_of(frame, order) for frame in rows.frames], rows.indexes[order], rows.faults)
 
 
-def _try_read(data: bytes, schemas: Sequence[Schema], rows: int) -> list[pl.DataFrame] | None:
+def _try_read(data: bytes, schemas: Sequence[Schema], rows: int) -> list[Frame] | None:
     try:
         frames = _read(data, schemas)
     except pl.exceptions.PolarsError:
         return None
-    return frames if all(frame.height == rows for frame in frames) else None
+    return frames if all(len(c) == rows for frame in frames for c in frame.values()) else None
 
 
-def _read(data: bytes, schemas: Sequence[Schema]) -> list[pl.DataFrame]:
-    if not data:
-        return [pl.DataFrame(schema=schema) for schema in schemas]
-    return [pl.read_ndjson(data, schema=schema, ignore_errors=True) for schema in schemas]
+def _read(data: bytes, schemas: Sequence[Schema]) -> list[Frame]:
+    frames = [
+        pl.read_ndjson(data, schema=each, ignore_errors=True) if data else pl.DataFrame(schema=each)
+        for each in schemas
+    ]
+    return [
+        dict(zip(schema, frame.get_columns(), strict=True))
+        for schema, frame in zip(schemas, frames, strict=True)
+    ]
 
 
 def _fields(
-    types: _Types, passes: list[_Pass], schemas: Sequence[Schema], frames: list[pl.DataFrame]
-) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
+    types: _Types, passes: list[_Pass], frames: list[Frame]
+) -> tuple[PackedColumns, dict[str, pl.Series]]:
     """Each field's column, and for a path the column of the object that holds its last key."""
-    found: dict[str, list[tuple[int, pl.Series]]] = {name: [] for name in types}
+    found: dict[str, list[tuple[int, Column]]] = {name: [] for name in types}
     holders: dict[str, pl.Series] = {}
-    for paths, schema, frame in zip(passes, schemas, frames, strict=True):
-        by_key = dict(zip(schema, frame.get_columns(), strict=True))
+    for paths, frame in zip(passes, frames, strict=True):
         for path, name in paths.items():
-            column = stored(by_key[path[0]])
-            for key in path[1:]:
-                holders[name], column = column, stored(column.struct.unnest().get_column(key))
+            column = frame[path[0]]
+            if isinstance(column, pl.Series):
+                column = stored(column)
+                for key in path[1:]:
+                    holders[name], column = column, stored(column.struct.unnest().get_column(key))
             found[name].append((len(path), column))
-    columns = {
-        name: first_present([column for _, column in sorted(ways, key=lambda way: way[0])])
-        for name, ways in found.items()
-    }
+    columns = PackedColumns()
+    for name, ways in found.items():
+        candidates = [column for _, column in sorted(ways, key=lambda way: way[0])]
+        columns[name] = first_present([*map(unpacked, candidates)]) if ways[1:] else candidates[0]
     return columns, holders
 
 

@@ -16,16 +16,18 @@ from monitor.events.formats.byte_masks import ByteMask
 from monitor.events.formats.json_scalars import Scalars
 from monitor.events.formats.json_shapes import Shape, usual_shape
 from monitor.events.formats.records import LineIndex
-from monitor.events.formats.spans import all_at, text_between
+from monitor.events.formats.spans import all_at, bytes_at, text_between
+from monitor.events.packed_text import WIDEST, Column, PackedText
 from monitor.quantifiers.sample import Array
 
 FEWEST_LINES = 3_000  # With fewer, the fixed cost of NumPy's calls outweighs the gain.
 
 Schema = Mapping[str, Any]  # Polars types by key.
+Frame = dict[str, Column]
 
 
 class Regular(NamedTuple):
-    frames: list[pl.DataFrame]  # One for each schema.
+    frames: list[Frame]  # One for each schema.
     indexes: Array  # Each row's line.
 
 
@@ -40,8 +42,18 @@ def read_regular(lines: LineIndex, schemas: Sequence[Schema]) -> Regular | None:
     values = _Values(lines.data, shape, joints)
     frames = [values.frame(shape.record, schema) for schema in schemas]
     if not (readable := values.scalars.readable).all():
-        frames, rows = [frame.filter(readable) for frame in frames], rows[readable]
+        kept = np.flatnonzero(readable)
+        frames, rows = [rows_of(frame, kept) for frame in frames], rows[kept]
     return Regular(frames, rows)
+
+
+def rows_of(frame: Frame, rows: Array) -> Frame:
+    positions = pl.Series(rows.astype(np.uint32))
+    # A column at a time and in one piece, which is several times as fast as a Polars frame's way.
+    return {
+        key: column[rows] if isinstance(column, PackedText) else column.rechunk()[positions]
+        for key, column in frame.items()
+    }
 
 
 def _can_cut(value: object, dtype: Any) -> bool:
@@ -61,7 +73,10 @@ def _find_joints(lines: LineIndex, shape: Shape) -> tuple[Array, Array]:
     rows, joints = _guess_joints(lines, shape)
     widths = np.array([len(joint) for joint in shape.joints[:-1]])[:, None]
     rows, joints = _only(rows, joints, (joints[:-1] + widths <= joints[1:]).all(axis=0))
-    rows, joints = _only(rows, joints, all_at(lines.data, joints, shape.joints))
+    fitting = all_at(lines.data, joints[:-1], shape.joints[:-1])
+    for at, code in enumerate(shape.joints[-1][:-1]):  # Few bytes, and the line end is known.
+        fitting &= lines.bytes[at:].take(joints[-1]) == code
+    rows, joints = _only(rows, joints, fitting)
 
     specials = _specials(lines.data, lines.is_utf8)
     expected = _specials(b"".join(shape.joints), lines.is_utf8).total
@@ -121,8 +136,21 @@ class _Values:
         self._starts, self._ends = joints[:-1] + widths, joints[1:]
         self.scalars = Scalars(data, self._starts[shape.scalars], self._ends[shape.scalars])
 
-    def frame(self, record: dict[str, Any], schema: Schema) -> pl.DataFrame:
-        return pl.DataFrame({key: self._column(record.get(key), schema[key]) for key in schema})
+    def frame(self, record: dict[str, Any], schema: Schema) -> Frame:
+        return {
+            key: self._packed(record.get(key)) or self._column(record.get(key), dtype).alias(key)
+            for key, dtype in schema.items()
+        }
+
+    def _packed(self, value: Any) -> PackedText | None:
+        """None for what is not a short string."""
+        if not isinstance(value, str):
+            return None
+        starts = self._starts[int(value)]
+        lengths = self._ends[int(value)] - starts
+        if (width := int(lengths.max()) // -8 * -8 or 8) > WIDEST:
+            return None
+        return PackedText.cut_to(bytes_at(self._data, starts, width), lengths)
 
     def _column(self, value: Any, dtype: Any) -> pl.Series:
         if value is None:
@@ -130,7 +158,8 @@ class _Values:
         if isinstance(value, str):
             return text_between(self._data, self._starts[int(value)], self._ends[int(value)])
         if isinstance(value, dict):
-            return self.frame(value, dtype.to_schema()).to_struct()
+            members = {f.name: self._column(value.get(f.name), f.dtype) for f in dtype.fields}
+            return pl.DataFrame(members).to_struct()
         if isinstance(value, list):
             items = [self._column(item, pl.Float64) for item in value]
             return pl.select(pl.concat_arr(items)).to_series().arr.to_list()

@@ -11,6 +11,7 @@ import polars as pl
 from monitor.events.columns import Columns, utf8_or_nul
 from monitor.events.formats.byte_masks import ByteMask
 from monitor.events.formats.spans import text_between
+from monitor.events.packed_text import only_rows
 from monitor.events.rejects import Fault
 from monitor.quantifiers.sample import Array
 
@@ -84,10 +85,10 @@ class Records:
 
     def only(self, keep: Array) -> "Records":
         """The rows of a mask."""
-        rows, mask, reread = np.flatnonzero(keep), pl.Series(keep), self.reread
+        rows, reread = np.flatnonzero(keep), self.reread
         return replace(
             self,
-            columns={name: column.filter(mask) for name, column in self.columns.items()},
+            columns=only_rows(self.columns, keep),
             indexes=self.indexes[rows],
             reread=reread and (lambda some: reread(rows[some])),
             whole=None,

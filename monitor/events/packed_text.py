@@ -1,0 +1,141 @@
+"""Short strings as rows of machine words, which is how times and segments are read fastest.
+
+Making a Polars column of them, only to take it apart again, would cost more than reading them.
+"""
+
+from collections import UserDict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monitor.events.columns import Columns, named
+from monitor.quantifiers.sample import Array
+
+WIDEST = 48  # In bytes: any RFC 3339 time, or a UUID.
+NULL = -1
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype="<u8")
+_SLOT_BITS, _ROUNDS = 16, 4
+# Odd numbers with well-mixed bits: the powers of 2**64 over the golden ratio.
+_MULTIPLIERS = np.full(_ROUNDS * WIDEST // 8, 0x9E3779B97F4A7C15, np.uint64).cumprod()
+
+
+@dataclass(frozen=True, slots=True)
+class PackedText:
+    """Valid UTF-8 without NULs. Equal values have equal words, and no others do."""
+
+    words: Array  # A row for each value, with zeros after its end. A null's bits are all set.
+    lengths: Array  # In bytes, or NULL.
+
+    @classmethod
+    def cut_to(cls, characters: Array, lengths: Array) -> "PackedText":
+        """From rows of bytes, a multiple of eight wide, that run on past the values' ends."""
+        words, shortest, longest = characters.view("<u8"), int(lengths.min()), int(lengths.max())
+        for at in range(shortest // 8, words.shape[1]):
+            kept = (shortest if shortest == longest else lengths) - 8 * at
+            words[:, at] &= _FIRST_BYTES.take(kept, mode="clip")
+        return cls(words, lengths.astype(np.int8))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, rows: Array) -> "PackedText":
+        return PackedText(self.words.take(rows, axis=0), self.lengths.take(rows))
+
+    @property
+    def characters(self) -> Array:
+        return self.words.view(np.uint8)
+
+    def unpacked(self) -> pl.Series:
+        longest = max(int(self.lengths.max(initial=0)), 1)
+        rows = np.ascontiguousarray(self.characters[:, :longest])
+        column = pl.Series(rows).cast(pl.List(pl.UInt8)).cast(pl.Binary)
+        if (shortest := self.lengths.min(initial=longest)) < longest:
+            lengths = pl.Series(self.lengths)
+            lengths = lengths.set(lengths == NULL, None) if shortest == NULL else lengths
+            column = pl.DataFrame().select_seq(pl.lit(column).bin.head(lengths)).to_series()
+        return column.cast(pl.String)
+
+    def followed_by(self, others: pl.Series) -> "PackedText | pl.Series":
+        """Unpacked, if one of the others does not fit."""
+        width, lengths = self.characters.shape[1], others.str.len_bytes().cast(pl.Int64)
+        if (lengths > width).any() or others.str.contains("\0", literal=True).any():
+            return self.unpacked().append(others)
+        padded = np.array(others.cast(pl.Binary).fill_null(b"\xff" * width).to_list(), f"S{width}")
+        return PackedText(
+            np.concatenate([self.words, padded.view("<u8").reshape(-1, width // 8)]),
+            np.concatenate([self.lengths, lengths.fill_null(NULL).to_numpy().astype(np.int8)]),
+        )
+
+    def distinct(self) -> tuple[Array, Array] | None:
+        """The rows where a value first comes, and each row's index among those.
+
+        None if the values' hashes keep colliding, which only made-up ones do.
+        """
+        firsts = _first_equals(self.words, _MULTIPLIERS.reshape(_ROUNDS, -1))
+        if firsts is None:
+            return None
+        rows, codes = np.flatnonzero(firsts == np.arange(len(self))), np.empty_like(firsts)
+        codes[rows] = np.arange(len(rows))
+        return rows, codes.take(firsts)
+
+
+def _first_equals(words: Array, multipliers: Array) -> Array | None:
+    """For each row, the first that equals it. Those whose hash is another's get another round."""
+    if not len(multipliers):
+        return None
+    hashes = words[:, 0] * multipliers[0, 0]
+    for at in range(1, words.shape[1]):
+        hashes += words[:, at] * multipliers[0, at]
+    hashes >>= 64 - _SLOT_BITS
+    slots, first_in_slot = hashes.view(np.int64), np.full(1 << _SLOT_BITS, len(words))
+    np.minimum.at(first_in_slot, slots, np.arange(len(words)))
+    firsts: Array = first_in_slot.take(slots)
+    differs = words.take(firsts, axis=0) != words
+    if differs.any():
+        rows = np.flatnonzero(differs.any(axis=1))
+        if (among := _first_equals(words[rows], multipliers[1:])) is None:
+            return None
+        firsts[rows] = rows[among]
+    return firsts
+
+
+Column = pl.Series | PackedText
+
+
+def unpacked(column: Column) -> pl.Series:
+    return column.unpacked() if isinstance(column, PackedText) else column
+
+
+class PackedColumns(UserDict[str, Any]):
+    """`Columns` of which some are packed text. Those are unpacked when they are looked up."""
+
+    def __getitem__(self, name: str) -> pl.Series:
+        column: Column = self.data[name]
+        if isinstance(column, PackedText):
+            column = self.data[name] = named(column.unpacked(), name)
+        return column
+
+
+def as_held(columns: Columns, name: str) -> Column:
+    """The column, left packed if it is."""
+    held: Column = (columns.data if isinstance(columns, PackedColumns) else columns)[name]
+    return held
+
+
+def only_columns(columns: Columns, names: Iterable[str]) -> Columns:
+    return PackedColumns({name: as_held(columns, name) for name in names if name in columns})
+
+
+def only_rows(columns: Columns, keep: Array) -> Columns:
+    """Those of a mask."""
+    rows, mask = np.flatnonzero(keep), pl.Series(keep)
+    held = {name: as_held(columns, name) for name in columns}
+    return PackedColumns(
+        {
+            name: column[rows] if isinstance(column, PackedText) else column.filter(mask)
+            for name, column in held.items()
+        }
+    )
