@@ -145,10 +145,13 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
             self.source.most_records = events * FULL_PANES // panes
 
     def _count_untimely(self, batch: Batch, state: MonitorState) -> None:
-        final_before = (state.watermark or 0) // state.step * state.step
-        self.report.late_events += int(np.count_nonzero(batch.times < final_before * MICROSECONDS))
-        ahead = int(self._clock() + TOLERANCE) * MICROSECONDS
-        self.report.early_events += int(np.count_nonzero(batch.times > ahead))
+        if not len(batch):
+            return
+        earliest, latest = batch.time_span
+        if earliest < (final := (state.watermark or 0) // state.step * state.step * MICROSECONDS):
+            self.report.late_events += int(np.count_nonzero(batch.times < final))
+        if latest > (ahead := int(self._clock() + TOLERANCE) * MICROSECONDS):
+            self.report.early_events += int(np.count_nonzero(batch.times > ahead))
 
     def _new_pending(self) -> PendingEvents:
         return self._pending_class(self.monitor, self.label, self._repeats.begin(), self._clock)

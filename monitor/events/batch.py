@@ -130,7 +130,7 @@ class Categorical:
     values: Sequence[str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Batch:
     """Valid events as columns of equal length, and the records refused among them."""
 
@@ -155,6 +155,16 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @cached_property
+    def time_span(self) -> tuple[int, int]:
+        """The earliest and the latest time. There must be an event."""
+        return int(self.times.min()), int(self.times.max())
+
+    @cached_property
+    def high_scores(self) -> int:
+        """How many are at least a half."""
+        return int(np.count_nonzero(self.scores >= 0.5))
 
     def of_class(self, schema: "EventSchema") -> "Batch":
         """From a batch of the whole schema, that of one of its `by_class`."""

@@ -39,12 +39,11 @@ class Looks:
 
 def is_high(batch: Batch) -> bool:
     """Whether the scores of two classes could be the winners' confidences."""
-    high = np.count_nonzero(batch.scores >= 0.5)
-    return batch.scores.ndim == 1 and bool(high >= LEAST_HIGH_SHARE * len(batch))
+    return batch.scores.ndim == 1 and batch.high_scores >= LEAST_HIGH_SHARE * len(batch)
 
 
 def has_no_low(batch: Batch) -> bool:
-    return batch.scores.ndim == 1 and bool((batch.scores >= 0.5).all())
+    return batch.scores.ndim == 1 and batch.high_scores == len(batch)
 
 
 def is_sorted(batch: Batch) -> bool:

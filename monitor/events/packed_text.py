@@ -60,13 +60,14 @@ class PackedText:
 
     def followed_by(self, others: pl.Series) -> "PackedText | pl.Series":
         """Unpacked, if one of the others does not fit."""
-        width, lengths = self.characters.shape[1], others.str.len_bytes().cast(pl.Int64)
-        if (lengths > width).any() or others.str.contains("\0", literal=True).any():
-            return self.unpacked().append(others)
-        padded = np.array(others.cast(pl.Binary).fill_null(b"\xff" * width).to_list(), f"S{width}")
+        width, values = self.characters.shape[1], others.cast(pl.Binary).to_list()
+        if any(len(value) > width or b"\0" in value for value in values if value):
+            return self.unpacked().alias(others.name).append(others)
+        padded = np.array([b"\xff" * width if v is None else v for v in values], f"S{width}")
+        lengths = np.array([NULL if value is None else len(value) for value in values], np.int8)
         return PackedText(
             np.concatenate([self.words, padded.view("<u8").reshape(-1, width // 8)]),
-            np.concatenate([self.lengths, lengths.fill_null(NULL).to_numpy().astype(np.int8)]),
+            np.concatenate([self.lengths, lengths]),
         )
 
     def distinct(self) -> tuple[Array, Array] | None:

@@ -36,8 +36,8 @@ class Witnesses:
         """The time of an event that was met before, if the batch seems to repeat an earlier one."""
         if not len(batch):
             return None
-        times = self._kept["time"]
-        due = self._kept[(times >= batch.times.min()) & (times <= batch.times.max())]
+        times, (earliest, latest) = self._kept["time"], batch.time_span
+        due = self._kept[(times >= earliest) & (times <= latest)]
         fewest = 1 if _has_ids(batch) else _FEWEST_MATCHES
         if len(due) < fewest:
             return None
@@ -72,7 +72,7 @@ def _spread(length: int, count: int) -> Array:
 
 def _scores_vary(batch: Batch) -> bool:
     sample = _score_bits(batch, _spread(len(batch), _SCORES_LOOKED_AT))
-    return len(np.unique(sample)) >= max(_FEWEST_SCORES, _SHARE_DISTINCT * len(sample))
+    return len(set(sample.tolist())) >= max(_FEWEST_SCORES, _SHARE_DISTINCT * len(sample))
 
 
 def _score_bits(batch: Batch, rows: Array) -> Array:

@@ -71,8 +71,8 @@ class Placement:
 
     @cached_property
     def _steps_spanned(self) -> range:
-        times, length = self.batch.times, self.step * MICROSECONDS
-        return range(int(times.min()) // length, int(times.max()) // length + 1)
+        (earliest, latest), length = self.batch.time_span, self.step * MICROSECONDS
+        return range(earliest // length, latest // length + 1)
 
     def _most_in_a_step(self) -> list[int]:
         """For `all` and each segment field, the most summaries that it can have."""

@@ -98,17 +98,17 @@ def _guess_joints(lines: LineIndex, shape: Shape) -> tuple[Array, Array]:
     is_mark = ByteMask.of(lines.bytes, shape.mark.decode())
     marks, rows = is_mark.positions(), np.arange(len(lines))
     *marks_before, expected = np.cumsum([joint.count(shape.mark) for joint in shape.joints])
-    firsts = rows * expected
+    firsts, starts, ends = rows * expected, lines.starts, lines.ends
     if len(marks) != expected * len(lines):
-        totals = is_mark.count_to(lines.ends)
+        totals = is_mark.count_to(ends)
         rows = np.flatnonzero(np.diff(totals, prepend=0) == expected)
-        firsts = totals.take(rows) - expected
+        firsts, starts, ends = totals.take(rows) - expected, starts.take(rows), ends.take(rows)
     joints = np.empty((len(shape.joints), len(rows)), dtype=np.intp)
-    joints[0] = lines.starts[rows]
+    joints[0] = starts
     for at, joint in enumerate(shape.joints[1:-1], 1):
         found = marks[marks_before[at - 1] :].take(firsts)
         np.subtract(found, joint.index(shape.mark), out=joints[at])
-    joints[-1] = lines.ends[rows] + (1 - len(shape.joints[-1]))
+    np.add(ends, 1 - len(shape.joints[-1]), out=joints[-1])
     return rows, joints
 
 

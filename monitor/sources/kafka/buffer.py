@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import Message
 
 from monitor.events.batch import MessageChunk
-from monitor.events.formats.joined_bodies import JoinedBodies, count_newlines
+from monitor.events.formats.joined_bodies import JoinedBodies
 from monitor.sources.broker.source import Places
 
 POLL_SIZE = 1_000
@@ -55,14 +55,14 @@ class MessageBuffer:
             self.firsts[partition] = messages[partitions.index(partition)]
         bodies: list[Any] = list(map(Message.value, messages))
         try:
-            text = b"\n".join(bodies)
+            text = b"".join(bodies)
         except TypeError:  # A tombstone's value is None.
             bodies = [body or b"" for body in bodies]
-            text = b"\n".join(bodies)
-        is_lines = count_newlines(text) < len(bodies)
-        self._polls.append(_Poll(self.count, partitions, offsets, text if is_lines else bodies))
+            text = b"".join(bodies)
+        kept = bodies if b"\n" in text else b"\n".join(bodies)
+        self._polls.append(_Poll(self.count, partitions, offsets, kept))
         self.count += len(bodies)
-        self.size += len(text)
+        self.size += len(text) + len(bodies)
 
     def chunks(self, topic: str) -> list[MessageChunk]:
         places = Places(self._place, range(self.count))

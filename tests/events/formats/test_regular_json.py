@@ -25,6 +25,7 @@ LAYOUTS = [
     ('{"s":{"a":#,"b":#},"x":[{"y":"@"},#]}', {"s": pl.Struct({"b": NUMBER, "c": NUMBER})}),
     ('{"a":{"b":#,"c":{"d":"@"}},"e.f":#}', {"a.b": NUMBER, "a.c.d": TEXT, "e.f": NUMBER}),
     ('{"a":{"b":#},"^c.*$":"@","*":#}', {"a.x.y": TEXT, "z.y": NUMBER, "*": TEXT, "": TEXT}),
+    ('{"^c.*$":"@","a.b":"@"}', {"^c.*$": TEXT, "a.b": TEXT}),
     ('{"":#,"column_0":"r1"}', {"column_0": TEXT, "": TEXT}),
 ]
 ODD_SCALARS = (  # noqa: SIM905
