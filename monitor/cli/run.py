@@ -1,3 +1,4 @@
+import gc
 import logging
 
 from typer import Option
@@ -18,9 +19,12 @@ def run(
     if verbose:
         logging.getLogger("monitor").setLevel(logging.DEBUG)
     if once:
+        gc.disable()  # What imports make is there to stay, so scanning it is a waste.
         from monitor.config.loading import load_config
         from monitor.engine.once import run_once
 
+        gc.freeze()
+        gc.enable()
         requests.exit_at_once()
         with progress_bar() as progress:
             loaded, fitted = load_config(config), requests.wait_for_work

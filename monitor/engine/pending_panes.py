@@ -54,7 +54,7 @@ class PendingPanes:
     def add(self, batch: Batch, placement: Placement, priorities: Array | None) -> None:
         """The batch must have events. The rest is what all classes have in common."""
         names = placement.segment_names, placement.group_names
-        self._newest_times.append(int(batch.times.max()) // MICROSECONDS)
+        self._newest_times.append(batch.time_span[1] // MICROSECONDS)
         self._panes.add(batch, placement)
         self._candidates.add(batch, *names, priorities)
         if self.monitor.config.labels.join_for:

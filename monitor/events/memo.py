@@ -1,7 +1,7 @@
 """Results that several threads need and only one should work out."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
@@ -21,3 +21,9 @@ class Memo:
                 self._results[key] = compute()
             result: _Result = self._results[key]
             return result
+
+    def get_by_identity(
+        self, objects: Sequence[object], compute: Callable[[], _Result], key: Hashable = None
+    ) -> _Result:
+        """For these very objects. They are kept too, so that no other can take the id of one."""
+        return self.get((key, *map(id, objects)), lambda: (compute(), objects))[0]

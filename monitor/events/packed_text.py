@@ -48,6 +48,13 @@ class PackedText:
     def characters(self) -> Array:
         return self.words.view(np.uint8)
 
+    def to_list(self) -> list[str | None]:
+        padded = self.words.view(f"S{self.characters.shape[1]}").ravel().tolist()
+        return [
+            None if length == NULL else value.decode()
+            for value, length in zip(padded, self.lengths.tolist(), strict=True)
+        ]
+
     def unpacked(self) -> pl.Series:
         longest = max(int(self.lengths.max(initial=0)), 1)
         rows = np.ascontiguousarray(self.characters[:, :longest])

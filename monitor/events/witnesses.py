@@ -67,7 +67,8 @@ def _has_ids(batch: Batch) -> bool:
 
 def _spread(length: int, count: int) -> Array:
     """Evenly spaced rows, with the first and the last."""
-    return np.linspace(0, length - 1, min(length, count)).astype(np.intp)
+    count = min(length, count)
+    return np.arange(count) * (length - 1) // max(count - 1, 1)
 
 
 def _scores_vary(batch: Batch) -> bool:

@@ -1,5 +1,6 @@
 """From batches of events to the panes of each segment."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 from monitor.events.batch import Batch
 from monitor.quantifiers.sample import Array
 from monitor.windows.codec import as_stored
+from monitor.windows.folding import USUAL_UNIT, fold
 from monitor.windows.new_panes import NewPanes
 from monitor.windows.pane import Pane
 from monitor.windows.pane_columns import CELL_BITS, PaneColumns, addresses, summed
@@ -77,7 +79,8 @@ class PaneAccumulator:
         weighting = Weighting.NONE if batch.weights is None else self._weighting
         placement = placement or Placement(batch, self._step, segment_names, group_names)
         groups = ["", *group_names]
-        self._add(_RecordKind(weighting), batch, batch.weights, placement.of_every_record, groups)
+        records, placed = _every_record(batch, weighting, placement)
+        self._add(_RecordKind(weighting), records, placed, groups)
         if batch.labels is None:
             return
         chances = batch.label_probabilities
@@ -85,14 +88,14 @@ class PaneAccumulator:
         plain = batch.where((batch.labels >= 0) & ~stated)
         if len(plain):
             kind = _RecordKind(weighting, labelled=True)
-            self._add(
-                kind, plain, plain.weights, replace(placement, batch=plain).by_label(), groups
-            )
+            records = encode_records(plain.times, plain.scores, weighting, plain.weights)
+            self._add(kind, records, replace(placement, batch=plain).by_label(), groups)
         drawn = batch.where((batch.labels >= 0) & stated)
         if len(drawn) and drawn.label_probabilities is not None:
             weights = (1.0 if drawn.weights is None else drawn.weights) / drawn.label_probabilities
             kind = _RecordKind(Weighting.SAMPLING, labelled=True, stated=True)
-            self._add(kind, drawn, weights, replace(placement, batch=drawn).by_label(), groups)
+            records = encode_records(drawn.times, drawn.scores, kind.weighting, weights)
+            self._add(kind, records, replace(placement, batch=drawn).by_label(), groups)
 
     def panes(self) -> dict[tuple[str, int], Pane]:
         """The panes by (segment, start). The accumulator keeps them; start a new one to drain."""
@@ -138,14 +141,8 @@ class PaneAccumulator:
         return segments, steps * self._step
 
     def _add(
-        self,
-        kind: _RecordKind,
-        batch: Batch,
-        weights: Array | None,
-        placed: Placed,
-        groups: Sequence[str],
+        self, kind: _RecordKind, records: EncodedRecords, placed: Placed, groups: Sequence[str]
     ) -> None:
-        records = _encoded(batch, kind.weighting, weights)
         if kind not in self._builders:
             # Labels have one cap in any pane, and it is no sign of a busy one.
             compact = self._compact and not kind.labelled
@@ -167,12 +164,23 @@ class PaneAccumulator:
         return _numbered(self._keys, keys)[codes]
 
 
-def _encoded(batch: Batch, weighting: Weighting, weights: Array | None) -> EncodedRecords:
-    """Once for all the monitors that have these arrays. The memo holds them, so no id is reused."""
-    given = batch.times, batch.scores, weighting, weights
+def _every_record(
+    batch: Batch, weighting: Weighting, placement: Placement
+) -> tuple[EncodedRecords, Placed]:
+    """The work on each event is done once for all the monitors that have these arrays."""
+    given = batch.times, batch.scores, weighting, batch.weights
     if batch.memo is None:
-        return encode_records(*given)
-    return batch.memo.get(tuple(map(id, given)), lambda: (encode_records(*given), given))[0]
+        return encode_records(*given), placement.of_every_record
+    records = batch.memo.get_by_identity(given, lambda: encode_records(*given))
+    columns = (*batch.segments.values(), batch.groups)
+    unit = math.gcd(placement.step, USUAL_UNIT)
+    folded = batch.memo.get_by_identity(
+        (records, *columns), lambda: fold(batch, records, unit), (unit, *batch.segments)
+    )
+    if folded is None:
+        return records, placement.of_every_record
+    stand_ins, sums = folded
+    return sums, replace(placement, batch=stand_ins).of_every_record
 
 
 def _numbered(numbers: dict[_Key, int], keys: Iterable[_Key]) -> Array:

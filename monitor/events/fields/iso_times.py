@@ -16,7 +16,8 @@ from monitor.times import MICROSECONDS
 
 NO_TIME = np.iinfo(np.int64).min
 
-_SHORTEST = len("2026-03-01T12:00:00")
+_UP_TO_MINUTES, _SECONDS = "0000-00-00_00:00", ":00"
+_SHORTEST = len(_UP_TO_MINUTES + _SECONDS)
 _LONGEST = len("2026-03-01T12:00:00.123456789+01:00")
 _FIRST_YEAR = 1969
 _MONTHS = np.arange(np.datetime64("1969-01"), np.datetime64("10000-02"))
@@ -24,7 +25,8 @@ _MONTH_STARTS = _MONTHS.astype("M8[D]").astype(np.int32)
 _MONTH_LENGTHS = np.diff(_MONTH_STARTS).astype(np.uint8)
 _ZONES = ("Z", "+00:00", "", "+0000", "+00", " UTC")
 _DIGITS_OR_SYMBOL = re.compile("0+|.")
-_ALSO_WRITTEN = {"+": "-", ".": ","}
+_EITHER = {"+": b"+-", ".": b".,", "_": b"T "}  # What these stand for in a layout.
+_SHORTEST_RUNS = 4  # On average. With shorter ones, each value is read for itself.
 
 
 def parse_iso(text: Column) -> tuple[Array, Array]:
@@ -61,44 +63,34 @@ def _as_rows(text: Column, length: int) -> Any:
 
 
 def _parse_equal(rows: Array) -> tuple[Array, Array]:
-    characters = np.ascontiguousarray(rows.T)
-    length, count = characters.shape
-    digits = characters - np.uint8(ord("0"))
-
-    def pair(at: int) -> Array:
-        return digits[at] * np.uint8(10) + digits[at + 1]
-
-    month, day = pair(5) - np.uint8(1), pair(8) - np.uint8(1)
-    hour, minute, second = pair(11), pair(14), pair(17)
-    months = (pair(0).astype(np.int32) * 100 + pair(2) - _FIRST_YEAR) * 12 + month
-    valid = _fits(characters, digits, 0, "0000-00-00T00:00:00")
-    valid &= (month < 12) & (months >= 0) & (day < _MONTH_LENGTHS.take(months, mode="clip"))
-    valid &= (hour < 24) & (minute < 60) & (second <= 60)
+    minutes_start = _by_runs(rows[:, : len(_UP_TO_MINUTES)])
+    tail = _Characters(rows[:, len(_UP_TO_MINUTES) :])
+    length, count = tail.codes.shape
+    second = tail.pair(1)
+    valid = (minutes_start != NO_TIME) & tail.fits(0, _SECONDS) & (second <= 60)
     times = np.full(count, NO_TIME)
     naive = np.zeros(count, dtype=bool)
     if not valid.any():
         return times, naive
-    days = _MONTH_STARTS.take(months, mode="clip") + day
-    clock = (hour.astype(np.int32) * 60 + minute) * 60 + second
-    whole = (days.astype(np.int64) * 86_400 + clock) * MICROSECONDS
 
     for zone in _ZONES:
         end = length - len(zone)
-        places = end - _SHORTEST - 1
+        places = end - len(_SECONDS) - 1
         if places not in (-1, *range(1, 10)):
             continue
         fraction = "." + "0" * places if places > 0 else ""
-        fitting = valid & _fits(characters, digits, _SHORTEST, fraction + zone)
+        fitting = valid & tail.fits(len(_SECONDS), fraction + zone)
         if not fitting.any():
             continue
-        rest = np.zeros(count, dtype=np.int32)
+        rest = second * np.int32(MICROSECONDS)
         for place in range(min(places, 6)):
-            rest += digits[_SHORTEST + 1 + place] * np.int32(10 ** (5 - place))
-        instant = whole + rest
+            rest += tail.digits[len(_SECONDS) + 1 + place] * np.int32(10 ** (5 - place))
+        instant = minutes_start + rest
         if zone.startswith("+"):
-            hours, minutes = pair(end + 1), pair(length - 2) if len(zone) > 3 else np.uint8(0)
+            hours = tail.pair(end + 1)
+            minutes = tail.pair(length - 2) if len(zone) > 3 else np.uint8(0)
             fitting &= (hours < 24) & (minutes < 60)
-            sign = ord(",") - characters[end].astype(np.int64)  # "," lies between "+" and "-"
+            sign = ord(",") - tail.codes[end].astype(np.int64)  # "," lies between "+" and "-"
             instant -= sign * (hours.astype(np.int32) * 60 + minutes) * (60 * MICROSECONDS)
         if not zone:
             naive = fitting
@@ -111,15 +103,50 @@ def _parse_equal(rows: Array) -> tuple[Array, Array]:
     return times, naive
 
 
-def _fits(characters: Array, digits: Array, start: int, layout: str) -> Array:
-    """Where the characters from `start` on are as in the layout, in which 0 is any digit."""
-    fits = np.ones(characters.shape[1], dtype=bool)
-    for run in _DIGITS_OR_SYMBOL.finditer(layout):
-        at, symbol = start + run.start(), run[0]
-        if symbol.isdigit():
-            fits &= digits[at : start + run.end()].max(axis=0) < 10
-        elif other := " " if at == len("2026-03-01") else _ALSO_WRITTEN.get(symbol):
-            fits &= (characters[at] == ord(symbol)) | (characters[at] == ord(other))
-        else:
-            fits &= characters[at] == ord(symbol)
-    return fits
+def _by_runs(rows: Array) -> Array:
+    """As `_minutes_start`. In a busy stream, most events are in the minute of the one before."""
+    first, second = rows.view(np.uint64).T
+    changes = np.flatnonzero((first[1:] != first[:-1]) | (second[1:] != second[:-1])) + 1
+    if len(changes) * _SHORTEST_RUNS > len(rows):
+        return _minutes_start(rows)
+    edges = np.concatenate([[0], changes, [len(rows)]])
+    return _minutes_start(rows[edges[:-1]]).repeat(np.diff(edges))
+
+
+def _minutes_start(rows: Array) -> Array:
+    """Microseconds or NO_TIME, from the date, the hour and the minute."""
+    head = _Characters(rows)
+    month, day = head.pair(5) - np.uint8(1), head.pair(8) - np.uint8(1)
+    hour, minute = head.pair(11), head.pair(14)
+    months = (head.pair(0).astype(np.int32) * 100 + head.pair(2) - _FIRST_YEAR) * 12 + month
+    valid = head.fits(0, _UP_TO_MINUTES) & (hour < 24) & (minute < 60)
+    valid &= (month < 12) & (months >= 0) & (day < _MONTH_LENGTHS.take(months, mode="clip"))
+    days = _MONTH_STARTS.take(months, mode="clip") + day
+    minutes = days.astype(np.int64) * (24 * 60) + (hour.astype(np.int32) * 60 + minute)
+    return np.where(valid, minutes * (60 * MICROSECONDS), NO_TIME)
+
+
+class _Characters:
+    """Values of one length, turned to have a row for each character."""
+
+    def __init__(self, rows: Array) -> None:
+        self.codes = np.ascontiguousarray(rows.T)
+        self.digits = self.codes - np.uint8(ord("0"))
+
+    def pair(self, at: int) -> Array:
+        """The number that two digits make."""
+        number: Array = self.digits[at] * np.uint8(10) + self.digits[at + 1]
+        return number
+
+    def fits(self, start: int, layout: str) -> Array:
+        """Where the characters from `start` on are as in the layout, in which 0 is any digit."""
+        fits = np.ones(self.codes.shape[1], dtype=bool)
+        for run in _DIGITS_OR_SYMBOL.finditer(layout):
+            at, symbol = start + run.start(), run[0]
+            if symbol.isdigit():
+                fits &= self.digits[at : start + run.end()].max(axis=0) < 10
+            elif either := _EITHER.get(symbol):
+                fits &= (self.codes[at] == either[0]) | (self.codes[at] == either[1])
+            else:
+                fits &= self.codes[at] == ord(symbol)
+        return fits

@@ -56,11 +56,11 @@ def _coded(column: Column) -> Categorical:
     if not (isinstance(column, PackedText) and (distinct := column.distinct())):
         return to_categorical(as_text(unpacked(column)))
     firsts, codes = distinct
-    values = column[firsts].unpacked()
-    if values.has_nulls():
-        is_value = values.is_not_null().to_numpy()
-        codes = np.where(is_value, is_value.cumsum() - 1, -1).take(codes)
-    return Categorical(codes, values.drop_nulls().to_list())
+    values = column[firsts].to_list()
+    if None in values:
+        null = values.index(None)
+        codes = np.where(codes == null, -1, codes - (codes > null))
+    return Categorical(codes, [value for value in values if value is not None])
 
 
 def _is_plain(value: str) -> bool:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from monitor.events.batch import FrameChunk, TextChunk
 from monitor.events.decoder import Decoder
+from monitor.events.fields.iso_times import NO_TIME, parse_iso
 from tests.events.decoding import (
     NOON_SECONDS,
     NOW,
@@ -208,3 +209,14 @@ def test_a_typed_time_far_out_of_range_does_not_wrap_around():
     ):
         batch = decode(FrameChunk("p", pl.DataFrame({"ts": column, "score": 0.5}), [1, 2]))
         assert (len(batch), batch.rejects.counts.total()) == (0, 2)
+
+
+@pytest.mark.parametrize("run", [1, 50])
+def test_times_in_runs_of_one_minute_are_each_read_for_themselves(run):
+    minutes = ["2026-02-28T23:59", "2026-02-29T00:00", "2026-03-01 00:00", "2027-03-01 00:00"]
+    written = [f"{minute}:{second:02}Z" for minute in minutes for second in range(run)]
+    written[-1] = "2027-03-01 00:00:61Z"
+    expected = [
+        NO_TIME if "02-29" in each or ":61" in each else microseconds(each) for each in written
+    ]
+    assert parse_iso(pl.Series(written))[0].tolist() == expected
