@@ -162,7 +162,7 @@ class Batch:
         return int(self.times.min()), int(self.times.max())
 
     @cached_property
-    def high_scores(self) -> int:
+    def high_score_count(self) -> int:
         """How many are at least a half."""
         return int(np.count_nonzero(self.scores >= 0.5))
 

@@ -39,11 +39,11 @@ class Looks:
 
 def is_high(batch: Batch) -> bool:
     """Whether the scores of two classes could be the winners' confidences."""
-    return batch.scores.ndim == 1 and batch.high_scores >= LEAST_HIGH_SHARE * len(batch)
+    return batch.scores.ndim == 1 and batch.high_score_count >= LEAST_HIGH_SHARE * len(batch)
 
 
 def has_no_low(batch: Batch) -> bool:
-    return batch.scores.ndim == 1 and batch.high_scores == len(batch)
+    return batch.scores.ndim == 1 and batch.high_score_count == len(batch)
 
 
 def is_sorted(batch: Batch) -> bool:

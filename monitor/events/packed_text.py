@@ -5,7 +5,7 @@ Making a Polars column of them, only to take it apart again, would cost more tha
 
 from collections import UserDict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,16 +22,17 @@ _SLOT_BITS, _ROUNDS = 16, 4
 _MULTIPLIERS = np.full(_ROUNDS * WIDEST // 8, 0x9E3779B97F4A7C15, np.uint64).cumprod()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class PackedText:
     """Valid UTF-8 without NULs. Equal values have equal words, and no others do."""
 
     words: Array  # A row for each value, with zeros after its end. A null's bits are all set.
     lengths: Array  # In bytes, or NULL.
+    _column: pl.Series | None = field(default=None, init=False)
 
     @classmethod
     def cut_to(cls, characters: Array, lengths: Array) -> "PackedText":
-        """From rows of bytes, a multiple of eight wide, that run on past the values' ends."""
+        """From rows of bytes, a multiple of eight wide. What follows each value is overwritten."""
         words, shortest, longest = characters.view("<u8"), int(lengths.min()), int(lengths.max())
         for at in range(shortest // 8, words.shape[1]):
             kept = (shortest if shortest == longest else lengths) - 8 * at
@@ -56,6 +57,12 @@ class PackedText:
         ]
 
     def unpacked(self) -> pl.Series:
+        """Made once, since several monitors may ask."""
+        if self._column is None:
+            self._column = self._unpack()
+        return self._column
+
+    def _unpack(self) -> pl.Series:
         longest = max(int(self.lengths.max(initial=0)), 1)
         rows = np.ascontiguousarray(self.characters[:, :longest])
         column = pl.Series(rows).cast(pl.List(pl.UInt8)).cast(pl.Binary)
@@ -80,7 +87,7 @@ class PackedText:
     def distinct(self) -> tuple[Array, Array] | None:
         """The rows where a value first comes, and each row's index among those.
 
-        None if the values' hashes keep colliding, which only made-up ones do.
+        None if their hashes keep colliding, as those of tens of thousands do.
         """
         firsts = _first_equals(self.words, _MULTIPLIERS.reshape(_ROUNDS, -1))
         if firsts is None:
@@ -122,9 +129,7 @@ class PackedColumns(UserDict[str, Any]):
 
     def __getitem__(self, name: str) -> pl.Series:
         column: Column = self.data[name]
-        if isinstance(column, PackedText):
-            column = self.data[name] = named(column.unpacked(), name)
-        return column
+        return named(column.unpacked(), name) if isinstance(column, PackedText) else column
 
 
 def as_held(columns: Columns, name: str) -> Column:
@@ -133,12 +138,12 @@ def as_held(columns: Columns, name: str) -> Column:
     return held
 
 
-def only_columns(columns: Columns, names: Iterable[str]) -> Columns:
+def only_columns(columns: Columns, names: Iterable[str]) -> PackedColumns:
     return PackedColumns({name: as_held(columns, name) for name in names if name in columns})
 
 
 def only_rows(columns: Columns, keep: Array) -> Columns:
-    """Those of a mask."""
+    """The rows that a mask keeps."""
     rows, mask = np.flatnonzero(keep), pl.Series(keep)
     held = {name: as_held(columns, name) for name in columns}
     return PackedColumns(

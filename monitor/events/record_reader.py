@@ -14,6 +14,7 @@ from monitor.events.formats.headers import column_indexes
 from monitor.events.formats.json_records import ScoreTypes, read_json, read_messages
 from monitor.events.formats.records import Records
 from monitor.events.formats.table_records import read_rows
+from monitor.events.packed_text import only_columns
 from monitor.events.paths.each import Unnester
 from monitor.events.paths.listing import loaded, paths_in
 from monitor.events.paths.lookup import find
@@ -141,7 +142,7 @@ def _with_folders(
     records: Records, chunk: TextChunk | FrameChunk, fields: Sequence[str]
 ) -> Records:
     """The fields that the records' folders give, unless they have a value of their own."""
-    columns, values = dict(records.columns), partition_values(chunk.origin)
+    columns, values = only_columns(records.columns, records.columns), partition_values(chunk.origin)
     by_part, owners = [values], np.zeros_like(records.indexes)
     if chunk.parts:  # Their folders have the same keys.
         by_part = [partition_values(part.origin) for part in chunk.parts.chunks]

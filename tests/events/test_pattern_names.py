@@ -8,6 +8,7 @@ import pytest
 from monitor.events.batch import FrameChunk, TextChunk
 from monitor.events.decoder import Decoder
 from monitor.events.reference import read_reference
+from monitor.events.schema import EventSchema
 from tests.events.decoding import NOON, NOW, decode_table, events, schema
 
 NAMES = ["^a.*$", "*"]
@@ -121,3 +122,15 @@ def test_a_parquet_file_is_searched_for_other_outputs(project):
     pl.DataFrame(columns).write_parquet(project.folder / "events" / "a.parquet")
     project.run_once()
     assert project.total() == 1
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_shown_field_beside_a_reject(name):
+    class Showing(EventSchema):
+        def extra_fields(self):
+            return [name]
+
+    lines = [{"ts": NOON, "score": 0.5, name: "x"}, {"score": 0.5}]
+    chunk = TextChunk("e", 1, "".join(json.dumps(line) + "\n" for line in lines).encode())
+    batch = Decoder(Showing(classes=("ham", "spam")), show=[name]).decode(chunk, NOW)
+    assert [json.loads(each) for each in batch.shown] == [{name: "x"}]

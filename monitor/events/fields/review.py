@@ -27,7 +27,7 @@ def shown_fields(validator: RowValidator, fields: Sequence[str]) -> pl.Series:
         return fitted.str.replace_all("\0", "\ufffd", literal=True)
 
     values = pl.struct(cut(pl.nth(index)).alias(name) for index, name in enumerate(fields))
-    return frame.select(values.struct.json_encode()).to_series()
+    return frame.select(values.struct.json_encode().alias("shown")).to_series()
 
 
 def place_ids(

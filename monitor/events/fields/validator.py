@@ -44,7 +44,7 @@ class RowValidator:
         return null_column(self.length) if column is None else column
 
     def held(self, field: str) -> Column:
-        """The same, left packed if they are."""
+        """As `column`, but packed text stays packed."""
         columns = self.records.columns
         return as_held(columns, field) if field in columns else null_column(self.length)
 

@@ -90,7 +90,7 @@ def _with_others(regular: Regular, lines: LineIndex, schemas: Sequence[Schema]) 
 
     return _Rows(
         [
-            {key: _stacked(column, unpacked(second[key])) for key, column in first.items()}
+            {key: _stacked(column, second[key]) for key, column in first.items()}
             for first, second in zip(regular.frames, parsed.frames, strict=True)
         ],
         np.concatenate([regular.indexes, others[parsed.indexes]]),
@@ -98,7 +98,8 @@ def _with_others(regular: Regular, lines: LineIndex, schemas: Sequence[Schema]) 
     )
 
 
-def _stacked(first: Column, second: pl.Series) -> Column:
+def _stacked(first: Column, second: Column) -> Column:
+    second = unpacked(second)
     return (
         first.followed_by(second) if isinstance(first, PackedText) else pl.concat([first, second])
     )
@@ -163,7 +164,8 @@ def _fields(
     columns = PackedColumns()
     for name, ways in found.items():
         candidates = [column for _, column in sorted(ways, key=lambda way: way[0])]
-        columns[name] = first_present([*map(unpacked, candidates)]) if ways[1:] else candidates[0]
+        is_alone = len(candidates) == 1
+        columns[name] = candidates[0] if is_alone else first_present([*map(unpacked, candidates)])
     return columns, holders
 
 

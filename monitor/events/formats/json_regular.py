@@ -5,6 +5,7 @@ it has the shape's joints, with a valid string or scalar in each gap. The other 
 the parser, and so are those with an escape. The columns are what the parser would give.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -148,8 +149,9 @@ class _Values:
             return None
         starts = self._starts[int(value)]
         lengths = self._ends[int(value)] - starts
-        if (width := int(lengths.max()) // -8 * -8 or 8) > WIDEST:
+        if (longest := int(lengths.max())) > WIDEST:
             return None
+        width = 8 * max(math.ceil(longest / 8), 1)
         return PackedText.cut_to(bytes_at(self._data, starts, width), lengths)
 
     def _column(self, value: Any, dtype: Any) -> pl.Series:

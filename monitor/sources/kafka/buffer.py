@@ -30,7 +30,7 @@ class MessageBuffer:
     """Keeps the bodies of several polls, and lets go of their message objects."""
 
     def __init__(self) -> None:
-        self.count = self.size = 0  # Of the messages, and of their bodies in bytes.
+        self.count = self.size = 0  # Of the messages, and of their bytes as lines.
         self.notices: list[Message] = []  # Errors and ends of partitions.
         self.firsts: dict[int, Message] = {}
         self.lasts: dict[int, Message] = {}  # With `firsts`, each partition's outermost messages.
