@@ -97,7 +97,8 @@ class Reject:
     """The number of the line or element, if a framer refused it."""
 
 
-Chunk = TextChunk | FrameChunk | MessageChunk | Reject
+RecordChunk = TextChunk | FrameChunk | MessageChunk
+Chunk = RecordChunk | Reject
 """What a source hands over. A `Reject` is a record that it could not even frame."""
 
 

@@ -14,8 +14,7 @@ from monitor.events.batch import (
     Batch,
     Categorical,
     Chunk,
-    FrameChunk,
-    MessageChunk,
+    RecordChunk,
     Reject,
     Rejects,
     TextChunk,
@@ -111,7 +110,7 @@ class Decoder:
     def _validate(
         self,
         validator: RowValidator,
-        chunk: TextChunk | FrameChunk | MessageChunk,
+        chunk: RecordChunk,
         now: float,
         earliest: int | None,
         brief: bool = False,
@@ -143,7 +142,7 @@ class Decoder:
     def read_events(
         self,
         validator: RowValidator,
-        chunk: TextChunk | FrameChunk | MessageChunk,
+        chunk: RecordChunk,
         now: float,
         earliest: int | None,
     ) -> Batch:
@@ -175,7 +174,7 @@ class Decoder:
     def _no_events(self) -> Batch:
         return self.decode(TextChunk("", 1, b""), now=0)
 
-    def parse(self, chunk: TextChunk | FrameChunk | MessageChunk) -> Records:
+    def parse(self, chunk: RecordChunk) -> Records:
         return self._records.read(chunk)
 
     def _read_times(self, validator: RowValidator) -> Array:
@@ -276,7 +275,7 @@ class Decoder:
         return weights
 
     def _read_labels(
-        self, validator: RowValidator, chunk: TextChunk | FrameChunk | MessageChunk
+        self, validator: RowValidator, chunk: RecordChunk
     ) -> tuple[Array | None, Array | None]:
         fields = self._schema.fields
         if not fields.label:
@@ -299,7 +298,7 @@ class Decoder:
 
     def _report_unknown_labels(
         self,
-        chunk: TextChunk | FrameChunk | MessageChunk,
+        chunk: RecordChunk,
         records: Records,
         labels: pl.Series,
         unknown: Array,

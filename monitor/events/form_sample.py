@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
+from monitor.events.batch import RecordChunk, TextChunk
 from monitor.events.columns import Columns, as_text, matching, named, text_at
 from monitor.events.fields import score_pairs
 from monitor.events.fields.labels import describe_codes
@@ -21,8 +21,6 @@ from monitor.events.rejects import shown
 from monitor.events.schema import EventSchema, fold
 from monitor.events.score_classes import LEAST_HIGH_SHARE
 from monitor.events.verdict_names import may_name_classes
-
-RecordChunk = TextChunk | FrameChunk | MessageChunk
 
 _NAMES_SEEN, _FIELDS_READ = 1_000, 60  # A record may have very many keys.
 _PLAIN_NAME = re.compile(r"[\w@][\w .\[\]-]{0,99}")  # Anything may be a key, but not a setting.

@@ -12,14 +12,13 @@ import numpy as np
 import polars as pl
 
 from monitor.advice import Setting
-from monitor.events.batch import Batch, Chunk, Reject
+from monitor.events.batch import Batch, Chunk, RecordChunk, Reject
 from monitor.events.columns import Columns, matching, text_at
 from monitor.events.fields.labels import class_indexes, is_code
 from monitor.events.fields.score_advice import class_patterns
 from monitor.events.fields.scores import ScoreReader, lone_probabilities, only_highest
 from monitor.events.form_looks import Looks, has_no_low, is_high, is_sorted
 from monitor.events.form_sample import (
-    RecordChunk,
     coded_fields,
     has_low_winners,
     highest_given,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
+from monitor.events.batch import FrameChunk, MessageChunk, RecordChunk, TextChunk
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.formats.records import Records
 from monitor.events.formats.table_records import has_empty_rows_or_headers
@@ -50,9 +50,7 @@ class JointReader:
             unnester,
         )
 
-    def read(
-        self, reader: RecordReader, chunk: TextChunk | FrameChunk | MessageChunk, memo: Memo
-    ) -> SharedRecords:
+    def read(self, reader: RecordReader, chunk: RecordChunk, memo: Memo) -> SharedRecords:
         """What `reader.read` gives. `memo` is the chunk's, or that of the same rows of a frame."""
         if isinstance(chunk, FrameChunk):  # There is nothing to parse.
             return SharedRecords(reader.read(chunk), memo.get((self, reader.selection), Memo))
@@ -98,7 +96,7 @@ class JointReader:
         return bool(own) and not has_empty_rows_or_headers(own, chunk.dialect, indexes)
 
 
-def read_alone(reader: RecordReader, chunk: TextChunk | FrameChunk | MessageChunk) -> SharedRecords:
+def read_alone(reader: RecordReader, chunk: RecordChunk) -> SharedRecords:
     with _parsing:
         return SharedRecords(reader.read(chunk), Memo())
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from monitor.advice import Setting, option_for
-from monitor.events.batch import Chunk, FrameChunk, MessageChunk, Reject, TextChunk
+from monitor.events.batch import Chunk, FrameChunk, MessageChunk, RecordChunk, Reject
 from monitor.events.columns import as_json, as_numbers, as_text, matching
 from monitor.events.formats.records import Records
 from monitor.events.metric_names import is_telling, may_mention_metric, may_name_metric
@@ -129,7 +129,7 @@ def _differ(low: _Scores, high: _Scores) -> bool:
     return high.mean - low.mean > _CLEARLY_APART * error + 1e-9
 
 
-def _mentions_one(chunk: TextChunk | FrameChunk | MessageChunk) -> bool:
+def _mentions_one(chunk: RecordChunk) -> bool:
     """A quick test, so that other logs are not parsed again."""
     if any(map(may_name_metric, partition_values(chunk.origin))):
         return True

@@ -2,12 +2,18 @@
 
 from dataclasses import replace
 
-from monitor.events.batch import MAX_REJECTS_PER_BATCH, FrameChunk, MessageChunk, Rejects, TextChunk
+from monitor.events.batch import (
+    MAX_REJECTS_PER_BATCH,
+    FrameChunk,
+    RecordChunk,
+    Rejects,
+    TextChunk,
+)
 from monitor.events.fields.validator import RowValidator
 from monitor.events.rejects import collect
 
 
-def place_of(chunk: TextChunk | FrameChunk | MessageChunk, index: int) -> str:
+def place_of(chunk: RecordChunk, index: int) -> str:
     """Where the record at an index of the chunk lies."""
     chunk, index = part_with(chunk, index)
     at = chunk.first_line + index if isinstance(chunk, TextChunk) else chunk.places[index]
@@ -16,9 +22,7 @@ def place_of(chunk: TextChunk | FrameChunk | MessageChunk, index: int) -> str:
     return f"{chunk.origin}:{at}"
 
 
-def part_with(
-    chunk: TextChunk | FrameChunk | MessageChunk, index: int
-) -> tuple[TextChunk | FrameChunk | MessageChunk, int]:
+def part_with(chunk: RecordChunk, index: int) -> tuple[RecordChunk, int]:
     """The chunk that a record came in, and its index there."""
     if not chunk.parts:
         return chunk, index
@@ -28,7 +32,7 @@ def part_with(
 
 def rejects_of(
     validator: RowValidator,
-    chunk: TextChunk | FrameChunk | MessageChunk,
+    chunk: RecordChunk,
     examples: int = MAX_REJECTS_PER_BATCH,
 ) -> Rejects:
     """The records that the validator has refused."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import FrameChunk, MessageChunk, TableDialect, TextChunk
+from monitor.events.batch import FrameChunk, MessageChunk, RecordChunk, TableDialect, TextChunk
 from monitor.events.columns import as_json, first_present, leads_to, matching, text_at
 from monitor.events.fields.scores import ScoreReader
 from monitor.events.formats.headers import column_indexes
@@ -43,12 +43,10 @@ class RecordReader:
             unnester = Unnester(schema.each, sorted(read), own, schema.fields.id)
         self.parser = RecordParser(as_text, sorted({*schema.wanted_fields(), *as_text}), unnester)
 
-    def read(self, chunk: TextChunk | FrameChunk | MessageChunk) -> Records:
+    def read(self, chunk: RecordChunk) -> Records:
         return self.select(*self.parser.open(self.parser.parse(chunk, self.scores), chunk), chunk)
 
-    def select(
-        self, records: Records, no_list: Fault | None, chunk: TextChunk | FrameChunk | MessageChunk
-    ) -> Records:
+    def select(self, records: Records, no_list: Fault | None, chunk: RecordChunk) -> Records:
         """From what `RecordParser.open` gives."""
         if self._where:
             is_log = isinstance(chunk, TextChunk) and chunk.dialect is None
@@ -71,7 +69,7 @@ class RecordParser:
 
     def parse(
         self,
-        chunk: TextChunk | FrameChunk | MessageChunk,
+        chunk: RecordChunk,
         scores: ScoreTypes | None,
         skips_headers: bool = True,
     ) -> Records:
@@ -86,9 +84,7 @@ class RecordParser:
             return read_messages(chunk.bodies, fields, scores, lists)
         return read_json(chunk.data, fields, scores, lists)
 
-    def open(
-        self, records: Records, chunk: TextChunk | FrameChunk | MessageChunk
-    ) -> tuple[Records, Fault | None]:
+    def open(self, records: Records, chunk: RecordChunk) -> tuple[Records, Fault | None]:
         """A row for each item, with its folders' fields, and the fault of records with no list."""
         no_list = None
         if self.unnester:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
+from monitor.events.batch import MessageChunk, RecordChunk, TextChunk
 from monitor.events.columns import as_text
 from monitor.events.fields.validator import RowValidator
 from monitor.events.formats.records import Records
@@ -30,9 +30,7 @@ def shown_fields(validator: RowValidator, fields: Sequence[str]) -> pl.Series:
     return frame.select(values.struct.json_encode().alias("shown")).to_series()
 
 
-def place_ids(
-    chunk: TextChunk | FrameChunk | MessageChunk, records: Records, times: Array
-) -> pl.Series:
+def place_ids(chunk: RecordChunk, records: Records, times: Array) -> pl.Series:
     """`FILE:LINE@TIME`. The time tells apart the files that take turns under one name.
 
     An item of a batch has its place in the lists too: `FILE:LINE[3]@TIME`.
@@ -57,6 +55,6 @@ def place_ids(
     return pl.select(id=pl.concat_str(*parts)).to_series()
 
 
-def _origin_in_ids(chunk: TextChunk | FrameChunk | MessageChunk) -> str:
+def _origin_in_ids(chunk: RecordChunk) -> str:
     name = chunk.origin if isinstance(chunk, MessageChunk) else before_rotation(chunk.origin)
     return name[-_ORIGIN_CHARACTERS:].encode(errors="replace").decode()

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from monitor.events.batch import FrameChunk, MessageChunk, TextChunk
+from monitor.events.batch import FrameChunk, MessageChunk, RecordChunk
 from monitor.events.formats.records import LineIndex
 
-_Chunk = TypeVar("_Chunk", bound=TextChunk | FrameChunk | MessageChunk)
+_Chunk = TypeVar("_Chunk", bound=RecordChunk)
 
 
 def thinned(chunk: _Chunk, most: int) -> _Chunk:
