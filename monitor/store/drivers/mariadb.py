@@ -26,6 +26,8 @@ class _Cursor(pymysql.cursors.Cursor):
 
 
 class Connection(pymysql.Connection):
+    _usual_context: Any = None
+
     def __init__(self, **options: Any) -> None:
         self.in_use = threading.RLock()  # PyMySQL has no lock of its own.
         self.packet_bytes = math.inf
@@ -33,6 +35,14 @@ class Connection(pymysql.Connection):
         if not self.unix_socket:
             for name in _TCP_OPTIONS.keys() & vars(socket).keys():  # Linux has them all.
                 self._sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _TCP_OPTIONS[name])
+
+    def _create_ssl_ctx(self, options: Any) -> Any:
+        """Without TLS options, all share one. Making it costs more than connecting."""
+        if options:
+            return super()._create_ssl_ctx(options)
+        if Connection._usual_context is None:
+            Connection._usual_context = super()._create_ssl_ctx(options)
+        return Connection._usual_context
 
     def query(self, sql: str | bytes, unbuffered: bool = False) -> int:
         """The server hangs up on a statement that is too long, which would pass for an outage."""
