@@ -176,6 +176,8 @@ def test_a_finger_and_a_pinch_zoom(long, visit):
         expect(page).not_to_have_url(before)
         assert zoom_of(page) == pytest.approx([share * HOURS for share in shares], abs=15)
     before = page.url
+    # The headless shell has a mouse in its corner even on a phone, and soon takes the pointer back.
+    page.evaluate("addEventListener('mouseleave', (event) => event.stopPropagation(), true)")
     page.touchscreen.tap(**place(page, 0.5))
     expect(page.locator("#history .u-legend")).to_contain_text("% at 2")
     assert page.url == before
