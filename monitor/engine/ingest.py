@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 # Silent segments give up their places only after days, so this need not be often.
 _ADMISSION_RENEWAL_SECONDS = 600
 _TELLING_EVENTS = 100  # Fewer say little of how many events share a pane.
+# Panes of many classes hold samples and are slow to commit. The decoders need work meanwhile.
+_READS_AHEAD_OF_SAMPLES = 6
 
 
 class Ingest(IngestLoop[Batch, PendingEvents]):
@@ -87,6 +89,13 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
             FULL_PANES // (len(monitor.segments) + 1) // len(self.monitor.by_class)
         )
         return self.config.label, source
+
+    @property
+    def _reads_ahead(self) -> int:
+        monitor = self.monitor.config
+        if self.config.kind == "file" and len(monitor.classes) > 2 and not monitor.multi_label:
+            return _READS_AHEAD_OF_SAMPLES
+        return super()._reads_ahead
 
     def _begin_decoding(self, read: Read, state: MonitorState) -> None:
         if self.config.kind == "file":

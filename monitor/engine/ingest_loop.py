@@ -38,7 +38,7 @@ _COMMIT_SECONDS = 1.0  # A commit rewrites every pane it touches, so events gath
 # Or this many times as long as the last commit waited for other workers. A commit's cost does not
 # grow with its events, so those who queue for a monitor then still spend their time on reading.
 _READING_PER_WAIT, _LONGEST_COMMIT_SECONDS = 8, 10.0
-_READS_AHEAD = 2  # Enough to keep the decoding threads busy while this one fills panes.
+READS_AHEAD = 2  # Enough to keep the decoding threads busy while this one fills panes.
 
 
 class IngestLoop(ABC, Generic[_Batch, _Pending]):
@@ -107,7 +107,7 @@ class IngestLoop(ABC, Generic[_Batch, _Pending]):
 
     @property
     def _reads_ahead(self) -> int:
-        return _READS_AHEAD
+        return READS_AHEAD
 
     @property
     def _seconds_between_commits(self) -> float:

@@ -13,6 +13,7 @@ from monitor.quantifiers.sample import Array
 if TYPE_CHECKING:
     import polars as pl
 
+    from monitor.events.formats.byte_masks import ByteMask
     from monitor.events.memo import Memo
     from monitor.events.schema import EventSchema
 
@@ -61,6 +62,8 @@ class TextChunk:
     data: bytes
     dialect: TableDialect | None = None
     parts: Parts | None = None
+    line_ends: "ByteMask | None" = field(default=None, compare=False, repr=False)
+    """What the framer found. It saves a search, unless `data` has been changed since."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,7 +82,7 @@ class RecordParser:
         lists = self.unnester is not None and not self.unnester.lists[0]
         if isinstance(chunk, MessageChunk):
             return read_messages(chunk.bodies, fields, scores, lists)
-        return read_json(chunk.data, fields, scores, lists)
+        return read_json(chunk.data, fields, scores, lists, chunk.line_ends)
 
     def open(self, records: Records, chunk: RecordChunk) -> tuple[Records, Fault | None]:
         """A row for each item, with its folders' fields, and the fault of records with no list."""

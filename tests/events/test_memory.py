@@ -10,9 +10,9 @@ from monitor.events.schema import EventSchema
 def test_a_chunk_with_bad_lines_is_freed_without_the_cycle_collector(monkeypatch):
     made, create = [], LineIndex.__init__
 
-    def remember(index, data):
+    def remember(index, *arguments):
         made.append(weakref.ref(index))
-        create(index, data)
+        create(index, *arguments)
 
     monkeypatch.setattr(LineIndex, "__init__", remember)
     data = b'{"ts":1772366400,"score":0.5}\n{"score":0.5}\n{"ts":1772366400}\n{broken\n'

@@ -11,6 +11,7 @@ _BLOCK = 1 << 20  # So many bytes, and what a test makes of them, stay in the pr
 
 class ByteMask:
     def __init__(self, codes: Array, test: Callable[[Array], Array]) -> None:
+        self._tested = codes.base
         self._bits = np.zeros(len(codes) // 64 * 8 + 8, dtype=np.uint8)
         for first in range(0, len(codes), _BLOCK):
             packed = np.packbits(test(codes[first : first + _BLOCK]), bitorder="little")
@@ -22,6 +23,10 @@ class ByteMask:
     @classmethod
     def of(cls, codes: Array, character: str) -> "ByteMask":
         return cls(codes, lambda block: block == ord(character))
+
+    def is_of(self, data: bytes) -> bool:
+        """Whether it was made from these very bytes."""
+        return self._tested is data
 
     def positions(self) -> Array:
         occupied = self._bits != 0

@@ -17,6 +17,7 @@ import polars as pl
 
 from monitor.events.columns import Columns, first_present, spread
 from monitor.events.formats import json_syntax
+from monitor.events.formats.byte_masks import ByteMask
 from monitor.events.formats.joined_bodies import JoinedBodies, count_newlines, join_lines
 from monitor.events.formats.json_parsing import Parsed, parse_lines
 from monitor.events.formats.records import LineIndex, Records
@@ -41,13 +42,17 @@ class ScoreTypes(Protocol):
 
 
 def read_json(
-    data: bytes, fields: Collection[str], scores: ScoreTypes | None, lists: bool = False
+    data: bytes,
+    fields: Collection[str],
+    scores: ScoreTypes | None,
+    lists: bool = False,
+    line_ends: ByteMask | None = None,
 ) -> Records:
     """The `fields` of JSON Lines as text, and the fields that `scores` reads.
 
     With `lists` a line may be a list, which has no fields and is reached through `whole`.
     """
-    written = LineIndex(data)
+    written = LineIndex(data, line_ends)
     lines = LineIndex(_LIST_LINE.sub(rb'{"":\g<0>}', data)) if lists else written
     faults = json_syntax.past_limits(lines)
     scores_as_text = dict.fromkeys(scores.fields if scores else (), pl.String)

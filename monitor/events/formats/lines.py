@@ -102,7 +102,8 @@ def _cut(
         return None
     chunks: list[Chunk] = []
     if not rows.data.isspace():
-        chunks.append(TextChunk(origin, cursor.line, rows.data, dialect))
+        known = line_ends if line_ends.is_of(rows.data) else None
+        chunks.append(TextChunk(origin, cursor.line, rows.data, dialect, line_ends=known))
     unshown = len(rows.unclosed[_MAX_UNCLOSED_EXAMPLES:])
     for rank, (index, text) in enumerate(rows.unclosed[:_MAX_UNCLOSED_EXAMPLES]):
         reject = _reject(origin, cursor.line + index, Reason.MALFORMED, text, _UNCLOSED)

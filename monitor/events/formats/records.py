@@ -106,10 +106,12 @@ def flattened(columns: Iterable[pl.Series], prefix: str = "") -> Iterator[tuple[
 class LineIndex:
     """Bytes that end in a newline, and where their lines lie."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, line_ends: ByteMask | None = None) -> None:
         self.data = data if not data or data.endswith(b"\n") else data + b"\n"
         self.bytes = np.frombuffer(self.data, dtype=np.uint8)
-        self.ends = self.find("\n")
+        if line_ends is None or not line_ends.is_of(self.data):
+            line_ends = ByteMask.of(self.bytes, "\n")
+        self.ends = line_ends.positions()
 
     def __len__(self) -> int:
         return len(self.ends)

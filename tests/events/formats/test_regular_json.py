@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 from monitor.events.formats import json_regular
+from monitor.events.formats.byte_masks import ByteMask
 from monitor.events.formats.decimals import read_decimals
 from monitor.events.formats.json_parsing import parse_lines
 from monitor.events.formats.records import LineIndex
@@ -154,3 +155,11 @@ def test_decimals_are_rounded_correctly_even_next_to_a_tie():
     is_read = ~np.isnan(numbers)
     assert is_read.mean() > 0.75
     assert numbers[is_read].tolist() == np.array([*map(float, written)])[is_read].tolist()
+
+
+def test_line_ends_that_were_found_in_other_bytes_are_not_used():
+    data, other = b"a\nbc\n", b"ab\nc\n"
+    found = ByteMask.of(np.frombuffer(data, np.uint8), "\n")
+    assert found.is_of(data)
+    assert LineIndex(data, found).ends.tolist() == [1, 4]
+    assert LineIndex(other, found).ends.tolist() == [2, 4]
