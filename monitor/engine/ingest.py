@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from monitor.engine.pending_events import PendingEvents
 from monitor.engine.pending_front import clock_limit
 from monitor.engine.pending_panes import active_segments
 from monitor.engine.repeats import RepeatGuard
-from monitor.events.batch import MAX_REJECTS_PER_BATCH, Batch, Chunk
+from monitor.events.batch import MAX_REJECTS_PER_BATCH, Batch, Chunk, TextChunk, text_size
 from monitor.events.decoder import Decoder
 from monitor.events.form_watch import FEW_EVENTS
 from monitor.events.formats.records import Records
@@ -40,6 +41,7 @@ _ADMISSION_RENEWAL_SECONDS = 600
 _TELLING_EVENTS = 100  # Fewer say little of how many events share a pane.
 # Panes of many classes hold samples and are slow to commit. The decoders need work meanwhile.
 _READS_AHEAD_OF_SAMPLES = 6
+_TINY_FILE_BYTES = 16 << 10
 
 
 class Ingest(IngestLoop[Batch, PendingEvents]):
@@ -101,6 +103,13 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         if self.config.kind == "file":
             read = replace(read, chunks=join_small(read.chunks))
         super()._begin_decoding(read, state)
+
+    def _decoding_of(self, chunk: Chunk, state: MonitorState) -> Callable[[], Batch]:
+        """Tiny files are mostly work for the interpreter, which a second thread only disturbs."""
+        parts = chunk.parts.chunks if isinstance(chunk, TextChunk) and chunk.parts else ()
+        if text_size([chunk]) < _TINY_FILE_BYTES * len(parts):
+            return partial(self._decode, chunk, self._clock(), state)
+        return super()._decoding_of(chunk, state)
 
     def _decode(self, chunk: Chunk, now: float, state: MonitorState) -> Batch:
         # No event may be lost as `future` because our own clock is behind.

@@ -21,6 +21,7 @@ _OVERLONG = "overlong"  # The line was refused for its length, and its end is ye
 _TAKEN = "taken"  # The line was handed over before its line end came.
 
 _MAX_LINES_PER_CHUNK = 200_000  # The decoder's memory grows with the lines, however short they are.
+_WORTH_A_MASK_BYTES = 32 << 10  # In less, Python counts line ends faster than NumPy.
 _MAX_UNCLOSED_EXAMPLES = 20  # Enough to show the pattern. The others are only counted.
 _UNCLOSED = "a quote opens a field and is not closed: double the quotes inside a field"
 
@@ -81,9 +82,11 @@ def _cut(
     data: bytes, origin: str, cursor: StreamCursor, dialect: TableDialect | None, last: LastRecord
 ) -> Framed | None:
     """The whole records at the start of the data, or None if there is none yet."""
-    line_ends = ByteMask.of(np.frombuffer(data, np.uint8), "\n")
-    lines = line_ends.total
-    if lines > _MAX_LINES_PER_CHUNK and not data.isspace():
+    line_ends = None
+    if len(data) >= _WORTH_A_MASK_BYTES:
+        line_ends = ByteMask.of(np.frombuffer(data, np.uint8), "\n")
+    lines = line_ends.total if line_ends else data.count(b"\n")
+    if line_ends and lines > _MAX_LINES_PER_CHUNK and not data.isspace():
         data = data[: line_ends.positions()[_MAX_LINES_PER_CHUNK - 1] + 1]
         lines, last = _MAX_LINES_PER_CHUNK, LastRecord.WAIT
     end, overlong_follows = _end_of_lines(data)
@@ -102,7 +105,7 @@ def _cut(
         return None
     chunks: list[Chunk] = []
     if not rows.data.isspace():
-        known = line_ends if line_ends.is_of(rows.data) else None
+        known = line_ends if line_ends and line_ends.is_of(rows.data) else None
         chunks.append(TextChunk(origin, cursor.line, rows.data, dialect, line_ends=known))
     unshown = len(rows.unclosed[_MAX_UNCLOSED_EXAMPLES:])
     for rank, (index, text) in enumerate(rows.unclosed[:_MAX_UNCLOSED_EXAMPLES]):
