@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from monitor.events.columns import Columns, named
+from monitor.events.formats.spans import text_of_rows
 from monitor.quantifiers.sample import Array
 
 WIDEST = 48  # In bytes: any RFC 3339 time, or a UUID.
@@ -59,18 +60,10 @@ class PackedText:
     def unpacked(self) -> pl.Series:
         """Made once, since several monitors may ask."""
         if self._column is None:
-            self._column = self._unpack()
+            longest = max(int(self.lengths.max(initial=0)), 1)
+            rows = np.ascontiguousarray(self.characters[:, :longest])
+            self._column = text_of_rows(rows, self.lengths)
         return self._column
-
-    def _unpack(self) -> pl.Series:
-        longest = max(int(self.lengths.max(initial=0)), 1)
-        rows = np.ascontiguousarray(self.characters[:, :longest])
-        column = pl.Series(rows).cast(pl.List(pl.UInt8)).cast(pl.Binary)
-        if (shortest := self.lengths.min(initial=longest)) < longest:
-            lengths = pl.Series(self.lengths)
-            lengths = lengths.set(lengths == NULL, None) if shortest == NULL else lengths
-            column = pl.DataFrame().select_seq(pl.lit(column).bin.head(lengths)).to_series()
-        return column.cast(pl.String)
 
     def followed_by(self, others: pl.Series) -> "PackedText | pl.Series":
         """Unpacked, if one of the others does not fit."""

@@ -56,11 +56,17 @@ def text_between(data: bytes, starts: Array, ends: Array) -> pl.Series:
     lengths = ends - starts
     longest = int(lengths.max(initial=0))
     if 0 < longest * len(starts) <= len(data):
-        rows = pl.Series(bytes_at(data, starts, longest)).cast(pl.List(pl.UInt8)).cast(pl.Binary)
-        if lengths.min() == longest:
-            return rows.cast(pl.String)
-        cut = pl.lit(rows).bin.head(pl.Series(lengths))
-    else:
-        whole = pl.Series([data]).new_from_index(0, len(starts))
-        cut = pl.lit(whole).bin.slice(pl.Series(starts), pl.Series(lengths))
+        return text_of_rows(bytes_at(data, starts, longest), lengths)
+    whole = pl.Series([data]).new_from_index(0, len(starts))
+    cut = pl.lit(whole).bin.slice(pl.Series(starts), pl.Series(lengths))
     return pl.DataFrame().select_seq(cut).to_series().cast(pl.String)
+
+
+def text_of_rows(rows: Array, lengths: Array) -> pl.Series:
+    """Each row's first bytes, which must be UTF-8. A negative length is a null."""
+    column = pl.Series(rows).cast(pl.List(pl.UInt8)).cast(pl.Binary)
+    if (shortest := lengths.min(initial=rows.shape[1])) < rows.shape[1]:
+        kept = pl.Series(lengths)
+        kept = kept.set(kept < 0, None) if shortest < 0 else kept
+        column = pl.DataFrame().select_seq(pl.lit(column).bin.head(kept)).to_series()
+    return column.cast(pl.String)
