@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import Message
 
 from monitor.events.batch import MessageChunk
-from monitor.events.formats.joined_bodies import JoinedBodies
+from monitor.events.formats.joined_bodies import JoinedBodies, count_newlines
 from monitor.sources.broker.source import Places
 
 POLL_SIZE = 1_000
@@ -30,7 +30,7 @@ class MessageBuffer:
     """Keeps the bodies of several polls, and lets go of their message objects."""
 
     def __init__(self) -> None:
-        self.count = self.size = 0  # Of the messages, and of their bytes as lines.
+        self.count = self.size = 0  # Of the messages, and of their bodies in bytes.
         self.notices: list[Message] = []  # Errors and ends of partitions.
         self.firsts: dict[int, Message] = {}
         self.lasts: dict[int, Message] = {}  # With `firsts`, each partition's outermost messages.
@@ -55,14 +55,14 @@ class MessageBuffer:
             self.firsts[partition] = messages[partitions.index(partition)]
         bodies: list[Any] = list(map(Message.value, messages))
         try:
-            text = b"".join(bodies)
+            text = b"\n".join(bodies)
         except TypeError:  # A tombstone's value is None.
             bodies = [body or b"" for body in bodies]
-            text = b"".join(bodies)
-        kept = bodies if b"\n" in text else b"\n".join(bodies)
-        self._polls.append(_Poll(self.count, partitions, offsets, kept))
+            text = b"\n".join(bodies)
+        is_lines = count_newlines(text) < len(bodies)
+        self._polls.append(_Poll(self.count, partitions, offsets, text if is_lines else bodies))
         self.count += len(bodies)
-        self.size += len(text) + len(bodies)
+        self.size += len(text)
 
     def chunks(self, topic: str) -> list[MessageChunk]:
         places = Places(self._place, range(self.count))
