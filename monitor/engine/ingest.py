@@ -41,6 +41,7 @@ _ADMISSION_RENEWAL_SECONDS = 600
 _TELLING_EVENTS = 100  # Fewer say little of how many events share a pane.
 # Panes of many classes hold samples and are slow to commit. The decoders need work meanwhile.
 _READS_AHEAD_OF_SAMPLES = 6
+_SCORES_PER_READ = 1 << 20  # A bare prediction is a few bytes, and becomes a score for each class.
 _TINY_FILE_BYTES = 16 << 10
 
 
@@ -87,9 +88,8 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
         self._repeats = RepeatGuard(self.monitor, self.config)
         source = create_source(self.config, monitor, monitor.name, self._clock)
         # Until a batch shows otherwise, each event may have panes to itself.
-        source.most_records = (
-            FULL_PANES // (len(monitor.segments) + 1) // len(self.monitor.by_class)
-        )
+        panes_each = (len(monitor.segments) + 1) * len(self.monitor.by_class)
+        source.most_records = self._most_records(1, panes_each)
         return self.config.label, source
 
     @property
@@ -155,12 +155,14 @@ class Ingest(IngestLoop[Batch, PendingEvents]):
     def _fill(self, batch: Batch, state: MonitorState, admission: Admission) -> None:
         """The part of counting that needs no database."""
         self._count_untimely(batch, state)
-        self._size_reads(len(batch), self._pending.add_batch(batch, admission))
+        panes = self._pending.add_batch(batch, admission)
+        if len(batch) >= _TELLING_EVENTS:
+            self.source.most_records = self._most_records(len(batch), panes)
 
-    def _size_reads(self, events: int, panes: int) -> None:
-        """A read is committed whole, so it should make no more panes than a commit can afford."""
-        if events >= _TELLING_EVENTS:
-            self.source.most_records = events * FULL_PANES // panes
+    def _most_records(self, events: int, panes: int) -> int:
+        """A read is held and committed whole. So many events are known to make so many panes."""
+        fitting_memory = _SCORES_PER_READ // len(self.monitor.config.classes)
+        return min(events * FULL_PANES // panes, fitting_memory)
 
     def _count_untimely(self, batch: Batch, state: MonitorState) -> None:
         if not len(batch):

@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 from monitor.config.loading import load_config
-from monitor.engine import evaluation, label_ingest, turns
+from monitor.engine import evaluation, ingest, label_ingest, turns
 from monitor.engine.evaluation import Evaluation
+from monitor.engine.ingest_report import IngestReport
 from monitor.engine.once import read_to_the_end, run_once
 from monitor.engine.pipeline import Pipeline, PreparedConfig
 from monitor.engine.recompute import recompute
@@ -90,6 +91,20 @@ def test_an_interrupted_evaluation_goes_on_and_takes_in_what_came_meanwhile(
     # Between what the late events reach and where the first run stopped, nothing is done again.
     assert not {end for end in ends if START + 30_000 < end < START + 55_000}
     assert min(ends) == START + 3_900
+
+
+def test_short_records_of_many_classes_are_read_a_few_at_a_time(tmp_path, monkeypatch):
+    classes, rows = [f"c{index}" for index in range(20)], 60_000
+    monkeypatch.setattr(ingest, "_SCORES_PER_READ", 2_000 * len(classes))
+    project = Project(tmp_path, classes=classes, keys='fields = { prediction = "p" }')
+    labelled = "".join(f"{name},{name}\n" for name in classes * 30)
+    (tmp_path / "reference.csv").write_text(f"label,p\n{labelled}")
+    project.append(["ts,p", *(f"{START},{classes[row % 20]}" for row in range(rows))], "a.csv")
+    with recording(IngestReport, "decoded") as batches:
+        project.run_once()
+    sizes = list(map(len, batches))
+    assert sum(sizes) == project.total() == rows
+    assert max(sizes[1:]) < 2_500  # The first is cut before a record's length is known.
 
 
 @pytest.mark.usefixtures("small_pieces")

@@ -63,7 +63,7 @@ def cut_prefixed(data: bytes, origin: str, cursor: StreamCursor, last: LastRecor
         end = int(lines.starts[waiting])
         if len(data) - end <= _LONGEST_WAIT:
             return cut_prefixed(data[:end], origin, cursor, LastRecord.WAIT) if end else None
-    return replace(framed, chunks=[replace(chunk, data=log.as_json_lines())])
+    return replace(framed, chunks=[replace(chunk, data=log.as_json_lines(), line_ends=None)])
 
 
 @dataclass(slots=True)
