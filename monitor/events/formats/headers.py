@@ -195,21 +195,3 @@ def column_indexes(columns: Sequence[str], fields: Collection[str]) -> dict[str,
         for field in fields
         if name_key(field) in first
     }
-
-
-def find_reordered_header(
-    data: bytes, dialect: TableDialect
-) -> tuple[re.Match[bytes], TableDialect] | None:
-    """The first line that names the same columns in another order, as in joined files."""
-    if max(dialect.columns, key=len).encode() not in data:
-        return None
-    padding = f"\ufeff \r\n{dialect.quote}"
-    names = b"|".join(re.escape(name.encode()) for name in dialect.columns)
-    cell = rb"""(?:\xef\xbb\xbf)?[ "']*+(?:%b)[ "']*+""" % names
-    separator = re.escape(dialect.separator.encode())
-    for line in re.finditer(rb"(?m)^%b(?:%b%b)+\r?\n" % (cell, separator, cell), data):
-        cells = line[0].decode(errors="replace").split(dialect.separator)
-        columns = tuple(name.strip(padding) for name in cells)
-        if columns != dialect.columns and sorted(columns) == sorted(dialect.columns):
-            return line, replace(dialect, columns=columns)
-    return None

@@ -9,7 +9,7 @@ import orjson
 from monitor.events.batch import MAX_RECORD_BYTES, Chunk, Reject, TableDialect, TextChunk
 from monitor.events.formats.byte_masks import ByteMask
 from monitor.events.formats.framing import TOO_LONG, Framed, LastRecord, StreamCursor
-from monitor.events.formats.headers import find_reordered_header
+from monitor.events.formats.later_headers import find_later_header
 from monitor.events.formats.quoting import count_fields, strict_rows
 from monitor.events.reasons import Reason
 from monitor.events.rejects import excerpt
@@ -34,13 +34,12 @@ def cut_lines(
         return None
     if cursor.mid_record:
         return _skip_rest_of_line(data, origin, cursor, dialect)
-    header = dialect and find_reordered_header(data, dialect)
+    header = dialect and find_later_header(data, dialect)
     if not header:
         return _cut(data, origin, cursor, dialect, last)
-    line, reordered = header
-    if line.start():
-        return _cut(data[: line.start()], origin, cursor, dialect, LastRecord.TAKE)
-    return Framed((), StreamCursor(cursor.offset + line.end(), cursor.line + 1), reordered)
+    if header.start:
+        return _cut(data[: header.start], origin, cursor, dialect, LastRecord.TAKE)
+    return Framed((), StreamCursor(cursor.offset + header.end, cursor.line + 1), header.dialect)
 
 
 def unify_line_ends(data: bytes, at_end: bool) -> bytes:

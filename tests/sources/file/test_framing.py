@@ -147,6 +147,15 @@ def test_joined_tables_have_their_columns_in_another_order(tmp_path):
     assert not tail.reasons
 
 
+def test_joined_tables_spell_their_columns_differently(tmp_path):
+    path, tail = tmp_path / "a.csv", Tail(tmp_path, "a.csv")
+    path.write_bytes(HEADER + rows(2) + b"Score,# ID,TS\n0.25,2,%d\n" % START)
+    assert tail.once() == [0, 1, 2]
+    append(path, b"0.25,3,%d\n" % START + HEADER + row(4) + HEADER.upper())
+    assert tail.once() == [0, 1, 2, 3, 4]
+    assert not tail.reasons
+
+
 def test_quoted_csv_field_holds_a_newline(tmp_path):
     path, tail = tmp_path / "a.csv", Tail(tmp_path, "a.csv")
     path.write_bytes(NOTED + noted(0, b"x") + noted(1, b'"first'))
