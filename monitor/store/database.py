@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from monitor.errors import UserError
 from monitor.store import migrate, new_file, sqlite_file, suitability
 from monitor.store.budget import ConnectionBudget, NoPlaceError
-from monitor.store.engines import create_engine
+from monitor.store.engines import UNUSABLE_OPTION, create_engine
 from monitor.store.failures import DatabaseRefusedError, DatabaseUnavailableError, Failures
 from monitor.store.heartbeat import Heartbeat
 from monitor.store.locks import file_lock, session_lock
@@ -162,6 +162,8 @@ class Database(AbstractContextManager["Database"]):
             except _BAD_URL as error:
                 cause = self._failures.describe(getattr(error, "orig", error))
                 raise UserError(f"{cause}. Check database.url") from None
+            except AttributeError:  # PyMySQL takes any text where it needs an object.
+                raise UserError(UNUSABLE_OPTION) from None
 
     @contextmanager
     def _in_turn(self) -> Iterator[sa.Connection]:

@@ -10,6 +10,7 @@ from monitor.store import sqlite_file
 from monitor.store.drivers import ServerConnection
 from monitor.store.settings import DatabaseConfig
 
+UNUSABLE_OPTION = "database.url: an option after the ? has an unusable value"
 _CONNECT_SECONDS = 10  # A silent server must become an error, which the callers then retry.
 
 
@@ -28,7 +29,7 @@ def create_engine(config: DatabaseConfig, writable: bool) -> sa.Engine:
             f'In the project\'s folder, run: pip install ".[{backend}]"'
         ) from None
     except (ValueError, sa.exc.ArgumentError):
-        raise UserError("database.url: an option after the ? has an unusable value") from None
+        raise UserError(UNUSABLE_OPTION) from None
 
 
 def _server(

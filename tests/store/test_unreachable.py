@@ -37,7 +37,9 @@ def test_reading_creates_no_database(project):
 
 
 @pytest.mark.parametrize("scheme", ["postgresql", "mariadb"])
-@pytest.mark.parametrize("option", ["sslmod=require", "connect_timeout=soon"])
+@pytest.mark.parametrize(
+    "option", ["sslmod=require", "connect_timeout=soon", "ssl=yes", "charset=x"]
+)
 def test_a_misspelt_option_in_the_url(tmp_path, scheme, option):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
