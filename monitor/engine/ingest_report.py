@@ -65,7 +65,8 @@ class IngestReport:
             elif self.events >= _EVENTS_BEFORE_WARNING and field not in self._segment_fields:
                 self._segment_fields.add(field)
                 self.warn(
-                    f"no event so far has the segment field {field!r}, so they count only in `all`"
+                    f"no event that this process has read has the segment field {field!r}, "
+                    "so they count only in `all`"
                 )
         self._refused(batch.rejects, "event")
         self.skipped += batch.rejects.skipped
@@ -98,7 +99,8 @@ class IngestReport:
         if self.events or self.labels:
             self.warn(f"{total:,} refused so far (see `prevmon rejects`), such as {described}")
         else:
-            log.error("%s: every %s so far was refused. %s", self.where, noun, described)
+            message = "%s: this process has refused every %s that it has read so far. %s"
+            log.error(message, self.where, noun, described)
 
     def overflowed(self, limit: int) -> None:
         if self._throttle.allows("overflow"):
