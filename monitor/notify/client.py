@@ -11,6 +11,7 @@ import httpx
 
 from monitor.alerts.records import Alert
 from monitor.notify.receivers.base import Receiver
+from monitor.tls import is_certificate_error
 
 # These are about the address, the credentials or the pace, so any other request would fail too.
 _NOT_ABOUT_THE_BODY = (401, 403, 404, 405, 407, 408, 410, 421, 425, 426, 429, 431)
@@ -51,16 +52,10 @@ def send(receiver: Receiver, alerts: Sequence[Alert], now: int, once: bool) -> S
     except httpx.TimeoutException:
         return SendFailure(f"no answer within {receiver.timeout}s")
     except httpx.ConnectError as error:
-        untrusted = _is_certificate_error(error)
+        untrusted = is_certificate_error(error)
         return SendFailure("its TLS certificate is not trusted" if untrusted else "cannot connect")
     except Exception as error:  # Its text may quote the URL or a header.
         return SendFailure(f"the request failed ({type(error).__name__})")
-
-
-def _is_certificate_error(error: BaseException | None) -> bool:
-    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__context__
-    return error is not None
 
 
 @cache

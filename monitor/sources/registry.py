@@ -32,8 +32,7 @@ def create_source(
     package = config.client_package
     if package and find_spec(package) is None:
         raise UserError(
-            f"source {config.label!r} needs the Python package {package}, which is not installed: "
-            f"run  pip install 'prevalence-monitor[{config.kind}]'  "
-            f"(in a clone:  pip install '.[{config.kind}]')"
+            f"source {config.label!r} needs the Python package {package}, which is not installed. "
+            f'In the project\'s folder, run: pip install ".[{config.kind}]"'
         )
     return resolve_name(config.source_class)(config, schema, monitor_name, clock)

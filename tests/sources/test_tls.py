@@ -7,14 +7,16 @@ import ssl
 import subprocess
 import threading
 from contextlib import suppress
+from http.server import HTTPServer
 
 import nats
 import pytest
 import redis
 
-from monitor.errors import UserError
+from monitor.errors import UnavailableError, UserError
 from testkit.feeds import RabbitMQFeed
 from testkit.servers import HOST, free_port, running
+from tests.sources.kafka.test_schema_registry import Handler, avro, read
 from tests.sources.reader import Store, events, require, run_once
 
 PASSWORD = "hunter2"
@@ -148,3 +150,18 @@ def test_rabbitmq_behind_a_tls_terminator(certificate):
         finally:
             loop.call_soon_threadsafe(stop.set)
             terminator.join()
+
+
+def test_schema_registry(certificate):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(*certificate)
+    with HTTPServer((HOST, 0), Handler) as server:
+        server.socket, server.failing = context.wrap_socket(server.socket, server_side=True), set()
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            url = f"https://me:s3c%2Fret@{HOST}:{server.server_port}"
+            with pytest.raises(UnavailableError, match=r"not trusted: set ssl\.ca\.location"):
+                read(url, avro(0))
+            assert read({"url": url, "ssl.ca.location": certificate[0]}, avro(0)) == ([0], [])
+        finally:
+            server.shutdown()

@@ -16,6 +16,7 @@ from monitor.events.reasons import Reason
 from monitor.events.rejects import excerpt
 from monitor.sources.broker.client import TIMEOUT, BrokerErrors
 from monitor.sources.broker.source import Places
+from monitor.tls import is_certificate_error
 
 _HEADER_BYTES = 5  # A zero, and the schema's id.
 _NO_SUCH_SCHEMA = 40403
@@ -129,6 +130,8 @@ class RegistryReader:
             raise self._errors.unavailable(cause) from None
         except Exception as error:  # Of the network, of OAuth, or on an answer that is no schema.
             cause = f"{self._name} cannot be asked ({type(error).__name__})"
+            if is_certificate_error(error):
+                cause = f"{self._name} has a certificate that is not trusted: set ssl.ca.location"
             raise self._errors.unavailable(cause) from None
 
 

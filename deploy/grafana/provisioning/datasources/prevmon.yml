@@ -15,7 +15,7 @@ datasources:
     url: 127.0.0.1:5432
     user: grafana
     jsonData:
-      database: prevmon
+      database: prevalence
       sslmode: disable # use verify-full for a server on another machine
     secureJsonData:
       password: $PREVMON_GRAFANA_PASSWORD # from Grafana's environment
