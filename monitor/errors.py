@@ -18,3 +18,8 @@ class UnavailableError(Exception):
 
 class StoppedError(Exception):
     """Long work was told to stop, and has left off where nothing is lost."""
+
+
+def missing_extra(cause: str, extra: str) -> UserError:
+    """For an optional dependency that is not installed."""
+    return UserError(f'{cause}. In the project\'s folder, run: pip install ".[{extra}]"')

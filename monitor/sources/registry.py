@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Annotated
 
-from monitor.errors import UserError
+from monitor.errors import missing_extra
 from monitor.events.schema import EventSchema
 from monitor.settings import by_kind
 from monitor.sources.protocol import Source
@@ -31,8 +31,8 @@ def create_source(
     """The source for this configuration, not yet connected."""
     package = config.client_package
     if package and find_spec(package) is None:
-        raise UserError(
-            f"source {config.label!r} needs the Python package {package}, which is not installed. "
-            f'In the project\'s folder, run: pip install ".[{config.kind}]"'
+        raise missing_extra(
+            f"source {config.label!r} needs the Python package {package}, which is not installed",
+            config.kind,
         )
     return resolve_name(config.source_class)(config, schema, monitor_name, clock)

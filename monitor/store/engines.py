@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.errors import UserError
+from monitor.errors import UserError, missing_extra
 from monitor.store import sqlite_file
 from monitor.store.drivers import ServerConnection
 from monitor.store.settings import DatabaseConfig
@@ -24,10 +24,7 @@ def create_engine(config: DatabaseConfig, writable: bool) -> sa.Engine:
     try:
         return _server(config, backend, writable, pool)
     except ImportError:
-        raise UserError(
-            f"this database needs the `{backend}` extra. "
-            f'In the project\'s folder, run: pip install ".[{backend}]"'
-        ) from None
+        raise missing_extra(f"this database needs the `{backend}` extra", backend) from None
     except (ValueError, sa.exc.ArgumentError):
         raise UserError(UNUSABLE_OPTION) from None
 
